@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: MIT
+#
+#   make            the library and the command, in build/
+#   make deps       install what building and testing need (Debian, Ubuntu)
+#   make demo       load and verify a file
+#   make test       run the suite on every back end that is present
+#   make lint       clang-format, clang-tidy, shellcheck, mandoc
+#   make install    honours PREFIX and DESTDIR
+#
+# SANITIZE=address,undefined builds with those sanitizers; give it a BUILD of its own.
+# CUDA_HOME says where include/cuda.h is; CUDA_HOME= leaves CUDA out.
+
+VERSION := $(shell sed -n 's/.*PINSTAGE_VERSION "\(.*\)"/\1/p' include/pinstage/common.h)
+SONAME := libpinstage.so.1
+
+BUILD ?= build
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+MANDIR ?= $(PREFIX)/share/man
+
+CFLAGS ?= -O2 -g
+OBJCOPY ?= objcopy
+CUDA_HOME ?= $(patsubst %/include/cuda.h,%,$(firstword \
+	$(wildcard /usr/local/cuda/include/cuda.h /opt/cuda/include/cuda.h /usr/include/cuda.h)))
+
+ifneq ($(and $(CUDA_HOME),$(wildcard $(CUDA_HOME)/include/cuda.h)),)
+HAVE_CUDA := yes
+CUDA_CPPFLAGS := -DPS_HAVE_CUDA $(if $(filter /usr,$(CUDA_HOME)),,-isystem $(CUDA_HOME)/include)
+endif
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings -Wpointer-arith \
+	-Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+ALL_CPPFLAGS = -D_GNU_SOURCE -DCL_TARGET_OPENCL_VERSION=120 -Iinclude $(CUDA_CPPFLAGS) $(CPPFLAGS)
+ALL_CFLAGS = -std=c11 -pthread -fPIC $(WARNINGS) $(SANITIZERS) $(CFLAGS)
+ALL_LDFLAGS = -pthread $(SANITIZERS) $(CFLAGS) $(LDFLAGS)
+LIBS := -luring -lnuma -ldl
+
+LIB_SOURCES := $(filter-out $(if $(HAVE_CUDA),,src/device/cuda/%), \
+	$(wildcard src/*/*.c src/*/*/*.c))
+TOOL_SOURCES := $(wildcard tools/pinstage/*.c)
+LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o)
+TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/obj/%.o)
+
+.PHONY: all deps demo lint install clean FORCE
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/pinstage $(BUILD)/libpinstage.so $(BUILD)/libpinstage.a
+
+# Rewritten only when the flags change, so that everything is rebuilt exactly then.
+FLAGS := $(subst ','\'',$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(ALL_LDFLAGS))
+$(BUILD)/flags: FORCE | $(filter deps,$(MAKECMDGOALS))
+	@mkdir -p $(@D)
+	@echo '$(FLAGS)' | cmp -s - $@ || { echo '$(FLAGS)' >$@; $(if $(HAVE_CUDA),, \
+		echo 'cuda.h was not found: building without CUDA. Set CUDA_HOME to add it.';) }
+
+$(LIB_OBJECTS): private ALL_CPPFLAGS += -Isrc
+$(LIB_OBJECTS): private ALL_CFLAGS += -fvisibility=hidden
+
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/$(SONAME): $(LIB_OBJECTS) src/libpinstage.map
+	$(CC) $(ALL_LDFLAGS) -shared -Wl,-soname,$(SONAME) -Wl,--version-script=src/libpinstage.map \
+		-o $@ $(LIB_OBJECTS) $(LIBS)
+
+$(BUILD)/libpinstage.so: $(BUILD)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+# One object whose internal symbols are local: the archive exports what the shared library does.
+$(BUILD)/libpinstage.a: $(LIB_OBJECTS)
+	$(CC) -r -nostdlib -o $(BUILD)/obj/libpinstage.o $^
+	$(OBJCOPY) --localize-hidden $(BUILD)/obj/libpinstage.o
+	$(AR) rcs $@ $(BUILD)/obj/libpinstage.o
+
+$(BUILD)/pinstage: $(TOOL_OBJECTS) $(BUILD)/libpinstage.a
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS) -ljansson
+
+deps:
+	tools/packaging/install-deps
+
+demo: $(BUILD)/pinstage
+	head -c 268435456 /dev/urandom >$(BUILD)/demo.bin
+	$(BUILD)/pinstage load $(BUILD)/demo.bin --verify
+	@rm $(BUILD)/demo.bin
+
+install: all
+	install -Dm755 $(BUILD)/pinstage '$(DESTDIR)$(BINDIR)/pinstage'
+	install -Dm644 -t '$(DESTDIR)$(LIBDIR)' $(BUILD)/$(SONAME) $(BUILD)/libpinstage.a
+	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libpinstage.so'
+	install -Dm644 -t '$(DESTDIR)$(INCLUDEDIR)' include/pinstage.h
+	install -Dm644 -t '$(DESTDIR)$(INCLUDEDIR)/pinstage' include/pinstage/*.h
+	sed -e 's|@PREFIX@|$(PREFIX)|' -e 's|@LIBDIR@|$(LIBDIR)|' -e 's|@VERSION@|$(VERSION)|' \
+		-e 's|@INCLUDEDIR@|$(INCLUDEDIR)|' tools/packaging/pinstage.pc.in >$(BUILD)/pinstage.pc
+	install -Dm644 -t '$(DESTDIR)$(LIBDIR)/pkgconfig' $(BUILD)/pinstage.pc
+	tools/packaging/install-man '$(DESTDIR)$(MANDIR)'
+
+clean:
+	rm -rf $(BUILD)
+
+include tests/tests.mk
+
+C_FILES = $(shell find include src tools tests man -name '*.[ch]')
+SCRIPTS = $(shell grep -rlE '^#!.*\b(ba)?sh$$' .ci tools tests)
+TIDIED := $(LIB_SOURCES) $(TOOL_SOURCES) $(TEST_C_SOURCES) $(wildcard man/examples/*.c)
+TIDIED := $(filter-out $(if $(HAVE_CUDA),,man/examples/cuda%),$(TIDIED))
+
+lint: $(TIDIED:%=tidy/%)
+	clang-format --dry-run --Werror $(C_FILES)
+	shellcheck -x $(SCRIPTS)
+	mandoc -Tlint -Wwarning man/man?/*
+
+tidy/%: FORCE
+	clang-tidy --quiet $* -- -std=c11 $(ALL_CPPFLAGS) -Isrc -Itests
+
+-include $(LIB_OBJECTS:.o=.d) $(TOOL_OBJECTS:.o=.d)

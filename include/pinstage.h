@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * pinstage moves bytes between files and GPU memory. See pinstage(7).
+ *
+ * Native handles are in <pinstage/cuda.h> and <pinstage/opencl.h>.
+ */
+#ifndef PINSTAGE_H
+#define PINSTAGE_H
+
+#include <pinstage/buffer.h>
+#include <pinstage/common.h>
+#include <pinstage/device.h>
+#include <pinstage/file.h>
+#include <pinstage/queue.h>
+#include <pinstage/region.h>
+#include <pinstage/stream.h>
+#include <pinstage/transfer.h>
+
+#endif

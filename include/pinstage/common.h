@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Rules that hold for every function:
+ *
+ * - An int result is 0 or a negative errno, and pinstage_last_error() words it. A required
+ *   argument that is NULL gives -EINVAL. Out-pointers are left alone on failure.
+ * - A struct starts with struct_size, which the caller sets to its sizeof. Fields left zero take
+ *   their default, as does a NULL pointer to options. Unknown flags give -EINVAL; unknown trailing
+ *   bytes that are not zero give -E2BIG.
+ * - Objects keep what they depend on alive, so they can be released in any order. Releasing NULL
+ *   does nothing. Any thread may use any object until it is released.
+ * - Objects do not survive fork(). In the child, calls that would use one give -ECHILD and
+ *   releasing one does nothing.
+ */
+#ifndef PINSTAGE_COMMON_H
+#define PINSTAGE_COMMON_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define PINSTAGE_BEGIN_DECLS extern "C" {
+#define PINSTAGE_END_DECLS }
+#else
+#define PINSTAGE_BEGIN_DECLS
+#define PINSTAGE_END_DECLS
+#endif
+
+#define PINSTAGE_API __attribute__((visibility("default")))
+
+#define PINSTAGE_VERSION "0.1.0"
+
+PINSTAGE_BEGIN_DECLS
+
+struct pinstage_buffer;
+struct pinstage_device;
+struct pinstage_file;
+struct pinstage_queue;
+struct pinstage_region;
+struct pinstage_stream;
+struct pinstage_transfer;
+
+/* What was wanted and not obtained. Reports carry a mask of these. The bytes are right anyway. */
+enum pinstage_fallback {
+	PINSTAGE_FALLBACK_LOCK = 1 << 0,      /* mlock was refused */
+	PINSTAGE_FALLBACK_PLACEMENT = 1 << 1, /* memory could not be put on the device's node */
+	PINSTAGE_FALLBACK_URING = 1 << 2,     /* io_uring was refused; threads read instead */
+	PINSTAGE_FALLBACK_FIXED = 1 << 3,     /* io_uring refused to register the slots */
+	PINSTAGE_FALLBACK_LANES = 1 << 4,     /* a lane could not start; the others did its work */
+	PINSTAGE_FALLBACK_DIRECT = 1 << 5,    /* bytes meant for the direct route were buffered */
+	PINSTAGE_FALLBACK_MAPPED = 1 << 6,    /* bytes meant for the mapped route were buffered */
+};
+
+/*
+ * One line on this thread's latest failure, or "" if there was none. Borrowed: it holds until the
+ * thread's next call into the library.
+ */
+PINSTAGE_API const char *pinstage_last_error(void);
+
+/* The version of the library that is running, in the form of PINSTAGE_VERSION. Borrowed. */
+PINSTAGE_API const char *pinstage_version(void);
+
+PINSTAGE_END_DECLS
+
+#endif

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef PINSTAGE_CUDA_H
+#define PINSTAGE_CUDA_H
+
+#include <pinstage/common.h>
+
+PINSTAGE_BEGIN_DECLS
+
+/*
+ * CUcontext, CUstream (which is also cudaStream_t) and CUdeviceptr are spelt out here, so that this
+ * header needs no toolkit. Wrapping never takes ownership, and gives an object that the caller
+ * owns. Without CUDA in the build, or without a driver, it gives -ENODEV. An object of another back
+ * end gives -EINVAL.
+ */
+struct CUctx_st;
+struct CUstream_st;
+
+/* A primary context is retained. Any other must outlive the device and all that was made on it. */
+PINSTAGE_API int pinstage_device_wrap_cuda(struct CUctx_st *context,
+					   struct pinstage_device **device);
+
+/* Borrowed. */
+PINSTAGE_API int pinstage_device_get_cuda(const struct pinstage_device *device,
+					  struct CUctx_st **context);
+
+/*
+ * The pointer may lie anywhere inside plain, managed, stream-ordered or virtual-memory-API memory,
+ * which must outlive the buffer and its transfers. With a NULL device, the pointer finds one: the
+ * context that owns the memory, else the primary context of its GPU.
+ *
+ * -EINVAL: not device memory. -ERANGE: size leaves the allocation. -EXDEV: it is on another GPU.
+ */
+PINSTAGE_API int pinstage_buffer_wrap_cuda(struct pinstage_device *device,
+					   unsigned long long pointer, uint64_t size,
+					   struct pinstage_buffer **buffer);
+
+/* Borrowed. 0 for an empty buffer that was allocated. */
+PINSTAGE_API int pinstage_buffer_get_cuda(const struct pinstage_buffer *buffer,
+					  unsigned long long *pointer);
+
+/*
+ * The native stream must outlive the wrap. NULL is the legacy default stream.
+ * -EXDEV: it belongs to another context.
+ */
+PINSTAGE_API int pinstage_stream_wrap_cuda(struct pinstage_device *device,
+					   struct CUstream_st *native,
+					   struct pinstage_stream **stream);
+
+PINSTAGE_END_DECLS
+
+#endif

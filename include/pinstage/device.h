@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef PINSTAGE_DEVICE_H
+#define PINSTAGE_DEVICE_H
+
+#include <pinstage/common.h>
+
+PINSTAGE_BEGIN_DECLS
+
+enum pinstage_backend {
+	PINSTAGE_BACKEND_HOST = 1,
+	PINSTAGE_BACKEND_CUDA,
+	PINSTAGE_BACKEND_OPENCL,
+};
+
+struct pinstage_device_info {
+	uint64_t struct_size;
+	uint32_t backend;	   /* enum pinstage_backend */
+	int32_t numa_node;	   /* -1 if unknown */
+	uint64_t memory_bytes;	   /* all of the device's memory */
+	uint64_t max_buffer_bytes; /* no buffer can be larger */
+	char name[32];		   /* "cuda:0", as pinstage_device_open() takes it */
+	char model[256];	   /* the driver's name for it */
+};
+
+/*
+ * Opens "host", "cuda[:N]", "opencl[:N]" or "auto", which NULL also means: CUDA, else an OpenCL
+ * GPU, else the host. Plain "opencl" is the first GPU, else the first device of any kind. A CUDA
+ * device uses its primary context; an OpenCL device gets a context of its own.
+ *
+ * The device is owned by the caller. -EINVAL: not such a name. -ENODEV: no such device, no driver,
+ * or a back end that was left out of the build.
+ */
+PINSTAGE_API int pinstage_device_open(const char *name, struct pinstage_device **device);
+
+PINSTAGE_API int pinstage_device_query(const struct pinstage_device *device,
+				       struct pinstage_device_info *info);
+
+PINSTAGE_API void pinstage_device_release(struct pinstage_device *device);
+
+PINSTAGE_END_DECLS
+
+#endif

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef PINSTAGE_FILE_H
+#define PINSTAGE_FILE_H
+
+#include <pinstage/common.h>
+
+PINSTAGE_BEGIN_DECLS
+
+enum pinstage_file_flag {
+	/* For saves, which write in place. A missing path is created; nothing is truncated. */
+	PINSTAGE_FILE_WRITE = 1 << 0,
+	/* A promise that nobody changes the file while it is open. The CPU may then read it through
+	 * a mapping, where a truncation would raise SIGBUS. */
+	PINSTAGE_FILE_IMMUTABLE = 1 << 1,
+	/* Read or write in order, from the descriptor's position, which moves. Offsets count from
+	 * there. Pipes, sockets, character devices and the files of /proc are always sequential. */
+	PINSTAGE_FILE_SEQUENTIAL = 1 << 2,
+};
+
+struct pinstage_file_options {
+	uint64_t struct_size;
+	uint64_t flags;	  /* enum pinstage_file_flag */
+	const char *name; /* what errors call it; copied. Default: the path, or "descriptor N" */
+};
+
+struct pinstage_file_info {
+	uint64_t struct_size;
+	uint64_t flags; /* enum pinstage_file_flag, as in effect */
+	uint64_t bytes; /* its size now; if sequential, the bytes that have gone through so far */
+};
+
+/*
+ * Opens a regular file, block device, pipe or character device. The file is owned by the caller.
+ * Errors are those of open(2), -EISDIR, and -EINVAL for WRITE together with IMMUTABLE.
+ */
+PINSTAGE_API int pinstage_file_open(const char *path, const struct pinstage_file_options *options,
+				    struct pinstage_file **file);
+
+/*
+ * The same for a descriptor, which is duplicated: the caller may close it at once. It keeps its
+ * flags and, unless the file is sequential, its position.
+ *
+ * -EBADF: not open, or not for the direction asked. -EINVAL: a regular file in append mode, where
+ * offsets have no meaning, with WRITE and without SEQUENTIAL.
+ */
+PINSTAGE_API int pinstage_file_wrap(int fd, const struct pinstage_file_options *options,
+				    struct pinstage_file **file);
+
+PINSTAGE_API int pinstage_file_query(struct pinstage_file *file, struct pinstage_file_info *info);
+
+PINSTAGE_API void pinstage_file_release(struct pinstage_file *file);
+
+PINSTAGE_END_DECLS
+
+#endif

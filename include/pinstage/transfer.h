@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef PINSTAGE_TRANSFER_H
+#define PINSTAGE_TRANSFER_H
+
+#include <pinstage/common.h>
+
+PINSTAGE_BEGIN_DECLS
+
+#define PINSTAGE_FOREVER INT64_C(-1) /* as a timeout; so is any negative value */
+
+enum pinstage_route {
+	PINSTAGE_ROUTE_AUTO, /* buffered, but direct for cold ranges of a load too big to cache */
+	PINSTAGE_ROUTE_BUFFERED, /* through the page cache */
+	PINSTAGE_ROUTE_DIRECT,	 /* O_DIRECT. Loads only */
+	PINSTAGE_ROUTE_MAPPED,	 /* the device reads the page cache itself. Loads only */
+};
+
+enum pinstage_conversion {
+	PINSTAGE_CONVERT_NONE,
+	PINSTAGE_CONVERT_SWAP16, /* reverse the bytes of each 16-bit element */
+	PINSTAGE_CONVERT_SWAP32,
+	PINSTAGE_CONVERT_SWAP64,
+};
+
+/*
+ * A box of bytes that has one place in a file and another in a buffer: planes of rows of length
+ * bytes. A straight range needs only the fields down to length. A stride left zero packs rows or
+ * planes tightly. On the side that is written, rows must ascend and not overlap.
+ */
+struct pinstage_extent {
+	uint64_t struct_size; /* the same in every extent of an array */
+	struct pinstage_file *file;
+	struct pinstage_buffer *buffer;
+	uint64_t file_offset;
+	uint64_t buffer_offset;
+	uint64_t length; /* of a row. May be 0 */
+	uint64_t rows;	 /* 0 means 1 */
+	uint64_t planes; /* 0 means 1 */
+	uint64_t file_row_stride;
+	uint64_t file_plane_stride;
+	uint64_t buffer_row_stride;
+	uint64_t buffer_plane_stride;
+	uint32_t conversion; /* enum pinstage_conversion; length is a whole number of elements */
+	uint32_t group;	     /* 0 for none, else from 1 to the number of extents */
+};
+
+enum pinstage_transfer_flag {
+	/* For a load of one straight range of a sequential file, without conversion: the file may
+	 * end before the range does. The report's total_bytes then shrinks to what came. */
+	PINSTAGE_TRANSFER_UNTIL_END = 1 << 0,
+};
+
+struct pinstage_transfer_options {
+	uint64_t struct_size;
+	uint32_t flags;		       /* enum pinstage_transfer_flag */
+	uint32_t route;		       /* enum pinstage_route */
+	struct pinstage_stream *after; /* start once the work now on this stream is complete */
+};
+
+struct pinstage_transfer_info {
+	uint64_t struct_size;
+	uint64_t total_bytes;
+	uint64_t done_bytes; /* the sum of the next three */
+	uint64_t buffered_bytes;
+	uint64_t direct_bytes;
+	uint64_t mapped_bytes;
+	uint64_t elapsed_ns; /* from submission to its end, or to now */
+	uint64_t fallbacks;  /* PINSTAGE_FALLBACK_DIRECT and PINSTAGE_FALLBACK_MAPPED */
+};
+
+/*
+ * Start moving extents from their files into their buffers, or the other way. The extents are
+ * checked before any byte moves, and copied. They complete in any order; where two write the same
+ * byte, either may win. A save ends when write(2) would have returned: it does not sync.
+ *
+ * A sequential file serves one transfer at a time, and its extents must ascend. A load skips the
+ * gaps between them; a save can have none. Its bytes always count as buffered.
+ *
+ * The transfer is owned by the caller. -ERANGE: an extent leaves its buffer or, for a load, its
+ * file. -EOVERFLOW: its numbers overflow. -EXDEV: a buffer or stream of another context. -EBADF: a
+ * file that is not open for this direction. -EBUSY: a sequential file that is in use. -ESPIPE: an
+ * offset that a sequential file cannot reach.
+ */
+PINSTAGE_API int pinstage_transfer_load(struct pinstage_queue *queue,
+					const struct pinstage_extent *extents, uint64_t count,
+					const struct pinstage_transfer_options *options,
+					struct pinstage_transfer **transfer);
+PINSTAGE_API int pinstage_transfer_save(struct pinstage_queue *queue,
+					const struct pinstage_extent *extents, uint64_t count,
+					const struct pinstage_transfer_options *options,
+					struct pinstage_transfer **transfer);
+
+/*
+ * Waits for the end of a transfer and gives its result, as often as it is asked: 0, -ECANCELED,
+ * -ENODATA for a file that shrank or a pipe that ended early, -EIO from the device, or the error of
+ * a read or write. Once it has ended, however it did, nothing touches its memory or files.
+ *
+ * -ETIMEDOUT means only that the transfer is still running. A timeout of 0 never blocks.
+ */
+PINSTAGE_API int pinstage_transfer_wait(struct pinstage_transfer *transfer, int64_t timeout_ns);
+
+/*
+ * Waits until the extents of one group have arrived and returns 0, whatever becomes of the rest.
+ * If the transfer ends without them, returns its error. -EINVAL: no extent had this group.
+ */
+PINSTAGE_API int pinstage_transfer_wait_group(struct pinstage_transfer *transfer, uint32_t group,
+					      int64_t timeout_ns);
+
+/*
+ * Makes work that is put on the stream from now on wait for the transfer's copies. Blocks only
+ * until the last copy has been queued; -ETIMEDOUT if it has not been by then. A transfer that has
+ * failed by that time gives its error, once it has ended. The stream is touched only on success.
+ */
+PINSTAGE_API int pinstage_transfer_precede(struct pinstage_transfer *transfer,
+					   struct pinstage_stream *stream, int64_t timeout_ns);
+
+/*
+ * A descriptor that becomes readable when the transfer ends, and stays so. Borrowed: poll it, do
+ * not read or close it. It is closed when the transfer is released.
+ */
+PINSTAGE_API int pinstage_transfer_get_fd(struct pinstage_transfer *transfer, int *fd);
+
+PINSTAGE_API int pinstage_transfer_query(struct pinstage_transfer *transfer,
+					 struct pinstage_transfer_info *info);
+
+/*
+ * Asks a transfer to stop, and returns at once; it ends with -ECANCELED when the reads and copies
+ * under way are over. It is too late once the last copy has been queued.
+ */
+PINSTAGE_API void pinstage_transfer_cancel(struct pinstage_transfer *transfer);
+
+/* Cancels the transfer if it is still running, waits for its end, and lets go of what it held. */
+PINSTAGE_API void pinstage_transfer_release(struct pinstage_transfer *transfer);
+
+PINSTAGE_END_DECLS
+
+#endif
