@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: MIT */
+/* What every call goes through: the lock, initialisation and the failures that tests ask for. */
+#include "libcuda/standin.h"
+
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+struct settings settings = { .memory_bytes = UINT64_C(16) << 30 };
+
+static _Atomic pid_t initialised_by;
+static _Thread_local const char *function_called;
+
+static struct planned_failure {
+	const char *function;
+	unsigned calls_left;
+	enum standin_failure failure;
+} planned;
+
+void die(const char *format, ...)
+{
+	char message[256];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	fprintf(stderr, "libcuda stand-in: %s%s%s\n", function_called ? function_called : "",
+		function_called ? ": " : "", message);
+	abort();
+}
+
+void *allocate(size_t bytes)
+{
+	void *memory = calloc(1, bytes);
+
+	if (!memory)
+		die("out of host memory");
+	return memory;
+}
+
+/* False in a child of fork(), where the lock may be held for good. */
+static bool usable(void)
+{
+	return initialised_by == getpid();
+}
+
+static CUresult planned_result(const char *function)
+{
+	if (!planned.calls_left || strcmp(function, planned.function) != 0 || --planned.calls_left)
+		return CUDA_SUCCESS;
+	if (planned.failure == STANDIN_FAIL_ONCE)
+		return CUDA_ERROR_UNKNOWN;
+	settings.broken = true;
+	streams_wake();
+	return CUDA_SUCCESS;
+}
+
+CUresult completion_result(void)
+{
+	if (!settings.broken)
+		return CUDA_SUCCESS;
+	streams_drain(NULL);
+	return CUDA_ERROR_ILLEGAL_ADDRESS;
+}
+
+CUresult call_enter(const char *function, enum call_kind kind)
+{
+	CUresult result;
+
+	function_called = function;
+	if (!usable()) {
+		if (kind != CALL_ANYWHERE)
+			die("called before cuInit, or in a child of fork()");
+		return CUDA_ERROR_NOT_INITIALIZED;
+	}
+	pthread_mutex_lock(&lock);
+	if (kind != CALL_ANYWHERE)
+		context_current();
+	result = planned_result(function);
+	return !result && kind == CALL_IN_CONTEXT ? completion_result() : result;
+}
+
+void call_leave(const CUresult *refusal)
+{
+	function_called = NULL;
+	if (*refusal != CUDA_ERROR_NOT_INITIALIZED)
+		pthread_mutex_unlock(&lock);
+}
+
+CUresult cuInit(unsigned flags)
+{
+	pid_t nobody = 0;
+
+	if (flags)
+		return CUDA_ERROR_INVALID_VALUE;
+	atomic_compare_exchange_strong(&initialised_by, &nobody, getpid());
+	return usable() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+static void fail(const char *function, unsigned nth, enum standin_failure failure)
+{
+	pthread_mutex_lock(&lock);
+	planned = (struct planned_failure){ function, nth, failure };
+	pthread_mutex_unlock(&lock);
+}
+
+static bool recover(void)
+{
+	bool reached;
+
+	pthread_mutex_lock(&lock);
+	reached = planned.calls_left == 0;
+	planned.calls_left = 0;
+	settings.broken = false;
+	pthread_mutex_unlock(&lock);
+	return reached;
+}
+
+static void set_memory(uint64_t bytes_per_device)
+{
+	pthread_mutex_lock(&lock);
+	settings.memory_bytes = bytes_per_device;
+	pthread_mutex_unlock(&lock);
+}
+
+static void set_switch(bool *setting, bool value)
+{
+	pthread_mutex_lock(&lock);
+	*setting = value;
+	streams_wake();
+	pthread_mutex_unlock(&lock);
+}
+
+static void refuse_read_only(bool refuse)
+{
+	set_switch(&settings.refuse_read_only, refuse);
+}
+
+static void hold_copies(bool hold)
+{
+	set_switch(&settings.hold_copies, hold);
+}
+
+static unsigned copies_in_flight(void)
+{
+	unsigned copies;
+
+	pthread_mutex_lock(&lock);
+	copies = streams_count_copies();
+	pthread_mutex_unlock(&lock);
+	return copies;
+}
+
+__attribute__((destructor)) static void check_leaks(void)
+{
+	if (!usable())
+		return;
+	pthread_mutex_lock(&lock);
+	ledger_check(NULL);
+	pthread_mutex_unlock(&lock);
+}
+
+__attribute__((visibility("default"))) const struct standin_hooks standin_hooks = {
+	.fail = fail,
+	.recover = recover,
+	.set_memory = set_memory,
+	.refuse_read_only = refuse_read_only,
+	.hold_copies = hold_copies,
+	.copies_in_flight = copies_in_flight,
+	.check_leaks = check_leaks,
+};

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* What a test can ask of the stand-in beyond the driver API. */
+#ifndef TESTS_LIBCUDA_HOOKS_H
+#define TESTS_LIBCUDA_HOOKS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define STANDIN_POISON 0xa5 /* every byte of fresh device memory */
+
+enum standin_failure {
+	STANDIN_FAIL_ONCE,   /* that call alone fails */
+	STANDIN_FAIL_STICKY, /* queued work is lost, and from then on only clean-up succeeds */
+};
+
+/* The stand-in exports one of these as "standin_hooks". The real driver does not. */
+struct standin_hooks {
+	/* Fails the nth call from now of a function such as "cuMemAlloc", counting from 1. */
+	void (*fail)(const char *function, unsigned nth, enum standin_failure failure);
+	/* Withdraws that, and tells whether the call was reached. */
+	bool (*recover)(void);
+	void (*set_memory)(uint64_t bytes_per_device);
+	void (*refuse_read_only)(bool refuse);
+	/* While held, asynchronous copies are queued and do not start. */
+	void (*hold_copies)(bool hold);
+	unsigned (*copies_in_flight)(void);
+	/* Aborts if anything has not been given back. Also runs when the process exits. */
+	void (*check_leaks)(void);
+};
+
+#endif

@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A stand-in for libcuda.so.1 that needs no GPU and is stricter than the driver. What a correct
+ * program can meet is an error code. A mistake of the program's aborts it with a message, even
+ * where the driver would let it pass.
+ *
+ * One lock guards all state. The functions declared here need it held, unless they say otherwise.
+ */
+#ifndef TESTS_LIBCUDA_STANDIN_H
+#define TESTS_LIBCUDA_STANDIN_H
+
+#pragma GCC visibility push(default)
+#include "libcuda/functions.h"
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device);
+#pragma GCC visibility pop
+
+#include "libcuda/hooks.h"
+
+#include <pthread.h>
+#include <stdnoreturn.h>
+#include <sys/queue.h>
+
+#define DEVICES 2
+#define GRANULE ((size_t)2 << 20)
+
+/* call.c */
+
+enum call_kind {
+	CALL_ANYWHERE,
+	CALL_IN_CONTEXT,
+	CALL_CLEAN_UP, /* in a context too, but works after a sticky error */
+};
+
+/* Opens every entry point: takes the lock until the function returns, and may return an error. */
+#define ENTER(name, kind)                                                                     \
+	__attribute__((cleanup(call_leave))) CUresult refusal = call_enter("cu" #name, kind); \
+	if (refusal)                                                                          \
+	return refusal
+
+CUresult call_enter(const char *function, enum call_kind kind);
+void call_leave(const CUresult *refusal);
+
+/* For a call that has waited: the work may have been lost meanwhile. */
+CUresult completion_result(void);
+
+/* These two need no lock. */
+noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void *allocate(size_t bytes);
+
+extern pthread_mutex_t lock;
+
+struct settings {
+	uint64_t memory_bytes;
+	bool refuse_read_only;
+	bool hold_copies;
+	bool broken; /* by a sticky error */
+};
+extern struct settings settings;
+
+/* ledger.c */
+
+enum resource {
+	ALLOCATIONS,
+	PHYSICAL_HANDLES,
+	REGISTRATIONS,
+	STREAMS,
+	EVENTS,
+	CONTEXTS,
+	PRIMARY_RETAINS,
+	PUSHES,
+	RESOURCE_KINDS,
+};
+
+struct ledger {
+	long held[RESOURCE_KINDS];
+};
+
+/* The owner is NULL for what belongs to no context. */
+void ledger_add(CUcontext owner, enum resource resource, int change);
+
+/* Aborts unless the context holds nothing. NULL stands for the whole process. */
+void ledger_check(CUcontext owner);
+
+/* device.c */
+
+void device_require(CUdevice device);
+
+/* context.c */
+
+struct CUctx_st {
+	bool live;
+	CUdevice device;
+	unsigned retains;
+	CUstream legacy;
+	struct ledger ledger;
+};
+
+/* Aborts if there is none. */
+CUcontext context_current(void);
+void context_require(CUcontext owner, const char *thing);
+
+/* memory.c */
+
+enum memory_kind {
+	MEMORY_PLAIN,
+	MEMORY_MANAGED,
+	MEMORY_POOLED,
+	MEMORY_VIRTUAL,
+};
+
+enum granule_state {
+	GRANULE_FRESH, /* to be poisoned when it is first used */
+	GRANULE_USED,
+	GRANULE_UNMAPPED,
+	GRANULE_NO_ACCESS,
+};
+
+struct allocation {
+	LIST_ENTRY(allocation) link;
+	enum memory_kind kind;
+	CUcontext context; /* NULL for pooled and virtual memory */
+	CUdevice device;
+	CUdeviceptr address; /* the CPU cannot touch it, unless it is managed */
+	size_t size;
+	uint8_t *backing;
+	unsigned copies;    /* asynchronous ones, in flight */
+	uint8_t granules[]; /* enum granule_state */
+};
+
+struct allocation *memory_create(enum memory_kind kind, size_t size);
+void memory_destroy(struct allocation *allocation);
+
+/* NULL if the address is in none. */
+struct allocation *memory_find(CUdeviceptr address);
+
+/* Aborts unless the current context may use the whole range. */
+struct allocation *memory_require(CUdeviceptr address, size_t size);
+
+/* Where the bytes of a range that passed memory_require() really are. */
+uint8_t *memory_bytes(struct allocation *allocation, CUdeviceptr address, size_t size);
+
+/* registration.c */
+
+struct registration {
+	LIST_ENTRY(registration) link;
+	CUcontext context;
+	uintptr_t address;
+	size_t size;
+	unsigned flags;
+	unsigned copies; /* in flight */
+};
+
+/* NULL if the range touches none. */
+struct registration *registration_find(uintptr_t address, size_t size);
+
+/* stream.c */
+
+/* A piece of work on a stream. The stream frees it. With no more set, it is only a marker. */
+struct work {
+	STAILQ_ENTRY(work) link;
+	uint64_t ticket; /* ascends over all streams */
+	uint64_t not_before_ns;
+	uint64_t awaited_ticket;
+	void (*run)(struct work *work); /* called without the lock */
+	void *to;
+	const void *from;
+	size_t size;
+	uint8_t value;
+	CUhostFn host_function;
+	struct allocation *allocation; /* these two count it among their copies */
+	struct registration *registration;
+	uint8_t staged[];
+};
+
+CUstream stream_create(CUcontext context, bool blocking);
+void stream_destroy(CUstream stream);
+
+/* Gives the work's ticket. The stream must be of the current context; NULL is the legacy one. */
+uint64_t stream_submit(CUstream stream, struct work *work);
+uint64_t stream_submit_marker(CUstream stream);
+
+bool ticket_pending(uint64_t ticket);
+void ticket_wait(uint64_t ticket);
+
+/* Waits for what is now queued in a context, or with NULL in all. */
+void streams_drain(CUcontext context);
+void streams_wake(void);
+unsigned streams_count_copies(void);
+
+#endif
