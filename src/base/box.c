@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/box.h"
+
+#include "base/arith.h"
+
+static bool find_end(const struct ps_box *box, const struct ps_layout *side, uint64_t *end)
+{
+	uint64_t last_row, last_plane;
+
+	*end = side->offset;
+	if (!box->length)
+		return true;
+	return ps_multiply(box->rows - 1, side->row_stride, &last_row) &&
+	       ps_multiply(box->planes - 1, side->plane_stride, &last_plane) &&
+	       ps_add(*end, last_row, end) && ps_add(*end, last_plane, end) &&
+	       ps_add(*end, box->length, end);
+}
+
+static bool complete_side(const struct ps_box *box, struct ps_layout *side)
+{
+	uint64_t end;
+
+	if (!side->row_stride)
+		side->row_stride = box->length;
+	if (!side->plane_stride && box->planes > 1 &&
+	    !ps_multiply(side->row_stride, box->rows, &side->plane_stride))
+		return false;
+	return find_end(box, side, &end) && end <= INT64_MAX;
+}
+
+/* Makes one row of a plane whose rows touch, and rows of the planes. */
+static void fold(struct ps_box *box)
+{
+	if (box->rows > 1 &&
+	    (box->file.row_stride != box->length || box->memory.row_stride != box->length))
+		return;
+	box->length *= box->rows;
+	box->rows = box->planes;
+	box->planes = 1;
+	box->file.row_stride = box->file.plane_stride;
+	box->memory.row_stride = box->memory.plane_stride;
+}
+
+bool ps_box_normalise(struct ps_box *box)
+{
+	uint64_t bytes;
+
+	if (!box->rows || !box->length)
+		box->rows = 1;
+	if (!box->planes || !box->length)
+		box->planes = 1;
+	if (!ps_multiply(box->length, box->rows, &bytes) ||
+	    !ps_multiply(bytes, box->planes, &bytes) || !complete_side(box, &box->file) ||
+	    !complete_side(box, &box->memory))
+		return false;
+	fold(box);
+	fold(box);
+	return true;
+}
+
+uint64_t ps_box_end(const struct ps_box *box, const struct ps_layout *side)
+{
+	uint64_t end;
+
+	find_end(box, side, &end);
+	return end;
+}
+
+bool ps_box_ascends(const struct ps_box *box, const struct ps_layout *side)
+{
+	uint64_t plane = (box->rows - 1) * side->row_stride + box->length;
+
+	return (box->rows == 1 || side->row_stride >= box->length) &&
+	       (box->planes == 1 || side->plane_stride >= plane);
+}
+
+struct ps_run ps_box_run(const struct ps_box *box, uint64_t nth)
+{
+	uint64_t column = nth % box->length;
+	uint64_t row = nth / box->length % box->rows;
+	uint64_t plane = nth / box->length / box->rows;
+
+	return (struct ps_run){
+		.file_offset = box->file.offset + plane * box->file.plane_stride +
+			       row * box->file.row_stride + column,
+		.memory_offset = box->memory.offset + plane * box->memory.plane_stride +
+				 row * box->memory.row_stride + column,
+		.length = box->length - column,
+	};
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* What can happen to bytes while they are in a slot. */
+#ifndef PS_BASE_CONVERT_H
+#define PS_BASE_CONVERT_H
+
+#include <pinstage/transfer.h>
+
+/* The size of the elements that a conversion works on, which no cut may divide. 0 if unknown. */
+unsigned int ps_conversion_unit(uint32_t conversion);
+
+/* In place, on whole elements at any alignment. */
+void ps_convert(enum pinstage_conversion conversion, char *data, uint64_t length);
+
+#endif

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* Public structs, which start with their size so that they can grow. */
+#ifndef PS_BASE_SIZED_H
+#define PS_BASE_SIZED_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Reads a caller's struct into ours. What it lacks, or all of it if it is NULL, becomes zero. */
+int ps_sized_import(void *ours, size_t our_size, const void *theirs, const char *name);
+
+/* Fills a caller's struct from ours. Its size stays, and fields that we lack become zero. */
+int ps_sized_export(void *theirs, const void *ours, size_t our_size, const char *name);
+
+int ps_check_flags(uint64_t flags, uint64_t known, const char *name);
+
+#endif

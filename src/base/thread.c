@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/thread.h"
+
+#include "base/error.h"
+
+#include <signal.h>
+
+int ps_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
+{
+	sigset_t all, before;
+	int errnum;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	errnum = pthread_create(thread, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (errnum)
+		return ps_fail_errno(errnum, "cannot start a thread (see ulimit -u and pids.max)");
+	pthread_setname_np(*thread, name);
+	return 0;
+}
+
+uint64_t ps_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * PS_SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t ps_deadline(int64_t timeout_ns)
+{
+	return timeout_ns < 0 ? PS_NEVER : ps_now() + (uint64_t)timeout_ns;
+}
+
+struct timespec ps_timespec(uint64_t ns)
+{
+	return (struct timespec){ .tv_sec = (time_t)(ns / PS_SECOND),
+				  .tv_nsec = (long)(ns % PS_SECOND) };
+}
+
+bool ps_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline)
+{
+	struct timespec until = ps_timespec(deadline);
+
+	if (deadline == PS_NEVER)
+		pthread_cond_wait(condition, mutex);
+	else if (ps_now() >= deadline)
+		return false;
+	else
+		pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &until);
+	return true;
+}

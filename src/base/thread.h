@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* Threads, and waiting on the monotonic clock. */
+#ifndef PS_BASE_THREAD_H
+#define PS_BASE_THREAD_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+#define PS_MICROSECOND UINT64_C(1000)
+#define PS_SECOND UINT64_C(1000000000)
+#define PS_NEVER UINT64_MAX
+
+/* The thread has every signal blocked, so that the caller's handlers never run on it. */
+int ps_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
+uint64_t ps_now(void);
+
+/* PS_NEVER for a negative timeout. */
+uint64_t ps_deadline(int64_t timeout_ns);
+
+struct timespec ps_timespec(uint64_t ns);
+
+/* False once the deadline has passed. */
+bool ps_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline);
+
+#endif

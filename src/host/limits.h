@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/* What the machine and the process's cgroups (version 1 or 2) leave to this process. */
+#ifndef PS_HOST_LIMITS_H
+#define PS_HOST_LIMITS_H
+
+#include <stdint.h>
+
+/* The root is "" for the running system, or a directory that holds a proc and a sys. */
+
+/* CPUs' worth of time that the quota allows, rounded up. UINT64_MAX if there is no quota. */
+uint64_t ps_cpu_quota(const char *root);
+
+/* Memory that can be taken without swapping or a kill, counting page cache that can be dropped. */
+uint64_t ps_memory_available(const char *root);
+
+/* CPUs that this thread can keep busy, given its affinity and the quota. At least 1. */
+unsigned int ps_cpus_usable(void);
+
+uint64_t ps_memory_total(void);
+
+uint64_t ps_page_size(void);
+
+#endif
