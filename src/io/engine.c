@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: MIT */
+#include "io/engine.h"
+
+#include "io/ring.h"
+#include "io/sequential.h"
+
+#include <unistd.h>
+
+void ps_engine_init(struct ps_engine *engine)
+{
+	engine->ring = NULL;
+	TAILQ_INIT(&engine->queued);
+	TAILQ_INIT(&engine->stalled);
+	TAILQ_INIT(&engine->finished);
+}
+
+void ps_engine_destroy(struct ps_engine *engine)
+{
+	ps_ring_close(engine->ring);
+}
+
+void ps_engine_queue(struct ps_engine *engine, struct ps_request *request)
+{
+	struct ps_request_list *list =
+		ps_file_sequential(request->file) ? &engine->stalled : &engine->queued;
+
+	request->done = 0;
+	request->errnum = 0;
+	if (!request->file->alignment)
+		request->direct = false;
+	TAILQ_INSERT_TAIL(list, request, link);
+}
+
+/* Takes the result of one system call. True if the request is over. */
+static bool account(struct ps_request *request, int64_t result)
+{
+	if (result > 0) {
+		request->done += (uint64_t)result;
+		return request->done >= request->needed;
+	}
+	if (result == -EINTR || result == -EAGAIN)
+		return false;
+	if (request->direct && (result == -EINVAL || result == -EOPNOTSUPP)) {
+		/* After a short read it may be only the rest that is out of line. */
+		if (!request->done)
+			request->file->alignment = 0;
+		request->direct = false;
+		return false;
+	}
+	if (result)
+		request->errnum = (int)-result;
+	else
+		request->errnum = request->write ? ENOSPC : ENODATA;
+	return true;
+}
+
+static void advance(struct ps_engine *engine, struct ps_request *request, int64_t result)
+{
+	struct ps_request_list *list =
+		account(request, result) ? &engine->finished : &engine->queued;
+
+	TAILQ_INSERT_TAIL(list, request, link);
+}
+
+static int64_t perform(const struct ps_request *request)
+{
+	int fd = ps_request_descriptor(request)->fd;
+	char *data = request->data + request->done;
+	size_t length = request->length - request->done;
+	off_t offset = (off_t)(request->offset + request->done);
+	ssize_t result =
+		request->write ? pwrite(fd, data, length, offset) : pread(fd, data, length, offset);
+
+	return result < 0 ? -errno : result;
+}
+
+/* tmpfs never waits for a disk, yet io_uring hands each of its reads to another thread. */
+static bool suits_ring(const struct ps_engine *engine, const struct ps_request *request)
+{
+	return engine->ring && !request->file->in_memory;
+}
+
+static void start_queued(struct ps_engine *engine)
+{
+	struct ps_request *request;
+
+	while ((request = TAILQ_FIRST(&engine->queued))) {
+		bool ring = suits_ring(engine, request);
+
+		if (ring && ps_ring_full(engine->ring))
+			return;
+		TAILQ_REMOVE(&engine->queued, request, link);
+		if (ring)
+			ps_ring_prepare(engine->ring, request);
+		else
+			advance(engine, request, perform(request));
+	}
+}
+
+static void finish_stalled(struct ps_engine *engine, struct ps_request *request)
+{
+	TAILQ_REMOVE(&engine->stalled, request, link);
+	TAILQ_INSERT_TAIL(&engine->finished, request, link);
+}
+
+void ps_engine_commit(struct ps_engine *engine)
+{
+	struct ps_request *request, *next;
+	int64_t result;
+
+	start_queued(engine);
+	if (engine->ring) {
+		ps_ring_submit(engine->ring);
+		while ((request = ps_ring_complete(engine->ring, &result)))
+			advance(engine, request, result);
+	}
+	for (request = TAILQ_FIRST(&engine->stalled); request; request = next) {
+		next = TAILQ_NEXT(request, link);
+		if (ps_sequential_step(request))
+			finish_stalled(engine, request);
+	}
+}
+
+struct ps_request *ps_engine_reap(struct ps_engine *engine)
+{
+	struct ps_request *request = TAILQ_FIRST(&engine->finished);
+
+	if (request)
+		TAILQ_REMOVE(&engine->finished, request, link);
+	return request;
+}
+
+void ps_engine_cancel(struct ps_engine *engine, struct ps_request *request)
+{
+	struct ps_request *stalled;
+
+	TAILQ_FOREACH(stalled, &engine->stalled, link) {
+		if (stalled == request) {
+			request->errnum = ECANCELED;
+			finish_stalled(engine, request);
+			return;
+		}
+	}
+}
+
+bool ps_engine_ready(const struct ps_engine *engine)
+{
+	if (!TAILQ_EMPTY(&engine->finished))
+		return true;
+	return !TAILQ_EMPTY(&engine->queued) && !(engine->ring && ps_ring_full(engine->ring));
+}
+
+unsigned int ps_engine_watch(const struct ps_engine *engine, struct pollfd *fds)
+{
+	const struct ps_request *request;
+	unsigned int count = 0;
+
+	if (engine->ring)
+		fds[count++] = (struct pollfd){ .fd = ps_ring_fd(engine->ring), .events = POLLIN };
+	TAILQ_FOREACH(request, &engine->stalled, link)
+		fds[count++] = ps_sequential_pollfd(request);
+	return count;
+}
+
+int ps_request_result(const struct ps_request *request)
+{
+	const struct pinstage_file *file = request->file;
+	uint64_t reached = request->offset + request->done;
+	uint64_t end = request->offset + request->needed;
+
+	if (!request->errnum)
+		return 0;
+	if (request->errnum != ENODATA)
+		return ps_fail_errno(request->errnum, "cannot %s %s at offset %" PRIu64,
+				     request->write ? "write" : "read", file->name, reached);
+	if (!ps_file_sequential(file))
+		return ps_file_fail_shrank(file, reached, end);
+	return ps_fail(ENODATA,
+		       "%s ended after %" PRIu64 " bytes, before the range did; check what feeds "
+		       "it, or lower the offset or the length",
+		       file->name, (uint64_t)file->position);
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Reads and writes for one thread, in three steps: queue, commit, reap. A request is reaped only
+ * when it is whole or has failed. Short results, interruptions and refused direct reads are dealt
+ * with here, the same way on io_uring and on pread.
+ */
+#ifndef PS_IO_ENGINE_H
+#define PS_IO_ENGINE_H
+
+#include "io/file.h"
+
+#include <poll.h>
+#include <sys/queue.h>
+
+struct ps_request {
+	struct pinstage_file *file;
+	char *data;
+	uint64_t offset;
+	uint64_t length;
+	uint64_t needed; /* a direct read is rounded up, and the file may end after this much */
+	bool write;
+	bool direct; /* cleared if any of it went through the page cache after all */
+	void *owner;
+
+	uint64_t done;
+	int errnum; /* ENODATA for the end of the file */
+
+	/* The engine's. */
+	int table_index;
+	TAILQ_ENTRY(ps_request) link;
+};
+
+TAILQ_HEAD(ps_request_list, ps_request);
+
+struct ps_engine {
+	struct ps_ring *ring;		 /* NULL on the pread engine */
+	struct ps_request_list queued;	 /* to be started, or started again for the rest */
+	struct ps_request_list stalled;	 /* sequential, and their files are not ready */
+	struct ps_request_list finished; /* to be reaped */
+};
+
+/* The pread engine, until a ring is opened into engine->ring. */
+void ps_engine_init(struct ps_engine *engine);
+
+/* Every request must have been reaped. */
+void ps_engine_destroy(struct ps_engine *engine);
+
+/* A sequential file can have one request at a time. */
+void ps_engine_queue(struct ps_engine *engine, struct ps_request *request);
+
+/* Starts what is queued and collects what is over. May wait for a disk, never for a pipe. */
+void ps_engine_commit(struct ps_engine *engine);
+
+struct ps_request *ps_engine_reap(struct ps_engine *engine);
+
+/* Ends a request with ECANCELED if it is waiting for a pipe. Any other will end by itself. */
+void ps_engine_cancel(struct ps_engine *engine, struct ps_request *request);
+
+/* Whether another commit or reap has work to do at once. */
+bool ps_engine_ready(const struct ps_engine *engine);
+
+/* What to poll until then: at most one entry, plus one for each sequential request. */
+unsigned int ps_engine_watch(const struct ps_engine *engine, struct pollfd *fds);
+
+/* Words the failure of a reaped request, if it failed. */
+int ps_request_result(const struct ps_request *request);
+
+static inline const struct ps_descriptor *ps_request_descriptor(const struct ps_request *request)
+{
+	return request->direct ? &request->file->direct : &request->file->buffered;
+}
+
+#endif

@@ -1,0 +1,307 @@
+/* SPDX-License-Identifier: MIT */
+#include "io/file.h"
+
+#include "base/arith.h"
+#include "base/sized.h"
+#include "host/limits.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+static struct ps_descriptor describe(int fd)
+{
+	static _Atomic uint64_t last_id;
+
+	return (struct ps_descriptor){ .fd = fd, .id = ++last_id };
+}
+
+/* The same file with flags of its own, even if it has been renamed or removed since. */
+static int reopen(int fd, int flags)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	return open(path, flags | O_CLOEXEC);
+}
+
+static int measure(struct pinstage_file *file, int sync, uint64_t *bytes)
+{
+	struct statx status;
+	int fd = file->buffered.fd;
+
+	if (file->block_device ? ioctl(fd, BLKGETSIZE64, bytes)
+			       : statx(fd, "", AT_EMPTY_PATH | sync, STATX_SIZE, &status))
+		return ps_fail_errno(errno, "cannot get the size of %s", file->name);
+	if (!file->block_device)
+		*bytes = status.stx_size;
+	return 0;
+}
+
+static int refresh_size(struct pinstage_file *file, uint64_t *bytes)
+{
+	int err = measure(file, AT_STATX_SYNC_AS_STAT, bytes);
+
+	if (!err)
+		file->bytes = *bytes;
+	return err;
+}
+
+/* Files that the kernel makes up as they are read have sizes that mean nothing. */
+static bool synthetic(const struct statfs *filesystem)
+{
+	switch (filesystem->f_type) {
+	case PROC_SUPER_MAGIC:
+	case SYSFS_MAGIC:
+	case CGROUP_SUPER_MAGIC:
+	case CGROUP2_SUPER_MAGIC:
+	case DEBUGFS_MAGIC:
+	case TRACEFS_MAGIC:
+		return true;
+	default:
+		return false;
+	}
+}
+
+static int classify(struct pinstage_file *file)
+{
+	struct statfs filesystem = { 0 };
+	struct stat status;
+	uint64_t bytes;
+
+	if (fstat(file->buffered.fd, &status))
+		return ps_fail_errno(errno, "cannot examine %s", file->name);
+	if (S_ISDIR(status.st_mode))
+		return ps_fail_errno(EISDIR, "cannot use %s", file->name);
+	file->regular = S_ISREG(status.st_mode);
+	file->block_device = S_ISBLK(status.st_mode);
+	if (file->regular)
+		fstatfs(file->buffered.fd, &filesystem);
+	file->in_memory = filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC;
+	if (!(file->regular || file->block_device) || synthetic(&filesystem))
+		file->flags |= PINSTAGE_FILE_SEQUENTIAL;
+	return ps_file_sequential(file) ? 0 : refresh_size(file, &bytes);
+}
+
+/* A duplicate shares its flags with the caller's descriptor, so unhelpful ones need a new open. */
+static int check_mode(struct pinstage_file *file)
+{
+	bool writing = file->flags & PINSTAGE_FILE_WRITE;
+	int mode = fcntl(file->buffered.fd, F_GETFL);
+	int fd;
+
+	file->readable = (mode & O_ACCMODE) != O_WRONLY;
+	if ((mode & O_PATH) || (writing ? (mode & O_ACCMODE) == O_RDONLY : !file->readable))
+		return ps_fail(EBADF, "%s is not open for %s", file->name,
+			       writing ? "writing" : "reading");
+	if (ps_file_sequential(file))
+		return 0;
+	if (writing && (mode & O_APPEND))
+		return ps_fail(EINVAL,
+			       "%s is in append mode, which ignores offsets; use "
+			       "PINSTAGE_FILE_SEQUENTIAL or open it without O_APPEND",
+			       file->name);
+	if (!(mode & (O_DIRECT | O_NONBLOCK)))
+		return 0;
+	fd = reopen(file->buffered.fd, mode & (O_ACCMODE | O_SYNC | O_DSYNC));
+	if (fd < 0)
+		return ps_fail_errno(errno, "cannot reopen %s without O_DIRECT and O_NONBLOCK",
+				     file->name);
+	close(file->buffered.fd);
+	file->buffered.fd = fd;
+	return 0;
+}
+
+/* Takes over the descriptor, also on failure. */
+static int adopt(int fd, const char *name, uint64_t flags, struct pinstage_file **out)
+{
+	struct pinstage_file *file = calloc(1, sizeof(*file) + strlen(name) + 1);
+	int err;
+
+	if (!file) {
+		close(fd);
+		return ps_fail_memory();
+	}
+	ps_object_init(&file->object);
+	pthread_mutex_init(&file->lock, NULL);
+	memcpy(file->name, name, strlen(name) + 1);
+	file->buffered = describe(fd);
+	file->direct.fd = -1;
+	file->flags = flags;
+
+	err = classify(file);
+	if (!err)
+		err = check_mode(file);
+	if (err)
+		pinstage_file_release(file);
+	else
+		*out = file;
+	return err;
+}
+
+static int import_options(struct pinstage_file_options *ours,
+			  const struct pinstage_file_options *theirs, const char *default_name)
+{
+	const uint64_t contradiction = PINSTAGE_FILE_WRITE | PINSTAGE_FILE_IMMUTABLE;
+	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_file_options");
+
+	if (err)
+		return err;
+	if (!ours->name)
+		ours->name = default_name;
+	if ((ours->flags & contradiction) == contradiction)
+		return ps_fail(EINVAL, "%s cannot be both written and immutable; drop one flag",
+			       ours->name);
+	return ps_check_flags(ours->flags, contradiction | PINSTAGE_FILE_SEQUENTIAL, "file");
+}
+
+static int open_flags(const char *path, uint64_t flags)
+{
+	struct stat status;
+
+	if (flags & PINSTAGE_FILE_WRITE)
+		return O_WRONLY | O_CREAT;
+	/* The wait for a FIFO's writer then falls to the transfer, which can be cancelled. */
+	if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
+		return O_RDONLY | O_NONBLOCK;
+	return O_RDONLY;
+}
+
+int pinstage_file_open(const char *path, const struct pinstage_file_options *options,
+		       struct pinstage_file **file)
+{
+	struct pinstage_file_options ours;
+	int err, fd;
+
+	if (!path || !file)
+		return ps_fail_null("the path and the out-pointer");
+	err = import_options(&ours, options, path);
+	if (err)
+		return err;
+	fd = open(path, open_flags(path, ours.flags) | O_CLOEXEC | O_NOCTTY, 0666);
+	if (fd < 0)
+		return ps_fail_errno(errno, "cannot open %s", ours.name);
+	return adopt(fd, ours.name, ours.flags, file);
+}
+
+int pinstage_file_wrap(int fd, const struct pinstage_file_options *options,
+		       struct pinstage_file **file)
+{
+	struct pinstage_file_options ours;
+	char name[32];
+	int err;
+
+	if (!file)
+		return ps_fail_null("the out-pointer");
+	snprintf(name, sizeof(name), "descriptor %d", fd);
+	err = import_options(&ours, options, name);
+	if (err)
+		return err;
+	fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	if (fd < 0)
+		return ps_fail_errno(errno, "cannot use %s", ours.name);
+	return adopt(fd, ours.name, ours.flags, file);
+}
+
+int pinstage_file_query(struct pinstage_file *file, struct pinstage_file_info *info)
+{
+	struct pinstage_file_info ours = { 0 };
+	int err = ps_check(file);
+
+	if (err)
+		return err;
+	ours.flags = file->flags;
+	if (ps_file_sequential(file))
+		ours.bytes = file->position;
+	else
+		err = refresh_size(file, &ours.bytes);
+	return err ? err : ps_sized_export(info, &ours, sizeof(ours), "pinstage_file_info");
+}
+
+void pinstage_file_release(struct pinstage_file *file)
+{
+	if (!file || !ps_object_drop(&file->object))
+		return;
+	if (file->direct.fd >= 0)
+		close(file->direct.fd);
+	close(file->buffered.fd);
+	pthread_mutex_destroy(&file->lock);
+	free(file);
+}
+
+/* Whole pages suit nearly every disk and cost next to nothing, so the result is never less. */
+static unsigned int direct_alignment(int fd)
+{
+	uint64_t page = ps_page_size();
+#ifdef STATX_DIOALIGN
+	struct statx status;
+
+	if (statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
+	    (status.stx_mask & STATX_DIOALIGN)) {
+		if (!status.stx_dio_offset_align || status.stx_dio_mem_align > page)
+			return 0;
+		return (unsigned int)ps_max(status.stx_dio_offset_align, page);
+	}
+#else
+	(void)fd;
+#endif
+	return (unsigned int)page;
+}
+
+unsigned int ps_file_open_direct(struct pinstage_file *file)
+{
+	if (file->alignment || file->in_memory)
+		return file->alignment;
+	pthread_mutex_lock(&file->lock);
+	if (!file->direct_tried) {
+		file->direct = describe(reopen(file->buffered.fd, O_RDONLY | O_DIRECT));
+		file->direct_tried = file->direct.fd >= 0 || errno == EINVAL;
+		if (file->direct.fd >= 0)
+			file->alignment = direct_alignment(file->direct.fd);
+	}
+	pthread_mutex_unlock(&file->lock);
+	return file->alignment;
+}
+
+int ps_file_check_range(struct pinstage_file *file, uint64_t offset, uint64_t end)
+{
+	uint64_t size = file->bytes;
+	int err = end > size ? refresh_size(file, &size) : 0;
+
+	if (!err && end > size)
+		return ps_fail(ERANGE,
+			       "%s has %" PRIu64 " bytes, so the range from %" PRIu64 " to %" PRIu64
+			       " passes its end; lower the offset or the length",
+			       file->name, size, offset, end);
+	return err;
+}
+
+int ps_file_check_intact(struct pinstage_file *file, uint64_t end)
+{
+	uint64_t size;
+	int err;
+
+	if (!file->regular || (file->flags & (PINSTAGE_FILE_IMMUTABLE | PINSTAGE_FILE_SEQUENTIAL)))
+		return 0;
+	/* Only this kernel clears its pages, so a file server need not be asked. */
+	err = measure(file, AT_STATX_DONT_SYNC, &size);
+	if (!err && size < end)
+		return ps_file_fail_shrank(file, size, end);
+	return err;
+}
+
+int ps_file_fail_shrank(const struct pinstage_file *file, uint64_t size, uint64_t end)
+{
+	return ps_fail(ENODATA,
+		       "%s shrank to %" PRIu64
+		       " bytes or fewer while it was being read up to %" PRIu64
+		       "; load it again when nothing is writing to it",
+		       file->name, size, end);
+}

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+/* Whether a file's bytes are in the page cache. */
+#ifndef PS_IO_RESIDENCY_H
+#define PS_IO_RESIDENCY_H
+
+#include "io/file.h"
+
+/* True only if the page at this offset is known not to be cached. */
+bool ps_file_cold_at(const struct pinstage_file *file, uint64_t offset);
+
+#endif

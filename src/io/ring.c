@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: MIT */
+#include "io/ring.h"
+
+#include "base/arith.h"
+
+#include <liburing.h>
+#include <stdlib.h>
+
+#define DEPTH 64
+#define TABLE_SIZE 4
+#define NOT_IN_TABLE (-1)
+
+/* Registering a file is a system call, which a few small reads would not earn back. */
+#define WORTH_REGISTERING (256 * PS_KIB)
+
+struct table_entry {
+	uint64_t id; /* of a struct ps_descriptor; 0 if empty */
+	unsigned int users;
+};
+
+struct ps_ring {
+	struct io_uring uring;
+	unsigned int outstanding; /* prepared and not yet completed */
+	const char *fixed;
+	uint64_t fixed_bytes;
+	bool has_table;
+	struct table_entry table[TABLE_SIZE];
+
+	/* What the kernel has not taken, oldest first, and the error with which it broke off. */
+	struct ps_request_list unsubmitted;
+	int broken;
+};
+
+/* IORING_OP_READ came with Linux 5.6, as did the probe. */
+static bool can_read(struct io_uring *uring)
+{
+	struct io_uring_probe *probe = io_uring_get_probe_ring(uring);
+	bool can = probe && io_uring_opcode_supported(probe, IORING_OP_READ);
+
+	io_uring_free_probe(probe);
+	return can;
+}
+
+int ps_ring_open(struct ps_ring **out)
+{
+	struct ps_ring *ring = calloc(1, sizeof(*ring));
+	int empty[TABLE_SIZE];
+	int err;
+
+	if (!ring)
+		return ps_fail_memory();
+	err = io_uring_queue_init(DEPTH, &ring->uring, 0);
+	if (!err && !can_read(&ring->uring)) {
+		io_uring_queue_exit(&ring->uring);
+		err = -ENOSYS;
+	}
+	if (err) {
+		free(ring);
+		return ps_fail_errno(-err,
+				     "io_uring was refused (allow it in the seccomp profile "
+				     "and kernel.io_uring_disabled, or use the threads engine)");
+	}
+	io_uring_ring_dontfork(&ring->uring);
+	for (int i = 0; i < TABLE_SIZE; i++)
+		empty[i] = -1;
+	ring->has_table = io_uring_register_files(&ring->uring, empty, TABLE_SIZE) == 0;
+	TAILQ_INIT(&ring->unsubmitted);
+	*out = ring;
+	return 0;
+}
+
+void ps_ring_close(struct ps_ring *ring)
+{
+	if (!ring)
+		return;
+	/* A ring dies in the background, and until then counts against RLIMIT_MEMLOCK. */
+	if (ring->fixed)
+		io_uring_unregister_buffers(&ring->uring);
+	io_uring_queue_exit(&ring->uring);
+	free(ring);
+}
+
+bool ps_ring_register(struct ps_ring *ring, char *data, uint64_t bytes)
+{
+	struct iovec memory = { .iov_base = data, .iov_len = bytes };
+
+	if (io_uring_register_buffers(&ring->uring, &memory, 1))
+		return false;
+	ring->fixed = data;
+	ring->fixed_bytes = bytes;
+	return true;
+}
+
+int ps_ring_fd(const struct ps_ring *ring)
+{
+	return ring->uring.ring_fd;
+}
+
+bool ps_ring_full(const struct ps_ring *ring)
+{
+	return ring->outstanding == DEPTH;
+}
+
+static bool set_entry(struct ps_ring *ring, int index, struct ps_descriptor descriptor)
+{
+	bool set = io_uring_register_files_update(&ring->uring, (unsigned int)index, &descriptor.fd,
+						  1) == 1;
+
+	/* A failed update may have emptied the entry. */
+	ring->table[index].id = set ? descriptor.id : 0;
+	return set;
+}
+
+static int find_entry(struct ps_ring *ring, const struct ps_request *request)
+{
+	const struct ps_descriptor *descriptor = ps_request_descriptor(request);
+	int index = (int)(descriptor->id % TABLE_SIZE);
+	struct table_entry *entry = &ring->table[index];
+
+	if (entry->id != descriptor->id &&
+	    (!ring->has_table || entry->users || request->length < WORTH_REGISTERING ||
+	     !set_entry(ring, index, *descriptor)))
+		return NOT_IN_TABLE;
+	entry->users++;
+	return index;
+}
+
+static void fill(struct ps_ring *ring, struct io_uring_sqe *sqe, struct ps_request *request)
+{
+	static const int opcodes[2][2] = { { IORING_OP_READ, IORING_OP_READ_FIXED },
+					   { IORING_OP_WRITE, IORING_OP_WRITE_FIXED } };
+	bool fixed = (uintptr_t)request->data - (uintptr_t)ring->fixed < ring->fixed_bytes;
+	bool registered = request->table_index != NOT_IN_TABLE;
+
+	io_uring_prep_rw(opcodes[request->write][fixed], sqe,
+			 registered ? request->table_index : ps_request_descriptor(request)->fd,
+			 request->data + request->done,
+			 (unsigned int)(request->length - request->done),
+			 request->offset + request->done);
+	sqe->buf_index = 0;
+	io_uring_sqe_set_flags(sqe, registered ? IOSQE_FIXED_FILE : 0);
+	io_uring_sqe_set_data(sqe, request);
+}
+
+void ps_ring_prepare(struct ps_ring *ring, struct ps_request *request)
+{
+	request->table_index = find_entry(ring, request);
+	if (!ring->broken)
+		fill(ring, io_uring_get_sqe(&ring->uring), request);
+	TAILQ_INSERT_TAIL(&ring->unsubmitted, request, link);
+	ring->outstanding++;
+}
+
+/*
+ * Entries that the kernel has not taken cannot be withdrawn, and it would take them with the next
+ * submission. So after a lasting error the ring is never entered again, and they are failed here.
+ */
+void ps_ring_submit(struct ps_ring *ring)
+{
+	while (!ring->broken && !TAILQ_EMPTY(&ring->unsubmitted)) {
+		int taken = io_uring_submit(&ring->uring);
+
+		if (taken < 0 && taken != -EINTR && taken != -EAGAIN)
+			ring->broken = taken;
+		for (; taken > 0; taken--) {
+			struct ps_request *request = TAILQ_FIRST(&ring->unsubmitted);
+
+			TAILQ_REMOVE(&ring->unsubmitted, request, link);
+		}
+	}
+}
+
+struct ps_request *ps_ring_complete(struct ps_ring *ring, int64_t *result)
+{
+	struct ps_request *request;
+	struct io_uring_cqe *cqe;
+
+	if (io_uring_peek_batch_cqe(&ring->uring, &cqe, 1)) {
+		request = io_uring_cqe_get_data(cqe);
+		*result = cqe->res;
+		io_uring_cqe_seen(&ring->uring, cqe);
+	} else if (ring->broken && (request = TAILQ_FIRST(&ring->unsubmitted))) {
+		TAILQ_REMOVE(&ring->unsubmitted, request, link);
+		*result = ring->broken;
+	} else {
+		return NULL;
+	}
+	if (request->table_index != NOT_IN_TABLE)
+		ring->table[request->table_index].users--;
+	ring->outstanding--;
+	return request;
+}
+
+void ps_ring_forget_files(struct ps_ring *ring)
+{
+	for (int i = 0; i < TABLE_SIZE; i++)
+		if (ring->table[i].id && !ring->table[i].users)
+			set_entry(ring, i, (struct ps_descriptor){ .fd = -1 });
+}
