@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: MIT */
+#include "device/cuda/context.h"
+
+#include "host/node.h"
+
+#include <stdio.h>
+
+/* For functions that need no context. */
+#define CALL(device, function, ...) \
+	ps_cuda_check(ps_cu.function(__VA_ARGS__), (device)->info.name, "cu" #function)
+
+CUresult ps_cuda_enter(const struct pinstage_device *device, bool *pushed)
+{
+	CUcontext current = NULL;
+	CUresult result = ps_cu.CtxGetCurrent(&current);
+
+	*pushed = false;
+	if (result != CUDA_SUCCESS || current == device->context)
+		return result;
+	result = ps_cu.CtxPushCurrent(device->context);
+	*pushed = result == CUDA_SUCCESS;
+	return result;
+}
+
+void ps_cuda_leave(bool pushed)
+{
+	CUcontext ours;
+
+	if (pushed)
+		ps_cu.CtxPopCurrent(&ours);
+}
+
+/* In the default mode, our calls would spoil a graph capture on any of the caller's threads. */
+void ps_cuda_adopt_thread(struct pinstage_device *device)
+{
+	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+
+	ps_cu.CtxSetCurrent(device->context);
+	ps_cu.ThreadExchangeStreamCaptureMode(&mode);
+}
+
+static int describe(struct ps_cuda_device *cuda)
+{
+	struct pinstage_device *device = &cuda->common;
+	struct pinstage_device_info *info = &device->info;
+	char address[32];
+	int read_only = 0;
+	size_t total;
+	int err;
+
+	err = CALL(device, DeviceGetName, info->model, sizeof(info->model) - 1, cuda->handle);
+	if (!err)
+		err = CALL(device, DeviceTotalMem, &total, cuda->handle);
+	if (err)
+		return err;
+	info->memory_bytes = total;
+	info->max_buffer_bytes = total;
+	if (ps_cu.DeviceGetPCIBusId(address, sizeof(address), cuda->handle) == CUDA_SUCCESS)
+		info->numa_node = ps_node_of_pci(address);
+	ps_cu.DeviceGetAttribute(&read_only, CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED,
+				 cuda->handle);
+	device->mapping_reader = read_only ? PS_MAPPING_BY_DMA : PS_MAPPING_UNREAD;
+	device->attach_pins = true;
+	return 0;
+}
+
+static void set_ordinal(struct ps_cuda_device *cuda, int ordinal)
+{
+	cuda->ordinal = ordinal;
+	snprintf(cuda->common.info.name, sizeof(cuda->common.info.name), "cuda:%d", ordinal);
+}
+
+static int take_primary(struct ps_cuda_device *cuda, int ordinal)
+{
+	struct pinstage_device *device = &cuda->common;
+	CUcontext context;
+	int count, err;
+
+	set_ordinal(cuda, ordinal);
+	err = CALL(device, DeviceGetCount, &count);
+	if (!err && ordinal >= count)
+		return ps_fail(
+			ENODEV,
+			"there is no %s, as CUDA shows %d device%s; use a lower number or check "
+			"CUDA_VISIBLE_DEVICES",
+			device->info.name, count, count == 1 ? "" : "s");
+	if (!err)
+		err = CALL(device, DeviceGet, &cuda->handle, ordinal);
+	if (!err)
+		err = CALL(device, DevicePrimaryCtxRetain, &context, cuda->handle);
+	if (err)
+		return err;
+	device->context = context;
+	cuda->retained = true;
+	return 0;
+}
+
+/* The last release of a primary context resets it, so a wrap holds its own reference. */
+static void retain_if_primary(struct ps_cuda_device *cuda)
+{
+	CUcontext primary;
+	unsigned int flags;
+	int active = 0;
+
+	ps_cu.DevicePrimaryCtxGetState(cuda->handle, &flags, &active);
+	if (!active || ps_cu.DevicePrimaryCtxRetain(&primary, cuda->handle) != CUDA_SUCCESS)
+		return;
+	cuda->retained = primary == cuda->common.context;
+	if (!cuda->retained)
+		ps_cu.DevicePrimaryCtxRelease(cuda->handle);
+}
+
+static int take_context(struct ps_cuda_device *cuda, CUcontext context)
+{
+	struct pinstage_device *device = &cuda->common;
+	CUdevice handle;
+	int err;
+
+	snprintf(device->info.name, sizeof(device->info.name), "cuda");
+	device->context = context;
+	err = PS_CUDA(device, CtxGetDevice, &cuda->handle);
+	for (int ordinal = 0; !err; ordinal++) {
+		err = CALL(device, DeviceGet, &handle, ordinal);
+		if (!err && handle == cuda->handle) {
+			set_ordinal(cuda, ordinal);
+			retain_if_primary(cuda);
+			break;
+		}
+	}
+	return err;
+}
+
+/* On the caller's context if there is one, else on the primary context of the ordinal. */
+static int make(CUcontext context, int ordinal, struct pinstage_device **device)
+{
+	struct ps_cuda_device *cuda;
+	int err = ps_cuda_load();
+
+	if (err)
+		return err;
+	cuda = ps_device_new(&ps_cuda_backend, sizeof(*cuda));
+	if (!cuda)
+		return ps_fail_memory();
+	err = context ? take_context(cuda, context) : take_primary(cuda, ordinal);
+	if (!err)
+		err = describe(cuda);
+	if (err)
+		pinstage_device_release(&cuda->common);
+	else
+		*device = &cuda->common;
+	return err;
+}
+
+int ps_cuda_open(int number, struct pinstage_device **device)
+{
+	return make(NULL, number < 0 ? 0 : number, device);
+}
+
+int ps_cuda_wrap(void *context, void *id, struct pinstage_device **device)
+{
+	(void)id;
+	return make(context, 0, device);
+}
+
+void ps_cuda_close(struct pinstage_device *device)
+{
+	struct ps_cuda_device *cuda = (struct ps_cuda_device *)device;
+
+	if (cuda->retained)
+		ps_cu.DevicePrimaryCtxRelease(cuda->handle);
+}

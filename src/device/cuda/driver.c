@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: MIT */
+#include "device/cuda/driver.h"
+
+#include "base/error.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#define OTHER_DEVICES "or use the opencl or host device"
+
+struct ps_cuda_driver ps_cu;
+
+static struct ps_error load_error;
+
+static const char *error_name(CUresult result)
+{
+	const char *name = NULL;
+
+	return ps_cu.GetErrorName(result, &name) == CUDA_SUCCESS && name ? name
+									 : "an unknown error";
+}
+
+/* A symbol that the driver lacks gives success and NULL. */
+static void *resolve(PFN_cuGetProcAddress_v12000 get, const char *name, int version, int *err)
+{
+	void *function = NULL;
+
+	if (get(name, &function, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL) || !function)
+		*err = ps_fail(ENODEV, "no cuda device: the NVIDIA driver lacks %s; update it",
+			       name);
+	return function;
+}
+
+static int load(void)
+{
+	void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+	PFN_cuGetProcAddress_v12000 get;
+	CUresult result;
+	int err = 0;
+
+	if (!library)
+		return ps_fail(ENODEV,
+			       "no cuda device: %s; install the NVIDIA driver " OTHER_DEVICES,
+			       dlerror());
+	get = (PFN_cuGetProcAddress_v12000)dlsym(library, "cuGetProcAddress_v2");
+	if (!get)
+		return ps_fail(ENODEV, "no cuda device: the NVIDIA driver is older than CUDA 12.0; "
+				       "update it " OTHER_DEVICES);
+#define X(name, version) \
+	ps_cu.name = (PFN_cu##name##_v##version)resolve(get, "cu" #name, version, &err);
+	PS_CUDA_FUNCTIONS(X)
+#undef X
+	if (err)
+		return err;
+	result = ps_cu.Init(0);
+	if (result != CUDA_SUCCESS)
+		return ps_fail(ENODEV,
+			       "no cuda device: cuInit gave %s (%d); check nvidia-smi and "
+			       "CUDA_VISIBLE_DEVICES, " OTHER_DEVICES,
+			       error_name(result), result);
+	return 0;
+}
+
+static void load_once(void)
+{
+	ps_error_save(&load_error, load());
+}
+
+int ps_cuda_load(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, load_once);
+	return ps_error_raise(&load_error);
+}
+
+int ps_cuda_check(CUresult result, const char *device, const char *call)
+{
+	const char *remedy = "check the program's other CUDA work, and dmesg for Xid errors";
+	int errnum = EIO;
+
+	switch (result) {
+	case CUDA_SUCCESS:
+		return 0;
+	case CUDA_ERROR_OUT_OF_MEMORY:
+		errnum = ENOMEM;
+		remedy = "free some memory or ask for less";
+		break;
+	case CUDA_ERROR_NOT_INITIALIZED:
+		remedy = "CUDA cannot be used after fork(), so start the child with exec";
+		break;
+	default:
+		break;
+	}
+	return ps_fail(errnum, "%s: %s gave %s (%d); %s", device, call, error_name(result), result,
+		       remedy);
+}

@@ -1,0 +1,172 @@
+/* SPDX-License-Identifier: MIT */
+#include "device/device.h"
+
+#include "base/arith.h"
+#include "base/sized.h"
+#include "host/node.h"
+
+#include <pinstage/cuda.h>
+#include <pinstage/opencl.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+	const char *name;
+	const struct ps_backend *backend;
+} backends[] = {
+	/* In the order in which "auto" tries them. */
+	{ "cuda", &ps_cuda_backend },
+	{ "opencl", &ps_opencl_backend },
+	{ "host", &ps_host_backend },
+};
+
+void *ps_device_new(const struct ps_backend *backend, size_t size)
+{
+	struct pinstage_device *device = calloc(1, size);
+
+	if (!device)
+		return NULL;
+	ps_object_init(&device->object);
+	device->backend = backend;
+	device->info.backend = backend->kind;
+	device->info.numa_node = PS_NO_NODE;
+	return device;
+}
+
+/* A GPU that is there but cannot be opened is an error: the caller did not mean the next best. */
+static int open_best(struct pinstage_device **device)
+{
+	int err = -ENODEV;
+
+	for (size_t i = 0; i < PS_COUNT(backends) && err == -ENODEV; i++)
+		err = backends[i].backend->open(PS_FIRST_GPU, device);
+	return err;
+}
+
+/* What may follow a back end's name: nothing, or a colon and up to six digits. */
+static bool parse_number(const char *suffix, int *number)
+{
+	size_t digits = *suffix == ':' ? strspn(suffix + 1, "0123456789") : 0;
+
+	if (*suffix && (!digits || digits > 6 || suffix[1 + digits]))
+		return false;
+	*number = digits ? (int)strtol(suffix + 1, NULL, 10) : PS_FIRST_DEVICE;
+	return true;
+}
+
+int pinstage_device_open(const char *name, struct pinstage_device **device)
+{
+	if (!device)
+		return ps_fail_null("the out-pointer");
+	if (!name || strcmp(name, "auto") == 0)
+		return open_best(device);
+
+	for (size_t i = 0; i < PS_COUNT(backends); i++) {
+		const struct ps_backend *backend = backends[i].backend;
+		size_t length = strlen(backends[i].name);
+		int number;
+
+		if (strncmp(name, backends[i].name, length) == 0 &&
+		    parse_number(name + length, &number) &&
+		    (number == PS_FIRST_DEVICE || backend != &ps_host_backend))
+			return backend->open(number, device);
+	}
+	return ps_fail(EINVAL, "'%s' is not a device; use auto, host, cuda[:N] or opencl[:N]",
+		       name);
+}
+
+int pinstage_device_wrap_cuda(struct CUctx_st *context, struct pinstage_device **device)
+{
+	if (!context || !device)
+		return ps_fail_null("the context and the out-pointer");
+	return ps_cuda_backend.wrap(context, NULL, device);
+}
+
+int pinstage_device_wrap_opencl(struct _cl_context *context, struct _cl_device_id *id,
+				struct pinstage_device **device)
+{
+	if (!context || !device)
+		return ps_fail_null("the context and the out-pointer");
+	return ps_opencl_backend.wrap(context, id, device);
+}
+
+int pinstage_device_get_cuda(const struct pinstage_device *device, struct CUctx_st **context)
+{
+	int err = context ? ps_device_expect(device, &ps_cuda_backend)
+			  : ps_fail_null("the out-pointer");
+
+	if (!err)
+		*context = device->context;
+	return err;
+}
+
+int pinstage_device_get_opencl(const struct pinstage_device *device, struct _cl_context **context,
+			       struct _cl_device_id **id)
+{
+	int err = ps_device_expect(device, &ps_opencl_backend);
+
+	if (!err && context)
+		*context = device->context;
+	if (!err && id)
+		*id = device->id;
+	return err;
+}
+
+int pinstage_device_query(const struct pinstage_device *device, struct pinstage_device_info *info)
+{
+	int err = ps_check(device);
+
+	if (err)
+		return err;
+	return ps_sized_export(info, &device->info, sizeof(device->info), "pinstage_device_info");
+}
+
+void pinstage_device_release(struct pinstage_device *device)
+{
+	if (!device || !ps_object_drop(&device->object))
+		return;
+	if (device->backend->close)
+		device->backend->close(device);
+	free(device);
+}
+
+int ps_device_expect(const struct pinstage_device *device, const struct ps_backend *backend)
+{
+	int err = ps_check(device);
+
+	for (size_t i = 0; !err && i < PS_COUNT(backends); i++)
+		if (backends[i].backend == backend && device->backend != backend)
+			return ps_fail(EINVAL, "this call is for %s devices, and %s is not one",
+				       backends[i].name, device->info.name);
+	return err;
+}
+
+int ps_device_check_shared(const struct pinstage_device *device,
+			   const struct pinstage_device *other, const char *what)
+{
+	if (device->backend == other->backend && device->context == other->context)
+		return 0;
+	return ps_fail(EXDEV,
+		       "%s belongs to another context (on %s) than the one in use (on %s); "
+		       "make both on the same device",
+		       what, other->info.name, device->info.name);
+}
+
+void ps_device_adopt_thread(struct pinstage_device *device)
+{
+	if (device->backend->adopt_thread)
+		device->backend->adopt_thread(device);
+}
+
+int ps_device_attach(struct pinstage_device *device, char *data, uint64_t bytes, bool read_only,
+		     void **attachment)
+{
+	if (!device->backend->attach)
+		return 0;
+	return device->backend->attach(device, data, bytes, read_only, attachment);
+}
+
+bool ps_device_detach(struct pinstage_device *device, char *data, void *attachment)
+{
+	return !device->backend->detach || device->backend->detach(device, data, attachment);
+}

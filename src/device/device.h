@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT */
+/* Devices, buffers and streams, as the layers above see them. */
+#ifndef PS_DEVICE_DEVICE_H
+#define PS_DEVICE_DEVICE_H
+
+#include "device/backend.h"
+
+#include <pinstage/buffer.h>
+#include <pinstage/stream.h>
+
+struct pinstage_buffer {
+	struct ps_object object;
+	struct pinstage_device *device;
+	struct ps_memory memory;
+	bool owned;
+};
+
+struct pinstage_stream {
+	struct ps_object object;
+	struct pinstage_device *device;
+	void *native;
+};
+
+/* -EINVAL unless the device is of this back end. */
+int ps_device_expect(const struct pinstage_device *device, const struct ps_backend *backend);
+
+/* -EXDEV unless what was made on other can be used on device. */
+int ps_device_check_shared(const struct pinstage_device *device,
+			   const struct pinstage_device *other, const char *what);
+
+/* Checks a caller's stream for use on a device. */
+int ps_stream_check(const struct pinstage_stream *stream, const struct pinstage_device *device);
+
+/* Copies the start of source into target at offset, and waits. The range must fit. */
+int ps_buffer_place(struct pinstage_buffer *target, uint64_t offset,
+		    const struct pinstage_buffer *source, uint64_t length);
+
+/* The back end's operations, with what a back end that lacks one should do in its place. */
+void ps_device_adopt_thread(struct pinstage_device *device);
+int ps_device_attach(struct pinstage_device *device, char *data, uint64_t bytes, bool read_only,
+		     void **attachment);
+bool ps_device_detach(struct pinstage_device *device, char *data, void *attachment);
+
+static inline bool ps_device_has_streams(const struct pinstage_device *device)
+{
+	return device->backend->stream_create;
+}
+
+#endif

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/* An OpenCL device, its context and its command-queue. */
+#ifndef PS_DEVICE_OPENCL_CONTEXT_H
+#define PS_DEVICE_OPENCL_CONTEXT_H
+
+#include "device/backend.h"
+#include "device/opencl/loader.h"
+
+struct ps_opencl_device {
+	struct pinstage_device common;
+	/* Shared by every lane: writing one buffer through two queues at once is undefined. */
+	cl_command_queue queue;
+};
+
+static inline cl_command_queue ps_opencl_queue(const struct pinstage_device *device)
+{
+	return ((const struct ps_opencl_device *)device)->queue;
+}
+
+int ps_opencl_open(int number, struct pinstage_device **device);
+int ps_opencl_wrap(void *context, void *id, struct pinstage_device **device);
+int ps_opencl_find(uintptr_t memory, struct pinstage_device **device);
+void ps_opencl_close(struct pinstage_device *device);
+
+#endif

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT */
+/* The OpenCL ICD loader, opened at run time. */
+#ifndef PS_DEVICE_OPENCL_LOADER_H
+#define PS_DEVICE_OPENCL_LOADER_H
+
+#include <CL/cl.h>
+
+/* All of OpenCL 1.2. */
+#define PS_OPENCL_FUNCTIONS(X)            \
+	X(CreateBuffer)                   \
+	X(CreateCommandQueue)             \
+	X(CreateContext)                  \
+	X(EnqueueBarrierWithWaitList)     \
+	X(EnqueueCopyBuffer)              \
+	X(EnqueueMapBuffer)               \
+	X(EnqueueMarkerWithWaitList)      \
+	X(EnqueueReadBuffer)              \
+	X(EnqueueUnmapMemObject)          \
+	X(EnqueueWriteBuffer)             \
+	X(Finish)                         \
+	X(Flush)                          \
+	X(GetCommandQueueInfo)            \
+	X(GetContextInfo)                 \
+	X(GetDeviceIDs)                   \
+	X(GetDeviceInfo)                  \
+	X(GetEventInfo)                   \
+	X(GetMemObjectInfo)               \
+	X(GetPlatformIDs)                 \
+	X(ReleaseCommandQueue)            \
+	X(ReleaseContext)                 \
+	X(ReleaseEvent)                   \
+	X(ReleaseMemObject)               \
+	X(RetainCommandQueue)             \
+	X(RetainContext)                  \
+	X(RetainMemObject)                \
+	X(SetMemObjectDestructorCallback) \
+	X(WaitForEvents)
+
+struct ps_opencl_loader {
+#define X(name) __typeof__(&cl##name) name; /* NOLINT(bugprone-macro-parentheses): a declarator */
+	PS_OPENCL_FUNCTIONS(X)
+#undef X
+};
+
+/* Valid once ps_opencl_load() has succeeded. */
+extern struct ps_opencl_loader ps_cl;
+
+/* Opens the loader, once. -ENODEV if there is none to use. */
+int ps_opencl_load(void);
+
+/* 0 for CL_SUCCESS. Otherwise words the failure of the named call and gives its errno. */
+int ps_opencl_check(cl_int status, const char *device, const char *call);
+
+/* Calls a function that returns its status, and gives 0 or an error that has been worded. */
+#define PS_OPENCL(device, function, ...) \
+	ps_opencl_check(ps_cl.function(__VA_ARGS__), (device)->info.name, "cl" #function)
+
+#endif
