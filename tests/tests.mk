@@ -1,1 +1,50 @@
 # SPDX-License-Identifier: MIT
+#
+#   tests/suite                 the library through its public headers, on one device a run
+#   tests/unit                  its internals, on no device
+#   tests/describe              names a device, or says why there is none
+#   tests/libcuda/libcuda.so.1  a stand-in for the CUDA driver
+
+CUDA_TEST_SOURCES := $(wildcard tests/libcuda/*.c tests/support/cuda*.c tests/device/cuda/*.c)
+STANDIN_SOURCES := $(if $(HAVE_CUDA),$(wildcard tests/libcuda/*.c))
+SUITE_SOURCES := $(filter-out $(if $(HAVE_CUDA),,$(CUDA_TEST_SOURCES)), $(wildcard \
+	$(patsubst %,tests/%/*.c,support base io device device/* region stage)))
+UNIT_SOURCES := $(wildcard tests/unit/*.c)
+TEST_C_SOURCES := $(STANDIN_SOURCES) $(SUITE_SOURCES) $(UNIT_SOURCES) tests/describe.c
+
+test_objects = $(1:%.c=$(BUILD)/obj/%.o)
+
+# The calls that tests/support/ watches or spoils.
+WRAPPED := pread pwrite io_uring_submit statx malloc calloc realloc mmap munmap pthread_create
+
+.PHONY: test test-programs
+
+test: all test-programs
+	tests/run $(BUILD)
+
+test-programs: $(BUILD)/tests/suite $(BUILD)/tests/describe \
+	$(if $(UNIT_SOURCES),$(BUILD)/tests/unit) \
+	$(if $(HAVE_CUDA),$(BUILD)/tests/libcuda/libcuda.so.1)
+
+$(call test_objects,$(TEST_C_SOURCES)): private ALL_CPPFLAGS += -Itests
+$(call test_objects,$(UNIT_SOURCES)): private ALL_CPPFLAGS += -Isrc
+$(call test_objects,$(STANDIN_SOURCES)): private ALL_CFLAGS += -fvisibility=hidden
+
+$(BUILD)/tests/suite: $(call test_objects,$(SUITE_SOURCES)) $(LIB_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) $(WRAPPED:%=-Wl,--wrap=%) -o $@ $^ $(LIBS) -lcriterion \
+		-l:libOpenCL.so.1
+
+$(BUILD)/tests/unit: $(call test_objects,$(UNIT_SOURCES)) $(LIB_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS) -lcriterion
+
+$(BUILD)/tests/describe: $(call test_objects,tests/describe.c) $(LIB_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/tests/libcuda/libcuda.so.1: $(call test_objects,$(STANDIN_SOURCES))
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) -shared -Wl,-soname,$(@F) -Wl,-z,nodelete -o $@ $^
+
+-include $(TEST_C_SOURCES:%.c=$(BUILD)/obj/%.d)

@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: MIT */
+/* The rules that hold for every function. */
+#include "support/scope.h"
+#include "support/setup.h"
+
+#include <pinstage/cuda.h>
+#include <pinstage/opencl.h>
+#include <pthread.h>
+#include <string.h>
+
+#define UNKNOWN_FLAG (1u << 30)
+
+TEST(arguments, the_version_is_that_of_the_header)
+{
+	CHECK(strcmp(pinstage_version(), PINSTAGE_VERSION) == 0);
+}
+
+static void *fail_on_another_thread(void *unused)
+{
+	struct pinstage_file *file;
+
+	CHECK_EQ(strlen(pinstage_last_error()), 0);
+	FAILS(pinstage_file_open("/nonexistent/second", NULL, &file), ENOENT);
+	MENTIONS("/nonexistent/second");
+	return unused;
+}
+
+TEST(arguments, each_thread_has_its_own_last_error)
+{
+	struct pinstage_file *file;
+	pthread_t thread;
+
+	FAILS(pinstage_file_open("/nonexistent/first", NULL, &file), ENOENT);
+	CHECK_EQ(pthread_create(&thread, NULL, fail_on_another_thread, NULL), 0);
+	CHECK_EQ(pthread_join(thread, NULL), 0);
+	MENTIONS("/nonexistent/first");
+}
+
+TEST(arguments, null_objects_are_harmless_where_there_is_no_result)
+{
+	pinstage_buffer_release(NULL);
+	pinstage_device_release(NULL);
+	pinstage_file_release(NULL);
+	pinstage_queue_release(NULL);
+	pinstage_region_release(NULL);
+	pinstage_stream_release(NULL);
+	pinstage_transfer_cancel(NULL);
+	pinstage_transfer_release(NULL);
+	CHECK_EQ(pinstage_buffer_size(NULL), 0);
+	CHECK(!pinstage_buffer_device(NULL));
+	CHECK(!pinstage_region_data(NULL));
+	CHECK_EQ(strlen(pinstage_last_error()), 0);
+}
+
+static void refuse_null_for_memory(struct pinstage_buffer *buffer)
+{
+	struct pinstage_region *region;
+	char byte = 0;
+
+	FAILS(pinstage_device_open("host", NULL), EINVAL);
+	FAILS(pinstage_device_query(NULL, &SIZED(pinstage_device_info, .backend = 0)), EINVAL);
+	FAILS(pinstage_device_query(the_device(), NULL), EINVAL);
+	FAILS(pinstage_buffer_alloc(NULL, 1, &buffer), EINVAL);
+	FAILS(pinstage_buffer_alloc(the_device(), 1, NULL), EINVAL);
+	FAILS(pinstage_buffer_load(the_device(), NULL, &buffer), EINVAL);
+	FAILS(pinstage_buffer_load(the_device(), "/dev/null", NULL), EINVAL);
+	FAILS(pinstage_buffer_wrap_host(NULL, NULL, 1, &buffer), EINVAL);
+	FAILS(pinstage_buffer_wrap_host(NULL, &byte, 1, NULL), EINVAL);
+	FAILS(pinstage_buffer_get_host(NULL, &(void *){ NULL }), EINVAL);
+	FAILS(pinstage_buffer_get_host(buffer, NULL), EINVAL);
+	FAILS(pinstage_buffer_write(NULL, 0, &byte, 1, NULL), EINVAL);
+	FAILS(pinstage_buffer_write(buffer, 0, NULL, 1, NULL), EINVAL);
+	FAILS(pinstage_buffer_read(NULL, 0, &byte, 1, NULL), EINVAL);
+	FAILS(pinstage_buffer_read(buffer, 0, NULL, 1, NULL), EINVAL);
+	FAILS(pinstage_region_alloc(1, NULL, NULL), EINVAL);
+	FAILS(pinstage_region_query(NULL, &SIZED(pinstage_region_info, .bytes = 0)), EINVAL);
+	OK(pinstage_region_alloc(1, NULL, &region));
+	FAILS(pinstage_region_query(own_region(region), NULL), EINVAL);
+}
+
+static void refuse_null_for_files(const struct job *job)
+{
+	struct pinstage_file *file;
+
+	FAILS(pinstage_file_open(NULL, NULL, &file), EINVAL);
+	FAILS(pinstage_file_open(job->sample->path, NULL, NULL), EINVAL);
+	FAILS(pinstage_file_wrap(job->sample->fd, NULL, NULL), EINVAL);
+	FAILS(pinstage_file_query(NULL, &SIZED(pinstage_file_info, .bytes = 0)), EINVAL);
+	FAILS(pinstage_file_query(job->extent.file, NULL), EINVAL);
+}
+
+static void refuse_null_for_transfers(const struct setup *setup, const struct job *job)
+{
+	struct pinstage_transfer *transfer = start_load(setup, &job->extent, 1);
+	struct pinstage_queue *queue = setup->queue;
+
+	FAILS(pinstage_queue_create(NULL, NULL, &queue), EINVAL);
+	FAILS(pinstage_queue_create(the_device(), NULL, NULL), EINVAL);
+	FAILS(pinstage_queue_query(NULL, &SIZED(pinstage_queue_info, .lanes = 0)), EINVAL);
+	FAILS(pinstage_queue_query(queue, NULL), EINVAL);
+	FAILS(pinstage_transfer_load(NULL, &job->extent, 1, NULL, &transfer), EINVAL);
+	FAILS(pinstage_transfer_load(queue, NULL, 1, NULL, &transfer), EINVAL);
+	FAILS(pinstage_transfer_load(queue, &job->extent, 1, NULL, NULL), EINVAL);
+	FAILS(pinstage_transfer_save(NULL, &job->extent, 1, NULL, &transfer), EINVAL);
+	FAILS(pinstage_transfer_save(queue, NULL, 1, NULL, &transfer), EINVAL);
+	FAILS(pinstage_transfer_wait(NULL, 0), EINVAL);
+	FAILS(pinstage_transfer_wait_group(NULL, 1, 0), EINVAL);
+	FAILS(pinstage_transfer_precede(NULL, NULL, 0), EINVAL);
+	FAILS(pinstage_transfer_precede(transfer, NULL, 0), EINVAL);
+	FAILS(pinstage_transfer_get_fd(NULL, &(int){ 0 }), EINVAL);
+	FAILS(pinstage_transfer_get_fd(transfer, NULL), EINVAL);
+	FAILS(pinstage_transfer_query(NULL, &SIZED(pinstage_transfer_info, .done_bytes = 0)),
+	      EINVAL);
+	FAILS(pinstage_transfer_query(transfer, NULL), EINVAL);
+}
+
+TEST(arguments, a_required_argument_that_is_null_is_refused)
+{
+	struct setup setup = make_setup(SMALL_QUEUE);
+	struct job job = make_load(&setup, 1);
+
+	refuse_null_for_memory(job.extent.buffer);
+	refuse_null_for_files(&job);
+	refuse_null_for_transfers(&setup, &job);
+	FAILS(pinstage_device_get_opencl(NULL, NULL, NULL), EINVAL);
+	FAILS(pinstage_buffer_get_opencl(NULL, &(struct _cl_mem *){ NULL }), EINVAL);
+}
+
+TEST(arguments, unknown_flags_and_values_are_refused_and_out_pointers_left_alone)
+{
+	const struct pinstage_queue_options queue_options[] = {
+		SIZED(pinstage_queue_options, .flags = UNKNOWN_FLAG),
+		SIZED(pinstage_queue_options, .engine = PINSTAGE_ENGINE_THREADS + 1),
+		SIZED(pinstage_queue_options, .max_pinned_bytes = 64 * KIB - 1),
+		SIZED(pinstage_queue_options, .max_lanes = 257),
+		SIZED(pinstage_queue_options, .reserved = 1),
+	};
+	const struct pinstage_transfer_options transfer_options[] = {
+		SIZED(pinstage_transfer_options, .flags = UNKNOWN_FLAG),
+		SIZED(pinstage_transfer_options, .route = PINSTAGE_ROUTE_MAPPED + 1),
+	};
+	struct pinstage_file_options file_options =
+		SIZED(pinstage_file_options, .flags = UNKNOWN_FLAG);
+	struct setup setup = make_setup(SMALL_QUEUE);
+	struct job job = make_load(&setup, 1);
+	struct pinstage_transfer *transfer = (void *)&job;
+	struct pinstage_region *region = (void *)&job;
+	struct pinstage_queue *queue = (void *)&job;
+	struct pinstage_file *file = (void *)&job;
+
+	FAILS(pinstage_file_open(job.sample->path, &file_options, &file), EINVAL);
+	FAILS(pinstage_file_wrap(job.sample->fd, &file_options, &file), EINVAL);
+	FAILS(pinstage_region_alloc(1, &SIZED(pinstage_region_options, .flags = UNKNOWN_FLAG),
+				    &region),
+	      EINVAL);
+	for (size_t i = 0; i < COUNT(queue_options); i++) {
+		note_case("queue options %zu", i);
+		FAILS(pinstage_queue_create(the_device(), &queue_options[i], &queue), EINVAL);
+	}
+	for (size_t i = 0; i < COUNT(transfer_options); i++)
+		FAILS(pinstage_transfer_load(setup.queue, &job.extent, 1, &transfer_options[i],
+					     &transfer),
+		      EINVAL);
+	CHECK(file == (void *)&job && region == (void *)&job && queue == (void *)&job &&
+	      transfer == (void *)&job);
+}

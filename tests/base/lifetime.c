@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: MIT */
+/* Objects keep what they depend on alive, and do not survive fork(). */
+#include "support/native.h"
+#include "support/scope.h"
+#include "support/setup.h"
+#include "support/spoil.h"
+#include "support/standin.h"
+#include "support/usage.h"
+
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define SIZE (2 * MIB + 3)
+
+/* Starts a save, and releases everything that it needs while it runs: the device, too. */
+static void release_during_a_save(uint64_t *random)
+{
+	struct pinstage_device *device = open_device(device_under_test());
+	struct setup setup = make_setup_on(device, SMALL_QUEUE);
+	struct sample *sample = make_sparse_sample(0);
+	struct pinstage_extent extent = range(open_file(sample->path, PINSTAGE_FILE_WRITE), 0,
+					      alloc_buffer(device, SIZE), 0, SIZE);
+	void *objects[] = { device, setup.queue, extent.file, extent.buffer };
+	const uint8_t *bytes = make_random(SIZE);
+	struct pinstage_transfer *transfer;
+
+	OK(pinstage_buffer_write(extent.buffer, 0, bytes, SIZE, NULL));
+	transfer = start_save(&setup, &extent, 1);
+	for (size_t left = COUNT(objects); left; left--) {
+		size_t chosen = next_random(random) % left;
+
+		drop(objects[chosen]);
+		objects[chosen] = objects[left - 1];
+	}
+	finish(transfer);
+	CHECK_SAMPLE(sample, 0, bytes, SIZE);
+}
+
+TEST(lifetime, a_transfer_goes_on_while_its_objects_are_released_in_any_order)
+{
+	uint64_t random = 1;
+
+	for (int round = 0; round < 8; round++) {
+		size_t scope = scope_open();
+
+		note_case("round %d", round);
+		release_during_a_save(&random);
+		scope_close(scope);
+	}
+}
+
+TEST(lifetime, objects_work_after_their_device_is_released)
+{
+	struct setup setup = make_setup(SMALL_QUEUE);
+	struct job job = make_load(&setup, SIZE);
+	uint8_t *pinned = make_pinned(SIZE);
+	struct pinstage_transfer *transfer;
+
+	if (!on_backend(PINSTAGE_BACKEND_HOST))
+		setup.options.after = native()->make_stream(the_device()).stream;
+	release_the_device();
+	transfer = start_load(&setup, &job.extent, 1);
+	if (setup.options.after)
+		drop(setup.options.after);
+	finish(transfer);
+	drop(setup.queue);
+	drop(transfer);
+	OK(pinstage_buffer_read(job.extent.buffer, 0, pinned, SIZE, NULL));
+	CHECK_BYTES(pinned, job.bytes, SIZE);
+	CHECK(on_backend(device_info(pinstage_buffer_device(job.extent.buffer)).backend));
+}
+
+/* Handlers that run at exit may wait for threads that a child does not have. Ours must not. */
+static noreturn void leave_child(void)
+{
+#ifndef __SANITIZE_ADDRESS__
+	if (on_backend(PINSTAGE_BACKEND_HOST) || standin())
+		exit(0);
+#endif
+	_exit(0);
+}
+
+static void check_child_succeeds(pid_t child)
+{
+	int status;
+
+	CHECK(child > 0);
+	CHECK_EQ(waitpid(child, &status, 0), child);
+	CHECK_EQ(status, 0);
+}
+
+static void fork_while_streaming(const struct setup *setup)
+{
+	struct job job = make_load(setup, 4 * MIB);
+	struct job busy = make_load(setup, 4 * MIB);
+
+	/* Keeps reads and copies in flight at every fork, however fast the checked load is. */
+	start_endless_load(setup, &busy);
+	for (int round = 0; round < 2; round++) {
+		struct pinstage_transfer *transfer = start_load(setup, &job.extent, 1);
+
+		for (int i = 0; i < 5; i++) {
+			pid_t child = fork();
+
+			if (child == 0) {
+				pinstage_transfer_release(transfer);
+				pinstage_queue_release(setup->queue);
+				leave_child();
+			}
+			check_child_succeeds(child);
+		}
+		finish(transfer);
+		CHECK_LOADED(job);
+		fill_buffer(job.extent.buffer, 0, GUARD, job.extent.length);
+	}
+}
+
+TEST(lifetime, a_hundred_forks_while_streaming_harm_neither_parent_nor_child)
+{
+	for_each_engine_and_route(SMALL_QUEUE, fork_while_streaming);
+}
+
+static void use_in_child(const struct setup *setup, const struct job *job,
+			 struct pinstage_transfer *transfer)
+{
+	struct pinstage_buffer *buffer = job->extent.buffer;
+	struct pinstage_queue *queue;
+	struct pinstage_region *region;
+	char byte = 0;
+
+	FAILS(pinstage_buffer_alloc(the_device(), 1, &buffer), ECHILD);
+	FAILS(pinstage_buffer_load(the_device(), job->sample->path, &buffer), ECHILD);
+	FAILS(pinstage_buffer_read(buffer, 0, &byte, 1, NULL), ECHILD);
+	FAILS(pinstage_buffer_write(buffer, 0, &byte, 1, NULL), ECHILD);
+	FAILS(pinstage_file_query(job->extent.file, &SIZED(pinstage_file_info, .bytes = 0)),
+	      ECHILD);
+	FAILS(pinstage_region_alloc(1, &SIZED(pinstage_region_options, .device = the_device()),
+				    &region),
+	      ECHILD);
+	FAILS(pinstage_queue_create(the_device(), NULL, &queue), ECHILD);
+	FAILS(pinstage_queue_query(setup->queue, &SIZED(pinstage_queue_info, .lanes = 0)), ECHILD);
+	FAILS(pinstage_transfer_load(setup->queue, &job->extent, 1, NULL, &transfer), ECHILD);
+	FAILS(pinstage_transfer_wait(transfer, PINSTAGE_FOREVER), ECHILD);
+	FAILS(pinstage_transfer_wait_group(transfer, 1, PINSTAGE_FOREVER), ECHILD);
+	FAILS(pinstage_transfer_get_fd(transfer, &(int){ 0 }), ECHILD);
+	FAILS(pinstage_transfer_query(transfer, &SIZED(pinstage_transfer_info, .done_bytes = 0)),
+	      ECHILD);
+	pinstage_transfer_cancel(transfer);
+	pinstage_transfer_release(transfer);
+	pinstage_queue_release(setup->queue);
+	pinstage_buffer_release(buffer);
+	pinstage_file_release(job->extent.file);
+	release_the_device();
+}
+
+TEST(lifetime, a_child_of_fork_can_neither_use_nor_release_objects)
+{
+	struct setup setup = make_setup(SMALL_QUEUE);
+	struct job job = make_load(&setup, SIZE);
+	struct pinstage_transfer *transfer = start_load(&setup, &job.extent, 1);
+	pid_t child = fork();
+
+	if (child == 0) {
+		use_in_child(&setup, &job, transfer);
+		leave_child();
+	}
+	check_child_succeeds(child);
+	finish(transfer);
+	CHECK_LOADED(job);
+}
+
+static void load_while_short_of_memory(const struct sample *sample, unsigned nth, bool *reached)
+{
+	struct pinstage_buffer *buffer = NULL;
+	int err;
+
+	fail_allocation(nth);
+	err = pinstage_buffer_load(the_device(), sample->path, &buffer);
+	*reached = allocation_failed();
+	if (err) {
+		FAILS(err, ENOMEM);
+		CHECK(*reached && !buffer);
+	} else {
+		CHECK_BUFFER(own_buffer(buffer), 0, sample->bytes, sample->size);
+	}
+}
+
+TEST(lifetime, whichever_allocation_fails_a_load_is_right_or_gives_enomem_and_leaks_nothing)
+{
+	struct sample *sample = make_sample(SIZE);
+	struct usage before = { 0 };
+	bool reached = true;
+	unsigned nth;
+
+	/* Round 0 fails nothing, and lets drivers start what they keep. */
+	for (nth = 0; reached; nth++) {
+		size_t scope = scope_open();
+
+		note_case("allocation %u", nth);
+		load_while_short_of_memory(sample, nth, &reached);
+		scope_close(scope);
+		if (nth == 0)
+			before = usage_now();
+		check_usage_returns(before);
+	}
+	CHECK(nth > 5);
+}

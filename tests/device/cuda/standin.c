@@ -1,0 +1,241 @@
+/* SPDX-License-Identifier: MIT */
+/* The stand-in itself: a suite that passes on it says little unless its checks do fire. */
+#include "support/standin.h"
+
+#include "support/cuda.h"
+#include "support/objects.h"
+#include "support/sample.h"
+#include "support/scope.h"
+
+#include <criterion/redirect.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define SIZE (64 * KIB)
+
+/* A current context with SIZE bytes on the device, and SIZE registered of twice that on the host.
+ */
+static struct {
+	CUcontext context;
+	CUdeviceptr device;
+	uint8_t *host;
+} rig;
+
+static void build_rig(void)
+{
+	static _Alignas(64 * KIB) uint8_t host[2 * SIZE];
+
+	require_cuda();
+	rig.host = host;
+	CU(DevicePrimaryCtxRetain(&rig.context, 0));
+	CU(CtxSetCurrent(rig.context));
+	CU(MemAlloc(&rig.device, SIZE));
+	CU(MemHostRegister(rig.host, SIZE, 0));
+}
+
+static void take_rig_down(void)
+{
+	CU(MemHostUnregister(rig.host));
+	CU(MemFree(rig.device));
+	CU(DevicePrimaryCtxRelease(0));
+}
+
+static void copy_from_pageable_memory(void)
+{
+	cu.MemcpyHtoDAsync(rig.device, rig.host + SIZE, 1, NULL);
+}
+
+static void copy_past_a_registration(void)
+{
+	cu.MemcpyDtoHAsync(rig.host + 1, rig.device, SIZE, NULL);
+}
+
+static void copy_past_an_allocation(void)
+{
+	cu.MemcpyHtoDAsync(rig.device + 1, rig.host, SIZE, NULL);
+}
+
+static void write_read_only_memory(void)
+{
+	CU(MemHostRegister(rig.host + SIZE, SIZE, CU_MEMHOSTREGISTER_READ_ONLY));
+	cu.MemcpyDtoHAsync(rig.host + SIZE, rig.device, 1, NULL);
+}
+
+static void register_twice(void)
+{
+	cu.MemHostRegister(rig.host + SIZE - 1, 2, 0);
+}
+
+static void start_held_copy(void)
+{
+	standin()->hold_copies(true);
+	CU(MemcpyHtoDAsync(rig.device, rig.host, SIZE, NULL));
+}
+
+static void unregister_too_early(void)
+{
+	start_held_copy();
+	cu.MemHostUnregister(rig.host);
+}
+
+static void free_too_early(void)
+{
+	start_held_copy();
+	cu.MemFree(rig.device);
+}
+
+static void work_without_a_context(void)
+{
+	CU(CtxSetCurrent(NULL));
+	cu.StreamSynchronize(NULL);
+}
+
+static void work_in_the_wrong_context(void)
+{
+	CUstream stream = cuda_make_stream(cuda_make_context());
+
+	cu.MemcpyHtoDAsync(rig.device, rig.host, 1, stream);
+}
+
+static void ask_for_the_wrong_version(void)
+{
+	cu.GetProcAddress("cuCtxGetDevice", &(void *){ NULL }, 13000, 0, NULL);
+}
+
+static void pop_too_often(void)
+{
+	cu.CtxPopCurrent(NULL);
+}
+
+static void leak_memory(void)
+{
+	CU(MemAlloc(&(CUdeviceptr){ 0 }, 1));
+}
+
+static void leak_a_registration(void)
+{
+	CU(MemHostRegister(rig.host + SIZE, SIZE, 0));
+}
+
+static void leak_a_stream(void)
+{
+	CU(StreamCreate(&(CUstream){ NULL }, 0));
+}
+
+static void leak_an_event(void)
+{
+	CU(EventCreate(&(CUevent){ NULL }, 0));
+}
+
+static void leak_a_retain(void)
+{
+	CU(DevicePrimaryCtxRetain(&rig.context, 0));
+}
+
+static void leak_a_push(void)
+{
+	CU(CtxPushCurrent(rig.context));
+}
+
+static void check_aborts(void (*mistake)(void), const char *message)
+{
+	struct sample *log = make_sparse_sample(0);
+	char printed[1024] = "";
+	pid_t child = fork();
+	int status;
+
+	if (child == 0) {
+		prctl(PR_SET_DUMPABLE, 0);
+		dup2(log->fd, STDERR_FILENO);
+		build_rig();
+		mistake();
+		take_rig_down();
+		exit(0);
+	}
+	CHECK_EQ(waitpid(child, &status, 0), child);
+	CHECK(preadv(log->fd, &(struct iovec){ printed, sizeof(printed) - 1 }, 1, 0) >= 0);
+	note_case("wanted \"%s\", got \"%s\"", message, printed);
+	CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
+	CHECK(strstr(printed, message));
+}
+
+TEST(standin, each_mistake_aborts_with_its_own_message)
+{
+	require_standin();
+	check_aborts(copy_from_pageable_memory, "not inside one registration");
+	check_aborts(copy_past_a_registration, "not inside one registration");
+	check_aborts(copy_past_an_allocation, "out of bounds");
+	check_aborts(write_read_only_memory, "registered read-only");
+	check_aborts(register_twice, "overlap another registration");
+	check_aborts(unregister_too_early, "unregistered with a copy in flight");
+	check_aborts(free_too_early, "freed with a copy in flight");
+	check_aborts(work_without_a_context, "no context is current");
+	check_aborts(work_in_the_wrong_context, "wrong context");
+	check_aborts(ask_for_the_wrong_version, "at version 13000");
+	check_aborts(pop_too_often, "a pop without a push");
+	check_aborts(leak_memory, "leaked device allocations");
+	check_aborts(leak_a_registration, "leaked host registrations");
+	check_aborts(leak_a_stream, "leaked streams");
+	check_aborts(leak_an_event, "leaked events");
+	check_aborts(leak_a_retain, "leaked retains");
+	check_aborts(leak_a_push, "leaked context pushes");
+}
+
+/* Does by hand what TEST() does, to tell Criterion of the crash that would fail any other test. */
+Test(standin, a_leak_crashes_the_test_that_made_it, .signal = SIGABRT)
+{
+	test_begin();
+	require_standin();
+	build_rig();
+	leak_a_retain();
+	take_rig_down();
+	prctl(PR_SET_DUMPABLE, 0);
+	cr_redirect_stderr();
+	test_end();
+}
+
+TEST(standin, device_memory_is_poisoned_out_of_the_cpus_reach_and_written_late)
+{
+	uint8_t byte;
+	struct iovec local = { &byte, 1 };
+
+	require_standin();
+	build_rig();
+	CHECK_BYTES(cuda_read(rig.context, rig.device, SIZE), make_filled(STANDIN_POISON, SIZE),
+		    SIZE);
+	CHECK_EQ(process_vm_readv(getpid(), &local, 1,
+				  &(struct iovec){ (void *)(uintptr_t)rig.device, 1 }, 1, 0),
+		 -1);
+	CHECK_EQ(errno, EFAULT);
+
+	start_held_copy();
+	memset(rig.host, 0x11, SIZE);
+	CHECK_EQ(cu.StreamQuery(NULL), CUDA_ERROR_NOT_READY);
+	standin()->hold_copies(false);
+	CHECK_BYTES(cuda_read(rig.context, rig.device, SIZE), make_filled(0x11, SIZE), SIZE);
+	take_rig_down();
+}
+
+TEST(standin, a_registered_file_that_was_truncated_reads_as_zeros)
+{
+	struct sample *sample = make_sample(SIZE);
+	void *mapping;
+
+	require_standin();
+	build_rig();
+	mapping = mmap(NULL, SIZE, PROT_READ, MAP_SHARED, sample->fd, 0);
+	CU(MemHostRegister(mapping, SIZE, CU_MEMHOSTREGISTER_READ_ONLY));
+	CHECK_EQ(ftruncate(sample->fd, 5000), 0);
+	memset(sample->bytes + 5000, 0, SIZE - 5000);
+	CU(MemcpyHtoDAsync(rig.device, mapping, SIZE, NULL));
+	CHECK_BYTES(cuda_read(rig.context, rig.device, SIZE), sample->bytes, SIZE);
+	CU(MemHostUnregister(mapping));
+	CHECK_EQ(munmap(mapping, SIZE), 0);
+	take_rig_down();
+}

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: MIT */
+/* Which engine a queue gets. */
+#include "support/scope.h"
+#include "support/setup.h"
+#include "support/spoil.h"
+
+#include <sys/syscall.h>
+
+static struct pinstage_queue_options asking_for(enum pinstage_engine engine, uint64_t flags)
+{
+	struct pinstage_queue_options options = SMALL_QUEUE;
+
+	options.engine = engine;
+	options.flags = flags;
+	return options;
+}
+
+/* Gives the queue's fallbacks. */
+static uint64_t check_engine(struct pinstage_queue_options options, enum pinstage_engine expected)
+{
+	struct setup setup = make_setup(options);
+
+	note_case("engine %u, flags %u", options.engine, (unsigned)options.flags);
+	load_and_check(&setup, 3 * MIB + 1);
+	save_and_check(&setup, 3 * MIB + 1);
+	setup.options.route = options.flags ? PINSTAGE_ROUTE_BUFFERED : PINSTAGE_ROUTE_DIRECT;
+	load_and_check(&setup, 3 * MIB + 1);
+	CHECK_EQ(queue_info(setup.queue).engine, expected);
+	return queue_info(setup.queue).fallbacks;
+}
+
+TEST(engine, io_uring_is_the_default_and_threads_are_used_on_request)
+{
+	uint64_t fallbacks = 0;
+
+	require_io_uring();
+	fallbacks |= check_engine(asking_for(PINSTAGE_ENGINE_AUTO, 0), PINSTAGE_ENGINE_URING);
+	fallbacks |= check_engine(asking_for(PINSTAGE_ENGINE_URING, PINSTAGE_QUEUE_STRICT),
+				  PINSTAGE_ENGINE_URING);
+	fallbacks |= check_engine(asking_for(PINSTAGE_ENGINE_THREADS, 0), PINSTAGE_ENGINE_THREADS);
+	CHECK_EQ(fallbacks & (PINSTAGE_FALLBACK_URING | PINSTAGE_FALLBACK_LANES), 0);
+}
+
+TEST(engine, threads_take_over_where_io_uring_is_refused_unless_it_was_strictly_asked_for)
+{
+	const struct pinstage_queue_options lenient[] = {
+		asking_for(PINSTAGE_ENGINE_AUTO, 0),
+		asking_for(PINSTAGE_ENGINE_AUTO, PINSTAGE_QUEUE_STRICT),
+		asking_for(PINSTAGE_ENGINE_URING, 0),
+	};
+	struct pinstage_queue_options strict =
+		asking_for(PINSTAGE_ENGINE_URING, PINSTAGE_QUEUE_STRICT);
+	struct pinstage_queue *queue;
+
+	refuse_system_call(SYS_io_uring_setup, EPERM);
+	for (size_t i = 0; i < COUNT(lenient); i++)
+		CHECK(check_engine(lenient[i], PINSTAGE_ENGINE_THREADS) & PINSTAGE_FALLBACK_URING);
+	FAILS(pinstage_queue_create(the_device(), &strict, &queue), ENOTSUP);
+	MENTIONS("io_uring");
+}
+
+TEST(engine, io_uring_works_without_registered_buffers_and_files)
+{
+	uint64_t fallbacks;
+
+	require_io_uring();
+	refuse_system_call(SYS_io_uring_register, ENOMEM);
+	fallbacks = check_engine(asking_for(PINSTAGE_ENGINE_URING, 0), PINSTAGE_ENGINE_URING);
+	/* The host reads straight into the destination, and may have no slots to register. */
+	CHECK(fallbacks & PINSTAGE_FALLBACK_FIXED || on_backend(PINSTAGE_BACKEND_HOST));
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* Faults for the library to meet. The linker's --wrap puts most of them in its way. */
+#ifndef TESTS_SUPPORT_SPOIL_H
+#define TESTS_SUPPORT_SPOIL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A read or write at an offset, on either engine, that is about to reach the kernel. */
+struct io_request {
+	unsigned number; /* from 1, since spoil_io() */
+	uint64_t offset;
+	uint64_t length; /* lower it for a short result */
+	int error;	 /* set it to an errno, and no byte moves */
+};
+
+/* Shows every request to a function, on the thread that makes it, until the scope ends. */
+void spoil_io(void (*spoil)(struct io_request *request));
+unsigned io_requests_seen(void);
+
+/* Makes each length odd: the kernel refuses that for O_DIRECT, and is just short otherwise. */
+void misalign(struct io_request *request);
+
+/* Truncates a file right after the next statx() that asks for a size, as if another process had. */
+void truncate_after_statx(int fd, uint64_t size);
+
+/* Fails the nth malloc, calloc, realloc or mmap from now, on any thread, counting from 1. */
+void fail_allocation(unsigned nth);
+
+/* Withdraws that, and tells whether the allocation was reached. */
+bool allocation_failed(void);
+
+/* Whether pthread_create gives EAGAIN. */
+void refuse_threads(bool refuse);
+
+/* With seccomp: for good, on this thread and those that it starts from now on. */
+void refuse_system_call(int number, int errnum);
+
+/* Skips the test where the system refuses it already. */
+void require_io_uring(void);
+
+#endif

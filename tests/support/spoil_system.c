@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: MIT */
+/* Memory, threads and system calls that are refused. */
+#include "support/spoil.h"
+
+#include "support/check.h"
+#include "support/usage.h"
+
+#include <liburing.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+void *__real_realloc(void *memory, size_t size);
+void *__real_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset);
+int __real_munmap(void *address, size_t length);
+int __real_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+			  void *argument);
+__typeof__(__real_malloc) __wrap_malloc;
+__typeof__(__real_calloc) __wrap_calloc;
+__typeof__(__real_realloc) __wrap_realloc;
+__typeof__(__real_mmap) __wrap_mmap;
+__typeof__(__real_munmap) __wrap_munmap;
+__typeof__(__real_pthread_create) __wrap_pthread_create;
+
+static atomic_int allocations_left;
+static atomic_bool threads_refused;
+
+void fail_allocation(unsigned nth)
+{
+	allocations_left = (int)nth;
+}
+
+bool allocation_failed(void)
+{
+	return atomic_exchange(&allocations_left, 0) <= 0;
+}
+
+static bool out_of_memory(void)
+{
+	if (allocations_left <= 0 || --allocations_left != 0)
+		return false;
+	errno = ENOMEM;
+	return true;
+}
+
+void *__wrap_malloc(size_t size)
+{
+	return out_of_memory() ? NULL : __real_malloc(size);
+}
+
+void *__wrap_calloc(size_t count, size_t size)
+{
+	return out_of_memory() ? NULL : __real_calloc(count, size);
+}
+
+void *__wrap_realloc(void *memory, size_t size)
+{
+	return out_of_memory() ? NULL : __real_realloc(memory, size);
+}
+
+void *__wrap_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
+{
+	void *mapping = out_of_memory()
+				? MAP_FAILED
+				: __real_mmap(address, length, protection, flags, fd, offset);
+
+	if (mapping != MAP_FAILED && !(flags & MAP_FIXED))
+		usage_count_mapping(length, 1);
+	return mapping;
+}
+
+int __wrap_munmap(void *address, size_t length)
+{
+	int result = __real_munmap(address, length);
+
+	if (result == 0)
+		usage_count_mapping(length, -1);
+	return result;
+}
+
+void refuse_threads(bool refuse)
+{
+	threads_refused = refuse;
+}
+
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+			  void *argument)
+{
+	return threads_refused ? EAGAIN : __real_pthread_create(thread, attributes, run, argument);
+}
+
+void refuse_system_call(int number, int errnum)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (unsigned)number, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (unsigned)errnum),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = { COUNT(filter), filter };
+
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
+		skip("needs seccomp filters");
+}
+
+void require_io_uring(void)
+{
+	struct io_uring ring;
+
+	if (io_uring_queue_init(1, &ring, 0))
+		skip("needs io_uring, which is refused here");
+	io_uring_queue_exit(&ring);
+}
