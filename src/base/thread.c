@@ -5,7 +5,7 @@
 
 #include <signal.h>
 
-int ps_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
+int ps_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
 	sigset_t all, before;
 	int errnum;
@@ -16,7 +16,6 @@ int ps_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), v
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (errnum)
 		return ps_fail_errno(errnum, "cannot start a thread (see ulimit -u and pids.max)");
-	pthread_setname_np(*thread, name);
 	return 0;
 }
 

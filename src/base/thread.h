@@ -13,7 +13,7 @@
 #define PS_NEVER UINT64_MAX
 
 /* The thread has every signal blocked, so that the caller's handlers never run on it. */
-int ps_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+int ps_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 uint64_t ps_now(void);
 

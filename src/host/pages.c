@@ -4,16 +4,13 @@
 #include "base/arith.h"
 #include "base/error.h"
 #include "host/limits.h"
-#include "host/node.h"
 
-#include <pinstage/common.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #ifndef MADV_POPULATE_READ
 #define MADV_POPULATE_READ 22
-#define MADV_POPULATE_WRITE 23
 #endif
 
 /* Reading the limits takes a dozen files, which costs more than a mapping below this size. */
@@ -59,23 +56,27 @@ int ps_pages_reserve(struct ps_pages *pages, uint64_t bytes)
 	return 0;
 }
 
-static int populate(const struct ps_pages *pages)
+int ps_pages_withhold(const struct ps_pages *pages)
 {
-	uint64_t page = ps_page_size();
-
-	if (madvise(pages->data, pages->bytes, MADV_POPULATE_WRITE) == 0)
-		return 0;
-	if (errno != EINVAL)
-		return ps_fail_errno(errno, "cannot populate %s", PS_SIZE(pages->bytes));
-
-	/* Linux before 5.14. */
-	for (uint64_t at = 0; at < pages->bytes; at += page)
-		((volatile char *)pages->data)[at] = 0;
+	if (madvise(pages->data, pages->bytes, MADV_DONTFORK))
+		return ps_fail_errno(errno, "cannot keep pinned memory from child processes");
 	return 0;
 }
 
+/*
+ * A fault locks one mapping. MADV_POPULATE_WRITE would hold the lock of the whole address space
+ * while it clears pages, and lanes that start together would then do so one after another.
+ */
+void ps_pages_populate(char *data, uint64_t bytes)
+{
+	uint64_t page = ps_page_size();
+
+	for (uint64_t at = 0; at < bytes; at += page)
+		((volatile char *)data)[at] = 0;
+}
+
 /* The sanitizers replace mlock() by a function that does nothing and reports success. */
-static int lock(const struct ps_pages *pages)
+int ps_pages_lock(const struct ps_pages *pages)
 {
 	int errnum = syscall(SYS_mlock, pages->data, pages->bytes) ? errno : 0;
 
@@ -85,51 +86,22 @@ static int lock(const struct ps_pages *pages)
 	return 0;
 }
 
-static int tolerate(int err, bool strict, enum pinstage_fallback fallback, uint64_t *fallbacks)
+int ps_pages_map_file(struct ps_pages *pages, int fd, uint64_t offset, uint64_t bytes)
 {
-	if (!err || strict)
-		return err;
-	*fallbacks |= fallback;
+	char *data = mmap(NULL, bytes, PROT_READ, MAP_SHARED, fd, (off_t)offset);
+
+	if (data == MAP_FAILED)
+		return ps_fail_errno(errno, "cannot map the file");
+	*pages = (struct ps_pages){ data, ps_round_up(bytes, ps_page_size()) };
 	return 0;
 }
 
-int ps_pages_pin(struct ps_pages *pages, uint64_t bytes, int node, bool strict, uint64_t *fallbacks)
+/* Before Linux 5.14 this is EINVAL, and the pages come in as they are first used. */
+int ps_pages_read_in(const struct ps_pages *pages)
 {
-	int err = ps_pages_reserve(pages, bytes);
-
-	if (err)
-		return err;
-	/* Copy-on-write after a fork would part the process from the pages that DMA fills. */
-	if (madvise(pages->data, pages->bytes, MADV_DONTFORK))
-		err = ps_fail_errno(errno, "cannot keep pinned memory from child processes");
-	if (!err && node != PS_NO_NODE)
-		err = tolerate(ps_node_prefer(node, pages->data, pages->bytes), strict,
-			       PINSTAGE_FALLBACK_PLACEMENT, fallbacks);
-	if (!err)
-		err = populate(pages);
-	if (!err)
-		err = tolerate(lock(pages), strict, PINSTAGE_FALLBACK_LOCK, fallbacks);
-	if (err)
-		ps_pages_unmap(pages);
-	return err;
-}
-
-int ps_pages_map_file(struct ps_pages *pages, int fd, uint64_t offset, uint64_t bytes)
-{
-	int err;
-
-	pages->bytes = ps_round_up(bytes, ps_page_size());
-	pages->data = mmap(NULL, pages->bytes, PROT_READ, MAP_SHARED, fd, (off_t)offset);
-	if (pages->data == MAP_FAILED)
-		return ps_fail_errno(errno, "cannot map the file");
-
-	madvise(pages->data, pages->bytes, MADV_DONTFORK);
-	/* Before Linux 5.14 this is EINVAL, and the pages come in as they are first used. */
-	if (madvise(pages->data, pages->bytes, MADV_POPULATE_READ) == 0 || errno == EINVAL)
-		return 0;
-	err = ps_fail_errno(errno, "cannot read the file into its mapping");
-	ps_pages_unmap(pages);
-	return err;
+	if (madvise(pages->data, pages->bytes, MADV_POPULATE_READ) && errno != EINVAL)
+		return ps_fail_errno(errno, "cannot read the file into its mapping");
+	return 0;
 }
 
 void ps_pages_unmap(struct ps_pages *pages)

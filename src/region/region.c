@@ -7,15 +7,12 @@
 #include <stdlib.h>
 
 /* Takes over the pages, also on failure. */
-static int adopt(struct ps_pages pages, struct pinstage_device *device, bool read_only,
+static int adopt(struct ps_pages pages, struct pinstage_device *device,
 		 struct pinstage_region **out)
 {
 	struct pinstage_region *region = calloc(1, sizeof(*region));
-	int err = region ? 0 : ps_fail_memory();
+	int err = region ? ps_pages_withhold(&pages) : ps_fail_memory();
 
-	if (!err && device)
-		err = ps_device_attach(device, pages.data, pages.bytes, read_only,
-				       &region->attachment);
 	if (err) {
 		free(region);
 		ps_pages_unmap(&pages);
@@ -30,16 +27,67 @@ static int adopt(struct ps_pages pages, struct pinstage_device *device, bool rea
 	return 0;
 }
 
+static int hand_over(struct pinstage_region *region, int err, struct pinstage_region **out)
+{
+	if (err)
+		pinstage_region_release(region);
+	else
+		*out = region;
+	return err;
+}
+
+static int tolerate(struct pinstage_region *region, int err, enum pinstage_fallback fallback)
+{
+	if (!err || region->strict)
+		return err;
+	region->fallbacks |= fallback;
+	return 0;
+}
+
+static int attach(struct pinstage_region *region, bool read_only)
+{
+	int err = ps_device_attach(region->device, region->pages.data, region->pages.bytes,
+				   read_only, &region->attachment);
+
+	region->attached = !err;
+	return err;
+}
+
+int ps_region_begin(uint64_t bytes, struct pinstage_device *device, bool strict,
+		    struct pinstage_region **out)
+{
+	struct pinstage_region *region;
+	struct ps_pages pages;
+	int err = ps_pages_reserve(&pages, bytes);
+
+	if (!err)
+		err = adopt(pages, device, &region);
+	if (err)
+		return err;
+	region->strict = strict;
+	if (device && device->info.numa_node != PS_NO_NODE)
+		err = tolerate(region,
+			       ps_node_prefer(device->info.numa_node, pages.data, pages.bytes),
+			       PINSTAGE_FALLBACK_PLACEMENT);
+	return hand_over(region, err, out);
+}
+
+int ps_region_finish(struct pinstage_region *region)
+{
+	int err = tolerate(region, ps_pages_lock(&region->pages), PINSTAGE_FALLBACK_LOCK);
+
+	return err || !region->device ? err : attach(region, false);
+}
+
 int pinstage_region_alloc(uint64_t size, const struct pinstage_region_options *options,
-			  struct pinstage_region **region)
+			  struct pinstage_region **out)
 {
 	struct pinstage_region_options ours;
+	struct pinstage_region *region;
 	struct pinstage_device *device;
-	uint64_t fallbacks = 0;
-	struct ps_pages pages;
 	int err;
 
-	if (!region)
+	if (!out)
 		return ps_fail_null("the out-pointer");
 	if (!size)
 		return ps_fail(EINVAL, "a region cannot be empty; ask for at least one byte");
@@ -50,32 +98,40 @@ int pinstage_region_alloc(uint64_t size, const struct pinstage_region_options *o
 	if (!err && device)
 		err = ps_check(device);
 	if (!err)
-		err = ps_pages_pin(&pages, size, device ? device->info.numa_node : PS_NO_NODE,
-				   ours.flags & PINSTAGE_REGION_STRICT, &fallbacks);
-	if (!err)
-		err = adopt(pages, device, false, region);
-	if (!err)
-		(*region)->fallbacks = fallbacks;
-	return err;
+		err = ps_region_begin(size, device, ours.flags & PINSTAGE_REGION_STRICT, &region);
+	if (err)
+		return err;
+	ps_pages_populate(region->pages.data, region->pages.bytes);
+	return hand_over(region, ps_region_finish(region), out);
 }
 
-int ps_region_map_file(int fd, uint64_t offset, uint64_t bytes, struct pinstage_device *device,
-		       struct pinstage_region **region)
+int ps_region_map_file(int fd, uint64_t offset, uint64_t bytes, bool cold,
+		       struct pinstage_device *device, struct pinstage_region **out)
 {
+	bool by_dma = device->mapping_reader == PS_MAPPING_BY_DMA;
+	struct pinstage_region *region;
 	struct ps_pages pages;
 	int err = ps_pages_map_file(&pages, fd, offset, bytes);
 
+	if (!err)
+		err = adopt(pages, device, &region);
 	if (err)
 		return err;
-	return adopt(pages, device->mapping_reader == PS_MAPPING_BY_DMA ? device : NULL, true,
-		     region);
+	/* The driver faults in what it registers, but should not hold its lock through disk reads.
+	 */
+	if (cold || !by_dma)
+		err = ps_pages_read_in(&pages);
+	if (!err && by_dma)
+		err = attach(region, true);
+	return hand_over(region, err, out);
 }
 
 uint64_t ps_region_pinned_bytes(const struct pinstage_region *region)
 {
 	bool locked = !(region->fallbacks & PINSTAGE_FALLBACK_LOCK);
 
-	return locked || (region->device && region->device->attach_pins) ? region->pages.bytes : 0;
+	return locked || (region->attached && region->device->attach_pins) ? region->pages.bytes
+									   : 0;
 }
 
 void *pinstage_region_data(const struct pinstage_region *region)
@@ -100,7 +156,7 @@ void pinstage_region_release(struct pinstage_region *region)
 {
 	if (!region || !ps_object_drop(&region->object))
 		return;
-	if (!region->device ||
+	if (!region->attached ||
 	    ps_device_detach(region->device, region->pages.data, region->attachment))
 		ps_pages_unmap(&region->pages);
 	pinstage_device_release(region->device);

@@ -111,8 +111,10 @@ static int borrow_memory(struct pinstage_device *device, struct ps_memory *memor
 
 static int stream_create(struct pinstage_device *device, void **stream)
 {
-	*stream = ps_opencl_queue(device);
-	return PS_OPENCL(device, RetainCommandQueue, *stream);
+	int err = PS_OPENCL(device, RetainCommandQueue, ps_opencl_queue(device));
+
+	*stream = err ? NULL : ps_opencl_queue(device);
+	return err;
 }
 
 static void release_stream(struct pinstage_device *device, void *stream)

@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: MIT */
+/* From a caller's extents to a transfer's items. */
+#include "base/convert.h"
+#include "base/sized.h"
+#include "stage/queue.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* What is wrong with an extent, after its number. */
+#define REFUSE(errnum, index, format, ...) \
+	ps_fail(errnum, "extent %" PRIu64 ": " format, index, ##__VA_ARGS__)
+
+static int check_objects(const struct pinstage_transfer *transfer, uint64_t index,
+			 struct pinstage_file *file, struct pinstage_buffer *buffer)
+{
+	bool saving = transfer->direction == PS_FROM_DEVICE;
+	int err;
+
+	if (!file || !buffer)
+		return REFUSE(EINVAL, index, "the file and the buffer must not be NULL");
+	err = ps_check(file);
+	if (!err)
+		err = ps_check(buffer);
+	if (!err)
+		err = ps_device_check_shared(transfer->queue->device, buffer->device, "the buffer");
+	if (err)
+		return err;
+	if (saving ? !(file->flags & PINSTAGE_FILE_WRITE) : !file->readable)
+		return REFUSE(EBADF, index, "%s is not open for %s PINSTAGE_FILE_WRITE", file->name,
+			      saving ? "writing; open it with" : "reading; open it without");
+	return 0;
+}
+
+static int check_box(const struct pinstage_transfer *transfer, uint64_t index, struct ps_item *item)
+{
+	bool saving = transfer->direction == PS_FROM_DEVICE;
+	unsigned int unit = ps_conversion_unit(item->conversion);
+	struct ps_box *box = &item->box;
+	uint64_t end;
+
+	if (!unit)
+		return REFUSE(EINVAL, index, "unknown conversion %u", item->conversion);
+	if (box->length % unit)
+		return REFUSE(EINVAL, index,
+			      "a length of %" PRIu64 " is not a whole number of %u-byte elements",
+			      box->length, unit);
+	if (!ps_box_normalise(box))
+		return REFUSE(
+			EOVERFLOW, index,
+			"its size, or its end in %s or the buffer, overflows; check its numbers",
+			item->file->name);
+	if (!ps_box_ascends(box, saving ? &box->file : &box->memory))
+		return REFUSE(EINVAL, index,
+			      "its rows or planes overlap in the %s; widen the strides",
+			      saving ? "file" : "buffer");
+	end = ps_box_end(box, &box->memory);
+	if (end > item->buffer->memory.bytes)
+		return REFUSE(ERANGE, index,
+			      "it ends at byte %" PRIu64 " of a buffer of %" PRIu64
+			      " bytes; use a larger buffer or a shorter range",
+			      end, item->buffer->memory.bytes);
+	if (saving || ps_file_sequential(item->file))
+		return 0;
+	return ps_file_check_range(item->file, box->file.offset, ps_box_end(box, &box->file));
+}
+
+static int take_sequential(struct pinstage_transfer *transfer, uint64_t index,
+			   const struct ps_item *item)
+{
+	struct pinstage_file *file = item->file;
+	const struct ps_box *box = &item->box;
+	uint64_t end = ps_box_end(box, &box->file);
+	const void *user = NULL;
+
+	transfer->serial = true;
+	if (atomic_compare_exchange_strong(&file->user, &user, transfer))
+		file->planned = file->position;
+	else if (user != transfer)
+		return REFUSE(EBUSY, index, "%s is in use by another transfer; wait for that one",
+			      file->name);
+	if (box->file.offset < file->planned || !ps_box_ascends(box, &box->file) ||
+	    (transfer->direction == PS_FROM_DEVICE && end - file->planned != ps_box_bytes(box)))
+		return REFUSE(ESPIPE, index,
+			      "%s cannot seek, and will have reached offset %" PRIu64
+			      "; go on from there, in order",
+			      file->name, file->planned);
+	file->planned = end;
+	return 0;
+}
+
+static struct ps_item item_of(const struct pinstage_extent *extent)
+{
+	return (struct ps_item){
+		.box = { .length = extent->length,
+			 .rows = extent->rows,
+			 .planes = extent->planes,
+			 .file = { extent->file_offset, extent->file_row_stride,
+				   extent->file_plane_stride },
+			 .memory = { extent->buffer_offset, extent->buffer_row_stride,
+				     extent->buffer_plane_stride } },
+		.file = extent->file,
+		.buffer = extent->buffer,
+		.group = extent->group,
+		.conversion = extent->conversion,
+	};
+}
+
+static int add_item(struct pinstage_transfer *transfer, uint64_t index, struct ps_item item)
+{
+	uint64_t bytes = ps_box_bytes(&item.box);
+	uint64_t *total = &transfer->info.total_bytes;
+
+	if (!ps_add(*total, bytes, total) || *total > INT64_MAX)
+		return REFUSE(EOVERFLOW, index, "the transfer's size overflows; split it");
+	transfer->groups[item.group].used = true;
+	transfer->groups[item.group].left += bytes;
+	if (!bytes)
+		return 0;
+	if (item.buffer->device->backend == &ps_host_backend && !item.conversion)
+		item.address = (char *)item.buffer->memory.native;
+	ps_object_hold(&item.file->object);
+	ps_object_hold(&item.buffer->object);
+	transfer->items[transfer->item_count++] = item;
+	return ps_file_sequential(item.file) ? take_sequential(transfer, index, &item) : 0;
+}
+
+static int check_until_end(const struct ps_item *item, uint64_t count, enum ps_direction direction)
+{
+	if (count == 1 && direction == PS_TO_DEVICE && ps_file_sequential(item->file) &&
+	    ps_box_straight(&item->box) && !item->conversion)
+		return 0;
+	return ps_fail(EINVAL,
+		       "PINSTAGE_TRANSFER_UNTIL_END is for a load of one straight range of a "
+		       "sequential file, without conversion");
+}
+
+static int import_one(struct pinstage_transfer *transfer, const struct pinstage_extent *extents,
+		      uint64_t index, uint64_t count)
+{
+	const char *theirs = (const char *)extents + index * extents->struct_size;
+	struct pinstage_extent extent;
+	struct ps_item item;
+	int err;
+
+	if (memcmp(theirs, extents, sizeof(extents->struct_size)) != 0)
+		return REFUSE(EINVAL, index, "its struct_size differs from that of the first");
+	err = ps_sized_import(&extent, sizeof(extent), theirs, "pinstage_extent");
+	if (err)
+		return err;
+	if (extent.group > count)
+		return REFUSE(EINVAL, index, "group %u is above the number of extents, %" PRIu64,
+			      extent.group, count);
+	item = item_of(&extent);
+	err = check_objects(transfer, index, item.file, item.buffer);
+	if (!err)
+		err = check_box(transfer, index, &item);
+	if (!err && (transfer->options.flags & PINSTAGE_TRANSFER_UNTIL_END))
+		err = check_until_end(&item, count, transfer->direction);
+	return err ? err : add_item(transfer, index, item);
+}
+
+int ps_transfer_import(struct pinstage_transfer *transfer, const struct pinstage_extent *extents,
+		       uint64_t count)
+{
+	int err = 0;
+
+	if (count && !extents)
+		return ps_fail(EINVAL, "the extents must not be NULL");
+	if (count > UINT32_MAX)
+		return ps_fail(EOVERFLOW, "%" PRIu64 " extents are too many for one transfer",
+			       count);
+	transfer->group_count = count + 1;
+	transfer->items = calloc(count + 1, sizeof(*transfer->items));
+	transfer->groups = calloc(count + 1, sizeof(*transfer->groups));
+	if (!transfer->items || !transfer->groups)
+		return ps_fail_memory();
+	for (uint64_t i = 0; !err && i < count; i++)
+		err = import_one(transfer, extents, i, count);
+	return err;
+}
+
+void ps_transfer_yield_files(const struct pinstage_transfer *transfer)
+{
+	for (uint64_t i = 0; transfer->serial && i < transfer->item_count; i++) {
+		const void *user = transfer;
+
+		atomic_compare_exchange_strong(&transfer->items[i].file->user, &user, NULL);
+	}
+}

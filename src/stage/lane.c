@@ -1,0 +1,268 @@
+/* SPDX-License-Identifier: MIT */
+#include "stage/lane.h"
+
+#include "base/thread.h"
+#include "io/ring.h"
+#include "region/region.h"
+#include "stage/slot.h"
+
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/*
+ * A lane polls its copies and sleeps in between. The drivers' own waits either spin or cannot be
+ * woken by anything else. The longer a copy has taken, the longer the nap.
+ */
+#define SHORTEST_NAP (30 * PS_MICROSECOND)
+#define LONGEST_NAP (500 * PS_MICROSECOND)
+#define TIMER_SLACK (5 * PS_MICROSECOND)
+
+struct lane {
+	struct ps_lane_seat *seat;
+	struct ps_engine engine;
+	int wake_fd;
+	uint64_t fallbacks;
+	uint64_t piece_bytes;
+	bool waited_for_link; /* since its last claim */
+	struct ps_slot slots[PS_SLOTS];
+};
+
+static struct ps_slot *free_slot(struct lane *lane)
+{
+	for (struct ps_slot *slot = lane->slots; slot < lane->slots + PS_SLOTS; slot++)
+		if (slot->state == PS_SLOT_FREE)
+			return slot;
+	return NULL;
+}
+
+/* The slot that has been copying longest, unless no more than spared are copying. */
+static struct ps_slot *oldest_copy(struct lane *lane, unsigned int spared)
+{
+	struct ps_slot *oldest = NULL;
+	unsigned int count = 0;
+
+	for (struct ps_slot *slot = lane->slots; slot < lane->slots + PS_SLOTS; slot++) {
+		if (slot->state != PS_SLOT_COPYING)
+			continue;
+		count++;
+		if (!oldest || slot->copying_since < oldest->copying_since)
+			oldest = slot;
+	}
+	return count > spared ? oldest : NULL;
+}
+
+static bool collect_copies(struct lane *lane, unsigned int spared)
+{
+	struct ps_slot *slot;
+	bool any = false;
+
+	while ((slot = oldest_copy(lane, spared)) && ps_slot_poll_copies(slot))
+		any = true;
+	return any;
+}
+
+static enum ps_claim_result take_work(struct lane *lane)
+{
+	struct ps_slot *slot = free_slot(lane);
+	enum ps_claim_result result;
+
+	if (!slot) {
+		lane->waited_for_link |= oldest_copy(lane, 0) != NULL;
+		return PS_NO_WORK;
+	}
+	result = ps_schedule_claim(lane->seat, slot->data, lane->piece_bytes, &slot->claim);
+	if (result == PS_CLAIMED) {
+		lane->piece_bytes = ps_shape_tune(&lane->seat->queue->shape, lane->piece_bytes,
+						  lane->waited_for_link);
+		lane->waited_for_link = false;
+		ps_slot_start(slot);
+	}
+	return result;
+}
+
+static bool drive_io(struct lane *lane)
+{
+	struct ps_request *request;
+	bool any = false;
+
+	for (unsigned int i = 0; i < PS_SLOTS; i++)
+		ps_slot_heed_stop(&lane->slots[i]);
+	ps_engine_commit(&lane->engine);
+	while ((request = ps_engine_reap(&lane->engine))) {
+		ps_slot_take_request(request->owner, request);
+		any = true;
+	}
+	return any || ps_engine_ready(&lane->engine);
+}
+
+static void rest(struct lane *lane)
+{
+	struct pollfd fds[2 + PS_SLOTS] = { { .fd = lane->wake_fd, .events = POLLIN } };
+	unsigned int count = 1 + ps_engine_watch(&lane->engine, fds + 1);
+	const struct ps_slot *copying = oldest_copy(lane, 0);
+	struct timespec nap;
+	eventfd_t wakes;
+
+	if (copying)
+		nap = ps_timespec(ps_clamp((ps_now() - copying->copying_since) / 4, SHORTEST_NAP,
+					   LONGEST_NAP));
+	else if (lane->engine.ring)
+		ps_ring_forget_files(lane->engine.ring);
+	ppoll(fds, count, copying ? &nap : NULL, NULL);
+	if (fds[0].revents)
+		eventfd_read(lane->wake_fd, &wakes);
+}
+
+/* A queue closes only after its last transfer, so by then every slot is free. */
+static void serve(struct lane *lane)
+{
+	for (;;) {
+		enum ps_claim_result work;
+
+		/* The newest copy has only just been queued, and asking costs a driver call. */
+		collect_copies(lane, 1);
+		work = take_work(lane);
+		if (work == PS_CLOSING)
+			return;
+		if (!drive_io(lane) && work == PS_NO_WORK && !collect_copies(lane, 0))
+			rest(lane);
+	}
+}
+
+static int open_ring(struct lane *lane)
+{
+	const struct pinstage_queue *queue = lane->seat->queue;
+
+	if (queue->engine != PINSTAGE_ENGINE_URING)
+		return 0;
+	if (ps_ring_open(&lane->engine.ring)) {
+		lane->fallbacks |= PINSTAGE_FALLBACK_URING;
+		return queue->strict_engine ? -ENOTSUP : 0;
+	}
+	if (!ps_ring_register(lane->engine.ring, lane->seat->slots, ps_lane_bytes(&queue->shape)))
+		lane->fallbacks |= PINSTAGE_FALLBACK_FIXED;
+	return 0;
+}
+
+static int set_up(struct lane *lane)
+{
+	struct ps_lane_seat *seat = lane->seat;
+	struct pinstage_queue *queue = seat->queue;
+	int err;
+
+	/* The thread that happened to submit may be tied to other CPUs than the queue's. */
+	if (CPU_COUNT(&queue->cpus))
+		sched_setaffinity(0, sizeof(queue->cpus), &queue->cpus);
+	pthread_setname_np(pthread_self(), "pinstage-lane");
+	prctl(PR_SET_TIMERSLACK, TIMER_SLACK);
+	ps_device_adopt_thread(queue->device);
+
+	lane->piece_bytes = queue->shape.slot_bytes;
+	ps_engine_init(&lane->engine);
+	for (unsigned int i = 0; i < PS_SLOTS; i++) {
+		lane->slots[i].device = queue->device;
+		lane->slots[i].engine = &lane->engine;
+		lane->slots[i].data = seat->slots + i * queue->shape.slot_bytes;
+	}
+	ps_bank_count_in(queue, seat->bank, seat->slots);
+	lane->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (lane->wake_fd < 0)
+		return ps_fail_errno(errno, "cannot make a descriptor for a lane");
+	err = open_ring(lane);
+	return err ? err : ps_bank_wait(queue, seat->bank);
+}
+
+static void tear_down(struct lane *lane)
+{
+	struct pinstage_device *device = lane->seat->queue->device;
+
+	for (unsigned int i = 0; i < PS_SLOTS; i++)
+		if (lane->slots[i].event)
+			device->backend->event_destroy(device, lane->slots[i].event);
+	ps_engine_destroy(&lane->engine);
+	if (lane->wake_fd >= 0)
+		close(lane->wake_fd);
+}
+
+static void report_failure(struct pinstage_queue *queue, int err)
+{
+	pthread_mutex_lock(&queue->lock);
+	ps_error_save(&queue->lane_error, err);
+	queue->fallbacks |= PINSTAGE_FALLBACK_LANES;
+	pthread_cond_broadcast(&queue->lanes_changed);
+	pthread_mutex_unlock(&queue->lock);
+}
+
+static void report_running(const struct lane *lane)
+{
+	struct pinstage_queue *queue = lane->seat->queue;
+
+	pthread_mutex_lock(&queue->lock);
+	lane->seat->running = true;
+	lane->seat->wake_fd = lane->wake_fd;
+	queue->fallbacks |= lane->fallbacks;
+	pthread_cond_broadcast(&queue->lanes_changed);
+	pthread_mutex_unlock(&queue->lock);
+}
+
+static void *run(void *seat)
+{
+	struct lane lane = { .seat = seat };
+	int err = set_up(&lane);
+
+	if (err) {
+		report_failure(lane.seat->queue, err);
+	} else {
+		report_running(&lane);
+		serve(&lane);
+	}
+	tear_down(&lane);
+	return NULL;
+}
+
+static unsigned int take_seats(struct pinstage_queue *queue, struct ps_lane_seat **first)
+{
+	unsigned int count = 0;
+
+	pthread_mutex_lock(&queue->lock);
+	if (queue->lanes_wanted > queue->lanes_started && !queue->lane_error.code &&
+	    !queue->closing)
+		count = queue->lanes_wanted - queue->lanes_started;
+	*first = queue->seats + queue->lanes_started;
+	queue->lanes_started += count;
+	pthread_mutex_unlock(&queue->lock);
+	return count;
+}
+
+void ps_lanes_start(struct pinstage_queue *queue)
+{
+	struct ps_lane_seat *seats;
+	unsigned int count = take_seats(queue, &seats);
+	int err = count ? ps_bank_open(queue, &seats->own_bank, count) : 0;
+
+	if (err) {
+		report_failure(queue, err);
+		return;
+	}
+	for (unsigned int i = 0; i < count; i++) {
+		struct ps_lane_seat *seat = &seats[i];
+
+		seat->queue = queue;
+		seat->bank = &seats->own_bank;
+		seat->slots = seat->bank->region->pages.data + i * ps_lane_bytes(&queue->shape);
+		err = ps_thread_start(&seat->thread, run, seat);
+		seat->has_thread = !err;
+		if (err) {
+			report_failure(queue, err);
+			ps_bank_count_in(queue, seat->bank, seat->slots);
+		}
+	}
+}
+
+void ps_lane_wake_locked(struct ps_lane_seat *seat)
+{
+	seat->hungry = false;
+	if (seat->running)
+		eventfd_write(seat->wake_fd, 1);
+}

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The planner. It cuts a transfer's items into stretches, each of which one lane works through on
+ * one route, and a stretch into pieces, each of which fits a slot. It makes no system or driver
+ * call, and never looks inside a file or reads a slot.
+ */
+#ifndef PS_STAGE_PLAN_H
+#define PS_STAGE_PLAN_H
+
+#include "base/box.h"
+#include "device/device.h"
+#include "io/engine.h"
+
+#include <pinstage/transfer.h>
+
+/* Enough scattered pages to make a copy worth its overhead. */
+#define PS_PIECE_PARTS 256
+
+/* An extent that has been checked and is not empty. */
+struct ps_item {
+	struct ps_box box;
+	struct pinstage_file *file;
+	struct pinstage_buffer *buffer;
+	char *address; /* of the buffer, if buffered I/O may use it in place of a slot */
+	uint32_t group;
+	uint32_t alignment; /* of direct reads, if its route may be direct */
+	enum pinstage_conversion conversion;
+	enum pinstage_route route; /* AUTO leaves buffered or direct open, stretch by stretch */
+};
+
+/* So many bytes of consecutive items, from the nth byte of the first, as if all were packed. */
+struct ps_stretch {
+	const struct ps_item *item;
+	uint64_t nth;
+	uint64_t bytes;
+	enum pinstage_route route;
+};
+
+/* A read or write, and how many of its bytes belong to items. */
+struct ps_span {
+	struct ps_request request;
+	uint64_t payload;
+};
+
+struct ps_move {
+	struct ps_copy copy;
+	enum pinstage_conversion conversion;
+};
+
+/* A mapped piece has one span, which is never read, and one move, which has no host side yet. */
+struct ps_piece {
+	struct ps_stretch source;
+	unsigned int span_count;
+	unsigned int move_count;
+	struct ps_span spans[PS_PIECE_PARTS];
+	struct ps_move moves[PS_PIECE_PARTS];
+};
+
+/* Drops bytes from the front of a stretch. */
+void ps_stretch_skip(struct ps_stretch *stretch, uint64_t bytes);
+
+/* Bytes of the stretch that lie in its first item. */
+uint64_t ps_stretch_head(const struct ps_stretch *stretch);
+
+/*
+ * Takes the next stretch from the front of all that is left. It has at most limit bytes, or window
+ * bytes if it is mapped; a mapped item is cut evenly, so that no window is under half of that.
+ */
+struct ps_stretch ps_plan_stretch(struct ps_stretch *rest, uint64_t limit, uint64_t window);
+
+/*
+ * Takes the next piece from the front of a stretch whose route is not AUTO. The slot is aligned to
+ * a page, and on the direct route holds at least twice any item's alignment.
+ */
+void ps_plan_piece(struct ps_stretch *stretch, char *slot, uint64_t slot_bytes,
+		   struct ps_piece *piece);
+
+#endif

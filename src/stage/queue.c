@@ -1,0 +1,205 @@
+/* SPDX-License-Identifier: MIT */
+#include "stage/queue.h"
+
+#include "base/sized.h"
+#include "host/limits.h"
+#include "host/node.h"
+#include "stage/lane.h"
+
+#include <fcntl.h>
+#include <pinstage/region.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define DEFAULT_BUDGET (256 * PS_MIB)
+
+/* About as many cores as it takes to copy the page cache at the speed of PCIe 5. */
+#define DEFAULT_LANES 16
+
+#define DESCRIPTORS_PER_LANE 2
+
+static int import_options(struct pinstage_queue_options *ours,
+			  const struct pinstage_queue_options *theirs)
+{
+	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_queue_options");
+
+	if (err)
+		return err;
+	if (ours->engine > PINSTAGE_ENGINE_THREADS)
+		return ps_fail(EINVAL, "unknown engine %u; use one of enum pinstage_engine",
+			       ours->engine);
+	if (ours->reserved)
+		return ps_fail(EINVAL, "the queue's reserved option must be 0");
+	if (ours->max_lanes > PS_MAX_LANES)
+		return ps_fail(EINVAL, "%u lanes are too many; ask for at most %d", ours->max_lanes,
+			       PS_MAX_LANES);
+	if (!ours->max_pinned_bytes)
+		ours->max_pinned_bytes = DEFAULT_BUDGET;
+	if (ours->max_pinned_bytes < ps_max(PS_MIN_BUDGET, 2 * ps_page_size()))
+		return ps_fail(EINVAL, "a pinned budget of %s is too small; allow at least %s",
+			       PS_SIZE(ours->max_pinned_bytes),
+			       PS_SIZE(ps_max(PS_MIN_BUDGET, 2 * ps_page_size())));
+	if (!ours->processes)
+		ours->processes = 1;
+	if (!ours->max_lanes)
+		ours->max_lanes =
+			(uint32_t)ps_clamp(ps_cpus_usable() / ours->processes, 1, DEFAULT_LANES);
+	return ps_check_flags(ours->flags, PINSTAGE_QUEUE_STRICT, "queue");
+}
+
+static void configure(struct pinstage_queue *queue, const struct pinstage_queue_options *options)
+{
+	pthread_mutexattr_t brief;
+
+	queue->engine = options->engine ? options->engine : PINSTAGE_ENGINE_URING;
+	queue->strict = options->flags & PINSTAGE_QUEUE_STRICT;
+	queue->strict_engine = queue->strict && options->engine;
+	queue->shared = options->processes > 1;
+	if (sched_getaffinity(0, sizeof(queue->cpus), &queue->cpus) == 0)
+		ps_node_narrow(queue->device->info.numa_node, &queue->cpus, queue->shape.lanes);
+
+	/* It is held for less time than it takes to go to sleep. */
+	pthread_mutexattr_init(&brief);
+	pthread_mutexattr_settype(&brief, PTHREAD_MUTEX_ADAPTIVE_NP);
+	pthread_mutex_init(&queue->lock, &brief);
+	pthread_mutexattr_destroy(&brief);
+	pthread_cond_init(&queue->lanes_changed, NULL);
+	pthread_cond_init(&queue->gate.changed, NULL);
+	pthread_cond_init(&queue->sweeper.changed, NULL);
+	TAILQ_INIT(&queue->running);
+	TAILQ_INIT(&queue->gate.parked);
+}
+
+static int create_streams(struct pinstage_queue *queue)
+{
+	struct pinstage_device *device = queue->device;
+	int err = 0;
+
+	for (size_t i = 0; !err && ps_device_has_streams(device) && i < PS_COUNT(queue->streams);
+	     i++)
+		err = device->backend->stream_create(device, &queue->streams[i]);
+	return err;
+}
+
+/* Every transfer can count on this one. */
+static int start_first_lane(struct pinstage_queue *queue)
+{
+	int err;
+
+	queue->lanes_wanted = 1;
+	ps_lanes_start(queue);
+	pthread_mutex_lock(&queue->lock);
+	while (!queue->seats[0].running && !queue->lane_error.code)
+		pthread_cond_wait(&queue->lanes_changed, &queue->lock);
+	err = ps_error_raise(&queue->lane_error);
+	if (queue->fallbacks & PINSTAGE_FALLBACK_URING)
+		queue->engine = PINSTAGE_ENGINE_THREADS;
+	pthread_mutex_unlock(&queue->lock);
+	return err;
+}
+
+/*
+ * When a threaded process outgrows its descriptor table, all who open anything wait some ten
+ * milliseconds for an RCU grace period. Better now than while lanes are starting under a transfer.
+ */
+static void grow_descriptor_table(const struct pinstage_queue *queue)
+{
+	int newest = queue->seats[0].wake_fd;
+	int fd = fcntl(newest, F_DUPFD_CLOEXEC,
+		       newest + DESCRIPTORS_PER_LANE * (int)queue->shape.lanes + 8);
+
+	if (fd >= 0)
+		close(fd);
+}
+
+int pinstage_queue_create(struct pinstage_device *device,
+			  const struct pinstage_queue_options *options, struct pinstage_queue **out)
+{
+	struct pinstage_queue_options ours;
+	struct pinstage_queue *queue;
+	struct ps_shape shape;
+	int err = out ? ps_check(device) : ps_fail_null("the out-pointer");
+
+	if (!err)
+		err = import_options(&ours, options);
+	if (err)
+		return err;
+	shape = ps_shape_fit(ours.max_lanes, ours.max_pinned_bytes);
+	queue = calloc(1, sizeof(*queue) + shape.lanes * sizeof(queue->seats[0]));
+	if (!queue)
+		return ps_fail_memory();
+	ps_object_init(&queue->object);
+	ps_object_hold(&device->object);
+	queue->device = device;
+	queue->shape = shape;
+	configure(queue, &ours);
+
+	err = create_streams(queue);
+	if (!err)
+		err = start_first_lane(queue);
+	if (err) {
+		pinstage_queue_release(queue);
+		return err;
+	}
+	grow_descriptor_table(queue);
+	*out = queue;
+	return 0;
+}
+
+int pinstage_queue_query(struct pinstage_queue *queue, struct pinstage_queue_info *info)
+{
+	struct pinstage_queue_info ours = { 0 };
+	int err = ps_check(queue);
+
+	if (err)
+		return err;
+	ours.engine = queue->engine;
+	ours.max_lanes = queue->shape.lanes;
+	ours.slots_per_lane = PS_SLOTS;
+	ours.slot_bytes = queue->shape.slot_bytes;
+	pthread_mutex_lock(&queue->lock);
+	ours.lanes = queue->lanes_started;
+	ours.pinned_bytes = queue->pinned_bytes;
+	ours.peak_mapped_bytes = queue->sweeper.peak_bytes;
+	ours.fallbacks = queue->fallbacks;
+	pthread_mutex_unlock(&queue->lock);
+	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_queue_info");
+}
+
+/* The gate and lanes start lanes, but only later ones, so in this order every thread is known. */
+static void stop_threads(struct pinstage_queue *queue)
+{
+	pthread_mutex_lock(&queue->lock);
+	queue->closing = true;
+	for (unsigned int i = 0; i < queue->lanes_started; i++)
+		ps_lane_wake_locked(&queue->seats[i]);
+	pthread_cond_signal(&queue->gate.changed);
+	pthread_cond_signal(&queue->sweeper.changed);
+	pthread_mutex_unlock(&queue->lock);
+
+	if (queue->gate.started)
+		pthread_join(queue->gate.thread, NULL);
+	for (unsigned int i = 0; i < queue->lanes_started; i++)
+		if (queue->seats[i].has_thread)
+			pthread_join(queue->seats[i].thread, NULL);
+	if (queue->sweeper.started)
+		pthread_join(queue->sweeper.thread, NULL);
+}
+
+void pinstage_queue_release(struct pinstage_queue *queue)
+{
+	if (!queue || !ps_object_drop(&queue->object))
+		return;
+	stop_threads(queue);
+	for (unsigned int i = 0; i < queue->lanes_started; i++)
+		pinstage_region_release(queue->seats[i].own_bank.region);
+	for (size_t i = 0; i < PS_COUNT(queue->streams); i++)
+		if (queue->streams[i])
+			queue->device->backend->stream_destroy(queue->device, queue->streams[i]);
+	pthread_cond_destroy(&queue->sweeper.changed);
+	pthread_cond_destroy(&queue->gate.changed);
+	pthread_cond_destroy(&queue->lanes_changed);
+	pthread_mutex_destroy(&queue->lock);
+	pinstage_device_release(queue->device);
+	free(queue);
+}

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef PS_STAGE_QUEUE_H
+#define PS_STAGE_QUEUE_H
+
+#include "stage/bank.h"
+#include "stage/gate.h"
+#include "stage/shape.h"
+#include "stage/transfer.h"
+#include "stage/window.h"
+
+#include <pinstage/queue.h>
+#include <sched.h>
+
+/* What others know of a lane. The rest is private to its thread. */
+struct ps_lane_seat {
+	struct pinstage_queue *queue;
+	struct ps_bank *bank; /* own_bank of the first lane that started with this one */
+	struct ps_bank own_bank;
+	char *slots;
+	pthread_t thread;
+	bool has_thread;
+	bool running; /* it has set itself up, and wake_fd is valid */
+	bool hungry;  /* it has a free slot and found no work: wake it when there is some */
+	int wake_fd;
+};
+
+struct pinstage_queue {
+	struct ps_object object;
+	struct pinstage_device *device;
+	/*
+	 * By direction, and shared by the lanes. The link serves one stream first come, first
+	 * served; between several it switches, and some lanes starve. NULL on a device without
+	 * streams.
+	 */
+	void *streams[2];
+	struct ps_shape shape;
+	enum pinstage_engine engine; /* the first lane settles it before the queue is handed out */
+	bool strict;
+	bool strict_engine;
+	bool shared;	/* other processes read the same files */
+	cpu_set_t cpus; /* for lanes; empty if unknown */
+
+	/*
+	 * Guards all that follows, and the state of every transfer on the queue. It is the only
+	 * lock in this layer, and is never held across I/O or a driver call.
+	 */
+	pthread_mutex_t lock;
+	bool closing;
+	struct ps_transfer_list running; /* whoever was served last stands last */
+	struct ps_gate gate;
+	struct ps_sweeper sweeper;
+	uint64_t pinned_bytes;
+	uint64_t fallbacks;
+
+	uint64_t work;		      /* summed over the running transfers */
+	uint64_t lanes_useful;	      /* likewise */
+	pthread_cond_t lanes_changed; /* a bank has settled, or a lane has come up or failed to */
+	struct ps_error lane_error;   /* why one could not start. No more are tried */
+	unsigned int lanes_wanted;
+	unsigned int lanes_started;
+	struct ps_lane_seat seats[];
+};
+
+#endif

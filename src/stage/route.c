@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: MIT */
+#include "stage/route.h"
+
+#include "io/residency.h"
+#include "stage/queue.h"
+
+#include <stdlib.h>
+
+/*
+ * Read-ahead is fastest, and leaves the largest pages in the cache, over long stretches. But lanes
+ * then work far apart, and whoever waits for groups wants the first ones first.
+ */
+#define LONG_STRETCH (512 * PS_MIB)
+#define SHORT_STRETCH (32 * PS_MIB)
+
+/* What is mapped and registered at a time. More gains nothing, and the last copy overlaps nothing.
+ */
+#define WINDOW_BYTES (64 * PS_MIB)
+
+/* A load below this is buffered without a look at the page cache or at free memory. */
+#define ALWAYS_FITS (32 * PS_MIB)
+
+/* Shorter rows are better served by read-ahead than by a trip to the disk each. */
+#define SHORT_ROW (256 * PS_KIB)
+
+/* The driver may copy a range this small with the CPU, even from registered memory. */
+#define SMALL_COPY (256 * PS_KIB)
+
+/* Direct reads in flight that keep a disk busy. More lanes than hold this would only cost CPU. */
+#define DIRECT_DEPTH (32 * PS_MIB)
+
+/* Handling a row costs about as much as reading this many more bytes. */
+#define ROW_COST (8 * PS_KIB)
+
+/* Pages of a stretch that are asked after. */
+#define SAMPLES UINT64_C(5)
+
+int ps_route_refused(const struct pinstage_transfer *transfer, const struct pinstage_file *file)
+{
+	enum pinstage_route route = transfer->options.route;
+
+	if (!transfer->queue->strict || route == PINSTAGE_ROUTE_AUTO)
+		return 0;
+	return ps_fail(ENOTSUP, "the %s route is not open to %s on %s; use the buffered route",
+		       route == PINSTAGE_ROUTE_DIRECT ? "direct" : "mapped", file->name,
+		       transfer->queue->device->info.name);
+}
+
+static bool can_map(const struct pinstage_device *device, const struct ps_item *item)
+{
+	if (!ps_box_straight(&item->box) || item->conversion ||
+	    device->mapping_reader == PS_MAPPING_UNREAD)
+		return false;
+	if (item->file->flags & PINSTAGE_FILE_IMMUTABLE)
+		return true;
+	return device->mapping_reader == PS_MAPPING_BY_DMA && !item->buffer->memory.migrates &&
+	       item->box.length >= SMALL_COPY;
+}
+
+static bool can_take(const struct pinstage_transfer *transfer, struct ps_item *item,
+		     enum pinstage_route route)
+{
+	if (transfer->direction != PS_TO_DEVICE || ps_file_sequential(item->file))
+		return false;
+	if (route == PINSTAGE_ROUTE_MAPPED)
+		return can_map(transfer->queue->device, item);
+	if (route == PINSTAGE_ROUTE_AUTO && item->box.length < SHORT_ROW)
+		return false;
+	item->alignment = ps_file_open_direct(item->file);
+	return item->alignment && item->alignment <= transfer->queue->shape.slot_bytes / 2;
+}
+
+static int route_items(struct pinstage_transfer *transfer, enum pinstage_route route)
+{
+	int err = 0;
+
+	for (uint64_t i = 0; !err && i < transfer->item_count; i++) {
+		struct ps_item *item = &transfer->items[i];
+
+		item->route = route;
+		if (route == PINSTAGE_ROUTE_BUFFERED || can_take(transfer, item, route))
+			continue;
+		item->route = PINSTAGE_ROUTE_BUFFERED;
+		if (route == PINSTAGE_ROUTE_DIRECT)
+			transfer->info.fallbacks |= PINSTAGE_FALLBACK_DIRECT;
+		else if (route == PINSTAGE_ROUTE_MAPPED)
+			transfer->info.fallbacks |= PINSTAGE_FALLBACK_MAPPED;
+		err = ps_route_refused(transfer, item->file);
+	}
+	return err;
+}
+
+/* Samples lie inside the stretch, since the start of a file is often cached for its header. */
+static bool mostly_cold(struct ps_stretch stretch)
+{
+	uint64_t step = stretch.bytes / SAMPLES;
+	unsigned int cold = 0;
+
+	for (unsigned int i = 0; i < SAMPLES; i++) {
+		ps_stretch_skip(&stretch, i ? step : step / 2);
+		cold += ps_file_cold_at(stretch.item->file,
+					ps_box_run(&stretch.item->box, stretch.nth).file_offset);
+	}
+	return cold > SAMPLES / 2;
+}
+
+/* Equal stretches, as many for each lane, so that lanes seldom end up sharing one. */
+static uint64_t stretch_limit(const struct pinstage_transfer *transfer)
+{
+	const struct ps_shape *shape = &transfer->queue->shape;
+	uint64_t total = transfer->info.total_bytes;
+	uint64_t longest = transfer->groups[0].left == total ? LONG_STRETCH : SHORT_STRETCH;
+	uint64_t each = ps_max(ps_divide_up(total, shape->lanes), 1);
+
+	return ps_round_up(ps_divide_up(each, ps_divide_up(each, longest)), shape->slot_bytes);
+}
+
+static int cut_stretches(struct pinstage_transfer *transfer)
+{
+	const struct ps_stretch all = { .item = transfer->items,
+					.bytes = transfer->info.total_bytes };
+	uint64_t limit = stretch_limit(transfer);
+	struct ps_stretch rest;
+
+	for (rest = all; rest.bytes; transfer->stretch_count++)
+		ps_plan_stretch(&rest, limit, WINDOW_BYTES);
+	transfer->stretches = calloc(transfer->stretch_count + 1, sizeof(*transfer->stretches));
+	if (!transfer->stretches)
+		return ps_fail_memory();
+	rest = all;
+	for (struct ps_stretch *stretch = transfer->stretches; rest.bytes; stretch++) {
+		*stretch = ps_plan_stretch(&rest, limit, WINDOW_BYTES);
+		if (stretch->route == PINSTAGE_ROUTE_AUTO)
+			stretch->route = mostly_cold(*stretch) ? PINSTAGE_ROUTE_DIRECT
+							       : PINSTAGE_ROUTE_BUFFERED;
+	}
+	return 0;
+}
+
+static unsigned int lanes_for_route(const struct pinstage_queue *queue, enum pinstage_route route)
+{
+	const struct ps_shape *shape = &queue->shape;
+
+	/* The driver registers one window at a time. */
+	if (route == PINSTAGE_ROUTE_MAPPED && queue->device->mapping_reader == PS_MAPPING_BY_DMA)
+		return 1;
+	if (route == PINSTAGE_ROUTE_DIRECT && queue->engine == PINSTAGE_ENGINE_URING)
+		return (unsigned int)ps_divide_up(DIRECT_DEPTH, ps_lane_bytes(shape));
+	return shape->lanes;
+}
+
+static void weigh(struct pinstage_transfer *transfer)
+{
+	const struct ps_shape *shape = &transfer->queue->shape;
+	uint64_t rows = 0, lanes = 1;
+
+	for (uint64_t i = 0; i < transfer->item_count; i++)
+		rows += transfer->items[i].box.rows * transfer->items[i].box.planes;
+	for (uint64_t i = 0; !transfer->serial && i < transfer->stretch_count; i++)
+		lanes = ps_max(lanes,
+			       lanes_for_route(transfer->queue, transfer->stretches[i].route));
+
+	/* Beyond a gibibyte for each lane, more work changes nothing; the caps keep sums small. */
+	transfer->work = ps_min(transfer->info.total_bytes, PS_MAX_LANES * PS_GIB) +
+			 ps_min(rows, UINT32_MAX) * ROW_COST;
+	transfer->lanes_useful = (unsigned int)ps_clamp(transfer->work / shape->slot_bytes, 1,
+							ps_min(lanes, shape->lanes));
+	/* A pipe can hold a slot for ever, however little it is asked for. */
+	if (transfer->serial)
+		transfer->work = PS_GIB;
+}
+
+bool ps_route_needs_memory(const struct pinstage_transfer *transfer)
+{
+	return transfer->options.route == PINSTAGE_ROUTE_AUTO &&
+	       transfer->direction == PS_TO_DEVICE && !transfer->queue->shared &&
+	       transfer->info.total_bytes >= ALWAYS_FITS;
+}
+
+int ps_route_transfer(struct pinstage_transfer *transfer, uint64_t available)
+{
+	enum pinstage_route route = transfer->options.route;
+	uint64_t bytes = transfer->info.total_bytes;
+	int err;
+
+	/* On the host, the destination and the page cache compete for the same memory. */
+	if (transfer->queue->device->backend == &ps_host_backend)
+		available -= ps_min(available, bytes);
+	if (route == PINSTAGE_ROUTE_AUTO &&
+	    (!ps_route_needs_memory(transfer) || bytes <= available / 2))
+		route = PINSTAGE_ROUTE_BUFFERED;
+	err = route_items(transfer, route);
+	if (!err)
+		err = cut_stretches(transfer);
+	if (!err)
+		weigh(transfer);
+	return err;
+}

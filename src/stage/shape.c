@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+#include "stage/shape.h"
+
+/* A copy of this size runs within a few percent of the link, and it is one huge page. */
+#define FULL_SLOT (2 * PS_MIB)
+
+/* Below this a copy is mostly overhead, and fewer lanes do better than smaller slots. */
+#define SMALL_PIECE (512 * PS_KIB)
+
+#define TUNING_STEP (64 * PS_KIB)
+
+struct ps_shape ps_shape_fit(unsigned int lanes, uint64_t budget)
+{
+	struct ps_shape shape = { lanes, FULL_SLOT };
+
+	while (shape.lanes * ps_lane_bytes(&shape) > budget) {
+		if (shape.slot_bytes > SMALL_PIECE || shape.lanes == 1)
+			shape.slot_bytes /= 2;
+		else
+			shape.lanes--;
+	}
+	return shape;
+}
+
+/* Two steps up for one down: it settles where a third of the pieces find the link still busy. */
+uint64_t ps_shape_tune(const struct ps_shape *shape, uint64_t piece_bytes, bool waited_for_link)
+{
+	if (waited_for_link)
+		piece_bytes += 2 * TUNING_STEP;
+	else
+		piece_bytes -= ps_min(piece_bytes, TUNING_STEP);
+	return ps_clamp(piece_bytes, SMALL_PIECE, shape->slot_bytes);
+}

@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: MIT */
+#include "stage/slot.h"
+
+#include "base/convert.h"
+#include "base/thread.h"
+#include "stage/route.h"
+
+static bool loading(const struct ps_slot *slot)
+{
+	return slot->claim.transfer->direction == PS_TO_DEVICE;
+}
+
+static void *stream_of(const struct ps_slot *slot)
+{
+	const struct pinstage_transfer *transfer = slot->claim.transfer;
+
+	return transfer->queue->streams[transfer->direction];
+}
+
+static void fail(struct ps_slot *slot, int err)
+{
+	slot->failed = true;
+	ps_schedule_fail(slot->claim.transfer, err);
+}
+
+/* Nothing may be touching the piece's memory any more. */
+static void finish(struct ps_slot *slot)
+{
+	if (slot->window)
+		ps_window_retire(slot->claim.transfer->queue, slot->window);
+	slot->window = NULL;
+	slot->state = PS_SLOT_FREE;
+	ps_schedule_retire(&slot->claim, !slot->failed);
+}
+
+static void convert(const struct ps_piece *piece)
+{
+	for (const struct ps_move *move = piece->moves; move < piece->moves + piece->move_count;
+	     move++)
+		ps_convert(move->conversion, move->copy.host, move->copy.length);
+}
+
+/* One check serves neighbouring spans of a file. */
+static int check_intact(const struct ps_piece *piece)
+{
+	uint64_t end = 0;
+	int err = 0;
+
+	for (unsigned int i = 0; !err && i < piece->span_count; i++) {
+		const struct ps_request *request = &piece->spans[i].request;
+
+		end = ps_max(end, request->offset + request->needed);
+		if (i + 1 == piece->span_count ||
+		    piece->spans[i + 1].request.file != request->file) {
+			err = ps_file_check_intact(request->file, end);
+			end = 0;
+		}
+	}
+	return err;
+}
+
+/* A serial transfer's requests go one at a time, and any other's all at once. */
+static void queue_spans(struct ps_slot *slot)
+{
+	struct ps_piece *piece = &slot->claim.piece;
+	unsigned int until =
+		slot->claim.transfer->serial ? slot->spans_queued + 1 : piece->span_count;
+
+	slot->state = PS_SLOT_IO;
+	while (slot->spans_queued < until) {
+		struct ps_request *request = &piece->spans[slot->spans_queued++].request;
+
+		request->owner = slot;
+		request->write = !loading(slot);
+		ps_engine_queue(slot->engine, request);
+	}
+}
+
+static void after_copies(struct ps_slot *slot)
+{
+	int err = slot->window && !slot->failed ? check_intact(&slot->claim.piece) : 0;
+
+	if (err)
+		fail(slot, err);
+	if (slot->failed || loading(slot)) {
+		finish(slot);
+		return;
+	}
+	convert(&slot->claim.piece);
+	queue_spans(slot);
+}
+
+static int issue(struct ps_slot *slot, const struct ps_copy *copy, bool last)
+{
+	enum ps_direction direction = slot->claim.transfer->direction;
+	struct pinstage_device *device = slot->device;
+
+	if (!ps_device_has_streams(device))
+		return device->backend->copy_now(device, direction, copy);
+	return device->backend->copy(device, direction, copy, stream_of(slot),
+				     last ? &slot->event : NULL);
+}
+
+/* Copies that were queued before the failure may still be running. */
+static void fail_copies(struct ps_slot *slot, int err)
+{
+	fail(slot, err);
+	if (ps_device_has_streams(slot->device))
+		slot->device->backend->stream_drain(slot->device, stream_of(slot));
+}
+
+static void start_copies(struct ps_slot *slot)
+{
+	const struct ps_piece *piece = &slot->claim.piece;
+	int err = 0;
+
+	for (unsigned int i = 0; !err && i < piece->move_count; i++)
+		err = issue(slot, &piece->moves[i].copy, i + 1 == piece->move_count);
+	if (err)
+		fail_copies(slot, err);
+	if (err || !piece->move_count || !ps_device_has_streams(slot->device)) {
+		after_copies(slot);
+		return;
+	}
+	slot->state = PS_SLOT_COPYING;
+	slot->copying_since = ps_now();
+	/* A mapped copy is known to be good only afterwards, so no stream may follow it before. */
+	if (!slot->window)
+		ps_schedule_queued(&slot->claim);
+}
+
+bool ps_slot_poll_copies(struct ps_slot *slot)
+{
+	int passed = slot->device->backend->event_poll(slot->device, slot->event);
+
+	if (passed < 0)
+		fail_copies(slot, passed);
+	if (passed)
+		after_copies(slot);
+	return passed;
+}
+
+static void after_reads(struct ps_slot *slot)
+{
+	int err = check_intact(&slot->claim.piece);
+
+	if (err)
+		fail(slot, err);
+	if (slot->claim.transfer->stopping) {
+		slot->failed = true;
+		finish(slot);
+		return;
+	}
+	convert(&slot->claim.piece);
+	start_copies(slot);
+}
+
+static int judge(struct ps_slot *slot, const struct ps_request *request)
+{
+	struct pinstage_transfer *transfer = slot->claim.transfer;
+
+	if (request->errnum == ENODATA && (transfer->options.flags & PINSTAGE_TRANSFER_UNTIL_END) &&
+	    request->file->position >= request->offset) {
+		ps_schedule_shorten(&slot->claim, request->done);
+		return 0;
+	}
+	if (!request->errnum && !request->direct &&
+	    slot->claim.piece.source.route == PINSTAGE_ROUTE_DIRECT)
+		return ps_route_refused(transfer, request->file);
+	return ps_request_result(request);
+}
+
+void ps_slot_take_request(struct ps_slot *slot, const struct ps_request *request)
+{
+	int err = judge(slot, request);
+
+	if (err)
+		fail(slot, err);
+	if (++slot->spans_reaped < slot->spans_queued)
+		return;
+	if (!slot->failed && slot->spans_queued < slot->claim.piece.span_count)
+		queue_spans(slot);
+	else if (!slot->failed && loading(slot))
+		after_reads(slot);
+	else
+		finish(slot);
+}
+
+void ps_slot_heed_stop(struct ps_slot *slot)
+{
+	if (slot->state == PS_SLOT_IO && slot->claim.transfer->stopping)
+		ps_engine_cancel(slot->engine,
+				 &slot->claim.piece.spans[slot->spans_queued - 1].request);
+}
+
+/* If the file has shrunk, that is the error. Any other refusal only closes this route. */
+static void start_mapped(struct ps_slot *slot)
+{
+	struct pinstage_transfer *transfer = slot->claim.transfer;
+	struct ps_piece *piece = &slot->claim.piece;
+	const struct ps_request *range = &piece->spans[0].request;
+	int err;
+
+	slot->window = ps_window_open(transfer->queue, range, &piece->moves[0].copy.host);
+	if (slot->window) {
+		start_copies(slot);
+		return;
+	}
+	err = check_intact(piece);
+	if (!err)
+		err = ps_route_refused(transfer, range->file);
+	if (err)
+		fail(slot, err);
+	ps_schedule_unmappable(&slot->claim);
+}
+
+void ps_slot_start(struct ps_slot *slot)
+{
+	slot->failed = false;
+	slot->spans_queued = 0;
+	slot->spans_reaped = 0;
+	if (slot->claim.piece.source.route == PINSTAGE_ROUTE_MAPPED)
+		start_mapped(slot);
+	else if (loading(slot))
+		queue_spans(slot);
+	else
+		start_copies(slot);
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A slot, and the way of a piece through it:
+ *
+ *   load     read, convert, copy
+ *   save     copy, convert, write
+ *   mapped   map, copy
+ *
+ * All of it runs on the thread of the slot's lane.
+ */
+#ifndef PS_STAGE_SLOT_H
+#define PS_STAGE_SLOT_H
+
+#include "stage/schedule.h"
+
+enum ps_slot_state {
+	PS_SLOT_FREE,
+	PS_SLOT_IO,	 /* until its last request has been reaped */
+	PS_SLOT_COPYING, /* until its event has passed */
+};
+
+struct ps_slot {
+	/* The lane's. */
+	struct pinstage_device *device;
+	struct ps_engine *engine;
+
+	char *data;
+	void *event;
+	enum ps_slot_state state;
+	uint64_t copying_since;
+	unsigned int spans_queued;
+	unsigned int spans_reaped;
+	bool failed;
+	struct ps_window *window;
+	struct ps_claim claim;
+};
+
+/* A free slot has been given a claim. */
+void ps_slot_start(struct ps_slot *slot);
+
+/* One of the slot's requests has been reaped. */
+void ps_slot_take_request(struct ps_slot *slot, const struct ps_request *request);
+
+/* Moves on if the slot's copies are over, and says whether they were. */
+bool ps_slot_poll_copies(struct ps_slot *slot);
+
+/* Gives up waiting for a pipe if the slot's transfer is stopping. */
+void ps_slot_heed_stop(struct ps_slot *slot);
+
+#endif
