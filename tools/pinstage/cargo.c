@@ -1,0 +1,258 @@
+/* SPDX-License-Identifier: MIT */
+#include "cargo.h"
+
+#include "command.h"
+#include "interrupt.h"
+#include "units.h"
+#include "verify.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A pipe of unknown length is loaded in chunks that grow with what has come so far. */
+#define FIRST_CHUNK (4 * MIB)
+
+static struct part *add_part(struct cargo *cargo, const struct input *input, uint64_t offset,
+			     uint64_t length)
+{
+	size_t count = cargo->part_count;
+	struct part *parts = cargo->parts;
+
+	/* The array doubles whenever the count reaches a power of two. */
+	if (!(count & (count - 1)))
+		parts = reallocarray(parts, count ? 2 * count : 1, sizeof(*parts));
+	if (!parts)
+		return NULL;
+	cargo->parts = parts;
+	parts[count] = (struct part){ .input = input,
+				      .extent = { .struct_size = sizeof(struct pinstage_extent),
+						  .file = input->file,
+						  .file_offset = offset,
+						  .length = length } };
+	return &parts[cargo->part_count++];
+}
+
+/* One buffer for a run of parts, which have their offsets in it. */
+static int give_buffer(const struct cargo *cargo, struct part *first, struct part *last)
+{
+	struct pinstage_buffer *buffer;
+
+	if (pinstage_buffer_alloc(cargo->device, last->extent.buffer_offset + last->extent.length,
+				  &buffer))
+		return fail("cannot load %s%s: %s", first->input->name,
+			    first == last ? "" : " and the files after it", pinstage_last_error());
+	first->owns_buffer = true;
+	for (struct part *part = first; part <= last; part++)
+		part->extent.buffer = buffer;
+	return STATUS_OK;
+}
+
+/* Neighbours share a buffer, so that many small files cross the link in few copies. */
+static int give_buffers(const struct cargo *cargo)
+{
+	size_t first = 0;
+	uint64_t used = 0;
+	int status = STATUS_OK;
+
+	for (size_t i = 0; !status && i < cargo->part_count; i++) {
+		struct part *part = &cargo->parts[i];
+
+		part->extent.buffer_offset = used;
+		used += part->extent.length;
+		if (i + 1 < cargo->part_count &&
+		    used + part[1].extent.length <= cargo->device_info.max_buffer_bytes)
+			continue;
+		status = give_buffer(cargo, &cargo->parts[first], part);
+		first = i + 1;
+		used = 0;
+	}
+	return status;
+}
+
+int cargo_allocate(struct cargo *cargo)
+{
+	uint64_t room = cargo->device_info.memory_bytes;
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < cargo->input_count; i++) {
+		const struct input *input = &cargo->inputs[i];
+
+		if (input->length == TO_THE_END)
+			continue;
+		if (!add_part(cargo, input, input->offset, input->length))
+			return fail_memory();
+		total += input->length;
+		if (i && total > room)
+			return fail("the files up to %s come to %s, and %s has %s; load fewer at a "
+				    "time",
+				    input->name, SIZE(total), cargo->device_info.name, SIZE(room));
+	}
+	return give_buffers(cargo);
+}
+
+/* NULL if out of memory. */
+static struct pinstage_extent *list_extents(const struct cargo *cargo)
+{
+	struct pinstage_extent *extents = calloc(cargo->part_count + 1, sizeof(*extents));
+
+	for (size_t i = 0; extents && i < cargo->part_count; i++)
+		extents[i] = cargo->parts[i].extent;
+	return extents;
+}
+
+static int load_extents(struct cargo *cargo, const struct pinstage_extent *extents, size_t count,
+			uint32_t flags, struct progress *progress)
+{
+	struct pinstage_transfer_options options = { .struct_size = sizeof(options),
+						     .flags = flags,
+						     .route = cargo->route };
+	struct pinstage_transfer_info info;
+	struct pinstage_transfer *transfer;
+	int err = pinstage_transfer_load(cargo->queue, extents, count, &options, &transfer);
+
+	if (!err)
+		err = progress_follow(progress, transfer, &info);
+	if (err) {
+		progress_clear(progress);
+		return check(err);
+	}
+	cargo->sums.done_bytes += info.done_bytes;
+	cargo->sums.buffered_bytes += info.buffered_bytes;
+	cargo->sums.direct_bytes += info.direct_bytes;
+	cargo->sums.mapped_bytes += info.mapped_bytes;
+	cargo->sums.fallbacks |= info.fallbacks;
+	return STATUS_OK;
+}
+
+static int load_to_the_end(struct cargo *cargo, struct input *input, struct progress *progress)
+{
+	uint64_t loaded = 0, wanted, came;
+
+	do {
+		uint64_t before = cargo->sums.done_bytes;
+		struct part *part;
+		int status;
+
+		wanted = smaller(FIRST_CHUNK + loaded / 4, cargo->device_info.max_buffer_bytes);
+		part = add_part(cargo, input, input->offset + loaded, wanted);
+		progress_clear(progress);
+		status = part ? give_buffer(cargo, part, part) : fail_memory();
+		if (!status)
+			status = load_extents(cargo, &part->extent, 1, PINSTAGE_TRANSFER_UNTIL_END,
+					      progress);
+		if (status)
+			return status;
+		came = cargo->sums.done_bytes - before;
+		part->extent.length = came;
+		loaded += came;
+	} while (came == wanted);
+	input->length = loaded;
+	return STATUS_OK;
+}
+
+static int in_order(const void *left, const void *right)
+{
+	const struct part *a = left, *b = right;
+
+	if (a->input != b->input)
+		return a->input < b->input ? -1 : 1;
+	return (a->extent.file_offset > b->extent.file_offset) -
+	       (a->extent.file_offset < b->extent.file_offset);
+}
+
+static uint64_t total_length(const struct cargo *cargo)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < cargo->input_count; i++) {
+		if (cargo->inputs[i].length == TO_THE_END)
+			return TOTAL_UNKNOWN;
+		total += cargo->inputs[i].length;
+	}
+	return total;
+}
+
+int cargo_load(struct cargo *cargo, bool quiet)
+{
+	struct progress progress = progress_start("loading", total_length(cargo), quiet);
+	struct pinstage_extent *extents = list_extents(cargo);
+	int status = extents ? load_extents(cargo, extents, cargo->part_count, 0, &progress)
+			     : fail_memory();
+
+	free(extents);
+	for (size_t i = 0; !status && i < cargo->input_count; i++)
+		if (cargo->inputs[i].length == TO_THE_END)
+			status = load_to_the_end(cargo, &cargo->inputs[i], &progress);
+	progress_clear(&progress);
+	if (!status)
+		qsort(cargo->parts, cargo->part_count, sizeof(*cargo->parts), in_order);
+	return status;
+}
+
+static int verify_part(const struct part *part, struct progress *progress)
+{
+	const struct input *input = part->input;
+	int fd = input->fd >= 0 ? input->fd : open(input->name, O_RDONLY | O_CLOEXEC);
+	int errnum = errno;
+	int status;
+
+	if (fd < 0) {
+		progress_clear(progress);
+		return fail("cannot open %s again to verify it: %s", input->name, strerror(errnum));
+	}
+	status = verify(&part->extent, fd, input->name, progress);
+	if (fd != input->fd)
+		close(fd);
+	return status;
+}
+
+int cargo_verify(const struct cargo *cargo, bool quiet)
+{
+	struct progress progress = progress_start("verifying", cargo->sums.done_bytes, quiet);
+	int status = STATUS_OK;
+
+	for (size_t i = 0; !status && i < cargo->part_count; i++)
+		status = verify_part(&cargo->parts[i], &progress);
+	progress_clear(&progress);
+	return status;
+}
+
+int cargo_save(const struct cargo *cargo, struct pinstage_file *file, bool quiet)
+{
+	struct progress progress = progress_start("writing", cargo->sums.done_bytes, quiet);
+	struct pinstage_extent *extents = list_extents(cargo);
+	struct pinstage_transfer_info info;
+	struct pinstage_transfer *transfer;
+	uint64_t offset = 0;
+	int err;
+
+	if (!extents)
+		return fail_memory();
+	for (size_t i = 0; i < cargo->part_count; i++) {
+		extents[i].file = file;
+		extents[i].file_offset = offset;
+		offset += extents[i].length;
+	}
+	err = pinstage_transfer_save(cargo->queue, extents, cargo->part_count, NULL, &transfer);
+	free(extents);
+	if (!err)
+		err = progress_follow(&progress, transfer, &info);
+	progress_clear(&progress);
+	return interrupted() ? STATUS_FAILED : check(err);
+}
+
+void cargo_release(struct cargo *cargo)
+{
+	for (size_t i = 0; i < cargo->part_count; i++)
+		if (cargo->parts[i].owns_buffer)
+			pinstage_buffer_release(cargo->parts[i].extent.buffer);
+	for (size_t i = 0; i < cargo->input_count; i++)
+		input_close(&cargo->inputs[i]);
+	pinstage_queue_release(cargo->queue);
+	pinstage_device_release(cargo->device);
+	free(cargo->parts);
+	free(cargo->inputs);
+}

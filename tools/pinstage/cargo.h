@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+/* The inputs of a load, and their places in device memory. */
+#ifndef CARGO_H
+#define CARGO_H
+
+#include "input.h"
+#include "progress.h"
+
+#include <stddef.h>
+
+struct part {
+	const struct input *input;
+	struct pinstage_extent extent; /* always straight */
+	bool owns_buffer;	       /* parts that follow may share it */
+};
+
+struct cargo {
+	struct pinstage_device *device;
+	struct pinstage_device_info device_info;
+	struct pinstage_queue *queue;
+	uint32_t route;
+
+	struct input *inputs;
+	size_t input_count;
+	struct part *parts; /* once loaded, in the order of the inputs and of their bytes */
+	size_t part_count;
+	struct pinstage_transfer_info sums; /* over the transfers that loaded them */
+};
+
+/* Finds room for every input whose length is known, so that none is read unless all fit. */
+int cargo_allocate(struct cargo *cargo);
+
+int cargo_load(struct cargo *cargo, bool quiet);
+int cargo_verify(const struct cargo *cargo, bool quiet);
+
+/* Tightly packed. */
+int cargo_save(const struct cargo *cargo, struct pinstage_file *file, bool quiet);
+
+void cargo_release(struct cargo *cargo);
+
+#endif

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* A range of a file that is to be loaded. */
+#ifndef INPUT_H
+#define INPUT_H
+
+#include <pinstage.h>
+#include <stdbool.h>
+
+#define TO_THE_END UINT64_MAX
+
+struct input_options {
+	uint64_t offset;
+	uint64_t length; /* or TO_THE_END */
+	bool immutable;
+	bool reread; /* it will be read a second time, so a pipe must be kept in a file */
+};
+
+struct input {
+	const char *name;
+	struct pinstage_file *file;
+	bool sequential;
+	int fd;	   /* for reading it again, if its name will not do; else -1 */
+	int spool; /* the copy of a pipe, or -1 */
+	uint64_t offset;
+	uint64_t length; /* TO_THE_END only while a pipe's end has not been seen */
+};
+
+/* "-" is standard input. The input must be closed even if this fails. */
+int input_open(struct input *input, const char *path, const struct input_options *options);
+
+void input_close(struct input *input);
+
+#endif

@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: MIT */
+/* pinstage load */
+#include "cargo.h"
+#include "command.h"
+#include "meter.h"
+#include "options.h"
+#include "output.h"
+#include "report.h"
+#include "units.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+
+static const char help[] =
+	"Usage: pinstage load PATH... [OPTION]...\n"
+	"Load files into device memory and say how fast that was. '-' is standard input.\n"
+	"\n"
+	"  --offset SIZE   start at this offset of each file\n"
+	"  --length SIZE   load this much of each file (default: up to its end)\n"
+	"  --verify        read device memory back and compare it with the files\n"
+	"  --out PATH      write device memory to a file, or with '-' to standard output\n"
+	"\n"
+	"Examples:\n"
+	"  pinstage load model.bin --verify\n"
+	"  pinstage load shard-*.bin --device cuda:1 --json\n"
+	"  pinstage load volume.raw --offset 4k --length 1.5GiB --out - | sha256sum\n"
+	"  zstd -dc data.zst | pinstage load -\n";
+
+struct load {
+	struct common_options common;
+	struct input_options range;
+	const char *out;
+	struct cargo cargo;
+	struct output output;
+	struct meter setup, cost;
+	struct pinstage_queue_info queue;
+};
+
+static int parse(struct load *load, int argc, char **argv)
+{
+	const struct option_spec specs[] = {
+		{ "offset", .size = &load->range.offset },
+		{ "length", .size = &load->range.length },
+		{ "verify", .flag = &load->range.reread },
+		{ "out", .text = &load->out },
+		{ 0 },
+	};
+	int status = parse_options(argc, argv, specs, help, &load->common);
+
+	if (!status && !load->common.operand_count)
+		return fail_usage("load needs a PATH; see 'pinstage load --help'");
+	load->range.immutable = load->common.immutable;
+	load->cargo.route = load->common.route;
+	return status;
+}
+
+/* Every input is open at once. The usual soft limit of 1,024 is only there for select(2). */
+static void allow_many_files(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static int open_inputs(struct load *load)
+{
+	struct cargo *cargo = &load->cargo;
+	int status = STATUS_OK;
+
+	allow_many_files();
+	cargo->inputs = calloc((size_t)load->common.operand_count, sizeof(*cargo->inputs));
+	if (!cargo->inputs)
+		return fail_memory();
+	for (int i = 0; !status && i < load->common.operand_count; i++)
+		status = input_open(&cargo->inputs[cargo->input_count++], load->common.operands[i],
+				    &load->range);
+	return status;
+}
+
+/* Paths come first, since a mistyped one should not have to wait for a GPU to wake. */
+static int set_up(struct load *load)
+{
+	struct cargo *cargo = &load->cargo;
+	int status = open_inputs(load);
+
+	if (!status && load->out)
+		status = output_open(&load->output, load->out);
+	if (!status)
+		status = open_device(&load->common, &cargo->device, &cargo->device_info);
+	if (!status)
+		status = cargo_allocate(cargo);
+	if (!status)
+		status = check(
+			pinstage_queue_create(cargo->device, &load->common.queue, &cargo->queue));
+	return status;
+}
+
+static int run(struct load *load)
+{
+	bool quiet = load->common.quiet;
+	struct meter start = meter_now();
+	int status = set_up(load);
+
+	if (status)
+		return status;
+	load->setup = meter_since(start);
+	start = meter_now();
+	status = cargo_load(&load->cargo, quiet);
+	load->cost = meter_since(start);
+
+	if (!status && load->range.reread)
+		status = cargo_verify(&load->cargo, quiet);
+	if (!status && load->out)
+		status = cargo_save(&load->cargo, load->output.file, quiet);
+	if (!status)
+		status = output_commit(&load->output);
+	return status ? status : check(pinstage_queue_query(load->cargo.queue, &load->queue));
+}
+
+static json_t *result_json(const struct load *load)
+{
+	const struct pinstage_transfer_info *sums = &load->cargo.sums;
+
+	/* clang-format off */
+	return json_pack("{ss so ss si sI sf sf sf sI sI sI si s{sI sI sI} so sb}",
+		"device", load->cargo.device_info.name,
+		"model", text_json(load->cargo.device_info.model),
+		"engine", engine_names[load->queue.engine],
+		"files", (int)load->cargo.input_count,
+		"bytes", (json_int_t)sums->done_bytes,
+		"seconds", load->cost.seconds,
+		"setup_seconds", load->setup.seconds,
+		"cpu_seconds", load->cost.cpu_seconds,
+		"disk_bytes", (json_int_t)load->cost.disk_bytes,
+		"pinned_bytes", (json_int_t)load->queue.pinned_bytes,
+		"peak_mapped_bytes", (json_int_t)load->queue.peak_mapped_bytes,
+		"lanes", (int)load->queue.lanes,
+		"routes",
+			"buffered", (json_int_t)sums->buffered_bytes,
+			"direct", (json_int_t)sums->direct_bytes,
+			"mapped", (json_int_t)sums->mapped_bytes,
+		"fallbacks", fallbacks_json(sums->fallbacks | load->queue.fallbacks),
+		"verified", load->range.reread);
+	/* clang-format on */
+}
+
+static void print_summary(const struct load *load, FILE *stream)
+{
+	const struct cargo *cargo = &load->cargo;
+	const struct pinstage_transfer_info *sums = &cargo->sums;
+	const uint64_t by_route[] = { [PINSTAGE_ROUTE_BUFFERED] = sums->buffered_bytes,
+				      [PINSTAGE_ROUTE_DIRECT] = sums->direct_bytes,
+				      [PINSTAGE_ROUTE_MAPPED] = sums->mapped_bytes };
+
+	fprintf(stream, "loaded %s into %s (%s) in %.3f s: %.2f GB/s%s\n", SIZE(sums->done_bytes),
+		cargo->device_info.name, cargo->device_info.model, load->cost.seconds,
+		(double)sums->done_bytes / load->cost.seconds / GB,
+		load->range.reread ? ", verified" : "");
+	for (int route = PINSTAGE_ROUTE_BUFFERED; route <= PINSTAGE_ROUTE_MAPPED; route++)
+		if (by_route[route])
+			fprintf(stream, "%s %s, ", SIZE(by_route[route]), route_names[route]);
+	fprintf(stream, "%u %s lane%s, %s pinned, %.2f s of CPU, %.2f s of set-up\n",
+		load->queue.lanes, engine_names[load->queue.engine],
+		load->queue.lanes == 1 ? "" : "s", SIZE(load->queue.pinned_bytes),
+		load->cost.cpu_seconds, load->setup.seconds);
+	fflush(stream);
+	print_fallbacks(sums->fallbacks | load->queue.fallbacks);
+}
+
+int command_load(int argc, char **argv)
+{
+	struct load load = { .range.length = TO_THE_END, .queue.struct_size = sizeof(load.queue) };
+	int status = parse(&load, argc, argv);
+	FILE *results;
+
+	if (!status)
+		status = run(&load);
+	results = load.output.is_stdout ? stderr : stdout;
+	if (!status && load.common.json)
+		status = print_json(result_json(&load), results);
+	else if (!status && !load.common.quiet)
+		print_summary(&load, results);
+	output_close(&load.output);
+	cargo_release(&load.cargo);
+	return status;
+}

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: MIT */
+#include "command.h"
+#include "interrupt.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pinstage.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char help[] =
+	"Usage: pinstage COMMAND [OPTION]...\n"
+	"Move bytes from files into GPU memory at the speed of the link.\n"
+	"\n"
+	"  load PATH...   load files into device memory\n"
+	"  bench [FILE]   measure this machine's limits, and each route against them\n"
+	"  --version      print the version\n"
+	"\n"
+	"Examples:\n"
+	"  pinstage load model.bin --verify\n"
+	"  pinstage bench --size 4GiB\n"
+	"\n"
+	"'pinstage COMMAND --help' lists a command's options. See also pinstage(1).\n";
+
+void complain(const char *format, ...)
+{
+	char line[8192];
+	va_list args;
+
+	/* Whatever goes wrong after Ctrl-C is only its echo. */
+	if (interrupted())
+		return;
+	va_start(args, format);
+	vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+	for (char *c = line; *c; c++)
+		if ((unsigned char)*c < ' ' || *c == 0x7f)
+			*c = '?';
+	fprintf(stderr, "pinstage: %s\n", line);
+}
+
+int check(int err)
+{
+	return err ? fail("%s", pinstage_last_error()) : STATUS_OK;
+}
+
+/* Else a file that is opened later could become standard output. Using these still fails. */
+static void fill_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", fd ? O_RDONLY : O_WRONLY) < 0)
+			return;
+}
+
+static int dispatch(int argc, char **argv)
+{
+	const char *word = argc > 1 ? argv[1] : NULL;
+
+	if (!word)
+		return fail_usage("no command; try 'pinstage load FILE' or 'pinstage --help'");
+	if (strcmp(word, "load") == 0)
+		return command_load(argc - 1, argv + 1);
+	if (strcmp(word, "bench") == 0)
+		return command_bench(argc - 1, argv + 1);
+	if (strcmp(word, "--version") == 0)
+		printf("pinstage %s\n", pinstage_version());
+	else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
+		fputs(help, stdout);
+	else
+		return fail_usage("'%s' is not a command; see 'pinstage --help'", word);
+	return STATUS_OK;
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	fill_standard_descriptors();
+	interrupt_watch();
+	status = dispatch(argc, argv);
+	if (status == STATUS_HELPED)
+		status = STATUS_OK;
+	if ((fflush(stdout) || ferror(stdout)) && !status)
+		status = fail("cannot write standard output: %s", strerror(errno));
+	interrupt_deliver();
+	return status;
+}

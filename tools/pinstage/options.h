@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/* The command line. */
+#ifndef OPTIONS_H
+#define OPTIONS_H
+
+#include <pinstage.h>
+#include <stdbool.h>
+
+/* Exactly one of the pointers says what kind of option it is, and where its value goes. */
+struct option_spec {
+	const char *name;
+	bool *flag;
+	const char **text;
+	uint64_t *size;	  /* at least min */
+	uint32_t *number; /* from min to max */
+	uint32_t *choice; /* an index into choices, which end with NULL */
+	const char *const *choices;
+	uint64_t min, max;
+};
+
+/* What every command takes. */
+struct common_options {
+	const char *device;
+	uint32_t route;
+	struct pinstage_queue_options queue;
+	bool immutable;
+	bool json;
+	bool quiet;
+
+	char **operands;
+	int operand_count;
+};
+
+/* Indexed by their enums. */
+extern const char *const engine_names[];
+extern const char *const route_names[];
+
+/* Own ends with a spec that has no name. Help is the text that goes before the common options. */
+int parse_options(int argc, char **argv, const struct option_spec *own, const char *help,
+		  struct common_options *common);
+
+/* The device that --device names, and its description. */
+int open_device(const struct common_options *common, struct pinstage_device **device,
+		struct pinstage_device_info *info);
+
+#endif

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Where --out goes. A regular file is replaced whole or not at all, so it may be one of the inputs.
+ * Pipes and devices are written as they are.
+ */
+#ifndef OUTPUT_H
+#define OUTPUT_H
+
+#include <pinstage.h>
+#include <stdbool.h>
+
+struct output {
+	struct pinstage_file *file;
+	bool is_stdout;
+	char *target;	 /* the regular file to replace, with links followed */
+	char *temporary; /* beside it, until the commit */
+	int fd;		 /* of that */
+};
+
+int output_open(struct output *output, const char *path);
+
+/* Makes what was written durable, and puts it in the target's place. */
+int output_commit(struct output *output);
+
+/* Removes what was not committed. Safe on a zeroed output, and after a failed open. */
+void output_close(struct output *output);
+
+#endif

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+#include "plain.h"
+
+#include "command.h"
+#include "interrupt.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAX_THREADS 64
+
+int64_t read_at(int fd, void *data, uint64_t length, uint64_t offset)
+{
+	uint64_t done = 0;
+
+	while (done < length) {
+		ssize_t got = pread(fd, (char *)data + done, length - done, (off_t)(offset + done));
+
+		if (got < 0 && errno != EINTR)
+			return -1;
+		if (!got)
+			break;
+		done += got > 0 ? (uint64_t)got : 0;
+	}
+	return (int64_t)done;
+}
+
+bool write_all(int fd, const void *data, uint64_t length)
+{
+	for (uint64_t done = 0; done < length;) {
+		ssize_t put = write(fd, (const char *)data + done, length - done);
+
+		if (put < 0 && (errno != EINTR || interrupted()))
+			return false;
+		done += put > 0 ? (uint64_t)put : 0;
+	}
+	return true;
+}
+
+int open_scratch(int *fd)
+{
+	const char *directory = getenv("TMPDIR");
+	char path[PATH_MAX];
+
+	if (!directory || !*directory)
+		directory = "/var/tmp";
+	snprintf(path, sizeof(path), "%s/pinstage-XXXXXX", directory);
+	*fd = mkostemp(path, O_CLOEXEC);
+	if (*fd < 0)
+		return fail("cannot make a temporary file in %s: %s; set TMPDIR", directory,
+			    strerror(errno));
+	unlink(path);
+	return STATUS_OK;
+}
+
+void run_in_parallel(unsigned int count, void *(*work)(void *), void *argument)
+{
+	pthread_t threads[MAX_THREADS];
+	unsigned int started = 0;
+
+	while (started + 1 < count && started < MAX_THREADS &&
+	       pthread_create(&threads[started], NULL, work, argument) == 0)
+		started++;
+	work(argument);
+	while (started)
+		pthread_join(threads[--started], NULL);
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* Waiting for transfers, with a bar on standard error if that is a terminal. */
+#ifndef PROGRESS_H
+#define PROGRESS_H
+
+#include <pinstage.h>
+#include <stdbool.h>
+
+#define TOTAL_UNKNOWN UINT64_MAX
+
+struct progress {
+	const char *label;
+	uint64_t total;
+	uint64_t banked; /* by the transfers that have been followed so far */
+	double started_at, drawn_at;
+	bool enabled, drawn;
+};
+
+struct progress progress_start(const char *label, uint64_t total, bool quiet);
+
+/* Draws the bar if it is due. Nothing shows of a job that is over in an instant. */
+void progress_show(struct progress *progress, uint64_t done);
+
+/* Must come before anything else is printed. */
+void progress_clear(struct progress *progress);
+
+/* Waits for a transfer, cancels it on Ctrl-C, and releases it. Gives the library's result. */
+int progress_follow(struct progress *progress, struct pinstage_transfer *transfer,
+		    struct pinstage_transfer_info *info);
+
+#endif

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+#include "report.h"
+
+#include "command.h"
+
+#include <pinstage.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct fallback {
+	uint64_t bit;
+	const char *name;
+	const char *note;
+} all_fallbacks[] = {
+	{ PINSTAGE_FALLBACK_LOCK, "lock", "mlock was refused; raise ulimit -l to lock the slots" },
+	{ PINSTAGE_FALLBACK_PLACEMENT, "placement",
+	  "the slots could not be put on the device's NUMA node; allow mbind (CAP_SYS_NICE)" },
+	{ PINSTAGE_FALLBACK_URING, "uring",
+	  "io_uring was refused, so threads did the reading; allow it in the seccomp profile" },
+	{ PINSTAGE_FALLBACK_FIXED, "fixed",
+	  "io_uring could not register the slots, which costs some CPU; raise ulimit -l" },
+	{ PINSTAGE_FALLBACK_LANES, "lanes",
+	  "not every lane could start; raise the limits on threads, descriptors or memory" },
+	{ PINSTAGE_FALLBACK_DIRECT, "direct",
+	  "some bytes were buffered, as their file allows no direct reads" },
+	{ PINSTAGE_FALLBACK_MAPPED, "mapped",
+	  "some bytes were buffered, as the device cannot read their file's pages; pinstage(1) "
+	  "says "
+	  "when it can" },
+	{ 0 },
+};
+
+json_t *fallbacks_json(uint64_t fallbacks)
+{
+	json_t *names = json_array();
+
+	for (const struct fallback *fallback = all_fallbacks; fallback->bit; fallback++)
+		if (fallbacks & fallback->bit)
+			json_array_append_new(names, json_string(fallback->name));
+	return names;
+}
+
+void print_fallbacks(uint64_t fallbacks)
+{
+	for (const struct fallback *fallback = all_fallbacks; fallback->bit; fallback++)
+		if (fallbacks & fallback->bit)
+			complain("note: %s", fallback->note);
+}
+
+json_t *text_json(const char *text)
+{
+	json_t *string = json_string(text);
+	char *ascii = string ? NULL : strdup(text);
+
+	if (!ascii)
+		return string;
+	for (char *c = ascii; *c; c++)
+		if ((unsigned char)*c >= 0x80)
+			*c = '?';
+	string = json_string(ascii);
+	free(ascii);
+	return string;
+}
+
+int print_json(json_t *object, FILE *stream)
+{
+	if (!object)
+		return fail_memory();
+	json_dumpf(object, stream, JSON_REAL_PRECISION(6));
+	fputc('\n', stream);
+	json_decref(object);
+	return STATUS_OK;
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/* What the benchmark measures with: one file, and a buffer of its size. */
+#ifndef RIG_H
+#define RIG_H
+
+#include "options.h"
+
+struct rig {
+	const struct common_options *options;
+	const char *name;
+	int fd;
+	uint64_t bytes;
+	struct pinstage_file *file;
+	struct pinstage_device *device;
+	struct pinstage_device_info device_info;
+	struct pinstage_buffer *buffer;
+	struct pinstage_region *region; /* pinned, for the link and for spoiling the buffer */
+	uint64_t region_bytes;
+	struct pinstage_queue *queue; /* kept from one trial to the next */
+};
+
+/* On the first bytes of a file, or with a NULL path on a new one of random bytes. 0 is a default.
+ */
+int rig_open(struct rig *rig, const struct common_options *options, const char *path,
+	     uint64_t bytes);
+
+/* Safe after a failed open. */
+void rig_close(struct rig *rig);
+
+/* A queue that fails rather than take another route than the one to be measured. */
+int rig_create_queue(const struct rig *rig, struct pinstage_queue **queue);
+
+/* Both are false if the file cannot be brought into that state. */
+bool rig_cache(const struct rig *rig);
+bool rig_evict(const struct rig *rig);
+
+/* Copies the region over the whole buffer, again and again. */
+int rig_flood(const struct rig *rig);
+
+/* Overwrites the buffer, so that what a trial leaves unwritten cannot pass for right. */
+int rig_spoil(const struct rig *rig);
+
+/* Checks that the buffer holds the file's first period bytes, over and over. */
+int rig_verify(const struct rig *rig, uint64_t period);
+
+#endif

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: MIT */
+#include "verify.h"
+
+#include "command.h"
+#include "interrupt.h"
+#include "plain.h"
+#include "units.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CHUNK (2 * MIB)
+#define THREADS 8
+
+struct comparison {
+	const struct pinstage_extent *extent;
+	int fd;
+	const char *name;
+	struct progress *progress;
+	_Atomic uint64_t next;
+	atomic_bool failed;
+	pthread_mutex_t terminal; /* guards the progress bar and the one complaint */
+};
+
+/* True for the first thread to fail, which is the one to say why. */
+static bool fails_first(struct comparison *comparison)
+{
+	bool first;
+
+	pthread_mutex_lock(&comparison->terminal);
+	first = !atomic_exchange(&comparison->failed, true);
+	progress_clear(comparison->progress);
+	pthread_mutex_unlock(&comparison->terminal);
+	return first;
+}
+
+static void compare(struct comparison *comparison, uint64_t at, uint64_t length, char *from_file,
+		    char *from_device)
+{
+	const struct pinstage_extent *extent = comparison->extent;
+	int64_t got = read_at(comparison->fd, from_file, length, extent->file_offset + at);
+	int errnum = errno;
+	uint64_t same = 0;
+
+	if (got != (int64_t)length) {
+		if (fails_first(comparison))
+			complain("cannot read %s again to verify it: %s", comparison->name,
+				 got < 0 ? strerror(errnum) : "it has shrunk");
+	} else if (pinstage_buffer_read(extent->buffer, extent->buffer_offset + at, from_device,
+					length, NULL)) {
+		if (fails_first(comparison))
+			complain("%s", pinstage_last_error());
+	} else if (memcmp(from_file, from_device, length) != 0 && fails_first(comparison)) {
+		while (from_file[same] == from_device[same])
+			same++;
+		complain("device memory differs from %s at offset %" PRIu64
+			 "; unless the file has changed meanwhile, report this as a bug",
+			 comparison->name, extent->file_offset + at + same);
+	}
+}
+
+static void *compare_chunks(void *argument)
+{
+	struct comparison *comparison = argument;
+	uint64_t total = comparison->extent->length;
+	uint64_t chunk = smaller(CHUNK, total);
+	char *memory = malloc(2 * chunk);
+	uint64_t at;
+
+	if (!memory && fails_first(comparison))
+		complain("out of memory while verifying %s", comparison->name);
+	while (memory && !comparison->failed && !interrupted() &&
+	       (at = atomic_fetch_add(&comparison->next, chunk)) < total) {
+		uint64_t length = smaller(chunk, total - at);
+
+		compare(comparison, at, length, memory, memory + chunk);
+		pthread_mutex_lock(&comparison->terminal);
+		comparison->progress->banked += length;
+		if (!comparison->failed)
+			progress_show(comparison->progress, comparison->progress->banked);
+		pthread_mutex_unlock(&comparison->terminal);
+	}
+	free(memory);
+	return NULL;
+}
+
+int verify(const struct pinstage_extent *extent, int fd, const char *name,
+	   struct progress *progress)
+{
+	struct comparison comparison = { .extent = extent,
+					 .fd = fd,
+					 .name = name,
+					 .progress = progress,
+					 .terminal = PTHREAD_MUTEX_INITIALIZER };
+
+	if (extent->length)
+		run_in_parallel((unsigned int)smaller(THREADS, extent->length / (4 * CHUNK)),
+				compare_chunks, &comparison);
+	return comparison.failed || interrupted() ? STATUS_FAILED : STATUS_OK;
+}
