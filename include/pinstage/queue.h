@@ -34,7 +34,7 @@ struct pinstage_queue_options {
 struct pinstage_queue_info {
 	uint64_t struct_size;
 	uint32_t engine; /* PINSTAGE_ENGINE_URING or PINSTAGE_ENGINE_THREADS */
-	uint32_t lanes;	 /* started so far */
+	uint32_t lanes;	 /* that have come up so far */
 	uint32_t max_lanes;
 	uint32_t slots_per_lane;
 	uint64_t slot_bytes;

@@ -158,7 +158,8 @@ int pinstage_queue_query(struct pinstage_queue *queue, struct pinstage_queue_inf
 	ours.slots_per_lane = PS_SLOTS;
 	ours.slot_bytes = queue->shape.slot_bytes;
 	pthread_mutex_lock(&queue->lock);
-	ours.lanes = queue->lanes_started;
+	for (unsigned int i = 0; i < queue->lanes_started; i++)
+		ours.lanes += queue->seats[i].running;
 	ours.pinned_bytes = queue->pinned_bytes;
 	ours.peak_mapped_bytes = queue->sweeper.peak_bytes;
 	ours.fallbacks = queue->fallbacks;
