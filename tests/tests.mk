@@ -15,7 +15,7 @@ TEST_C_SOURCES := $(STANDIN_SOURCES) $(SUITE_SOURCES) $(UNIT_SOURCES) tests/desc
 test_objects = $(1:%.c=$(BUILD)/obj/%.o)
 
 # The calls that tests/support/ watches or spoils.
-WRAPPED := pread pwrite io_uring_submit statx malloc calloc realloc mmap munmap pthread_create
+WRAPPED := pread pwrite io_uring_submit malloc calloc realloc mmap munmap pthread_create
 
 .PHONY: test test-programs
 

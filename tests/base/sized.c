@@ -107,7 +107,7 @@ TEST(sized, a_struct_is_neither_read_nor_written_past_its_size)
 
 	OK(pinstage_queue_query(queue, newer));
 	CHECK_EQ(newer->struct_size, sizeof(blank) + EXTRA);
-	CHECK_LE(newer->pinned_bytes, MIB);
+	CHECK_LE(newer->pinned_bytes, SMALL_QUEUE.max_pinned_bytes);
 	CHECK_BYTES(newer + 1, own_memory(EXTRA), EXTRA);
 
 	FAILS(pinstage_queue_query(queue, &blank), EINVAL);

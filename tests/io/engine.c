@@ -64,8 +64,7 @@ TEST(engine, io_uring_works_without_registered_buffers_and_files)
 	uint64_t fallbacks;
 
 	require_io_uring();
-	refuse_system_call(SYS_io_uring_register, ENOMEM);
+	refuse_io_uring_registration();
 	fallbacks = check_engine(asking_for(PINSTAGE_ENGINE_URING, 0), PINSTAGE_ENGINE_URING);
-	/* The host reads straight into the destination, and may have no slots to register. */
-	CHECK(fallbacks & PINSTAGE_FALLBACK_FIXED || on_backend(PINSTAGE_BACKEND_HOST));
+	CHECK(fallbacks & PINSTAGE_FALLBACK_FIXED);
 }

@@ -63,21 +63,33 @@ static void shrink_at_second_read(struct io_request *request)
 		CHECK_EQ(ftruncate(shrinking_fd, MIB + 5), 0);
 }
 
+static void cut_before_and_during_a_load(const struct setup *setup, uint64_t size_left)
+{
+	struct job job = make_load(setup, SIZE);
+	struct pinstage_transfer *transfer = start_endless_load(setup, &job);
+	int err;
+
+	note_case("cut to %zu bytes", (size_t)size_left);
+	EVENTUALLY(transfer_info(transfer).done_bytes > 0);
+	CHECK_EQ(ftruncate(job.sample->fd, (off_t)size_left), 0);
+	FAILS(pinstage_transfer_wait(transfer, PATIENCE), ENODATA);
+	MENTIONS(job.sample->path);
+
+	/* Which of the two depends on when the library next looks at the size. */
+	err = try_load(setup, &job.extent, 1);
+	FAILS(err, err == -ERANGE ? ERANGE : ENODATA);
+}
+
 static void load_shrinking_files(const struct setup *setup)
 {
-	const uint64_t sizes_left[] = { 0, MIB + 5, SIZE - 1 };
 	struct job job;
 
 	/* Whoever shrinks an immutable file has broken a promise. */
 	if (setup->file_flags & PINSTAGE_FILE_IMMUTABLE)
 		return;
-	for (size_t i = 0; i < COUNT(sizes_left); i++) {
-		note_case("cut to %zu bytes once it has been checked", (size_t)sizes_left[i]);
-		job = make_load(setup, SIZE);
-		truncate_after_statx(job.sample->fd, sizes_left[i]);
-		FAILS(pinstage_transfer_wait(start_load(setup, &job.extent, 1), PATIENCE), ENODATA);
-		MENTIONS(job.sample->path);
-	}
+	cut_before_and_during_a_load(setup, 0);
+	cut_before_and_during_a_load(setup, MIB + 5);
+	cut_before_and_during_a_load(setup, SIZE - 1);
 	if (setup_maps(setup))
 		return;
 	note_case("cut between two reads");
@@ -119,7 +131,8 @@ static void fail_often_on_one_queue(const struct setup *setup)
 
 	if (setup_maps(setup))
 		return;
-	load_and_check(setup, SIZE);
+	finish(start_load(setup, &job.extent, 1));
+	fill_buffer(job.extent.buffer, 0, GUARD, SIZE);
 	before = usage_now();
 	for (int round = 0; round < 100; round++)
 		fail_a_load(setup, &job);

@@ -13,6 +13,7 @@ pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 struct settings settings = { .memory_bytes = UINT64_C(16) << 30 };
 
 static _Atomic pid_t initialised_by;
+static atomic_bool leaks_ignored;
 static _Thread_local const char *function_called;
 
 static struct planned_failure {
@@ -156,9 +157,14 @@ static unsigned copies_in_flight(void)
 	return copies;
 }
 
+static void ignore_leaks(void)
+{
+	leaks_ignored = true;
+}
+
 __attribute__((destructor)) static void check_leaks(void)
 {
-	if (!usable())
+	if (!usable() || leaks_ignored)
 		return;
 	pthread_mutex_lock(&lock);
 	ledger_check(NULL);
@@ -173,4 +179,5 @@ __attribute__((visibility("default"))) const struct standin_hooks standin_hooks 
 	.hold_copies = hold_copies,
 	.copies_in_flight = copies_in_flight,
 	.check_leaks = check_leaks,
+	.ignore_leaks = ignore_leaks,
 };

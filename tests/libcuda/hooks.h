@@ -26,6 +26,8 @@ struct standin_hooks {
 	unsigned (*copies_in_flight)(void);
 	/* Aborts if anything has not been given back. Also runs when the process exits. */
 	void (*check_leaks)(void);
+	/* For a test that has failed halfway, where they would only be noise. */
+	void (*ignore_leaks)(void);
 };
 
 #endif

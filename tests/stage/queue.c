@@ -8,8 +8,6 @@
 #include <sched.h>
 #include <sys/syscall.h>
 
-#define LARGE (64 * MIB)
-
 static uint32_t max_lanes_with(struct pinstage_queue_options options)
 {
 	size_t scope = scope_open();
@@ -61,46 +59,36 @@ TEST(queue, no_budget_is_exceeded_however_many_lanes_are_asked_for)
 	}
 }
 
-#define FOUR_LANES SIZED(pinstage_queue_options, .max_lanes = 4)
-
-static void start_lanes_on_demand(const struct setup *setup)
+TEST(queue, a_small_load_has_one_lane_and_a_large_one_starts_more)
 {
-	struct pinstage_queue_info small, large;
+	struct setup setup = make_setup(SIZED(pinstage_queue_options, .max_lanes = 4));
+	struct job job = make_load(&setup, 8 * MIB);
+	struct pinstage_queue_info small;
 
-	CHECK_EQ(queue_info(setup->queue).lanes, 1);
-	load_and_check(setup, 4097);
-	small = queue_info(setup->queue);
+	CHECK_EQ(queue_info(setup.queue).lanes, 1);
+	load_and_check(&setup, 4097);
+	small = queue_info(setup.queue);
 	CHECK_EQ(small.lanes, 1);
 	CHECK_LE(small.pinned_bytes, small.slot_bytes * small.slots_per_lane);
 
-	load_and_check(setup, LARGE);
-	EVENTUALLY(queue_info(setup->queue).lanes > 1);
-	large = queue_info(setup->queue);
-	CHECK_LE(large.lanes, 4);
-	CHECK_LE(small.pinned_bytes, large.pinned_bytes);
-}
-
-TEST(queue, a_small_load_has_one_lane_and_a_large_one_starts_more)
-{
-	for_each_engine(FOUR_LANES, start_lanes_on_demand);
-}
-
-static void load_without_more_threads(const struct setup *setup)
-{
-	struct pinstage_queue *queue;
-
-	refuse_threads(true);
-	load_and_check(setup, 16 * MIB);
-	CHECK_EQ(queue_info(setup->queue).lanes, 1);
-	CHECK(queue_info(setup->queue).fallbacks & PINSTAGE_FALLBACK_LANES);
-	FAILS(pinstage_queue_create(the_device(), NULL, &queue), EAGAIN);
-	MENTIONS("thread");
-	refuse_threads(false);
+	start_endless_load(&setup, &job);
+	EVENTUALLY(queue_info(setup.queue).lanes == 4);
+	CHECK_LE(small.pinned_bytes, queue_info(setup.queue).pinned_bytes);
 }
 
 TEST(queue, the_first_lane_does_the_work_of_those_that_cannot_start)
 {
-	for_each_engine(SMALL_QUEUE, load_without_more_threads);
+	struct setup setup = make_setup(SIZED(pinstage_queue_options, .max_lanes = 4));
+	struct job job = make_load(&setup, 8 * MIB);
+	struct pinstage_queue *queue;
+
+	refuse_threads(true);
+	start_endless_load(&setup, &job);
+	EVENTUALLY(queue_info(setup.queue).fallbacks & PINSTAGE_FALLBACK_LANES);
+	load_and_check(&setup, 3 * MIB);
+	CHECK_EQ(queue_info(setup.queue).lanes, 1);
+	FAILS(pinstage_queue_create(the_device(), NULL, &queue), EAGAIN);
+	MENTIONS("thread");
 }
 
 static void load_unlocked(const struct setup *setup)

@@ -157,17 +157,23 @@ TEST(ranges, one_range_of_more_than_4_gib_arrives_within_the_default_budget)
 
 static struct sample *large_sample;
 
-static void stream_through_the_budget(const struct setup *setup)
+static void move_the_large_sample(const struct setup *setup)
 {
 	struct pinstage_extent extent =
 		range(open_file(large_sample->path, setup->file_flags), 0,
 		      make_guarded_buffer(large_sample->size), 0, large_sample->size);
-	struct pinstage_queue_info info;
 
 	finish(start_load(setup, &extent, 1));
 	CHECK_BUFFER(extent.buffer, 0, large_sample->bytes, large_sample->size);
 	if (setup->options.route == PINSTAGE_ROUTE_AUTO)
 		save_and_check(setup, 28824000);
+}
+
+static void stream_through_the_budget(const struct setup *setup)
+{
+	struct pinstage_queue_info info;
+
+	move_the_large_sample(setup);
 	info = queue_info(setup->queue);
 	CHECK_LE(info.pinned_bytes, MIB);
 	CHECK_LE(info.max_lanes * info.slot_bytes * info.slots_per_lane, MIB);
@@ -178,6 +184,13 @@ TEST(ranges, sixty_four_mib_stream_through_one_mib_of_pinned_memory)
 	large_sample = make_sample(64 * MIB);
 	for_each_engine_and_route(SIZED(pinstage_queue_options, .max_pinned_bytes = MIB),
 				  stream_through_the_budget);
+}
+
+TEST(ranges, a_large_file_is_shared_out_among_lanes_with_full_slots)
+{
+	large_sample = make_sample(45 * MIB + 4099);
+	for_each_engine_and_route(SIZED(pinstage_queue_options, .max_lanes = 5),
+				  move_the_large_sample);
 }
 
 #define FILES UINT64_C(80)

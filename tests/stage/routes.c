@@ -78,8 +78,11 @@ static void load_a_cold_file(const struct setup *setup)
 		skip("needs a filesystem whose cache can be emptied");
 	finish(start_load(setup, &job.extent, 1));
 	CHECK_LOADED(job);
-	CHECK_EQ(sample_cached_bytes(job.sample),
-		 setup->options.route == PINSTAGE_ROUTE_DIRECT ? 0 : SIZE);
+	/* The kernel may reclaim a page at any time. */
+	if (setup->options.route == PINSTAGE_ROUTE_DIRECT)
+		CHECK_EQ(sample_cached_bytes(job.sample), 0);
+	else
+		CHECK_LE(SIZE / 2, sample_cached_bytes(job.sample));
 }
 
 TEST(routes, a_cold_file_is_cached_afterwards_unless_it_was_read_directly)

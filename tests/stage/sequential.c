@@ -146,39 +146,66 @@ TEST(sequential, offsets_that_descend_and_gaps_in_a_save_are_refused)
 	start_load(&setup, &overlapping[1], 1);
 }
 
-static void work_beside_stalled_pipes(const struct setup *setup)
+static struct pinstage_transfer *stall(const struct setup *setup, bool saving)
 {
-	struct pinstage_transfer *stalled[6];
-	struct pinstage_extent extent;
-	struct pipe *pipe;
+	struct pipe *pipe = saving ? make_pipe_to_save() : make_pipe_to_load();
+	struct pinstage_extent extent = whole_pipe(pipe, 2 * SIZE);
+	struct pinstage_transfer *transfer = (saving ? start_save : start_load)(setup, &extent, 1);
 
-	/* More of them than the lane has slots to lose. */
-	for (size_t i = 0; i < COUNT(stalled); i++) {
-		pipe = i % 2 ? make_pipe_to_load() : make_pipe_to_save();
-		extent = whole_pipe(pipe, 2 * SIZE);
-		stalled[i] = (i % 2 ? start_load : start_save)(setup, &extent, 1);
-		if (i % 2)
-			pipe_write(pipe, "start", 5);
-	}
-	load_and_check(setup, SIZE);
-	save_and_check(setup, SIZE);
-	FAILS(try_load(setup, &extent, 1), EBUSY);
-	for (size_t i = 0; i < COUNT(stalled); i++) {
-		FAILS(pinstage_transfer_wait(stalled[i], 0), ETIMEDOUT);
-		pinstage_transfer_cancel(stalled[i]);
-		FAILS(pinstage_transfer_wait(stalled[i], PATIENCE), ECANCELED);
-	}
-
-	note_case("the pipe serves another load");
-	extent = range(pipe->file, file_info(pipe->file).bytes, extent.buffer, 0, 5);
-	pipe_write(pipe, "later", 5);
-	finish(start_load(setup, &extent, 1));
-	CHECK_BUFFER(extent.buffer, 0, extent.file_offset ? "later" : "start", 5);
+	if (saving)
+		pipe_read(pipe, 5);
+	else
+		pipe_write(pipe, "start", 5);
+	return transfer;
 }
 
-TEST(sequential, stalled_pipes_hold_up_nobody_on_one_lane_and_can_be_cancelled)
+static void work_beside(const struct setup *setup, struct pinstage_transfer *stalled)
 {
-	for_each_engine(ONE_LANE, work_beside_stalled_pipes);
+	load_and_check(setup, SIZE);
+	save_and_check(setup, SIZE);
+	FAILS(pinstage_transfer_wait(stalled, 0), ETIMEDOUT);
+	pinstage_transfer_cancel(stalled);
+	FAILS(pinstage_transfer_wait(stalled, PATIENCE), ECANCELED);
+}
+
+static void work_beside_one_stalled_pipe(const struct setup *setup)
+{
+	work_beside(setup, stall(setup, false));
+	work_beside(setup, stall(setup, true));
+}
+
+TEST(sequential, a_stalled_pipe_holds_up_nobody_on_one_lane_and_can_be_cancelled)
+{
+	for_each_engine(ONE_LANE, work_beside_one_stalled_pipe);
+}
+
+static void work_beside_many_stalled_pipes(const struct setup *setup)
+{
+	for (uint32_t i = 0; i < queue_info(setup->queue).slots_per_lane; i++)
+		stall(setup, false);
+	work_beside(setup, stall(setup, false));
+}
+
+TEST(sequential, more_stalled_pipes_than_there_are_slots_hold_up_nobody)
+{
+	for_each_engine(ONE_LANE, work_beside_many_stalled_pipes);
+}
+
+TEST(sequential, a_pipe_is_busy_until_its_transfer_has_ended)
+{
+	struct setup setup = make_setup(SMALL_QUEUE);
+	struct pipe *pipe = make_pipe_to_load();
+	struct pinstage_extent extent = whole_pipe(pipe, 5);
+	struct pinstage_transfer *first = start_load(&setup, &extent, 1);
+	struct setup other = make_setup(SMALL_QUEUE);
+
+	FAILS(try_load(&setup, &extent, 1), EBUSY);
+	FAILS(try_load(&other, &extent, 1), EBUSY);
+	pinstage_transfer_cancel(first);
+	FAILS(pinstage_transfer_wait(first, PATIENCE), ECANCELED);
+	pipe_write(pipe, "later", 5);
+	OK(try_load(&other, &extent, 1));
+	CHECK_BUFFER(extent.buffer, 0, "later", 5);
 }
 
 static void save_into_a_pipe(const struct setup *setup)

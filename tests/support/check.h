@@ -16,7 +16,7 @@
 /* How long something that must not happen is given to happen. No passing test depends on it. */
 #define A_WHILE (30 * MILLISECOND)
 /* How long something that must happen is waited for. */
-#define PATIENCE (30000 * MILLISECOND)
+#define PATIENCE (20000 * MILLISECOND)
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 

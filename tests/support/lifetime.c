@@ -53,11 +53,12 @@ void test_end(void)
 		standin()->check_leaks();
 }
 
-/* A failed test leaves its objects alone, but a driver may wait for a gate when the process ends.
- */
+/* Runs after every test that was not skipped. One that failed has left its objects as they were. */
 void test_abandon(void)
 {
 	gate_open();
+	if (standin())
+		standin()->ignore_leaks();
 }
 
 void skip(const char *reason)

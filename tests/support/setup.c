@@ -36,6 +36,22 @@ struct setup make_setup(struct pinstage_queue_options options)
 	return make_setup_on(the_device(), options);
 }
 
+/* Lanes start only for much work, so small transfers would otherwise never meet a second one. */
+static void start_all_lanes(const struct setup *setup)
+{
+	size_t scope = scope_open();
+	struct pinstage_extent extents[512] = { range(open_file(make_sparse_sample(MIB)->path, 0),
+						      0, alloc_buffer(the_device(), MIB), 0, MIB) };
+	uint32_t max_lanes = queue_info(setup->queue).max_lanes;
+
+	CHECK(max_lanes > 1);
+	for (size_t i = 1; i < COUNT(extents); i++)
+		extents[i] = extents[0];
+	start_load(setup, extents, COUNT(extents));
+	EVENTUALLY(queue_info(setup->queue).lanes == max_lanes);
+	scope_close(scope);
+}
+
 static void for_each(struct pinstage_queue_options options, size_t route_count,
 		     void (*run)(const struct setup *))
 {
@@ -47,6 +63,8 @@ static void for_each(struct pinstage_queue_options options, size_t route_count,
 
 			note_setup(engines[e].name, routes[r].name);
 			setup = make_setup(options);
+			if (options.max_lanes > 1)
+				start_all_lanes(&setup);
 			setup.options.route = routes[r].route;
 			setup.file_flags = routes[r].file_flags;
 			run(&setup);

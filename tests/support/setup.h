@@ -13,8 +13,8 @@ struct setup {
 	uint64_t file_flags; /* for the files of loads */
 };
 
-/* A budget that cuts a few MiB into many pieces, and uses every slot more than once. */
-#define SMALL_QUEUE SIZED(pinstage_queue_options, .max_pinned_bytes = MIB, .max_lanes = 3)
+/* Budgets that cut a few MiB into several pieces. */
+#define SMALL_QUEUE SIZED(pinstage_queue_options, .max_pinned_bytes = 3 * MIB, .max_lanes = 3)
 #define ONE_LANE SIZED(pinstage_queue_options, .max_pinned_bytes = MIB, .max_lanes = 1)
 #define DEFAULT_QUEUE SIZED(pinstage_queue_options, .flags = 0)
 
@@ -22,7 +22,7 @@ struct setup {
 struct setup make_setup(struct pinstage_queue_options options);
 struct setup make_setup_on(struct pinstage_device *device, struct pinstage_queue_options options);
 
-/* Each run has a new queue and a scope of its own. */
+/* Each run has a scope of its own and a new queue, with all lanes up if max_lanes is given. */
 void for_each_engine(struct pinstage_queue_options options, void (*run)(const struct setup *));
 void for_each_engine_and_route(struct pinstage_queue_options options,
 			       void (*run)(const struct setup *));

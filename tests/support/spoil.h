@@ -21,9 +21,6 @@ unsigned io_requests_seen(void);
 /* Makes each length odd: the kernel refuses that for O_DIRECT, and is just short otherwise. */
 void misalign(struct io_request *request);
 
-/* Truncates a file right after the next statx() that asks for a size, as if another process had. */
-void truncate_after_statx(int fd, uint64_t size);
-
 /* Fails the nth malloc, calloc, realloc or mmap from now, on any thread, counting from 1. */
 void fail_allocation(unsigned nth);
 
@@ -35,6 +32,9 @@ void refuse_threads(bool refuse);
 
 /* With seccomp: for good, on this thread and those that it starts from now on. */
 void refuse_system_call(int number, int errnum);
+
+/* The same for io_uring_register, but for the probe of what the kernel can do. */
+void refuse_io_uring_registration(void);
 
 /* Skips the test where the system refuses it already. */
 void require_io_uring(void);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reads, writes and size checks that go wrong. */
+/* Reads and writes that go wrong. */
 #include "support/spoil.h"
 
 #include "support/check.h"
@@ -7,22 +7,17 @@
 
 #include <liburing.h>
 #include <stdatomic.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 ssize_t __real_pread(int fd, void *data, size_t length, off_t offset);
 ssize_t __real_pwrite(int fd, const void *data, size_t length, off_t offset);
 int __real_io_uring_submit(struct io_uring *ring);
-int __real_statx(int fd, const char *path, int flags, unsigned mask, struct statx *status);
 __typeof__(__real_pread) __wrap_pread;
 __typeof__(__real_pwrite) __wrap_pwrite;
 __typeof__(__real_io_uring_submit) __wrap_io_uring_submit;
-__typeof__(__real_statx) __wrap_statx;
 
 static void (*_Atomic spoiler)(struct io_request *request);
 static atomic_uint requests_seen;
-static atomic_int fd_to_truncate = -1;
-static uint64_t size_to_truncate_to;
 
 static void stop_spoiling(void *unused)
 {
@@ -126,20 +121,4 @@ int __wrap_io_uring_submit(struct io_uring *ring)
 	for (size_t i = 0; i < count; i++)
 		EVENTUALLY(forge_completion(ring, refusals[i]));
 	return submitted;
-}
-
-void truncate_after_statx(int fd, uint64_t size)
-{
-	size_to_truncate_to = size;
-	fd_to_truncate = fd;
-}
-
-int __wrap_statx(int fd, const char *path, int flags, unsigned mask, struct statx *status)
-{
-	int result = __real_statx(fd, path, flags, mask, status);
-	int victim = result == 0 && mask & STATX_SIZE ? atomic_exchange(&fd_to_truncate, -1) : -1;
-
-	if (victim >= 0)
-		CHECK_EQ(ftruncate(victim, (off_t)size_to_truncate_to), 0);
-	return result;
 }

@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
@@ -94,11 +95,15 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
 	return threads_refused ? EAGAIN : __real_pthread_create(thread, attributes, run, argument);
 }
 
-void refuse_system_call(int number, int errnum)
+static void install_filter(int number, int errnum, bool sparing, unsigned spared_second_argument)
 {
+	const unsigned low_half = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 4 : 0;
 	struct sock_filter filter[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (unsigned)number, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (unsigned)number, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+			 offsetof(struct seccomp_data, args[1]) + low_half),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, spared_second_argument, sparing, 0),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (unsigned)errnum),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
@@ -107,6 +112,16 @@ void refuse_system_call(int number, int errnum)
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
 	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
 		skip("needs seccomp filters");
+}
+
+void refuse_system_call(int number, int errnum)
+{
+	install_filter(number, errnum, false, 0);
+}
+
+void refuse_io_uring_registration(void)
+{
+	install_filter(SYS_io_uring_register, ENOMEM, true, IORING_REGISTER_PROBE);
 }
 
 void require_io_uring(void)

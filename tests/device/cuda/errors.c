@@ -175,7 +175,28 @@ static void precede_a_held_copy(const struct setup *setup)
 TEST(cuda_errors, once_the_last_copy_is_queued_a_stream_can_wait_for_it_and_cancel_is_too_late)
 {
 	require_standin();
-	for_each_engine_and_route(SMALL_QUEUE, precede_a_held_copy);
+	for_each_engine(SMALL_QUEUE, precede_a_held_copy);
+}
+
+static void precede_a_held_mapped_copy(uint64_t file_flags)
+{
+	struct setup setup;
+
+	require_standin();
+	setup = make_setup(SMALL_QUEUE);
+	setup.options.route = PINSTAGE_ROUTE_MAPPED;
+	setup.file_flags = file_flags;
+	precede_a_held_copy(&setup);
+}
+
+TEST(cuda_errors, a_stream_can_wait_for_a_queued_copy_from_the_mapping_of_an_immutable_file)
+{
+	precede_a_held_mapped_copy(PINSTAGE_FILE_IMMUTABLE);
+}
+
+TEST(cuda_errors, a_stream_can_wait_for_a_queued_copy_from_the_mapping_of_any_file)
+{
+	precede_a_held_mapped_copy(0);
 }
 
 static void cancel_with_held_copies(const struct setup *setup)
@@ -196,5 +217,5 @@ static void cancel_with_held_copies(const struct setup *setup)
 TEST(cuda_errors, a_cancelled_transfer_ends_only_when_its_copies_are_over)
 {
 	require_standin();
-	for_each_engine_and_route(SMALL_QUEUE, cancel_with_held_copies);
+	for_each_engine_and_route(ONE_LANE, cancel_with_held_copies);
 }

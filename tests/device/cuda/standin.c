@@ -7,7 +7,6 @@
 #include "support/sample.h"
 #include "support/scope.h"
 
-#include <criterion/redirect.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -143,6 +142,15 @@ static void leak_a_push(void)
 	CU(CtxPushCurrent(rig.context));
 }
 
+/* Aborts before the process ends, which is what makes Criterion fail the test. */
+static void end_a_test_with_a_leak(void)
+{
+	leak_a_retain();
+	take_rig_down();
+	test_end();
+	_exit(0);
+}
+
 static void check_aborts(void (*mistake)(void), const char *message)
 {
 	struct sample *log = make_sparse_sample(0);
@@ -185,19 +193,7 @@ TEST(standin, each_mistake_aborts_with_its_own_message)
 	check_aborts(leak_an_event, "leaked events");
 	check_aborts(leak_a_retain, "leaked retains");
 	check_aborts(leak_a_push, "leaked context pushes");
-}
-
-/* Does by hand what TEST() does, to tell Criterion of the crash that would fail any other test. */
-Test(standin, a_leak_crashes_the_test_that_made_it, .signal = SIGABRT)
-{
-	test_begin();
-	require_standin();
-	build_rig();
-	leak_a_retain();
-	take_rig_down();
-	prctl(PR_SET_DUMPABLE, 0);
-	cr_redirect_stderr();
-	test_end();
+	check_aborts(end_a_test_with_a_leak, "leaked retains");
 }
 
 TEST(standin, device_memory_is_poisoned_out_of_the_cpus_reach_and_written_late)
