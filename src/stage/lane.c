@@ -158,7 +158,7 @@ static int set_up(struct lane *lane)
 	prctl(PR_SET_TIMERSLACK, TIMER_SLACK);
 	ps_device_adopt_thread(queue->device);
 
-	lane->piece_bytes = queue->shape.slot_bytes;
+	lane->piece_bytes = ps_shape_tune(&queue->shape, queue->shape.slot_bytes / 2, false);
 	ps_engine_init(&lane->engine);
 	for (unsigned int i = 0; i < PS_SLOTS; i++) {
 		lane->slots[i].device = queue->device;

@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 
 /* A lane takes about as long to start as to read this much. */
-#define WORK_PER_LANE (8 * PS_MIB)
+#define WORK_PER_LANE (16 * PS_MIB)
 
 static void rally_lanes(struct pinstage_queue *queue)
 {

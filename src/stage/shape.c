@@ -1,20 +1,23 @@
 /* SPDX-License-Identifier: MIT */
 #include "stage/shape.h"
 
-/* A copy of this size runs within a few percent of the link, and it is one huge page. */
-#define FULL_SLOT (2 * PS_MIB)
+/* Copies of this size fill the link. With larger slots, the lanes overflow the last-level cache. */
+#define FULL_SLOT (4 * PS_MIB)
 
 /* Below this a copy is mostly overhead, and fewer lanes do better than smaller slots. */
-#define SMALL_PIECE (512 * PS_KIB)
+#define SMALL_SLOT (512 * PS_KIB)
 
-#define TUNING_STEP (64 * PS_KIB)
+/* A piece costs some 25 microseconds of calls, which below this outweighs what the cache gives. */
+#define SMALL_PIECE (3 * PS_MIB / 2)
+
+#define TUNING_STEP (128 * PS_KIB)
 
 struct ps_shape ps_shape_fit(unsigned int lanes, uint64_t budget)
 {
 	struct ps_shape shape = { lanes, FULL_SLOT };
 
 	while (shape.lanes * ps_lane_bytes(&shape) > budget) {
-		if (shape.slot_bytes > SMALL_PIECE || shape.lanes == 1)
+		if (shape.slot_bytes > SMALL_SLOT || shape.lanes == 1)
 			shape.slot_bytes /= 2;
 		else
 			shape.lanes--;
