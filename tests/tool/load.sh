@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash disable=SC2154
+# What pinstage load reads and reports. Sourced by tests/tool/run.
+
+each_device_every_engine_and_route_gives_the_file_back() {
+	local engine route
+	for engine in uring threads; do
+		for route in buffered direct mapped; do
+			load data --engine $engine --route $route --immutable --verify --out copy --json >report
+			cmp data copy
+			holds report "(.device | startswith(\"$device\")) and .bytes == $SIZE and .verified
+				and (.routes | add) == $SIZE and .seconds > 0 and .setup_seconds > 0
+				and .cpu_seconds > 0 and .pinned_bytes <= 268435456
+				and (.engine == \"$engine\" or (.fallbacks | index(\"uring\")))
+				and (.routes.$route == $SIZE or (.fallbacks | index(\"$route\")))"
+		done
+	done
+}
+
+each_device_files_and_pipes_come_out_in_the_order_given() {
+	: >empty
+	echo small >small
+	load small <(cat data) empty data - <(:) small --out - --quiet < <(echo piped) >copy
+	cat small data data <(echo piped) small | cmp - copy
+}
+
+each_device_a_range_applies_to_files_and_pipes_alike() {
+	load data <(cat data) --offset 82 --length 4.5MiB --out copy
+	cat <(slice data 82 4718592) <(slice data 82 4718592) | cmp - copy
+	load <(cat data) --offset 4k --verify --out copy
+	slice data 4096 "$SIZE" | cmp - copy
+}
+
+each_device_a_file_too_large_is_refused_with_both_sizes() {
+	truncate -s 1T huge || skip "TMPDIR cannot hold a sparse file of 1 TiB"
+	refused 1 'huge: 1.00 TiB .* [0-9.]+ [GM]iB .*parts' load huge
+	load huge --offset 1023g --length 1m --out copy
+	head -c 1M /dev/zero | cmp - copy
+}
+
+test_a_small_budget_is_kept() {
+	load data --pinned 64k --threads 8 --verify --json >report
+	holds report ".pinned_bytes <= 65536 and .bytes == $SIZE"
+}
+
+test_an_empty_range_loads() {
+	load data --offset "$SIZE" --verify --out copy --json >report
+	holds report '.bytes == 0 and (.routes | add) == 0'
+	[[ -f copy && ! -s copy ]]
+}
+
+test_a_file_on_standard_input_is_taken_from_its_position() {
+	{
+		dd bs=100 count=1 of=/dev/null status=none
+		load - --verify --out copy
+	} <data
+	slice data 100 "$SIZE" | cmp - copy
+}
+
+test_a_file_of_proc_is_not_taken_for_empty() {
+	load /proc/version --verify --out copy
+	cmp <(cat /proc/version) copy
+	load /proc/version --out copy
+	cmp <(cat /proc/version) copy
+}
+
+test_more_files_than_the_soft_descriptor_limit_load() {
+	split -n 300 -d -a 3 data part
+	ulimit -Sn 64
+	load part* --verify --out copy
+	cmp data copy
+}
+
+test_verify_finds_one_wrong_byte() {
+	mkfifo pause
+	cp data changed
+	slice data 7654321 1 | tr '\000-\377' '\001-\377\000' |
+		dd of=changed bs=1 seek=7654321 conv=notrunc status=none
+	# The FIFO opens once data has; the load has the old file, and --verify finds the new one.
+	{ mv changed data; } >pause &
+	refused 1 'differs from data at offset 7654321' load data pause --verify --out copy
+	[[ ! -e copy ]]
+}
+
+test_the_summary_has_the_size_the_device_and_a_rate() {
+	load data --verify >stdout
+	grep -qE '^loaded 8.58 MiB into host .* [0-9.]+ GB/s, verified$' stdout
+	load data --quiet >stdout 2>&1
+	[[ ! -s stdout ]]
+}
+
+test_progress_is_drawn_on_a_terminal_only() {
+	local slow='{ head -c 5M data; sleep 1; cat data; } | pinstage load - --device host --length 8m'
+	command -v script >/dev/null || skip "script(1) is not installed"
+	TERM=xterm SHELL=/bin/sh script -qec "$slow" /dev/null >terminal
+	grep -qE 'loading \[#+-+\] +[0-9]+% of 8.00 MiB +[0-9.]+ GB/s +[0-9]+ s left' terminal
+	TERM=xterm sh -c "$slow" >piped 2>&1
+	[[ $(grep -c loading piped || true) == 0 ]]
+}
+
+has_temporary_file() {
+	compgen -G '.pinstage-*' >/dev/null
+}
+
+each_device_ctrl_c_cancels_and_leaves_the_old_output() {
+	local status=0
+	mkfifo stalled
+	echo old >copy
+	env --default-signal=INT pinstage load stalled --device "$device" --out copy 2>stderr &
+	exec 3>stalled
+	cat data >&3
+	has_temporary_file
+	kill -INT $!
+	wait $! || status=$?
+	((status == 130))
+	[[ $(cat stderr) == 'pinstage: cancelled' && $(cat copy) == old ]]
+	has_temporary_file && return 1
+	return 0
+}

@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash disable=SC2154
+# Where --out writes, and what it leaves when it cannot. Sourced by tests/tool/run.
+
+test_the_output_may_be_the_input() {
+	slice data 10 "$SIZE" >expected
+	load data --offset 10 --out data
+	cmp expected data
+}
+
+test_a_replaced_file_keeps_its_mode_and_its_links() {
+	mkdir deep
+	install -m 640 /dev/null deep/target
+	ln -s target deep/link
+	ln -s deep/new dangling
+	load data --out deep/link
+	load data --out dangling
+	cmp data deep/target
+	cmp data deep/new
+	[[ -L deep/link && -L dangling && $(stat -c %a deep/target) == 640 ]]
+}
+
+test_standard_output_is_written_from_its_position_and_results_move_aside() {
+	local name
+	for name in - /dev/stdout; do
+		{
+			echo before
+			load data --out $name --json 2>report
+			echo after
+		} >copy
+		cat <(echo before) data <(echo after) | cmp - copy
+		holds report ".bytes == $SIZE"
+	done
+	cp data appended
+	load data --out - >>appended
+	cat data data | cmp - appended
+}
+
+test_a_fifo_is_written_as_it_is() {
+	mkfifo fifo
+	cmp data fifo &
+	load data --out fifo
+	wait $!
+	[[ -p fifo ]]
+}
+
+test_a_failed_write_leaves_the_old_file_and_nothing_else() {
+	echo old >copy
+	(
+		ulimit -f 1000
+		refused 1 'cannot write copy at offset .*ulimit -f' load data --out copy
+	)
+	[[ $(cat copy) == old && $(find . -type f | wc -l) == 4 ]]
+}
+
+test_an_output_that_cannot_be_written_is_named() {
+	refused 1 'cannot write nowhere/copy: No such file' load data --out nowhere/copy
+	refused 1 'Is a directory' load data --out .
+	refused 1 'cannot write /dev/full .*No space' load data --out /dev/full
+}
+
+test_a_reader_that_leaves_is_an_error() {
+	{ load data --out - 2>stderr || echo $? >status; } | head -c 1 >/dev/null
+	grep -q 'cannot write standard output.*Broken pipe' stderr
+	[[ $(cat status) == 1 ]]
+}
+
+test_a_report_that_cannot_be_written_is_an_error() {
+	load data --json >/dev/full 2>stderr && return 1
+	grep -q 'cannot write standard output' stderr
+}

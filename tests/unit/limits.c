@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: MIT */
+/* The system's limits, read from a made-up /proc and /sys. */
+#include "host/limits.h"
+
+#include <criterion/criterion.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static char root[] = "/tmp/pinstage-limits-XXXXXX";
+
+static void put(const char *name, const char *text)
+{
+	char path[PATH_MAX];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "%s/%s", root, name);
+	for (char *slash = path + strlen(root); (slash = strchr(slash + 1, '/'));) {
+		*slash = '\0';
+		mkdir(path, 0700);
+		*slash = '/';
+	}
+	file = fopen(path, "we");
+	cr_assert_not_null(file);
+	fputs(text, file);
+	cr_assert_eq(fclose(file), 0);
+}
+
+static void make_root(void)
+{
+	cr_assert_not_null(mkdtemp(root));
+	put("proc/meminfo", "MemTotal:  9000 kB\nMemFree:  10 kB\nMemAvailable:    8000 kB\n");
+}
+
+static int remove_one(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+	(void)status, (void)type, (void)place;
+	return remove(path);
+}
+
+static void remove_root(void)
+{
+	nftw(root, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+TestSuite(limits, .init = make_root, .fini = remove_root);
+
+Test(limits, without_cgroups_only_the_machine_limits)
+{
+	cr_assert_eq(ps_cpu_quota(root), UINT64_MAX);
+	cr_assert_eq(ps_memory_available(root), 8192000);
+}
+
+Test(limits, the_tightest_quota_above_the_process_counts_and_is_rounded_up)
+{
+	put("proc/self/cgroup", "0::/pod/job/task\n");
+	put("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
+	put("sys/fs/cgroup/pod/job/cpu.max", "800000 100000\n");
+	put("sys/fs/cgroup/pod/job/task/cpu.max", "max 100000\n");
+	cr_assert_eq(ps_cpu_quota(root), 3);
+}
+
+Test(limits, a_version_1_container_finds_its_quota_at_the_mount_point)
+{
+	put("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/abc\n");
+	put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "200000\n");
+	put("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+	put("sys/fs/cgroup/cpu/other/cpu.cfs_quota_us", "1000\n");
+	put("sys/fs/cgroup/cpu/other/cpu.cfs_period_us", "100000\n");
+	cr_assert_eq(ps_cpu_quota(root), 2);
+	put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+	cr_assert_eq(ps_cpu_quota(root), UINT64_MAX);
+}
+
+Test(limits, a_cgroups_page_cache_counts_as_available)
+{
+	put("proc/self/cgroup", "0::/job\n");
+	put("sys/fs/cgroup/job/memory.max", "1000\n");
+	put("sys/fs/cgroup/job/memory.current", "900\n");
+	put("sys/fs/cgroup/job/memory.stat", "anon 600\ninactive_file 200\nactive_file 100\n");
+	cr_assert_eq(ps_memory_available(root), 400);
+	put("sys/fs/cgroup/job/memory.current", "5000\n");
+	cr_assert_eq(ps_memory_available(root), 0);
+}
+
+Test(limits, a_version_1_memory_limit_counts_too)
+{
+	put("proc/self/cgroup", "4:memory:/job\n");
+	put("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "1000\n");
+	put("sys/fs/cgroup/memory/job/memory.usage_in_bytes", "700\n");
+	put("sys/fs/cgroup/memory/job/memory.stat", "inactive_file 1\ntotal_inactive_file 50\n");
+	cr_assert_eq(ps_memory_available(root), 350);
+}
