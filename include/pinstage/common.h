@@ -51,8 +51,8 @@ enum pinstage_fallback {
 };
 
 /*
- * One line on this thread's latest failure, or "" if there was none. Borrowed: it holds until the
- * thread's next call into the library.
+ * One line on the failure of this thread's latest call; after a success it means nothing. Borrowed:
+ * it holds until the thread's next call into the library, other than one that releases an object.
  */
 PINSTAGE_API const char *pinstage_last_error(void);
 

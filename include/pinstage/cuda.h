@@ -28,7 +28,8 @@ PINSTAGE_API int pinstage_device_get_cuda(const struct pinstage_device *device,
  * which must outlive the buffer and its transfers. With a NULL device, the pointer finds one: the
  * context that owns the memory, else the primary context of its GPU.
  *
- * -EINVAL: not device memory. -ERANGE: size leaves the allocation. -EXDEV: it is on another GPU.
+ * -EINVAL: not device memory. -ERANGE: size leaves the allocation. -EXDEV: it is on another GPU,
+ * and not managed.
  */
 PINSTAGE_API int pinstage_buffer_wrap_cuda(struct pinstage_device *device,
 					   unsigned long long pointer, uint64_t size,

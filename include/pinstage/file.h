@@ -7,7 +7,8 @@
 PINSTAGE_BEGIN_DECLS
 
 enum pinstage_file_flag {
-	/* For saves, which write in place. A missing path is created; nothing is truncated. */
+	/* For saves, which write in place. A path is opened for writing only, and is created if it
+	 * is missing; nothing is truncated. */
 	PINSTAGE_FILE_WRITE = 1 << 0,
 	/* A promise that nobody changes the file while it is open. The CPU may then read it through
 	 * a mapping, where a truncation would raise SIGBUS. */

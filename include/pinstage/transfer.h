@@ -79,7 +79,8 @@ struct pinstage_transfer_info {
  * The transfer is owned by the caller. -ERANGE: an extent leaves its buffer or, for a load, its
  * file. -EOVERFLOW: its numbers overflow. -EXDEV: a buffer or stream of another context. -EBADF: a
  * file that is not open for this direction. -EBUSY: a sequential file that is in use. -ESPIPE: an
- * offset that a sequential file cannot reach.
+ * offset that a sequential file cannot reach. -ENOTSUP, now or as the result: a strict queue was
+ * refused the route.
  */
 PINSTAGE_API int pinstage_transfer_load(struct pinstage_queue *queue,
 					const struct pinstage_extent *extents, uint64_t count,
@@ -108,8 +109,9 @@ PINSTAGE_API int pinstage_transfer_wait_group(struct pinstage_transfer *transfer
 
 /*
  * Makes work that is put on the stream from now on wait for the transfer's copies. Blocks only
- * until the last copy has been queued; -ETIMEDOUT if it has not been by then. A transfer that has
- * failed by that time gives its error, once it has ended. The stream is touched only on success.
+ * until the last copy has been queued; -ETIMEDOUT if it has not been by then. Mapped copies count
+ * only once they are complete. A transfer that has failed by that time gives its error, once it has
+ * ended. The stream is touched only on success.
  */
 PINSTAGE_API int pinstage_transfer_precede(struct pinstage_transfer *transfer,
 					   struct pinstage_stream *stream, int64_t timeout_ns);

@@ -74,10 +74,10 @@ static int64_t perform(const struct ps_request *request)
 	return result < 0 ? -errno : result;
 }
 
-/* tmpfs never waits for a disk, yet io_uring hands each of its reads to another thread. */
+/* Where io_uring cannot try a read first, it hands even a cached one to another thread. */
 static bool suits_ring(const struct ps_engine *engine, const struct ps_request *request)
 {
-	return engine->ring && !request->file->in_memory;
+	return engine->ring && (request->direct || !request->file->lacks_nowait);
 }
 
 static void start_queued(struct ps_engine *engine)

@@ -36,13 +36,15 @@ static int measure(struct pinstage_file *file, int sync, uint64_t *bytes)
 {
 	struct statx status;
 	int fd = file->buffered.fd;
+	int failed;
 
-	if (file->block_device ? ioctl(fd, BLKGETSIZE64, bytes)
-			       : statx(fd, "", AT_EMPTY_PATH | sync, STATX_SIZE, &status))
-		return ps_fail_errno(errno, "cannot get the size of %s", file->name);
-	if (!file->block_device)
-		*bytes = status.stx_size;
-	return 0;
+	status.stx_size = 0;
+	if (file->block_device)
+		failed = ioctl(fd, BLKGETSIZE64, &status.stx_size);
+	else
+		failed = statx(fd, "", AT_EMPTY_PATH | sync, STATX_SIZE, &status);
+	*bytes = status.stx_size;
+	return failed ? ps_fail_errno(errno, "cannot get the size of %s", file->name) : 0;
 }
 
 static int refresh_size(struct pinstage_file *file, uint64_t *bytes)
@@ -85,6 +87,7 @@ static int classify(struct pinstage_file *file)
 	if (file->regular)
 		fstatfs(file->buffered.fd, &filesystem);
 	file->in_memory = filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC;
+	file->lacks_nowait = file->in_memory || filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
 	if (!(file->regular || file->block_device) || synthetic(&filesystem))
 		file->flags |= PINSTAGE_FILE_SEQUENTIAL;
 	return ps_file_sequential(file) ? 0 : refresh_size(file, &bytes);

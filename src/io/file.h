@@ -21,6 +21,7 @@ struct pinstage_file {
 	bool regular;
 	bool block_device;
 	bool in_memory;		/* on tmpfs or ramfs: always cached, and no disk to go direct to */
+	bool lacks_nowait;	/* its filesystem cannot try a read without blocking */
 	_Atomic uint64_t bytes; /* as last seen */
 
 	pthread_mutex_t lock; /* guards the opening of direct. Taken alone */

@@ -5,7 +5,7 @@
 
 #include "io/engine.h"
 
-int ps_ring_open(struct ps_ring **ring);
+int ps_ring_open(struct ps_ring **out);
 
 /* Closing does not wait for I/O, so every request must have completed. NULL does nothing. */
 void ps_ring_close(struct ps_ring *ring);

@@ -23,7 +23,7 @@ struct pinstage_region {
  * released.
  */
 int ps_region_begin(uint64_t bytes, struct pinstage_device *device, bool strict,
-		    struct pinstage_region **region);
+		    struct pinstage_region **out);
 int ps_region_finish(struct pinstage_region *region);
 
 /*
@@ -31,7 +31,7 @@ int ps_region_finish(struct pinstage_region *region);
  * is attached if the device reads mappings by DMA. Cold says that it has yet to be read from disk.
  */
 int ps_region_map_file(int fd, uint64_t offset, uint64_t bytes, bool cold,
-		       struct pinstage_device *device, struct pinstage_region **region);
+		       struct pinstage_device *device, struct pinstage_region **out);
 
 /* For a region that was allocated. */
 uint64_t ps_region_pinned_bytes(const struct pinstage_region *region);

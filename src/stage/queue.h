@@ -27,11 +27,7 @@ struct ps_lane_seat {
 struct pinstage_queue {
 	struct ps_object object;
 	struct pinstage_device *device;
-	/*
-	 * By direction, and shared by the lanes. The link serves one stream first come, first
-	 * served; between several it switches, and some lanes starve. NULL on a device without
-	 * streams.
-	 */
+	/* By direction, and shared by the lanes. NULL on a device without streams. */
 	void *streams[2];
 	struct ps_shape shape;
 	enum pinstage_engine engine; /* the first lane settles it before the queue is handed out */

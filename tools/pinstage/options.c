@@ -96,7 +96,7 @@ static const struct option_spec *find(const struct option_spec *specs, const cha
 }
 
 /* Takes the option at **words and, if that is where it stands, its value from the next word. */
-static int take_option(char ***words, const struct option_spec *own,
+static int take_option(char ***words, char **end, const struct option_spec *own,
 		       const struct option_spec *shared, const char *command)
 {
 	const char *word = **words;
@@ -107,7 +107,7 @@ static int take_option(char ***words, const struct option_spec *own,
 		return fail_usage("%s is not an option; see 'pinstage %s --help'", word, command);
 	if (equals)
 		return take(spec, equals + 1);
-	return take(spec, spec->flag || !(*words)[1] ? NULL : *++*words);
+	return take(spec, spec->flag || *words + 1 == end ? NULL : *++*words);
 }
 
 int parse_options(int argc, char **argv, const struct option_spec *own, const char *help,
@@ -138,7 +138,7 @@ int parse_options(int argc, char **argv, const struct option_spec *own, const ch
 			printf("%s%s", help, common_help);
 			status = STATUS_HELPED;
 		} else {
-			status = take_option(&word, own, shared, argv[0]);
+			status = take_option(&word, argv + argc, own, shared, argv[0]);
 		}
 	}
 	return status;
