@@ -42,7 +42,7 @@ PINSTAGE_API int pinstage_file_open(const char *path, const struct pinstage_file
  * flags and, unless the file is sequential, its position.
  *
  * -EBADF: not open, or not for the direction asked. -EINVAL: a regular file in append mode, where
- * offsets have no meaning, with WRITE and without SEQUENTIAL.
+ * offsets have no meaning, with WRITE and without SEQUENTIAL; or a socket that is not a stream.
  */
 PINSTAGE_API int pinstage_file_wrap(int fd, const struct pinstage_file_options *options,
 				    struct pinstage_file **file);

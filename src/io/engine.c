@@ -47,10 +47,7 @@ static bool account(struct ps_request *request, int64_t result)
 		request->direct = false;
 		return false;
 	}
-	if (result)
-		request->errnum = (int)-result;
-	else
-		request->errnum = request->write ? ENOSPC : ENODATA;
+	ps_request_fail(request, (int)-result);
 	return true;
 }
 
@@ -111,8 +108,9 @@ void ps_engine_commit(struct ps_engine *engine)
 	start_queued(engine);
 	if (engine->ring) {
 		ps_ring_submit(engine->ring);
+		/* A ring gives up what it cannot start, as when it may have no more threads. */
 		while ((request = ps_ring_complete(engine->ring, &result)))
-			advance(engine, request, result);
+			advance(engine, request, result == -ECANCELED ? perform(request) : result);
 	}
 	for (request = TAILQ_FIRST(&engine->stalled); request; request = next) {
 		next = TAILQ_NEXT(request, link);

@@ -62,6 +62,15 @@ bool ps_engine_ready(const struct ps_engine *engine);
 /* What to poll until then: at most one entry, plus one for each sequential request. */
 unsigned int ps_engine_watch(const struct ps_engine *engine, struct pollfd *fds);
 
+/* Takes a system call's errno, or 0 if it moved nothing. A disk's own ENODATA is a bad sector. */
+static inline void ps_request_fail(struct ps_request *request, int errnum)
+{
+	if (errnum)
+		request->errnum = errnum == ENODATA ? EIO : errnum;
+	else
+		request->errnum = request->write ? ENOSPC : ENODATA;
+}
+
 /* Words the failure of a reaped request, if it failed. */
 int ps_request_result(const struct ps_request *request);
 

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -72,6 +73,16 @@ static bool synthetic(const struct statfs *filesystem)
 	}
 }
 
+/* A read that is shorter than a message discards the rest of it. */
+static bool carries_messages(int socket)
+{
+	int type = SOCK_STREAM;
+	socklen_t size = sizeof(type);
+
+	getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &size);
+	return type != SOCK_STREAM;
+}
+
 static int classify(struct pinstage_file *file)
 {
 	struct statfs filesystem = { 0 };
@@ -82,6 +93,10 @@ static int classify(struct pinstage_file *file)
 		return ps_fail_errno(errno, "cannot examine %s", file->name);
 	if (S_ISDIR(status.st_mode))
 		return ps_fail_errno(EISDIR, "cannot use %s", file->name);
+	if (S_ISSOCK(status.st_mode) && carries_messages(file->buffered.fd))
+		return ps_fail(EINVAL,
+			       "%s carries messages, not a stream of bytes; use SOCK_STREAM",
+			       file->name);
 	file->regular = S_ISREG(status.st_mode);
 	file->block_device = S_ISBLK(status.st_mode);
 	if (file->regular)
@@ -191,7 +206,10 @@ int pinstage_file_open(const char *path, const struct pinstage_file_options *opt
 	fd = open(path, open_flags(path, ours.flags) | O_CLOEXEC | O_NOCTTY, 0666);
 	if (fd < 0)
 		return ps_fail_errno(errno, "cannot open %s", ours.name);
-	return adopt(fd, ours.name, ours.flags, file);
+	err = adopt(fd, ours.name, ours.flags, file);
+	if (!err && ps_file_can_stall(*file))
+		(*file)->nonblocking = fcntl(fd, F_SETFL, O_NONBLOCK) == 0;
+	return err;
 }
 
 int pinstage_file_wrap(int fd, const struct pinstage_file_options *options,

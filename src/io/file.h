@@ -20,6 +20,7 @@ struct pinstage_file {
 	bool readable;
 	bool regular;
 	bool block_device;
+	bool nonblocking;	/* the descriptor is our own, and has O_NONBLOCK */
 	bool in_memory;		/* on tmpfs or ramfs: always cached, and no disk to go direct to */
 	bool lacks_nowait;	/* its filesystem cannot try a read without blocking */
 	_Atomic uint64_t bytes; /* as last seen */
@@ -40,6 +41,12 @@ struct pinstage_file {
 static inline bool ps_file_sequential(const struct pinstage_file *file)
 {
 	return file->flags & PINSTAGE_FILE_SEQUENTIAL;
+}
+
+/* Whether I/O can wait for another process, and so for ever. */
+static inline bool ps_file_can_stall(const struct pinstage_file *file)
+{
+	return !file->regular && !file->block_device;
 }
 
 /* The alignment of direct reads, or 0 if there are none. The first call opens file->direct. */

@@ -14,7 +14,8 @@
 #define WORTH_REGISTERING (256 * PS_KIB)
 
 struct table_entry {
-	uint64_t id; /* of a struct ps_descriptor; 0 if empty */
+	const struct pinstage_file *file; /* only ever compared */
+	uint64_t id;			  /* of a struct ps_descriptor; 0 if empty */
 	unsigned int users;
 };
 
@@ -26,9 +27,9 @@ struct ps_ring {
 	bool has_table;
 	struct table_entry table[TABLE_SIZE];
 
-	/* What the kernel has not taken, oldest first, and the error with which it broke off. */
+	/* What the kernel has not taken, oldest first, and whether it has refused to. */
 	struct ps_request_list unsubmitted;
-	int broken;
+	bool broken;
 };
 
 /* IORING_OP_READ came with Linux 5.6, as did the probe. */
@@ -111,6 +112,8 @@ static bool set_entry(struct ps_ring *ring, int index, struct ps_descriptor desc
 	return set;
 }
 
+/* A registered file outlives its descriptor for a moment, which must not happen to a writable one.
+ */
 static int find_entry(struct ps_ring *ring, const struct ps_request *request)
 {
 	const struct ps_descriptor *descriptor = ps_request_descriptor(request);
@@ -118,9 +121,10 @@ static int find_entry(struct ps_ring *ring, const struct ps_request *request)
 	struct table_entry *entry = &ring->table[index];
 
 	if (entry->id != descriptor->id &&
-	    (!ring->has_table || entry->users || request->length < WORTH_REGISTERING ||
-	     !set_entry(ring, index, *descriptor)))
+	    (!ring->has_table || entry->users || request->write ||
+	     request->length < WORTH_REGISTERING || !set_entry(ring, index, *descriptor)))
 		return NOT_IN_TABLE;
+	entry->file = request->file;
 	entry->users++;
 	return index;
 }
@@ -153,7 +157,8 @@ void ps_ring_prepare(struct ps_ring *ring, struct ps_request *request)
 
 /*
  * Entries that the kernel has not taken cannot be withdrawn, and it would take them with the next
- * submission. So after a lasting error the ring is never entered again, and they are failed here.
+ * submission. So after a lasting error the ring is never entered again, and they come back
+ * cancelled.
  */
 void ps_ring_submit(struct ps_ring *ring)
 {
@@ -161,7 +166,7 @@ void ps_ring_submit(struct ps_ring *ring)
 		int taken = io_uring_submit(&ring->uring);
 
 		if (taken < 0 && taken != -EINTR && taken != -EAGAIN)
-			ring->broken = taken;
+			ring->broken = true;
 		for (; taken > 0; taken--) {
 			struct ps_request *request = TAILQ_FIRST(&ring->unsubmitted);
 
@@ -181,7 +186,7 @@ struct ps_request *ps_ring_complete(struct ps_ring *ring, int64_t *result)
 		io_uring_cqe_seen(&ring->uring, cqe);
 	} else if (ring->broken && (request = TAILQ_FIRST(&ring->unsubmitted))) {
 		TAILQ_REMOVE(&ring->unsubmitted, request, link);
-		*result = ring->broken;
+		*result = -ECANCELED;
 	} else {
 		return NULL;
 	}
@@ -191,9 +196,9 @@ struct ps_request *ps_ring_complete(struct ps_ring *ring, int64_t *result)
 	return request;
 }
 
-void ps_ring_forget_files(struct ps_ring *ring)
+void ps_ring_forget_files(struct ps_ring *ring, const struct pinstage_file *kept)
 {
-	for (int i = 0; i < TABLE_SIZE; i++)
-		if (ring->table[i].id && !ring->table[i].users)
+	for (int i = 0; ring && i < TABLE_SIZE; i++)
+		if (ring->table[i].id && !ring->table[i].users && ring->table[i].file != kept)
 			set_entry(ring, i, (struct ps_descriptor){ .fd = -1 });
 }

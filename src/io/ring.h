@@ -25,7 +25,7 @@ void ps_ring_submit(struct ps_ring *ring);
 /* A request that has come back, with its count of bytes or negative errno; or NULL. */
 struct ps_request *ps_ring_complete(struct ps_ring *ring, int64_t *result);
 
-/* A registered file stays open, so a thread that goes idle lets go of them. */
-void ps_ring_forget_files(struct ps_ring *ring);
+/* A registered file stays open, so a thread lets go of those it has moved on from. Takes NULLs. */
+void ps_ring_forget_files(struct ps_ring *ring, const struct pinstage_file *kept);
 
 #endif

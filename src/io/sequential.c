@@ -5,7 +5,6 @@
 
 #include <limits.h>
 #include <sys/uio.h>
-#include <unistd.h>
 
 /* A step gives way after so many calls, or skipping far into /dev/zero could not be cancelled. */
 #define CALLS_PER_STEP 64
@@ -16,33 +15,36 @@ struct pollfd ps_sequential_pollfd(const struct ps_request *request)
 				.events = request->write ? POLLOUT : POLLIN };
 }
 
-/* A pipe that polls writable is sure to take PIPE_BUF bytes, and may block on more. */
-static ssize_t write_some(const struct ps_request *request)
+/*
+ * Being polled ready does not keep a call from blocking. Where a caller's descriptor cannot be
+ * asked not to, the best left is to write no more than a pipe is then sure to take.
+ */
+static ssize_t move_some(const struct pinstage_file *file, bool write, struct iovec memory)
 {
-	const struct pinstage_file *file = request->file;
-	struct iovec rest = { request->data + request->done, request->length - request->done };
+	ssize_t (*move)(int, const struct iovec *, int, off_t, int) = write ? pwritev2 : preadv2;
 	ssize_t result;
 
-	if (file->regular || file->block_device)
-		return write(file->buffered.fd, rest.iov_base, rest.iov_len);
-	result = pwritev2(file->buffered.fd, &rest, 1, -1, RWF_NOWAIT);
-	if (result >= 0 || errno != EOPNOTSUPP)
-		return result;
-	return write(file->buffered.fd, rest.iov_base, ps_min(rest.iov_len, PIPE_BUF));
+	if (ps_file_can_stall(file) && !file->nonblocking) {
+		result = move(file->buffered.fd, &memory, 1, -1, RWF_NOWAIT);
+		if (result >= 0 || errno != EOPNOTSUPP)
+			return result;
+		if (write)
+			memory.iov_len = ps_min(memory.iov_len, PIPE_BUF);
+	}
+	return move(file->buffered.fd, &memory, 1, -1, 0);
 }
 
 /* Bytes before the request's offset are read and dropped. */
-static ssize_t read_some(const struct ps_request *request)
+static ssize_t advance(const struct ps_request *request)
 {
-	const struct pinstage_file *file = request->file;
-	uint64_t position = file->position;
+	struct iovec rest = { request->data + request->done, request->length - request->done };
+	uint64_t position = request->file->position;
 	char dropped[64 * PS_KIB];
 
 	if (position < request->offset)
-		return read(file->buffered.fd, dropped,
-			    ps_min(request->offset - position, sizeof(dropped)));
-	return read(file->buffered.fd, request->data + request->done,
-		    request->length - request->done);
+		rest = (struct iovec){ dropped,
+				       ps_min(request->offset - position, sizeof(dropped)) };
+	return move_some(request->file, request->write, rest);
 }
 
 bool ps_sequential_step(struct ps_request *request)
@@ -51,12 +53,12 @@ bool ps_sequential_step(struct ps_request *request)
 	struct pinstage_file *file = request->file;
 
 	for (int calls = 0; calls < CALLS_PER_STEP && poll(&ready, 1, 0) > 0; calls++) {
-		ssize_t moved = request->write ? write_some(request) : read_some(request);
+		ssize_t moved = advance(request);
 
 		if (moved < 0 && (errno == EAGAIN || errno == EINTR))
 			return false;
 		if (moved <= 0) {
-			request->errnum = moved ? errno : request->write ? ENOSPC : ENODATA;
+			ps_request_fail(request, moved ? errno : 0);
 			return true;
 		}
 		if (file->position >= request->offset)

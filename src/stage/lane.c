@@ -72,6 +72,8 @@ static enum ps_claim_result take_work(struct lane *lane)
 		return PS_NO_WORK;
 	}
 	result = ps_schedule_claim(lane->seat, slot->data, lane->piece_bytes, &slot->claim);
+	ps_ring_forget_files(lane->engine.ring,
+			     result == PS_CLAIMED ? slot->claim.piece.source.item->file : NULL);
 	if (result == PS_CLAIMED) {
 		lane->piece_bytes = ps_shape_tune(&lane->seat->queue->shape, lane->piece_bytes,
 						  lane->waited_for_link);
@@ -107,8 +109,6 @@ static void rest(struct lane *lane)
 	if (copying)
 		nap = ps_timespec(ps_clamp((ps_now() - copying->copying_since) / 4, SHORTEST_NAP,
 					   LONGEST_NAP));
-	else if (lane->engine.ring)
-		ps_ring_forget_files(lane->engine.ring);
 	ppoll(fds, count, copying ? &nap : NULL, NULL);
 	if (fds[0].revents)
 		eventfd_read(lane->wake_fd, &wakes);

@@ -35,15 +35,16 @@
 /* Pages of a stretch that are asked after. */
 #define SAMPLES UINT64_C(5)
 
-int ps_route_refused(const struct pinstage_transfer *transfer, const struct pinstage_file *file)
+int ps_route_refused(const struct pinstage_transfer *transfer, const struct pinstage_file *file,
+		     const char *why)
 {
 	enum pinstage_route route = transfer->options.route;
 
 	if (!transfer->queue->strict || route == PINSTAGE_ROUTE_AUTO)
 		return 0;
-	return ps_fail(ENOTSUP, "the %s route is not open to %s on %s; use the buffered route",
+	return ps_fail(ENOTSUP, "the %s route is not open to %s on %s (%s); use the buffered route",
 		       route == PINSTAGE_ROUTE_DIRECT ? "direct" : "mapped", file->name,
-		       transfer->queue->device->info.name);
+		       transfer->queue->device->info.name, why);
 }
 
 static bool can_map(const struct pinstage_device *device, const struct ps_item *item)
@@ -85,7 +86,7 @@ static int route_items(struct pinstage_transfer *transfer, enum pinstage_route r
 			transfer->info.fallbacks |= PINSTAGE_FALLBACK_DIRECT;
 		else if (route == PINSTAGE_ROUTE_MAPPED)
 			transfer->info.fallbacks |= PINSTAGE_FALLBACK_MAPPED;
-		err = ps_route_refused(transfer, item->file);
+		err = ps_route_refused(transfer, item->file, "pinstage(7) says when it is");
 	}
 	return err;
 }

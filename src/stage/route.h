@@ -15,6 +15,7 @@ int ps_route_transfer(struct pinstage_transfer *transfer, uint64_t available);
 bool ps_route_needs_memory(const struct pinstage_transfer *transfer);
 
 /* -ENOTSUP if the queue is strict and the transfer asked for the route that this file refuses. */
-int ps_route_refused(const struct pinstage_transfer *transfer, const struct pinstage_file *file);
+int ps_route_refused(const struct pinstage_transfer *transfer, const struct pinstage_file *file,
+		     const char *why);
 
 #endif

@@ -15,9 +15,11 @@ static void rally_lanes(struct pinstage_queue *queue)
 
 	queue->lanes_wanted =
 		(unsigned int)ps_min(ps_divide_up(queue->work, WORK_PER_LANE), useful);
-	for (unsigned int i = 0; i < ps_min(useful, queue->lanes_started); i++)
+	for (unsigned int i = 0; useful && i < queue->lanes_started; i++) {
+		useful -= queue->seats[i].running;
 		if (queue->seats[i].hungry)
 			ps_lane_wake_locked(&queue->seats[i]);
+	}
 }
 
 static void end_if_over(struct pinstage_transfer *transfer)
@@ -59,12 +61,20 @@ void ps_schedule_start_locked(struct pinstage_transfer *transfer)
 		rally_lanes(queue);
 }
 
+/* All that is left of such a load is to wait for copies, which cannot be called back. */
+static bool past_cancelling(const struct pinstage_transfer *transfer)
+{
+	return transfer->state == PS_RUNNING && transfer->direction == PS_TO_DEVICE &&
+	       !transfer->unqueued;
+}
+
 void ps_schedule_stop(struct pinstage_transfer *transfer, const struct ps_error *error)
 {
 	struct pinstage_queue *queue = transfer->queue;
 
 	pthread_mutex_lock(&queue->lock);
-	if (transfer->state != PS_ENDED && !transfer->stopping) {
+	if (transfer->state != PS_ENDED && !transfer->stopping &&
+	    !(error->code == -ECANCELED && past_cancelling(transfer))) {
 		transfer->error = *error;
 		transfer->stopping = true;
 		if (transfer->state == PS_PARKED)

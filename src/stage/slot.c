@@ -166,7 +166,7 @@ static int judge(struct ps_slot *slot, const struct ps_request *request)
 	}
 	if (!request->errnum && !request->direct &&
 	    slot->claim.piece.source.route == PINSTAGE_ROUTE_DIRECT)
-		return ps_route_refused(transfer, request->file);
+		return ps_route_refused(transfer, request->file, "a direct read was refused");
 	return ps_request_result(request);
 }
 
@@ -201,14 +201,13 @@ static void start_mapped(struct ps_slot *slot)
 	const struct ps_request *range = &piece->spans[0].request;
 	int err;
 
-	slot->window = ps_window_open(transfer->queue, range, &piece->moves[0].copy.host);
-	if (slot->window) {
+	if (!ps_window_open(transfer->queue, range, &slot->window, &piece->moves[0].copy.host)) {
 		start_copies(slot);
 		return;
 	}
 	err = check_intact(piece);
 	if (!err)
-		err = ps_route_refused(transfer, range->file);
+		err = ps_route_refused(transfer, range->file, pinstage_last_error());
 	if (err)
 		fail(slot, err);
 	ps_schedule_unmappable(&slot->claim);

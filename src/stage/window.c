@@ -70,10 +70,10 @@ static void *sweep(void *argument)
 }
 
 /* Registered pages cannot be reclaimed, so at most half of the memory available may be held. */
-static bool reserve(struct pinstage_queue *queue, uint64_t bytes)
+static int reserve(struct pinstage_queue *queue, uint64_t bytes)
 {
 	struct ps_sweeper *sweeper = &queue->sweeper;
-	bool reserved;
+	int err = 0;
 
 	pthread_mutex_lock(&queue->lock);
 	if (!sweeper->windows) {
@@ -84,39 +84,44 @@ static bool reserve(struct pinstage_queue *queue, uint64_t bytes)
 		pthread_mutex_lock(&queue->lock);
 		sweeper->max_bytes = available / 2;
 	}
-	if (!sweeper->started)
-		sweeper->started = !ps_thread_start(&sweeper->thread, sweep, queue);
-	reserved = sweeper->started && sweeper->windows < MAX_WINDOWS &&
-		   sweeper->bytes + bytes <= sweeper->max_bytes;
-	if (reserved) {
+	if (sweeper->windows == MAX_WINDOWS || sweeper->bytes + bytes > sweeper->max_bytes)
+		err = ps_fail(ENOMEM,
+			      "%s in %" PRIu64 " windows are mapped, and no more may be for now",
+			      PS_SIZE(sweeper->bytes), sweeper->windows);
+	if (!err && !sweeper->started)
+		err = ps_thread_start(&sweeper->thread, sweep, queue);
+	if (!err) {
+		sweeper->started = true;
 		sweeper->windows++;
 		sweeper->bytes += bytes;
 	}
 	pthread_mutex_unlock(&queue->lock);
-	return reserved;
+	return err;
 }
 
-struct ps_window *ps_window_open(struct pinstage_queue *queue, const struct ps_request *range,
-				 char **data)
+int ps_window_open(struct pinstage_queue *queue, const struct ps_request *range,
+		   struct ps_window **out, char **data)
 {
 	uint64_t start = ps_round_down(range->offset, ps_page_size());
+	uint64_t bytes = range->offset + range->needed - start;
 	struct ps_window *window = calloc(1, sizeof(*window));
+	int err = window ? reserve(queue, bytes) : ps_fail_memory();
 
-	if (!window)
-		return NULL;
-	window->bytes = range->offset + range->needed - start;
-	if (!reserve(queue, window->bytes)) {
+	if (err) {
 		free(window);
-		return NULL;
+		return err;
 	}
-	if (ps_region_map_file(range->file->buffered.fd, start, window->bytes,
-			       ps_file_cold_at(range->file, start + window->bytes / 2),
-			       queue->device, &window->region)) {
+	window->bytes = bytes;
+	err = ps_region_map_file(range->file->buffered.fd, start, bytes,
+				 ps_file_cold_at(range->file, start + bytes / 2), queue->device,
+				 &window->region);
+	if (err) {
 		close_window(queue, window);
-		return NULL;
+		return err;
 	}
 	*data = window->region->pages.data + (range->offset - start);
-	return window;
+	*out = window;
+	return 0;
 }
 
 /* Between two sweeps the total only grows, so its peak is seen when a window is handed back. */

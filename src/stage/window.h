@@ -22,9 +22,9 @@ struct ps_sweeper {
 	bool started;
 };
 
-/* Makes a request's range readable by the device, at *data. NULL if that cannot be done now. */
-struct ps_window *ps_window_open(struct pinstage_queue *queue, const struct ps_request *range,
-				 char **data);
+/* Makes a request's range readable by the device, at *data. */
+int ps_window_open(struct pinstage_queue *queue, const struct ps_request *range,
+		   struct ps_window **out, char **data);
 
 /* No copy reads from the window any more. */
 void ps_window_retire(struct pinstage_queue *queue, struct ps_window *window);

@@ -117,3 +117,14 @@ each_device_ctrl_c_cancels_and_leaves_the_old_output() {
 	has_temporary_file && return 1
 	return 0
 }
+
+test_a_fifo_whose_writer_leaves_at_once_can_be_verified() {
+	local cpu
+	cpu=$(sed -n 's/^Cpus_allowed_list:[^0-9]*\([0-9]*\).*/\1/p' /proc/self/status)
+	taskset -pc "$cpu" $BASHPID
+	mkfifo fifo
+	echo brief >fifo &
+	# On one CPU and at a lower priority, the writer is done as soon as the FIFO has been opened.
+	timeout 30 nice -n 19 pinstage load fifo --device host --verify --out copy
+	[[ $(cat copy) == brief ]]
+}

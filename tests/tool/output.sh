@@ -69,3 +69,12 @@ test_a_report_that_cannot_be_written_is_an_error() {
 	load data --json >/dev/full 2>stderr && return 1
 	grep -q 'cannot write standard output' stderr
 }
+
+test_an_open_descriptor_is_written_and_not_replaced() {
+	echo before >log
+	{
+		load data --out /dev/fd/3
+		echo after >&3
+	} 3>>log
+	cat <(echo before) data <(echo after) | cmp - log
+}

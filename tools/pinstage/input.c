@@ -40,7 +40,7 @@ static int copy_to_spool(const struct input *input, int source, uint64_t limit)
 			break;
 		if (got < 0 && errno != EAGAIN && errno != EINTR)
 			return fail("cannot read %s: %s", input->name, strerror(errno));
-		if (got > 0 && !write_all(input->spool, block, (uint64_t)got))
+		if (got > 0 && !write_all(input->fd, block, (uint64_t)got))
 			return fail("cannot keep a copy of %s for --verify: %s; set TMPDIR",
 				    input->name, strerror(errno));
 		limit -= got > 0 ? (uint64_t)got : 0;
@@ -52,22 +52,28 @@ static int copy_to_spool(const struct input *input, int source, uint64_t limit)
 static int spool(struct input *input, const struct pinstage_file_options *options)
 {
 	uint64_t limit = input->length == TO_THE_END ? TO_THE_END : input->offset + input->length;
-	int source = input->fd >= 0
-			     ? input->fd
-			     : open(input->name, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
+	int source = input->fd;
 	int status;
 
-	if (source < 0)
-		return fail("cannot open %s: %s", input->name, strerror(errno));
-	status = open_scratch(&input->spool);
-	if (!status)
-		status = copy_to_spool(input, source, limit);
-	if (source != input->fd)
-		close(source);
+	input->fd = -1;
 	pinstage_file_release(input->file);
 	input->file = NULL;
-	input->fd = input->spool;
-	return status ? status : check(pinstage_file_wrap(input->spool, options, &input->file));
+	status = open_scratch(&input->fd);
+	if (!status)
+		status = copy_to_spool(input, source, limit);
+	close(source);
+	return status ? status : check(pinstage_file_wrap(input->fd, options, &input->file));
+}
+
+/*
+ * What may turn out to need spooling is opened here, and only once: a FIFO that is opened again
+ * after its writer has left never reports its end. If that fails, the library finds the words.
+ */
+static int open_descriptor(const char *path, bool reread)
+{
+	if (strcmp(path, "-") == 0)
+		return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+	return reread ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY) : -1;
 }
 
 static int fit_range(struct input *input, uint64_t size)
@@ -98,12 +104,12 @@ int input_open(struct input *input, const char *path, const struct input_options
 	int status;
 
 	*input = (struct input){ .name = file_options.name,
-				 .fd = dash ? STDIN_FILENO : -1,
-				 .spool = -1,
+				 .fd = open_descriptor(path, options->reread),
 				 .offset = options->offset,
 				 .length = options->length };
-	status = check(dash ? pinstage_file_wrap(STDIN_FILENO, &file_options, &input->file)
-			    : pinstage_file_open(path, &file_options, &input->file));
+	status = check(dash || input->fd >= 0
+			       ? pinstage_file_wrap(input->fd, &file_options, &input->file)
+			       : pinstage_file_open(path, &file_options, &input->file));
 	if (!status)
 		status = describe(input, &info);
 	if (status)
@@ -112,6 +118,12 @@ int input_open(struct input *input, const char *path, const struct input_options
 	/* A file on standard input starts where the last reader left off. */
 	if (dash && !input->sequential)
 		input->offset += (uint64_t)lseek(STDIN_FILENO, 0, SEEK_CUR);
+	/* A file is opened again by name, which spares a descriptor for each of what may be many.
+	 */
+	if (!dash && !input->sequential && input->fd >= 0) {
+		close(input->fd);
+		input->fd = -1;
+	}
 	if (input->sequential && options->reread) {
 		status = spool(input, &file_options);
 		if (!status)
@@ -123,6 +135,6 @@ int input_open(struct input *input, const char *path, const struct input_options
 void input_close(struct input *input)
 {
 	pinstage_file_release(input->file);
-	if (input->spool >= 0)
-		close(input->spool);
+	if (input->fd >= 0)
+		close(input->fd);
 }

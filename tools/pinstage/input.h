@@ -19,8 +19,7 @@ struct input {
 	const char *name;
 	struct pinstage_file *file;
 	bool sequential;
-	int fd;	   /* for reading it again, if its name will not do; else -1 */
-	int spool; /* the copy of a pipe, or -1 */
+	int fd; /* for reading it again, if its name will not do; else -1 */
 	uint64_t offset;
 	uint64_t length; /* TO_THE_END only while a pipe's end has not been seen */
 };

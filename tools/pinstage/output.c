@@ -6,10 +6,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #define MAX_LINKS 40
@@ -31,7 +33,21 @@ static char *beside(const char *path, const char *name)
 	return joined;
 }
 
-/* Unlike realpath(), this also follows a link to a file that does not exist yet. */
+static bool on_procfs(const char *path)
+{
+	char *directory = beside(path, ".");
+	struct statfs filesystem;
+	bool on = directory && statfs(directory, &filesystem) == 0 &&
+		  filesystem.f_type == PROC_SUPER_MAGIC;
+
+	free(directory);
+	return on;
+}
+
+/*
+ * Unlike realpath(), this also follows a link to a file that does not exist yet. It stops at a link
+ * in /proc, which stands for an open file and not for its name.
+ */
 static char *follow_links(const char *path)
 {
 	char *current = strdup(path);
@@ -40,7 +56,7 @@ static char *follow_links(const char *path)
 		char link[PATH_MAX] = "";
 		char *next;
 
-		if (readlink(current, link, sizeof(link) - 1) < 0)
+		if (on_procfs(current) || readlink(current, link, sizeof(link) - 1) < 0)
 			break;
 		next = link[0] == '/' ? strdup(link) : beside(current, link);
 		free(current);
@@ -57,14 +73,24 @@ static mode_t default_mode(void)
 	return 0666 & ~mask;
 }
 
+/* Only root may give a file away, and some filesystems have neither owners nor modes. */
+static void inherit(int fd, const struct stat *old)
+{
+	mode_t mode = old->st_mode & 0777;
+
+	/* What the old group was allowed must not pass to another. */
+	if (fchown(fd, old->st_uid, old->st_gid) && fchown(fd, (uid_t)-1, old->st_gid))
+		mode = (mode & ~S_IRWXG) | (mode & S_IRWXO) << 3;
+	fchmod(fd, mode);
+}
+
 static int open_replacement(struct output *output, const char *path, const struct stat *old)
 {
 	char *template;
 
 	if (old && access(path, W_OK))
 		return fail_to_write(path);
-	output->target = follow_links(path);
-	template = output->target ? beside(output->target, ".pinstage-XXXXXX") : NULL;
+	template = beside(output->target, ".pinstage-XXXXXX");
 	if (!template)
 		return fail_memory();
 	output->fd = mkostemp(template, O_CLOEXEC);
@@ -75,21 +101,35 @@ static int open_replacement(struct output *output, const char *path, const struc
 		return status;
 	}
 	output->temporary = template;
-	/* Only root may give a file away, and some filesystems have no modes: neither is an error.
-	 */
-	if (old && fchown(output->fd, old->st_uid, old->st_gid) && errno != EPERM &&
-	    errno != EINVAL)
-		return fail_to_write(path);
-	fchmod(output->fd, old ? old->st_mode & 0777 : default_mode());
+	if (old)
+		inherit(output->fd, old);
+	else
+		fchmod(output->fd, default_mode());
 	return STATUS_OK;
 }
 
-static bool is_stdout(const struct stat *status)
+/* The descriptor of ours that a link such as /proc/self/fd/3 stands for, or -1. */
+static int descriptor_behind(const char *link, const struct stat *file)
 {
-	struct stat standard;
+	const char *slash = strrchr(link, '/');
+	int fd = (int)strtol(slash ? slash + 1 : link, NULL, 10);
+	struct stat ours;
 
-	return fstat(STDOUT_FILENO, &standard) == 0 && standard.st_dev == status->st_dev &&
-	       standard.st_ino == status->st_ino;
+	if (!on_procfs(link) || fstat(fd, &ours))
+		return -1;
+	return ours.st_dev == file->st_dev && ours.st_ino == file->st_ino ? fd : -1;
+}
+
+static int open_descriptor(struct output *output, int fd, const char *name)
+{
+	struct pinstage_file_options options = {
+		.struct_size = sizeof(options),
+		.flags = PINSTAGE_FILE_WRITE | PINSTAGE_FILE_SEQUENTIAL,
+		.name = name,
+	};
+
+	output->is_stdout = fd == STDOUT_FILENO;
+	return check(pinstage_file_wrap(fd, &options, &output->file));
 }
 
 int output_open(struct output *output, const char *path)
@@ -97,19 +137,21 @@ int output_open(struct output *output, const char *path)
 	struct pinstage_file_options options = { .struct_size = sizeof(options),
 						 .flags = PINSTAGE_FILE_WRITE,
 						 .name = path };
-	bool dash = strcmp(path, "-") == 0;
 	struct stat old;
-	bool exists = !dash && stat(path, &old) == 0;
-	int status;
+	int status, fd;
+	bool exists;
 
-	if (!dash && !exists && errno != ENOENT)
+	if (strcmp(path, "-") == 0)
+		return open_descriptor(output, STDOUT_FILENO, "standard output");
+	exists = stat(path, &old) == 0;
+	if (!exists && errno != ENOENT)
 		return fail_to_write(path);
-	output->is_stdout = dash || (exists && is_stdout(&old));
-	if (output->is_stdout) {
-		options.flags |= PINSTAGE_FILE_SEQUENTIAL;
-		options.name = "standard output";
-		return check(pinstage_file_wrap(STDOUT_FILENO, &options, &output->file));
-	}
+	output->target = follow_links(path);
+	if (!output->target)
+		return fail_memory();
+	fd = exists ? descriptor_behind(output->target, &old) : -1;
+	if (fd >= 0)
+		return open_descriptor(output, fd, path);
 	if (exists && !S_ISREG(old.st_mode))
 		return check(pinstage_file_open(path, &options, &output->file));
 	status = open_replacement(output, path, exists ? &old : NULL);

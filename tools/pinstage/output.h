@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Where --out goes. A regular file is replaced whole or not at all, so it may be one of the inputs.
- * Pipes and devices are written as they are.
+ * Pipes, devices and open descriptors are written as they are.
  */
 #ifndef OUTPUT_H
 #define OUTPUT_H

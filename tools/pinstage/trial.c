@@ -51,7 +51,7 @@ struct disk_run {
 	char *blocks;
 	atomic_uint threads;
 	_Atomic uint64_t next;
-	atomic_bool failed;
+	atomic_int errnum;
 };
 
 static void *read_blocks(void *argument)
@@ -60,10 +60,13 @@ static void *read_blocks(void *argument)
 	char *block = run->blocks + run->threads++ * DISK_BLOCK;
 	uint64_t at;
 
-	while (!run->failed && (at = atomic_fetch_add(&run->next, DISK_BLOCK)) < run->bytes)
-		if (interrupted() || pread(run->fd, block, DISK_BLOCK, (off_t)at) <
-					     (ssize_t)smaller(DISK_BLOCK, run->bytes - at))
-			run->failed = true;
+	while (!run->errnum && !interrupted() &&
+	       (at = atomic_fetch_add(&run->next, DISK_BLOCK)) < run->bytes) {
+		ssize_t got = pread(run->fd, block, DISK_BLOCK, (off_t)at);
+
+		if (got < (ssize_t)smaller(DISK_BLOCK, run->bytes - at))
+			run->errnum = got < 0 ? errno : ENODATA;
+	}
 	return NULL;
 }
 
@@ -80,15 +83,19 @@ int try_disk(const struct rig *rig, struct trial *trial)
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", rig->fd);
 	run.fd = open(path, O_RDONLY | O_DIRECT | O_CLOEXEC);
 	run.blocks = pinstage_region_data(blocks);
-	if (run.fd >= 0) {
+	if (run.fd < 0) {
+		run.errnum = errno;
+	} else {
 		start = meter_now();
 		run_in_parallel(DISK_THREADS, read_blocks, &run);
 		trial->cost = meter_since(start);
 		close(run.fd);
 	}
-	if (run.fd < 0 || run.failed)
-		trial->impossible = "the file allows no direct reads";
 	pinstage_region_release(blocks);
+	if (run.errnum == EINVAL)
+		trial->impossible = "the file allows no direct reads";
+	else if (run.errnum)
+		return fail("cannot read %s directly: %s", rig->name, strerror(run.errnum));
 	return STATUS_OK;
 }
 
