@@ -109,9 +109,11 @@ PINSTAGE_API int pinstage_transfer_wait_group(struct pinstage_transfer *transfer
 
 /*
  * Makes work that is put on the stream from now on wait for the transfer's copies. Blocks only
- * until the last copy has been queued; -ETIMEDOUT if it has not been by then. Mapped copies count
- * only once they are complete. A transfer that has failed by that time gives its error, once it has
- * ended. The stream is touched only on success.
+ * until the last copy has been queued; -ETIMEDOUT if it has not been by then. A transfer that has
+ * failed by that time gives its error, once it has ended. The stream is touched only on success.
+ *
+ * Copies that may not stand count only once their bytes have arrived: those from the mapping of a
+ * file that is not immutable, and those bound for a sequential file.
  */
 PINSTAGE_API int pinstage_transfer_precede(struct pinstage_transfer *transfer,
 					   struct pinstage_stream *stream, int64_t timeout_ns);

@@ -128,14 +128,14 @@ struct ps_request *ps_engine_reap(struct ps_engine *engine)
 	return request;
 }
 
-void ps_engine_cancel(struct ps_engine *engine, struct ps_request *request)
+void ps_engine_cancel(struct ps_engine *engine, const struct ps_request *request)
 {
 	struct ps_request *stalled;
 
 	TAILQ_FOREACH(stalled, &engine->stalled, link) {
 		if (stalled == request) {
-			request->errnum = ECANCELED;
-			finish_stalled(engine, request);
+			stalled->errnum = ECANCELED;
+			finish_stalled(engine, stalled);
 			return;
 		}
 	}

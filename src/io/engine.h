@@ -54,7 +54,7 @@ void ps_engine_commit(struct ps_engine *engine);
 struct ps_request *ps_engine_reap(struct ps_engine *engine);
 
 /* Ends a request with ECANCELED if it is waiting for a pipe. Any other will end by itself. */
-void ps_engine_cancel(struct ps_engine *engine, struct ps_request *request);
+void ps_engine_cancel(struct ps_engine *engine, const struct ps_request *request);
 
 /* Whether another commit or reap has work to do at once. */
 bool ps_engine_ready(const struct ps_engine *engine);

@@ -46,7 +46,7 @@ static struct ps_slot *oldest_copy(struct lane *lane, unsigned int spared)
 		if (slot->state != PS_SLOT_COPYING)
 			continue;
 		count++;
-		if (!oldest || slot->copying_since < oldest->copying_since)
+		if (!oldest || slot->since < oldest->since)
 			oldest = slot;
 	}
 	return count > spared ? oldest : NULL;
@@ -88,9 +88,9 @@ static bool drive_io(struct lane *lane)
 	struct ps_request *request;
 	bool any = false;
 
-	for (unsigned int i = 0; i < PS_SLOTS; i++)
-		ps_slot_heed_stop(&lane->slots[i]);
 	ps_engine_commit(&lane->engine);
+	for (unsigned int i = 0; i < PS_SLOTS; i++)
+		ps_slot_mind_pipe(&lane->slots[i]);
 	while ((request = ps_engine_reap(&lane->engine))) {
 		ps_slot_take_request(request->owner, request);
 		any = true;
@@ -98,18 +98,29 @@ static bool drive_io(struct lane *lane)
 	return any || ps_engine_ready(&lane->engine);
 }
 
+/* When to look at the slots again, should no descriptor say so first. */
+static uint64_t next_look(struct lane *lane, uint64_t now)
+{
+	const struct ps_slot *copying = oldest_copy(lane, 0);
+	uint64_t look = PS_NEVER;
+
+	if (copying)
+		look = now + ps_clamp((now - copying->since) / 4, SHORTEST_NAP, LONGEST_NAP);
+	for (unsigned int i = 0; i < PS_SLOTS; i++)
+		look = ps_min(look, ps_slot_patience(&lane->slots[i]));
+	return ps_max(look, now);
+}
+
 static void rest(struct lane *lane)
 {
 	struct pollfd fds[2 + PS_SLOTS] = { { .fd = lane->wake_fd, .events = POLLIN } };
 	unsigned int count = 1 + ps_engine_watch(&lane->engine, fds + 1);
-	const struct ps_slot *copying = oldest_copy(lane, 0);
-	struct timespec nap;
+	uint64_t now = ps_now();
+	uint64_t look = next_look(lane, now);
+	struct timespec nap = ps_timespec(look - now);
 	eventfd_t wakes;
 
-	if (copying)
-		nap = ps_timespec(ps_clamp((ps_now() - copying->copying_since) / 4, SHORTEST_NAP,
-					   LONGEST_NAP));
-	ppoll(fds, count, copying ? &nap : NULL, NULL);
+	ppoll(fds, count, look == PS_NEVER ? NULL : &nap, NULL);
 	if (fds[0].revents)
 		eventfd_read(lane->wake_fd, &wakes);
 }

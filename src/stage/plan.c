@@ -172,3 +172,26 @@ void ps_plan_piece(struct ps_stretch *stretch, char *slot, uint64_t slot_bytes,
 		ps_stretch_skip(stretch, taken);
 	}
 }
+
+bool ps_plan_may_cut(const struct ps_piece *piece, uint64_t bytes)
+{
+	struct ps_stretch rest = piece->source;
+
+	ps_stretch_skip(&rest, bytes);
+	return !rest.bytes || whole_elements(rest.item, rest.nth) == rest.nth;
+}
+
+/* Spans and moves both list the piece's bytes in order. */
+void ps_plan_cut(struct ps_piece *piece, uint64_t bytes)
+{
+	unsigned int spans = 0, moves = 0;
+
+	piece->source.bytes = bytes;
+	for (uint64_t left = bytes; left; left -= piece->spans[spans++].payload)
+		piece->spans[spans].payload = ps_min(piece->spans[spans].payload, left);
+	for (uint64_t left = bytes; left && piece->move_count;
+	     left -= piece->moves[moves++].copy.length)
+		piece->moves[moves].copy.length = ps_min(piece->moves[moves].copy.length, left);
+	piece->span_count = spans;
+	piece->move_count = moves;
+}

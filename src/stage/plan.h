@@ -75,4 +75,10 @@ struct ps_stretch ps_plan_stretch(struct ps_stretch *rest, uint64_t limit, uint6
 void ps_plan_piece(struct ps_stretch *stretch, char *slot, uint64_t slot_bytes,
 		   struct ps_piece *piece);
 
+/* Whether a buffered piece may end after so many bytes: that divides no element. */
+bool ps_plan_may_cut(const struct ps_piece *piece, uint64_t bytes);
+
+/* Makes it end there. Its bytes stay where they are in the slot. */
+void ps_plan_cut(struct ps_piece *piece, uint64_t bytes);
+
 #endif

@@ -64,10 +64,8 @@ static void configure(struct pinstage_queue *queue, const struct pinstage_queue_
 	pthread_mutex_init(&queue->lock, &brief);
 	pthread_mutexattr_destroy(&brief);
 	pthread_cond_init(&queue->lanes_changed, NULL);
-	pthread_cond_init(&queue->gate.changed, NULL);
 	pthread_cond_init(&queue->sweeper.changed, NULL);
 	TAILQ_INIT(&queue->running);
-	TAILQ_INIT(&queue->gate.parked);
 }
 
 static int create_streams(struct pinstage_queue *queue)
@@ -174,12 +172,11 @@ static void stop_threads(struct pinstage_queue *queue)
 	queue->closing = true;
 	for (unsigned int i = 0; i < queue->lanes_started; i++)
 		ps_lane_wake_locked(&queue->seats[i]);
-	pthread_cond_signal(&queue->gate.changed);
+	ps_gate_wake_locked(&queue->gate);
 	pthread_cond_signal(&queue->sweeper.changed);
 	pthread_mutex_unlock(&queue->lock);
 
-	if (queue->gate.started)
-		pthread_join(queue->gate.thread, NULL);
+	ps_gate_join(&queue->gate);
 	for (unsigned int i = 0; i < queue->lanes_started; i++)
 		if (queue->seats[i].has_thread)
 			pthread_join(queue->seats[i].thread, NULL);
@@ -198,7 +195,6 @@ void pinstage_queue_release(struct pinstage_queue *queue)
 		if (queue->streams[i])
 			queue->device->backend->stream_destroy(queue->device, queue->streams[i]);
 	pthread_cond_destroy(&queue->sweeper.changed);
-	pthread_cond_destroy(&queue->gate.changed);
 	pthread_cond_destroy(&queue->lanes_changed);
 	pthread_mutex_destroy(&queue->lock);
 	pinstage_device_release(queue->device);

@@ -166,9 +166,6 @@ static void weigh(struct pinstage_transfer *transfer)
 			 ps_min(rows, UINT32_MAX) * ROW_COST;
 	transfer->lanes_useful = (unsigned int)ps_clamp(transfer->work / shape->slot_bytes, 1,
 							ps_min(lanes, shape->lanes));
-	/* A pipe can hold a slot for ever, however little it is asked for. */
-	if (transfer->serial)
-		transfer->work = PS_GIB;
 }
 
 bool ps_route_needs_memory(const struct pinstage_transfer *transfer)

@@ -77,11 +77,7 @@ void ps_schedule_stop(struct pinstage_transfer *transfer, const struct ps_error 
 	    !(error->code == -ECANCELED && past_cancelling(transfer))) {
 		transfer->error = *error;
 		transfer->stopping = true;
-		if (transfer->state == PS_PARKED)
-			pthread_cond_signal(&queue->gate.changed);
-		/* One of them may be asleep on the pipe. */
-		for (unsigned int i = 0; transfer->serial && i < queue->lanes_started; i++)
-			ps_lane_wake_locked(&queue->seats[i]);
+		ps_gate_wake_locked(&queue->gate);
 		end_if_over(transfer);
 	}
 	pthread_mutex_unlock(&queue->lock);
@@ -212,12 +208,34 @@ void ps_schedule_shorten(struct ps_claim *claim, uint64_t bytes)
 	transfer->unqueued -= missing;
 	transfer->unclaimed = 0;
 	pthread_mutex_unlock(&transfer->queue->lock);
+	ps_plan_cut(piece, bytes);
+}
 
-	piece->source.bytes = bytes;
-	piece->spans[0].payload = bytes;
-	piece->moves[0].copy.length = bytes;
-	if (!bytes)
-		piece->move_count = 0;
+/* The piece has the turn, so nobody has taken anything from its stretch since. */
+void ps_schedule_stall(struct ps_claim *claim, uint64_t bytes, struct pollfd pipe)
+{
+	struct pinstage_transfer *transfer = claim->transfer;
+	struct ps_stretch rest = claim->piece.source;
+
+	ps_stretch_skip(&rest, bytes);
+	ps_plan_cut(&claim->piece, bytes);
+	pthread_mutex_lock(&transfer->queue->lock);
+	transfer->unclaimed += rest.bytes;
+	rest.bytes += claim->stretch->bytes;
+	*claim->stretch = rest;
+	claim->has_turn = false;
+	transfer->pieces++;
+	transfer->gate_pipe = pipe;
+	ps_gate_admit_locked(transfer);
+	pthread_mutex_unlock(&transfer->queue->lock);
+}
+
+void ps_schedule_resume_locked(struct pinstage_transfer *transfer)
+{
+	transfer->serial_taken = false;
+	transfer->pieces--;
+	end_if_over(transfer);
+	rally_lanes(transfer->queue);
 }
 
 static void count_routes(struct pinstage_transfer_info *info, const struct ps_piece *piece)

@@ -42,6 +42,13 @@ void ps_schedule_queued(struct ps_claim *claim);
 /* A sequential file has ended after so many bytes of the piece, and so does the transfer. */
 void ps_schedule_shorten(struct ps_claim *claim, uint64_t bytes);
 
+/*
+ * A pipe has stalled after so many bytes of the piece. The piece ends there, and the rest of the
+ * transfer waits at the gate, which resumes it.
+ */
+void ps_schedule_stall(struct ps_claim *claim, uint64_t bytes, struct pollfd pipe);
+void ps_schedule_resume_locked(struct pinstage_transfer *transfer);
+
 /* Each of these two ends a claim, after which its transfer may be gone. */
 void ps_schedule_retire(struct ps_claim *claim, bool delivered);
 void ps_schedule_unmappable(struct ps_claim *claim); /* its bytes go the buffered way instead */

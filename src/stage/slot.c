@@ -3,7 +3,11 @@
 
 #include "base/convert.h"
 #include "base/thread.h"
+#include "io/sequential.h"
 #include "stage/route.h"
+
+/* A pipe that keeps up fills a slot in less, and one that does not holds up others no longer. */
+#define PIPE_PATIENCE (5000 * PS_MICROSECOND)
 
 static bool loading(const struct ps_slot *slot)
 {
@@ -67,6 +71,7 @@ static void queue_spans(struct ps_slot *slot)
 		slot->claim.transfer->serial ? slot->spans_queued + 1 : piece->span_count;
 
 	slot->state = PS_SLOT_IO;
+	slot->since = ps_now();
 	while (slot->spans_queued < until) {
 		struct ps_request *request = &piece->spans[slot->spans_queued++].request;
 
@@ -109,6 +114,14 @@ static void fail_copies(struct ps_slot *slot, int err)
 		slot->device->backend->stream_drain(slot->device, stream_of(slot));
 }
 
+/* A mapping can prove to have been truncated, and what a pipe does not take is copied again. */
+static bool copies_will_stand(const struct ps_slot *slot)
+{
+	if (slot->window)
+		return slot->claim.piece.source.item->file->flags & PINSTAGE_FILE_IMMUTABLE;
+	return loading(slot) || !slot->claim.transfer->serial;
+}
+
 static void start_copies(struct ps_slot *slot)
 {
 	const struct ps_piece *piece = &slot->claim.piece;
@@ -123,9 +136,8 @@ static void start_copies(struct ps_slot *slot)
 		return;
 	}
 	slot->state = PS_SLOT_COPYING;
-	slot->copying_since = ps_now();
-	/* A mapped copy is known to be good only afterwards, so no stream may follow it before. */
-	if (!slot->window)
+	slot->since = ps_now();
+	if (copies_will_stand(slot))
 		ps_schedule_queued(&slot->claim);
 }
 
@@ -155,10 +167,30 @@ static void after_reads(struct ps_slot *slot)
 	start_copies(slot);
 }
 
+/* The request that a serial transfer's piece has under way. */
+static const struct ps_request *current_request(const struct ps_slot *slot)
+{
+	return &slot->claim.piece.spans[slot->spans_queued - 1].request;
+}
+
+static uint64_t bytes_through(const struct ps_slot *slot)
+{
+	uint64_t bytes = current_request(slot)->done;
+
+	for (unsigned int i = 0; i + 1 < slot->spans_queued; i++)
+		bytes += slot->claim.piece.spans[i].payload;
+	return bytes;
+}
+
 static int judge(struct ps_slot *slot, const struct ps_request *request)
 {
 	struct pinstage_transfer *transfer = slot->claim.transfer;
 
+	if (request->errnum == ECANCELED && ps_file_sequential(request->file) &&
+	    !transfer->stopping) {
+		ps_schedule_stall(&slot->claim, bytes_through(slot), ps_sequential_pollfd(request));
+		return 0;
+	}
 	if (request->errnum == ENODATA && (transfer->options.flags & PINSTAGE_TRANSFER_UNTIL_END) &&
 	    request->file->position >= request->offset) {
 		ps_schedule_shorten(&slot->claim, request->done);
@@ -186,11 +218,25 @@ void ps_slot_take_request(struct ps_slot *slot, const struct ps_request *request
 		finish(slot);
 }
 
-void ps_slot_heed_stop(struct ps_slot *slot)
+uint64_t ps_slot_patience(const struct ps_slot *slot)
 {
-	if (slot->state == PS_SLOT_IO && slot->claim.transfer->stopping)
-		ps_engine_cancel(slot->engine,
-				 &slot->claim.piece.spans[slot->spans_queued - 1].request);
+	if (slot->state != PS_SLOT_IO || !ps_file_sequential(current_request(slot)->file))
+		return PS_NEVER;
+	return slot->since + PIPE_PATIENCE;
+}
+
+/* A pipe that stops inside an element keeps its slot: there is nowhere else to put those bytes. */
+void ps_slot_mind_pipe(struct ps_slot *slot)
+{
+	uint64_t patience = ps_slot_patience(slot);
+
+	if (patience == PS_NEVER || (ps_now() < patience && !slot->claim.transfer->stopping))
+		return;
+	if (slot->claim.transfer->stopping ||
+	    ps_plan_may_cut(&slot->claim.piece, bytes_through(slot)))
+		ps_engine_cancel(slot->engine, current_request(slot));
+	else
+		slot->since = ps_now();
 }
 
 /* If the file has shrunk, that is the error. Any other refusal only closes this route. */

@@ -27,7 +27,7 @@ struct ps_slot {
 	char *data;
 	void *event;
 	enum ps_slot_state state;
-	uint64_t copying_since;
+	uint64_t since; /* it has been in this state */
 	unsigned int spans_queued;
 	unsigned int spans_reaped;
 	bool failed;
@@ -44,7 +44,10 @@ void ps_slot_take_request(struct ps_slot *slot, const struct ps_request *request
 /* Moves on if the slot's copies are over, and says whether they were. */
 bool ps_slot_poll_copies(struct ps_slot *slot);
 
-/* Gives up waiting for a pipe if the slot's transfer is stopping. */
-void ps_slot_heed_stop(struct ps_slot *slot);
+/* When the slot will stop waiting for a pipe; PS_NEVER if it has none to wait for. */
+uint64_t ps_slot_patience(const struct ps_slot *slot);
+
+/* Stops waiting, if that time has come or the transfer is stopping. */
+void ps_slot_mind_pipe(struct ps_slot *slot);
 
 #endif

@@ -43,15 +43,26 @@ static int prepare(struct pinstage_transfer *transfer, const struct pinstage_ext
 
 static int launch(struct pinstage_transfer *transfer)
 {
+	const struct pinstage_stream *after = transfer->options.after;
 	struct pinstage_queue *queue = transfer->queue;
+	int err = 0;
 
-	if (transfer->options.after)
-		return ps_gate_park(transfer, transfer->options.after);
+	if (after)
+		err = queue->device->backend->event_mark(queue->device, after->native,
+							 &transfer->gate_event);
+	if (err)
+		return err;
 	pthread_mutex_lock(&queue->lock);
-	ps_schedule_start_locked(transfer);
+	if (after || transfer->serial)
+		err = ps_gate_open_locked(queue);
+	if (!err && after)
+		ps_gate_admit_locked(transfer);
+	else if (!err)
+		ps_schedule_start_locked(transfer);
 	pthread_mutex_unlock(&queue->lock);
-	ps_lanes_start(queue);
-	return 0;
+	if (!err)
+		ps_lanes_start(queue);
+	return err;
 }
 
 static int submit(struct pinstage_queue *queue, enum ps_direction direction,
@@ -74,6 +85,7 @@ static int submit(struct pinstage_queue *queue, enum ps_direction direction,
 	transfer->queue = queue;
 	transfer->direction = direction;
 	transfer->submitted_at = ps_now();
+	transfer->state = PS_PARKED;
 	transfer->ended_fd = -1;
 
 	err = prepare(transfer, extents, count, options);

@@ -35,6 +35,8 @@ struct pinstage_transfer {
 	/* Guarded by the queue's lock once the transfer has been submitted. */
 	enum ps_transfer_state state;
 	TAILQ_ENTRY(pinstage_transfer) link;
+	TAILQ_ENTRY(pinstage_transfer) gate_link;
+	struct pollfd gate_pipe;
 	pthread_cond_t changed; /* it has ended, a group has arrived, or the last copy is queued */
 	int ended_fd;		/* -1 until asked for */
 	struct pinstage_transfer_info info;
@@ -44,8 +46,8 @@ struct pinstage_transfer {
 	unsigned int lanes_useful; /* how many it can keep busy */
 	uint64_t unclaimed;	   /* bytes that no lane has taken */
 	uint64_t unqueued;	   /* bytes whose copy is not yet on a stream */
-	unsigned int pieces;	   /* in slots */
-	bool serial_taken;	   /* a piece has the turn */
+	unsigned int pieces;	   /* in slots; waiting for a pipe at the gate counts as one */
+	bool serial_taken;	   /* a piece, or the gate, has the turn */
 	struct ps_stretch *stretches;
 	uint64_t stretch_count;
 	uint64_t next_stretch;
