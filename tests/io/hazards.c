@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT */
+/* Descriptors and results that look like something that they are not. */
+#include "support/scope.h"
+#include "support/setup.h"
+#include "support/spoil.h"
+
+#include <sys/socket.h>
+
+TEST(hazards, a_socket_of_messages_is_refused_because_short_reads_would_lose_bytes)
+{
+	const int types[] = { SOCK_SEQPACKET, SOCK_DGRAM };
+	struct pinstage_file *file;
+	int ends[2];
+
+	for (size_t i = 0; i < COUNT(types); i++) {
+		CHECK_EQ(socketpair(AF_UNIX, types[i] | SOCK_CLOEXEC, 0, ends), 0);
+		own_descriptor(ends[1]);
+		FAILS(pinstage_file_wrap(own_descriptor(ends[0]), NULL, &file), EINVAL);
+		MENTIONS("SOCK_STREAM");
+	}
+}
+
+static void report_a_bad_sector(struct io_request *request)
+{
+	request->error = ENODATA;
+}
+
+TEST(hazards, a_bad_sector_is_not_taken_for_the_end_of_the_file)
+{
+	struct pinstage_queue_options options = ONE_LANE;
+	struct setup setup;
+	struct job job;
+
+	options.engine = PINSTAGE_ENGINE_THREADS;
+	setup = make_setup(options);
+	job = make_load(&setup, MIB);
+	spoil_io(report_a_bad_sector);
+	FAILS(try_load(&setup, &job.extent, 1), EIO);
+}
+
+static void give_up_the_first(struct io_request *request)
+{
+	if (request->number == 1)
+		request->error = ECANCELED;
+}
+
+TEST(hazards, a_request_that_the_ring_gives_up_is_done_without_it)
+{
+	struct setup setup;
+
+	require_io_uring();
+	require_direct();
+	setup = make_setup(ONE_LANE);
+	setup.options.route = PINSTAGE_ROUTE_DIRECT;
+	spoil_io(give_up_the_first);
+	load_and_check(&setup, 2 * MIB);
+	CHECK_LE(2, io_requests_seen());
+}
