@@ -70,6 +70,7 @@ TEST(file, a_descriptor_must_be_open_for_the_direction_asked)
 	struct pinstage_file *file;
 	char name[32];
 
+	FAILS(try_wrap(own_descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)), 0), EINVAL);
 	FAILS(try_wrap(-1, 0), EBADF);
 	FAILS(try_wrap(1000000, 0), EBADF);
 	FAILS(try_wrap(reopen(sample, O_WRONLY), 0), EBADF);

@@ -74,7 +74,7 @@ struct allocation *memory_require(CUdeviceptr address, size_t size)
 
 	if (!allocation || size > allocation->size - (address - allocation->address))
 		die("%zu bytes at %#llx are out of bounds", size, address);
-	if (allocation->device != context_current()->device)
+	if (allocation->kind != MEMORY_MANAGED && allocation->device != context_current()->device)
 		die("wrong context: the memory is on device %d", allocation->device);
 	return allocation;
 }

@@ -5,8 +5,6 @@
 #include "support/setup.h"
 #include "support/spoil.h"
 
-#include <fcntl.h>
-
 #define SIZE 10000
 #define HUGE (UINT64_C(1) << 63)
 
@@ -127,8 +125,7 @@ TEST(extents, a_refusal_names_the_file_and_the_size_that_was_exceeded)
 
 	FAILS(submit_second(&setup, SAVE, &job.extent, job.extent), EBADF);
 	MENTIONS(job.sample->path);
-	extent.file = wrap_file(own_descriptor(open(job.sample->path, O_WRONLY | O_CLOEXEC)),
-				PINSTAGE_FILE_WRITE);
+	extent.file = open_file(job.sample->path, PINSTAGE_FILE_WRITE);
 	extent.length = 1;
 	FAILS(try_load(&setup, &extent, 1), EBADF);
 }

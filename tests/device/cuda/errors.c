@@ -136,20 +136,29 @@ static struct pinstage_transfer *start_held_load(const struct setup *setup, cons
 	return transfer;
 }
 
-TEST(cuda_errors, a_file_that_shrinks_under_the_devices_own_reads_is_an_error_not_zeros)
+static struct setup make_mapped_setup(uint64_t file_flags)
 {
-	struct pinstage_transfer *transfer;
 	struct setup setup;
-	struct job job;
 
 	require_standin();
 	setup = make_setup(SMALL_QUEUE);
 	setup.options.route = PINSTAGE_ROUTE_MAPPED;
-	job = make_load(&setup, 512 * KIB);
-	transfer = start_held_load(&setup, &job);
+	setup.file_flags = file_flags;
+	return setup;
+}
+
+TEST(cuda_errors, a_mapping_that_shrinks_under_a_copy_is_an_error_and_no_stream_follows_it)
+{
+	struct setup setup = make_mapped_setup(0);
+	struct side_stream side = native()->make_stream(the_device());
+	struct job job = make_load(&setup, 512 * KIB);
+	struct pinstage_transfer *transfer = start_held_load(&setup, &job);
+
+	FAILS(pinstage_transfer_precede(transfer, side.stream, A_WHILE), ETIMEDOUT);
 	CHECK_EQ(ftruncate(job.sample->fd, 5000), 0);
 	standin()->hold_copies(false);
-	FAILS(pinstage_transfer_wait(transfer, PATIENCE), ENODATA);
+	FAILS(pinstage_transfer_precede(transfer, side.stream, PATIENCE), ENODATA);
+	FAILS(pinstage_transfer_wait(transfer, 0), ENODATA);
 	MENTIONS(job.sample->path);
 }
 
@@ -178,25 +187,11 @@ TEST(cuda_errors, once_the_last_copy_is_queued_a_stream_can_wait_for_it_and_canc
 	for_each_engine(SMALL_QUEUE, precede_a_held_copy);
 }
 
-static void precede_a_held_mapped_copy(uint64_t file_flags)
-{
-	struct setup setup;
-
-	require_standin();
-	setup = make_setup(SMALL_QUEUE);
-	setup.options.route = PINSTAGE_ROUTE_MAPPED;
-	setup.file_flags = file_flags;
-	precede_a_held_copy(&setup);
-}
-
 TEST(cuda_errors, a_stream_can_wait_for_a_queued_copy_from_the_mapping_of_an_immutable_file)
 {
-	precede_a_held_mapped_copy(PINSTAGE_FILE_IMMUTABLE);
-}
+	struct setup setup = make_mapped_setup(PINSTAGE_FILE_IMMUTABLE);
 
-TEST(cuda_errors, a_stream_can_wait_for_a_queued_copy_from_the_mapping_of_any_file)
-{
-	precede_a_held_mapped_copy(0);
+	precede_a_held_copy(&setup);
 }
 
 static void cancel_with_held_copies(const struct setup *setup)

@@ -188,4 +188,10 @@ TEST(cuda_pointer, memory_on_a_second_gpu_finds_it_and_is_refused_by_the_first)
 		CHECK(strcmp(device_info(pinstage_buffer_device(buffer)).name, "cuda:1") == 0);
 		round_trip(&setup, buffer, make_sample(SIZE));
 	}
+
+	note_case("managed memory, which any GPU may use");
+	CU_IN(second, MemAllocManaged(&pointers[0], SIZE, CU_MEM_ATTACH_GLOBAL));
+	buffer = wrap(the_device(), cuda_own_memory(second, pointers[0]), SIZE);
+	setup = make_setup(SMALL_QUEUE);
+	round_trip(&setup, buffer, make_sample(SIZE));
 }
