@@ -112,8 +112,7 @@ static bool set_entry(struct ps_ring *ring, int index, struct ps_descriptor desc
 	return set;
 }
 
-/* A registered file outlives its descriptor for a moment, which must not happen to a writable one.
- */
+/* A registered file outlives its descriptor for a moment, so one being written is left out. */
 static int find_entry(struct ps_ring *ring, const struct ps_request *request)
 {
 	const struct ps_descriptor *descriptor = ps_request_descriptor(request);

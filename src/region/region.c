@@ -117,8 +117,7 @@ int ps_region_map_file(int fd, uint64_t offset, uint64_t bytes, bool cold,
 		err = adopt(pages, device, &region);
 	if (err)
 		return err;
-	/* The driver faults in what it registers, but should not hold its lock through disk reads.
-	 */
+	/* The driver faults in what it registers, but should not wait for a disk to do so. */
 	if (cold || !by_dma)
 		err = ps_pages_read_in(&pages);
 	if (!err && by_dma)

@@ -13,8 +13,7 @@
 #define LONG_STRETCH (512 * PS_MIB)
 #define SHORT_STRETCH (32 * PS_MIB)
 
-/* What is mapped and registered at a time. More gains nothing, and the last copy overlaps nothing.
- */
+/* Mapped and registered at a time. More gains nothing, and the last copy overlaps nothing. */
 #define WINDOW_BYTES (64 * PS_MIB)
 
 /* A load below this is buffered without a look at the page cache or at free memory. */

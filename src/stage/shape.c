@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "stage/shape.h"
 
-/* Copies of this size fill the link. With larger slots, the lanes overflow the last-level cache. */
+/* Copies of this size fill the link. Larger slots are slower, and cost more CPU. */
 #define FULL_SLOT (4 * PS_MIB)
 
 /* Below this a copy is mostly overhead, and fewer lanes do better than smaller slots. */

@@ -118,8 +118,7 @@ int input_open(struct input *input, const char *path, const struct input_options
 	/* A file on standard input starts where the last reader left off. */
 	if (dash && !input->sequential)
 		input->offset += (uint64_t)lseek(STDIN_FILENO, 0, SEEK_CUR);
-	/* A file is opened again by name, which spares a descriptor for each of what may be many.
-	 */
+	/* A file is opened again by name, which spares a descriptor for each of many. */
 	if (!dash && !input->sequential && input->fd >= 0) {
 		close(input->fd);
 		input->fd = -1;
