@@ -5,7 +5,7 @@
 int ps_bank_open(struct pinstage_queue *queue, struct ps_bank *bank, unsigned int lanes)
 {
 	bank->awaited = lanes;
-	return ps_region_begin(lanes * ps_lane_bytes(&queue->shape), queue->device, false,
+	return ps_region_begin(lanes * ps_lane_bytes(&queue->sizing), queue->device, false,
 			       &bank->region);
 }
 
@@ -14,7 +14,7 @@ void ps_bank_count_in(struct pinstage_queue *queue, struct ps_bank *bank, char *
 	bool last;
 	int err;
 
-	ps_pages_populate(slots, ps_lane_bytes(&queue->shape));
+	ps_pages_populate(slots, ps_lane_bytes(&queue->sizing));
 	pthread_mutex_lock(&queue->lock);
 	last = --bank->awaited == 0;
 	pthread_mutex_unlock(&queue->lock);

@@ -75,8 +75,8 @@ static enum ps_claim_result take_work(struct lane *lane)
 	ps_ring_forget_files(lane->engine.ring,
 			     result == PS_CLAIMED ? slot->claim.piece.source.item->file : NULL);
 	if (result == PS_CLAIMED) {
-		lane->piece_bytes = ps_shape_tune(&lane->seat->queue->shape, lane->piece_bytes,
-						  lane->waited_for_link);
+		lane->piece_bytes = ps_sizing_tune(&lane->seat->queue->sizing, lane->piece_bytes,
+						   lane->waited_for_link);
 		lane->waited_for_link = false;
 		ps_slot_start(slot);
 	}
@@ -151,7 +151,7 @@ static int open_ring(struct lane *lane)
 		lane->fallbacks |= PINSTAGE_FALLBACK_URING;
 		return queue->strict_engine ? -ENOTSUP : 0;
 	}
-	if (!ps_ring_register(lane->engine.ring, lane->seat->slots, ps_lane_bytes(&queue->shape)))
+	if (!ps_ring_register(lane->engine.ring, lane->seat->slots, ps_lane_bytes(&queue->sizing)))
 		lane->fallbacks |= PINSTAGE_FALLBACK_FIXED;
 	return 0;
 }
@@ -169,12 +169,12 @@ static int set_up(struct lane *lane)
 	prctl(PR_SET_TIMERSLACK, TIMER_SLACK);
 	ps_device_adopt_thread(queue->device);
 
-	lane->piece_bytes = ps_shape_tune(&queue->shape, queue->shape.slot_bytes / 2, false);
+	lane->piece_bytes = ps_sizing_tune(&queue->sizing, queue->sizing.slot_bytes / 2, false);
 	ps_engine_init(&lane->engine);
 	for (unsigned int i = 0; i < PS_SLOTS; i++) {
 		lane->slots[i].device = queue->device;
 		lane->slots[i].engine = &lane->engine;
-		lane->slots[i].data = seat->slots + i * queue->shape.slot_bytes;
+		lane->slots[i].data = seat->slots + i * queue->sizing.slot_bytes;
 	}
 	ps_bank_count_in(queue, seat->bank, seat->slots);
 	lane->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -261,7 +261,7 @@ void ps_lanes_start(struct pinstage_queue *queue)
 
 		seat->queue = queue;
 		seat->bank = &seats->own_bank;
-		seat->slots = seat->bank->region->pages.data + i * ps_lane_bytes(&queue->shape);
+		seat->slots = seat->bank->region->pages.data + i * ps_lane_bytes(&queue->sizing);
 		err = ps_thread_start(&seat->thread, run, seat);
 		seat->has_thread = !err;
 		if (err) {

@@ -56,7 +56,7 @@ static void configure(struct pinstage_queue *queue, const struct pinstage_queue_
 	queue->strict_engine = queue->strict && options->engine;
 	queue->shared = options->processes > 1;
 	if (sched_getaffinity(0, sizeof(queue->cpus), &queue->cpus) == 0)
-		ps_node_narrow(queue->device->info.numa_node, &queue->cpus, queue->shape.lanes);
+		ps_node_narrow(queue->device->info.numa_node, &queue->cpus, queue->sizing.lanes);
 
 	/* It is held for less time than it takes to go to sleep. */
 	pthread_mutexattr_init(&brief);
@@ -104,7 +104,7 @@ static void grow_descriptor_table(const struct pinstage_queue *queue)
 {
 	int newest = queue->seats[0].wake_fd;
 	int fd = fcntl(newest, F_DUPFD_CLOEXEC,
-		       newest + DESCRIPTORS_PER_LANE * (int)queue->shape.lanes + 8);
+		       newest + DESCRIPTORS_PER_LANE * (int)queue->sizing.lanes + 8);
 
 	if (fd >= 0)
 		close(fd);
@@ -115,21 +115,21 @@ int pinstage_queue_create(struct pinstage_device *device,
 {
 	struct pinstage_queue_options ours;
 	struct pinstage_queue *queue;
-	struct ps_shape shape;
+	struct ps_sizing sizing;
 	int err = out ? ps_check(device) : ps_fail_null("the out-pointer");
 
 	if (!err)
 		err = import_options(&ours, options);
 	if (err)
 		return err;
-	shape = ps_shape_fit(ours.max_lanes, ours.max_pinned_bytes);
-	queue = calloc(1, sizeof(*queue) + shape.lanes * sizeof(queue->seats[0]));
+	sizing = ps_sizing_fit(ours.max_lanes, ours.max_pinned_bytes);
+	queue = calloc(1, sizeof(*queue) + sizing.lanes * sizeof(queue->seats[0]));
 	if (!queue)
 		return ps_fail_memory();
 	ps_object_init(&queue->object);
 	ps_object_hold(&device->object);
 	queue->device = device;
-	queue->shape = shape;
+	queue->sizing = sizing;
 	configure(queue, &ours);
 
 	err = create_streams(queue);
@@ -152,9 +152,9 @@ int pinstage_queue_query(struct pinstage_queue *queue, struct pinstage_queue_inf
 	if (err)
 		return err;
 	ours.engine = queue->engine;
-	ours.max_lanes = queue->shape.lanes;
+	ours.max_lanes = queue->sizing.lanes;
 	ours.slots_per_lane = PS_SLOTS;
-	ours.slot_bytes = queue->shape.slot_bytes;
+	ours.slot_bytes = queue->sizing.slot_bytes;
 	pthread_mutex_lock(&queue->lock);
 	for (unsigned int i = 0; i < queue->lanes_started; i++)
 		ours.lanes += queue->seats[i].running;

@@ -4,7 +4,7 @@
 
 #include "stage/bank.h"
 #include "stage/gate.h"
-#include "stage/shape.h"
+#include "stage/sizing.h"
 #include "stage/transfer.h"
 #include "stage/window.h"
 
@@ -29,7 +29,7 @@ struct pinstage_queue {
 	struct pinstage_device *device;
 	/* By direction, and shared by the lanes. NULL on a device without streams. */
 	void *streams[2];
-	struct ps_shape shape;
+	struct ps_sizing sizing;
 	enum pinstage_engine engine; /* the first lane settles it before the queue is handed out */
 	bool strict;
 	bool strict_engine;

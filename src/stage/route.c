@@ -67,7 +67,7 @@ static bool can_take(const struct pinstage_transfer *transfer, struct ps_item *i
 	if (route == PINSTAGE_ROUTE_AUTO && item->box.length < SHORT_ROW)
 		return false;
 	item->alignment = ps_file_open_direct(item->file);
-	return item->alignment && item->alignment <= transfer->queue->shape.slot_bytes / 2;
+	return item->alignment && item->alignment <= transfer->queue->sizing.slot_bytes / 2;
 }
 
 static int route_items(struct pinstage_transfer *transfer, enum pinstage_route route)
@@ -107,12 +107,12 @@ static bool mostly_cold(struct ps_stretch stretch)
 /* Equal stretches, as many for each lane, so that lanes seldom end up sharing one. */
 static uint64_t stretch_limit(const struct pinstage_transfer *transfer)
 {
-	const struct ps_shape *shape = &transfer->queue->shape;
+	const struct ps_sizing *sizing = &transfer->queue->sizing;
 	uint64_t total = transfer->info.total_bytes;
 	uint64_t longest = transfer->groups[0].left == total ? LONG_STRETCH : SHORT_STRETCH;
-	uint64_t each = ps_max(ps_divide_up(total, shape->lanes), 1);
+	uint64_t each = ps_max(ps_divide_up(total, sizing->lanes), 1);
 
-	return ps_round_up(ps_divide_up(each, ps_divide_up(each, longest)), shape->slot_bytes);
+	return ps_round_up(ps_divide_up(each, ps_divide_up(each, longest)), sizing->slot_bytes);
 }
 
 static int cut_stretches(struct pinstage_transfer *transfer)
@@ -139,19 +139,19 @@ static int cut_stretches(struct pinstage_transfer *transfer)
 
 static unsigned int lanes_for_route(const struct pinstage_queue *queue, enum pinstage_route route)
 {
-	const struct ps_shape *shape = &queue->shape;
+	const struct ps_sizing *sizing = &queue->sizing;
 
 	/* The driver registers one window at a time. */
 	if (route == PINSTAGE_ROUTE_MAPPED && queue->device->mapping_reader == PS_MAPPING_BY_DMA)
 		return 1;
 	if (route == PINSTAGE_ROUTE_DIRECT && queue->engine == PINSTAGE_ENGINE_URING)
-		return (unsigned int)ps_divide_up(DIRECT_DEPTH, ps_lane_bytes(shape));
-	return shape->lanes;
+		return (unsigned int)ps_divide_up(DIRECT_DEPTH, ps_lane_bytes(sizing));
+	return sizing->lanes;
 }
 
 static void weigh(struct pinstage_transfer *transfer)
 {
-	const struct ps_shape *shape = &transfer->queue->shape;
+	const struct ps_sizing *sizing = &transfer->queue->sizing;
 	uint64_t rows = 0, lanes = 1;
 
 	for (uint64_t i = 0; i < transfer->item_count; i++)
@@ -163,8 +163,8 @@ static void weigh(struct pinstage_transfer *transfer)
 	/* Beyond a gibibyte for each lane, more work changes nothing; the caps keep sums small. */
 	transfer->work = ps_min(transfer->info.total_bytes, PS_MAX_LANES * PS_GIB) +
 			 ps_min(rows, UINT32_MAX) * ROW_COST;
-	transfer->lanes_useful = (unsigned int)ps_clamp(transfer->work / shape->slot_bytes, 1,
-							ps_min(lanes, shape->lanes));
+	transfer->lanes_useful = (unsigned int)ps_clamp(transfer->work / sizing->slot_bytes, 1,
+							ps_min(lanes, sizing->lanes));
 }
 
 bool ps_route_needs_memory(const struct pinstage_transfer *transfer)

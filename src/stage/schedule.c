@@ -11,7 +11,7 @@
 
 static void rally_lanes(struct pinstage_queue *queue)
 {
-	uint64_t useful = ps_min(queue->lanes_useful, queue->shape.lanes);
+	uint64_t useful = ps_min(queue->lanes_useful, queue->sizing.lanes);
 
 	queue->lanes_wanted =
 		(unsigned int)ps_min(ps_divide_up(queue->work, WORK_PER_LANE), useful);
@@ -152,7 +152,7 @@ enum ps_claim_result ps_schedule_claim(struct ps_lane_seat *seat, char *slot,
 		claim->has_turn = transfer->serial;
 		claim->queued = false;
 		if (claim->stretch->route == PINSTAGE_ROUTE_DIRECT)
-			preferred_bytes = queue->shape.slot_bytes;
+			preferred_bytes = queue->sizing.slot_bytes;
 		ps_plan_piece(claim->stretch, slot, preferred_bytes, &claim->piece);
 		transfer->current[lane] = claim->stretch;
 		transfer->serial_taken = transfer->serial;
@@ -302,8 +302,8 @@ void ps_schedule_unmappable(struct ps_claim *claim)
 	transfer->unclaimed += claim->stretch->bytes;
 	transfer->info.fallbacks |= PINSTAGE_FALLBACK_MAPPED;
 	if (!transfer->serial) {
-		queue->lanes_useful += queue->shape.lanes - transfer->lanes_useful;
-		transfer->lanes_useful = queue->shape.lanes;
+		queue->lanes_useful += queue->sizing.lanes - transfer->lanes_useful;
+		transfer->lanes_useful = queue->sizing.lanes;
 	}
 	end_claim(claim);
 	rally_lanes(queue);

@@ -76,7 +76,7 @@ static int submit(struct pinstage_queue *queue, enum ps_direction direction,
 		return err;
 	if (!out)
 		return ps_fail(EINVAL, "the out-pointer for the transfer must not be NULL");
-	transfer = calloc(1, sizeof(*transfer) + queue->shape.lanes * sizeof(struct ps_stretch *));
+	transfer = calloc(1, sizeof(*transfer) + queue->sizing.lanes * sizeof(struct ps_stretch *));
 	if (!transfer)
 		return ps_fail_memory();
 	ps_object_init(&transfer->object);

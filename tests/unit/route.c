@@ -15,7 +15,7 @@
 #define HALF (32 * PS_MIB)
 
 static struct pinstage_device device = { .backend = &ps_opencl_backend };
-static struct pinstage_queue queue = { .device = &device, .shape = { 4, 4 * PS_MIB } };
+static struct pinstage_queue queue = { .device = &device, .sizing = { 4, 4 * PS_MIB } };
 static struct pinstage_file *file;
 
 static bool cached_at(int fd, uint64_t offset)

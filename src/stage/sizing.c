@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "stage/shape.h"
+#include "stage/sizing.h"
 
 /* Copies of this size fill the link. Larger slots are slower, and cost more CPU. */
 #define FULL_SLOT (4 * PS_MIB)
@@ -12,25 +12,25 @@
 
 #define TUNING_STEP (128 * PS_KIB)
 
-struct ps_shape ps_shape_fit(unsigned int lanes, uint64_t budget)
+struct ps_sizing ps_sizing_fit(unsigned int lanes, uint64_t budget)
 {
-	struct ps_shape shape = { lanes, FULL_SLOT };
+	struct ps_sizing sizing = { lanes, FULL_SLOT };
 
-	while (shape.lanes * ps_lane_bytes(&shape) > budget) {
-		if (shape.slot_bytes > SMALL_SLOT || shape.lanes == 1)
-			shape.slot_bytes /= 2;
+	while (sizing.lanes * ps_lane_bytes(&sizing) > budget) {
+		if (sizing.slot_bytes > SMALL_SLOT || sizing.lanes == 1)
+			sizing.slot_bytes /= 2;
 		else
-			shape.lanes--;
+			sizing.lanes--;
 	}
-	return shape;
+	return sizing;
 }
 
 /* Two steps up for one down: it settles where a third of the pieces find the link still busy. */
-uint64_t ps_shape_tune(const struct ps_shape *shape, uint64_t piece_bytes, bool waited_for_link)
+uint64_t ps_sizing_tune(const struct ps_sizing *sizing, uint64_t piece_bytes, bool waited_for_link)
 {
 	if (waited_for_link)
 		piece_bytes += 2 * TUNING_STEP;
 	else
 		piece_bytes -= ps_min(piece_bytes, TUNING_STEP);
-	return ps_clamp(piece_bytes, SMALL_PIECE, shape->slot_bytes);
+	return ps_clamp(piece_bytes, SMALL_PIECE, sizing->slot_bytes);
 }

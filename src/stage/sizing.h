@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* How a queue divides its budget, and how much of a slot a lane fills. Pure, like the planner. */
-#ifndef PS_STAGE_SHAPE_H
-#define PS_STAGE_SHAPE_H
+#ifndef PS_STAGE_SIZING_H
+#define PS_STAGE_SIZING_H
 
 #include "base/arith.h"
 
@@ -11,17 +11,17 @@
 /* In each lane: one is read while the other is copied. A third gains nothing. */
 #define PS_SLOTS 2
 
-struct ps_shape {
+struct ps_sizing {
 	unsigned int lanes;
 	uint64_t slot_bytes; /* a power of two */
 };
 
-/* As close to the fastest shape for so many lanes as a budget of at least PS_MIN_BUDGET allows. */
-struct ps_shape ps_shape_fit(unsigned int lanes, uint64_t budget);
+/* As close to the fastest sizing for so many lanes as a budget of at least PS_MIN_BUDGET allows. */
+struct ps_sizing ps_sizing_fit(unsigned int lanes, uint64_t budget);
 
-static inline uint64_t ps_lane_bytes(const struct ps_shape *shape)
+static inline uint64_t ps_lane_bytes(const struct ps_sizing *sizing)
 {
-	return PS_SLOTS * shape->slot_bytes;
+	return PS_SLOTS * sizing->slot_bytes;
 }
 
 /*
@@ -29,6 +29,6 @@ static inline uint64_t ps_lane_bytes(const struct ps_shape *shape)
  * ones cross the link faster. Which matters more depends on the machine and on the state of the
  * page cache, so a lane leans toward whichever side has been holding it up.
  */
-uint64_t ps_shape_tune(const struct ps_shape *shape, uint64_t piece_bytes, bool waited_for_link);
+uint64_t ps_sizing_tune(const struct ps_sizing *sizing, uint64_t piece_bytes, bool waited_for_link);
 
 #endif
