@@ -11,9 +11,12 @@
 #include <pinstage/common.h>
 #include <pinstage/device.h>
 #include <pinstage/file.h>
+#include <pinstage/pool.h>
 #include <pinstage/queue.h>
 #include <pinstage/region.h>
+#include <pinstage/shape.h>
 #include <pinstage/stream.h>
+#include <pinstage/system.h>
 #include <pinstage/transfer.h>
 
 #endif

@@ -28,6 +28,13 @@ PINSTAGE_API int pinstage_buffer_load(struct pinstage_device *device, const char
 PINSTAGE_API int pinstage_buffer_wrap_host(struct pinstage_device *device, void *data,
 					   uint64_t size, struct pinstage_buffer **buffer);
 
+/*
+ * Makes all of a region a buffer of the "host" device, which keeps the region alive.
+ * -EACCES: the CPU cannot write the region, or it maps a file.
+ */
+PINSTAGE_API int pinstage_buffer_wrap_region(struct pinstage_region *region,
+					     struct pinstage_buffer **buffer);
+
 /* The memory of a "host" buffer, borrowed; NULL if it is empty. -EINVAL: another kind of buffer. */
 PINSTAGE_API int pinstage_buffer_get_host(const struct pinstage_buffer *buffer, void **data);
 

@@ -29,11 +29,14 @@
 
 #define PINSTAGE_VERSION "0.1.0"
 
+#define PINSTAGE_FOREVER INT64_C(-1) /* as a timeout; so is any negative value */
+
 PINSTAGE_BEGIN_DECLS
 
 struct pinstage_buffer;
 struct pinstage_device;
 struct pinstage_file;
+struct pinstage_pool;
 struct pinstage_queue;
 struct pinstage_region;
 struct pinstage_stream;
@@ -42,12 +45,14 @@ struct pinstage_transfer;
 /* What was wanted and not obtained. Reports carry a mask of these. The bytes are right anyway. */
 enum pinstage_fallback {
 	PINSTAGE_FALLBACK_LOCK = 1 << 0,      /* mlock was refused */
-	PINSTAGE_FALLBACK_PLACEMENT = 1 << 1, /* memory could not be put on the device's node */
+	PINSTAGE_FALLBACK_PLACEMENT = 1 << 1, /* memory could not be put on the node wanted */
 	PINSTAGE_FALLBACK_URING = 1 << 2,     /* io_uring was refused; threads read instead */
 	PINSTAGE_FALLBACK_FIXED = 1 << 3,     /* io_uring refused to register the slots */
 	PINSTAGE_FALLBACK_LANES = 1 << 4,     /* a lane could not start; the others did its work */
 	PINSTAGE_FALLBACK_DIRECT = 1 << 5,    /* bytes meant for the direct route were buffered */
 	PINSTAGE_FALLBACK_MAPPED = 1 << 6,    /* bytes meant for the mapped route were buffered */
+	PINSTAGE_FALLBACK_PAGES = 1 << 7,     /* the huge pages asked for could not be had */
+	PINSTAGE_FALLBACK_REGISTER = 1 << 8,  /* CUDA would not register the memory as asked */
 };
 
 /*

@@ -7,12 +7,13 @@
 PINSTAGE_BEGIN_DECLS
 
 /*
- * CUcontext, CUstream (which is also cudaStream_t) and CUdeviceptr are spelt out here, so that this
- * header needs no toolkit. Wrapping never takes ownership, and gives an object that the caller
- * owns. Without CUDA in the build, or without a driver, it gives -ENODEV. An object of another back
- * end gives -EINVAL.
+ * CUcontext, CUstream, CUevent (also cudaStream_t, cudaEvent_t) and CUdeviceptr are spelt out here,
+ * so that this header needs no toolkit. Wrapping never takes ownership, and gives an object that
+ * the caller owns. Without CUDA in the build, or without a driver, it gives -ENODEV. An object of
+ * another back end gives -EINVAL.
  */
 struct CUctx_st;
+struct CUevent_st;
 struct CUstream_st;
 
 /* A primary context is retained. Any other must outlive the device and all that was made on it. */
@@ -46,6 +47,22 @@ PINSTAGE_API int pinstage_buffer_get_cuda(const struct pinstage_buffer *buffer,
 PINSTAGE_API int pinstage_stream_wrap_cuda(struct pinstage_device *device,
 					   struct CUstream_st *native,
 					   struct pinstage_stream **stream);
+
+/*
+ * Where kernels on a device find the region, which can differ from where the CPU does. Borrowed.
+ * A NULL device means the first CUDA device that it was attached to.
+ * -EINVAL: it is not DEVICE_MAPPED, or not attached there.
+ */
+PINSTAGE_API int pinstage_region_get_cuda(struct pinstage_region *region,
+					  struct pinstage_device *device,
+					  unsigned long long *pointer);
+
+/*
+ * As pinstage_pool_put(), behind the work that the event stands for now. The caller may destroy it
+ * or record it again at once. -EINVAL: the pool was not made on a CUDA device.
+ */
+PINSTAGE_API int pinstage_pool_put_cuda(struct pinstage_pool *pool, void *block,
+					struct CUevent_st *after);
 
 PINSTAGE_END_DECLS
 

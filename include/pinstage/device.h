@@ -20,6 +20,7 @@ struct pinstage_device_info {
 	uint64_t max_buffer_bytes; /* no buffer can be larger */
 	char name[32];		   /* "cuda:0", as pinstage_device_open() takes it */
 	char model[256];	   /* the driver's name for it */
+	char pci_address[32];	   /* "0000:3b:00.0", as sysfs has it; empty if unknown */
 };
 
 /*

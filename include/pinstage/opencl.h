@@ -7,13 +7,14 @@
 PINSTAGE_BEGIN_DECLS
 
 /*
- * cl_context, cl_device_id, cl_command_queue and cl_mem are spelt out here, so that this header
- * needs no OpenCL headers. Wrapping retains the handle, leaves the caller's reference alone, and
- * gives an object that the caller owns. An object of another back end gives -EINVAL.
+ * cl_context, cl_device_id, cl_command_queue, cl_event and cl_mem are spelt out here, so that this
+ * header needs no OpenCL headers. Wrapping retains the handle, leaves the caller's reference alone,
+ * and gives an object that the caller owns. An object of another back end gives -EINVAL.
  */
 struct _cl_command_queue;
 struct _cl_context;
 struct _cl_device_id;
+struct _cl_event;
 struct _cl_mem;
 
 /* A NULL id means the context's first device. -EINVAL: the device is not in the context. */
@@ -42,6 +43,32 @@ PINSTAGE_API int pinstage_buffer_get_opencl(const struct pinstage_buffer *buffer
 PINSTAGE_API int pinstage_stream_wrap_opencl(struct pinstage_device *device,
 					     struct _cl_command_queue *native,
 					     struct pinstage_stream **stream);
+
+/*
+ * The region's CL_MEM_USE_HOST_PTR wrap. Borrowed. It starts out mapped, and the host may touch the
+ * memory only while it is; kernels and copies may use the wrap only while it is not.
+ * -EINVAL: the region is not attached to an OpenCL device.
+ */
+PINSTAGE_API int pinstage_region_get_opencl(struct pinstage_region *region,
+					    struct _cl_mem **memory);
+
+/*
+ * Unmapping hands the memory to the device: before later work on the stream, or with NULL before it
+ * returns. Mapping takes it back, after the work now on the stream, and waits; data, which may be
+ * NULL, is then the region's own pointer. Either does nothing if the wrap is in that state already.
+ * -EXDEV: the stream belongs to another context.
+ */
+PINSTAGE_API int pinstage_region_unmap_opencl(struct pinstage_region *region,
+					      struct pinstage_stream *stream);
+PINSTAGE_API int pinstage_region_map_opencl(struct pinstage_region *region,
+					    struct pinstage_stream *stream, void **data);
+
+/*
+ * As pinstage_pool_put(), behind an event, which is retained; its command-queue is flushed.
+ * -EINVAL: the pool was not made on an OpenCL device.
+ */
+PINSTAGE_API int pinstage_pool_put_opencl(struct pinstage_pool *pool, void *block,
+					  struct _cl_event *after);
 
 PINSTAGE_END_DECLS
 

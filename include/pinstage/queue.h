@@ -20,7 +20,7 @@ enum pinstage_queue_flag {
 struct pinstage_queue_options {
 	uint64_t struct_size;
 	uint64_t flags;		   /* enum pinstage_queue_flag */
-	uint64_t max_pinned_bytes; /* at least 64 KiB. Default: 256 MiB */
+	uint64_t max_pinned_bytes; /* at least 64 KiB. Default: 256 MiB, or half a smaller pool */
 	uint32_t engine;	   /* enum pinstage_engine */
 	/* At most 256. Default: this process's share of the CPUs that affinity and the cgroup's
 	 * quota allow, up to 16. A small budget lowers either. */
@@ -29,6 +29,9 @@ struct pinstage_queue_options {
 	 * route is always buffered, so that the disk is read once for all. Default: 1 */
 	uint32_t processes;
 	uint32_t reserved; /* 0 */
+	/* Draw the slots from here, and keep them until the queue goes. The first lane's are drawn
+	 * now; other lanes start only if the pool has room at the time, and never wait for it. */
+	struct pinstage_pool *pool;
 };
 
 struct pinstage_queue_info {
@@ -40,12 +43,15 @@ struct pinstage_queue_info {
 	uint64_t slot_bytes;
 	uint64_t pinned_bytes;	    /* of slots. They stay until the queue goes, so also the peak */
 	uint64_t peak_mapped_bytes; /* page cache held by the mapped route, outside the budget */
-	uint64_t fallbacks;	    /* PINSTAGE_FALLBACK_LOCK, PLACEMENT, URING, FIXED and LANES */
+	uint64_t fallbacks;	    /* enum pinstage_fallback, but for DIRECT and MAPPED */
 };
 
 /*
  * Makes the engine that moves bytes for one device. One lane starts now, and more when a transfer
  * is large enough to need them. The queue is owned by the caller.
+ *
+ * With a pool, -ENOMEM: it has no room for one lane, even with the smallest slots. -EXDEV: its
+ * memory is not attached where the device can use it. -EINVAL: it is read-only or write-combined.
  */
 PINSTAGE_API int pinstage_queue_create(struct pinstage_device *device,
 				       const struct pinstage_queue_options *options,

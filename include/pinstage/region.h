@@ -3,44 +3,161 @@
 #define PINSTAGE_REGION_H
 
 #include <pinstage/common.h>
+#include <pinstage/shape.h>
 
 PINSTAGE_BEGIN_DECLS
+
+#define PINSTAGE_MAX_NODES 1024
 
 enum pinstage_region_flag {
 	/* Fail where the region would otherwise report a fallback. */
 	PINSTAGE_REGION_STRICT = 1 << 0,
+	/* Devices only read it. */
+	PINSTAGE_REGION_READ_ONLY = 1 << 1,
+	/* CUDA: it counts as pinned in every context, and can be attached in several. */
+	PINSTAGE_REGION_PORTABLE = 1 << 2,
+	/* CUDA: kernels can address it, through pinstage_region_get_cuda(). */
+	PINSTAGE_REGION_DEVICE_MAPPED = 1 << 3,
+	/* Take it from cuMemHostAlloc(), with undefined contents. That needs a CUDA device, and
+	 * allows no READ_ONLY and no choice of pages or placement. */
+	PINSTAGE_REGION_FROM_DRIVER = 1 << 4,
+	/* Not cached by the CPU, which reads it very slowly. Implies FROM_DRIVER. */
+	PINSTAGE_REGION_WRITE_COMBINED = 1 << 5,
+};
+
+enum pinstage_pages {
+	PINSTAGE_PAGES_AUTO, /* transparent huge pages where they can be had, with no fallback */
+	PINSTAGE_PAGES_BASE,
+	PINSTAGE_PAGES_TRANSPARENT, /* a fallback unless every whole 2 MiB of it is a huge page */
+	PINSTAGE_PAGES_HUGETLB_2M,  /* these two fall back to AUTO */
+	PINSTAGE_PAGES_HUGETLB_1G,
+};
+
+enum pinstage_placement {
+	PINSTAGE_PLACEMENT_NEAR,       /* prefer the device's node; without one, as malloc would */
+	PINSTAGE_PLACEMENT_BIND,       /* on the node, or an error if that cannot hold it */
+	PINSTAGE_PLACEMENT_PREFER,     /* on the node, and on others once that is full */
+	PINSTAGE_PLACEMENT_INTERLEAVE, /* spread over all the nodes that the process may use */
+};
+
+enum pinstage_origin {
+	PINSTAGE_ORIGIN_ALLOCATED = 1,
+	PINSTAGE_ORIGIN_ADOPTED,
+	PINSTAGE_ORIGIN_FILE,
 };
 
 struct pinstage_region_options {
 	uint64_t struct_size;
 	uint64_t flags;			/* enum pinstage_region_flag */
-	struct pinstage_device *device; /* place it on this device's node and attach it there */
+	struct pinstage_device *device; /* attach it there */
+	const char *label;		/* what errors and reports call it; copied */
+	uint32_t pages;			/* enum pinstage_pages */
+	uint32_t placement;		/* enum pinstage_placement */
+	uint32_t node;			/* for BIND and PREFER; otherwise 0 */
+	uint32_t reserved;		/* 0 */
 };
 
 struct pinstage_region_info {
 	uint64_t struct_size;
-	uint64_t bytes;	       /* the size asked for, rounded up to a base page */
+	uint64_t bytes;	       /* the size asked for; if allocated, rounded up to a page */
 	uint64_t pinned_bytes; /* bytes if it is locked or the CUDA driver pinned it, else 0 */
-	uint64_t fallbacks;    /* PINSTAGE_FALLBACK_LOCK and PINSTAGE_FALLBACK_PLACEMENT */
+	uint64_t fallbacks;    /* PINSTAGE_FALLBACK_LOCK, PLACEMENT, PAGES and REGISTER */
+	/* enum pinstage_region_flag, as obtained. Never STRICT; those of CUDA once it is attached
+	 * there. For the driver's memory, what cuMemHostGetFlags() says. */
+	uint64_t flags;
+	const char *label; /* borrowed from the region; "" if it has none */
+	uint32_t origin;   /* enum pinstage_origin */
+	uint32_t locked;   /* 1 if mlock or hugetlb keeps it in memory */
+	uint32_t devices;  /* how many it is attached to */
+	uint32_t reserved;
+	/* Its shape, with nothing left zero. Unless it is pitched, one row of the bytes asked for.
+	 */
+	uint64_t element_bytes;
+	uint64_t width;
+	uint64_t height;
+	uint64_t depth;
+	uint64_t row_pitch;
+	uint64_t plane_pitch;
+};
+
+struct pinstage_page_info {
+	uint64_t struct_size;
+	uint64_t page_bytes;	/* the size of the pages that hold most of the region */
+	uint64_t huge_bytes;	/* known to be on huge pages, of either kind */
+	uint64_t unknown_bytes; /* on a node that the kernel does not name */
+	uint64_t node_bytes[PINSTAGE_MAX_NODES]; /* with unknown_bytes, these sum to its bytes */
 };
 
 /*
- * Allocates zeroed, page-aligned, page-locked host memory, on huge pages where the system has
- * them. Attaching it to a device registers it with CUDA, or wraps it for OpenCL and keeps the wrap
- * mapped. Children of fork() do not inherit the memory.
+ * Allocates zeroed, page-aligned, page-locked host memory, on several threads if it is large.
+ * Children of fork() do not inherit it. If CUDA refuses to register it, the driver's own memory
+ * takes its place, with PINSTAGE_FALLBACK_REGISTER.
  *
- * The region is owned by the caller. -EINVAL: size 0. -ENOMEM: more than is available.
+ * The region is owned by the caller. -EINVAL: size 0, or options that contradict each other.
+ * -ENODEV: no such node, or one with no memory for this process. -ENOMEM: more than the machine,
+ * the cgroup or the node can hold. A strict region also gives the error of whatever was refused.
  */
 PINSTAGE_API int pinstage_region_alloc(uint64_t size, const struct pinstage_region_options *options,
 				       struct pinstage_region **region);
 
+/*
+ * The same, of depth * plane_pitch bytes. pinstage_region_query() gives the pitches.
+ * -EINVAL: a width of 0, or a pitch that is too narrow. -EOVERFLOW: the size overflows.
+ */
+PINSTAGE_API int pinstage_region_alloc_pitched(const struct pinstage_shape *shape,
+					       const struct pinstage_region_options *options,
+					       struct pinstage_region **region);
+
+/*
+ * Faults in and locks the caller's memory, at any alignment. It stays the caller's, must outlive
+ * the region, and comes back as it was: with its contents, and locked only if it was before.
+ *
+ * -EINVAL: size 0, or a choice of pages, placement or FROM_DRIVER. -EFAULT: part of it is not
+ * mapped, or cannot be faulted in. -EACCES: it is not writable, or is a shared mapping of a file on
+ * a disk, and READ_ONLY is not set. -EEXIST: it overlaps another region. -ENOMEM: no room for the
+ * part that has not been touched yet.
+ */
+PINSTAGE_API int pinstage_region_adopt(void *data, uint64_t size,
+				       const struct pinstage_region_options *options,
+				       struct pinstage_region **region);
+
+/*
+ * Maps a range of a file, at any offset, reads it in and locks it. It is always READ_ONLY, and the
+ * CPU cannot write it either. If the file shrinks, devices may read zeros and the CPU gets SIGBUS,
+ * so OpenCL takes only immutable files, and pinstage_region_query() tells whether that happened.
+ *
+ * -EINVAL: as for adopting. -ERANGE: the range leaves the file. -ESPIPE: a sequential file. -EBADF:
+ * one that is not open for reading. -ENOMEM: no room.
+ */
+PINSTAGE_API int pinstage_region_map_file(struct pinstage_file *file, uint64_t offset,
+					  uint64_t size,
+					  const struct pinstage_region_options *options,
+					  struct pinstage_region **region);
+
+/*
+ * Attaches a region to one more device, until it is released: registers it with CUDA, or wraps it
+ * for OpenCL and maps the wrap. Attaching to the same device again does nothing. After a failure
+ * the region is as it was.
+ *
+ * -EXDEV: a second CUDA context for a region that is not PORTABLE, or a second OpenCL context.
+ * -EEXIST: CUDA has it registered already. -ENOTSUP: the device cannot read memory that is not
+ * writable, or OpenCL was offered a file that is not immutable. -ENOMEM: the driver has no room.
+ */
+PINSTAGE_API int pinstage_region_attach(struct pinstage_region *region,
+					struct pinstage_device *device);
+
 /* Borrowed: it lives as long as the region. NULL for NULL. */
 PINSTAGE_API void *pinstage_region_data(const struct pinstage_region *region);
 
-PINSTAGE_API int pinstage_region_query(const struct pinstage_region *region,
+/* -ENODATA: it maps a file that has shrunk into its range, so what was read may be wrong. */
+PINSTAGE_API int pinstage_region_query(struct pinstage_region *region,
 				       struct pinstage_region_info *info);
 
-/* No copy may still be using the memory. On CUDA this waits for running kernels. */
+/* Asks the kernel where the pages are now. That takes time in proportion to the process's size. */
+PINSTAGE_API int pinstage_region_query_pages(struct pinstage_region *region,
+					     struct pinstage_page_info *info);
+
+/* No copy or kernel may still be using the memory. On CUDA this waits for running kernels. */
 PINSTAGE_API void pinstage_region_release(struct pinstage_region *region);
 
 PINSTAGE_END_DECLS

@@ -6,8 +6,6 @@
 
 PINSTAGE_BEGIN_DECLS
 
-#define PINSTAGE_FOREVER INT64_C(-1) /* as a timeout; so is any negative value */
-
 enum pinstage_route {
 	PINSTAGE_ROUTE_AUTO, /* buffered, but direct for cold ranges of a load too big to cache */
 	PINSTAGE_ROUTE_BUFFERED, /* through the page cache */
@@ -72,6 +70,10 @@ struct pinstage_transfer_info {
  * Start moving extents from their files into their buffers, or the other way. The extents are
  * checked before any byte moves, and copied. They complete in any order; where two write the same
  * byte, either may win. A save ends when write(2) would have returned: it does not sync.
+ *
+ * A queue of any device also takes buffers of the "host" device. Those are read and written in
+ * place, with no slot in between, unless there is a conversion. So are direct reads, if the memory
+ * is in an allocated region or a pool, and its address and the file offset are aligned alike.
  *
  * A sequential file serves one transfer at a time, and its extents must ascend. A load skips the
  * gaps between them; a save can have none. Its bytes always count as buffered.

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef PINSTAGE_POOL_H
+#define PINSTAGE_POOL_H
+
+#include <pinstage/common.h>
+#include <pinstage/region.h>
+
+PINSTAGE_BEGIN_DECLS
+
+struct pinstage_pool_options {
+	uint64_t struct_size;
+	uint64_t flags; /* none is defined */
+	/* It never holds more. Rounded down to a page of its regions. Default: half of the memory
+	 * that is available. */
+	uint64_t max_bytes;
+	/* Pinned at once, as one region that blocks of any size share. It goes only when it is
+	 * trimmed, or when a block that it cannot hold needs its part of the budget. */
+	uint64_t reserve_bytes;
+	/* The device, label, flags, pages and placement of its regions; copied. */
+	const struct pinstage_region_options *regions;
+};
+
+struct pinstage_pool_info {
+	uint64_t struct_size;
+	const char *label; /* borrowed from the pool; "" if it has none */
+	uint64_t max_bytes;
+	uint64_t held_bytes;	/* in its regions, counting those being made or released */
+	uint64_t pinned_bytes;	/* of those, in regions that report themselves pinned */
+	uint64_t used_bytes;	/* in blocks, counting the next two */
+	uint64_t pending_bytes; /* put back, behind work that is not known to be complete */
+	uint64_t slot_bytes;	/* drawn by queues */
+	uint64_t peak_held_bytes;
+	uint64_t peak_used_bytes;
+	uint64_t regions;
+	uint64_t gets;	    /* that succeeded */
+	uint64_t misses;    /* of those, the ones that had to make a region */
+	uint64_t waits;	    /* gets that found the budget spent, whatever became of them */
+	uint64_t fallbacks; /* of any region that it has made */
+};
+
+/*
+ * The pool is owned by the caller. Errors are those of pinstage_region_alloc(), and -EINVAL for a
+ * budget below one page or below the reserve.
+ */
+PINSTAGE_API int pinstage_pool_create(const struct pinstage_pool_options *options,
+				      struct pinstage_pool **pool);
+
+/*
+ * Lends a block with undefined contents: aligned and rounded up to a base page, and inside one
+ * region. If the pool has one that suits, this makes no system or driver call. If not, it makes a
+ * region, and may first release idle ones, which on CUDA waits for running kernels.
+ *
+ * The timeout is for waiting while the budget is spent: 0 fails at once, PINSTAGE_FOREVER blocks.
+ * Waiters are served as their sizes allow, in no order.
+ *
+ * -ETIMEDOUT: the budget stayed spent. -EINVAL: size 0. -ENOMEM: more than the budget, or than
+ * queues leave of it; or the system has no room. -EIO: it would have to wait, and work that a block
+ * was put behind has failed. Such a block is never lent again.
+ */
+PINSTAGE_API int pinstage_pool_get(struct pinstage_pool *pool, uint64_t size, int64_t timeout_ns,
+				   void **block);
+
+/*
+ * Gives a block back: at once with a NULL stream, which makes no system or driver call; otherwise
+ * when the work now on the stream is complete. A NULL block does nothing. After a failure the block
+ * is still the caller's.
+ *
+ * -EINVAL: not the start of a block that this pool has lent, or one that has been put already.
+ */
+PINSTAGE_API int pinstage_pool_put(struct pinstage_pool *pool, void *block,
+				   struct pinstage_stream *after);
+
+/* Releases idle regions until at most keep_bytes are held, or none is idle. */
+PINSTAGE_API int pinstage_pool_trim(struct pinstage_pool *pool, uint64_t keep_bytes);
+
+PINSTAGE_API int pinstage_pool_query(struct pinstage_pool *pool, struct pinstage_pool_info *info);
+
+/*
+ * Blocks that are out stay valid, and can still be put. The pool goes with the last of them and the
+ * last of its queues; that waits for the work that blocks were put behind.
+ */
+PINSTAGE_API void pinstage_pool_release(struct pinstage_pool *pool);
+
+PINSTAGE_END_DECLS
+
+#endif

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef PINSTAGE_SYSTEM_H
+#define PINSTAGE_SYSTEM_H
+
+#include <pinstage/common.h>
+
+PINSTAGE_BEGIN_DECLS
+
+struct pinstage_system_info {
+	uint64_t struct_size;
+	uint64_t memory_bytes;	      /* all of the machine's */
+	uint64_t available_bytes;     /* what this thread could pin now */
+	uint64_t cgroup_memory_bytes; /* the tightest limit above the process; 0 if there is none */
+	uint32_t cgroup_cpus;	      /* likewise: the quota, in CPUs, rounded up */
+	uint32_t cpus;		      /* that this thread can keep busy, by affinity and quota */
+	uint32_t nodes;		      /* one more than the highest NUMA node that it may use */
+	uint32_t reserved;
+};
+
+/* What the machine and the process's cgroups leave to the caller, as the library reckons it. */
+PINSTAGE_API int pinstage_system_query(struct pinstage_system_info *info);
+
+PINSTAGE_END_DECLS
+
+#endif
