@@ -10,12 +10,19 @@ STANDIN_SOURCES := $(if $(HAVE_CUDA),$(wildcard tests/libcuda/*.c))
 SUITE_SOURCES := $(filter-out $(if $(HAVE_CUDA),,$(CUDA_TEST_SOURCES)), $(wildcard \
 	$(patsubst %,tests/%/*.c,support base io device device/* region stage)))
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
-TEST_C_SOURCES := $(STANDIN_SOURCES) $(SUITE_SOURCES) $(UNIT_SOURCES) tests/describe.c
 
 test_objects = $(1:%.c=$(BUILD)/obj/%.o)
 
 # The calls that tests/support/ watches or spoils.
 WRAPPED := pread pwrite io_uring_submit malloc calloc realloc mmap munmap pthread_create
+
+# A folder with programs of its own adds them to test-programs, and their sources to
+# EXTRA_TEST_SOURCES.
+EXTRA_TEST_SOURCES :=
+-include $(wildcard tests/*/*.mk)
+
+TEST_C_SOURCES := $(sort $(STANDIN_SOURCES) $(SUITE_SOURCES) $(UNIT_SOURCES) \
+	$(EXTRA_TEST_SOURCES) tests/describe.c)
 
 .PHONY: test test-programs
 
