@@ -10,9 +10,11 @@
 #include <unistd.h>
 
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-struct settings settings = { .memory_bytes = UINT64_C(16) << 30 };
+struct settings settings = { .memory_bytes = UINT64_C(16) << 30,
+			     .max_registration_bytes = UINT64_MAX };
 
 static _Atomic pid_t initialised_by;
+static _Atomic uint64_t calls_made;
 static atomic_bool leaks_ignored;
 static _Thread_local const char *function_called;
 
@@ -44,6 +46,11 @@ void *allocate(size_t bytes)
 	return memory;
 }
 
+void call_count(void)
+{
+	calls_made++;
+}
+
 /* False in a child of fork(), where the lock may be held for good. */
 static bool usable(void)
 {
@@ -73,6 +80,7 @@ CUresult call_enter(const char *function, enum call_kind kind)
 {
 	CUresult result;
 
+	call_count();
 	function_called = function;
 	if (!usable()) {
 		if (kind != CALL_ANYWHERE)
@@ -97,6 +105,7 @@ CUresult cuInit(unsigned flags)
 {
 	pid_t nobody = 0;
 
+	call_count();
 	if (flags)
 		return CUDA_ERROR_INVALID_VALUE;
 	atomic_compare_exchange_strong(&initialised_by, &nobody, getpid());
@@ -142,6 +151,23 @@ static void refuse_read_only(bool refuse)
 	set_switch(&settings.refuse_read_only, refuse);
 }
 
+static void limit_registrations(uint64_t max_bytes)
+{
+	pthread_mutex_lock(&lock);
+	settings.max_registration_bytes = max_bytes;
+	pthread_mutex_unlock(&lock);
+}
+
+static void expect_overlaps(bool expect)
+{
+	set_switch(&settings.expect_overlaps, expect);
+}
+
+static uint64_t calls(void)
+{
+	return calls_made;
+}
+
 static void hold_copies(bool hold)
 {
 	set_switch(&settings.hold_copies, hold);
@@ -176,6 +202,9 @@ __attribute__((visibility("default"))) const struct standin_hooks standin_hooks 
 	.recover = recover,
 	.set_memory = set_memory,
 	.refuse_read_only = refuse_read_only,
+	.limit_registrations = limit_registrations,
+	.expect_overlaps = expect_overlaps,
+	.calls = calls,
 	.hold_copies = hold_copies,
 	.copies_in_flight = copies_in_flight,
 	.check_leaks = check_leaks,

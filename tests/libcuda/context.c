@@ -168,6 +168,7 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
 	static _Thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
 	CUstreamCaptureMode before = current;
 
+	call_count();
 	current = *mode;
 	*mode = before;
 	return CUDA_SUCCESS;

@@ -64,10 +64,7 @@ static struct registration *check_host_side(const void *host, size_t size, enum 
 	if ((uintptr_t)host < found->address ||
 	    (uintptr_t)host + size > found->address + found->size)
 		die("%zu bytes at %p are not inside one registration", size, host);
-	if (direction == TO_HOST && found->flags & CU_MEMHOSTREGISTER_READ_ONLY)
-		die("the destination is registered read-only");
-	if (!(found->flags & CU_MEMHOSTREGISTER_PORTABLE))
-		context_require(found->context, "registration");
+	registration_require(found, direction == TO_HOST);
 	return found;
 }
 
@@ -140,13 +137,21 @@ CUresult cuMemcpyDtoH(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount)
 	return completion_result();
 }
 
+static uint8_t *device_or_mapped_bytes(CUdeviceptr address, size_t size, bool writing)
+{
+	uint8_t *host = registration_resolve(address, size, writing);
+
+	return host ? host : device_bytes(address, size);
+}
+
 /* The host does not wait for this one at all. */
 CUresult cuMemcpyDtoD(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount)
 {
 	ENTER(MemcpyDtoD, CALL_IN_CONTEXT);
 	if (ByteCount)
-		stream_submit(NULL, make_copy(device_bytes(dstDevice, ByteCount),
-					      device_bytes(srcDevice, ByteCount), ByteCount, 0));
+		stream_submit(NULL, make_copy(device_or_mapped_bytes(dstDevice, ByteCount, true),
+					      device_or_mapped_bytes(srcDevice, ByteCount, false),
+					      ByteCount, 0));
 	return CUDA_SUCCESS;
 }
 

@@ -55,6 +55,7 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 	ENTER(DeviceGetAttribute, CALL_ANYWHERE);
 	device_require(dev);
 	switch (attrib) {
+	case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
 	case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
 	case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
 	case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:

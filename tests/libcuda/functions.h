@@ -37,8 +37,12 @@
 	X(MemAllocManaged, 6000)              \
 	X(MemCreate, 10020)                   \
 	X(MemFree, 3020)                      \
+	X(MemFreeHost, 2000)                  \
 	X(MemGetAllocationGranularity, 10020) \
 	X(MemGetInfo, 3020)                   \
+	X(MemHostAlloc, 2020)                 \
+	X(MemHostGetDevicePointer, 3020)      \
+	X(MemHostGetFlags, 2030)              \
 	X(MemHostRegister, 6050)              \
 	X(MemHostUnregister, 4000)            \
 	X(MemMap, 10020)                      \

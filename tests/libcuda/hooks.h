@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define STANDIN_POISON 0xa5 /* every byte of fresh device memory */
+#define STANDIN_POISON 0xa5 /* every byte of fresh device memory, and of cuMemHostAlloc's */
 
 enum standin_failure {
 	STANDIN_FAIL_ONCE,   /* that call alone fails */
@@ -21,6 +21,12 @@ struct standin_hooks {
 	bool (*recover)(void);
 	void (*set_memory)(uint64_t bytes_per_device);
 	void (*refuse_read_only)(bool refuse);
+	/* Larger registrations give CUDA_ERROR_OUT_OF_MEMORY. cuMemHostAlloc is not limited. */
+	void (*limit_registrations)(uint64_t max_bytes);
+	/* While expected, a registration that overlaps another is an error and does not abort. */
+	void (*expect_overlaps)(bool expect);
+	/* How many calls of the driver API the process has made. */
+	uint64_t (*calls)(void);
 	/* While held, asynchronous copies are queued and do not start. */
 	void (*hold_copies)(bool hold);
 	unsigned (*copies_in_flight)(void);

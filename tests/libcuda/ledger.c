@@ -17,6 +17,7 @@ void ledger_check(CUcontext owner)
 		[ALLOCATIONS] = "device allocations",
 		[PHYSICAL_HANDLES] = "handles of physical memory",
 		[REGISTRATIONS] = "host registrations",
+		[HOST_ALLOCATIONS] = "host allocations",
 		[STREAMS] = "streams",
 		[EVENTS] = "events",
 		[CONTEXTS] = "contexts",

@@ -13,8 +13,7 @@ static size_t granules_in(size_t size)
 	return (size + GRANULE - 1) / GRANULE;
 }
 
-/* With a granule to spare, so that the address just past an allocation is in no other. */
-static void *map(size_t size, int protection)
+void *memory_map(size_t size, int protection)
 {
 	void *memory = mmap(NULL, size + GRANULE, protection,
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -25,6 +24,11 @@ static void *map(size_t size, int protection)
 	return memory;
 }
 
+void memory_unmap(void *memory, size_t size)
+{
+	munmap(memory, size + GRANULE);
+}
+
 struct allocation *memory_create(enum memory_kind kind, size_t size)
 {
 	struct allocation *allocation = allocate(sizeof(*allocation) + granules_in(size));
@@ -32,14 +36,14 @@ struct allocation *memory_create(enum memory_kind kind, size_t size)
 	allocation->kind = kind;
 	allocation->size = size;
 	allocation->device = context_current()->device;
-	allocation->backing = map(size, PROT_READ | PROT_WRITE);
+	allocation->backing = memory_map(size, PROT_READ | PROT_WRITE);
 	if (kind == MEMORY_PLAIN || kind == MEMORY_MANAGED)
 		allocation->context = context_current();
 	if (kind == MEMORY_MANAGED) {
 		allocation->address = (uintptr_t)allocation->backing;
 		memory_bytes(allocation, allocation->address, size);
 	} else {
-		allocation->address = (uintptr_t)map(size, PROT_NONE);
+		allocation->address = (uintptr_t)memory_map(size, PROT_NONE);
 	}
 	LIST_INSERT_HEAD(&allocations, allocation, link);
 	ledger_add(allocation->context, ALLOCATIONS, 1);
@@ -54,8 +58,8 @@ void memory_destroy(struct allocation *allocation)
 	streams_drain(context_current());
 	ledger_add(allocation->context, ALLOCATIONS, -1);
 	if (allocation->kind != MEMORY_MANAGED)
-		munmap((void *)(uintptr_t)allocation->address, allocation->size + GRANULE);
-	munmap(allocation->backing, allocation->size + GRANULE);
+		memory_unmap((void *)(uintptr_t)allocation->address, allocation->size);
+	memory_unmap(allocation->backing, allocation->size);
 	free(allocation);
 }
 

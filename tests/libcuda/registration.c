@@ -3,8 +3,16 @@
 #include "libcuda/standin.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#define PORTABLE CU_MEMHOSTREGISTER_PORTABLE
+#define DEVICEMAP CU_MEMHOSTREGISTER_DEVICEMAP
+#define READ_ONLY CU_MEMHOSTREGISTER_READ_ONLY
+
+/* All that the driver promises for a small allocation, which it cuts from a larger one. */
+#define SMALL_ALIGNMENT 512
 
 static LIST_HEAD(, registration) registrations;
 
@@ -13,6 +21,40 @@ struct registration *registration_find(uintptr_t address, size_t size)
 	for (struct registration *r = LIST_FIRST(&registrations); r; r = LIST_NEXT(r, link))
 		if (address < r->address + r->size && r->address < address + size)
 			return r;
+	return NULL;
+}
+
+void registration_require(const struct registration *registration, bool writing)
+{
+	if (writing && registration->flags & READ_ONLY)
+		die("the destination is registered read-only");
+	if (!(registration->flags & PORTABLE))
+		context_require(registration->context, "registration");
+}
+
+static size_t alias_stride(const struct registration *registration)
+{
+	return (registration->size / GRANULE + 2) * GRANULE;
+}
+
+static CUdeviceptr alias_here(const struct registration *registration)
+{
+	return (uintptr_t)registration->aliases + registration->address % (size_t)getpagesize() +
+	       (size_t)context_current()->device * alias_stride(registration);
+}
+
+uint8_t *registration_resolve(CUdeviceptr pointer, size_t size, bool writing)
+{
+	for (struct registration *r = LIST_FIRST(&registrations); r; r = LIST_NEXT(r, link)) {
+		size_t offset = pointer - alias_here(r);
+
+		if (!r->aliases || offset >= r->size)
+			continue;
+		if (size > r->size - offset)
+			die("%zu bytes at %#llx are out of bounds", size, pointer);
+		registration_require(r, writing);
+		return (uint8_t *)r->address + offset;
+	}
 	return NULL;
 }
 
@@ -33,26 +75,59 @@ static bool pin(uintptr_t address, size_t size, bool read_only)
 	return !kernel_can_tell || advise(address, size, advice);
 }
 
+static void add(void *memory, size_t size, unsigned flags, void *mapping)
+{
+	struct registration *registration = allocate(sizeof(*registration));
+
+	registration->context = context_current();
+	registration->address = (uintptr_t)memory;
+	registration->size = size;
+	registration->flags = flags;
+	registration->mapping = mapping;
+	if (flags & DEVICEMAP)
+		registration->aliases = memory_map(DEVICES * alias_stride(registration), PROT_NONE);
+	LIST_INSERT_HEAD(&registrations, registration, link);
+	ledger_add(registration->context, mapping ? HOST_ALLOCATIONS : REGISTRATIONS, 1);
+}
+
+static void destroy(struct registration *registration)
+{
+	registration_require(registration, false);
+	if (registration->copies)
+		die("the memory is %s with a copy in flight",
+		    registration->mapping ? "freed" : "unregistered");
+	if (!advise(registration->address, registration->size, MADV_NORMAL))
+		die("the memory was unmapped while it was registered");
+	LIST_REMOVE(registration, link);
+	streams_drain(registration->flags & PORTABLE ? NULL : registration->context);
+	ledger_add(registration->context, registration->mapping ? HOST_ALLOCATIONS : REGISTRATIONS,
+		   -1);
+	if (registration->aliases)
+		memory_unmap(registration->aliases, DEVICES * alias_stride(registration));
+	if (registration->mapping)
+		memory_unmap(registration->mapping, registration->size);
+	free(registration);
+}
+
 CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags)
 {
-	bool read_only = Flags & CU_MEMHOSTREGISTER_READ_ONLY;
-	bool pinned = bytesize && pin((uintptr_t)p, bytesize, read_only);
-	struct registration *registration;
+	bool pinned = bytesize && pin((uintptr_t)p, bytesize, Flags & READ_ONLY);
 
 	ENTER(MemHostRegister, CALL_IN_CONTEXT);
-	if (registration_find((uintptr_t)p, bytesize))
-		die("%zu bytes at %p overlap another registration", bytesize, p);
-	if (read_only && settings.refuse_read_only)
+	if (Flags & ~(unsigned)(PORTABLE | DEVICEMAP | READ_ONLY))
+		die("flags %#x are not implemented", Flags);
+	if (registration_find((uintptr_t)p, bytesize)) {
+		if (!settings.expect_overlaps)
+			die("%zu bytes at %p overlap another registration", bytesize, p);
+		return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+	}
+	if (Flags & READ_ONLY && settings.refuse_read_only)
 		return CUDA_ERROR_NOT_SUPPORTED;
 	if (!pinned)
 		return CUDA_ERROR_INVALID_VALUE;
-	registration = allocate(sizeof(*registration));
-	registration->context = context_current();
-	registration->address = (uintptr_t)p;
-	registration->size = bytesize;
-	registration->flags = Flags;
-	LIST_INSERT_HEAD(&registrations, registration, link);
-	ledger_add(registration->context, REGISTRATIONS, 1);
+	if (bytesize > settings.max_registration_bytes)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	add(p, bytesize, Flags, NULL);
 	return CUDA_SUCCESS;
 }
 
@@ -61,16 +136,70 @@ CUresult cuMemHostUnregister(void *p)
 	ENTER(MemHostUnregister, CALL_CLEAN_UP);
 	struct registration *registration = registration_find((uintptr_t)p, 1);
 
-	if (!registration || registration->address != (uintptr_t)p)
+	if (!registration || registration->mapping || registration->address != (uintptr_t)p)
 		die("%p is not the start of a registration", p);
-	context_require(registration->context, "registration");
-	if (registration->copies)
-		die("the memory is unregistered with a copy in flight");
-	if (!advise(registration->address, registration->size, MADV_NORMAL))
-		die("the memory was unmapped while it was registered");
-	LIST_REMOVE(registration, link);
-	streams_drain(registration->context);
-	ledger_add(registration->context, REGISTRATIONS, -1);
-	free(registration);
+	destroy(registration);
+	return CUDA_SUCCESS;
+}
+
+/* Every other small allocation, beginning with the first, does not start on a page. */
+CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)
+{
+	static unsigned small_ones;
+	uint8_t *mapping;
+
+	ENTER(MemHostAlloc, CALL_IN_CONTEXT);
+	if (Flags & ~(unsigned)(CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP |
+				CU_MEMHOSTALLOC_WRITECOMBINED))
+		die("flags %#x are not implemented", Flags);
+	if (!bytesize)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (bytesize / (size_t)getpagesize() > (size_t)sysconf(_SC_PHYS_PAGES))
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	mapping = memory_map(bytesize, PROT_READ | PROT_WRITE);
+	*pp = mapping + (bytesize < GRANULE && small_ones++ % 2 == 0 ? SMALL_ALIGNMENT : 0);
+	add(memset(*pp, STANDIN_POISON, bytesize), bytesize, Flags, mapping);
+	return CUDA_SUCCESS;
+}
+
+static struct registration *require_host_allocation(const void *p)
+{
+	struct registration *registration = registration_find((uintptr_t)p, 1);
+
+	if (!registration || !registration->mapping)
+		die("%p did not come from cuMemHostAlloc", p);
+	return registration;
+}
+
+CUresult cuMemFreeHost(void *p)
+{
+	ENTER(MemFreeHost, CALL_CLEAN_UP);
+	struct registration *registration = require_host_allocation(p);
+
+	if (registration->address != (uintptr_t)p)
+		die("%p is not the start of an allocation", p);
+	destroy(registration);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostGetFlags(unsigned *pFlags, void *p)
+{
+	ENTER(MemHostGetFlags, CALL_IN_CONTEXT);
+	struct registration *registration = require_host_allocation(p);
+
+	registration_require(registration, false);
+	*pFlags = registration->flags;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *pdptr, void *p, unsigned Flags)
+{
+	ENTER(MemHostGetDevicePointer, CALL_IN_CONTEXT);
+	struct registration *registration = registration_find((uintptr_t)p, 1);
+
+	if (Flags || !registration || !registration->aliases)
+		return CUDA_ERROR_INVALID_VALUE;
+	registration_require(registration, false);
+	*pdptr = alias_here(registration) + ((uintptr_t)p - registration->address);
 	return CUDA_SUCCESS;
 }

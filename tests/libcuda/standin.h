@@ -43,7 +43,8 @@ void call_leave(const CUresult *refusal);
 /* For a call that has waited: the work may have been lost meanwhile. */
 CUresult completion_result(void);
 
-/* These two need no lock. */
+/* These three need no lock. */
+void call_count(void);
 noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void *allocate(size_t bytes);
 
@@ -51,7 +52,9 @@ extern pthread_mutex_t lock;
 
 struct settings {
 	uint64_t memory_bytes;
+	uint64_t max_registration_bytes;
 	bool refuse_read_only;
+	bool expect_overlaps;
 	bool hold_copies;
 	bool broken; /* by a sticky error */
 };
@@ -63,6 +66,7 @@ enum resource {
 	ALLOCATIONS,
 	PHYSICAL_HANDLES,
 	REGISTRATIONS,
+	HOST_ALLOCATIONS,
 	STREAMS,
 	EVENTS,
 	CONTEXTS,
@@ -127,6 +131,10 @@ struct allocation {
 	uint8_t granules[]; /* enum granule_state */
 };
 
+/* Has a granule to spare, so that the address just past its end is in no other mapping. */
+void *memory_map(size_t size, int protection);
+void memory_unmap(void *memory, size_t size);
+
 struct allocation *memory_create(enum memory_kind kind, size_t size);
 void memory_destroy(struct allocation *allocation);
 
@@ -146,12 +154,20 @@ struct registration {
 	CUcontext context;
 	uintptr_t address;
 	size_t size;
-	unsigned flags;
-	unsigned copies; /* in flight */
+	unsigned flags; /* those of cuMemHostRegister, or with a mapping those of cuMemHostAlloc */
+	void *mapping;	/* what cuMemHostAlloc took it from; NULL for the caller's memory */
+	uint8_t *aliases; /* with DEVICEMAP: a range for each device, which faults on the CPU */
+	unsigned copies;  /* in flight */
 };
 
 /* NULL if the range touches none. */
 struct registration *registration_find(uintptr_t address, size_t size);
+
+/* Aborts unless the current context may use it in this way. */
+void registration_require(const struct registration *registration, bool writing);
+
+/* The host memory behind a pointer from cuMemHostGetDevicePointer; NULL for any other pointer. */
+uint8_t *registration_resolve(CUdeviceptr pointer, size_t size, bool writing);
 
 /* stream.c */
 

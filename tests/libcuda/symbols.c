@@ -17,6 +17,7 @@ CUresult cuGetProcAddress(const char *symbol, void **pfn, int cudaVersion, cuuin
 	} table[] = { { "cuCtxCreate", STANDIN_CTX_CREATE_VERSION, (void *)cuCtxCreate_v2 },
 		      STANDIN_FUNCTIONS(X) };
 
+	call_count();
 	if (flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM)
 		die("%s was asked for with per-thread default streams", symbol);
 	for (size_t i = 0; i < sizeof(table) / sizeof(table[0]); i++) {
@@ -40,8 +41,10 @@ CUresult cuGetProcAddress(const char *symbol, void **pfn, int cudaVersion, cuuin
 
 CUresult cuGetErrorName(CUresult error, const char **pStr)
 {
+	call_count();
 	switch (error) {
 		NAME(CUDA_SUCCESS);
+		NAME(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
 		NAME(CUDA_ERROR_ILLEGAL_ADDRESS);
 		NAME(CUDA_ERROR_INVALID_DEVICE);
 		NAME(CUDA_ERROR_INVALID_VALUE);

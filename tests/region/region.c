@@ -24,7 +24,7 @@ static int try_alloc(uint64_t size, struct pinstage_device *device, uint64_t fla
 	return err;
 }
 
-static struct pinstage_region_info region_info(const struct pinstage_region *region)
+static struct pinstage_region_info region_info(struct pinstage_region *region)
 {
 	struct pinstage_region_info info = { .struct_size = sizeof(info) };
 

@@ -71,6 +71,27 @@ static void register_twice(void)
 	cu.MemHostRegister(rig.host + SIZE - 1, 2, 0);
 }
 
+static void write_through_a_read_only_mapping(void)
+{
+	CUdeviceptr mapped;
+
+	CU(MemHostRegister(rig.host + SIZE, SIZE,
+			   CU_MEMHOSTREGISTER_READ_ONLY | CU_MEMHOSTREGISTER_DEVICEMAP));
+	CU(MemHostGetDevicePointer(&mapped, rig.host + SIZE, 0));
+	cu.MemcpyDtoD(mapped, rig.device, 1);
+}
+
+static void copy_from_another_contexts_registration(void)
+{
+	CU(CtxSetCurrent(cuda_make_context()));
+	cu.MemcpyHtoDAsync(rig.device, rig.host, 1, NULL);
+}
+
+static void ask_for_the_flags_of_a_registration(void)
+{
+	cu.MemHostGetFlags(&(unsigned){ 0 }, rig.host);
+}
+
 static void start_held_copy(void)
 {
 	standin()->hold_copies(true);
@@ -120,6 +141,11 @@ static void leak_memory(void)
 static void leak_a_registration(void)
 {
 	CU(MemHostRegister(rig.host + SIZE, SIZE, 0));
+}
+
+static void leak_host_memory(void)
+{
+	CU(MemHostAlloc(&(void *){ NULL }, 1, 0));
 }
 
 static void leak_a_stream(void)
@@ -180,6 +206,9 @@ TEST(standin, each_mistake_aborts_with_its_own_message)
 	check_aborts(copy_past_a_registration, "not inside one registration");
 	check_aborts(copy_past_an_allocation, "out of bounds");
 	check_aborts(write_read_only_memory, "registered read-only");
+	check_aborts(write_through_a_read_only_mapping, "registered read-only");
+	check_aborts(copy_from_another_contexts_registration, "wrong context");
+	check_aborts(ask_for_the_flags_of_a_registration, "did not come from cuMemHostAlloc");
 	check_aborts(register_twice, "overlap another registration");
 	check_aborts(unregister_too_early, "unregistered with a copy in flight");
 	check_aborts(free_too_early, "freed with a copy in flight");
@@ -189,6 +218,7 @@ TEST(standin, each_mistake_aborts_with_its_own_message)
 	check_aborts(pop_too_often, "a pop without a push");
 	check_aborts(leak_memory, "leaked device allocations");
 	check_aborts(leak_a_registration, "leaked host registrations");
+	check_aborts(leak_host_memory, "leaked host allocations");
 	check_aborts(leak_a_stream, "leaked streams");
 	check_aborts(leak_an_event, "leaked events");
 	check_aborts(leak_a_retain, "leaked retains");
@@ -233,5 +263,65 @@ TEST(standin, a_registered_file_that_was_truncated_reads_as_zeros)
 	CHECK_BYTES(cuda_read(rig.context, rig.device, SIZE), sample->bytes, SIZE);
 	CU(MemHostUnregister(mapping));
 	CHECK_EQ(munmap(mapping, SIZE), 0);
+	take_rig_down();
+}
+
+TEST(standin, host_memory_is_poisoned_loosely_aligned_and_elsewhere_for_the_device)
+{
+	CUdeviceptr mapped;
+	void *host;
+
+	require_standin();
+	build_rig();
+	CHECK_EQ(cu.MemHostGetDevicePointer(&mapped, rig.host, 0), CUDA_ERROR_INVALID_VALUE);
+	CU(MemHostAlloc(&host, SIZE, CU_MEMHOSTALLOC_DEVICEMAP));
+	CHECK_EQ((uintptr_t)host % 4096, 512);
+	CHECK_BYTES(host, make_filled(STANDIN_POISON, SIZE), SIZE);
+	CU(MemHostGetDevicePointer(&mapped, host, 0));
+	CHECK(mapped != (uintptr_t)host);
+	CU(MemsetD8Async(rig.device, 0x11, SIZE, NULL));
+	CU(MemcpyDtoD(mapped, rig.device, SIZE));
+	CU(StreamSynchronize(NULL));
+	CHECK_BYTES(host, make_filled(0x11, SIZE), SIZE);
+	CU(MemFreeHost(host));
+	take_rig_down();
+}
+
+TEST(standin, registrations_are_refused_on_request_and_calls_are_counted)
+{
+	uint64_t calls;
+
+	require_standin();
+	build_rig();
+	calls = standin()->calls();
+	standin()->limit_registrations(SIZE - 1);
+	CHECK_EQ(cu.MemHostRegister(rig.host + SIZE, SIZE, 0), CUDA_ERROR_OUT_OF_MEMORY);
+	standin()->expect_overlaps(true);
+	CHECK_EQ(cu.MemHostRegister(rig.host, 1, 0), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
+	CHECK_EQ(standin()->calls(), calls + 2);
+	take_rig_down();
+}
+
+TEST(standin, a_stream_that_is_destroyed_finishes_its_work)
+{
+	CUevent original, snapshot;
+	CUstream stream;
+
+	require_standin();
+	build_rig();
+	CU(EventCreate(&original, 0));
+	CU(EventCreate(&snapshot, 0));
+	start_held_copy();
+	CU(EventRecord(original, NULL));
+	CU(StreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+	CU(StreamWaitEvent(stream, original, 0));
+	CU(EventRecord(snapshot, stream));
+	CU(StreamDestroy(stream));
+	CU(EventDestroy(original));
+	CHECK_EQ(cu.EventQuery(snapshot), CUDA_ERROR_NOT_READY);
+	standin()->hold_copies(false);
+	CU(EventSynchronize(snapshot));
+	CHECK_EQ(standin()->copies_in_flight(), 0);
+	CU(EventDestroy(snapshot));
 	take_rig_down();
 }
