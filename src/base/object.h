@@ -18,6 +18,14 @@ void ps_object_init(struct ps_object *object);
 /* True in a child of fork(), which has none of the threads and driver state behind the object. */
 bool ps_object_inherited(const struct ps_object *object);
 
+/*
+ * Guards what the whole process shares, and is safe across fork(). No other lock is taken under it.
+ * Each such thing keeps a generation, which starts at 0. True says that it is a parent's, and must
+ * be forgotten.
+ */
+bool ps_process_lock(unsigned int *its_generation);
+void ps_process_unlock(void);
+
 static inline void ps_object_hold(struct ps_object *object)
 {
 	atomic_fetch_add_explicit(&object->references, 1, memory_order_relaxed);

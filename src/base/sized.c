@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* No struct will grow this large, so a larger size is an uninitialised one. */
-#define LARGEST_STRUCT 4096
+#define LARGEST_STRUCT 16384
 
 static int size_of(const void *theirs, const char *name, uint64_t *size)
 {

@@ -9,6 +9,7 @@
 #include "base/object.h"
 
 #include <pinstage/device.h>
+#include <pinstage/region.h>
 #include <stddef.h>
 
 /* In place of a device's number. */
@@ -40,6 +41,19 @@ struct ps_copy {
 	uint64_t length;
 };
 
+/* Host memory, as a driver knows it. */
+struct ps_attachment {
+	char *data;
+	uint64_t bytes;
+	uint64_t flags; /* enum pinstage_region_flag: first as wanted, then as obtained */
+	bool writable;	/* the driver may write to it */
+	bool divisible; /* it may take several registrations, if the driver refuses one */
+
+	/* The back end's. No copy may cross a multiple of the stride, unless that is 0. */
+	uint64_t stride;
+	void *handle;
+};
+
 /* A back end embeds this at the start of its own device. */
 struct pinstage_device {
 	struct ps_object object;
@@ -67,11 +81,17 @@ struct ps_backend {
 	int (*borrow)(struct pinstage_device *device, struct ps_memory *memory);
 	void (*give_back)(struct pinstage_device *device, const struct ps_memory *memory);
 
-	/* Optional. Detaching is false if the driver may still use the memory, which must then
-	 * stay. */
-	int (*attach)(struct pinstage_device *device, char *data, uint64_t bytes, bool read_only,
-		      void **attachment);
-	bool (*detach)(struct pinstage_device *device, char *data, void *attachment);
+	/* Optional. Detaching is false if the driver may still use the memory, which must stay. */
+	int (*attach)(struct pinstage_device *device, struct ps_attachment *attachment);
+	bool (*detach)(struct pinstage_device *device, const struct ps_attachment *attachment);
+	/* Optional. Attaches page-aligned memory of the driver's own, which detaching frees. */
+	int (*attach_new)(struct pinstage_device *device, struct ps_attachment *attachment);
+	/* Optional. What kernels know the memory by. */
+	int (*attached_native)(struct pinstage_device *device,
+			       const struct ps_attachment *attachment, uintptr_t *native);
+	/* Optional. Passes the memory to the device, or back. The stream may be NULL. */
+	int (*hand_over)(struct pinstage_device *device, const struct ps_attachment *attachment,
+			 enum ps_direction direction, void *stream);
 
 	/* Both complete before they return. The second copies all of source to offset. */
 	int (*copy_now)(struct pinstage_device *device, enum ps_direction direction,
@@ -94,6 +114,8 @@ struct ps_backend {
 	int (*copy)(struct pinstage_device *device, enum ps_direction direction,
 		    const struct ps_copy *copy, void *stream, void **event);
 	int (*event_mark)(struct pinstage_device *device, void *stream, void **event);
+	/* Makes an event of our own for the work that a caller's stands for now. */
+	int (*event_borrow)(struct pinstage_device *device, void *native, void **event);
 	/* 1 if the stream has passed the event, 0 if not yet, or an error. */
 	int (*event_poll)(struct pinstage_device *device, void *event);
 	int (*event_precede)(struct pinstage_device *device, void *event, void *stream);
@@ -107,5 +129,8 @@ extern const struct ps_backend ps_host_backend;
 
 /* For back ends: a zeroed device of their own size, with one reference. NULL if out of memory. */
 void *ps_device_new(const struct ps_backend *backend, size_t size);
+
+/* For back ends: notes the device's PCI address, in either case, and looks up its node. */
+void ps_device_locate(struct pinstage_device *device, const char *pci_address);
 
 #endif

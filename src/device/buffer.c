@@ -196,6 +196,8 @@ void pinstage_buffer_release(struct pinstage_buffer *buffer)
 		backend->free(buffer->device, &buffer->memory);
 	else if (!buffer->owned && backend->give_back)
 		backend->give_back(buffer->device, &buffer->memory);
+	if (buffer->parent)
+		buffer->release_parent(buffer->parent);
 	pinstage_device_release(buffer->device);
 	free(buffer);
 }

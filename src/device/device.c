@@ -5,6 +5,7 @@
 #include "base/sized.h"
 #include "host/node.h"
 
+#include <ctype.h>
 #include <pinstage/cuda.h>
 #include <pinstage/opencl.h>
 #include <stdlib.h>
@@ -31,6 +32,15 @@ void *ps_device_new(const struct ps_backend *backend, size_t size)
 	device->info.backend = backend->kind;
 	device->info.numa_node = PS_NO_NODE;
 	return device;
+}
+
+void ps_device_locate(struct pinstage_device *device, const char *pci_address)
+{
+	char *address = device->info.pci_address;
+
+	for (size_t i = 0; pci_address[i] && i + 1 < sizeof(device->info.pci_address); i++)
+		address[i] = (char)tolower((unsigned char)pci_address[i]);
+	device->info.numa_node = ps_node_of_pci(address);
 }
 
 /* A GPU that is there but cannot be opened is an error: the caller did not mean the next best. */
@@ -144,7 +154,7 @@ int ps_device_expect(const struct pinstage_device *device, const struct ps_backe
 int ps_device_check_shared(const struct pinstage_device *device,
 			   const struct pinstage_device *other, const char *what)
 {
-	if (device->backend == other->backend && device->context == other->context)
+	if (ps_device_shares(device, other))
 		return 0;
 	return ps_fail(EXDEV,
 		       "%s belongs to another context (on %s) than the one in use (on %s); "
@@ -158,15 +168,12 @@ void ps_device_adopt_thread(struct pinstage_device *device)
 		device->backend->adopt_thread(device);
 }
 
-int ps_device_attach(struct pinstage_device *device, char *data, uint64_t bytes, bool read_only,
-		     void **attachment)
+int ps_device_attach(struct pinstage_device *device, struct ps_attachment *attachment)
 {
-	if (!device->backend->attach)
-		return 0;
-	return device->backend->attach(device, data, bytes, read_only, attachment);
+	return device->backend->attach ? device->backend->attach(device, attachment) : 0;
 }
 
-bool ps_device_detach(struct pinstage_device *device, char *data, void *attachment)
+bool ps_device_detach(struct pinstage_device *device, const struct ps_attachment *attachment)
 {
-	return !device->backend->detach || device->backend->detach(device, data, attachment);
+	return !device->backend->detach || device->backend->detach(device, attachment);
 }

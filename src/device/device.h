@@ -13,6 +13,9 @@ struct pinstage_buffer {
 	struct pinstage_device *device;
 	struct ps_memory memory;
 	bool owned;
+	/* What the memory belongs to, if that is one of our objects. */
+	void *parent;
+	void (*release_parent)(void *parent);
 };
 
 struct pinstage_stream {
@@ -37,9 +40,20 @@ int ps_buffer_place(struct pinstage_buffer *target, uint64_t offset,
 
 /* The back end's operations, with what a back end that lacks one should do in its place. */
 void ps_device_adopt_thread(struct pinstage_device *device);
-int ps_device_attach(struct pinstage_device *device, char *data, uint64_t bytes, bool read_only,
-		     void **attachment);
-bool ps_device_detach(struct pinstage_device *device, char *data, void *attachment);
+int ps_device_attach(struct pinstage_device *device, struct ps_attachment *attachment);
+bool ps_device_detach(struct pinstage_device *device, const struct ps_attachment *attachment);
+
+static inline bool ps_device_is_host(const struct pinstage_device *device)
+{
+	return device->backend == &ps_host_backend;
+}
+
+/* Whether what was made on one can be used on the other. */
+static inline bool ps_device_shares(const struct pinstage_device *device,
+				    const struct pinstage_device *other)
+{
+	return device->backend == other->backend && device->context == other->context;
+}
 
 static inline bool ps_device_has_streams(const struct pinstage_device *device)
 {

@@ -27,28 +27,38 @@ static uint64_t read_cpu_limit(const char *directory)
 	return UNLIMITED;
 }
 
+/* Version 1 writes "no limit" as the largest number of pages that it can count. */
+static uint64_t read_memory_limit(const char *directory)
+{
+	uint64_t limit;
+
+	if (ps_sysfs_number(directory, "memory.max", "", 0, &limit) ||
+	    ps_sysfs_number(directory, "memory.limit_in_bytes", "", 0, &limit))
+		return limit < UINT64_C(1) << 62 ? limit : UNLIMITED;
+	return UNLIMITED;
+}
+
 static uint64_t read_memory_room(const char *directory)
 {
 	static const struct {
-		const char *limit, *usage, *active, *inactive;
+		const char *usage, *active, *inactive;
 	} versions[] = {
-		{ "memory.max", "memory.current", "active_file ", "inactive_file " },
-		{ "memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file ",
-		  "total_inactive_file " },
+		{ "memory.current", "active_file ", "inactive_file " },
+		{ "memory.usage_in_bytes", "total_active_file ", "total_inactive_file " },
 	};
+	uint64_t limit = read_memory_limit(directory);
 
-	for (size_t i = 0; i < PS_COUNT(versions); i++) {
-		uint64_t limit, usage = 0, active = 0, inactive = 0;
+	for (size_t i = 0; limit != UNLIMITED && i < PS_COUNT(versions); i++) {
+		uint64_t usage, active = 0, inactive = 0;
 
-		if (!ps_sysfs_number(directory, versions[i].limit, "", 0, &limit))
+		if (!ps_sysfs_number(directory, versions[i].usage, "", 0, &usage))
 			continue;
-		ps_sysfs_number(directory, versions[i].usage, "", 0, &usage);
 		ps_sysfs_number(directory, "memory.stat", versions[i].active, 0, &active);
 		ps_sysfs_number(directory, "memory.stat", versions[i].inactive, 0, &inactive);
 		usage -= ps_min(usage, active + inactive);
 		return limit - ps_min(limit, usage);
 	}
-	return UNLIMITED;
+	return limit;
 }
 
 /*
@@ -117,12 +127,27 @@ uint64_t ps_cpu_quota(const char *root)
 	return cgroup_limit(root, "cpu", read_cpu_limit);
 }
 
-uint64_t ps_memory_available(const char *root)
+uint64_t ps_cgroup_memory_limit(const char *root)
+{
+	return cgroup_limit(root, "memory", read_memory_limit);
+}
+
+uint64_t ps_cgroup_memory_available(const char *root)
+{
+	return cgroup_limit(root, "memory", read_memory_room);
+}
+
+uint64_t ps_machine_memory_available(const char *root)
 {
 	uint64_t kib = ps_memory_total() / PS_KIB;
 
 	ps_sysfs_number(root, "proc/meminfo", "MemAvailable:", 0, &kib);
-	return ps_min(kib * PS_KIB, cgroup_limit(root, "memory", read_memory_room));
+	return kib * PS_KIB;
+}
+
+uint64_t ps_memory_available(const char *root)
+{
+	return ps_min(ps_machine_memory_available(root), ps_cgroup_memory_available(root));
 }
 
 unsigned int ps_cpus_usable(void)

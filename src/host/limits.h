@@ -10,7 +10,15 @@
 /* CPUs' worth of time that the quota allows, rounded up. UINT64_MAX if there is no quota. */
 uint64_t ps_cpu_quota(const char *root);
 
-/* Memory that can be taken without swapping or a kill, counting page cache that can be dropped. */
+/* UINT64_MAX if there is none. */
+uint64_t ps_cgroup_memory_limit(const char *root);
+
+/*
+ * Memory that can be taken without swapping or a kill, counting page cache that can be dropped: by
+ * the cgroups' reckoning, by the machine's, and the lesser of the two.
+ */
+uint64_t ps_cgroup_memory_available(const char *root);
+uint64_t ps_machine_memory_available(const char *root);
 uint64_t ps_memory_available(const char *root);
 
 /* CPUs that this thread can keep busy, given its affinity and the quota. At least 1. */

@@ -17,24 +17,30 @@ static bool nth_number(char *text, unsigned int nth, uint64_t *value)
 	return true;
 }
 
-bool ps_sysfs_number(const char *directory, const char *name, const char *key, unsigned int nth,
-		     uint64_t *value)
+char *ps_sysfs_find(const char *directory, const char *name, const char *key,
+		    struct ps_sysfs_line *line)
 {
-	char path[PATH_MAX], line[256];
-	bool found = false;
+	char path[PATH_MAX];
+	char *rest = NULL;
 	FILE *file;
 
 	if (snprintf(path, sizeof(path), "%s/%s", directory, name) >= (int)sizeof(path))
-		return false;
+		return NULL;
 	file = fopen(path, "re");
 	if (!file)
-		return false;
-	while (fgets(line, sizeof(line), file)) {
-		if (strncmp(line, key, strlen(key)) == 0) {
-			found = nth_number(line + strlen(key), nth, value);
-			break;
-		}
-	}
+		return NULL;
+	while (!rest && fgets(line->text, sizeof(line->text), file))
+		if (strncmp(line->text, key, strlen(key)) == 0)
+			rest = line->text + strlen(key);
 	fclose(file);
-	return found;
+	return rest;
+}
+
+bool ps_sysfs_number(const char *directory, const char *name, const char *key, unsigned int nth,
+		     uint64_t *value)
+{
+	struct ps_sysfs_line line;
+	char *rest = ps_sysfs_find(directory, name, key, &line);
+
+	return rest && nth_number(rest, nth, value);
 }

@@ -1,163 +1,165 @@
 /* SPDX-License-Identifier: MIT */
+/* What regions of every origin share: their making, their reports and their end. */
 #include "region/region.h"
 
+#include "base/shape.h"
 #include "base/sized.h"
-#include "host/node.h"
+#include "host/census.h"
+#include "io/file.h"
+#include "region/registry.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-/* Takes over the pages, also on failure. */
-static int adopt(struct ps_pages pages, struct pinstage_device *device,
-		 struct pinstage_region **out)
+int ps_region_new(enum pinstage_origin origin, const struct pinstage_region_options *options,
+		  uint64_t size, struct pinstage_region **out)
 {
-	struct pinstage_region *region = calloc(1, sizeof(*region));
-	int err = region ? ps_pages_withhold(&pages) : ps_fail_memory();
+	const char *label = options->label ? options->label : "";
+	struct pinstage_region *region;
 
-	if (err) {
-		free(region);
-		ps_pages_unmap(&pages);
-		return err;
-	}
+	if (!size)
+		return ps_fail(EINVAL, "a region cannot be empty; ask for at least one byte");
+	region = calloc(1, sizeof(*region) + strlen(label) + 1);
+	if (!region)
+		return ps_fail_memory();
 	ps_object_init(&region->object);
-	region->pages = pages;
-	region->device = device;
-	if (device)
-		ps_object_hold(&device->object);
+	pthread_mutex_init(&region->lock, NULL);
+	memcpy(region->label, label, strlen(label) + 1);
+	region->origin = origin;
+	region->wanted = options->flags;
+	region->shape = ps_shape_linear(size);
+	region->bytes = size;
+	region->writable = origin != PINSTAGE_ORIGIN_FILE;
 	*out = region;
 	return 0;
 }
 
-static int hand_over(struct pinstage_region *region, int err, struct pinstage_region **out)
+int ps_region_hand_out(struct pinstage_region *region, int err, const char *label,
+		       struct pinstage_region **out)
 {
 	if (err)
 		pinstage_region_release(region);
 	else
 		*out = region;
-	return err;
+	return ps_error_label(err, "region", label);
 }
 
-static int tolerate(struct pinstage_region *region, int err, enum pinstage_fallback fallback)
+int ps_region_tolerate(struct pinstage_region *region, int err, enum pinstage_fallback fallback)
 {
-	if (!err || region->strict)
+	if (!err || (region->wanted & PINSTAGE_REGION_STRICT))
 		return err;
 	region->fallbacks |= fallback;
 	return 0;
 }
 
-static int attach(struct pinstage_region *region, bool read_only)
+int ps_region_lock_pages(struct pinstage_region *region)
 {
-	int err = ps_device_attach(region->device, region->pages.data, region->pages.bytes,
-				   read_only, &region->attachment);
+	struct ps_pages pages = ps_pages_around(region->data, region->bytes);
+	int err = region->locked ? 0 : ps_pages_lock(&pages);
 
-	region->attached = !err;
-	return err;
-}
-
-int ps_region_begin(uint64_t bytes, struct pinstage_device *device, bool strict,
-		    struct pinstage_region **out)
-{
-	struct pinstage_region *region;
-	struct ps_pages pages;
-	int err = ps_pages_reserve(&pages, bytes);
-
-	if (!err)
-		err = adopt(pages, device, &region);
-	if (err)
-		return err;
-	region->strict = strict;
-	if (device && device->info.numa_node != PS_NO_NODE)
-		err = tolerate(region,
-			       ps_node_prefer(device->info.numa_node, pages.data, pages.bytes),
-			       PINSTAGE_FALLBACK_PLACEMENT);
-	return hand_over(region, err, out);
-}
-
-int ps_region_finish(struct pinstage_region *region)
-{
-	int err = tolerate(region, ps_pages_lock(&region->pages), PINSTAGE_FALLBACK_LOCK);
-
-	return err || !region->device ? err : attach(region, false);
-}
-
-int pinstage_region_alloc(uint64_t size, const struct pinstage_region_options *options,
-			  struct pinstage_region **out)
-{
-	struct pinstage_region_options ours;
-	struct pinstage_region *region;
-	struct pinstage_device *device;
-	int err;
-
-	if (!out)
-		return ps_fail_null("the out-pointer");
-	if (!size)
-		return ps_fail(EINVAL, "a region cannot be empty; ask for at least one byte");
-	err = ps_sized_import(&ours, sizeof(ours), options, "pinstage_region_options");
-	device = ours.device;
-	if (!err)
-		err = ps_check_flags(ours.flags, PINSTAGE_REGION_STRICT, "region");
-	if (!err && device)
-		err = ps_check(device);
-	if (!err)
-		err = ps_region_begin(size, device, ours.flags & PINSTAGE_REGION_STRICT, &region);
-	if (err)
-		return err;
-	ps_pages_populate(region->pages.data, region->pages.bytes);
-	return hand_over(region, ps_region_finish(region), out);
-}
-
-int ps_region_map_file(int fd, uint64_t offset, uint64_t bytes, bool cold,
-		       struct pinstage_device *device, struct pinstage_region **out)
-{
-	bool by_dma = device->mapping_reader == PS_MAPPING_BY_DMA;
-	struct pinstage_region *region;
-	struct ps_pages pages;
-	int err = ps_pages_map_file(&pages, fd, offset, bytes);
-
-	if (!err)
-		err = adopt(pages, device, &region);
-	if (err)
-		return err;
-	/* The driver faults in what it registers, but should not wait for a disk to do so. */
-	if (cold || !by_dma)
-		err = ps_pages_read_in(&pages);
-	if (!err && by_dma)
-		err = attach(region, true);
-	return hand_over(region, err, out);
-}
-
-uint64_t ps_region_pinned_bytes(const struct pinstage_region *region)
-{
-	bool locked = !(region->fallbacks & PINSTAGE_FALLBACK_LOCK);
-
-	return locked || (region->attached && region->device->attach_pins) ? region->pages.bytes
-									   : 0;
+	region->locked = !err;
+	return ps_region_tolerate(region, err, PINSTAGE_FALLBACK_LOCK);
 }
 
 void *pinstage_region_data(const struct pinstage_region *region)
 {
-	return region && !ps_object_inherited(&region->object) ? region->pages.data : NULL;
+	return region && !ps_object_inherited(&region->object) ? region->data : NULL;
 }
 
-int pinstage_region_query(const struct pinstage_region *region, struct pinstage_region_info *info)
+struct pinstage_region_info ps_region_describe(struct pinstage_region *region)
 {
-	struct pinstage_region_info ours = { 0 };
+	struct pinstage_region_info info = {
+		.bytes = region->bytes,
+		.pinned_bytes = region->locked ? region->bytes : 0,
+		.flags = region->wanted & PINSTAGE_REGION_READ_ONLY,
+		.label = region->label,
+		.origin = region->origin,
+		.locked = region->locked,
+		.element_bytes = region->shape.element_bytes,
+		.width = region->shape.width,
+		.height = region->shape.height,
+		.depth = region->shape.depth,
+		.row_pitch = region->shape.row_pitch,
+		.plane_pitch = region->shape.plane_pitch,
+	};
+
+	pthread_mutex_lock(&region->lock);
+	info.fallbacks = region->fallbacks;
+	for (const struct ps_tie *tie = region->ties; tie; tie = tie->next) {
+		info.devices++;
+		if (tie->device->attach_pins) {
+			info.pinned_bytes = region->bytes;
+			info.flags = tie->attachment.flags;
+		}
+	}
+	pthread_mutex_unlock(&region->lock);
+	return info;
+}
+
+int pinstage_region_query(struct pinstage_region *region, struct pinstage_region_info *info)
+{
+	struct pinstage_region_info ours;
 	int err = ps_check(region);
 
 	if (err)
 		return err;
-	ours.bytes = region->pages.bytes;
-	ours.pinned_bytes = ps_region_pinned_bytes(region);
-	ours.fallbacks = region->fallbacks;
-	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_region_info");
+	ours = ps_region_describe(region);
+	if (region->file)
+		err = ps_file_check_intact(region->file, region->file_end);
+	if (!err)
+		err = ps_sized_export(info, &ours, sizeof(ours), "pinstage_region_info");
+	return ps_error_label(err, "region", region->label);
+}
+
+int pinstage_region_query_pages(struct pinstage_region *region, struct pinstage_page_info *info)
+{
+	struct pinstage_page_info ours = { 0 };
+	int err = ps_check(region);
+
+	if (err)
+		return err;
+	err = ps_census_sizes(region->data, region->bytes, &ours);
+	if (!err) {
+		ps_census_nodes(region->data, region->bytes, &ours);
+		err = ps_sized_export(info, &ours, sizeof(ours), "pinstage_page_info");
+	}
+	return ps_error_label(err, "region", region->label);
+}
+
+static void release_parent(void *region)
+{
+	pinstage_region_release(region);
+}
+
+int pinstage_buffer_wrap_region(struct pinstage_region *region, struct pinstage_buffer **buffer)
+{
+	int err = ps_check(region);
+
+	if (err)
+		return err;
+	if (region->writable)
+		err = pinstage_buffer_wrap_host(NULL, region->data, region->bytes, buffer);
+	else
+		err = ps_fail(EACCES, "memory that is not writable, or maps a file, cannot be a "
+				      "buffer; copy from it with pinstage_buffer_write");
+	if (!err) {
+		ps_object_hold(&region->object);
+		(*buffer)->parent = region;
+		(*buffer)->release_parent = release_parent;
+	}
+	return ps_error_label(err, "region", region->label);
 }
 
 void pinstage_region_release(struct pinstage_region *region)
 {
 	if (!region || !ps_object_drop(&region->object))
 		return;
-	if (!region->attached ||
-	    ps_device_detach(region->device, region->pages.data, region->attachment))
-		ps_pages_unmap(&region->pages);
-	pinstage_device_release(region->device);
+	/* First, because the address is free for another region once the memory has gone. */
+	ps_registry_remove(region);
+	if (ps_region_untie(region))
+		ps_pages_unmap(&region->own);
+	ps_lease_end(region->lease);
+	pinstage_file_release(region->file);
+	pthread_mutex_destroy(&region->lock);
 	free(region);
 }

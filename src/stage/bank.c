@@ -1,33 +1,35 @@
 /* SPDX-License-Identifier: MIT */
+#include "host/populate.h"
 #include "region/region.h"
 #include "stage/queue.h"
 
 int ps_bank_open(struct pinstage_queue *queue, struct ps_bank *bank, unsigned int lanes)
 {
 	bank->awaited = lanes;
-	return ps_region_begin(lanes * ps_lane_bytes(&queue->sizing), queue->device, false,
-			       &bank->region);
+	return ps_region_begin(lanes * ps_lane_bytes(&queue->sizing), queue->device, &bank->region);
 }
 
 void ps_bank_count_in(struct pinstage_queue *queue, struct ps_bank *bank, char *slots)
 {
+	struct pinstage_region_info info;
 	bool last;
 	int err;
 
-	ps_pages_populate(slots, ps_lane_bytes(&queue->sizing));
+	ps_touch((struct ps_pages){ slots, ps_lane_bytes(&queue->sizing) }, PS_TOUCH_FRESH);
 	pthread_mutex_lock(&queue->lock);
 	last = --bank->awaited == 0;
 	pthread_mutex_unlock(&queue->lock);
 	if (!last)
 		return;
 
-	err = ps_region_finish(bank->region);
+	err = ps_region_finish(bank->region, queue->device);
+	info = ps_region_describe(bank->region);
 	pthread_mutex_lock(&queue->lock);
 	ps_error_save(&bank->error, err);
 	bank->settled = true;
 	if (!err) {
-		queue->pinned_bytes += ps_region_pinned_bytes(bank->region);
-		queue->fallbacks |= bank->region->fallbacks;
+		queue->pinned_bytes += info.pinned_bytes;
+		queue->fallbacks |= info.fallbacks;
 	}
 	pthread_cond_broadcast(&queue->lanes_changed);
 	pthread_mutex_unlock(&queue->lock);

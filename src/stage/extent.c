@@ -22,7 +22,7 @@ static int check_objects(const struct pinstage_transfer *transfer, uint64_t inde
 	err = ps_check(file);
 	if (!err)
 		err = ps_check(buffer);
-	if (!err)
+	if (!err && !ps_device_is_host(buffer->device))
 		err = ps_device_check_shared(transfer->queue->device, buffer->device, "the buffer");
 	if (err)
 		return err;
@@ -117,7 +117,8 @@ static int add_item(struct pinstage_transfer *transfer, uint64_t index, struct p
 	transfer->groups[item.group].left += bytes;
 	if (!bytes)
 		return 0;
-	if (item.buffer->device->backend == &ps_host_backend && !item.conversion)
+	item.on_host = ps_device_is_host(item.buffer->device);
+	if (item.on_host && !item.conversion)
 		item.address = (char *)item.buffer->memory.native;
 	ps_object_hold(&item.file->object);
 	ps_object_hold(&item.buffer->object);

@@ -172,7 +172,6 @@ static int set_up(struct lane *lane)
 	lane->piece_bytes = ps_sizing_tune(&queue->sizing, queue->sizing.slot_bytes / 2, false);
 	ps_engine_init(&lane->engine);
 	for (unsigned int i = 0; i < PS_SLOTS; i++) {
-		lane->slots[i].device = queue->device;
 		lane->slots[i].engine = &lane->engine;
 		lane->slots[i].data = seat->slots + i * queue->sizing.slot_bytes;
 	}
@@ -181,7 +180,11 @@ static int set_up(struct lane *lane)
 	if (lane->wake_fd < 0)
 		return ps_fail_errno(errno, "cannot make a descriptor for a lane");
 	err = open_ring(lane);
-	return err ? err : ps_bank_wait(queue, seat->bank);
+	if (!err)
+		err = ps_bank_wait(queue, seat->bank);
+	for (unsigned int i = 0; !err && i < PS_SLOTS; i++)
+		lane->slots[i].attachment = &seat->bank->region->ties->attachment;
+	return err;
 }
 
 static void tear_down(struct lane *lane)
@@ -261,7 +264,7 @@ void ps_lanes_start(struct pinstage_queue *queue)
 
 		seat->queue = queue;
 		seat->bank = &seats->own_bank;
-		seat->slots = seat->bank->region->pages.data + i * ps_lane_bytes(&queue->sizing);
+		seat->slots = seat->bank->region->data + i * ps_lane_bytes(&queue->sizing);
 		err = ps_thread_start(&seat->thread, run, seat);
 		seat->has_thread = !err;
 		if (err) {

@@ -32,7 +32,7 @@ static uint64_t whole_elements(const struct ps_item *item, uint64_t bytes)
 
 static bool travel_alike(const struct ps_item *a, const struct ps_item *b)
 {
-	return a->route == b->route && !a->address == !b->address;
+	return a->route == b->route && a->on_host == b->on_host && !a->address == !b->address;
 }
 
 struct ps_stretch ps_plan_stretch(struct ps_stretch *rest, uint64_t limit, uint64_t window)
@@ -101,7 +101,7 @@ static void add_move(struct ps_piece *piece, const struct ps_item *item, struct 
 	move->copy.length += run.length;
 }
 
-/* Each of these three adds as much of a run as there is room for, and says how much that was. */
+/* Each of these adds as much of a run as there is room for, and says how much that was. */
 
 static uint64_t place_mapped(struct ps_piece *piece, const struct ps_item *item, struct ps_run run)
 {
@@ -147,6 +147,31 @@ static uint64_t place_in_slot(struct ps_piece *piece, const struct ps_item *item
 	return run.length;
 }
 
+/*
+ * What is aligned on both sides goes in place, and only the ends through the slot. A piece takes
+ * one kind or the other, so it ends where they meet.
+ */
+static uint64_t place_direct(struct ps_piece *piece, const struct ps_item *item, struct ps_run run,
+			     char *slot, uint64_t slot_bytes)
+{
+	uint64_t alignment = item->alignment;
+	uint64_t head = -run.file_offset % alignment;
+	bool has_middle = item->direct_in_place && run.length >= head + alignment &&
+			  ((uintptr_t)item->address + run.memory_offset + head) % alignment == 0;
+	bool in_place = has_middle && !head;
+
+	if (piece->span_count && in_place != !piece->move_count)
+		return 0;
+	if (in_place)
+		return place_in_buffer(
+			piece, item, run,
+			ps_round_down(ps_min(run.length, slot_bytes - piece->source.bytes),
+				      alignment));
+	if (has_middle)
+		run.length = head;
+	return place_in_slot(piece, item, run, slot, slot_bytes);
+}
+
 void ps_plan_piece(struct ps_stretch *stretch, char *slot, uint64_t slot_bytes,
 		   struct ps_piece *piece)
 {
@@ -164,7 +189,9 @@ void ps_plan_piece(struct ps_stretch *stretch, char *slot, uint64_t slot_bytes,
 		run.length = ps_min(run.length, stretch->bytes);
 		if (stretch->route == PINSTAGE_ROUTE_MAPPED)
 			taken = place_mapped(piece, item, run);
-		else if (stretch->route == PINSTAGE_ROUTE_BUFFERED && item->address)
+		else if (stretch->route == PINSTAGE_ROUTE_DIRECT)
+			taken = place_direct(piece, item, run, slot, slot_bytes);
+		else if (item->address)
 			taken = place_in_buffer(piece, item, run, slot_bytes - piece->source.bytes);
 		else
 			taken = place_in_slot(piece, item, run, slot, slot_bytes);

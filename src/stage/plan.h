@@ -21,12 +21,21 @@ struct ps_item {
 	struct ps_box box;
 	struct pinstage_file *file;
 	struct pinstage_buffer *buffer;
-	char *address; /* of the buffer, if buffered I/O may use it in place of a slot */
+	bool on_host;
+	char *address;	      /* of the buffer, if buffered I/O may use it in place of a slot */
+	bool direct_in_place; /* and direct reads too, where they are aligned */
 	uint32_t group;
 	uint32_t alignment; /* of direct reads, if its route may be direct */
 	enum pinstage_conversion conversion;
 	enum pinstage_route route; /* AUTO leaves buffered or direct open, stretch by stretch */
 };
+
+/* Who copies to and from its buffer: the host for its own, else the queue's device. */
+static inline struct pinstage_device *ps_item_device(const struct ps_item *item,
+						     struct pinstage_device *queue_device)
+{
+	return item->on_host ? item->buffer->device : queue_device;
+}
 
 /* So many bytes of consecutive items, from the nth byte of the first, as if all were packed. */
 struct ps_stretch {

@@ -2,6 +2,7 @@
 #include "stage/route.h"
 
 #include "io/residency.h"
+#include "region/registry.h"
 #include "stage/queue.h"
 
 #include <stdlib.h>
@@ -63,10 +64,15 @@ static bool can_take(const struct pinstage_transfer *transfer, struct ps_item *i
 	if (transfer->direction != PS_TO_DEVICE || ps_file_sequential(item->file))
 		return false;
 	if (route == PINSTAGE_ROUTE_MAPPED)
-		return can_map(transfer->queue->device, item);
+		return can_map(ps_item_device(item, transfer->queue->device), item);
 	if (route == PINSTAGE_ROUTE_AUTO && item->box.length < SHORT_ROW)
 		return false;
 	item->alignment = ps_file_open_direct(item->file);
+	/* A fork during a direct read can corrupt any other private memory. */
+	item->direct_in_place = item->address && item->box.length >= item->alignment &&
+				ps_registry_withheld(item->address + item->box.memory.offset,
+						     ps_box_end(&item->box, &item->box.memory) -
+							     item->box.memory.offset);
 	return item->alignment && item->alignment <= transfer->queue->sizing.slot_bytes / 2;
 }
 
@@ -181,7 +187,7 @@ int ps_route_transfer(struct pinstage_transfer *transfer, uint64_t available)
 	int err;
 
 	/* On the host, the destination and the page cache compete for the same memory. */
-	if (transfer->queue->device->backend == &ps_host_backend)
+	if (ps_device_is_host(transfer->queue->device))
 		available -= ps_min(available, bytes);
 	if (route == PINSTAGE_ROUTE_AUTO &&
 	    (!ps_route_needs_memory(transfer) || bytes <= available / 2))

@@ -14,6 +14,12 @@ static bool loading(const struct ps_slot *slot)
 	return slot->claim.transfer->direction == PS_TO_DEVICE;
 }
 
+/* The queue's, or the host. A piece has the buffers of only one of them. */
+static struct pinstage_device *device_of(const struct ps_slot *slot)
+{
+	return ps_item_device(slot->claim.piece.source.item, slot->claim.transfer->queue->device);
+}
+
 static void *stream_of(const struct ps_slot *slot)
 {
 	const struct pinstage_transfer *transfer = slot->claim.transfer;
@@ -95,23 +101,43 @@ static void after_copies(struct ps_slot *slot)
 	queue_spans(slot);
 }
 
-static int issue(struct ps_slot *slot, const struct ps_copy *copy, bool last)
+/* How much of a copy lies in the registration where it starts. */
+static uint64_t reach(const struct ps_slot *slot, const struct ps_copy *copy)
+{
+	const struct ps_attachment *attachment = slot->attachment;
+
+	if (slot->window || !attachment || !attachment->stride)
+		return copy->length;
+	return ps_min(copy->length, attachment->stride - (uint64_t)(copy->host - attachment->data) %
+								 attachment->stride);
+}
+
+static int issue(struct ps_slot *slot, struct ps_copy rest, bool last)
 {
 	enum ps_direction direction = slot->claim.transfer->direction;
-	struct pinstage_device *device = slot->device;
+	struct pinstage_device *device = device_of(slot);
+	int err = 0;
 
 	if (!ps_device_has_streams(device))
-		return device->backend->copy_now(device, direction, copy);
-	return device->backend->copy(device, direction, copy, stream_of(slot),
-				     last ? &slot->event : NULL);
+		return device->backend->copy_now(device, direction, &rest);
+	while (!err && rest.length) {
+		struct ps_copy part = { rest.memory, rest.offset, rest.host, reach(slot, &rest) };
+
+		rest.offset += part.length;
+		rest.host += part.length;
+		rest.length -= part.length;
+		err = device->backend->copy(device, direction, &part, stream_of(slot),
+					    last && !rest.length ? &slot->event : NULL);
+	}
+	return err;
 }
 
 /* Copies that were queued before the failure may still be running. */
 static void fail_copies(struct ps_slot *slot, int err)
 {
 	fail(slot, err);
-	if (ps_device_has_streams(slot->device))
-		slot->device->backend->stream_drain(slot->device, stream_of(slot));
+	if (ps_device_has_streams(device_of(slot)))
+		device_of(slot)->backend->stream_drain(device_of(slot), stream_of(slot));
 }
 
 /* A mapping can prove to have been truncated, and what a pipe does not take is copied again. */
@@ -128,10 +154,10 @@ static void start_copies(struct ps_slot *slot)
 	int err = 0;
 
 	for (unsigned int i = 0; !err && i < piece->move_count; i++)
-		err = issue(slot, &piece->moves[i].copy, i + 1 == piece->move_count);
+		err = issue(slot, piece->moves[i].copy, i + 1 == piece->move_count);
 	if (err)
 		fail_copies(slot, err);
-	if (err || !piece->move_count || !ps_device_has_streams(slot->device)) {
+	if (err || !piece->move_count || !ps_device_has_streams(device_of(slot))) {
 		after_copies(slot);
 		return;
 	}
@@ -143,7 +169,7 @@ static void start_copies(struct ps_slot *slot)
 
 bool ps_slot_poll_copies(struct ps_slot *slot)
 {
-	int passed = slot->device->backend->event_poll(slot->device, slot->event);
+	int passed = device_of(slot)->backend->event_poll(device_of(slot), slot->event);
 
 	if (passed < 0)
 		fail_copies(slot, passed);
@@ -247,7 +273,8 @@ static void start_mapped(struct ps_slot *slot)
 	const struct ps_request *range = &piece->spans[0].request;
 	int err;
 
-	if (!ps_window_open(transfer->queue, range, &slot->window, &piece->moves[0].copy.host)) {
+	if (!ps_window_open(transfer->queue, device_of(slot), range, &slot->window,
+			    &piece->moves[0].copy.host)) {
 		start_copies(slot);
 		return;
 	}

@@ -21,10 +21,10 @@ enum ps_slot_state {
 
 struct ps_slot {
 	/* The lane's. */
-	struct pinstage_device *device;
 	struct ps_engine *engine;
-
 	char *data;
+	const struct ps_attachment *attachment; /* around data, if it may have a stride */
+
 	void *event;
 	enum ps_slot_state state;
 	uint64_t since; /* it has been in this state */

@@ -99,11 +99,10 @@ static int reserve(struct pinstage_queue *queue, uint64_t bytes)
 	return err;
 }
 
-int ps_window_open(struct pinstage_queue *queue, const struct ps_request *range,
-		   struct ps_window **out, char **data)
+int ps_window_open(struct pinstage_queue *queue, struct pinstage_device *reader,
+		   const struct ps_request *range, struct ps_window **out, char **data)
 {
-	uint64_t start = ps_round_down(range->offset, ps_page_size());
-	uint64_t bytes = range->offset + range->needed - start;
+	uint64_t bytes = range->offset % ps_page_size() + range->needed;
 	struct ps_window *window = calloc(1, sizeof(*window));
 	int err = window ? reserve(queue, bytes) : ps_fail_memory();
 
@@ -112,14 +111,14 @@ int ps_window_open(struct pinstage_queue *queue, const struct ps_request *range,
 		return err;
 	}
 	window->bytes = bytes;
-	err = ps_region_map_file(range->file->buffered.fd, start, bytes,
-				 ps_file_cold_at(range->file, start + bytes / 2), queue->device,
-				 &window->region);
+	err = ps_region_map_window(range->file, range->offset, range->needed,
+				   ps_file_cold_at(range->file, range->offset + range->needed / 2),
+				   reader, &window->region);
 	if (err) {
 		close_window(queue, window);
 		return err;
 	}
-	*data = window->region->pages.data + (range->offset - start);
+	*data = window->region->data;
 	*out = window;
 	return 0;
 }

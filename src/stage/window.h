@@ -23,8 +23,8 @@ struct ps_sweeper {
 };
 
 /* Makes a request's range readable by the device, at *data. */
-int ps_window_open(struct pinstage_queue *queue, const struct ps_request *range,
-		   struct ps_window **out, char **data);
+int ps_window_open(struct pinstage_queue *queue, struct pinstage_device *reader,
+		   const struct ps_request *range, struct ps_window **out, char **data);
 
 /* No copy reads from the window any more. */
 void ps_window_retire(struct pinstage_queue *queue, struct ps_window *window);

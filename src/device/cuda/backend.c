@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Memory, streams and events on CUDA. */
+#include "device/cuda/attach.h"
 #include "device/cuda/context.h"
 #include "device/cuda/pointer.h"
 
@@ -21,21 +22,6 @@ static int alloc_memory(struct pinstage_device *device, struct ps_memory *memory
 static void free_memory(struct pinstage_device *device, const struct ps_memory *memory)
 {
 	PS_CUDA_TRY(device, MemFree, memory->native);
-}
-
-static int attach(struct pinstage_device *device, char *data, uint64_t bytes, bool read_only,
-		  void **attachment)
-{
-	(void)attachment;
-	return PS_CUDA(device, MemHostRegister, data, bytes,
-		       read_only ? CU_MEMHOSTREGISTER_READ_ONLY : 0);
-}
-
-/* Were a registered address used again, the driver would copy from the pages that it once had. */
-static bool detach(struct pinstage_device *device, char *data, void *attachment)
-{
-	(void)attachment;
-	return PS_CUDA_TRY(device, MemHostUnregister, data) == CUDA_SUCCESS;
 }
 
 /* Copies to the device can return before they have landed, unless the source is pinned. */
@@ -138,6 +124,24 @@ static void event_destroy(struct pinstage_device *device, void *event)
 	PS_CUDA_TRY(device, EventDestroy, event);
 }
 
+/*
+ * An event cannot be retained, and may be recorded again. A stream of its own passes the wait on to
+ * one of ours, and finishes that though it has been destroyed.
+ */
+static int event_borrow(struct pinstage_device *device, void *native, void **event)
+{
+	void *relay;
+	int err = stream_create(device, &relay);
+
+	if (err)
+		return err;
+	err = event_precede(device, native, relay);
+	if (!err)
+		err = event_mark(device, relay, event);
+	stream_destroy(device, relay);
+	return err;
+}
+
 const struct ps_backend ps_cuda_backend = {
 	.kind = PINSTAGE_BACKEND_CUDA,
 	.open = ps_cuda_open,
@@ -148,8 +152,10 @@ const struct ps_backend ps_cuda_backend = {
 	.alloc = alloc_memory,
 	.free = free_memory,
 	.borrow = ps_cuda_borrow,
-	.attach = attach,
-	.detach = detach,
+	.attach = ps_cuda_attach,
+	.detach = ps_cuda_detach,
+	.attach_new = ps_cuda_attach_new,
+	.attached_native = ps_cuda_attached_native,
 	.copy_now = copy_now,
 	.place = place,
 	.stream_create = stream_create,
@@ -158,6 +164,7 @@ const struct ps_backend ps_cuda_backend = {
 	.stream_drain = stream_drain,
 	.copy = copy_async,
 	.event_mark = event_mark,
+	.event_borrow = event_borrow,
 	.event_poll = event_poll,
 	.event_precede = event_precede,
 	.event_destroy = event_destroy,

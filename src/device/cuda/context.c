@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "device/cuda/context.h"
 
-#include "host/node.h"
-
 #include <stdio.h>
 
 /* For functions that need no context. */
@@ -56,7 +54,7 @@ static int describe(struct ps_cuda_device *cuda)
 	info->memory_bytes = total;
 	info->max_buffer_bytes = total;
 	if (ps_cu.DeviceGetPCIBusId(address, sizeof(address), cuda->handle) == CUDA_SUCCESS)
-		info->numa_node = ps_node_of_pci(address);
+		ps_device_locate(device, address);
 	ps_cu.DeviceGetAttribute(&read_only, CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED,
 				 cuda->handle);
 	device->mapping_reader = read_only ? PS_MAPPING_BY_DMA : PS_MAPPING_UNREAD;

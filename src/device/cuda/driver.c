@@ -86,6 +86,14 @@ int ps_cuda_check(CUresult result, const char *device, const char *call)
 		errnum = ENOMEM;
 		remedy = "free some memory or ask for less";
 		break;
+	case CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED:
+		errnum = EEXIST;
+		remedy = "the program has pinned some of this memory already, so use it as it is";
+		break;
+	case CUDA_ERROR_NOT_SUPPORTED:
+		errnum = ENOTSUP;
+		remedy = "this device or driver cannot do that";
+		break;
 	case CUDA_ERROR_NOT_INITIALIZED:
 		remedy = "CUDA cannot be used after fork(), so start the child with exec";
 		break;

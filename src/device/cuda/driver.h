@@ -33,7 +33,11 @@
 	X(Init, 2000)                     \
 	X(MemAlloc, 3020)                 \
 	X(MemFree, 3020)                  \
+	X(MemFreeHost, 2000)              \
 	X(MemGetInfo, 3020)               \
+	X(MemHostAlloc, 2020)             \
+	X(MemHostGetDevicePointer, 3020)  \
+	X(MemHostGetFlags, 2030)          \
 	X(MemHostRegister, 6050)          \
 	X(MemHostUnregister, 4000)        \
 	X(MemcpyDtoD, 3020)               \

@@ -5,9 +5,13 @@
 #include "base/arith.h"
 #include "host/limits.h"
 #include "host/pages.h"
+#include "host/room.h"
 
 #include <stdio.h>
 #include <string.h>
+
+/* Reading the limits takes a dozen files, which costs more than a buffer below this size. */
+#define WORTH_A_CHECK (32 * PS_MIB)
 
 static int open_device(int number, struct pinstage_device **out)
 {
@@ -34,9 +38,11 @@ static int find_device(uintptr_t pointer, struct pinstage_device **device)
 static int alloc_memory(struct pinstage_device *device, struct ps_memory *memory)
 {
 	struct ps_pages pages;
-	int err = ps_pages_reserve(&pages, memory->bytes);
+	int err = memory->bytes < WORTH_A_CHECK ? 0 : ps_room_check(PS_ANYWHERE, memory->bytes);
 
 	(void)device;
+	if (!err)
+		err = ps_pages_reserve(&pages, memory->bytes, PINSTAGE_PAGES_AUTO);
 	if (!err)
 		memory->native = (uintptr_t)pages.data;
 	return err;

@@ -13,6 +13,10 @@
 struct wrap {
 	cl_mem memory;
 	sem_t destroyed;
+
+	pthread_mutex_t lock; /* guards these two. Taken alone */
+	bool mapped;
+	cl_event unmapping; /* the latest, which the next map may be on another queue than */
 };
 
 static void CL_CALLBACK note_destruction(cl_mem memory, void *wrap)
@@ -27,46 +31,123 @@ static bool destroy(struct wrap *wrap)
 	struct timespec deadline = ps_timespec(ps_now() + PATIENCE);
 	cl_int status = ps_cl.SetMemObjectDestructorCallback(wrap->memory, note_destruction, wrap);
 
+	if (wrap->unmapping)
+		ps_cl.ReleaseEvent(wrap->unmapping);
 	ps_cl.ReleaseMemObject(wrap->memory);
 	while (status == CL_SUCCESS && sem_clockwait(&wrap->destroyed, CLOCK_MONOTONIC, &deadline))
 		if (errno != EINTR)
 			return false;
 	sem_destroy(&wrap->destroyed);
+	pthread_mutex_destroy(&wrap->lock);
 	free(wrap);
 	return status == CL_SUCCESS;
 }
 
-int ps_opencl_attach(struct pinstage_device *device, char *data, uint64_t bytes, bool read_only,
-		     void **attachment)
+/* The barriers are for a caller's queue that runs out of order. */
+static int map(struct pinstage_device *device, const struct ps_attachment *attachment,
+	       cl_command_queue stream)
 {
-	struct wrap *wrap = malloc(sizeof(*wrap));
+	struct wrap *wrap = attachment->handle;
 	cl_int status;
+	int err = stream ? PS_OPENCL(device, EnqueueBarrierWithWaitList, stream, 0, NULL, NULL) : 0;
 
-	(void)read_only; /* only file mappings are, and no OpenCL device reads those by DMA */
+	if (err)
+		return err;
+	ps_cl.EnqueueMapBuffer(stream ? stream : ps_opencl_queue(device), wrap->memory, CL_TRUE,
+			       CL_MAP_READ | CL_MAP_WRITE, 0, attachment->bytes, !!wrap->unmapping,
+			       wrap->unmapping ? &wrap->unmapping : NULL, NULL, &status);
+	wrap->mapped = status == CL_SUCCESS;
+	return ps_opencl_check(status, device->info.name, "clEnqueueMapBuffer");
+}
+
+static int unmap(struct pinstage_device *device, const struct ps_attachment *attachment,
+		 cl_command_queue stream)
+{
+	struct wrap *wrap = attachment->handle;
+	cl_event event;
+	int err =
+		PS_OPENCL(device, EnqueueUnmapMemObject, stream ? stream : ps_opencl_queue(device),
+			  wrap->memory, attachment->data, 0, NULL, &event);
+
+	if (err)
+		return err;
+	if (wrap->unmapping)
+		ps_cl.ReleaseEvent(wrap->unmapping);
+	wrap->unmapping = event;
+	wrap->mapped = false;
+	if (!stream)
+		return PS_OPENCL(device, WaitForEvents, 1, &event);
+	err = PS_OPENCL(device, EnqueueBarrierWithWaitList, stream, 1, &event, NULL);
+	return err ? err : PS_OPENCL(device, Flush, stream);
+}
+
+/* A map may write the device's copy back, so memory that nobody can write is never mapped. */
+int ps_opencl_hand_over(struct pinstage_device *device, const struct ps_attachment *attachment,
+			enum ps_direction direction, void *stream)
+{
+	struct wrap *wrap = attachment->handle;
+	int err = 0;
+
+	pthread_mutex_lock(&wrap->lock);
+	if (direction == PS_TO_DEVICE && wrap->mapped)
+		err = unmap(device, attachment, stream);
+	else if (direction == PS_FROM_DEVICE && !wrap->mapped && attachment->writable)
+		err = map(device, attachment, stream);
+	pthread_mutex_unlock(&wrap->lock);
+	return err;
+}
+
+int ps_opencl_attach(struct pinstage_device *device, struct ps_attachment *attachment)
+{
+	cl_mem_flags access = attachment->flags & PINSTAGE_REGION_READ_ONLY ? CL_MEM_READ_ONLY
+									    : CL_MEM_READ_WRITE;
+	struct wrap *wrap;
+	cl_int status;
+	int err;
+
+	if (attachment->bytes > device->info.max_buffer_bytes)
+		return ps_fail(ENOMEM,
+			       "%s cannot be wrapped for %s, whose largest buffer is %s; use "
+			       "smaller regions",
+			       PS_SIZE(attachment->bytes), device->info.name,
+			       PS_SIZE(device->info.max_buffer_bytes));
+	wrap = calloc(1, sizeof(*wrap));
 	if (!wrap)
 		return ps_fail_memory();
-	wrap->memory = ps_cl.CreateBuffer(device->context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR,
-					  bytes, data, &status);
+	wrap->memory = ps_cl.CreateBuffer(device->context, access | CL_MEM_USE_HOST_PTR,
+					  attachment->bytes, attachment->data, &status);
 	if (status != CL_SUCCESS) {
 		free(wrap);
 		return ps_opencl_check(status, device->info.name, "clCreateBuffer");
 	}
 	sem_init(&wrap->destroyed, 0, 0);
-	ps_cl.EnqueueMapBuffer(ps_opencl_queue(device), wrap->memory, CL_TRUE,
-			       CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, NULL, NULL, &status);
-	if (status != CL_SUCCESS) {
+	pthread_mutex_init(&wrap->lock, NULL);
+	attachment->handle = wrap;
+	attachment->flags &= PINSTAGE_REGION_READ_ONLY;
+	err = ps_opencl_hand_over(device, attachment, PS_FROM_DEVICE, NULL);
+	if (err)
 		destroy(wrap);
-		return ps_opencl_check(status, device->info.name, "clEnqueueMapBuffer");
-	}
-	*attachment = wrap;
-	return 0;
+	return err;
 }
 
-bool ps_opencl_detach(struct pinstage_device *device, char *data, void *attachment)
+/* This words no error, as a release leaves the thread's last one alone. */
+bool ps_opencl_detach(struct pinstage_device *device, const struct ps_attachment *attachment)
 {
-	struct wrap *wrap = attachment;
+	struct wrap *wrap = attachment->handle;
 
-	ps_cl.EnqueueUnmapMemObject(ps_opencl_queue(device), wrap->memory, data, 0, NULL, NULL);
+	if (wrap->mapped)
+		ps_cl.EnqueueUnmapMemObject(ps_opencl_queue(device), wrap->memory, attachment->data,
+					    0, NULL, NULL);
 	ps_cl.Finish(ps_opencl_queue(device));
 	return destroy(wrap);
+}
+
+int ps_opencl_attached_native(struct pinstage_device *device,
+			      const struct ps_attachment *attachment, uintptr_t *native)
+{
+	const struct wrap *wrap = attachment->handle;
+
+	(void)device;
+	*native = (uintptr_t)wrap->memory;
+	return 0;
 }

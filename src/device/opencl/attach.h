@@ -1,15 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Host memory, wrapped with CL_MEM_USE_HOST_PTR and kept mapped. The host may touch a wrap only
- * while it is mapped, and NVIDIA's driver copies at the link's speed only from a mapped wrap.
+ * Host memory, wrapped with CL_MEM_USE_HOST_PTR and mapped unless it has been handed to the device.
+ * The host may touch a wrap only while it is mapped, and NVIDIA's driver copies at the link's speed
+ * only from a mapped wrap.
  */
 #ifndef PS_DEVICE_OPENCL_ATTACH_H
 #define PS_DEVICE_OPENCL_ATTACH_H
 
 #include "device/backend.h"
 
-int ps_opencl_attach(struct pinstage_device *device, char *data, uint64_t bytes, bool read_only,
-		     void **attachment);
-bool ps_opencl_detach(struct pinstage_device *device, char *data, void *attachment);
+int ps_opencl_attach(struct pinstage_device *device, struct ps_attachment *attachment);
+bool ps_opencl_detach(struct pinstage_device *device, const struct ps_attachment *attachment);
+int ps_opencl_attached_native(struct pinstage_device *device,
+			      const struct ps_attachment *attachment, uintptr_t *native);
+int ps_opencl_hand_over(struct pinstage_device *device, const struct ps_attachment *attachment,
+			enum ps_direction direction, void *stream);
 
 #endif

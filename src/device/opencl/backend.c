@@ -172,6 +172,22 @@ static int event_mark(struct pinstage_device *device, void *stream, void **event
 	return err ? err : keep_event(device, stream, fresh, event);
 }
 
+/* A user event has no command-queue. */
+static int event_borrow(struct pinstage_device *device, void *native, void **event)
+{
+	cl_command_queue queue;
+	int err = PS_OPENCL(device, GetEventInfo, native, CL_EVENT_COMMAND_QUEUE,
+			    sizeof(cl_command_queue), &queue, NULL);
+
+	if (!err && queue)
+		err = PS_OPENCL(device, Flush, queue);
+	if (!err)
+		err = PS_OPENCL(device, RetainEvent, native);
+	if (!err)
+		*event = native;
+	return err;
+}
+
 static int event_poll(struct pinstage_device *device, void *event)
 {
 	cl_int status;
@@ -202,6 +218,8 @@ const struct ps_backend ps_opencl_backend = {
 	.give_back = release_memory,
 	.attach = ps_opencl_attach,
 	.detach = ps_opencl_detach,
+	.attached_native = ps_opencl_attached_native,
+	.hand_over = ps_opencl_hand_over,
 	.copy_now = copy_now,
 	.place = place,
 	.stream_create = stream_create,
@@ -211,6 +229,7 @@ const struct ps_backend ps_opencl_backend = {
 	.stream_drain = stream_drain,
 	.copy = copy_async,
 	.event_mark = event_mark,
+	.event_borrow = event_borrow,
 	.event_poll = event_poll,
 	.event_precede = event_precede,
 	.event_destroy = event_destroy,

@@ -2,7 +2,6 @@
 #include "device/opencl/context.h"
 
 #include "base/arith.h"
-#include "host/node.h"
 
 #include <stdio.h>
 
@@ -89,7 +88,7 @@ static int describe(struct pinstage_device *device)
 	snprintf(info->model, sizeof(info->model), "%.*s", (int)sizeof(info->model) - 1, text);
 	if (ps_cl.GetDeviceInfo(device->id, PCI_BUS_INFO, sizeof(pci), pci, NULL) == CL_SUCCESS) {
 		snprintf(text, sizeof(text), "%04x:%02x:%02x.%x", pci[0], pci[1], pci[2], pci[3]);
-		info->numa_node = ps_node_of_pci(text);
+		ps_device_locate(device, text);
 	}
 	if (has_type(device->id, CL_DEVICE_TYPE_CPU))
 		device->mapping_reader = PS_MAPPING_BY_CPU;

@@ -32,6 +32,7 @@
 	X(ReleaseMemObject)               \
 	X(RetainCommandQueue)             \
 	X(RetainContext)                  \
+	X(RetainEvent)                    \
 	X(RetainMemObject)                \
 	X(SetMemObjectDestructorCallback) \
 	X(WaitForEvents)

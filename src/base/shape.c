@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/shape.h"
+
+#include "base/arith.h"
+#include "base/error.h"
+#include "base/sized.h"
+
+/* What cuMemAllocPitch() chooses, so that rows on both sides line up for one straight copy. */
+#define PITCH_UNIT 512
+
+static int fail_overflow(const struct pinstage_shape *shape)
+{
+	return ps_fail(EOVERFLOW,
+		       "the size of %" PRIu64 " x %" PRIu64 " x %" PRIu64 " elements of %" PRIu64
+		       " bytes, with their pitches, overflows; check the shape",
+		       shape->width, shape->height, shape->depth, shape->element_bytes);
+}
+
+static int settle_pitch(const struct pinstage_shape *shape, uint64_t *pitch, const char *part,
+			uint64_t count, uint64_t each, uint64_t unit)
+{
+	uint64_t bytes;
+
+	if (!ps_multiply(count, each, &bytes) || bytes > INT64_MAX)
+		return fail_overflow(shape);
+	if (!*pitch)
+		*pitch = ps_round_up(bytes, unit);
+	if (*pitch < bytes)
+		return ps_fail(EINVAL,
+			       "a %s pitch of %" PRIu64 " bytes is narrower than a %s of %" PRIu64
+			       "; widen it or leave it 0",
+			       part, *pitch, part, bytes);
+	return 0;
+}
+
+int ps_shape_import(struct pinstage_shape *ours, const struct pinstage_shape *theirs)
+{
+	uint64_t bytes;
+	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_shape");
+
+	if (err)
+		return err;
+	if (!ours->width)
+		return ps_fail(EINVAL, "a shape cannot be empty; give it a width of at least 1");
+	ours->element_bytes = ps_max(ours->element_bytes, 1);
+	ours->height = ps_max(ours->height, 1);
+	ours->depth = ps_max(ours->depth, 1);
+	err = settle_pitch(ours, &ours->row_pitch, "row", ours->width, ours->element_bytes,
+			   PITCH_UNIT);
+	if (!err)
+		err = settle_pitch(ours, &ours->plane_pitch, "plane", ours->height, ours->row_pitch,
+				   1);
+	if (!err && (!ps_multiply(ours->depth, ours->plane_pitch, &bytes) || bytes > INT64_MAX))
+		return fail_overflow(ours);
+	return err;
+}

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: MIT */
+#include "host/mapping.h"
+
+#include "base/arith.h"
+#include "base/error.h"
+#include "host/limits.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+/* Bits of /proc/self/pagemap. */
+#define PRESENT (UINT64_C(1) << 63)
+#define FILE_OR_SHARED (UINT64_C(1) << 61)
+#define EXCLUSIVE (UINT64_C(1) << 56)
+
+struct reader {
+	FILE *file;
+	char *line;
+	size_t capacity;
+	bool more; /* line holds the head of a mapping */
+};
+
+static void advance(struct reader *reader)
+{
+	reader->more = getline(&reader->line, &reader->capacity, reader->file) > 0;
+}
+
+static char *next_field(char *text)
+{
+	text += strcspn(text, " \n");
+	return text + strspn(text, " ");
+}
+
+/* Memory that only looks like a file has no block device, and no path or one on such a filesystem.
+ */
+static bool written_back(const char *device, char *path)
+{
+	struct statfs filesystem;
+
+	path[strcspn(path, "\n")] = '\0';
+	if (*path != '/' || statfs(path, &filesystem))
+		return strtoul(device, NULL, 16) != 0;
+	return filesystem.f_type != TMPFS_MAGIC && filesystem.f_type != RAMFS_MAGIC &&
+	       filesystem.f_type != HUGETLBFS_MAGIC;
+}
+
+/* After its range, a head has the permissions, an offset, a device, an inode and a path. */
+static void read_head(char *line, struct ps_mapping *mapping)
+{
+	char *permissions = next_field(line);
+	char *device = next_field(next_field(permissions));
+
+	mapping->readable = permissions[0] == 'r';
+	mapping->writable = permissions[1] == 'w';
+	mapping->shared = permissions[3] == 's';
+	mapping->on_disk = mapping->shared && written_back(device, next_field(next_field(device)));
+}
+
+/* Lines such as "AnonHugePages:  4096 kB", up to the next head. */
+static void read_counts(struct reader *reader, struct ps_mapping *mapping)
+{
+	for (advance(reader); reader->more && *reader->line >= 'A' && *reader->line <= 'Z';
+	     advance(reader)) {
+		uint64_t bytes = strtoull(next_field(reader->line), NULL, 10) * PS_KIB;
+
+		if (strstr(reader->line, "KernelPageSize:"))
+			mapping->page_bytes = bytes;
+		else if (strstr(reader->line, "AnonHugePages:") ||
+			 strstr(reader->line, "PmdMapped:"))
+			mapping->huge_bytes += bytes;
+	}
+}
+
+static int walk(struct reader *reader, struct ps_pages range, ps_mapping_visitor *visit,
+		void *context)
+{
+	uintptr_t at = (uintptr_t)range.data, end = at + range.bytes;
+	int err = 0;
+
+	for (advance(reader); !err && reader->more && at < end;) {
+		struct ps_mapping mapping = { .page_bytes = ps_page_size() };
+		char *dash;
+		uintptr_t first = strtoull(reader->line, &dash, 16);
+		uintptr_t last = strtoull(dash + 1, NULL, 16);
+
+		if (first > at)
+			break;
+		if (last > at)
+			read_head(reader->line, &mapping);
+		read_counts(reader, &mapping);
+		if (last <= at)
+			continue;
+		mapping.pages = (struct ps_pages){ (char *)at, ps_min(last, end) - at };
+		mapping.huge_bytes -=
+			ps_min(mapping.huge_bytes, last - first - mapping.pages.bytes);
+		if (mapping.page_bytes > ps_page_size())
+			mapping.huge_bytes = mapping.pages.bytes;
+		at += mapping.pages.bytes;
+		err = visit(&mapping, context);
+	}
+	if (!err && at < end)
+		return ps_fail(
+			EFAULT,
+			"nothing is mapped at 0x%" PRIxPTR "; check the address and the size", at);
+	return err;
+}
+
+int ps_mappings_visit(struct ps_pages range, bool count_pages, ps_mapping_visitor *visit,
+		      void *context)
+{
+	const char *path = count_pages ? "/proc/thread-self/smaps" : "/proc/thread-self/maps";
+	struct reader reader = { .file = fopen(path, "re") };
+	int err;
+
+	if (!reader.file)
+		return ps_fail_errno(errno, "cannot open %s", path);
+	err = walk(&reader, range, visit, context);
+	free(reader.line);
+	fclose(reader.file);
+	return err;
+}
+
+/* A private page that can be written must also be this process's alone, or a write copies it. */
+uint64_t ps_mapping_absent_bytes(const struct ps_mapping *mapping)
+{
+	bool copied = mapping->writable && !mapping->shared;
+	uint64_t mask = copied ? PRESENT | EXCLUSIVE | FILE_OR_SHARED : PRESENT;
+	uint64_t page = ps_page_size(), absent = mapping->pages.bytes;
+	uint64_t next = (uintptr_t)mapping->pages.data / page, end = next + absent / page;
+	int fd = open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC);
+	uint64_t entries[512];
+
+	while (fd >= 0 && next < end) {
+		ssize_t got =
+			pread(fd, entries, ps_min(sizeof(entries), (end - next) * sizeof(*entries)),
+			      (off_t)(next * sizeof(*entries)));
+
+		if (got < (ssize_t)sizeof(*entries))
+			break;
+		for (size_t i = 0; i < (size_t)got / sizeof(*entries); i++, next++)
+			if ((entries[i] & mask) == (mask & ~FILE_OR_SHARED))
+				absent -= page;
+	}
+	if (fd >= 0)
+		close(fd);
+	return absent;
+}

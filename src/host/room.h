@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Room for pages that are about to be touched. Touching more than the machine, a cgroup or a bound
+ * node can hold kills the process, so the question comes first.
+ */
+#ifndef PS_HOST_ROOM_H
+#define PS_HOST_ROOM_H
+
+#include "host/node.h"
+
+uint64_t ps_room(struct ps_placement placement);
+
+/* -ENOMEM, naming the limit, unless so many bytes fit. */
+int ps_room_check(struct ps_placement placement, uint64_t bytes);
+
+/* The same, but other threads' claims count too, until their pages have been touched. */
+int ps_room_claim(struct ps_placement placement, uint64_t bytes);
+void ps_room_unclaim(uint64_t bytes);
+
+#endif

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/sized.h"
+#include "host/limits.h"
+#include "host/room.h"
+
+#include <pinstage/system.h>
+
+int pinstage_system_query(struct pinstage_system_info *info)
+{
+	uint64_t memory_limit = ps_cgroup_memory_limit(""), quota = ps_cpu_quota("");
+	struct pinstage_system_info ours = {
+		.memory_bytes = ps_memory_total(),
+		.available_bytes = ps_room(PS_ANYWHERE),
+		.cgroup_memory_bytes = memory_limit == UINT64_MAX ? 0 : memory_limit,
+		.cgroup_cpus = quota > UINT32_MAX ? 0 : (uint32_t)quota,
+		.cpus = ps_cpus_usable(),
+		.nodes = ps_node_limit(),
+	};
+
+	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_system_info");
+}
