@@ -24,9 +24,12 @@ static const struct fallback {
 	{ PINSTAGE_FALLBACK_DIRECT, "direct",
 	  "some bytes were buffered, as their file allows no direct reads" },
 	{ PINSTAGE_FALLBACK_MAPPED, "mapped",
-	  "some bytes were buffered, as the device cannot read their file's pages; pinstage(1) "
-	  "says "
-	  "when it can" },
+	  "some bytes were buffered, as the device cannot read their file's pages; "
+	  "pinstage(7) says when it can" },
+	{ PINSTAGE_FALLBACK_PAGES, "pages",
+	  "the huge pages asked for could not be had; 'pinstage doctor' shows what there is" },
+	{ PINSTAGE_FALLBACK_REGISTER, "register",
+	  "CUDA would not register host memory as asked; check dmesg and the driver's version" },
 	{ 0 },
 };
 
@@ -60,6 +63,20 @@ json_t *text_json(const char *text)
 	string = json_string(ascii);
 	free(ascii);
 	return string;
+}
+
+char *make_printable(char *text)
+{
+	json_t *utf8 = json_string(text);
+
+	for (unsigned char *c = (unsigned char *)text; *c; c++) {
+		if (*c < ' ' || *c == 0x7f || (*c >= 0x80 && !utf8))
+			*c = '?';
+		else if (c[0] == 0xc2 && c[1] < 0xa0) /* the controls from U+0080 to U+009F */
+			c[0] = c[1] = '?';
+	}
+	json_decref(utf8);
+	return text;
 }
 
 int print_json(json_t *object, FILE *stream)
