@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "command.h"
 #include "interrupt.h"
+#include "report.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,11 +17,13 @@ static const char help[] =
 	"\n"
 	"  load PATH...   load files into device memory\n"
 	"  bench [FILE]   measure this machine's limits, and each route against them\n"
+	"  doctor [PATH]  find what holds this machine back, and how to mend it\n"
 	"  --version      print the version\n"
 	"\n"
 	"Examples:\n"
 	"  pinstage load model.bin --verify\n"
 	"  pinstage bench --size 4GiB\n"
+	"  pinstage doctor /data\n"
 	"\n"
 	"'pinstage COMMAND --help' lists a command's options. See also pinstage(1).\n";
 
@@ -35,10 +38,7 @@ void complain(const char *format, ...)
 	va_start(args, format);
 	vsnprintf(line, sizeof(line), format, args);
 	va_end(args);
-	for (char *c = line; *c; c++)
-		if ((unsigned char)*c < ' ' || *c == 0x7f)
-			*c = '?';
-	fprintf(stderr, "pinstage: %s\n", line);
+	fprintf(stderr, "pinstage: %s\n", make_printable(line));
 }
 
 int check(int err)
@@ -64,6 +64,8 @@ static int dispatch(int argc, char **argv)
 		return command_load(argc - 1, argv + 1);
 	if (strcmp(word, "bench") == 0)
 		return command_bench(argc - 1, argv + 1);
+	if (strcmp(word, "doctor") == 0)
+		return command_doctor(argc - 1, argv + 1);
 	if (strcmp(word, "--version") == 0)
 		printf("pinstage %s\n", pinstage_version());
 	else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
