@@ -32,6 +32,9 @@ test_wrong_usage_names_the_option() {
 	refused 2 '--route .*auto, buffered, direct, mapped' load data --route fast
 	refused 2 '--threads .*1 to 256' load data --threads 0
 	refused 2 '--pinned .*at least 64' load data --pinned 4k
+	refused 2 'one PATH' pinstage doctor data data
+	refused 2 '--verify is not an option' pinstage doctor --verify
+	refused 2 "--device: 'tpu'" pinstage doctor --device tpu
 	for wrong in -1 1.5 4x 4kk 0x10 1e3 .5k 1.2.3 8E 99999999999999999999; do
 		refused 2 "--offset cannot be '$wrong'" load data --offset "$wrong"
 	done
@@ -53,7 +56,7 @@ test_a_path_may_look_like_an_option() {
 
 test_every_command_has_help_with_examples() {
 	local command
-	for command in '' load bench; do
+	for command in '' load bench doctor; do
 		pinstage ${command:+"$command"} --help >stdout
 		grep -q '^Examples:' stdout
 	done
