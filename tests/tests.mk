@@ -5,7 +5,8 @@
 #   tests/describe              names a device, or says why there is none
 #   tests/libcuda/libcuda.so.1  a stand-in for the CUDA driver
 
-CUDA_TEST_SOURCES := $(wildcard tests/libcuda/*.c tests/support/cuda*.c tests/device/cuda/*.c)
+CUDA_TEST_SOURCES := $(wildcard tests/libcuda/*.c tests/support/cuda*.c tests/device/cuda/*.c \
+	tests/region/*cuda*.c)
 STANDIN_SOURCES := $(if $(HAVE_CUDA),$(wildcard tests/libcuda/*.c))
 SUITE_SOURCES := $(filter-out $(if $(HAVE_CUDA),,$(CUDA_TEST_SOURCES)), $(wildcard \
 	$(patsubst %,tests/%/*.c,support base io device device/* region stage)))

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The rules that hold for every function. */
+#include "support/region.h"
 #include "support/scope.h"
 #include "support/setup.h"
 
@@ -54,7 +55,6 @@ TEST(arguments, null_objects_are_harmless_where_there_is_no_result)
 
 static void refuse_null_for_memory(struct pinstage_buffer *buffer)
 {
-	struct pinstage_region *region;
 	char byte = 0;
 
 	FAILS(pinstage_device_open("host", NULL), EINVAL);
@@ -72,10 +72,34 @@ static void refuse_null_for_memory(struct pinstage_buffer *buffer)
 	FAILS(pinstage_buffer_write(buffer, 0, NULL, 1, NULL), EINVAL);
 	FAILS(pinstage_buffer_read(NULL, 0, &byte, 1, NULL), EINVAL);
 	FAILS(pinstage_buffer_read(buffer, 0, NULL, 1, NULL), EINVAL);
+}
+
+static void refuse_null_for_regions(struct pinstage_file *file)
+{
+	struct pinstage_region *region = alloc_region(1, UNATTACHED);
+	struct pinstage_buffer *buffer;
+
 	FAILS(pinstage_region_alloc(1, NULL, NULL), EINVAL);
+	FAILS(pinstage_region_alloc_pitched(NULL, NULL, &region), EINVAL);
+	FAILS(pinstage_region_alloc_pitched(&SIZED(pinstage_shape, .width = 1), NULL, NULL),
+	      EINVAL);
+	FAILS(pinstage_region_adopt(NULL, 1, NULL, &region), EINVAL);
+	FAILS(pinstage_region_adopt(own_memory(1), 1, NULL, NULL), EINVAL);
+	FAILS(pinstage_region_map_file(NULL, 0, 1, NULL, &region), EINVAL);
+	FAILS(pinstage_region_map_file(file, 0, 1, NULL, NULL), EINVAL);
+	FAILS(pinstage_region_attach(NULL, the_device()), EINVAL);
+	FAILS(pinstage_region_attach(region, NULL), EINVAL);
 	FAILS(pinstage_region_query(NULL, &SIZED(pinstage_region_info, .bytes = 0)), EINVAL);
-	OK(pinstage_region_alloc(1, NULL, &region));
-	FAILS(pinstage_region_query(own_region(region), NULL), EINVAL);
+	FAILS(pinstage_region_query(region, NULL), EINVAL);
+	FAILS(pinstage_region_query_pages(NULL, &SIZED(pinstage_page_info, .page_bytes = 0)),
+	      EINVAL);
+	FAILS(pinstage_region_query_pages(region, NULL), EINVAL);
+	FAILS(pinstage_region_get_opencl(NULL, &(struct _cl_mem *){ NULL }), EINVAL);
+	FAILS(pinstage_region_map_opencl(NULL, NULL, NULL), EINVAL);
+	FAILS(pinstage_region_unmap_opencl(NULL, NULL), EINVAL);
+	FAILS(pinstage_buffer_wrap_region(NULL, &buffer), EINVAL);
+	FAILS(pinstage_buffer_wrap_region(region, NULL), EINVAL);
+	FAILS(pinstage_system_query(NULL), EINVAL);
 }
 
 static void refuse_null_for_files(const struct job *job)
@@ -120,6 +144,7 @@ TEST(arguments, a_required_argument_that_is_null_is_refused)
 	struct job job = make_load(&setup, 1);
 
 	refuse_null_for_memory(job.extent.buffer);
+	refuse_null_for_regions(job.extent.file);
 	refuse_null_for_files(&job);
 	refuse_null_for_transfers(&setup, &job);
 	FAILS(pinstage_device_get_opencl(NULL, NULL, NULL), EINVAL);

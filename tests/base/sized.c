@@ -29,6 +29,7 @@ static void try_newer_options(uint8_t last_byte, int errnum)
 {
 	struct setup setup = make_setup(SMALL_QUEUE);
 	struct job job = make_load(&setup, 1);
+	struct pinstage_shape *shape = make_newer(sizeof(*shape), last_byte);
 	struct pinstage_transfer *transfer = NULL;
 	struct pinstage_region *region = NULL;
 	struct pinstage_queue *queue = NULL;
@@ -42,6 +43,9 @@ static void try_newer_options(uint8_t last_byte, int errnum)
 	FAILS(pinstage_region_alloc(
 		      1, make_newer(sizeof(struct pinstage_region_options), last_byte), &region),
 	      errnum);
+	own_region(region);
+	shape->width = 1;
+	FAILS(pinstage_region_alloc_pitched(shape, NULL, &region), errnum);
 	own_region(region);
 	FAILS(pinstage_queue_create(the_device(),
 				    make_newer(sizeof(struct pinstage_queue_options), last_byte),

@@ -4,6 +4,7 @@
 #include "support/objects.h"
 #include "support/sample.h"
 #include "support/scope.h"
+#include "support/setup.h"
 #include "support/spoil.h"
 #include "support/standin.h"
 
@@ -65,7 +66,19 @@ static void check_mentions_both_sizes(uint64_t size, const struct pinstage_devic
 	CHECK(mentions_number(info->max_buffer_bytes) || mentions_number(info->memory_bytes));
 }
 
-TEST(buffer, one_too_large_for_the_device_is_refused_with_both_sizes)
+static void load_the_last_slab(const struct sample *sample)
+{
+	struct setup setup = make_setup(ONE_LANE);
+	const uint8_t *bytes = make_random(SIZE);
+	struct pinstage_extent extent = range(open_file(sample->path, 0), sample->size - SIZE,
+					      make_guarded_buffer(SIZE), 0, SIZE);
+
+	sample_write(sample, extent.file_offset, bytes, SIZE);
+	finish(start_load(&setup, &extent, 1));
+	CHECK_BUFFER(extent.buffer, 0, bytes, SIZE);
+}
+
+TEST(buffer, one_too_large_for_the_device_is_refused_with_both_sizes_and_slabs_of_it_load)
 {
 	struct pinstage_device_info info = device_info(the_device());
 	const uint64_t sizes[] = { info.max_buffer_bytes + 1, 2 * info.memory_bytes, UINT64_MAX };
@@ -82,6 +95,7 @@ TEST(buffer, one_too_large_for_the_device_is_refused_with_both_sizes)
 	MENTIONS(huge->path);
 	CHECK_EQ(io_requests_seen(), 0);
 	CHECK(!buffer);
+	load_the_last_slab(huge);
 }
 
 TEST(buffer, copies_on_a_stream_wait_their_turn_and_the_caller_does_not)

@@ -17,7 +17,7 @@ struct held {
 	CUdeviceptr pointer;
 };
 
-static void *look_up(const char *name, int version)
+void *cuda_look_up(const char *name, int version)
 {
 	void *function = NULL;
 
@@ -37,10 +37,11 @@ void require_cuda(void)
 	CHECK(library);
 	cu.GetProcAddress = (PFN_cuGetProcAddress_v12000)dlsym(library, "cuGetProcAddress_v2");
 	CHECK(cu.GetProcAddress);
-#define X(name, version) cu.name = (PFN_cu##name##_v##version)look_up("cu" #name, version);
+#define X(name, version) cu.name = (PFN_cu##name##_v##version)cuda_look_up("cu" #name, version);
 	STANDIN_FUNCTIONS(X)
 #undef X
-	cu.CtxCreate = (PFN_cuCtxCreate_v3020)look_up("cuCtxCreate", STANDIN_CTX_CREATE_VERSION);
+	cu.CtxCreate =
+		(PFN_cuCtxCreate_v3020)cuda_look_up("cuCtxCreate", STANDIN_CTX_CREATE_VERSION);
 	CU(Init(0));
 }
 

@@ -22,6 +22,9 @@ extern struct cuda_driver cu;
 /* Skips the test on other back ends. */
 void require_cuda(void);
 
+/* For a function that the stand-in does not have. */
+void *cuda_look_up(const char *name, int version);
+
 #define CU(call) CHECK_EQ(cu.call, CUDA_SUCCESS)
 
 /* No context stays current, so that the library cannot lean on the test's. */

@@ -9,6 +9,7 @@
 /* A read or write at an offset, on either engine, that is about to reach the kernel. */
 struct io_request {
 	unsigned number; /* from 1, since spoil_io() */
+	uintptr_t address;
 	uint64_t offset;
 	uint64_t length; /* lower it for a short result */
 	int error;	 /* set it to an errno, and no byte moves */
@@ -29,6 +30,10 @@ bool allocation_failed(void);
 
 /* Whether pthread_create gives EAGAIN. */
 void refuse_threads(bool refuse);
+unsigned threads_asked_for(void);
+
+/* Sets RLIMIT_MEMLOCK, and makes it bind this thread and those that it starts even under root. */
+void limit_locking(uint64_t bytes);
 
 /* With seccomp: for good, on this thread and those that it starts from now on. */
 void refuse_system_call(int number, int errnum);

@@ -43,9 +43,9 @@ void misalign(struct io_request *request)
 		request->length--;
 }
 
-static struct io_request spoilt(uint64_t offset, uint64_t length)
+static struct io_request spoilt(uintptr_t address, uint64_t offset, uint64_t length)
 {
-	struct io_request request = { ++requests_seen, offset, length, 0 };
+	struct io_request request = { ++requests_seen, address, offset, length, 0 };
 	void (*spoil)(struct io_request *) = spoiler;
 
 	if (spoil)
@@ -56,14 +56,14 @@ static struct io_request spoilt(uint64_t offset, uint64_t length)
 
 ssize_t __wrap_pread(int fd, void *data, size_t length, off_t offset)
 {
-	struct io_request request = spoilt((uint64_t)offset, length);
+	struct io_request request = spoilt((uintptr_t)data, (uint64_t)offset, length);
 
 	return request.error ? -1 : __real_pread(fd, data, request.length, offset);
 }
 
 ssize_t __wrap_pwrite(int fd, const void *data, size_t length, off_t offset)
 {
-	struct io_request request = spoilt((uint64_t)offset, length);
+	struct io_request request = spoilt((uintptr_t)data, (uint64_t)offset, length);
 
 	return request.error ? -1 : __real_pwrite(fd, data, request.length, offset);
 }
@@ -82,7 +82,7 @@ static struct refusal spoil_submission(struct io_uring_sqe *sqe)
 	if (sqe->opcode != IORING_OP_READ && sqe->opcode != IORING_OP_READ_FIXED &&
 	    sqe->opcode != IORING_OP_WRITE && sqe->opcode != IORING_OP_WRITE_FIXED)
 		return refusal;
-	request = spoilt(sqe->off, sqe->len);
+	request = spoilt(sqe->addr, sqe->off, sqe->len);
 	sqe->len = (uint32_t)request.length;
 	refusal.error = request.error;
 	if (refusal.error)

@@ -6,13 +6,16 @@
 #include "support/usage.h"
 
 #include <liburing.h>
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
@@ -30,6 +33,7 @@ __typeof__(__real_pthread_create) __wrap_pthread_create;
 
 static atomic_int allocations_left;
 static atomic_bool threads_refused;
+static atomic_uint threads_wanted;
 
 void fail_allocation(unsigned nth)
 {
@@ -89,10 +93,28 @@ void refuse_threads(bool refuse)
 	threads_refused = refuse;
 }
 
+unsigned threads_asked_for(void)
+{
+	return threads_wanted;
+}
+
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
 			  void *argument)
 {
+	threads_wanted++;
 	return threads_refused ? EAGAIN : __real_pthread_create(thread, attributes, run, argument);
+}
+
+void limit_locking(uint64_t bytes)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3];
+
+	if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ bytes, bytes }))
+		skip("needs a higher RLIMIT_MEMLOCK");
+	CHECK_EQ(syscall(SYS_capget, &header, capabilities), 0);
+	capabilities[CAP_TO_INDEX(CAP_IPC_LOCK)].effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
+	CHECK_EQ(syscall(SYS_capset, &header, capabilities), 0);
 }
 
 static void install_filter(int number, int errnum, bool sparing, unsigned spared_second_argument)
