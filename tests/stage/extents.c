@@ -148,16 +148,15 @@ TEST(extents, none_at_all_or_only_empty_ones_succeed)
 TEST(extents, buffers_and_streams_of_another_context_are_refused)
 {
 	struct side_stream foreign = native()->make_stream(native()->make_foreign_device());
-	struct pinstage_buffer *strangers[] = { alloc_buffer(foreign.device, SIZE),
-						alloc_buffer(open_device("host"), SIZE) };
+	struct pinstage_buffer *stranger = alloc_buffer(foreign.device, SIZE);
 	struct setup setup = make_setup(SMALL_QUEUE);
 	struct job job = make_load(&setup, SIZE);
+	struct setup on_host = make_setup_on(open_device("host"), ONE_LANE);
 	uint8_t *pinned = make_pinned(1);
 
-	for (size_t i = 0; i < COUNT(strangers); i++)
-		FAILS(submit_second(&setup, LOAD, &job.extent,
-				    range(job.extent.file, 0, strangers[i], 0, 1)),
-		      EXDEV);
+	FAILS(submit_second(&setup, LOAD, &job.extent, range(job.extent.file, 0, stranger, 0, 1)),
+	      EXDEV);
+	FAILS(try_load(&on_host, &job.extent, 1), EXDEV);
 	FAILS(pinstage_buffer_write(job.extent.buffer, 0, pinned, 1, foreign.stream), EXDEV);
 	FAILS(pinstage_buffer_read(job.extent.buffer, 0, pinned, 1, foreign.stream), EXDEV);
 	FAILS(pinstage_transfer_precede(start_load(&setup, &job.extent, 1), foreign.stream,
