@@ -13,8 +13,8 @@ struct pinstage_system_info {
 	uint64_t cgroup_memory_bytes; /* the tightest limit above the process; 0 if there is none */
 	uint32_t cgroup_cpus;	      /* likewise: the quota, in CPUs, rounded up */
 	uint32_t cpus;		      /* that this thread can keep busy, by affinity and quota */
-	uint32_t nodes;		      /* one more than the highest NUMA node that it may use */
-	uint32_t reserved;
+	uint32_t nodes;		      /* NUMA nodes that have memory for the process */
+	uint32_t highest_node;	      /* of those */
 };
 
 /* What the machine and the process's cgroups leave to the caller, as the library reckons it. */

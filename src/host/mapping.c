@@ -58,6 +58,7 @@ static void read_head(char *line, struct ps_mapping *mapping)
 	mapping->readable = permissions[0] == 'r';
 	mapping->writable = permissions[1] == 'w';
 	mapping->shared = permissions[3] == 's';
+	mapping->has_inode = *next_field(device) != '0';
 	mapping->on_disk = mapping->shared && written_back(device, next_field(next_field(device)));
 }
 

@@ -11,7 +11,8 @@ struct ps_mapping {
 	bool readable;
 	bool writable;
 	bool shared;
-	bool on_disk; /* of a file whose pages are written back */
+	bool has_inode; /* as shared and hugetlb memory have too */
+	bool on_disk;	/* of a file whose pages are written back */
 
 	/* Only when they have been counted. */
 	uint64_t page_bytes; /* hugetlb's, or the base size */

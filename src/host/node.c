@@ -19,6 +19,8 @@
 /* The kernel reads one bit fewer than it is told. */
 #define MASK_BITS (PINSTAGE_MAX_NODES + 1)
 
+#define MODE_WITHOUT_FLAGS 0xff
+
 /* libnuma's own sets and placement calls print their failures, so only its system calls are used.
  */
 struct node_set {
@@ -111,14 +113,17 @@ int ps_node_check(uint32_t node)
 	return 0;
 }
 
-uint32_t ps_node_limit(void)
+uint32_t ps_node_count(uint32_t *highest)
 {
 	struct node_set usable = usable_nodes();
-	uint32_t limit = PINSTAGE_MAX_NODES;
+	uint32_t count = 0;
 
-	while (limit > 1 && !has(&usable, limit - 1))
-		limit--;
-	return limit;
+	for (uint32_t node = 0; node < PINSTAGE_MAX_NODES; node++) {
+		count += has(&usable, node);
+		if (has(&usable, node))
+			*highest = node;
+	}
+	return count;
 }
 
 static int sole_member(const struct node_set *set)
@@ -160,17 +165,27 @@ static uint64_t available_on(int node)
 	return (sum - ps_min(sum, 2 * reserve)) * PS_KIB;
 }
 
+/* A mapping that has no policy of its own follows the thread's. */
+static bool read_binding(const void *address, struct node_set *nodes)
+{
+	int mode = MPOL_DEFAULT;
+
+	if (address)
+		get_mempolicy(&mode, nodes->words, MASK_BITS, (void *)address, MPOL_F_ADDR);
+	if (mode == MPOL_DEFAULT)
+		get_mempolicy(&mode, nodes->words, MASK_BITS, NULL, 0);
+	return (mode & MODE_WITHOUT_FLAGS) == MPOL_BIND;
+}
+
 static struct node_set nodes_open_to(struct ps_placement placement)
 {
 	struct node_set open, bound;
-	int mode;
 
 	if (placement.policy == PINSTAGE_PLACEMENT_BIND)
 		return only(placement.node);
 	open = usable_nodes();
 	if (placement.policy == PINSTAGE_PLACEMENT_NEAR && placement.node == PS_NO_NODE &&
-	    get_mempolicy(&mode, bound.words, MASK_BITS, NULL, 0) == 0 &&
-	    (mode & 0xff) == MPOL_BIND)
+	    read_binding(placement.mapping, &bound))
 		intersect(&open, &bound);
 	return open;
 }
@@ -205,6 +220,8 @@ int ps_node_place(struct ps_placement placement, bool hugetlb, void *data, uint6
 			     : MPOL_PREFERRED,
 		  nodes.words, MASK_BITS, 0) == 0)
 		return 0;
+	if (errno == EINVAL && !interleave && ps_node_check((uint32_t)placement.node))
+		return -ENODEV;
 	if (interleave)
 		return ps_fail_errno(errno,
 				     "cannot interleave memory over the NUMA nodes (allow mbind)");

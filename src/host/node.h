@@ -13,9 +13,10 @@
 struct ps_placement {
 	enum pinstage_placement policy;
 	int node;
+	const void *mapping; /* whose policy, if it has one, comes before the thread's; or NULL */
 };
 
-#define PS_ANYWHERE ((struct ps_placement){ PINSTAGE_PLACEMENT_NEAR, PS_NO_NODE })
+#define PS_ANYWHERE ((struct ps_placement){ .node = PS_NO_NODE })
 
 /* The node of a PCI function such as "0000:3b:00.0", or PS_NO_NODE. */
 int ps_node_of_pci(const char *address);
@@ -23,8 +24,8 @@ int ps_node_of_pci(const char *address);
 /* -ENODEV unless the node has memory that the process may use. */
 int ps_node_check(uint32_t node);
 
-/* One more than the highest such node. */
-uint32_t ps_node_limit(void);
+/* How many such nodes there are. */
+uint32_t ps_node_count(uint32_t *highest);
 
 /* The node that has all of the machine's memory, or PS_NO_NODE if several have some. */
 int ps_node_sole(void);

@@ -14,8 +14,8 @@ int pinstage_system_query(struct pinstage_system_info *info)
 		.cgroup_memory_bytes = memory_limit == UINT64_MAX ? 0 : memory_limit,
 		.cgroup_cpus = quota > UINT32_MAX ? 0 : (uint32_t)quota,
 		.cpus = ps_cpus_usable(),
-		.nodes = ps_node_limit(),
 	};
 
+	ours.nodes = ps_node_count(&ours.highest_node);
 	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_system_info");
 }

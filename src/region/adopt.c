@@ -1,8 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* Regions of the caller's own memory. */
+#include "host/limits.h"
 #include "host/mapping.h"
 #include "host/populate.h"
 #include "region/registry.h"
+
+struct adoption {
+	struct pinstage_region *region;
+	bool maybe_hugetlb; /* which only the slower reading of mappings tells */
+};
 
 /* The kernel would not know that a device had dirtied the pages of a file. */
 static bool device_may_write(const struct ps_mapping *mapping)
@@ -12,8 +18,10 @@ static bool device_may_write(const struct ps_mapping *mapping)
 
 static int check_access(const struct ps_mapping *mapping, void *context)
 {
-	struct pinstage_region *region = context;
+	struct adoption *adoption = context;
+	struct pinstage_region *region = adoption->region;
 
+	adoption->maybe_hugetlb |= mapping->has_inode && !mapping->on_disk;
 	if (!mapping->readable)
 		return ps_fail(EFAULT,
 			       "the memory at %p cannot be read; check the address and the size",
@@ -38,8 +46,10 @@ static int take_in(const struct ps_mapping *mapping, void *context)
 	struct ps_population population = {
 		.pages = mapping->pages,
 		.touch = device_may_write(mapping) ? PS_TOUCH_WRITE : PS_TOUCH_READ,
-		.new_bytes = ps_mapping_absent_bytes(mapping),
-		.placement = PS_ANYWHERE,
+		.unit = mapping->page_bytes,
+		.new_bytes =
+			mapping->page_bytes > ps_page_size() ? 0 : ps_mapping_absent_bytes(mapping),
+		.placement = { .node = PS_NO_NODE, .mapping = mapping->pages.data },
 	};
 	int err = ps_populate(&population);
 
@@ -48,6 +58,7 @@ static int take_in(const struct ps_mapping *mapping, void *context)
 
 static int build(struct pinstage_region *region, char *data, struct pinstage_device *device)
 {
+	struct adoption adoption = { .region = region };
 	struct ps_pages pages;
 	int err;
 
@@ -57,11 +68,11 @@ static int build(struct pinstage_region *region, char *data, struct pinstage_dev
 			       PS_SIZE(region->bytes), (void *)data);
 	region->data = data;
 	pages = ps_pages_around(data, region->bytes);
-	err = ps_mappings_visit(pages, false, check_access, region);
+	err = ps_mappings_visit(pages, false, check_access, &adoption);
 	if (!err)
 		err = ps_registry_add(region);
 	if (!err)
-		err = ps_mappings_visit(pages, false, take_in, region);
+		err = ps_mappings_visit(pages, adoption.maybe_hugetlb, take_in, region);
 	if (!err)
 		err = ps_region_lock_pages(region);
 	return err ? err : ps_region_tie(region, device);

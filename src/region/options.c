@@ -77,7 +77,7 @@ int ps_region_import_options(struct pinstage_region_options *ours,
 
 struct ps_placement ps_region_placement(const struct pinstage_region_options *options)
 {
-	struct ps_placement placement = { options->placement, PS_NO_NODE };
+	struct ps_placement placement = { .policy = options->placement, .node = PS_NO_NODE };
 
 	if (names_node(options))
 		placement.node = (int)options->node;

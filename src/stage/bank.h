@@ -1,31 +1,40 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The slots of lanes that start together. They share one region, because the driver registers
- * memory one call at a time and holds up every copy meanwhile; but each lane clears its own part.
+ * Where lanes get their slots. Those that start together share one region, a bank, because the
+ * driver registers memory one call at a time and holds up every copy meanwhile; but each lane
+ * clears its own part. On a queue that has a pool, each draws from that instead.
  */
 #ifndef PS_STAGE_BANK_H
 #define PS_STAGE_BANK_H
 
-#include "base/error.h"
+#include "device/backend.h"
 
-#include <pinstage/common.h>
-#include <stdbool.h>
+struct ps_lane_seat;
 
 /* Guarded by the queue's lock, once it has been opened. */
 struct ps_bank {
-	struct pinstage_region *region; /* the queue releases it */
-	unsigned int awaited;		/* lanes that have yet to clear their part */
-	bool settled;			/* the region is attached, or error says why not */
+	struct pinstage_region *region;
+	unsigned int awaited; /* lanes that have yet to clear their part */
+	bool settled;	      /* the region is attached, or error says why not */
 	struct ps_error error;
 };
 
-/* Reserves the slots of so many lanes, each of which must then be counted in. */
-int ps_bank_open(struct pinstage_queue *queue, struct ps_bank *bank, unsigned int lanes);
+/* Prepares the slots of so many neighbouring seats, each of which must then be taken or forgone. */
+int ps_slots_open(struct ps_lane_seat *seats, unsigned int count);
 
-/* Clears a lane's part and counts it in. The last one to arrive locks and attaches the region. */
-void ps_bank_count_in(struct pinstage_queue *queue, struct ps_bank *bank, char *slots);
+/* On the lane's thread: sets seat->slots. The bank's last lane locks and attaches its region. */
+int ps_slots_take(struct ps_lane_seat *seat);
 
-/* Waits until the slots can be used. */
-int ps_bank_wait(struct pinstage_queue *queue, struct ps_bank *bank);
+/* Sets seat->slots from the queue's pool, ahead of that. -ENOMEM if it has no room now. */
+int ps_slots_draw(struct ps_lane_seat *seat);
+
+/* For a lane that has no thread. */
+void ps_slots_forgo(struct ps_lane_seat *seat);
+
+/* Waits until the slots can be copied, and gives their attachment if that may have a stride. */
+int ps_slots_wait(struct ps_lane_seat *seat, const struct ps_attachment **attachment);
+
+/* Once every lane has ended. */
+void ps_slots_close(struct ps_lane_seat *seat);
 
 #endif

@@ -3,7 +3,6 @@
 
 #include "base/thread.h"
 #include "io/ring.h"
-#include "region/region.h"
 #include "stage/slot.h"
 
 #include <sys/eventfd.h>
@@ -160,6 +159,7 @@ static int set_up(struct lane *lane)
 {
 	struct ps_lane_seat *seat = lane->seat;
 	struct pinstage_queue *queue = seat->queue;
+	const struct ps_attachment *attachment = NULL;
 	int err;
 
 	/* The thread that happened to submit may be tied to other CPUs than the queue's. */
@@ -171,19 +171,20 @@ static int set_up(struct lane *lane)
 
 	lane->piece_bytes = ps_sizing_tune(&queue->sizing, queue->sizing.slot_bytes / 2, false);
 	ps_engine_init(&lane->engine);
-	for (unsigned int i = 0; i < PS_SLOTS; i++) {
-		lane->slots[i].engine = &lane->engine;
-		lane->slots[i].data = seat->slots + i * queue->sizing.slot_bytes;
-	}
-	ps_bank_count_in(queue, seat->bank, seat->slots);
+	err = ps_slots_take(seat);
+	if (err)
+		return err;
 	lane->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (lane->wake_fd < 0)
 		return ps_fail_errno(errno, "cannot make a descriptor for a lane");
 	err = open_ring(lane);
 	if (!err)
-		err = ps_bank_wait(queue, seat->bank);
-	for (unsigned int i = 0; !err && i < PS_SLOTS; i++)
-		lane->slots[i].attachment = &seat->bank->region->ties->attachment;
+		err = ps_slots_wait(seat, &attachment);
+	for (unsigned int i = 0; i < PS_SLOTS; i++) {
+		lane->slots[i].engine = &lane->engine;
+		lane->slots[i].data = seat->slots + i * queue->sizing.slot_bytes;
+		lane->slots[i].attachment = attachment;
+	}
 	return err;
 }
 
@@ -222,7 +223,7 @@ static void report_running(const struct lane *lane)
 
 static void *run(void *seat)
 {
-	struct lane lane = { .seat = seat };
+	struct lane lane = { .seat = seat, .wake_fd = -1 };
 	int err = set_up(&lane);
 
 	if (err) {
@@ -253,7 +254,7 @@ void ps_lanes_start(struct pinstage_queue *queue)
 {
 	struct ps_lane_seat *seats;
 	unsigned int count = take_seats(queue, &seats);
-	int err = count ? ps_bank_open(queue, &seats->own_bank, count) : 0;
+	int err = count ? ps_slots_open(seats, count) : 0;
 
 	if (err) {
 		report_failure(queue, err);
@@ -262,14 +263,11 @@ void ps_lanes_start(struct pinstage_queue *queue)
 	for (unsigned int i = 0; i < count; i++) {
 		struct ps_lane_seat *seat = &seats[i];
 
-		seat->queue = queue;
-		seat->bank = &seats->own_bank;
-		seat->slots = seat->bank->region->data + i * ps_lane_bytes(&queue->sizing);
 		err = ps_thread_start(&seat->thread, run, seat);
 		seat->has_thread = !err;
 		if (err) {
 			report_failure(queue, err);
-			ps_bank_count_in(queue, seat->bank, seat->slots);
+			ps_slots_forgo(seat);
 		}
 	}
 }
@@ -279,4 +277,6 @@ void ps_lane_wake_locked(struct ps_lane_seat *seat)
 	seat->hungry = false;
 	if (seat->running)
 		eventfd_write(seat->wake_fd, 1);
+	else
+		pthread_cond_broadcast(&seat->queue->lanes_changed);
 }

@@ -4,10 +4,10 @@
 #include "base/sized.h"
 #include "host/limits.h"
 #include "host/node.h"
+#include "region/pool.h"
 #include "stage/lane.h"
 
 #include <fcntl.h>
-#include <pinstage/region.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -17,6 +17,30 @@
 #define DEFAULT_LANES 16
 
 #define DESCRIPTORS_PER_LANE 2
+
+static uint64_t least_budget(void)
+{
+	return ps_max(PS_MIN_BUDGET, 2 * ps_page_size());
+}
+
+static int settle_budget(struct pinstage_queue_options *ours, const struct pinstage_device *device)
+{
+	uint64_t usual = DEFAULT_BUDGET;
+
+	if (ours->pool) {
+		int err = ps_pool_check_for_slots(ours->pool, device);
+
+		if (err)
+			return err;
+		usual = ps_clamp(ours->pool->counts.max_bytes / 2, least_budget(), usual);
+	}
+	if (!ours->max_pinned_bytes)
+		ours->max_pinned_bytes = usual;
+	if (ours->max_pinned_bytes < least_budget())
+		return ps_fail(EINVAL, "a pinned budget of %s is too small; allow at least %s",
+			       PS_SIZE(ours->max_pinned_bytes), PS_SIZE(least_budget()));
+	return 0;
+}
 
 static int import_options(struct pinstage_queue_options *ours,
 			  const struct pinstage_queue_options *theirs)
@@ -33,12 +57,6 @@ static int import_options(struct pinstage_queue_options *ours,
 	if (ours->max_lanes > PS_MAX_LANES)
 		return ps_fail(EINVAL, "%u lanes are too many; ask for at most %d", ours->max_lanes,
 			       PS_MAX_LANES);
-	if (!ours->max_pinned_bytes)
-		ours->max_pinned_bytes = DEFAULT_BUDGET;
-	if (ours->max_pinned_bytes < ps_max(PS_MIN_BUDGET, 2 * ps_page_size()))
-		return ps_fail(EINVAL, "a pinned budget of %s is too small; allow at least %s",
-			       PS_SIZE(ours->max_pinned_bytes),
-			       PS_SIZE(ps_max(PS_MIN_BUDGET, 2 * ps_page_size())));
 	if (!ours->processes)
 		ours->processes = 1;
 	if (!ours->max_lanes)
@@ -51,6 +69,11 @@ static void configure(struct pinstage_queue *queue, const struct pinstage_queue_
 {
 	pthread_mutexattr_t brief;
 
+	queue->pool = options->pool;
+	if (queue->pool)
+		ps_object_hold(&queue->pool->object);
+	for (unsigned int i = 0; i < queue->sizing.lanes; i++)
+		queue->seats[i].queue = queue;
 	queue->engine = options->engine ? options->engine : PINSTAGE_ENGINE_URING;
 	queue->strict = options->flags & PINSTAGE_QUEUE_STRICT;
 	queue->strict_engine = queue->strict && options->engine;
@@ -79,11 +102,24 @@ static int create_streams(struct pinstage_queue *queue)
 	return err;
 }
 
-/* Every transfer can count on this one. */
-static int start_first_lane(struct pinstage_queue *queue)
+/* Where the pool is nearly spent, smaller slots are better than no queue. */
+static int draw_first_slots(struct pinstage_queue *queue)
 {
 	int err;
 
+	while ((err = ps_slots_draw(queue->seats)) == -ENOMEM &&
+	       ps_lane_bytes(&queue->sizing) > least_budget())
+		queue->sizing.slot_bytes /= 2;
+	return err;
+}
+
+/* Every transfer can count on this one. */
+static int start_first_lane(struct pinstage_queue *queue)
+{
+	int err = queue->pool ? draw_first_slots(queue) : 0;
+
+	if (err)
+		return err;
 	queue->lanes_wanted = 1;
 	ps_lanes_start(queue);
 	pthread_mutex_lock(&queue->lock);
@@ -120,6 +156,8 @@ int pinstage_queue_create(struct pinstage_device *device,
 
 	if (!err)
 		err = import_options(&ours, options);
+	if (!err)
+		err = settle_budget(&ours, device);
 	if (err)
 		return err;
 	sizing = ps_sizing_fit(ours.max_lanes, ours.max_pinned_bytes);
@@ -190,7 +228,8 @@ void pinstage_queue_release(struct pinstage_queue *queue)
 		return;
 	stop_threads(queue);
 	for (unsigned int i = 0; i < queue->lanes_started; i++)
-		pinstage_region_release(queue->seats[i].own_bank.region);
+		ps_slots_close(&queue->seats[i]);
+	pinstage_pool_release(queue->pool);
 	for (size_t i = 0; i < PS_COUNT(queue->streams); i++)
 		if (queue->streams[i])
 			queue->device->backend->stream_destroy(queue->device, queue->streams[i]);

@@ -14,19 +14,20 @@
 /* What others know of a lane. The rest is private to its thread. */
 struct ps_lane_seat {
 	struct pinstage_queue *queue;
-	struct ps_bank *bank; /* own_bank of the first lane that started with this one */
+	struct ps_bank *bank; /* own_bank of the first lane that started with this one, or NULL */
 	struct ps_bank own_bank;
 	char *slots;
 	pthread_t thread;
 	bool has_thread;
 	bool running; /* it has set itself up, and wake_fd is valid */
-	bool hungry;  /* it has a free slot and found no work: wake it when there is some */
+	bool hungry;  /* it found no work, or no slots in the pool: wake it when there is work */
 	int wake_fd;
 };
 
 struct pinstage_queue {
 	struct ps_object object;
 	struct pinstage_device *device;
+	struct pinstage_pool *pool; /* or NULL */
 	/* By direction, and shared by the lanes. NULL on a device without streams. */
 	void *streams[2];
 	struct ps_sizing sizing;
@@ -50,7 +51,7 @@ struct pinstage_queue {
 
 	uint64_t work;		      /* summed over the running transfers */
 	uint64_t lanes_useful;	      /* likewise */
-	pthread_cond_t lanes_changed; /* a bank has settled, or a lane has come up or failed to */
+	pthread_cond_t lanes_changed; /* in how far some lane has come with starting */
 	struct ps_error lane_error;   /* why one could not start. No more are tried */
 	unsigned int lanes_wanted;
 	unsigned int lanes_started;

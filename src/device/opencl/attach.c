@@ -93,6 +93,8 @@ int ps_opencl_hand_over(struct pinstage_device *device, const struct ps_attachme
 		err = unmap(device, attachment, stream);
 	else if (direction == PS_FROM_DEVICE && !wrap->mapped && attachment->writable)
 		err = map(device, attachment, stream);
+	else if (direction == PS_FROM_DEVICE && !wrap->mapped && stream)
+		err = PS_OPENCL(device, Finish, stream);
 	pthread_mutex_unlock(&wrap->lock);
 	return err;
 }

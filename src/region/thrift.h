@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * How much a pool may hold beyond what is in use, and when it may cut up a region that was made for
+ * a larger block. pinstage-design(7) has the reasons. Pure, and guarded by the pool.
+ */
+#ifndef PS_REGION_THRIFT_H
+#define PS_REGION_THRIFT_H
+
+#include "base/arith.h"
+
+#define PS_THRIFT_MISSES 32
+
+/* What a pool has seen since it was made or trimmed. It starts as zeros. */
+struct ps_thrift {
+	uint64_t peak_bytes;	/* in use */
+	uint64_t company_bytes; /* the most that the caller had out when it asked for more */
+	uint64_t lent_bytes;
+	uint64_t missed_bytes;
+	uint64_t misses;
+	uint64_t sizes[PS_THRIFT_MISSES]; /* of the latest misses */
+	bool steady;
+};
+
+/* Just under a tenth, which leaves room for the rounding of sizes to pages. */
+static inline uint64_t ps_thrift_slack(const struct ps_thrift *thrift)
+{
+	return ps_max(thrift->peak_bytes / 11, 16 * PS_MIB);
+}
+
+/* Used counts this block, and company is the caller's other blocks. */
+static inline void ps_thrift_note_loan(struct ps_thrift *thrift, uint64_t bytes, uint64_t used,
+				       uint64_t company)
+{
+	thrift->peak_bytes = ps_max(thrift->peak_bytes, used);
+	thrift->company_bytes = ps_max(thrift->company_bytes, company);
+	thrift->lent_bytes += bytes;
+}
+
+void ps_thrift_note_miss(struct ps_thrift *thrift, uint64_t bytes);
+
+static inline bool ps_thrift_may_cut(const struct ps_thrift *thrift, uint64_t company)
+{
+	return thrift->steady || ps_max(thrift->company_bytes, company) <= ps_thrift_slack(thrift);
+}
+
+#endif
