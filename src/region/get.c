@@ -24,14 +24,13 @@ static bool on_hugetlb(const struct pinstage_pool *pool)
 	return ps_pages_are_hugetlb(pool->options.pages);
 }
 
-static void lend(struct pinstage_pool *pool, struct request *request, struct ps_block *block,
-		 bool cut)
+static inline void count_out(struct pinstage_pool *pool, struct request *request,
+			     struct ps_block *block)
 {
 	struct pinstage_pool_info *counts = &pool->counts;
 	bool for_caller = request->state == PS_BLOCK_LENT;
 
-	ps_heap_take(&pool->heap, block, request->bytes, cut, request->state);
-	ps_thrift_note_loan(&pool->thrift, request->bytes, counts->used_bytes + request->bytes,
+	ps_thrift_note_loan(&pool->thrift, counts->used_bytes + request->bytes,
 			    for_caller ? company(pool) : 0);
 	counts->used_bytes += request->bytes;
 	counts->peak_used_bytes = ps_max(counts->peak_used_bytes, counts->used_bytes);
@@ -39,6 +38,13 @@ static void lend(struct pinstage_pool *pool, struct request *request, struct ps_
 	counts->gets += for_caller;
 	pool->blocks_out += for_caller;
 	request->block = block;
+}
+
+static void lend(struct pinstage_pool *pool, struct request *request, struct ps_block *block,
+		 bool cut)
+{
+	ps_heap_take(&pool->heap, block, request->bytes, cut, request->state);
+	count_out(pool, request, block);
 }
 
 /* Whether, with a whole region lent for this, what cannot be released stays within the slack. */
@@ -58,8 +64,10 @@ static bool lend_held(struct pinstage_pool *pool, struct request *request)
 {
 	bool anything = request->pressed || on_hugetlb(pool);
 	bool for_caller = request->state == PS_BLOCK_LENT;
-	struct ps_block *part = ps_heap_fit(&pool->heap, &pool->heap.parts, request->bytes), *whole;
+	struct ps_block *part, *whole;
 
+	ps_heap_cool(&pool->heap);
+	part = ps_heap_fit(&pool->heap, &pool->heap.parts, request->bytes);
 	if (part && !anything && !for_caller && part->arena->kind != PS_ARENA_RESERVE)
 		part = NULL;
 	if (part && part->arena->kind != PS_ARENA_SINGLE) {
@@ -224,7 +232,8 @@ static int lend_in_time(struct pinstage_pool *pool, struct request *request, int
 	return err;
 }
 
-static int check_size(const struct pinstage_pool *pool, uint64_t size, struct request *request)
+static inline int check_size(const struct pinstage_pool *pool, uint64_t size,
+			     struct request *request)
 {
 	uint64_t in_page = ps_heap_bytes(&pool->heap, 1) - 1;
 
@@ -241,6 +250,7 @@ static int check_size(const struct pinstage_pool *pool, uint64_t size, struct re
 int pinstage_pool_get(struct pinstage_pool *pool, uint64_t size, int64_t timeout_ns, void **block)
 {
 	struct request request = { .state = PS_BLOCK_LENT };
+	struct ps_block *hot;
 	int err = block ? ps_check(pool) : ps_fail_null("the out-pointer");
 
 	if (err)
@@ -249,7 +259,10 @@ int pinstage_pool_get(struct pinstage_pool *pool, uint64_t size, int64_t timeout
 	if (err)
 		return ps_pool_label(pool, err);
 	pthread_mutex_lock(&pool->lock);
-	if (!lend_held(pool, &request))
+	hot = ps_heap_take_hot(&pool->heap, request.bytes);
+	if (hot)
+		count_out(pool, &request, hot);
+	else if (!lend_held(pool, &request))
 		err = lend_in_time(pool, &request, timeout_ns);
 	if (!err)
 		*block = ps_block_data(&pool->heap, request.block);

@@ -119,7 +119,7 @@ static void join(struct ps_block *lower, struct ps_block *upper)
 	resize(lower, lower->pages + upper->pages);
 }
 
-void ps_heap_give_back(struct ps_heap *heap, struct ps_block *block)
+static void set_free(struct ps_heap *heap, struct ps_block *block)
 {
 	struct ps_block *upper = after(block), *lower = block - block->pages_before;
 
@@ -133,6 +133,13 @@ void ps_heap_give_back(struct ps_heap *heap, struct ps_block *block)
 		block = lower;
 	}
 	shelve(heap, block);
+}
+
+void ps_heap_cool(struct ps_heap *heap)
+{
+	for (unsigned int i = 0; i < heap->hot_count; i++)
+		set_free(heap, heap->hot[i]);
+	heap->hot_count = 0;
 }
 
 /* How many arenas start at or below an address. */

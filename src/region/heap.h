@@ -14,6 +14,7 @@
 enum ps_block_state {
 	PS_BLOCK_NONE, /* no block starts at this page */
 	PS_BLOCK_FREE,
+	PS_BLOCK_HOT, /* free, but neither joined to its neighbours nor in a bin */
 	PS_BLOCK_LENT,
 	PS_BLOCK_PENDING, /* put back behind a fence */
 	PS_BLOCK_SLOTS,	  /* a queue's */
@@ -48,6 +49,7 @@ struct ps_arena {
 };
 
 #define PS_BINS 512
+#define PS_HOT_BLOCKS 16
 
 /* Free blocks by size, sixteen bins to a doubling. */
 struct ps_bins {
@@ -56,12 +58,17 @@ struct ps_bins {
 };
 
 struct ps_heap {
+	/* The latest to come back, as they were lent. What is asked for next is mostly among them.
+	 */
+	struct ps_block *hot[PS_HOT_BLOCKS];
+	unsigned int hot_count;
+
 	unsigned int page_shift;
 	struct ps_arena **arenas; /* by address */
 	size_t count, capacity;
 	uint64_t bytes; /* of the arenas */
 	uint64_t pinned_bytes;
-	uint64_t idle_bytes; /* of those with no block out */
+	uint64_t idle_bytes; /* of those with no block out or hot */
 	uint64_t clock;
 	struct ps_bins whole; /* SINGLE arenas that are idle */
 	struct ps_bins parts; /* all other free blocks */
@@ -88,7 +95,8 @@ struct ps_block *ps_heap_fit(const struct ps_heap *heap, const struct ps_bins *b
 void ps_heap_take(struct ps_heap *heap, struct ps_block *block, uint64_t bytes, bool cut,
 		  enum ps_block_state state);
 
-void ps_heap_give_back(struct ps_heap *heap, struct ps_block *block);
+/* Makes the hot blocks free ones, which is all that fitting and evicting see. */
+void ps_heap_cool(struct ps_heap *heap);
 
 /* The record of the page that starts at this address, or NULL if the heap has no such page. */
 struct ps_block *ps_heap_find(const struct ps_heap *heap, const void *data);
@@ -96,6 +104,29 @@ struct ps_block *ps_heap_find(const struct ps_heap *heap, const void *data);
 static inline uint64_t ps_heap_bytes(const struct ps_heap *heap, uint64_t pages)
 {
 	return pages << heap->page_shift;
+}
+
+static inline void ps_heap_give_back(struct ps_heap *heap, struct ps_block *block)
+{
+	if (heap->hot_count == PS_HOT_BLOCKS)
+		ps_heap_cool(heap);
+	block->state = PS_BLOCK_HOT;
+	heap->hot[heap->hot_count++] = block;
+}
+
+/* Lends a hot block again that was last asked for with this size; or gives NULL. */
+static inline struct ps_block *ps_heap_take_hot(struct ps_heap *heap, uint64_t bytes)
+{
+	for (unsigned int i = heap->hot_count; i--;) {
+		struct ps_block *block = heap->hot[i];
+
+		if (ps_heap_bytes(heap, block->pages_asked) == bytes) {
+			heap->hot[i] = heap->hot[--heap->hot_count];
+			block->state = PS_BLOCK_LENT;
+			return block;
+		}
+	}
+	return NULL;
 }
 
 static inline char *ps_block_data(const struct ps_heap *heap, const struct ps_block *block)

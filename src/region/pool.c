@@ -58,6 +58,7 @@ uint64_t ps_pool_evict_locked(struct pinstage_pool *pool, uint64_t bytes, bool r
 	uint64_t evicted = 0;
 	struct ps_arena *arena;
 
+	ps_heap_cool(&pool->heap);
 	while (evicted < bytes && (arena = ps_heap_evict(&pool->heap, reserve_too))) {
 		evicted += arena->bytes;
 		arena->next = *chain;

@@ -83,7 +83,8 @@ static int find_lent_locked(struct pinstage_pool *pool, void *data, struct ps_bl
 {
 	struct ps_block *block = ps_heap_find(&pool->heap, data);
 
-	if (block && (block->state == PS_BLOCK_FREE || block->state == PS_BLOCK_PENDING))
+	if (block && (block->state == PS_BLOCK_FREE || block->state == PS_BLOCK_HOT ||
+		      block->state == PS_BLOCK_PENDING))
 		return ps_fail(EINVAL, "the block at %p has been put already; put each once", data);
 	if (!block || block->state != PS_BLOCK_LENT)
 		return ps_fail(EINVAL,

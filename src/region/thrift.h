@@ -14,11 +14,10 @@
 struct ps_thrift {
 	uint64_t peak_bytes;	/* in use */
 	uint64_t company_bytes; /* the most that the caller had out when it asked for more */
-	uint64_t lent_bytes;
 	uint64_t missed_bytes;
-	uint64_t misses;
+	uint64_t misses;		  /* since it last found them regular */
 	uint64_t sizes[PS_THRIFT_MISSES]; /* of the latest misses */
-	bool steady;
+	bool steady; /* releasing regions would only have it pin their like again */
 };
 
 /* Just under a tenth, which leaves room for the rounding of sizes to pages. */
@@ -28,12 +27,10 @@ static inline uint64_t ps_thrift_slack(const struct ps_thrift *thrift)
 }
 
 /* Used counts this block, and company is the caller's other blocks. */
-static inline void ps_thrift_note_loan(struct ps_thrift *thrift, uint64_t bytes, uint64_t used,
-				       uint64_t company)
+static inline void ps_thrift_note_loan(struct ps_thrift *thrift, uint64_t used, uint64_t company)
 {
 	thrift->peak_bytes = ps_max(thrift->peak_bytes, used);
 	thrift->company_bytes = ps_max(thrift->company_bytes, company);
-	thrift->lent_bytes += bytes;
 }
 
 void ps_thrift_note_miss(struct ps_thrift *thrift, uint64_t bytes);
