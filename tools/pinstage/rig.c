@@ -3,6 +3,7 @@
 
 #include "command.h"
 #include "interrupt.h"
+#include "noise.h"
 #include "plain.h"
 #include "units.h"
 #include "verify.h"
@@ -17,27 +18,15 @@
 #define DEFAULT_BYTES GIB
 #define REGION_BYTES (256 * MIB)
 
-/* SplitMix64: nothing on the way can compress it, and it is faster than any disk. */
-static void fill_random(uint64_t *words, size_t count, uint64_t *state)
-{
-	for (size_t i = 0; i < count; i++) {
-		uint64_t word = *state += UINT64_C(0x9e3779b97f4a7c15);
-
-		word = (word ^ word >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-		word = (word ^ word >> 27) * UINT64_C(0x94d049bb133111eb);
-		words[i] = word ^ word >> 31;
-	}
-}
-
 static int make_file(struct rig *rig)
 {
 	struct progress progress = progress_start("writing", rig->bytes, rig->options->quiet);
-	uint64_t *block = malloc(MIB);
-	uint64_t state = (uint64_t)getpid();
+	char *block = malloc(MIB);
+	uint64_t seed = noise_seed();
 	int status = block ? open_scratch(&rig->fd) : fail_memory();
 
 	for (uint64_t at = 0; !status && at < rig->bytes; at += MIB) {
-		fill_random(block, MIB / sizeof(*block), &state);
+		noise_fill(block, MIB, seed, at);
 		progress_show(&progress, at);
 		if (interrupted() || !write_all(rig->fd, block, smaller(MIB, rig->bytes - at))) {
 			int errnum = errno;
@@ -87,7 +76,7 @@ int rig_create_queue(const struct rig *rig, struct pinstage_queue **queue)
 }
 
 int rig_open(struct rig *rig, const struct common_options *options, const char *path,
-	     uint64_t bytes)
+	     uint64_t bytes, bool needs_file)
 {
 	struct pinstage_region_options near = { .struct_size = sizeof(near) };
 	int status;
@@ -102,9 +91,9 @@ int rig_open(struct rig *rig, const struct common_options *options, const char *
 	if (!status && path)
 		status = open_file(rig, path);
 	if (!status && pinstage_buffer_alloc(rig->device, rig->bytes, &rig->buffer))
-		status = fail("cannot measure %s, unless with a lower --size: %s", rig->name,
-			      pinstage_last_error());
-	if (!status && !path)
+		status = fail("cannot measure %s, unless with a lower --size: %s",
+			      path || needs_file ? rig->name : "memory", pinstage_last_error());
+	if (!status && !path && needs_file)
 		status = open_file(rig, NULL);
 	if (status)
 		return status;
@@ -177,15 +166,10 @@ int rig_spoil(const struct rig *rig)
 	return rig_flood(rig);
 }
 
-int rig_verify(const struct rig *rig, uint64_t period)
+int rig_verify(const struct rig *rig)
 {
-	struct progress progress = progress_start("verifying", rig->bytes, true);
-	struct pinstage_extent extent = { .buffer = rig->buffer };
-	int status = STATUS_OK;
+	struct progress unseen = progress_start("verifying", rig->bytes, true);
+	struct pinstage_extent all = { .buffer = rig->buffer, .length = rig->bytes };
 
-	for (; !status && extent.buffer_offset < rig->bytes; extent.buffer_offset += period) {
-		extent.length = smaller(period, rig->bytes - extent.buffer_offset);
-		status = verify(&extent, rig->fd, rig->name, &progress);
-	}
-	return status;
+	return verify(&all, rig->fd, rig->name, &unseen);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the benchmark measures with: one file, and a buffer of its size. */
+/* What the benchmark measures with: a buffer, and for most rows a file of its size. */
 #ifndef RIG_H
 #define RIG_H
 
@@ -19,10 +19,12 @@ struct rig {
 	struct pinstage_queue *queue; /* kept from one trial to the next */
 };
 
-/* On the first bytes of a file, or with a NULL path on a new one of random bytes. 0 is a default.
+/*
+ * On the first bytes of a file; 0 bytes is a default. With a NULL path, a file of random bytes is
+ * made if one is needed.
  */
 int rig_open(struct rig *rig, const struct common_options *options, const char *path,
-	     uint64_t bytes);
+	     uint64_t bytes, bool needs_file);
 
 /* Safe after a failed open. */
 void rig_close(struct rig *rig);
@@ -40,7 +42,7 @@ int rig_flood(const struct rig *rig);
 /* Overwrites the buffer, so that what a trial leaves unwritten cannot pass for right. */
 int rig_spoil(const struct rig *rig);
 
-/* Checks that the buffer holds the file's first period bytes, over and over. */
-int rig_verify(const struct rig *rig, uint64_t period);
+/* Checks that the buffer holds the file. */
+int rig_verify(const struct rig *rig);
 
 #endif

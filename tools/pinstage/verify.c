@@ -3,6 +3,7 @@
 
 #include "command.h"
 #include "interrupt.h"
+#include "noise.h"
 #include "plain.h"
 #include "units.h"
 
@@ -18,7 +19,8 @@
 
 struct comparison {
 	const struct pinstage_extent *extent;
-	int fd;
+	int fd; /* -1: the seed's noise is expected */
+	uint64_t seed;
 	const char *name;
 	struct progress *progress;
 	_Atomic uint64_t next;
@@ -38,28 +40,43 @@ static bool fails_first(struct comparison *comparison)
 	return first;
 }
 
-static void compare(struct comparison *comparison, uint64_t at, uint64_t length, char *from_file,
+static bool fetch_expected(struct comparison *comparison, uint64_t offset, uint64_t length,
+			   char *expected)
+{
+	int64_t got;
+	int errnum;
+
+	if (comparison->fd < 0) {
+		noise_fill(expected, length, comparison->seed, offset);
+		return true;
+	}
+	got = read_at(comparison->fd, expected, length, offset);
+	errnum = errno;
+	if (got != (int64_t)length && fails_first(comparison))
+		complain("cannot read %s again to verify it: %s", comparison->name,
+			 got < 0 ? strerror(errnum) : "it has shrunk");
+	return got == (int64_t)length;
+}
+
+static void compare(struct comparison *comparison, uint64_t at, uint64_t length, char *expected,
 		    char *from_device)
 {
 	const struct pinstage_extent *extent = comparison->extent;
-	int64_t got = read_at(comparison->fd, from_file, length, extent->file_offset + at);
-	int errnum = errno;
 	uint64_t same = 0;
 
-	if (got != (int64_t)length) {
-		if (fails_first(comparison))
-			complain("cannot read %s again to verify it: %s", comparison->name,
-				 got < 0 ? strerror(errnum) : "it has shrunk");
-	} else if (pinstage_buffer_read(extent->buffer, extent->buffer_offset + at, from_device,
-					length, NULL)) {
+	if (!fetch_expected(comparison, extent->file_offset + at, length, expected))
+		return;
+	if (pinstage_buffer_read(extent->buffer, extent->buffer_offset + at, from_device, length,
+				 NULL)) {
 		if (fails_first(comparison))
 			complain("%s", pinstage_last_error());
-	} else if (memcmp(from_file, from_device, length) != 0 && fails_first(comparison)) {
-		while (from_file[same] == from_device[same])
+	} else if (memcmp(expected, from_device, length) != 0 && fails_first(comparison)) {
+		while (expected[same] == from_device[same])
 			same++;
 		complain("device memory differs from %s at offset %" PRIu64
-			 "; unless the file has changed meanwhile, report this as a bug",
-			 comparison->name, extent->file_offset + at + same);
+			 "; %sreport this as a bug",
+			 comparison->name, extent->file_offset + at + same,
+			 comparison->fd < 0 ? "" : "unless the file has changed meanwhile, ");
 	}
 }
 
@@ -88,6 +105,16 @@ static void *compare_chunks(void *argument)
 	return NULL;
 }
 
+static int compare_all(struct comparison *comparison)
+{
+	uint64_t length = comparison->extent->length;
+
+	if (length)
+		run_in_parallel((unsigned int)smaller(THREADS, length / (4 * CHUNK)),
+				compare_chunks, comparison);
+	return comparison->failed || interrupted() ? STATUS_FAILED : STATUS_OK;
+}
+
 int verify(const struct pinstage_extent *extent, int fd, const char *name,
 	   struct progress *progress)
 {
@@ -97,8 +124,21 @@ int verify(const struct pinstage_extent *extent, int fd, const char *name,
 					 .progress = progress,
 					 .terminal = PTHREAD_MUTEX_INITIALIZER };
 
-	if (extent->length)
-		run_in_parallel((unsigned int)smaller(THREADS, extent->length / (4 * CHUNK)),
-				compare_chunks, &comparison);
-	return comparison.failed || interrupted() ? STATUS_FAILED : STATUS_OK;
+	return compare_all(&comparison);
+}
+
+int verify_noise(struct pinstage_buffer *buffer, uint64_t offset, uint64_t length, uint64_t seed)
+{
+	struct pinstage_extent extent = { .buffer = buffer,
+					  .buffer_offset = offset,
+					  .length = length };
+	struct progress unseen = progress_start("verifying", length, true);
+	struct comparison comparison = { .extent = &extent,
+					 .fd = -1,
+					 .seed = seed,
+					 .name = "the bytes that were sent",
+					 .progress = &unseen,
+					 .terminal = PTHREAD_MUTEX_INITIALIZER };
+
+	return compare_all(&comparison);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Device memory against a file, by a way that shares nothing with the queue. */
+/* Device memory against what it should hold, by a way that shares nothing with the queue. */
 #ifndef VERIFY_H
 #define VERIFY_H
 
@@ -8,5 +8,8 @@
 /* Reads a straight extent back and compares it with the same range of a descriptor. */
 int verify(const struct pinstage_extent *extent, int fd, const char *name,
 	   struct progress *progress);
+
+/* Reads a range of a buffer back and compares it with the first bytes of a seed's noise. */
+int verify_noise(struct pinstage_buffer *buffer, uint64_t offset, uint64_t length, uint64_t seed);
 
 #endif

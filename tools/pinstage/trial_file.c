@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Moving the file to the device. */
 #include "trial.h"
 
 #include "command.h"
@@ -28,21 +29,6 @@ static int read_exactly(const struct rig *rig, void *data, uint64_t length, uint
 		return fail("cannot read %s: %s", rig->name,
 			    got < 0 ? strerror(errno) : "it has shrunk");
 	return interrupted() ? STATUS_FAILED : STATUS_OK;
-}
-
-int try_link(const struct rig *rig, struct trial *trial)
-{
-	struct meter start;
-	int status = rig_spoil(rig);
-
-	if (!status)
-		status = read_exactly(rig, pinstage_region_data(rig->region), rig->region_bytes, 0);
-	if (status)
-		return status;
-	start = meter_now();
-	status = rig_flood(rig);
-	trial->cost = meter_since(start);
-	return status ? status : rig_verify(rig, rig->region_bytes);
 }
 
 struct disk_run {
@@ -114,7 +100,7 @@ int try_naive(const struct rig *rig, struct trial *trial)
 	}
 	trial->cost = meter_since(start);
 	free(block);
-	return status ? status : rig_verify(rig, rig->bytes);
+	return status ? status : rig_verify(rig);
 }
 
 static int time_load(const struct rig *rig, struct pinstage_queue *queue, struct trial *trial)
@@ -146,7 +132,7 @@ static int time_load(const struct rig *rig, struct pinstage_queue *queue, struct
 
 static int verify_load(const struct rig *rig, const struct trial *trial, int status)
 {
-	return status || trial->impossible ? status : rig_verify(rig, rig->bytes);
+	return status || trial->impossible ? status : rig_verify(rig);
 }
 
 int try_new_queue(const struct rig *rig, struct trial *trial)

@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash disable=SC2154
+# What the scripts that measure figures share. They set "pinstage" and "rounds", then source this.
+# CUDA_DEVICE and OPENCL_DEVICE name other devices than the first of each kind.
+
+cuda=${CUDA_DEVICE:-cuda} opencl=${OPENCL_DEVICE:-opencl}
+
+# A line for each sample, which starts with the name of its case.
+samples=$(mktemp)
+trap 'rm -f "$samples"' EXIT
+
+# The first value of a key in the JSON on standard input.
+value() {
+	grep -oE "\"$1\": (\"[^\"]*\"|[^,}]*)" | sed -n '1s/^[^:]*: "\?\([^"]*\)"\?$/\1/p'
+}
+
+# The named row, out of the benchmark's JSON on standard input.
+row() {
+	grep -oE "\{\"name\": \"$1\"[^}]*\}"
+}
+
+# describe SIZE
+describe() {
+	local device
+	for device in "$cuda" "$opencl"; do
+		echo "$device: $("$pinstage" load /dev/null --device "$device" --json | value model)"
+	done
+	echo "$1, $(nproc) CPUs, Linux $(uname -r), medians of $rounds"
+}
+
+# The cases, in the order of their first samples.
+cases() {
+	awk '!seen[$1]++ { print $1 }' "$samples"
+}
+
+# The sorted values of a case in one column.
+column_of() {
+	awk -v name="$1" -v column="$2" '$1 == name { print $column }' "$samples" | sort -g
+}
+
+median() {
+	column_of "$@" | awk '{ sorted[NR] = $0 } END { print sorted[int((NR + 1) / 2)] }'
+}
+
+least() {
+	column_of "$@" | sed -n 1p
+}
+
+most() {
+	column_of "$@" | sed -n '$p'
+}
