@@ -46,7 +46,7 @@ each_device_bench_kernel_reads_a_region_of_any_length() {
 }
 
 each_device_bench_compares_a_pool_with_malloc_and_with_its_use() {
-	rows_of 4m pool,pool-trace
+	rows_of 16m pool,pool-trace
 	holds report 'keys == ["malloc", "pool", "pool-trace"] and
 		(.pool.multiple * .malloc.nanoseconds / .pool.nanoseconds | . > 0.999 and . < 1.001)'
 	holds report '."pool-trace" | .largest_bytes == 1048576 and

@@ -161,10 +161,10 @@ static int run_trace(struct holder *holder, struct trace *trace)
 	return err;
 }
 
-/* A quarter of the rig's size, within the octaves that there are. */
+/* Within the octaves that there are, and such that the whole trace needs less than the rig. */
 static uint64_t largest_block(const struct rig *rig)
 {
-	uint64_t bytes = smaller(rig->bytes / 4, TRACE_SMALLEST << TRACE_OCTAVES);
+	uint64_t bytes = smaller(rig->bytes / 16, TRACE_SMALLEST << TRACE_OCTAVES);
 
 	return bytes > 2 * TRACE_SMALLEST ? bytes : 2 * TRACE_SMALLEST;
 }
