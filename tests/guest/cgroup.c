@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: MIT */
+/* Under memory.max, where touching one page too many kills the process. */
+#include "guest/memory.h"
+#include "support/sample.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+
+#define LIMIT (96 * MIB)
+#define LIMIT_TEXT "96M"
+
+GUEST_TEST(cgroup, too_large_a_region_is_refused_and_one_that_fits_is_not)
+{
+	set_cgroup("memory.max", LIMIT_TEXT);
+	FAILS(try_region(LIMIT, DEFAULTS), ENOMEM);
+	MENTIONS("cgroup");
+	FAILS(try_region(LIMIT, OPTIONS(BOUND_TO(1))), ENOMEM);
+	FAILS(try_region(LIMIT, OPTIONS(.pages = PINSTAGE_PAGES_HUGETLB_2M)), ENOMEM);
+	OK(try_region(LIMIT * 2 / 3, DEFAULTS));
+	FAILS(try_region(LIMIT / 3, DEFAULTS), ENOMEM);
+}
+
+GUEST_TEST(cgroup, the_limit_of_one_above_holds_too)
+{
+	set_parent_cgroup("memory.max", LIMIT_TEXT);
+	set_cgroup("memory.max", "512M");
+	FAILS(try_region(LIMIT, DEFAULTS), ENOMEM);
+}
+
+GUEST_TEST(cgroup, many_small_regions_are_refused_in_the_end)
+{
+	uint64_t held = 0;
+	int err;
+
+	set_cgroup("memory.max", LIMIT_TEXT);
+	while (!(err = try_region(512 * KIB, DEFAULTS)))
+		held += 512 * KIB;
+	FAILS(err, ENOMEM);
+	CHECK_LE(LIMIT * 2 / 3, held);
+}
+
+GUEST_TEST(cgroup, what_the_caller_takes_between_two_small_regions_is_noticed)
+{
+	char *own = new_mapping(LIMIT);
+
+	set_cgroup("memory.max", LIMIT_TEXT);
+	OK(try_region(PAGE, DEFAULTS));
+	memset(own, 1, LIMIT - cgroup_number("memory.current", "") - 3 * MIB);
+	FAILS(try_region(4 * MIB, DEFAULTS), ENOMEM);
+}
+
+GUEST_TEST(cgroup, a_growing_pool_is_refused_in_the_end)
+{
+	struct pinstage_pool *pool;
+	void *block;
+	int err;
+
+	set_cgroup("memory.max", LIMIT_TEXT);
+	CHECK_LE(report_of_pool(new_pool(0, DEFAULTS)).max_bytes, LIMIT / 2);
+	pool = new_pool(4 * LIMIT, DEFAULTS);
+	do
+		err = try_block(pool, MIB, &block);
+	while (!err);
+	FAILS(err, ENOMEM);
+	CHECK_LE(LIMIT * 2 / 3, report_of_pool(pool).used_bytes);
+}
+
+struct contest {
+	pthread_barrier_t together;
+	uint64_t size;
+	_Atomic uint64_t held;
+};
+
+static void *take_until_refused(void *argument)
+{
+	struct contest *contest = argument;
+	int err;
+
+	pthread_barrier_wait(&contest->together);
+	while (!(err = try_region(contest->size, DEFAULTS)))
+		contest->held += contest->size;
+	FAILS(err, ENOMEM);
+	pthread_barrier_wait(&contest->together);
+	scope_close(0);
+	return NULL;
+}
+
+/* Each of the larger size would fit alone. */
+GUEST_TEST(cgroup, threads_that_allocate_at_once_share_the_room)
+{
+	const uint64_t sizes[] = { LIMIT * 2 / 3, 2 * MIB };
+	pthread_t threads[CPUS];
+
+	set_cgroup("memory.max", LIMIT_TEXT);
+	for (size_t s = 0; s < COUNT(sizes); s++) {
+		struct contest contest = { .size = sizes[s] };
+
+		CHECK_EQ(pthread_barrier_init(&contest.together, NULL, COUNT(threads)), 0);
+		for (size_t i = 0; i < COUNT(threads); i++)
+			CHECK_EQ(pthread_create(&threads[i], NULL, take_until_refused, &contest),
+				 0);
+		for (size_t i = 0; i < COUNT(threads); i++)
+			CHECK_EQ(pthread_join(threads[i], NULL), 0);
+		pthread_barrier_destroy(&contest.together);
+		CHECK_LE(LIMIT / 2, contest.held);
+	}
+}
+
+GUEST_TEST(cgroup, adopting_needs_room_only_for_what_is_untouched)
+{
+	char *data = new_mapping(LIMIT);
+	struct pinstage_region *region;
+
+	set_cgroup("memory.max", LIMIT_TEXT);
+	FAILS(pinstage_region_adopt(data, LIMIT, NULL, &region), ENOMEM);
+	memset(data, 1, LIMIT * 2 / 3);
+	FAILS(pinstage_region_adopt(data, LIMIT, NULL, &region), ENOMEM);
+	OK(pinstage_region_adopt(data, LIMIT * 2 / 3 + MIB, NULL, &region));
+	own_region(region);
+}
+
+/* Such pages look resident, but all are the kernel's one page of zeros. */
+GUEST_TEST(cgroup, adopting_needs_room_for_what_has_only_been_read)
+{
+	volatile char *data = new_mapping(LIMIT);
+	struct pinstage_region *region;
+
+	set_cgroup("memory.max", LIMIT_TEXT);
+	for (uint64_t at = 0; at < LIMIT; at += PAGE)
+		(void)data[at];
+	FAILS(pinstage_region_adopt((char *)data, LIMIT, NULL, &region), ENOMEM);
+}
+
+GUEST_TEST(cgroup, too_large_a_range_of_a_file_is_refused)
+{
+	struct pinstage_file *file = open_file(make_sparse_sample(LIMIT)->path, 0);
+	struct pinstage_region *region;
+
+	set_cgroup("memory.max", LIMIT_TEXT);
+	FAILS(pinstage_region_map_file(file, 0, LIMIT, NULL, &region), ENOMEM);
+	OK(pinstage_region_map_file(file, 0, LIMIT / 8, NULL, &region));
+	own_region(region);
+}
+
+GUEST_TEST(cgroup, its_page_cache_gives_way)
+{
+	set_cgroup("memory.max", LIMIT_TEXT);
+	fill_page_cache(1, node_memory(1, "MemFree:") - LIMIT * 2 / 3);
+	CHECK_LE(LIMIT / 2, cgroup_number("memory.stat", "\nfile "));
+	OK(try_region(LIMIT * 2 / 3, DEFAULTS));
+}
+
+static struct pinstage_system_info system_now(void)
+{
+	struct pinstage_system_info info = { .struct_size = sizeof(info) };
+
+	OK(pinstage_system_query(&info));
+	return info;
+}
+
+GUEST_TEST(cgroup, the_systems_report_follows_its_limits)
+{
+	struct pinstage_system_info info = system_now();
+	struct sysinfo machine;
+
+	CHECK_EQ(sysinfo(&machine), 0);
+	CHECK_EQ(info.memory_bytes, machine.totalram * machine.mem_unit);
+	CHECK_LE(node_memory(1, "MemFree:"), info.available_bytes);
+	CHECK_LE(info.available_bytes, info.memory_bytes - GIB);
+	CHECK_EQ(info.cgroup_memory_bytes, 0);
+	CHECK_EQ(info.cgroup_cpus, 0);
+	CHECK_EQ(info.cpus, CPUS);
+	CHECK_EQ(info.nodes, NODES);
+
+	set_cgroup("cpuset.mems", "0");
+	CHECK_EQ(system_now().nodes, 1);
+	CHECK_LE(system_now().available_bytes, node_memory(0, "MemTotal:"));
+
+	set_parent_cgroup("memory.max", LIMIT_TEXT);
+	set_cgroup("memory.max", "128M");
+	set_cgroup("cpu.max", "250000 100000");
+	info = system_now();
+	CHECK_EQ(info.cgroup_memory_bytes, LIMIT);
+	CHECK_LE(info.available_bytes, LIMIT);
+	CHECK_LE(LIMIT * 2 / 3, info.available_bytes);
+	CHECK_EQ(info.cgroup_cpus, 3);
+	CHECK_EQ(info.cpus, 3);
+}

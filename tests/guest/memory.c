@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: MIT */
+#include "guest/memory.h"
+
+#include <inttypes.h>
+#include <numaif.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+struct mapping {
+	uintptr_t start, end;
+	uint64_t kernel_page, transparent, hugetlb, locked;
+};
+
+static void read_field(const char *line, const char *key, uint64_t *bytes)
+{
+	if (strncmp(line, key, strlen(key)) == 0)
+		*bytes += strtoull(line + strlen(key), NULL, 10) * KIB;
+}
+
+static bool next_mapping(FILE *smaps, struct mapping *mapping)
+{
+	char line[512], *dash;
+
+	if (!fgets(line, sizeof(line), smaps))
+		return false;
+	*mapping = (struct mapping){ .start = strtoull(line, &dash, 16) };
+	mapping->end = strtoull(dash + 1, NULL, 16);
+	while (fgets(line, sizeof(line), smaps) && !strstr(line, "VmFlags:")) {
+		read_field(line, "KernelPageSize:", &mapping->kernel_page);
+		read_field(line, "AnonHugePages:", &mapping->transparent);
+		read_field(line, "Private_Hugetlb:", &mapping->hugetlb);
+		read_field(line, "Shared_Hugetlb:", &mapping->hugetlb);
+		read_field(line, "Locked:", &mapping->locked);
+	}
+	return true;
+}
+
+/* get_mempolicy() would fault in a page that is missing. */
+static void count_nodes(struct census *census, char *data, uint64_t bytes, uint64_t step)
+{
+	unsigned char *resident = own_memory(bytes / PAGE);
+
+	CHECK_EQ(mincore(data, bytes, resident), 0);
+	CHECK(!memchr(resident, 0, bytes / PAGE));
+	drop(resident);
+	for (uint64_t at = 0; at < bytes; at += step) {
+		uint64_t length = bytes - at < step ? bytes - at : step;
+		int node;
+
+		CHECK_EQ(get_mempolicy(&node, NULL, 0, data + at, MPOL_F_NODE | MPOL_F_ADDR), 0);
+		CHECK(node >= 0 && node < NODES);
+		census->node_bytes[node] += length;
+		census->bytes += length;
+	}
+}
+
+static struct census take_census(uintptr_t start, uintptr_t end, bool only_locked)
+{
+	FILE *smaps = fopen("/proc/self/smaps", "re");
+	struct census census = { 0 };
+	struct mapping mapping;
+
+	CHECK(smaps);
+	while (next_mapping(smaps, &mapping)) {
+		uintptr_t from = mapping.start > start ? mapping.start : start;
+		uintptr_t to = mapping.end < end ? mapping.end : end;
+		bool all_huge = mapping.transparent == mapping.end - mapping.start;
+
+		if (from >= to || (only_locked && !mapping.locked))
+			continue;
+		count_nodes(&census, (char *)from, to - from,
+			    all_huge && from % HUGE_PAGE == 0 ? HUGE_PAGE : mapping.kernel_page);
+		census.transparent_bytes += mapping.transparent;
+		census.hugetlb_bytes += mapping.hugetlb;
+		census.kernel_page_bytes = mapping.kernel_page;
+	}
+	fclose(smaps);
+	return census;
+}
+
+struct census census_of_range(void *data, uint64_t bytes)
+{
+	struct census census = take_census((uintptr_t)data, (uintptr_t)data + bytes, false);
+
+	CHECK_EQ(census.bytes, bytes);
+	return census;
+}
+
+struct census census_of_locked_memory(void)
+{
+	return take_census(0, UINTPTR_MAX, true);
+}
+
+struct census census_of(struct pinstage_region *region)
+{
+	struct census kernel =
+		census_of_range(pinstage_region_data(region), report_of(region).bytes);
+	struct pinstage_page_info info = { .struct_size = sizeof(info) };
+	bool mostly_transparent = 2 * kernel.transparent_bytes > kernel.bytes;
+
+	OK(pinstage_region_query_pages(region, &info));
+	for (unsigned node = 0; node < PINSTAGE_MAX_NODES; node++)
+		CHECK_EQ(info.node_bytes[node], node < NODES ? kernel.node_bytes[node] : 0);
+	CHECK_EQ(info.unknown_bytes, 0);
+	CHECK_EQ(info.huge_bytes, kernel.transparent_bytes + kernel.hugetlb_bytes);
+	CHECK_EQ(info.page_bytes, mostly_transparent ? HUGE_PAGE : kernel.kernel_page_bytes);
+	return kernel;
+}
+
+int try_region(uint64_t size, struct pinstage_region_options options)
+{
+	struct pinstage_region *region;
+	int err = pinstage_region_alloc(size, &options, &region);
+
+	if (!err)
+		own_region(region);
+	return err;
+}
+
+struct pinstage_region *new_region(uint64_t size, struct pinstage_region_options options)
+{
+	struct pinstage_region *region;
+
+	OK(pinstage_region_alloc(size, &options, &region));
+	return own_region(region);
+}
+
+struct pinstage_region_info report_of(struct pinstage_region *region)
+{
+	struct pinstage_region_info info = { .struct_size = sizeof(info) };
+
+	OK(pinstage_region_query(region, &info));
+	return info;
+}
+
+void check_placed(struct place place, uint64_t size, struct pinstage_region_options options,
+		  unsigned node)
+{
+	struct pinstage_region *region;
+	uint64_t placed, fallbacks;
+
+	check_result(place, pinstage_region_alloc(size, &options, &region), 0);
+	placed = census_of(own_region(region)).node_bytes[node];
+	fallbacks = report_of(region).fallbacks;
+	if (placed != size || fallbacks)
+		fail(place, "%" PRIu64 " of %" PRIu64 " bytes are on node %u; fallbacks %#" PRIx64,
+		     placed, size, node, fallbacks);
+	drop(region);
+}
+
+static void release_pool(void *pool)
+{
+	pinstage_pool_release(pool);
+}
+
+struct pinstage_pool *new_pool(uint64_t max_bytes, struct pinstage_region_options regions)
+{
+	struct pinstage_pool *pool;
+
+	OK(pinstage_pool_create(
+		&SIZED(pinstage_pool_options, .max_bytes = max_bytes, .regions = &regions), &pool));
+	return own(pool, release_pool);
+}
+
+struct pinstage_pool_info report_of_pool(struct pinstage_pool *pool)
+{
+	struct pinstage_pool_info info = { .struct_size = sizeof(info) };
+
+	OK(pinstage_pool_query(pool, &info));
+	return info;
+}
+
+struct loan {
+	struct pinstage_pool *pool;
+	void *block;
+};
+
+static void end_loan(void *object)
+{
+	struct loan *loan = object;
+
+	OK(pinstage_pool_put(loan->pool, loan->block, NULL));
+}
+
+int try_block(struct pinstage_pool *pool, uint64_t size, void **block)
+{
+	struct loan *loan = own_memory(sizeof(*loan));
+	int err = pinstage_pool_get(pool, size, 0, block);
+
+	if (err)
+		return err;
+	*loan = (struct loan){ pool, *block };
+	own(loan, end_loan);
+	return 0;
+}
+
+void *new_block(struct pinstage_pool *pool, uint64_t size)
+{
+	void *block;
+
+	OK(try_block(pool, size, &block));
+	return block;
+}
+
+static void unmap(void *object)
+{
+	struct mapping *mapping = object;
+
+	CHECK_EQ(munmap((void *)mapping->start, mapping->end - mapping->start), 0);
+}
+
+void *new_mapping(uint64_t size)
+{
+	struct mapping *mapping = own_memory(sizeof(*mapping));
+	void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	CHECK(data != MAP_FAILED);
+	*mapping = (struct mapping){ .start = (uintptr_t)data, .end = (uintptr_t)data + size };
+	own(mapping, unmap);
+	return data;
+}
