@@ -2,6 +2,7 @@
 #
 #   make            the library and the command, in build/
 #   make deps       install what building and testing need (Debian, Ubuntu)
+#   make guest-deps install QEMU and fetch a kernel, for the tests that need a machine of their own
 #   make demo       load and verify a file
 #   make test       run the suite on every back end that is present
 #   make lint       clang-format, clang-tidy, shellcheck, mandoc

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Under memory.max, where touching one page too many kills the process. */
 #include "guest/memory.h"
-#include "support/sample.h"
+#include "support/setup.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -43,11 +43,11 @@ GUEST_TEST(cgroup, many_small_regions_are_refused_in_the_end)
 
 GUEST_TEST(cgroup, what_the_caller_takes_between_two_small_regions_is_noticed)
 {
-	char *own = new_mapping(LIMIT);
+	char *data = new_mapping(LIMIT, 0);
 
 	set_cgroup("memory.max", LIMIT_TEXT);
 	OK(try_region(PAGE, DEFAULTS));
-	memset(own, 1, LIMIT - cgroup_number("memory.current", "") - 3 * MIB);
+	memset(data, 1, LIMIT - cgroup_number("memory.current", "") - 3 * MIB);
 	FAILS(try_region(4 * MIB, DEFAULTS), ENOMEM);
 }
 
@@ -110,7 +110,7 @@ GUEST_TEST(cgroup, threads_that_allocate_at_once_share_the_room)
 
 GUEST_TEST(cgroup, adopting_needs_room_only_for_what_is_untouched)
 {
-	char *data = new_mapping(LIMIT);
+	char *data = new_mapping(LIMIT, 0);
 	struct pinstage_region *region;
 
 	set_cgroup("memory.max", LIMIT_TEXT);
@@ -124,7 +124,7 @@ GUEST_TEST(cgroup, adopting_needs_room_only_for_what_is_untouched)
 /* Such pages look resident, but all are the kernel's one page of zeros. */
 GUEST_TEST(cgroup, adopting_needs_room_for_what_has_only_been_read)
 {
-	volatile char *data = new_mapping(LIMIT);
+	volatile char *data = new_mapping(LIMIT, 0);
 	struct pinstage_region *region;
 
 	set_cgroup("memory.max", LIMIT_TEXT);
@@ -142,6 +142,22 @@ GUEST_TEST(cgroup, too_large_a_range_of_a_file_is_refused)
 	FAILS(pinstage_region_map_file(file, 0, LIMIT, NULL, &region), ENOMEM);
 	OK(pinstage_region_map_file(file, 0, LIMIT / 8, NULL, &region));
 	own_region(region);
+}
+
+GUEST_TEST(cgroup, a_queue_starts_only_the_lanes_that_fit)
+{
+	struct pinstage_device *device = open_device_on(0);
+	struct pinstage_extent extents[16] = { range(
+		open_file(make_sparse_sample(16 * MIB)->path, 0), 0, alloc_buffer(device, 16 * MIB),
+		0, 16 * MIB) };
+	struct setup setup;
+
+	for (size_t i = 1; i < COUNT(extents); i++)
+		extents[i] = extents[0];
+	set_cgroup("memory.max", "64M");
+	setup = make_setup_on(device, SIZED(pinstage_queue_options, .max_lanes = 32));
+	OK(pinstage_transfer_wait(start_load(&setup, extents, COUNT(extents)), PINSTAGE_FOREVER));
+	CHECK(queue_info(setup.queue).fallbacks & PINSTAGE_FALLBACK_LANES);
 }
 
 GUEST_TEST(cgroup, its_page_cache_gives_way)

@@ -11,7 +11,8 @@ EXTRA_TEST_SOURCES += $(GUEST_SOURCES)
 guest-deps: $(BUILD)/tests/guest/vmlinuz
 	tools/packaging/install-deps qemu-system-x86 busybox-static cpio
 
-$(BUILD)/tests/guest/vmlinuz:
+# After deps, because apt takes one caller at a time.
+$(BUILD)/tests/guest/vmlinuz: | deps
 	tools/packaging/fetch-guest-kernel $@
 
 test-programs: $(if $(SANITIZE),,$(if $(HAVE_CUDA),$(BUILD)/tests/guest/suite))

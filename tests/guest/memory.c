@@ -211,10 +211,11 @@ static void unmap(void *object)
 	CHECK_EQ(munmap((void *)mapping->start, mapping->end - mapping->start), 0);
 }
 
-void *new_mapping(uint64_t size)
+void *new_mapping(uint64_t size, int flags)
 {
 	struct mapping *mapping = own_memory(sizeof(*mapping));
-	void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags,
+			  -1, 0);
 
 	CHECK(data != MAP_FAILED);
 	*mapping = (struct mapping){ .start = (uintptr_t)data, .end = (uintptr_t)data + size };

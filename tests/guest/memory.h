@@ -45,7 +45,7 @@ struct pinstage_pool_info report_of_pool(struct pinstage_pool *pool);
 int try_block(struct pinstage_pool *pool, uint64_t size, void **block);
 void *new_block(struct pinstage_pool *pool, uint64_t size);
 
-/* Private, anonymous and not touched. */
-void *new_mapping(uint64_t size);
+/* Private, anonymous and not touched. The flags are further ones for mmap(). */
+void *new_mapping(uint64_t size, int flags);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include <numaif.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define ODD_SIZE (129 * MIB + 512 * KIB)
 #define TRANSPARENT .pages = PINSTAGE_PAGES_TRANSPARENT
@@ -160,6 +161,18 @@ GUEST_TEST(hugetlb, pages_beyond_the_cgroups_limit_are_a_fallback)
 	}
 	set_cgroup("hugetlb.1GB.max", "0");
 	check_falls_back(OPTIONS(HUGETLB_1G));
+}
+
+GUEST_TEST(hugetlb, adopting_takes_the_pages_that_there_are_and_fails_without)
+{
+	char *data = new_mapping(132 * MIB, MAP_HUGETLB | MAP_NORESERVE | 21 << MAP_HUGE_SHIFT);
+	struct pinstage_region *region;
+
+	set_hugetlb_pages(0, 65);
+	set_cgroup("memory.max", "64M");
+	OK(pinstage_region_adopt(data, 130 * MIB, NULL, &region));
+	CHECK_EQ(census_of(own_region(region)).hugetlb_bytes, 130 * MIB);
+	FAILS(pinstage_region_adopt(data + 130 * MIB, HUGE_PAGE, NULL, &region), EFAULT);
 }
 
 static void check_pool(uint32_t pages, uint64_t page, uint64_t budget)

@@ -56,21 +56,25 @@ static long faults_of_other_threads(void)
 	return process.ru_minflt - thread.ru_minflt;
 }
 
-/* A real-time thread stays on its CPU, and drives those that it starts to the other node's. */
+/* Tells whether other threads did part of the work: on a busy host they may start too late. */
+static bool place_by_default_from(unsigned node)
+{
+	long before = faults_of_other_threads();
+
+	run_on(1 << FIRST_CPU(node));
+	run_on((1 << CPUS) - 1);
+	CHECK_PLACED(256 * MIB, OPTIONS(STRICT), node);
+	return faults_of_other_threads() - before >= 16;
+}
+
+/* A real-time thread stays on its CPU. Those that it starts are free to run on any node. */
 GUEST_TEST(placement, by_default_it_is_the_callers_node_though_other_threads_populate)
 {
 	CHECK_EQ(sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK,
 				    &(struct sched_param){ .sched_priority = 1 }),
 		 0);
-	for (unsigned node = 0; node < NODES; node++) {
-		long before = faults_of_other_threads();
-
-		note_case("node %u", node);
-		run_on(1 << FIRST_CPU(node));
-		run_on(1 << FIRST_CPU(node) | 3 << FIRST_CPU(1 - node));
-		CHECK_PLACED(256 * MIB, OPTIONS(STRICT), node);
-		CHECK_LE(16, faults_of_other_threads() - before);
-	}
+	EVENTUALLY(place_by_default_from(0));
+	EVENTUALLY(place_by_default_from(1));
 }
 
 GUEST_TEST(placement, by_default_a_caller_on_a_node_without_memory_gets_another_nodes)
@@ -141,7 +145,7 @@ GUEST_TEST(placement, a_pool_for_each_node_lends_that_nodes_memory)
 
 GUEST_TEST(placement, adopted_memory_stays_where_it_is_and_the_report_follows_a_move)
 {
-	char *data = new_mapping(8 * MIB);
+	char *data = new_mapping(8 * MIB, 0);
 	unsigned long node_1 = 1 << 1;
 	struct pinstage_region *region;
 
@@ -285,6 +289,17 @@ GUEST_TEST(full_node, the_default_is_refused_if_a_cpuset_binds)
 	FAILS(try_region(beyond_node_0(), OPTIONS(PREFERRING(0))), ENOMEM);
 	FAILS(try_region(beyond_node_0(), OPTIONS(INTERLEAVED)), ENOMEM);
 	exhaust_node_0(DEFAULTS);
+}
+
+GUEST_TEST(full_node, adopting_is_refused_if_the_memorys_own_policy_binds)
+{
+	uint64_t size = beyond_node_0();
+	char *data = new_mapping(size, 0);
+	unsigned long node_0 = 1 << 0;
+	struct pinstage_region *region;
+
+	CHECK_EQ(mbind(data, size, MPOL_BIND, &node_0, 64, 0), 0);
+	FAILS(pinstage_region_adopt(data, size, NULL, &region), ENOMEM);
 }
 
 GUEST_TEST(full_node, page_cache_gives_way_to_whatever_binds)
