@@ -304,9 +304,9 @@ GUEST_TEST(full_node, adopting_is_refused_if_the_memorys_own_policy_binds)
 
 GUEST_TEST(full_node, page_cache_gives_way_to_whatever_binds)
 {
-	const uint64_t size = 96 * MIB;
+	const uint64_t size = 64 * MIB;
 
-	fill_page_cache(0, size / 2);
+	fill_page_cache(0, size * 3 / 4);
 	new_region(size, OPTIONS(BOUND_TO(0), STRICT));
 
 	set_policy(MPOL_BIND, 1 << 0);
