@@ -14,19 +14,19 @@
 GUEST_TEST(cgroup, too_large_a_region_is_refused_and_one_that_fits_is_not)
 {
 	set_cgroup("memory.max", LIMIT_TEXT);
-	FAILS(try_region(LIMIT, DEFAULTS), ENOMEM);
+	FAILS(try_alloc(LIMIT, UNATTACHED), ENOMEM);
 	MENTIONS("cgroup");
-	FAILS(try_region(LIMIT, OPTIONS(BOUND_TO(1))), ENOMEM);
-	FAILS(try_region(LIMIT, OPTIONS(.pages = PINSTAGE_PAGES_HUGETLB_2M)), ENOMEM);
-	OK(try_region(LIMIT * 2 / 3, DEFAULTS));
-	FAILS(try_region(LIMIT / 3, DEFAULTS), ENOMEM);
+	FAILS(try_alloc(LIMIT, REGION_OPTIONS(BOUND_TO(1))), ENOMEM);
+	FAILS(try_alloc(LIMIT, REGION_OPTIONS(.pages = PINSTAGE_PAGES_HUGETLB_2M)), ENOMEM);
+	OK(try_alloc(LIMIT * 2 / 3, UNATTACHED));
+	FAILS(try_alloc(LIMIT / 3, UNATTACHED), ENOMEM);
 }
 
 GUEST_TEST(cgroup, the_limit_of_one_above_holds_too)
 {
 	set_parent_cgroup("memory.max", LIMIT_TEXT);
 	set_cgroup("memory.max", "512M");
-	FAILS(try_region(LIMIT, DEFAULTS), ENOMEM);
+	FAILS(try_alloc(LIMIT, UNATTACHED), ENOMEM);
 }
 
 GUEST_TEST(cgroup, many_small_regions_are_refused_in_the_end)
@@ -35,7 +35,7 @@ GUEST_TEST(cgroup, many_small_regions_are_refused_in_the_end)
 	int err;
 
 	set_cgroup("memory.max", LIMIT_TEXT);
-	while (!(err = try_region(512 * KIB, DEFAULTS)))
+	while (!(err = try_alloc(512 * KIB, UNATTACHED)))
 		held += 512 * KIB;
 	FAILS(err, ENOMEM);
 	CHECK_LE(LIMIT * 2 / 3, held);
@@ -43,12 +43,12 @@ GUEST_TEST(cgroup, many_small_regions_are_refused_in_the_end)
 
 GUEST_TEST(cgroup, what_the_caller_takes_between_two_small_regions_is_noticed)
 {
-	char *data = new_mapping(LIMIT, 0);
+	uint8_t *data = map_private(LIMIT);
 
 	set_cgroup("memory.max", LIMIT_TEXT);
-	OK(try_region(PAGE, DEFAULTS));
+	OK(try_alloc(PAGE, UNATTACHED));
 	memset(data, 1, LIMIT - cgroup_number("memory.current", "") - 3 * MIB);
-	FAILS(try_region(4 * MIB, DEFAULTS), ENOMEM);
+	FAILS(try_alloc(4 * MIB, UNATTACHED), ENOMEM);
 }
 
 GUEST_TEST(cgroup, a_growing_pool_is_refused_in_the_end)
@@ -58,8 +58,8 @@ GUEST_TEST(cgroup, a_growing_pool_is_refused_in_the_end)
 	int err;
 
 	set_cgroup("memory.max", LIMIT_TEXT);
-	CHECK_LE(report_of_pool(new_pool(0, DEFAULTS)).max_bytes, LIMIT / 2);
-	pool = new_pool(4 * LIMIT, DEFAULTS);
+	CHECK_LE(report_of_pool(new_pool(0, UNATTACHED)).max_bytes, LIMIT / 2);
+	pool = new_pool(4 * LIMIT, UNATTACHED);
 	do
 		err = try_block(pool, MIB, &block);
 	while (!err);
@@ -79,7 +79,7 @@ static void *take_until_refused(void *argument)
 	int err;
 
 	pthread_barrier_wait(&contest->together);
-	while (!(err = try_region(contest->size, DEFAULTS)))
+	while (!(err = try_alloc(contest->size, UNATTACHED)))
 		contest->held += contest->size;
 	FAILS(err, ENOMEM);
 	pthread_barrier_wait(&contest->together);
@@ -110,7 +110,7 @@ GUEST_TEST(cgroup, threads_that_allocate_at_once_share_the_room)
 
 GUEST_TEST(cgroup, adopting_needs_room_only_for_what_is_untouched)
 {
-	char *data = new_mapping(LIMIT, 0);
+	uint8_t *data = map_private(LIMIT);
 	struct pinstage_region *region;
 
 	set_cgroup("memory.max", LIMIT_TEXT);
@@ -124,13 +124,13 @@ GUEST_TEST(cgroup, adopting_needs_room_only_for_what_is_untouched)
 /* Such pages look resident, but all are the kernel's one page of zeros. */
 GUEST_TEST(cgroup, adopting_needs_room_for_what_has_only_been_read)
 {
-	volatile char *data = new_mapping(LIMIT, 0);
+	volatile uint8_t *data = map_private(LIMIT);
 	struct pinstage_region *region;
 
 	set_cgroup("memory.max", LIMIT_TEXT);
 	for (uint64_t at = 0; at < LIMIT; at += PAGE)
 		(void)data[at];
-	FAILS(pinstage_region_adopt((char *)data, LIMIT, NULL, &region), ENOMEM);
+	FAILS(pinstage_region_adopt((void *)data, LIMIT, NULL, &region), ENOMEM);
 }
 
 GUEST_TEST(cgroup, too_large_a_range_of_a_file_is_refused)
@@ -165,7 +165,7 @@ GUEST_TEST(cgroup, its_page_cache_gives_way)
 	set_cgroup("memory.max", LIMIT_TEXT);
 	fill_page_cache(1, node_memory(1, "MemFree:") - LIMIT * 2 / 3);
 	CHECK_LE(LIMIT / 2, cgroup_number("memory.stat", "\nfile "));
-	OK(try_region(LIMIT * 2 / 3, DEFAULTS));
+	OK(try_alloc(LIMIT * 2 / 3, UNATTACHED));
 }
 
 static struct pinstage_system_info system_now(void)

@@ -15,7 +15,6 @@ enum {
 };
 
 #define FIRST_CPU(node) (2 * (node))
-#define PAGE (4 * KIB)
 #define HUGE_PAGE (2 * MIB)
 
 /* Starts from the settings at boot, in a new cgroup. Fails if the kernel ran out of memory. */

@@ -96,11 +96,10 @@ struct census census_of_locked_memory(void)
 struct census census_of(struct pinstage_region *region)
 {
 	struct census kernel =
-		census_of_range(pinstage_region_data(region), report_of(region).bytes);
-	struct pinstage_page_info info = { .struct_size = sizeof(info) };
+		census_of_range(pinstage_region_data(region), region_info(region).bytes);
+	struct pinstage_page_info info = page_info(region);
 	bool mostly_transparent = 2 * kernel.transparent_bytes > kernel.bytes;
 
-	OK(pinstage_region_query_pages(region, &info));
 	for (unsigned node = 0; node < PINSTAGE_MAX_NODES; node++)
 		CHECK_EQ(info.node_bytes[node], node < NODES ? kernel.node_bytes[node] : 0);
 	CHECK_EQ(info.unknown_bytes, 0);
@@ -109,7 +108,7 @@ struct census census_of(struct pinstage_region *region)
 	return kernel;
 }
 
-int try_region(uint64_t size, struct pinstage_region_options options)
+int try_alloc(uint64_t size, struct pinstage_region_options options)
 {
 	struct pinstage_region *region;
 	int err = pinstage_region_alloc(size, &options, &region);
@@ -117,22 +116,6 @@ int try_region(uint64_t size, struct pinstage_region_options options)
 	if (!err)
 		own_region(region);
 	return err;
-}
-
-struct pinstage_region *new_region(uint64_t size, struct pinstage_region_options options)
-{
-	struct pinstage_region *region;
-
-	OK(pinstage_region_alloc(size, &options, &region));
-	return own_region(region);
-}
-
-struct pinstage_region_info report_of(struct pinstage_region *region)
-{
-	struct pinstage_region_info info = { .struct_size = sizeof(info) };
-
-	OK(pinstage_region_query(region, &info));
-	return info;
 }
 
 void check_placed(struct place place, uint64_t size, struct pinstage_region_options options,
@@ -143,7 +126,7 @@ void check_placed(struct place place, uint64_t size, struct pinstage_region_opti
 
 	check_result(place, pinstage_region_alloc(size, &options, &region), 0);
 	placed = census_of(own_region(region)).node_bytes[node];
-	fallbacks = report_of(region).fallbacks;
+	fallbacks = region_info(region).fallbacks;
 	if (placed != size || fallbacks)
 		fail(place, "%" PRIu64 " of %" PRIu64 " bytes are on node %u; fallbacks %#" PRIx64,
 		     placed, size, node, fallbacks);
@@ -202,23 +185,4 @@ void *new_block(struct pinstage_pool *pool, uint64_t size)
 
 	OK(try_block(pool, size, &block));
 	return block;
-}
-
-static void unmap(void *object)
-{
-	struct mapping *mapping = object;
-
-	CHECK_EQ(munmap((void *)mapping->start, mapping->end - mapping->start), 0);
-}
-
-void *new_mapping(uint64_t size, int flags)
-{
-	struct mapping *mapping = own_memory(sizeof(*mapping));
-	void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags,
-			  -1, 0);
-
-	CHECK(data != MAP_FAILED);
-	*mapping = (struct mapping){ .start = (uintptr_t)data, .end = (uintptr_t)data + size };
-	own(mapping, unmap);
-	return data;
 }

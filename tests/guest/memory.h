@@ -4,7 +4,7 @@
 #define TESTS_GUEST_MEMORY_H
 
 #include "guest/machine.h"
-#include "support/scope.h"
+#include "support/region.h"
 
 struct census {
 	uint64_t bytes;
@@ -22,16 +22,12 @@ struct census census_of_locked_memory(void);
 /* Also checks that pinstage_region_query_pages() says the same. */
 struct census census_of(struct pinstage_region *region);
 
-#define OPTIONS(...) SIZED(pinstage_region_options, __VA_ARGS__)
-#define DEFAULTS OPTIONS(.flags = 0)
 #define BOUND_TO(number) .placement = PINSTAGE_PLACEMENT_BIND, .node = (number)
 #define PREFERRING(number) .placement = PINSTAGE_PLACEMENT_PREFER, .node = (number)
 #define INTERLEAVED .placement = PINSTAGE_PLACEMENT_INTERLEAVE
 #define STRICT .flags = PINSTAGE_REGION_STRICT
 
-int try_region(uint64_t size, struct pinstage_region_options options);
-struct pinstage_region *new_region(uint64_t size, struct pinstage_region_options options);
-struct pinstage_region_info report_of(struct pinstage_region *region);
+int try_alloc(uint64_t size, struct pinstage_region_options options);
 
 /* A new region lies wholly on the node and reports no fallback. It is released again. */
 #define CHECK_PLACED(size, options, node) check_placed(HERE(#options), size, options, node)
@@ -44,8 +40,5 @@ struct pinstage_pool_info report_of_pool(struct pinstage_pool *pool);
 /* Neither waits. */
 int try_block(struct pinstage_pool *pool, uint64_t size, void **block);
 void *new_block(struct pinstage_pool *pool, uint64_t size);
-
-/* Private, anonymous and not touched. The flags are further ones for mmap(). */
-void *new_mapping(uint64_t size, int flags);
 
 #endif

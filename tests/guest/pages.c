@@ -13,12 +13,12 @@
 
 static void check_pages(uint64_t size, uint32_t pages, uint64_t huge_bytes, uint64_t fallbacks)
 {
-	struct pinstage_region *region = new_region(size, OPTIONS(.pages = pages));
+	struct pinstage_region *region = alloc_region(size, REGION_OPTIONS(.pages = pages));
 	struct census census = census_of(region);
 
 	CHECK_EQ(census.bytes, size);
 	CHECK_EQ(census.transparent_bytes, huge_bytes);
-	CHECK_EQ(report_of(region).fallbacks, fallbacks);
+	CHECK_EQ(region_info(region).fallbacks, fallbacks);
 	drop(region);
 }
 
@@ -41,15 +41,15 @@ GUEST_TEST(pages, transparent_ones_that_are_turned_off_are_a_fallback_only_if_as
 	set_transparent_pages("never");
 	check_pages(9 * MIB, PINSTAGE_PAGES_AUTO, 0, 0);
 	check_pages(9 * MIB, PINSTAGE_PAGES_TRANSPARENT, 0, PINSTAGE_FALLBACK_PAGES);
-	OK(try_region(9 * MIB, OPTIONS(STRICT)));
-	CHECK(try_region(9 * MIB, OPTIONS(TRANSPARENT, STRICT)) < 0);
+	OK(try_alloc(9 * MIB, REGION_OPTIONS(STRICT)));
+	CHECK(try_alloc(9 * MIB, REGION_OPTIONS(TRANSPARENT, STRICT)) < 0);
 	MENTIONS("huge");
 }
 
 /* The node has no pages to spare. */
 static void check_hugetlb(struct pinstage_region_options options, uint64_t page, uint64_t bytes)
 {
-	struct pinstage_region *region = new_region(ODD_SIZE, options);
+	struct pinstage_region *region = alloc_region(ODD_SIZE, options);
 	struct census census = census_of(region);
 	char *data = pinstage_region_data(region);
 
@@ -57,9 +57,9 @@ static void check_hugetlb(struct pinstage_region_options options, uint64_t page,
 	CHECK_EQ(census.hugetlb_bytes, bytes);
 	CHECK_EQ(census.node_bytes[options.node], bytes);
 	CHECK_EQ(free_hugetlb_pages(options.node, page), 0);
-	CHECK_EQ(report_of(region).fallbacks, 0);
-	CHECK_EQ(report_of(region).pinned_bytes, bytes);
-	CHECK_EQ(report_of(region).locked, 1);
+	CHECK_EQ(region_info(region).fallbacks, 0);
+	CHECK_EQ(region_info(region).pinned_bytes, bytes);
+	CHECK_EQ(region_info(region).locked, 1);
 	CHECK_EQ(data[bytes - 1], 0);
 	data[bytes - 1] = 1;
 	drop(region);
@@ -73,25 +73,27 @@ GUEST_TEST(hugetlb, pages_of_2_mib_come_from_the_node_and_go_back)
 	for (unsigned node = 0; node < NODES; node++) {
 		note_case("node %u", node);
 		run_on(3 << FIRST_CPU(1 - node));
-		check_hugetlb(OPTIONS(HUGETLB_2M, BOUND_TO(node)), HUGE_PAGE, 130 * MIB);
-		check_hugetlb(OPTIONS(HUGETLB_2M, PREFERRING(node)), HUGE_PAGE, 130 * MIB);
+		check_hugetlb(REGION_OPTIONS(HUGETLB_2M, BOUND_TO(node)), HUGE_PAGE, 130 * MIB);
+		check_hugetlb(REGION_OPTIONS(HUGETLB_2M, PREFERRING(node)), HUGE_PAGE, 130 * MIB);
 	}
-	CHECK_EQ(census_of(new_region(8 * MIB, OPTIONS(HUGETLB_2M, INTERLEAVED))).node_bytes[0],
+	CHECK_EQ(census_of(alloc_region(8 * MIB, REGION_OPTIONS(HUGETLB_2M, INTERLEAVED)))
+			 .node_bytes[0],
 		 4 * MIB);
 }
 
 GUEST_TEST(hugetlb, a_page_of_1_gib_is_taken_though_the_node_has_less_free)
 {
 	CHECK_LE(node_memory(GIGANTIC_NODE, "MemFree:"), GIB);
-	check_hugetlb(OPTIONS(HUGETLB_1G, BOUND_TO(GIGANTIC_NODE), .device = open_device_on(0)),
-		      GIB, GIB);
+	check_hugetlb(
+		REGION_OPTIONS(HUGETLB_1G, BOUND_TO(GIGANTIC_NODE), .device = open_device_on(0)),
+		GIB, GIB);
 }
 
 GUEST_TEST(hugetlb, it_is_not_held_to_the_cgroups_limit_on_other_memory)
 {
 	set_hugetlb_pages(0, 65);
 	set_cgroup("memory.max", "64M");
-	check_hugetlb(OPTIONS(HUGETLB_2M, BOUND_TO(0)), HUGE_PAGE, 130 * MIB);
+	check_hugetlb(REGION_OPTIONS(HUGETLB_2M, BOUND_TO(0)), HUGE_PAGE, 130 * MIB);
 }
 
 static uint64_t unclaimed_pages(void)
@@ -104,17 +106,17 @@ static uint64_t unclaimed_pages(void)
 static void check_falls_back(struct pinstage_region_options options)
 {
 	uint64_t size = 9 * MIB, unclaimed = unclaimed_pages();
-	struct pinstage_region *region = new_region(size, options);
+	struct pinstage_region *region = alloc_region(size, options);
 	struct census census = census_of(region);
 
-	CHECK_EQ(report_of(region).fallbacks, PINSTAGE_FALLBACK_PAGES);
+	CHECK_EQ(region_info(region).fallbacks, PINSTAGE_FALLBACK_PAGES);
 	CHECK_EQ(census.bytes, size);
 	CHECK_EQ(census.node_bytes[0], size);
 	CHECK_EQ(census.transparent_bytes, 8 * MIB);
 	memset(pinstage_region_data(region), 1, size);
 
 	options.flags |= PINSTAGE_REGION_STRICT;
-	FAILS(try_region(size, options), ENOMEM);
+	FAILS(try_alloc(size, options), ENOMEM);
 	MENTIONS("huge");
 	CHECK_EQ(unclaimed_pages(), unclaimed);
 	drop(region);
@@ -123,9 +125,9 @@ static void check_falls_back(struct pinstage_region_options options)
 GUEST_TEST(hugetlb, too_few_pages_are_a_fallback)
 {
 	run_on(3 << FIRST_CPU(0));
-	check_falls_back(OPTIONS(HUGETLB_2M));
+	check_falls_back(REGION_OPTIONS(HUGETLB_2M));
 	set_hugetlb_pages(0, 4);
-	check_falls_back(OPTIONS(HUGETLB_2M));
+	check_falls_back(REGION_OPTIONS(HUGETLB_2M));
 }
 
 GUEST_TEST(hugetlb, pages_on_the_wrong_node_are_a_fallback)
@@ -133,17 +135,17 @@ GUEST_TEST(hugetlb, pages_on_the_wrong_node_are_a_fallback)
 	set_hugetlb_pages(0, 2);
 	set_hugetlb_pages(1, 8);
 	note_case("the region is bound");
-	check_falls_back(OPTIONS(HUGETLB_2M, BOUND_TO(0)));
-	check_falls_back(OPTIONS(HUGETLB_1G, BOUND_TO(0)));
+	check_falls_back(REGION_OPTIONS(HUGETLB_2M, BOUND_TO(0)));
+	check_falls_back(REGION_OPTIONS(HUGETLB_1G, BOUND_TO(0)));
 
 	note_case("the caller is bound");
 	set_policy(MPOL_BIND, 1 << 0);
-	check_falls_back(OPTIONS(HUGETLB_2M));
+	check_falls_back(REGION_OPTIONS(HUGETLB_2M));
 
 	note_case("in a cpuset");
 	set_policy(MPOL_DEFAULT, 0);
 	set_cgroup("cpuset.mems", "0");
-	check_falls_back(OPTIONS(HUGETLB_2M));
+	check_falls_back(REGION_OPTIONS(HUGETLB_2M));
 }
 
 GUEST_TEST(hugetlb, pages_beyond_the_cgroups_limit_are_a_fallback)
@@ -155,17 +157,18 @@ GUEST_TEST(hugetlb, pages_beyond_the_cgroups_limit_are_a_fallback)
 	for (size_t i = 0; i < COUNT(limits); i++) {
 		note_case("%s", limits[i]);
 		set_cgroup(limits[i], "4M");
-		CHECK_PLACED(4 * MIB, OPTIONS(HUGETLB_2M, STRICT), 0);
-		check_falls_back(OPTIONS(HUGETLB_2M));
+		CHECK_PLACED(4 * MIB, REGION_OPTIONS(HUGETLB_2M, STRICT), 0);
+		check_falls_back(REGION_OPTIONS(HUGETLB_2M));
 		set_cgroup(limits[i], "max");
 	}
 	set_cgroup("hugetlb.1GB.max", "0");
-	check_falls_back(OPTIONS(HUGETLB_1G));
+	check_falls_back(REGION_OPTIONS(HUGETLB_1G));
 }
 
 GUEST_TEST(hugetlb, adopting_takes_the_pages_that_there_are_and_fails_without)
 {
-	char *data = new_mapping(132 * MIB, MAP_HUGETLB | MAP_NORESERVE | 21 << MAP_HUGE_SHIFT);
+	uint8_t *data = map_memory(132 * MIB, PROT_READ | PROT_WRITE,
+				   MAP_PRIVATE | MAP_HUGETLB | MAP_NORESERVE, -1);
 	struct pinstage_region *region;
 
 	set_hugetlb_pages(0, 65);
@@ -179,7 +182,7 @@ static void check_pool(uint32_t pages, uint64_t page, uint64_t budget)
 {
 	const uint64_t sizes[] = { ODD_SIZE, PAGE, PAGE, 3 * MIB };
 	struct pinstage_pool *pool =
-		new_pool(budget, OPTIONS(.pages = pages, BOUND_TO(GIGANTIC_NODE), STRICT));
+		new_pool(budget, REGION_OPTIONS(.pages = pages, BOUND_TO(GIGANTIC_NODE), STRICT));
 	size_t scope = scope_open();
 
 	for (size_t i = 0; i < COUNT(sizes); i++) {
@@ -211,7 +214,7 @@ GUEST_TEST(hugetlb, a_pools_blocks_share_a_page_of_1_gib)
 
 GUEST_TEST(hugetlb, a_pool_that_outgrows_them_falls_back_or_if_strict_fails)
 {
-	struct pinstage_pool *pool = new_pool(64 * MIB, OPTIONS(HUGETLB_2M));
+	struct pinstage_pool *pool = new_pool(64 * MIB, REGION_OPTIONS(HUGETLB_2M));
 	void *block;
 
 	set_hugetlb_pages(0, 4);
@@ -219,5 +222,6 @@ GUEST_TEST(hugetlb, a_pool_that_outgrows_them_falls_back_or_if_strict_fails)
 	CHECK_EQ(report_of_pool(pool).fallbacks, 0);
 	CHECK_EQ(census_of_range(new_block(pool, 8 * MIB), 8 * MIB).hugetlb_bytes, 0);
 	CHECK_EQ(report_of_pool(pool).fallbacks, PINSTAGE_FALLBACK_PAGES);
-	FAILS(try_block(new_pool(64 * MIB, OPTIONS(HUGETLB_2M, STRICT)), MIB, &block), ENOMEM);
+	FAILS(try_block(new_pool(64 * MIB, REGION_OPTIONS(HUGETLB_2M, STRICT)), MIB, &block),
+	      ENOMEM);
 }

@@ -22,9 +22,9 @@ GUEST_TEST(placement, bind_and_prefer_reach_each_node_from_each_node)
 		run_on(1 << FIRST_CPU(from));
 		for (unsigned node = 0; node < NODES; node++) {
 			note_case("from node %u to node %u", from, node);
-			CHECK_PLACED(SIZE, OPTIONS(BOUND_TO(node), STRICT), node);
-			CHECK_PLACED(SIZE, OPTIONS(PREFERRING(node), STRICT), node);
-			CHECK_PLACED(PAGE, OPTIONS(BOUND_TO(node)), node);
+			CHECK_PLACED(SIZE, REGION_OPTIONS(BOUND_TO(node), STRICT), node);
+			CHECK_PLACED(SIZE, REGION_OPTIONS(PREFERRING(node), STRICT), node);
+			CHECK_PLACED(PAGE, REGION_OPTIONS(BOUND_TO(node)), node);
 		}
 	}
 }
@@ -39,8 +39,8 @@ GUEST_TEST(placement, interleave_gives_each_node_half)
 			struct pinstage_region *region;
 
 			note_case("from node %u, pages %u", from, pages[i]);
-			region = new_region(8 * MIB,
-					    OPTIONS(INTERLEAVED, STRICT, .pages = pages[i]));
+			region = alloc_region(
+				8 * MIB, REGION_OPTIONS(INTERLEAVED, STRICT, .pages = pages[i]));
 			CHECK_EQ(census_of(region).node_bytes[0], 4 * MIB);
 			drop(region);
 		}
@@ -63,7 +63,7 @@ static bool place_by_default_from(unsigned node)
 
 	run_on(1 << FIRST_CPU(node));
 	run_on((1 << CPUS) - 1);
-	CHECK_PLACED(256 * MIB, OPTIONS(STRICT), node);
+	CHECK_PLACED(256 * MIB, REGION_OPTIONS(STRICT), node);
 	return faults_of_other_threads() - before >= 16;
 }
 
@@ -80,7 +80,7 @@ GUEST_TEST(placement, by_default_it_is_the_callers_node_though_other_threads_pop
 GUEST_TEST(placement, by_default_a_caller_on_a_node_without_memory_gets_another_nodes)
 {
 	run_on(1 << FIRST_CPU(EMPTY_NODE));
-	CHECK_EQ(census_of(new_region(SIZE, OPTIONS(STRICT))).bytes, SIZE);
+	CHECK_EQ(census_of(alloc_region(SIZE, REGION_OPTIONS(STRICT))).bytes, SIZE);
 }
 
 GUEST_TEST(placement, by_default_the_callers_policy_holds)
@@ -89,12 +89,12 @@ GUEST_TEST(placement, by_default_the_callers_policy_holds)
 		note_case("node %u", node);
 		run_on(3 << FIRST_CPU(1 - node));
 		set_policy(MPOL_BIND, 1UL << node);
-		CHECK_PLACED(128 * MIB, OPTIONS(STRICT), node);
+		CHECK_PLACED(128 * MIB, REGION_OPTIONS(STRICT), node);
 		set_policy(MPOL_PREFERRED, 1UL << node);
-		CHECK_PLACED(SIZE, OPTIONS(STRICT), node);
+		CHECK_PLACED(SIZE, REGION_OPTIONS(STRICT), node);
 	}
 	set_policy(MPOL_INTERLEAVE, 3);
-	CHECK_EQ(census_of(new_region(8 * MIB, OPTIONS(STRICT))).node_bytes[0], 4 * MIB);
+	CHECK_EQ(census_of(alloc_region(8 * MIB, REGION_OPTIONS(STRICT))).node_bytes[0], 4 * MIB);
 }
 
 GUEST_TEST(placement, a_cpuset_confines_it_and_nodes_outside_are_refused)
@@ -103,12 +103,12 @@ GUEST_TEST(placement, a_cpuset_confines_it_and_nodes_outside_are_refused)
 		note_case("node %u", node);
 		set_cgroup("cpuset.mems", node ? "1" : "0");
 		run_on(3 << FIRST_CPU(1 - node));
-		CHECK_PLACED(SIZE, OPTIONS(STRICT), node);
-		CHECK_PLACED(SIZE, OPTIONS(INTERLEAVED, STRICT), node);
-		CHECK_PLACED(SIZE, OPTIONS(BOUND_TO(node), STRICT), node);
-		FAILS(try_region(SIZE, OPTIONS(BOUND_TO(1 - node))), ENODEV);
+		CHECK_PLACED(SIZE, REGION_OPTIONS(STRICT), node);
+		CHECK_PLACED(SIZE, REGION_OPTIONS(INTERLEAVED, STRICT), node);
+		CHECK_PLACED(SIZE, REGION_OPTIONS(BOUND_TO(node), STRICT), node);
+		FAILS(try_alloc(SIZE, REGION_OPTIONS(BOUND_TO(1 - node))), ENODEV);
 		MENTIONS_NUMBER(1 - node);
-		FAILS(try_region(SIZE, OPTIONS(PREFERRING(1 - node))), ENODEV);
+		FAILS(try_alloc(SIZE, REGION_OPTIONS(PREFERRING(1 - node))), ENODEV);
 	}
 }
 
@@ -119,9 +119,9 @@ GUEST_TEST(placement, a_node_that_has_no_memory_or_does_not_exist_is_refused)
 	CHECK_EQ(node_memory(EMPTY_NODE, "MemTotal:"), 0);
 	for (size_t i = 0; i < COUNT(nodes); i++) {
 		note_case("node %u", nodes[i]);
-		FAILS(try_region(SIZE, OPTIONS(BOUND_TO(nodes[i]))), ENODEV);
+		FAILS(try_alloc(SIZE, REGION_OPTIONS(BOUND_TO(nodes[i]))), ENODEV);
 		MENTIONS_NUMBER(nodes[i]);
-		FAILS(try_region(SIZE, OPTIONS(PREFERRING(nodes[i]))), ENODEV);
+		FAILS(try_alloc(SIZE, REGION_OPTIONS(PREFERRING(nodes[i]))), ENODEV);
 	}
 }
 
@@ -131,7 +131,7 @@ GUEST_TEST(placement, a_pool_for_each_node_lends_that_nodes_memory)
 	struct pinstage_pool *pools[NODES];
 
 	for (unsigned node = 0; node < NODES; node++)
-		pools[node] = new_pool(32 * MIB, OPTIONS(BOUND_TO(node), STRICT));
+		pools[node] = new_pool(32 * MIB, REGION_OPTIONS(BOUND_TO(node), STRICT));
 	for (size_t i = 0; i < NODES * COUNT(sizes); i++) {
 		uint64_t size = sizes[i / NODES];
 		unsigned node = i % NODES;
@@ -145,7 +145,7 @@ GUEST_TEST(placement, a_pool_for_each_node_lends_that_nodes_memory)
 
 GUEST_TEST(placement, adopted_memory_stays_where_it_is_and_the_report_follows_a_move)
 {
-	char *data = new_mapping(8 * MIB, 0);
+	uint8_t *data = map_private(8 * MIB);
 	unsigned long node_1 = 1 << 1;
 	struct pinstage_region *region;
 
@@ -153,7 +153,8 @@ GUEST_TEST(placement, adopted_memory_stays_where_it_is_and_the_report_follows_a_
 	memset(data, 1, 3 * MIB);
 	run_on(1 << FIRST_CPU(0));
 	memset(data + 3 * MIB, 1, 5 * MIB);
-	OK(pinstage_region_adopt(data, 8 * MIB, &OPTIONS(.device = open_device_on(1)), &region));
+	OK(pinstage_region_adopt(data, 8 * MIB, &REGION_OPTIONS(.device = open_device_on(1)),
+				 &region));
 	CHECK_EQ(census_of(own_region(region)).node_bytes[1], 3 * MIB);
 	CHECK_EQ(mbind(data, 8 * MIB, MPOL_BIND, &node_1, 64, MPOL_MF_MOVE | MPOL_MF_STRICT), 0);
 	CHECK_EQ(census_of(region).node_bytes[1], 8 * MIB);
@@ -168,9 +169,9 @@ GUEST_TEST(near, a_region_and_a_pool_go_to_the_devices_node_unless_told_otherwis
 
 		note_case("node %u", node);
 		run_on(3 << FIRST_CPU(1 - node));
-		CHECK_PLACED(SIZE, OPTIONS(.device = device, STRICT), node);
-		CHECK_PLACED(SIZE, OPTIONS(.device = device, BOUND_TO(1 - node)), 1 - node);
-		block = new_block(new_pool(32 * MIB, OPTIONS(.device = device)), SIZE);
+		CHECK_PLACED(SIZE, REGION_OPTIONS(.device = device, STRICT), node);
+		CHECK_PLACED(SIZE, REGION_OPTIONS(.device = device, BOUND_TO(1 - node)), 1 - node);
+		block = new_block(new_pool(32 * MIB, REGION_OPTIONS(.device = device)), SIZE);
 		CHECK_EQ(census_of_range(block, SIZE).node_bytes[node], SIZE);
 		scope_close(scope);
 	}
@@ -182,7 +183,7 @@ GUEST_TEST(near, a_device_without_a_node_leaves_it_on_the_callers)
 
 	for (unsigned node = 0; node < NODES; node++) {
 		run_on(1 << FIRST_CPU(node));
-		CHECK_PLACED(SIZE, OPTIONS(.device = device, STRICT), node);
+		CHECK_PLACED(SIZE, REGION_OPTIONS(.device = device, STRICT), node);
 	}
 }
 
@@ -197,10 +198,10 @@ GUEST_TEST(near, a_devices_node_that_cannot_be_used_is_a_fallback)
 		struct pinstage_region *region;
 
 		note_case("node %d", nodes[i]);
-		region = new_region(SIZE, OPTIONS(.device = device));
+		region = alloc_region(SIZE, REGION_OPTIONS(.device = device));
 		CHECK_EQ(census_of(region).node_bytes[0], SIZE);
-		CHECK_EQ(report_of(region).fallbacks, PINSTAGE_FALLBACK_PLACEMENT);
-		FAILS(try_region(SIZE, OPTIONS(.device = device, STRICT)), ENODEV);
+		CHECK_EQ(region_info(region).fallbacks, PINSTAGE_FALLBACK_PLACEMENT);
+		FAILS(try_alloc(SIZE, REGION_OPTIONS(.device = device, STRICT)), ENODEV);
 		CHECK_EQ(queue_info(make_setup_on(device, ONE_LANE).queue).fallbacks,
 			 PINSTAGE_FALLBACK_PLACEMENT);
 		scope_close(scope);
@@ -241,12 +242,13 @@ GUEST_TEST(near, the_slots_of_every_lane_are_on_the_devices_node)
 
 GUEST_TEST(full_node, prefer_and_the_default_spill_to_the_other)
 {
-	const struct pinstage_region_options options[] = { OPTIONS(PREFERRING(0)), DEFAULTS };
+	const struct pinstage_region_options options[] = { REGION_OPTIONS(PREFERRING(0)),
+							   UNATTACHED };
 
 	run_on(3 << FIRST_CPU(0));
 	for (size_t i = 0; i < COUNT(options); i++) {
 		uint64_t size = beyond_node_0();
-		struct pinstage_region *region = new_region(size, options[i]);
+		struct pinstage_region *region = alloc_region(size, options[i]);
 		struct census census = census_of(region);
 
 		note_case("placement %u", options[i].placement);
@@ -262,9 +264,9 @@ static void exhaust_node_0(struct pinstage_region_options options)
 	uint64_t size = beyond_node_0(), held = 0;
 	int err;
 
-	FAILS(try_region(size, options), ENOMEM);
+	FAILS(try_alloc(size, options), ENOMEM);
 	MENTIONS("node");
-	while (!(err = try_region(4 * MIB, options)))
+	while (!(err = try_alloc(4 * MIB, options)))
 		held += 4 * MIB;
 	FAILS(err, ENOMEM);
 	CHECK_LE(size / 2, held);
@@ -273,28 +275,28 @@ static void exhaust_node_0(struct pinstage_region_options options)
 
 GUEST_TEST(full_node, bind_is_refused)
 {
-	exhaust_node_0(OPTIONS(BOUND_TO(0)));
-	CHECK_PLACED(64 * MIB, OPTIONS(BOUND_TO(1)), 1);
+	exhaust_node_0(REGION_OPTIONS(BOUND_TO(0)));
+	CHECK_PLACED(64 * MIB, REGION_OPTIONS(BOUND_TO(1)), 1);
 }
 
 GUEST_TEST(full_node, the_default_is_refused_if_the_callers_policy_binds)
 {
 	set_policy(MPOL_BIND, 1 << 0);
-	exhaust_node_0(DEFAULTS);
+	exhaust_node_0(UNATTACHED);
 }
 
 GUEST_TEST(full_node, the_default_is_refused_if_a_cpuset_binds)
 {
 	set_cgroup("cpuset.mems", "0");
-	FAILS(try_region(beyond_node_0(), OPTIONS(PREFERRING(0))), ENOMEM);
-	FAILS(try_region(beyond_node_0(), OPTIONS(INTERLEAVED)), ENOMEM);
-	exhaust_node_0(DEFAULTS);
+	FAILS(try_alloc(beyond_node_0(), REGION_OPTIONS(PREFERRING(0))), ENOMEM);
+	FAILS(try_alloc(beyond_node_0(), REGION_OPTIONS(INTERLEAVED)), ENOMEM);
+	exhaust_node_0(UNATTACHED);
 }
 
 GUEST_TEST(full_node, adopting_is_refused_if_the_memorys_own_policy_binds)
 {
 	uint64_t size = beyond_node_0();
-	char *data = new_mapping(size, 0);
+	uint8_t *data = map_private(size);
 	unsigned long node_0 = 1 << 0;
 	struct pinstage_region *region;
 
@@ -307,15 +309,15 @@ GUEST_TEST(full_node, page_cache_gives_way_to_whatever_binds)
 	const uint64_t size = 64 * MIB;
 
 	fill_page_cache(0, size * 3 / 4);
-	new_region(size, OPTIONS(BOUND_TO(0), STRICT));
+	alloc_region(size, REGION_OPTIONS(BOUND_TO(0), STRICT));
 
 	set_policy(MPOL_BIND, 1 << 0);
 	CHECK_LE(node_memory(0, "MemFree:"), size);
-	new_region(size, OPTIONS(STRICT));
+	alloc_region(size, REGION_OPTIONS(STRICT));
 
 	set_policy(MPOL_DEFAULT, 0);
 	set_cgroup("cpuset.mems", "0");
 	CHECK_LE(node_memory(0, "MemFree:"), size);
-	new_region(size, OPTIONS(STRICT));
+	alloc_region(size, REGION_OPTIONS(STRICT));
 	CHECK_EQ(census_of_locked_memory().node_bytes[0], 3 * size);
 }
