@@ -88,8 +88,7 @@ static void *compare_chunks(void *argument)
 	char *memory = malloc(2 * chunk);
 	uint64_t at;
 
-	if (!memory && fails_first(comparison))
-		complain("out of memory while verifying %s", comparison->name);
+	/* A thread that finds no memory leaves its share to the others. */
 	while (memory && !comparison->failed && !interrupted() &&
 	       (at = atomic_fetch_add(&comparison->next, chunk)) < total) {
 		uint64_t length = smaller(chunk, total - at);
@@ -112,7 +111,11 @@ static int compare_all(struct comparison *comparison)
 	if (length)
 		run_in_parallel((unsigned int)smaller(THREADS, length / (4 * CHUNK)),
 				compare_chunks, comparison);
-	return comparison->failed || interrupted() ? STATUS_FAILED : STATUS_OK;
+	if (comparison->failed || interrupted())
+		return STATUS_FAILED;
+	if (comparison->next < length)
+		return fail("out of memory while verifying %s", comparison->name);
+	return STATUS_OK;
 }
 
 int verify(const struct pinstage_extent *extent, int fd, const char *name,
