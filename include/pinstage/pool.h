@@ -13,8 +13,8 @@ struct pinstage_pool_options {
 	/* It never holds more. Rounded down to a page of its regions. Default: half of the memory
 	 * that is available. */
 	uint64_t max_bytes;
-	/* Pinned at once, as one region that blocks of any size share. It goes only when it is
-	 * trimmed, or when a block that it cannot hold needs its part of the budget. */
+	/* Pinned at once, as one region that blocks of any size share. It goes, for good, only when
+	 * it is trimmed, or when a block that it cannot hold needs its part of the budget. */
 	uint64_t reserve_bytes;
 	/* The device, label, flags, pages and placement of its regions; copied. */
 	const struct pinstage_region_options *regions;
@@ -55,7 +55,8 @@ PINSTAGE_API int pinstage_pool_create(const struct pinstage_pool_options *option
  *
  * -ETIMEDOUT: the budget stayed spent. -EINVAL: size 0. -ENOMEM: more than the budget, or than
  * queues leave of it; or the system has no room. -EIO: it would have to wait, and work that a block
- * was put behind has failed. Such a block is never lent again.
+ * was put behind has failed. Such a block is never lent again. A new region can fail in all the
+ * ways of pinstage_region_alloc().
  */
 PINSTAGE_API int pinstage_pool_get(struct pinstage_pool *pool, uint64_t size, int64_t timeout_ns,
 				   void **block);

@@ -33,6 +33,7 @@ enum pinstage_pages {
 	PINSTAGE_PAGES_HUGETLB_1G,
 };
 
+/* Where the system refuses any placement, each of these is a fallback. */
 enum pinstage_placement {
 	PINSTAGE_PLACEMENT_NEAR,       /* prefer the device's node; without one, as malloc would */
 	PINSTAGE_PLACEMENT_BIND,       /* on the node, or an error if that cannot hold it */
@@ -126,8 +127,8 @@ PINSTAGE_API int pinstage_region_adopt(void *data, uint64_t size,
  * CPU cannot write it either. If the file shrinks, devices may read zeros and the CPU gets SIGBUS,
  * so OpenCL takes only immutable files, and pinstage_region_query() tells whether that happened.
  *
- * -EINVAL: as for adopting. -ERANGE: the range leaves the file. -ESPIPE: a sequential file. -EBADF:
- * one that is not open for reading. -ENOMEM: no room.
+ * -EINVAL, -EFAULT: as for adopting. -ENODATA: the file shrank meanwhile. -ERANGE: the range leaves
+ * the file. -ESPIPE: a sequential file. -EBADF: one that is not open for reading. -ENOMEM: no room.
  */
 PINSTAGE_API int pinstage_region_map_file(struct pinstage_file *file, uint64_t offset,
 					  uint64_t size,

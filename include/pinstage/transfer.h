@@ -73,7 +73,8 @@ struct pinstage_transfer_info {
  *
  * A queue of any device also takes buffers of the "host" device. Those are read and written in
  * place, with no slot in between, unless there is a conversion. So are direct reads, if the memory
- * is in an allocated region or a pool, and its address and the file offset are aligned alike.
+ * is in a region or a pool that the library allocated itself (not the driver), and its address and
+ * the file offset are aligned alike.
  *
  * A sequential file serves one transfer at a time, and its extents must ascend. A load skips the
  * gaps between them; a save can have none. Its bytes always count as buffered.

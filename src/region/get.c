@@ -114,7 +114,7 @@ static uint64_t make_room(struct pinstage_pool *pool, const struct request *requ
 	uint64_t held = pool->counts.held_bytes + bytes, evicted, frugal;
 
 	thrift->peak_bytes = ps_max(thrift->peak_bytes, pool->counts.used_bytes + request->bytes);
-	frugal = pool->reserve_bytes + thrift->peak_bytes + ps_thrift_slack(thrift);
+	frugal = pool->heap.reserve_bytes + thrift->peak_bytes + ps_thrift_slack(thrift);
 	evicted = ps_pool_evict_locked(pool, excess(held, request->pressed ? 0 : frugal), false,
 				       chain);
 	return evicted + ps_pool_evict_locked(pool, excess(held - evicted, pool->counts.max_bytes),

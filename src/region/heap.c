@@ -204,6 +204,7 @@ bool ps_heap_add(struct ps_heap *heap, struct ps_arena *arena)
 		(heap->count++ - at) * sizeof(struct ps_arena *));
 	heap->arenas[at] = arena;
 	heap->bytes += arena->bytes;
+	heap->reserve_bytes += arena->kind == PS_ARENA_RESERVE ? arena->bytes : 0;
 	heap->pinned_bytes += arena->pinned_bytes;
 	shelve(heap, arena->blocks);
 	return true;
@@ -232,6 +233,7 @@ struct ps_arena *ps_heap_evict(struct ps_heap *heap, bool reserve_too)
 	memmove(heap->arenas + at, heap->arenas + at + 1,
 		(--heap->count - at) * sizeof(struct ps_arena *));
 	heap->bytes -= arena->bytes;
+	heap->reserve_bytes -= arena->kind == PS_ARENA_RESERVE ? arena->bytes : 0;
 	heap->pinned_bytes -= arena->pinned_bytes;
 	return arena;
 }

@@ -68,6 +68,7 @@ struct ps_heap {
 	size_t count, capacity;
 	uint64_t bytes; /* of the arenas */
 	uint64_t pinned_bytes;
+	uint64_t reserve_bytes;
 	uint64_t idle_bytes; /* of those with no block out or hot */
 	uint64_t clock;
 	struct ps_bins whole; /* SINGLE arenas that are idle */

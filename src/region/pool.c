@@ -110,7 +110,6 @@ static struct pinstage_pool *make(const struct pinstage_pool_options *options,
 	if (regions->device)
 		ps_object_hold(&regions->device->object);
 	pool->unit = ps_pages_unit(regions->pages);
-	pool->reserve_bytes = options->reserve_bytes;
 	pool->counts.label = pool->label;
 	pool->counts.max_bytes = options->max_bytes;
 	pool->heap.page_shift = (unsigned int)__builtin_ctzll(ps_page_size());
@@ -121,14 +120,14 @@ static struct pinstage_pool *make(const struct pinstage_pool_options *options,
 	return pool;
 }
 
-static int pin_reserve(struct pinstage_pool *pool)
+static int pin_reserve(struct pinstage_pool *pool, uint64_t bytes)
 {
 	struct ps_arena *arena;
-	int err = ps_pool_make_arena(pool, pool->reserve_bytes, PS_ARENA_RESERVE, &arena);
+	int err = ps_pool_make_arena(pool, bytes, PS_ARENA_RESERVE, &arena);
 
 	if (err)
 		return err;
-	pool->counts.held_bytes = pool->reserve_bytes;
+	pool->counts.held_bytes = bytes;
 	err = ps_pool_add_arena_locked(pool, arena);
 	if (err)
 		ps_pool_drop_arenas(arena);
@@ -146,8 +145,8 @@ int pinstage_pool_create(const struct pinstage_pool_options *options, struct pin
 		made = make(&ours, &regions);
 		err = made ? 0 : ps_fail_memory();
 	}
-	if (!err && made->reserve_bytes)
-		err = pin_reserve(made);
+	if (!err && ours.reserve_bytes)
+		err = pin_reserve(made, ours.reserve_bytes);
 	if (err)
 		pinstage_pool_release(made);
 	else

@@ -20,7 +20,6 @@ struct pinstage_pool {
 	struct ps_object object; /* counts the caller's handle and the queues, but no blocks */
 	struct pinstage_region_options options;
 	uint64_t unit; /* of its regions' sizes */
-	uint64_t reserve_bytes;
 
 	/* Guards the fences, and is held while the driver is asked about them. Taken before lock.
 	 */
