@@ -129,7 +129,7 @@ static int lend_new(struct pinstage_pool *pool, struct request *request, uint64_
 	uint64_t evicted = make_room(pool, request, bytes, &chain);
 	int err;
 
-	pool->counts.held_bytes += excess(bytes, evicted);
+	ps_pool_begin_move_locked(pool, excess(bytes, evicted));
 	pthread_mutex_unlock(&pool->lock);
 	ps_pool_drop_arenas(chain);
 	err = ps_pool_make_arena(pool, bytes, common ? PS_ARENA_COMMON : PS_ARENA_SINGLE, &arena);
@@ -147,8 +147,7 @@ static int lend_new(struct pinstage_pool *pool, struct request *request, uint64_
 		ps_pool_drop_arenas(arena);
 		pthread_mutex_lock(&pool->lock);
 	}
-	pool->counts.held_bytes -= err ? ps_max(bytes, evicted) : excess(evicted, bytes);
-	ps_pool_wake_locked(pool);
+	ps_pool_end_move_locked(pool, err ? ps_max(bytes, evicted) : excess(evicted, bytes));
 	return err;
 }
 
@@ -180,6 +179,27 @@ static int lend_somehow(struct pinstage_pool *pool, struct request *request)
 	return bytes ? lend_new(pool, request, bytes) : err;
 }
 
+static void sleep_until(struct pinstage_pool *pool, uint64_t deadline)
+{
+	pool->waiters++;
+	ps_wait_until(&pool->changed, &pool->lock, deadline);
+	pool->waiters--;
+}
+
+/* The budget is not spent just because other threads' regions are on their way in or out. */
+static int lend_unless_spent(struct pinstage_pool *pool, struct request *request)
+{
+	int err = lend_somehow(pool, request);
+	uint64_t moves = pool->moves_begun;
+
+	while (!err && !request->block && pool->moves_ended < moves &&
+	       request->bytes <= pool->counts.max_bytes - pool->counts.used_bytes) {
+		sleep_until(pool, PS_NEVER);
+		err = lend_somehow(pool, request);
+	}
+	return err;
+}
+
 static int fail_spent(const struct pinstage_pool *pool, int errnum, uint64_t bytes,
 		      const char *remedy)
 {
@@ -195,7 +215,7 @@ static int fail_spent(const struct pinstage_pool *pool, int errnum, uint64_t byt
 static bool hopeless(const struct pinstage_pool *pool, uint64_t bytes)
 {
 	return bytes > pool->counts.max_bytes - pool->counts.slot_bytes ||
-	       (!company(pool) && pool->counts.held_bytes == pool->heap.bytes);
+	       (!company(pool) && pool->moves_ended == pool->moves_begun);
 }
 
 /* No driver tells of an event without a thread of its own, so fences are polled. */
@@ -212,15 +232,13 @@ static int await_change(struct pinstage_pool *pool, uint64_t bytes, uint64_t sin
 		return fail_spent(pool, ETIMEDOUT, bytes, "put blocks back or raise the budget");
 	if (pool->counts.pending_bytes)
 		deadline = ps_min(deadline, now + ps_pool_nap(now - since));
-	pool->waiters++;
-	ps_wait_until(&pool->changed, &pool->lock, deadline);
-	pool->waiters--;
+	sleep_until(pool, deadline);
 	return 0;
 }
 
 static int lend_in_time(struct pinstage_pool *pool, struct request *request, int64_t timeout_ns)
 {
-	int err = lend_somehow(pool, request);
+	int err = lend_unless_spent(pool, request);
 	uint64_t since = ps_now(), deadline = ps_deadline(timeout_ns);
 
 	pool->counts.waits += !err && !request->block;
@@ -279,7 +297,7 @@ int ps_pool_draw_slots(struct pinstage_pool *pool, uint64_t bytes, char **data,
 	if (err)
 		return ps_pool_label(pool, err);
 	pthread_mutex_lock(&pool->lock);
-	err = lend_somehow(pool, &request);
+	err = lend_unless_spent(pool, &request);
 	if (!err && !request.block)
 		err = fail_spent(pool, ENOMEM, bytes, "make the queue first, or raise the budget");
 	if (!err) {

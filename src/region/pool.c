@@ -154,7 +154,6 @@ int pinstage_pool_create(const struct pinstage_pool_options *options, struct pin
 	return ps_error_label(err, "pool", regions.label);
 }
 
-/* Regions count against the budget until they have really gone. */
 int pinstage_pool_trim(struct pinstage_pool *pool, uint64_t keep_bytes)
 {
 	struct ps_arena *chain = NULL;
@@ -169,13 +168,13 @@ int pinstage_pool_trim(struct pinstage_pool *pool, uint64_t keep_bytes)
 		pool, pool->heap.bytes - ps_min(pool->heap.bytes, keep_bytes), true, &chain);
 	if (evicted)
 		pool->thrift = (struct ps_thrift){ .peak_bytes = pool->counts.used_bytes };
+	ps_pool_begin_move_locked(pool, 0);
 	pthread_mutex_unlock(&pool->lock);
 
 	ps_pool_drop_arenas(chain);
 
 	pthread_mutex_lock(&pool->lock);
-	pool->counts.held_bytes -= evicted;
-	ps_pool_wake_locked(pool);
+	ps_pool_end_move_locked(pool, evicted);
 	pthread_mutex_unlock(&pool->lock);
 	return 0;
 }

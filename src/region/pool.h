@@ -31,6 +31,7 @@ struct pinstage_pool {
 	pthread_mutex_t lock;
 	pthread_cond_t changed; /* there may be room now, or a fence to watch */
 	unsigned int waiters;
+	uint64_t moves_begun, moves_ended; /* times that regions were made or released */
 	bool released;
 	uint64_t blocks_out;		  /* that the caller has yet to put */
 	struct pinstage_pool_info counts; /* but for those that the heap keeps */
@@ -46,6 +47,20 @@ static inline void ps_pool_wake_locked(struct pinstage_pool *pool)
 {
 	if (pool->waiters)
 		pthread_cond_broadcast(&pool->changed);
+}
+
+/* Regions count against the budget from before they are made until they have really gone. */
+static inline void ps_pool_begin_move_locked(struct pinstage_pool *pool, uint64_t added_bytes)
+{
+	pool->counts.held_bytes += added_bytes;
+	pool->moves_begun++;
+}
+
+static inline void ps_pool_end_move_locked(struct pinstage_pool *pool, uint64_t freed_bytes)
+{
+	pool->counts.held_bytes -= freed_bytes;
+	pool->moves_ended++;
+	ps_pool_wake_locked(pool);
 }
 
 static inline int ps_pool_label(const struct pinstage_pool *pool, int err)
