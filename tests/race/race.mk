@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: MIT
+#
+# Programs for ThreadSanitizer, which Criterion's runner does not survive. See tests/race/run.
+
+RACE_PROGRAMS := $(BUILD)/tests/race/queue $(BUILD)/tests/race/pool
+RACE_SOURCES := $(wildcard tests/race/*.c)
+RACE_SUPPORT := $(BUILD)/obj/tests/race/race.o $(BUILD)/obj/tests/race/rings.o
+EXTRA_TEST_SOURCES += $(RACE_SOURCES)
+
+.PHONY: race-programs
+
+race-programs: $(RACE_PROGRAMS) $(if $(HAVE_CUDA),$(BUILD)/tests/libcuda/libcuda.so.1)
+
+$(RACE_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(RACE_SUPPORT) $(LIB_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) -Wl,--wrap=io_uring_queue_init,--wrap=io_uring_queue_exit \
+		-o $@ $^ $(LIBS)
