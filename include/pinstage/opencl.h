@@ -45,10 +45,11 @@ PINSTAGE_API int pinstage_stream_wrap_opencl(struct pinstage_device *device,
 					     struct pinstage_stream **stream);
 
 /*
- * The region's CL_MEM_USE_HOST_PTR wrap. Borrowed. It starts out mapped, and the host may touch the
- * memory only while it is; kernels and copies may use the wrap only while it is not. Memory that
- * the CPU cannot write is open to both at all times, and mapping it only waits. -EINVAL: the region
- * is not attached to an OpenCL device.
+ * The region's CL_MEM_USE_HOST_PTR wrap. Borrowed: whatever retains it must let go before the
+ * region is released. It starts out mapped, and the host may touch the memory only while it is;
+ * kernels and copies may use the wrap only while it is not. Memory that the CPU cannot write is
+ * open to both at all times, and mapping it only waits. -EINVAL: the region is not attached to an
+ * OpenCL device.
  */
 PINSTAGE_API int pinstage_region_get_opencl(struct pinstage_region *region,
 					    struct _cl_mem **memory);

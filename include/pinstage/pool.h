@@ -51,12 +51,13 @@ PINSTAGE_API int pinstage_pool_create(const struct pinstage_pool_options *option
  * region, and may first release idle ones, which on CUDA waits for running kernels.
  *
  * The timeout is for waiting while the budget is spent: 0 fails at once, PINSTAGE_FOREVER blocks.
- * Waiters are served as their sizes allow, in no order.
+ * Waiters are served as their sizes allow, in no order. A block lies in one region, so the budget
+ * can be spent for it before all of that is in use.
  *
  * -ETIMEDOUT: the budget stayed spent. -EINVAL: size 0. -ENOMEM: more than the budget, or than
  * queues leave of it; or the system has no room. -EIO: it would have to wait, and work that a block
- * was put behind has failed. Such a block is never lent again. A new region can fail in all the
- * ways of pinstage_region_alloc().
+ * was put behind has failed. Such a block is never lent again, or unmapped. A new region can fail
+ * in all the ways of pinstage_region_alloc().
  */
 PINSTAGE_API int pinstage_pool_get(struct pinstage_pool *pool, uint64_t size, int64_t timeout_ns,
 				   void **block);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "base/thread.h"
 
+#include "base/arith.h"
 #include "base/error.h"
 
 #include <signal.h>
@@ -36,6 +37,11 @@ struct timespec ps_timespec(uint64_t ns)
 {
 	return (struct timespec){ .tv_sec = (time_t)(ns / PS_SECOND),
 				  .tv_nsec = (long)(ns % PS_SECOND) };
+}
+
+uint64_t ps_nap(uint64_t waited_ns)
+{
+	return ps_clamp(waited_ns / 4, 30 * PS_MICROSECOND, 500 * PS_MICROSECOND);
 }
 
 bool ps_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline)

@@ -22,6 +22,9 @@ uint64_t ps_deadline(int64_t timeout_ns);
 
 struct timespec ps_timespec(uint64_t ns);
 
+/* How long to sleep before polling a driver again: the longer it has taken, the longer. */
+uint64_t ps_nap(uint64_t waited_ns);
+
 /* False once the deadline has passed. */
 bool ps_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline);
 

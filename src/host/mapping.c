@@ -6,11 +6,10 @@
 #include "host/limits.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/vfs.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Bits of /proc/self/pagemap. */
@@ -18,11 +17,13 @@
 #define FILE_OR_SHARED (UINT64_C(1) << 61)
 #define EXCLUSIVE (UINT64_C(1) << 56)
 
+static const char *const in_memory[] = { "tmpfs ", "devtmpfs ", "ramfs ", "rootfs ", "hugetlbfs " };
+
 struct reader {
 	FILE *file;
 	char *line;
 	size_t capacity;
-	bool more; /* line holds the head of a mapping */
+	bool more; /* there is a line */
 };
 
 static void advance(struct reader *reader)
@@ -36,17 +37,46 @@ static char *next_field(char *text)
 	return text + strspn(text, " ");
 }
 
-/* Memory that only looks like a file has no block device, and no path or one on such a filesystem.
- */
-static bool written_back(const char *device, char *path)
+static bool starts_with(const char *text, const char *start)
 {
-	struct statfs filesystem;
+	return strncmp(text, start, strlen(start)) == 0;
+}
+
+/*
+ * Whether a device, as "major:minor" in hexadecimal, is a filesystem that writes its pages back.
+ * The kernel's own, for shared and hugetlb memory, are mounted nowhere and have no block device.
+ */
+static bool writes_back(char *device)
+{
+	unsigned long major = strtoul(device, &device, 16), minor = strtoul(device + 1, NULL, 16);
+	struct reader mounts = { 0 };
+	const char *type = NULL;
+	char wanted[48];
+	bool does;
+
+	if (major)
+		return true;
+	snprintf(wanted, sizeof(wanted), "0:%lu ", minor);
+	mounts.file = fopen("/proc/thread-self/mountinfo", "re");
+	if (!mounts.file)
+		return true;
+	while (!type && (advance(&mounts), mounts.more))
+		if (starts_with(next_field(next_field(mounts.line)), wanted))
+			type = strstr(mounts.line, " - ");
+	does = type;
+	for (size_t i = 0; does && i < PS_COUNT(in_memory); i++)
+		does = !starts_with(type + strlen(" - "), in_memory[i]);
+	free(mounts.line);
+	fclose(mounts.file);
+	return does;
+}
+
+static bool is_block_device(char *path)
+{
+	struct stat status;
 
 	path[strcspn(path, "\n")] = '\0';
-	if (*path != '/' || statfs(path, &filesystem))
-		return strtoul(device, NULL, 16) != 0;
-	return filesystem.f_type != TMPFS_MAGIC && filesystem.f_type != RAMFS_MAGIC &&
-	       filesystem.f_type != HUGETLBFS_MAGIC;
+	return *path == '/' && stat(path, &status) == 0 && S_ISBLK(status.st_mode);
 }
 
 /* After its range, a head has the permissions, an offset, a device, an inode and a path. */
@@ -59,7 +89,8 @@ static void read_head(char *line, struct ps_mapping *mapping)
 	mapping->writable = permissions[1] == 'w';
 	mapping->shared = permissions[3] == 's';
 	mapping->has_inode = *next_field(device) != '0';
-	mapping->on_disk = mapping->shared && written_back(device, next_field(next_field(device)));
+	mapping->on_disk = mapping->has_inode &&
+			   (writes_back(device) || is_block_device(next_field(next_field(device))));
 }
 
 /* Lines such as "AnonHugePages:  4096 kB", up to the next head. */

@@ -2,13 +2,13 @@
 #include "host/node.h"
 
 #include "base/arith.h"
-#include "base/error.h"
+#include "base/object.h"
+#include "host/limits.h"
 #include "host/sysfs.h"
 
 #include <limits.h>
 #include <numa.h>
 #include <numaif.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -146,11 +146,11 @@ int ps_node_sole(void)
 	return sole_member(&with_memory);
 }
 
-/* A node has no MemAvailable. Its part of the kernel's own reserve is below twice the minimum. */
+/* A node has no MemAvailable. The kernel keeps up to twice its part of min_free_kbytes there. */
 static uint64_t available_on(int node)
 {
 	static const char *const kinds[] = { "MemFree", "Active(file)", "Inactive(file)" };
-	uint64_t sum = 0, reserve = 0;
+	uint64_t sum = 0, reserve = 0, total = 0;
 	char name[32], key[48];
 
 	snprintf(name, sizeof(name), "node%d/meminfo", node);
@@ -162,6 +162,9 @@ static uint64_t available_on(int node)
 		sum += kib;
 	}
 	ps_sysfs_number("/proc/sys/vm", "min_free_kbytes", "", 0, &reserve);
+	snprintf(key, sizeof(key), "Node %d MemTotal:", node);
+	if (ps_sysfs_number(NODES, name, key, 0, &total))
+		reserve = reserve * total / (ps_memory_total() / PS_KIB);
 	return (sum - ps_min(sum, 2 * reserve)) * PS_KIB;
 }
 
@@ -242,18 +245,17 @@ int ps_node_gather(int node, void *data, uint64_t bytes)
 
 void ps_node_narrow(int node, cpu_set_t *cpus, unsigned int needed)
 {
-	/* Guards libnuma's table of CPUs, which it fills at first use. Taken alone. */
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	unsigned int generation = 0;
 	cpu_set_t near;
 
 	if (node == PS_NO_NODE || numa_available() < 0 || numa_max_node() < 1)
 		return;
 	CPU_ZERO(&near);
-	pthread_mutex_lock(&lock);
+	ps_process_lock(&generation); /* for libnuma's table of CPUs, which it fills at first use */
 	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
 		if (CPU_ISSET(cpu, cpus) && numa_node_of_cpu(cpu) == node)
 			CPU_SET(cpu, &near);
-	pthread_mutex_unlock(&lock);
+	ps_process_unlock();
 	if ((unsigned int)CPU_COUNT(&near) >= needed)
 		*cpus = near;
 }

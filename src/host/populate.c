@@ -45,14 +45,16 @@ static int write_through_futex(struct ps_pages pages)
 	return 0;
 }
 
+/* A kernel that knows the advice refuses it only for a device's memory, which has no faults. */
 static int ask_kernel(struct ps_pages pages, bool writing)
 {
-	if (madvise(pages.data, pages.bytes, writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) ==
-	    0)
+	int advice = writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+
+	if (madvise(pages.data, pages.bytes, advice) == 0)
 		return 0;
 	if (errno != EINVAL)
 		return errno;
-	return writing ? write_through_futex(pages) : 0;
+	return writing && madvise(pages.data, 0, advice) ? write_through_futex(pages) : 0;
 }
 
 /*

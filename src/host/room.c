@@ -14,6 +14,11 @@ struct room {
 	const char *limit;
 };
 
+struct limits {
+	struct room overall, nodes;
+	bool binds;
+};
+
 /* Under the process's lock. Both only grow, so that a claim can tell what ended while it looked. */
 static struct {
 	unsigned int generation;
@@ -26,22 +31,36 @@ static void lock_claims(void)
 		claims.unclaimed = claims.claimed;
 }
 
-static struct room measure(struct ps_placement placement)
+static struct room lessen(struct room room, uint64_t claimed)
 {
-	const struct room limits[] = {
-		{ ps_machine_memory_available(""), "of host memory available; ask for less" },
-		{ ps_cgroup_memory_available(""),
-		  "that the cgroup's memory limit leaves; ask for less or raise the limit" },
-		{ ps_node_available(placement),
-		  "available on the NUMA nodes that it is bound to; ask for less or allow others" },
-	};
-	struct room room = limits[0];
-
-	for (size_t i = 1; i < PS_COUNT(limits); i++)
-		if (limits[i].bytes < room.bytes)
-			room = limits[i];
-	room.bytes -= ps_min(room.bytes, MARGIN + room.bytes / MARGIN_SHARE);
+	room.bytes -= ps_min(room.bytes, MARGIN + room.bytes / MARGIN_SHARE + claimed);
 	return room;
+}
+
+static struct limits measure(struct ps_placement placement)
+{
+	struct room machine = { ps_machine_memory_available(""),
+				"of host memory available; ask for less" };
+	struct room cgroup = {
+		ps_cgroup_memory_available(""),
+		"that the cgroup's memory limit leaves; ask for less or raise the limit"
+	};
+
+	return (struct limits){
+		.overall = cgroup.bytes < machine.bytes ? cgroup : machine,
+		.nodes = { ps_node_available(placement), "available on the NUMA nodes that it is "
+							 "bound to; ask for less or allow others" },
+		.binds = placement.policy == PINSTAGE_PLACEMENT_BIND,
+	};
+}
+
+/* Claims may be for other nodes, and BIND, which cannot be killed for a full one, ignores them. */
+static struct room tightest(struct limits limits, uint64_t claimed)
+{
+	struct room overall = lessen(limits.overall, claimed);
+	struct room nodes = lessen(limits.nodes, limits.binds ? 0 : claimed);
+
+	return nodes.bytes < overall.bytes ? nodes : overall;
 }
 
 static int judge(struct room room, struct ps_placement placement, uint64_t bytes)
@@ -57,18 +76,23 @@ static int judge(struct room room, struct ps_placement placement, uint64_t bytes
 
 uint64_t ps_room(struct ps_placement placement)
 {
-	return measure(placement).bytes;
+	uint64_t claimed;
+
+	lock_claims();
+	claimed = claims.claimed - claims.unclaimed;
+	ps_process_unlock();
+	return tightest(measure(placement), claimed).bytes;
 }
 
 int ps_room_check(struct ps_placement placement, uint64_t bytes)
 {
-	return judge(measure(placement), placement, bytes);
+	return judge(tightest(measure(placement), 0), placement, bytes);
 }
 
 int ps_room_claim(struct ps_placement placement, uint64_t bytes)
 {
+	struct limits limits;
 	uint64_t counted;
-	struct room room;
 	int err;
 
 	if (!bytes)
@@ -77,11 +101,10 @@ int ps_room_claim(struct ps_placement placement, uint64_t bytes)
 	counted = claims.unclaimed;
 	ps_process_unlock();
 
-	room = measure(placement);
+	limits = measure(placement);
 
 	lock_claims();
-	room.bytes -= ps_min(room.bytes, claims.claimed - counted);
-	err = judge(room, placement, bytes);
+	err = judge(tightest(limits, claims.claimed - counted), placement, bytes);
 	claims.claimed += err ? 0 : bytes;
 	ps_process_unlock();
 	return err;
@@ -89,6 +112,8 @@ int ps_room_claim(struct ps_placement placement, uint64_t bytes)
 
 void ps_room_unclaim(uint64_t bytes)
 {
+	if (!bytes)
+		return;
 	lock_claims();
 	claims.unclaimed += bytes;
 	ps_process_unlock();

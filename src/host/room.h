@@ -13,7 +13,8 @@ uint64_t ps_room(struct ps_placement placement);
 /* -ENOMEM, naming the limit, unless so many bytes fit. */
 int ps_room_check(struct ps_placement placement, uint64_t bytes);
 
-/* The same, but other threads' claims count too, until their pages have been touched. */
+/* The same, but earlier claims count too. Give one up once the kernel no longer calls it available.
+ */
 int ps_room_claim(struct ps_placement placement, uint64_t bytes);
 void ps_room_unclaim(uint64_t bytes);
 

@@ -13,7 +13,7 @@ struct adoption {
 /* The kernel would not know that a device had dirtied the pages of a file. */
 static bool device_may_write(const struct ps_mapping *mapping)
 {
-	return mapping->writable && !mapping->on_disk;
+	return mapping->writable && !(mapping->shared && mapping->on_disk);
 }
 
 static int check_access(const struct ps_mapping *mapping, void *context)
@@ -43,16 +43,20 @@ static int check_access(const struct ps_mapping *mapping, void *context)
 static int take_in(const struct ps_mapping *mapping, void *context)
 {
 	struct pinstage_region *region = context;
+	bool writing = device_may_write(mapping);
+	bool page_cache = mapping->on_disk && !writing,
+	     hugetlb = mapping->page_bytes > ps_page_size();
 	struct ps_population population = {
 		.pages = mapping->pages,
-		.touch = device_may_write(mapping) ? PS_TOUCH_WRITE : PS_TOUCH_READ,
+		.touch = writing ? PS_TOUCH_WRITE : PS_TOUCH_READ,
 		.unit = mapping->page_bytes,
-		.new_bytes =
-			mapping->page_bytes > ps_page_size() ? 0 : ps_mapping_absent_bytes(mapping),
+		.new_bytes = page_cache || hugetlb ? 0 : ps_mapping_absent_bytes(mapping),
 		.placement = { .node = PS_NO_NODE, .mapping = mapping->pages.data },
 	};
-	int err = ps_populate(&population);
+	int err = page_cache ? ps_region_claim(region, PS_ANYWHERE, mapping->pages.bytes) : 0;
 
+	if (!err)
+		err = ps_populate(&population);
 	return err ? err : ps_lease_add(&region->lease, mapping->pages);
 }
 

@@ -195,7 +195,7 @@ int ps_region_begin(uint64_t bytes, struct pinstage_device *device, struct pinst
 	if (!err)
 		err = reserve(region, PINSTAGE_PAGES_AUTO, &placement);
 	if (!err)
-		err = ps_room_check(placement, bytes);
+		err = ps_region_claim(region, placement, bytes);
 	return ps_region_hand_out(region, err, NULL, out);
 }
 
@@ -203,6 +203,7 @@ int ps_region_finish(struct pinstage_region *region, struct pinstage_device *dev
 {
 	int err = ps_region_lock_pages(region);
 
+	ps_region_unclaim(region);
 	region->divisible = true;
 	return err ? err : ps_region_tie(region, device);
 }

@@ -48,8 +48,9 @@ static int build(struct pinstage_region *region, struct pinstage_file *file, uin
 	if (err)
 		return err;
 	population.pages = region->own;
-	population.new_bytes = region->own.bytes;
-	err = ps_populate(&population);
+	err = ps_region_claim(region, PS_ANYWHERE, region->own.bytes);
+	if (!err)
+		err = ps_populate(&population);
 	if (!err)
 		err = ps_region_lock_pages(region);
 	if (!err)

@@ -40,11 +40,22 @@ static inline void count_out(struct pinstage_pool *pool, struct request *request
 	request->block = block;
 }
 
-static void lend(struct pinstage_pool *pool, struct request *request, struct ps_block *block,
-		 bool cut)
+static void lend_whole(struct pinstage_pool *pool, struct request *request, struct ps_block *block)
 {
-	ps_heap_take(&pool->heap, block, request->bytes, cut, request->state);
+	ps_heap_take(&pool->heap, block, request->bytes, request->state);
 	count_out(pool, request, block);
+}
+
+/* Slots stay for long, so they take the upper end and leave the caller's blocks together. */
+static void lend_part(struct pinstage_pool *pool, struct request *request, struct ps_block *block)
+{
+	uint64_t spare = ps_heap_bytes(&pool->heap, block->pages) - request->bytes;
+
+	if (spare && request->state == PS_BLOCK_SLOTS)
+		block = ps_heap_cut(&pool->heap, block, spare);
+	else if (spare)
+		ps_heap_cut(&pool->heap, block, request->bytes);
+	lend_whole(pool, request, block);
 }
 
 /* Whether, with a whole region lent for this, what cannot be released stays within the slack. */
@@ -59,31 +70,43 @@ static bool close_enough(const struct pinstage_pool *pool, const struct request 
 	return request->bytes >= SMALL_BLOCK && stranded + waste <= ps_thrift_slack(&pool->thrift);
 }
 
-/* Slots stay for long, so if they can help it they hold up no region but the reserve. */
+/*
+ * Whether a request may hold up a region that was made for a larger block. Slots would do so for
+ * long, but the other way might cost the pool its reserve. Nor is a large part of the budget put at
+ * the mercy of one small block, while there is a choice.
+ */
+static bool may_cut(const struct pinstage_pool *pool, const struct request *request,
+		    const struct ps_block *block)
+{
+	if (request->pressed || on_hugetlb(pool) || block->arena->kind != PS_ARENA_SINGLE)
+		return true;
+	if (request->state == PS_BLOCK_SLOTS)
+		return pool->heap.reserve_bytes;
+	return pool->thrift.steady ||
+	       (ps_thrift_alone(&pool->thrift, company(pool)) &&
+		block->arena->bytes - request->bytes <= pool->counts.max_bytes / 4);
+}
+
 static bool lend_held(struct pinstage_pool *pool, struct request *request)
 {
-	bool anything = request->pressed || on_hugetlb(pool);
-	bool for_caller = request->state == PS_BLOCK_LENT;
-	struct ps_block *part, *whole;
+	struct ps_block *part, *whole, *best;
 
 	ps_heap_cool(&pool->heap);
+	if (request->pressed)
+		ps_heap_cut_tails(&pool->heap);
 	part = ps_heap_fit(&pool->heap, &pool->heap.parts, request->bytes);
-	if (part && !anything && !for_caller && part->arena->kind != PS_ARENA_RESERVE)
-		part = NULL;
-	if (part && part->arena->kind != PS_ARENA_SINGLE) {
-		lend(pool, request, part, true);
-		return true;
-	}
 	whole = ps_heap_fit(&pool->heap, &pool->heap.whole, request->bytes);
-	if (anything || (for_caller && ps_thrift_may_cut(&pool->thrift, company(pool)))) {
-		if (part || whole)
-			lend(pool, request,
-			     part && (!whole || part->pages <= whole->pages) ? part : whole, true);
-	} else if (whole && close_enough(pool, request, whole)) {
-		lend(pool, request, whole, false);
-	} else if (part) {
-		lend(pool, request, part, true);
-	}
+	best = part && (!whole || part->pages <= whole->pages ||
+			part->arena->kind != PS_ARENA_SINGLE)
+		       ? part
+		       : whole;
+
+	if (best && may_cut(pool, request, best))
+		lend_part(pool, request, best);
+	else if (whole && close_enough(pool, request, whole))
+		lend_whole(pool, request, whole);
+	else if (part && request->state == PS_BLOCK_LENT)
+		lend_part(pool, request, part);
 	return request->block;
 }
 
@@ -138,7 +161,7 @@ static int lend_new(struct pinstage_pool *pool, struct request *request, uint64_
 	if (!err)
 		err = ps_pool_add_arena_locked(pool, arena);
 	if (!err) {
-		lend(pool, request, arena->blocks, true);
+		lend_part(pool, request, arena->blocks);
 		pool->counts.misses += request->state == PS_BLOCK_LENT;
 		if (!common && request->state == PS_BLOCK_LENT)
 			ps_thrift_note_miss(&pool->thrift, request->bytes);
@@ -231,7 +254,7 @@ static int await_change(struct pinstage_pool *pool, uint64_t bytes, uint64_t sin
 	if (now >= deadline)
 		return fail_spent(pool, ETIMEDOUT, bytes, "put blocks back or raise the budget");
 	if (pool->counts.pending_bytes)
-		deadline = ps_min(deadline, now + ps_pool_nap(now - since));
+		deadline = ps_min(deadline, now + ps_nap(now - since));
 	sleep_until(pool, deadline);
 	return 0;
 }

@@ -95,21 +95,43 @@ struct ps_block *ps_heap_fit(const struct ps_heap *heap, const struct ps_bins *b
 	return best;
 }
 
-void ps_heap_take(struct ps_heap *heap, struct ps_block *block, uint64_t bytes, bool cut,
-		  enum ps_block_state state)
+static struct ps_block *shelve_tail(struct ps_heap *heap, struct ps_block *block, uint32_t pages)
 {
-	uint32_t pages = pages_of(heap, bytes);
+	struct ps_block *tail = block + pages;
+
+	tail->arena = block->arena;
+	resize(tail, block->pages - pages);
+	resize(block, pages);
+	shelve(heap, tail);
+	return tail;
+}
+
+struct ps_block *ps_heap_cut(struct ps_heap *heap, struct ps_block *block, uint64_t bytes)
+{
+	struct ps_block *upper;
 
 	unshelve(heap, block);
-	block->state = state;
-	block->pages_asked = pages;
-	if (cut && block->pages > pages) {
-		struct ps_block *rest = block + pages;
+	upper = shelve_tail(heap, block, pages_of(heap, bytes));
+	shelve(heap, block);
+	return upper;
+}
 
-		rest->arena = block->arena;
-		resize(rest, block->pages - pages);
-		resize(block, pages);
-		shelve(heap, rest);
+void ps_heap_take(struct ps_heap *heap, struct ps_block *block, uint64_t bytes,
+		  enum ps_block_state state)
+{
+	unshelve(heap, block);
+	block->state = state;
+	block->pages_asked = pages_of(heap, bytes);
+}
+
+/* Only a block that fills its arena is lent with more than it asked for. */
+void ps_heap_cut_tails(struct ps_heap *heap)
+{
+	for (size_t i = 0; i < heap->count; i++) {
+		struct ps_block *block = heap->arenas[i]->blocks;
+
+		if (block->state != PS_BLOCK_FREE && block->pages > block->pages_asked)
+			shelve_tail(heap, block, block->pages_asked);
 	}
 }
 

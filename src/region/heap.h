@@ -92,9 +92,15 @@ struct ps_arena *ps_heap_evict(struct ps_heap *heap, bool reserve_too);
 struct ps_block *ps_heap_fit(const struct ps_heap *heap, const struct ps_bins *bins,
 			     uint64_t bytes);
 
-/* Takes a free block, or with cut only its first bytes. */
-void ps_heap_take(struct ps_heap *heap, struct ps_block *block, uint64_t bytes, bool cut,
+/* Cuts a free block after so many bytes, and gives the upper part. Take one of the two next. */
+struct ps_block *ps_heap_cut(struct ps_heap *heap, struct ps_block *block, uint64_t bytes);
+
+/* Takes the whole of a free block, for a request of so many bytes. */
+void ps_heap_take(struct ps_heap *heap, struct ps_block *block, uint64_t bytes,
 		  enum ps_block_state state);
+
+/* Frees what blocks that are out have beyond their requests. None may be hot. */
+void ps_heap_cut_tails(struct ps_heap *heap);
 
 /* Makes the hot blocks free ones, which is all that fitting and evicting see. */
 void ps_heap_cool(struct ps_heap *heap);

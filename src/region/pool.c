@@ -226,7 +226,7 @@ static void await_fences(struct pinstage_pool *pool)
 	ps_error_save(&before, -EIO);
 	for (ps_pool_poll_fences(pool, true); !TAILQ_EMPTY(&pool->fences);
 	     ps_pool_poll_fences(pool, true)) {
-		struct timespec nap = ps_timespec(ps_pool_nap(ps_now() - since));
+		struct timespec nap = ps_timespec(ps_nap(ps_now() - since));
 
 		nanosleep(&nap, NULL);
 	}

@@ -85,9 +85,6 @@ uint64_t ps_pool_evict_locked(struct pinstage_pool *pool, uint64_t bytes, bool r
 /* Takes back blocks whose fences have passed: all, or those before the first that has not. */
 void ps_pool_poll_fences(struct pinstage_pool *pool, bool all);
 
-/* How long to sleep before the next poll, after waiting for so long. */
-uint64_t ps_pool_nap(uint64_t waited_ns);
-
 /* Once it has been released and has no block out. */
 void ps_pool_destroy(struct pinstage_pool *pool);
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* Taking a pool's blocks back, at once or behind a fence. */
-#include "base/thread.h"
 #include "region/pool.h"
 
 #include <pinstage/cuda.h>
@@ -13,11 +12,6 @@ struct cause {
 	int (*make_event)(struct pinstage_device *device, void *native, void **event);
 	void *native;
 };
-
-uint64_t ps_pool_nap(uint64_t waited_ns)
-{
-	return ps_clamp(waited_ns / 4, 30 * PS_MICROSECOND, 1000 * PS_MICROSECOND);
-}
 
 static uint64_t bytes_of(const struct pinstage_pool *pool, const struct ps_block *block)
 {
@@ -49,6 +43,7 @@ static void settle(struct pinstage_pool *pool, struct ps_block *block, bool fail
 	pthread_mutex_lock(&pool->lock);
 	if (failed) {
 		pool->lost_bytes += bytes_of(pool, block);
+		block->arena->region->abandoned = true;
 		ps_error_save(
 			&pool->lost_error,
 			ps_fail(EIO,

@@ -5,6 +5,7 @@
 #include "base/shape.h"
 #include "base/sized.h"
 #include "host/census.h"
+#include "host/room.h"
 #include "io/file.h"
 #include "region/registry.h"
 
@@ -52,12 +53,28 @@ int ps_region_tolerate(struct pinstage_region *region, int err, enum pinstage_fa
 	return 0;
 }
 
+int ps_region_claim(struct pinstage_region *region, struct ps_placement placement, uint64_t bytes)
+{
+	int err = ps_room_claim(placement, bytes);
+
+	region->claimed_bytes += err ? 0 : bytes;
+	return err;
+}
+
+void ps_region_unclaim(struct pinstage_region *region)
+{
+	ps_room_unclaim(region->claimed_bytes);
+	region->claimed_bytes = 0;
+}
+
 int ps_region_lock_pages(struct pinstage_region *region)
 {
 	struct ps_pages pages = ps_pages_around(region->data, region->bytes);
 	int err = region->locked ? 0 : ps_pages_lock(&pages);
 
 	region->locked = !err;
+	if (region->locked)
+		ps_region_unclaim(region);
 	return ps_region_tolerate(region, err, PINSTAGE_FALLBACK_LOCK);
 }
 
@@ -154,11 +171,15 @@ void pinstage_region_release(struct pinstage_region *region)
 {
 	if (!region || !ps_object_drop(&region->object))
 		return;
-	/* First, because the address is free for another region once the memory has gone. */
-	ps_registry_remove(region);
-	if (ps_region_untie(region))
+	/* The address may be another region's as soon as it is unmapped or, if adopted, unlisted.
+	 */
+	if (region->origin != PINSTAGE_ORIGIN_ADOPTED)
+		ps_registry_remove(region);
+	if (ps_region_untie(region) && !region->abandoned)
 		ps_pages_unmap(&region->own);
 	ps_lease_end(region->lease);
+	ps_registry_remove(region);
+	ps_region_unclaim(region);
 	pinstage_file_release(region->file);
 	pthread_mutex_destroy(&region->lock);
 	free(region);

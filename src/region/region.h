@@ -27,7 +27,9 @@ struct pinstage_region {
 	bool writable;	/* by the CPU, and by a device without the kernel losing track */
 	bool divisible; /* see struct ps_attachment */
 	bool locked;
-	bool listed; /* in the registry */
+	uint64_t claimed_bytes; /* of room, which the kernel still counts as available */
+	bool abandoned;		/* to work that may still use it, so it is never unmapped */
+	bool listed;		/* in the registry */
 
 	struct ps_pages own;	    /* the mapping, if it is ours to remove */
 	struct ps_lease *lease;	    /* if it was adopted */
@@ -59,6 +61,13 @@ int ps_region_hand_out(struct pinstage_region *region, int err, const char *labe
 
 /* Turns an error into a fallback, unless the region is strict. */
 int ps_region_tolerate(struct pinstage_region *region, int err, enum pinstage_fallback fallback);
+
+/*
+ * Claims room until the region is locked. Page cache looks available even while CUDA has it pinned,
+ * so one that cannot be locked keeps its claim.
+ */
+int ps_region_claim(struct pinstage_region *region, struct ps_placement placement, uint64_t bytes);
+void ps_region_unclaim(struct pinstage_region *region);
 
 int ps_region_lock_pages(struct pinstage_region *region);
 

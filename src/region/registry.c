@@ -54,6 +54,7 @@ void ps_registry_remove(struct pinstage_region *region)
 	lock_registry();
 	tdelete(region, &registry.tree, compare);
 	ps_process_unlock();
+	region->listed = false;
 }
 
 bool ps_registry_withheld(const char *data, uint64_t bytes)

@@ -8,7 +8,7 @@
 /* -EEXIST if it overlaps another. Its memory must not change from here on. */
 int ps_registry_add(struct pinstage_region *region);
 
-/* Does nothing if it was never added. */
+/* Does nothing if it is not there. */
 void ps_registry_remove(struct pinstage_region *region);
 
 /* Whether a range lies in anonymous memory that children of fork() do not get. */

@@ -35,9 +35,10 @@ static inline void ps_thrift_note_loan(struct ps_thrift *thrift, uint64_t used, 
 
 void ps_thrift_note_miss(struct ps_thrift *thrift, uint64_t bytes);
 
-static inline bool ps_thrift_may_cut(const struct ps_thrift *thrift, uint64_t company)
+/* No block has had sizeable company, counting that of the one now asked for. */
+static inline bool ps_thrift_alone(const struct ps_thrift *thrift, uint64_t company)
 {
-	return thrift->steady || ps_max(thrift->company_bytes, company) <= ps_thrift_slack(thrift);
+	return ps_max(thrift->company_bytes, company) <= ps_thrift_slack(thrift);
 }
 
 #endif

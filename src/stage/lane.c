@@ -11,10 +11,8 @@
 
 /*
  * A lane polls its copies and sleeps in between. The drivers' own waits either spin or cannot be
- * woken by anything else. The longer a copy has taken, the longer the nap.
+ * woken by anything else.
  */
-#define SHORTEST_NAP (30 * PS_MICROSECOND)
-#define LONGEST_NAP (500 * PS_MICROSECOND)
 #define TIMER_SLACK (5 * PS_MICROSECOND)
 
 struct lane {
@@ -104,7 +102,7 @@ static uint64_t next_look(struct lane *lane, uint64_t now)
 	uint64_t look = PS_NEVER;
 
 	if (copying)
-		look = now + ps_clamp((now - copying->since) / 4, SHORTEST_NAP, LONGEST_NAP);
+		look = now + ps_nap(now - copying->since);
 	for (unsigned int i = 0; i < PS_SLOTS; i++)
 		look = ps_min(look, ps_slot_patience(&lane->slots[i]));
 	return ps_max(look, now);

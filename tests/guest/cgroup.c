@@ -2,10 +2,14 @@
 /* Under memory.max, where touching one page too many kills the process. */
 #include "guest/memory.h"
 #include "support/setup.h"
+#include "support/spoil.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
 #define LIMIT (96 * MIB)
@@ -142,6 +146,45 @@ GUEST_TEST(cgroup, too_large_a_range_of_a_file_is_refused)
 	FAILS(pinstage_region_map_file(file, 0, LIMIT, NULL, &region), ENOMEM);
 	OK(pinstage_region_map_file(file, 0, LIMIT / 8, NULL, &region));
 	own_region(region);
+}
+
+static void *map_disk(void)
+{
+	int disk = own_descriptor(open(DISK, O_RDWR));
+	void *data = mmap(NULL, LIMIT, PROT_READ | PROT_WRITE, MAP_SHARED, disk, 0);
+
+	CHECK(data != MAP_FAILED);
+	return data;
+}
+
+/* Those that are cached count as available, and must not count as present too. */
+GUEST_TEST(cgroup, adopting_needs_room_for_all_the_pages_of_a_disk)
+{
+	volatile uint8_t *data = map_disk();
+	struct pinstage_region *region;
+
+	set_cgroup("memory.max", LIMIT_TEXT);
+	for (uint64_t at = 0; at < LIMIT / 2; at += PAGE)
+		(void)data[at];
+	FAILS(pinstage_region_adopt((void *)data, PAGE, NULL, &region), EACCES);
+	FAILS(pinstage_region_adopt((void *)data, LIMIT,
+				    &REGION_OPTIONS(.flags = PINSTAGE_REGION_READ_ONLY), &region),
+	      ENOMEM);
+	CHECK_EQ(munmap((void *)data, LIMIT), 0);
+}
+
+/* A driver may have pinned it, and the kernel would still call it available. */
+GUEST_TEST(cgroup, page_cache_that_cannot_be_locked_keeps_its_room)
+{
+	struct pinstage_file *disk = open_file(DISK, 0);
+	struct pinstage_region *first, *second;
+
+	set_cgroup("memory.max", LIMIT_TEXT);
+	refuse_system_call(SYS_mlock, EPERM);
+	first = map_region(disk, 0, LIMIT / 2, UNATTACHED);
+	FAILS(pinstage_region_map_file(disk, LIMIT, LIMIT / 2, NULL, &second), ENOMEM);
+	drop(first);
+	map_region(disk, LIMIT, LIMIT / 2, UNATTACHED);
 }
 
 GUEST_TEST(cgroup, a_queue_starts_only_the_lanes_that_fit)

@@ -150,7 +150,7 @@ uint64_t node_memory(unsigned node, const char *key)
 /* A disk's cache goes when its last descriptor is closed. */
 void fill_page_cache(unsigned node, uint64_t free_bytes)
 {
-	int disk = own_descriptor(open("/dev/nvme0n1", O_RDONLY | O_CLOEXEC));
+	int disk = own_descriptor(open(DISK, O_RDONLY | O_CLOEXEC));
 	char byte;
 
 	CHECK_EQ(posix_fadvise(disk, 0, 0, POSIX_FADV_RANDOM), 0);

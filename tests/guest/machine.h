@@ -16,6 +16,7 @@ enum {
 
 #define FIRST_CPU(node) (2 * (node))
 #define HUGE_PAGE (2 * MIB)
+#define DISK "/dev/nvme0n1"
 
 /* Starts from the settings at boot, in a new cgroup. Fails if the kernel ran out of memory. */
 #define GUEST_TEST(suite, name)           \

@@ -3,6 +3,7 @@
 #include "support/opencl.h"
 
 #include "support/region.h"
+#include "support/setup.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -230,4 +231,33 @@ TEST(region_opencl, the_wrap_is_the_regions_memory_and_is_mapped_once_or_not_at_
 	OK(pinstage_region_map_opencl(region, NULL, NULL));
 	CHECK_BYTES(source.memory, source.bytes, SIZE);
 	check_map_count(region, 1);
+}
+
+static void *map_without_a_stream(void *region)
+{
+	OK(pinstage_region_map_opencl(region, NULL, NULL));
+	return NULL;
+}
+
+TEST(region_opencl, a_map_that_waits_for_the_callers_work_holds_up_no_transfer)
+{
+	struct pinstage_region *region;
+	struct side_stream side;
+	struct setup setup;
+	struct job job;
+	pthread_t thread;
+
+	require_backend(PINSTAGE_BACKEND_OPENCL);
+	region = alloc_region(SIZE, ATTACHED);
+	setup = make_setup(ONE_LANE);
+	job = make_load(&setup, SIZE);
+	side = opencl_make_stream(the_device(), 0);
+	gate_close(&side);
+	OK(pinstage_region_unmap_opencl(region, side.stream));
+	CHECK_EQ(pthread_create(&thread, NULL, map_without_a_stream, region), 0);
+	usleep(A_WHILE / 1000);
+	finish(start_load(&setup, &job.extent, 1));
+	gate_open();
+	CHECK_EQ(pthread_join(thread, NULL), 0);
+	CHECK_LOADED(job);
 }

@@ -15,6 +15,7 @@
 
 #include <pinstage/cuda.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define SIZE MIB
 
@@ -197,6 +198,11 @@ TEST(pool_pending, a_block_behind_failed_work_is_never_lent_again_and_nobody_wai
 	CHECK(get_block(upload.pool, SIZE) == other);
 	FAILS(get_in_vain(upload.pool, 1, PATIENCE), EIO);
 	put_block(upload.pool, other);
+
+	note_case("it outlives the pool");
+	drop(upload.pool);
+	CHECK_BYTES(upload.block, upload.bytes, SIZE);
+	CHECK_EQ(munmap(upload.block, SIZE), 0);
 }
 
 TEST(pool_pending, after_a_put_that_the_driver_fails_the_block_is_still_the_callers)

@@ -7,34 +7,48 @@
 #define CALL(device, function, ...) \
 	ps_cuda_check(ps_cu.function(__VA_ARGS__), (device)->info.name, "cu" #function)
 
-CUresult ps_cuda_enter(const struct pinstage_device *device, bool *pushed)
+/* The thread is our own, and stays relaxed. */
+static _Thread_local bool adopted;
+
+/* In the default mode, our calls would spoil a graph capture on any of the caller's threads. */
+static CUstreamCaptureMode relax(void)
+{
+	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+
+	ps_cu.ThreadExchangeStreamCaptureMode(&mode);
+	return mode;
+}
+
+CUresult ps_cuda_enter(const struct pinstage_device *device, struct ps_cuda_visit *visit)
 {
 	CUcontext current = NULL;
 	CUresult result = ps_cu.CtxGetCurrent(&current);
 
-	*pushed = false;
-	if (result != CUDA_SUCCESS || current == device->context)
-		return result;
-	result = ps_cu.CtxPushCurrent(device->context);
-	*pushed = result == CUDA_SUCCESS;
+	*visit = (struct ps_cuda_visit){ .mode = CU_STREAM_CAPTURE_MODE_RELAXED };
+	if (result == CUDA_SUCCESS && current != device->context) {
+		result = ps_cu.CtxPushCurrent(device->context);
+		visit->pushed = result == CUDA_SUCCESS;
+	}
+	if (result == CUDA_SUCCESS && !adopted)
+		visit->mode = relax();
 	return result;
 }
 
-void ps_cuda_leave(bool pushed)
+void ps_cuda_leave(struct ps_cuda_visit visit)
 {
 	CUcontext ours;
 
-	if (pushed)
+	if (visit.mode != CU_STREAM_CAPTURE_MODE_RELAXED)
+		ps_cu.ThreadExchangeStreamCaptureMode(&visit.mode);
+	if (visit.pushed)
 		ps_cu.CtxPopCurrent(&ours);
 }
 
-/* In the default mode, our calls would spoil a graph capture on any of the caller's threads. */
 void ps_cuda_adopt_thread(struct pinstage_device *device)
 {
-	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-
 	ps_cu.CtxSetCurrent(device->context);
-	ps_cu.ThreadExchangeStreamCaptureMode(&mode);
+	relax();
+	adopted = true;
 }
 
 static int describe(struct ps_cuda_device *cuda)

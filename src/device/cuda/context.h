@@ -18,20 +18,26 @@ int ps_cuda_wrap(void *context, void *id, struct pinstage_device **device);
 void ps_cuda_close(struct pinstage_device *device);
 void ps_cuda_adopt_thread(struct pinstage_device *device);
 
-/* Makes the device's context current, and puts back whatever the caller had. */
-CUresult ps_cuda_enter(const struct pinstage_device *device, bool *pushed);
-void ps_cuda_leave(bool pushed);
+/* What the thread had before. */
+struct ps_cuda_visit {
+	bool pushed;
+	CUstreamCaptureMode mode;
+};
+
+/* Makes the device's context current and relaxes graph capture; and puts both back. */
+CUresult ps_cuda_enter(const struct pinstage_device *device, struct ps_cuda_visit *visit);
+void ps_cuda_leave(struct ps_cuda_visit visit);
 
 /* Calls a driver function in the device's context, and gives its CUresult. */
-#define PS_CUDA_TRY(device, function, ...)                          \
-	__extension__({                                             \
-		bool pushed_;                                       \
-		CUresult result_ = ps_cuda_enter(device, &pushed_); \
-                                                                    \
-		if (result_ == CUDA_SUCCESS)                        \
-			result_ = ps_cu.function(__VA_ARGS__);      \
-		ps_cuda_leave(pushed_);                             \
-		result_;                                            \
+#define PS_CUDA_TRY(device, function, ...)                         \
+	__extension__({                                            \
+		struct ps_cuda_visit visit_;                       \
+		CUresult result_ = ps_cuda_enter(device, &visit_); \
+                                                                   \
+		if (result_ == CUDA_SUCCESS)                       \
+			result_ = ps_cu.function(__VA_ARGS__);     \
+		ps_cuda_leave(visit_);                             \
+		result_;                                           \
 	})
 
 /* The same, giving 0 or an error that has been worded. */

@@ -49,13 +49,18 @@ static int map(struct pinstage_device *device, const struct ps_attachment *attac
 {
 	struct wrap *wrap = attachment->handle;
 	cl_int status;
-	int err = stream ? PS_OPENCL(device, EnqueueBarrierWithWaitList, stream, 0, NULL, NULL) : 0;
+	int err = 0;
 
+	/* On the host, because lanes use the device's queue and must not wait for the caller's. */
+	if (wrap->unmapping)
+		err = PS_OPENCL(device, WaitForEvents, 1, &wrap->unmapping);
+	if (!err && stream)
+		err = PS_OPENCL(device, EnqueueBarrierWithWaitList, stream, 0, NULL, NULL);
 	if (err)
 		return err;
 	ps_cl.EnqueueMapBuffer(stream ? stream : ps_opencl_queue(device), wrap->memory, CL_TRUE,
-			       CL_MAP_READ | CL_MAP_WRITE, 0, attachment->bytes, !!wrap->unmapping,
-			       wrap->unmapping ? &wrap->unmapping : NULL, NULL, &status);
+			       CL_MAP_READ | CL_MAP_WRITE, 0, attachment->bytes, 0, NULL, NULL,
+			       &status);
 	wrap->mapped = status == CL_SUCCESS;
 	return ps_opencl_check(status, device->info.name, "clEnqueueMapBuffer");
 }

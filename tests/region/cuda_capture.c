@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* Pools beside a graph capture, during which the driver forbids many calls on every thread. */
+#include "region/pool_support.h"
+#include "support/cuda.h"
+#include "support/native.h"
+#include "support/standin.h"
+
+#define LOOK_UP(name, version) ((PFN_cu##name##_v##version)cuda_look_up("cu" #name, version))
+
+TEST(pool_capture, polling_and_growing_leave_a_capture_on_another_stream_whole)
+{
+	struct side_stream side, captured;
+	struct pinstage_pool *pool;
+	CUgraph graph = NULL;
+
+	if (standin())
+		skip("needs graphs, which the stand-in does not have");
+	require_cuda();
+	side = native()->make_stream(the_device());
+	captured = native()->make_stream(the_device());
+	pool = make_pool(2 * MIB, 0);
+	OK(pinstage_pool_put(pool, get_block(pool, MIB), side.stream));
+	native()->finish(&side);
+
+	CU(CtxPushCurrent(cuda_context_of(the_device())));
+	CHECK_EQ(LOOK_UP(StreamBeginCapture, 10010)(captured.native, CU_STREAM_CAPTURE_MODE_GLOBAL),
+		 CUDA_SUCCESS);
+	CHECK_EQ(pool_info(pool).pending_bytes, 0);
+	uint8_t *blocks[] = { get_block(pool, MIB), get_block(pool, MIB) };
+	CHECK_EQ(LOOK_UP(StreamEndCapture, 10000)(captured.native, &graph), CUDA_SUCCESS);
+	CHECK_EQ(LOOK_UP(GraphDestroy, 10000)(graph), CUDA_SUCCESS);
+	CU(CtxPopCurrent(&(CUcontext){ NULL }));
+	put_block(pool, blocks[0]);
+	put_block(pool, blocks[1]);
+}
