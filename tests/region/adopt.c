@@ -206,10 +206,8 @@ static void adopt_unwritable(const char *what, uint8_t *memory, const uint8_t *b
 	CHECK_EQ(region_info(region).flags, PINSTAGE_REGION_READ_ONLY);
 	FAILS(pinstage_buffer_wrap_region(region, &buffer), EACCES);
 	MENTIONS("constants");
-	if (device_takes_unwritable_memory()) {
-		OK(pinstage_region_attach(region, the_device()));
-		check_device_reads(the_device(), region, bytes, MIB);
-	}
+	OK(pinstage_region_attach(region, the_device()));
+	check_device_reads(the_device(), region, bytes, MIB);
 	drop(region);
 	CHECK_EQ(smaps_of(memory, MIB).writable, 0);
 }
@@ -245,9 +243,8 @@ TEST(region_adopt, shared_memory_is_taken_and_so_is_what_devices_may_only_read)
 			 sample->bytes);
 	adopt_untouched();
 	note_case("a shared file that the CPU may write");
-	if (device_takes_unwritable_memory())
-		check_device_reads(the_device(),
-				   adopt_region(map_memory(MIB, READ_WRITE, MAP_SHARED, sample->fd),
-						MIB, READ_ONLY),
-				   sample->bytes, MIB);
+	check_device_reads(
+		the_device(),
+		adopt_region(map_memory(MIB, READ_WRITE, MAP_SHARED, sample->fd), MIB, READ_ONLY),
+		sample->bytes, MIB);
 }

@@ -67,8 +67,6 @@ TEST(region_attach, it_can_come_later_does_nothing_twice_and_needs_portable_for_
 		struct source source = make_source(origin, SIZE);
 
 		note_case("origin %d", origin);
-		if (source.file && !device_takes_unwritable_memory())
-			break;
 		if (foreign) {
 			attach_in_two_contexts(&source, foreign, 0);
 			attach_in_two_contexts(&source, foreign, PINSTAGE_REGION_PORTABLE);

@@ -8,7 +8,7 @@
 
 static void map_range(const struct sample *sample, uint64_t offset, uint64_t size)
 {
-	struct pinstage_device *device = device_takes_unwritable_memory() ? the_device() : NULL;
+	struct pinstage_device *device = the_device();
 	struct pinstage_file *file = open_file(sample->path, PINSTAGE_FILE_IMMUTABLE);
 	struct pinstage_region *region;
 	struct pinstage_buffer *buffer;

@@ -103,9 +103,7 @@ TEST(region_lifetime, a_child_of_fork_cannot_use_a_region_and_lacks_its_allocate
 {
 	for (int origin = FIRST_ORIGIN; origin <= LAST_ORIGIN; origin++) {
 		struct source source = make_source(origin, SIZE);
-		struct pinstage_region *region = make_region(
-			&source,
-			!source.file || device_takes_unwritable_memory() ? ATTACHED : UNATTACHED);
+		struct pinstage_region *region = make_region(&source, ATTACHED);
 		void *data = pinstage_region_data(region);
 		pid_t child;
 		int status;
@@ -125,8 +123,7 @@ TEST(region_lifetime, a_child_of_fork_cannot_use_a_region_and_lacks_its_allocate
 /* True if the failing allocation was reached. */
 static bool use_while_short_of_memory(const struct source *source, unsigned nth)
 {
-	struct pinstage_device *device =
-		!source->file || device_takes_unwritable_memory() ? the_device() : NULL;
+	struct pinstage_device *device = the_device();
 	struct pinstage_region_options options =
 		REGION_OPTIONS(.label = "scarce", .device = device);
 	struct pinstage_device *host = open_device("host");

@@ -146,8 +146,6 @@ TEST(region_opencl, kernels_read_and_write_the_wrap_between_unmap_and_map)
 			the_device(), way == 2 ? CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE : 0);
 		rig.stream = way ? rig.side.stream : NULL;
 		for (int origin = FIRST_ORIGIN; origin <= LAST_ORIGIN; origin++) {
-			if (origin == PINSTAGE_ORIGIN_FILE && !device_takes_unwritable_memory())
-				continue;
 			note_case("%s, origin %d", ways[way], origin);
 			run_kernels(&rig, origin, 0);
 			note_case("%s, origin %d, read-only", ways[way], origin);

@@ -212,11 +212,9 @@ static void check_unlocked(enum pinstage_origin origin, int errnum)
 	region = make_region(&source, UNATTACHED);
 	CHECK_EQ(region_info(region).fallbacks, PINSTAGE_FALLBACK_LOCK);
 	check_locking(region, false);
-	if (!source.file || device_takes_unwritable_memory()) {
-		OK(pinstage_region_attach(region, the_device()));
-		check_locking(region, true);
-		check_device_reads(the_device(), region, source.bytes, MIB);
-	}
+	OK(pinstage_region_attach(region, the_device()));
+	check_locking(region, true);
+	check_device_reads(the_device(), region, source.bytes, MIB);
 	scope_close(scope);
 }
 

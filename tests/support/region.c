@@ -86,22 +86,6 @@ struct pinstage_region *make_region(const struct source *source,
 	return region;
 }
 
-bool device_takes_unwritable_memory(void)
-{
-	struct pinstage_region *region;
-	size_t scope = scope_open();
-	struct source source;
-	int err;
-
-	if (!on_backend(PINSTAGE_BACKEND_OPENCL) || !on_real_gpu())
-		return true;
-	source = make_source(PINSTAGE_ORIGIN_FILE, PAGE);
-	err = try_region(&source, ATTACHED, &region);
-	CHECK(!err || err == -ENOTSUP);
-	scope_close(scope);
-	return !err;
-}
-
 struct pinstage_region_info region_info(struct pinstage_region *region)
 {
 	struct pinstage_region_info info = { .struct_size = sizeof(info) };

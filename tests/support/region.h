@@ -39,9 +39,6 @@ int try_region(const struct source *source, struct pinstage_region_options optio
 struct pinstage_region *make_region(const struct source *source,
 				    struct pinstage_region_options options);
 
-/* Whether the device under test takes memory that is not writable. OpenCL on a GPU need not. */
-bool device_takes_unwritable_memory(void);
-
 struct pinstage_region_info region_info(struct pinstage_region *region);
 
 /* Also checks that the counts add up. */
