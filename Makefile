@@ -42,7 +42,7 @@ LIBS := -luring -lnuma -ldl
 
 LIB_SOURCES := $(filter-out $(if $(HAVE_CUDA),,src/device/cuda/%), \
 	$(wildcard src/*/*.c src/*/*/*.c))
-TOOL_SOURCES := $(wildcard tools/pinstage/*.c)
+TOOL_SOURCES := $(wildcard tools/pinstage/*.c tools/pinstage/*/*.c)
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o)
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/obj/%.o)
 
@@ -60,6 +60,7 @@ $(BUILD)/flags: FORCE | $(filter deps,$(MAKECMDGOALS))
 
 $(LIB_OBJECTS): private ALL_CPPFLAGS += -Isrc
 $(LIB_OBJECTS): private ALL_CFLAGS += -fvisibility=hidden
+$(TOOL_OBJECTS): private ALL_CPPFLAGS += -Itools/pinstage
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
@@ -116,6 +117,6 @@ lint: $(TIDIED:%=tidy/%)
 	mandoc -Tlint -Wwarning man/man?/*
 
 tidy/%: FORCE
-	clang-tidy --quiet $* -- -std=c11 $(ALL_CPPFLAGS) -Isrc -Itests
+	clang-tidy --quiet $* -- -std=c11 $(ALL_CPPFLAGS) -Isrc -Itests -Itools/pinstage
 
 -include $(LIB_OBJECTS:.o=.d) $(TOOL_OBJECTS:.o=.d)

@@ -8,20 +8,19 @@
 
 static void map_range(const struct sample *sample, uint64_t offset, uint64_t size)
 {
-	struct pinstage_device *device = the_device();
 	struct pinstage_file *file = open_file(sample->path, PINSTAGE_FILE_IMMUTABLE);
 	struct pinstage_region *region;
 	struct pinstage_buffer *buffer;
 	const uint8_t *data;
 
 	sample_evict(sample);
-	region = map_region(file, offset, size, REGION_OPTIONS(.device = device));
+	region = map_region(file, offset, size, ATTACHED);
 	drop(file);
 	data = pinstage_region_data(region);
 	CHECK_EQ(region_info(region).bytes, size);
 	CHECK_EQ(region_info(region).flags, PINSTAGE_REGION_READ_ONLY);
 	CHECK_EQ(smaps_of(data, size).writable, 0);
-	check_locking(region, device);
+	check_locking(region, true);
 	page_info(region);
 	CHECK_BYTES(data, sample->bytes + offset, size);
 	check_device_reads(the_device(), region, sample->bytes + offset, size);

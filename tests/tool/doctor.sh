@@ -262,7 +262,7 @@ test_doctor_uses_colour_on_a_terminal_only_and_never_under_no_color() {
 test_doctor_has_every_id_and_key_in_the_manual() {
 	local word
 	sed -n 's/.*\[FINDING_[A-Z_]*\] = { "\([a-z-]*\)".*/\1/p' \
-		"$here/../../tools/pinstage/doctor_findings.c" >words
+		"$here/../../tools/pinstage/doctor/findings.c" >words
 	grep -q uring-filtered words
 	pinstage doctor absent --json | jq -r '[paths | .[] | strings] | unique[]' >>words
 	while read -r word; do

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What the doctor makes of made-up facts. Each test spoils a machine that has nothing to mend. */
-#include "../../tools/pinstage/doctor_judge.h"
-#include "../../tools/pinstage/units.h"
+#include "doctor/judge.h"
+#include "units.h"
 
 #include <criterion/criterion.h>
 #include <errno.h>

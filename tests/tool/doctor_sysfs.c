@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What the doctor reads from a made-up /proc and /sys. */
-#include "../../tools/pinstage/doctor_sysfs.h"
+#include "doctor/sysfs.h"
 
 #include <criterion/criterion.h>
 #include <ftw.h>

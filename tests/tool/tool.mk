@@ -5,8 +5,10 @@
 
 TOOL_UNIT_SOURCES := tests/tool/doctor_judge.c tests/tool/doctor_sysfs.c
 TOOL_UNIT_SUBJECTS := $(patsubst %,tools/pinstage/%.c, \
-	doctor_findings doctor_judge doctor_probe doctor_sysfs units)
+	doctor/findings doctor/judge doctor/probe doctor/sysfs units)
 EXTRA_TEST_SOURCES += $(TOOL_UNIT_SOURCES) tests/tool/refuse.c
+
+$(call test_objects,$(TOOL_UNIT_SOURCES)): private ALL_CPPFLAGS += -Itools/pinstage
 
 test-programs: $(BUILD)/tests/tool/unit $(BUILD)/tests/tool/refuse
 

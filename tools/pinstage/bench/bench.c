@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: MIT */
+/* pinstage bench */
+#include "bench/scores.h"
+#include "command.h"
+#include "interrupt.h"
+#include "report.h"
+#include "units.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char help[] =
+	"Usage: pinstage bench [FILE] [OPTION]...\n"
+	"Measure the link and the disk, then the naive way and each route as a share of them.\n"
+	"Then measure pinning against the driver's allocator, and a pool against malloc.\n"
+	"Without FILE, rows that need one get random bytes under $TMPDIR or /var/tmp.\n"
+	"The file is dropped from the page cache along the way. --route measures only that one.\n"
+	"\n"
+	"  --size SIZE     move this much (default: all of FILE, or 1GiB)\n"
+	"  --runs N        report the median of N runs (default 3)\n"
+	"  --rows LIST     measure only these rows, given by name and separated by commas\n"
+	"\n"
+	"Examples:\n"
+	"  pinstage bench\n"
+	"  pinstage bench /data/model.bin --runs 5 --json\n"
+	"  pinstage bench --device opencl --rows link,buffered-cached\n"
+	"  pinstage bench --size 4GiB --rows pin,pin-copy,kernel\n";
+
+struct bench {
+	struct common_options common;
+	uint64_t size;
+	uint32_t runs;
+	struct rig rig;
+	struct result results[ROW_COUNT];
+};
+
+static void choose(struct bench *bench, size_t row)
+{
+	bench->results[row].chosen = true;
+	bench->results[row_limit(row)].chosen = true;
+}
+
+static int choose_rows(struct bench *bench, const char *list)
+{
+	uint32_t route = bench->common.route;
+
+	for (size_t i = 0; !list && i < ROW_COUNT; i++)
+		if (!route || rows[i].route == route || (rows[i].file && !rows[i].route))
+			choose(bench, i);
+	while (list) {
+		size_t length = strcspn(list, ",");
+		size_t row = row_named(list, length);
+
+		if (row == ROW_COUNT)
+			return fail_usage("--rows: there is no row '%.*s'; pinstage(1) lists them",
+					  (int)length, list);
+		choose(bench, row);
+		list = list[length] ? list + length + 1 : NULL;
+	}
+	return STATUS_OK;
+}
+
+static bool needs_file(const struct bench *bench)
+{
+	for (size_t i = 0; i < ROW_COUNT; i++)
+		if (bench->results[i].chosen && rows[i].file)
+			return true;
+	return false;
+}
+
+static int parse(struct bench *bench, int argc, char **argv)
+{
+	const char *list = NULL;
+	const struct option_spec specs[] = {
+		{ "size", .size = &bench->size, .min = 1 },
+		{ "runs", .number = &bench->runs, .min = 1, .max = MAX_RUNS },
+		{ "rows", .text = &list },
+		{ 0 },
+	};
+	int status = parse_options(argc, argv, specs, help, &bench->common);
+
+	if (!status && bench->common.operand_count > 1)
+		return fail_usage("bench takes one FILE; drop '%s'", bench->common.operands[1]);
+	return status ? status : choose_rows(bench, list);
+}
+
+static int measure(const struct rig *rig, const struct row *row, struct result *result)
+{
+	struct trial trial = { .route = row->route };
+	int status = STATUS_OK;
+
+	if (row->file == FILE_COLD && !rig_evict(rig))
+		trial.impossible = "the file cannot be seen to leave the page cache";
+	else if (row->file == FILE_CACHED && !rig_cache(rig))
+		trial.impossible = "the file does not fit in the page cache";
+	else
+		status = row->try(rig, &trial);
+	result_add(result, &trial);
+	return interrupted() ? STATUS_FAILED : status;
+}
+
+/* Rows take turns, so that a machine whose speed drifts does so for a row and its limit alike. */
+static int measure_all(struct bench *bench)
+{
+	bool chatty = !bench->common.quiet && isatty(STDERR_FILENO);
+	int status = STATUS_OK;
+
+	for (uint32_t run = 0; !status && run < bench->runs; run++) {
+		for (size_t i = 0; !status && i < ROW_COUNT; i++) {
+			if (!bench->results[i].chosen || *bench->results[i].skipped)
+				continue;
+			/* The cursor goes back to the start, where an error would overwrite it. */
+			if (chatty)
+				fprintf(stderr, "\033[Krun %u of %u: %s\r", run + 1, bench->runs,
+					rows[i].name);
+			status = measure(&bench->rig, &rows[i], &bench->results[i]);
+		}
+	}
+	if (chatty)
+		fputs("\033[K", stderr);
+	return status;
+}
+
+static json_t *report_json(const struct bench *bench, const struct pinstage_queue_info *queue)
+{
+	/* clang-format off */
+	return json_pack("{ss so ss sI si so so}",
+		"device", bench->rig.device_info.name,
+		"model", text_json(bench->rig.device_info.model),
+		"engine", engine_names[queue->engine],
+		"bytes", (json_int_t)bench->rig.bytes,
+		"runs", (int)bench->runs,
+		"fallbacks", fallbacks_json(queue->fallbacks),
+		"rows", scores_json(bench->results, bench->rig.bytes));
+	/* clang-format on */
+}
+
+static int report(const struct bench *bench)
+{
+	struct pinstage_queue_info queue = { .struct_size = sizeof(queue) };
+	const struct rig *rig = &bench->rig;
+
+	if (check(pinstage_queue_query(rig->queue, &queue)))
+		return STATUS_FAILED;
+	if (bench->common.json)
+		return print_json(report_json(bench, &queue), stdout);
+	printf("%s into %s (%s), up to %u %s lane%s, median of %u, bytes checked\n\n",
+	       SIZE(rig->bytes), rig->device_info.name, rig->device_info.model, queue.max_lanes,
+	       engine_names[queue.engine], queue.max_lanes == 1 ? "" : "s", bench->runs);
+	print_scores(bench->results, rig->bytes);
+	fflush(stdout);
+	if (!bench->common.quiet)
+		print_fallbacks(queue.fallbacks);
+	return STATUS_OK;
+}
+
+int command_bench(int argc, char **argv)
+{
+	struct bench bench = { .runs = 3 };
+	int status = parse(&bench, argc, argv);
+
+	if (status)
+		return status;
+	status = rig_open(&bench.rig, &bench.common,
+			  bench.common.operand_count ? bench.common.operands[0] : NULL, bench.size,
+			  needs_file(&bench));
+	if (!status)
+		status = measure_all(&bench);
+	if (!status)
+		status = report(&bench);
+	rig_close(&bench.rig);
+	return status;
+}

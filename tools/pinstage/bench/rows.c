@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: MIT */
+#include "bench/rows.h"
+
+#include <assert.h>
+#include <string.h>
+
+const struct row rows[] = {
+	{ "link", try_link, FORM_MOVE, "link", FILE_UNUSED, PINSTAGE_ROUTE_AUTO },
+	{ "disk", try_disk, FORM_MOVE, "disk", FILE_COLD, PINSTAGE_ROUTE_AUTO },
+	{ "naive-cold", try_naive, FORM_MOVE, "disk", FILE_COLD, PINSTAGE_ROUTE_AUTO },
+	{ "mapped-cold", try_new_queue, FORM_MOVE, "disk", FILE_COLD, PINSTAGE_ROUTE_MAPPED },
+	{ "direct-cold", try_new_queue, FORM_MOVE, "disk", FILE_COLD, PINSTAGE_ROUTE_DIRECT },
+	{ "buffered-cold", try_new_queue, FORM_MOVE, "disk", FILE_COLD, PINSTAGE_ROUTE_BUFFERED },
+	{ "naive-cached", try_naive, FORM_MOVE, "link", FILE_CACHED, PINSTAGE_ROUTE_AUTO },
+	{ "mapped-cached", try_new_queue, FORM_MOVE, "link", FILE_CACHED, PINSTAGE_ROUTE_MAPPED },
+	{ "direct-cached", try_new_queue, FORM_MOVE, "disk", FILE_CACHED, PINSTAGE_ROUTE_DIRECT },
+	{ "buffered-cached", try_new_queue, FORM_MOVE, "link", FILE_CACHED,
+	  PINSTAGE_ROUTE_BUFFERED },
+	{ "buffered-again", try_old_queue, FORM_MOVE, "link", FILE_CACHED,
+	  PINSTAGE_ROUTE_BUFFERED },
+	{ "link-driver", try_link_driver, FORM_MOVE, "link", FILE_UNUSED, PINSTAGE_ROUTE_AUTO },
+	{ "pin-copy", try_pin_copy, FORM_MOVE, "link", FILE_UNUSED, PINSTAGE_ROUTE_AUTO },
+	{ "kernel", try_kernel, FORM_MOVE, "link", FILE_UNUSED, PINSTAGE_ROUTE_AUTO },
+	{ "pin-driver", try_pin_driver, FORM_PIN, "pin-driver", FILE_UNUSED, PINSTAGE_ROUTE_AUTO },
+	{ "pin", try_pin, FORM_PIN, "pin-driver", FILE_UNUSED, PINSTAGE_ROUTE_AUTO },
+	{ "malloc", try_malloc, FORM_PAIR, "malloc", FILE_UNUSED, PINSTAGE_ROUTE_AUTO },
+	{ "pool", try_pool, FORM_PAIR, "malloc", FILE_UNUSED, PINSTAGE_ROUTE_AUTO },
+	{ "pool-trace", try_pool_trace, FORM_TRACE, "pool-trace", FILE_UNUSED,
+	  PINSTAGE_ROUTE_AUTO },
+};
+
+static_assert(sizeof(rows) / sizeof(rows[0]) == ROW_COUNT, "ROW_COUNT must match the table");
+
+size_t row_named(const char *name, size_t length)
+{
+	size_t row = 0;
+
+	while (row < ROW_COUNT &&
+	       (strlen(rows[row].name) != length || strncmp(rows[row].name, name, length) != 0))
+		row++;
+	return row;
+}
+
+size_t row_limit(size_t row)
+{
+	return row_named(rows[row].limit, strlen(rows[row].limit));
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* The rows of the benchmark, in the order in which they are measured and reported. */
+#ifndef ROWS_H
+#define ROWS_H
+
+#include "bench/trial.h"
+
+#include <stddef.h>
+
+#define ROW_COUNT 19
+
+/* Which figures a row has. */
+enum row_form {
+	FORM_MOVE,
+	FORM_PIN,
+	FORM_PAIR,
+	FORM_TRACE,
+};
+
+/* Where the file must be when a trial starts. */
+enum row_file {
+	FILE_UNUSED,
+	FILE_COLD,
+	FILE_CACHED,
+};
+
+struct row {
+	const char *name;
+	trial_function *try;
+	enum row_form form;
+	const char *limit; /* the row that it is compared with; itself if none */
+	enum row_file file;
+	enum pinstage_route route;
+};
+
+extern const struct row rows[];
+
+/* ROW_COUNT if there is none. The name need not end after its length. */
+size_t row_named(const char *name, size_t length);
+
+size_t row_limit(size_t row);
+
+#endif

@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: MIT */
+#include "bench/scores.h"
+
+#include "report.h"
+#include "units.h"
+
+#include <stdlib.h>
+
+/* A row's runs, as medians. */
+struct score {
+	const struct row *row;
+	double seconds, rate, cpu_per_gb, release_seconds;
+	double share;		  /* its limit's seconds over its own; 0 if the limit was skipped */
+	bool compared;		  /* with a row other than itself */
+	const struct trial *last; /* for the figures that are counted, not timed */
+};
+
+void result_add(struct result *result, const struct trial *trial)
+{
+	if (trial->impossible)
+		snprintf(result->skipped, sizeof(result->skipped), "%s", trial->impossible);
+	else
+		result->trials[result->runs++] = *trial;
+}
+
+static int ascending(const void *left, const void *right)
+{
+	double a = *(const double *)left, b = *(const double *)right;
+
+	return (a > b) - (a < b);
+}
+
+static double median_at(const struct result *result, size_t offset)
+{
+	double sorted[MAX_RUNS];
+	uint32_t count = result->runs;
+
+	for (uint32_t i = 0; i < count; i++)
+		sorted[i] = *(const double *)((const char *)&result->trials[i] + offset);
+	qsort(sorted, count, sizeof(*sorted), ascending);
+	return (sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
+}
+
+#define MEDIAN(result, member) median_at(result, offsetof(struct trial, member))
+
+static struct score score_of(const struct result *results, size_t row, uint64_t bytes)
+{
+	const struct result *result = &results[row], *limit = &results[row_limit(row)];
+	double seconds = MEDIAN(result, cost.seconds);
+	double gb = (double)bytes / GB;
+
+	return (struct score){
+		.row = &rows[row],
+		.seconds = seconds,
+		.rate = gb / seconds,
+		.cpu_per_gb = MEDIAN(result, cost.cpu_seconds) / gb,
+		.release_seconds = MEDIAN(result, release_seconds),
+		.share = *limit->skipped ? 0 : MEDIAN(limit, cost.seconds) / seconds,
+		.compared = limit != result && !*limit->skipped,
+		.last = &result->trials[result->runs - 1],
+	};
+}
+
+static json_t *positive_json(double value)
+{
+	return value > 0 ? json_real(value) : json_null();
+}
+
+static json_t *move_json(const struct score *score)
+{
+	/* clang-format off */
+	return json_pack("{ss sf sf ss so sf sf}",
+		"name", score->row->name,
+		"seconds", score->seconds,
+		"gb_per_second", score->rate,
+		"limit", score->row->limit,
+		"share", positive_json(score->share),
+		"cpu_seconds_per_gb", score->cpu_per_gb,
+		"release_seconds", score->release_seconds);
+	/* clang-format on */
+}
+
+static void print_move(const struct score *score)
+{
+	char share[32] = "";
+
+	if (score->compared)
+		snprintf(share, sizeof(share), "%.2f of the %s", score->share, score->row->limit);
+	printf("%7.2f GB/s   %-18s %6.3f CPU s/GB", score->rate, share, score->cpu_per_gb);
+}
+
+static json_t *pin_json(const struct score *score)
+{
+	json_t *object = move_json(score);
+
+	json_object_set_new(object, "pinned_bytes",
+			    json_integer((json_int_t)score->last->pinned_bytes));
+	return object;
+}
+
+static void print_pin(const struct score *score)
+{
+	printf("%7.3f s      ", score->seconds);
+	if (score->compared)
+		printf("%.2f times as fast as %s, ", score->share, score->row->limit);
+	printf("released in %.3f s", score->release_seconds);
+	if (!score->last->pinned_bytes)
+		printf("; not pinned, as mlock was refused");
+}
+
+static json_t *pair_json(const struct score *score)
+{
+	/* clang-format off */
+	return json_pack("{ss sf sf ss so so}",
+		"name", score->row->name,
+		"seconds", score->seconds,
+		"nanoseconds", score->seconds * 1e9,
+		"limit", score->row->limit,
+		"share", positive_json(score->share),
+		"multiple", positive_json(score->share > 0 ? 1 / score->share : 0));
+	/* clang-format on */
+}
+
+static void print_pair(const struct score *score)
+{
+	printf("%7.1f ns", score->seconds * 1e9);
+	if (score->compared)
+		printf("     %.2f times the cost of %s", 1 / score->share, score->row->limit);
+}
+
+static double held_over_used(const struct trace *trace)
+{
+	return (double)trace->peak_held_bytes / (double)trace->peak_used_bytes;
+}
+
+static json_t *trace_json(const struct score *score)
+{
+	const struct trace *trace = &score->last->trace;
+
+	/* clang-format off */
+	return json_pack("{ss sf sI sI sI sf sf sf}",
+		"name", score->row->name,
+		"seconds", score->seconds,
+		"largest_bytes", (json_int_t)trace->largest_bytes,
+		"peak_used_bytes", (json_int_t)trace->peak_used_bytes,
+		"peak_held_bytes", (json_int_t)trace->peak_held_bytes,
+		"held_over_used", held_over_used(trace),
+		"miss_share", trace->miss_share,
+		"release_seconds", score->release_seconds);
+	/* clang-format on */
+}
+
+static void print_trace(const struct score *score)
+{
+	const struct trace *trace = &score->last->trace;
+
+	printf("%7.3f s      held %.3f of a peak use of %s, %.2f of gets missed", score->seconds,
+	       held_over_used(trace), SIZE(trace->peak_used_bytes), trace->miss_share);
+}
+
+static const struct form {
+	json_t *(*json)(const struct score *score);
+	void (*print)(const struct score *score);
+} forms[] = {
+	[FORM_MOVE] = { move_json, print_move },
+	[FORM_PIN] = { pin_json, print_pin },
+	[FORM_PAIR] = { pair_json, print_pair },
+	[FORM_TRACE] = { trace_json, print_trace },
+};
+
+static json_t *row_json(const struct result *results, size_t row, uint64_t bytes)
+{
+	struct score score;
+
+	if (*results[row].skipped)
+		return json_pack("{ss so}", "name", rows[row].name, "skipped",
+				 text_json(results[row].skipped));
+	score = score_of(results, row, bytes);
+	return forms[rows[row].form].json(&score);
+}
+
+json_t *scores_json(const struct result *results, uint64_t bytes)
+{
+	json_t *list = json_array();
+
+	for (size_t row = 0; row < ROW_COUNT; row++)
+		if (results[row].chosen)
+			json_array_append_new(list, row_json(results, row, bytes));
+	return list;
+}
+
+static void print_row(const struct result *results, size_t row, uint64_t bytes)
+{
+	printf("%-16s ", rows[row].name);
+	if (*results[row].skipped) {
+		printf("skipped: %s", results[row].skipped);
+	} else {
+		struct score score = score_of(results, row, bytes);
+
+		forms[rows[row].form].print(&score);
+	}
+	putchar('\n');
+}
+
+void print_scores(const struct result *results, uint64_t bytes)
+{
+	for (size_t row = 0; row < ROW_COUNT; row++)
+		if (results[row].chosen)
+			print_row(results, row, bytes);
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/* What the trials of each row gave, and the lines and JSON that are made of it. */
+#ifndef SCORES_H
+#define SCORES_H
+
+#include "bench/rows.h"
+
+#include <jansson.h>
+
+#define MAX_RUNS 99
+
+struct result {
+	bool chosen;
+	char skipped[512]; /* the reason; empty while the row can be measured */
+	uint32_t runs;
+	struct trial trials[MAX_RUNS];
+};
+
+void result_add(struct result *result, const struct trial *trial);
+
+/* Both take a result for every row and the size of the rig, and report the rows that are chosen. */
+json_t *scores_json(const struct result *results, uint64_t bytes);
+void print_scores(const struct result *results, uint64_t bytes);
+
+#endif

@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: MIT */
+/* Moving the file to the device. */
+#include "bench/trial.h"
+
+#include "command.h"
+#include "interrupt.h"
+#include "plain.h"
+#include "progress.h"
+#include "units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define DISK_THREADS 16
+#define DISK_BLOCK (4 * MIB)
+#define NAIVE_BLOCK (16 * MIB)
+
+static int read_exactly(const struct rig *rig, void *data, uint64_t length, uint64_t offset)
+{
+	int64_t got = read_at(rig->fd, data, length, offset);
+
+	if (got != (int64_t)length)
+		return fail("cannot read %s: %s", rig->name,
+			    got < 0 ? strerror(errno) : "it has shrunk");
+	return interrupted() ? STATUS_FAILED : STATUS_OK;
+}
+
+struct disk_run {
+	int fd;
+	uint64_t bytes;
+	char *blocks;
+	atomic_uint threads;
+	_Atomic uint64_t next;
+	atomic_int errnum;
+};
+
+static void *read_blocks(void *argument)
+{
+	struct disk_run *run = argument;
+	char *block = run->blocks + run->threads++ * DISK_BLOCK;
+	uint64_t at;
+
+	while (!run->errnum && !interrupted() &&
+	       (at = atomic_fetch_add(&run->next, DISK_BLOCK)) < run->bytes) {
+		ssize_t got = pread(run->fd, block, DISK_BLOCK, (off_t)at);
+
+		if (got < (ssize_t)smaller(DISK_BLOCK, run->bytes - at))
+			run->errnum = got < 0 ? errno : ENODATA;
+	}
+	return NULL;
+}
+
+int try_disk(const struct rig *rig, struct trial *trial)
+{
+	struct disk_run run = { .bytes = rig->bytes };
+	struct pinstage_region *blocks;
+	struct meter start;
+	char path[32];
+	int status = check(pinstage_region_alloc(DISK_THREADS * DISK_BLOCK, NULL, &blocks));
+
+	if (status)
+		return status;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", rig->fd);
+	run.fd = open(path, O_RDONLY | O_DIRECT | O_CLOEXEC);
+	run.blocks = pinstage_region_data(blocks);
+	if (run.fd < 0) {
+		run.errnum = errno;
+	} else {
+		start = meter_now();
+		run_in_parallel(DISK_THREADS, read_blocks, &run);
+		trial->cost = meter_since(start);
+		close(run.fd);
+	}
+	pinstage_region_release(blocks);
+	if (run.errnum == EINVAL)
+		trial->impossible = "the file allows no direct reads";
+	else if (run.errnum)
+		return fail("cannot read %s directly: %s", rig->name, strerror(run.errnum));
+	return STATUS_OK;
+}
+
+int try_naive(const struct rig *rig, struct trial *trial)
+{
+	char *block = malloc(NAIVE_BLOCK);
+	int status = block ? rig_spoil(rig) : fail_memory();
+	struct meter start = meter_now();
+
+	for (uint64_t at = 0; !status && at < rig->bytes; at += NAIVE_BLOCK) {
+		uint64_t length = smaller(NAIVE_BLOCK, rig->bytes - at);
+
+		status = read_exactly(rig, block, length, at);
+		if (!status)
+			status = check(pinstage_buffer_write(rig->buffer, at, block, length, NULL));
+	}
+	trial->cost = meter_since(start);
+	free(block);
+	return status ? status : rig_verify(rig);
+}
+
+static int time_load(const struct rig *rig, struct pinstage_queue *queue, struct trial *trial)
+{
+	struct pinstage_transfer_options options = { .struct_size = sizeof(options),
+						     .route = trial->route };
+	struct pinstage_extent all = { .struct_size = sizeof(all),
+				       .file = rig->file,
+				       .buffer = rig->buffer,
+				       .length = rig->bytes };
+	struct progress unseen = progress_start("loading", rig->bytes, true);
+	struct pinstage_transfer_info info;
+	struct pinstage_transfer *transfer;
+	struct meter start;
+	int err;
+
+	if (rig_spoil(rig))
+		return STATUS_FAILED;
+	start = meter_now();
+	err = pinstage_transfer_load(queue, &all, 1, &options, &transfer);
+	if (!err)
+		err = progress_follow(&unseen, transfer, &info);
+	trial->cost = meter_since(start);
+	if (err != -ENOTSUP)
+		return check(err);
+	trial->impossible = "this route is not open to this file on this device";
+	return STATUS_OK;
+}
+
+static int verify_load(const struct rig *rig, const struct trial *trial, int status)
+{
+	return status || trial->impossible ? status : rig_verify(rig);
+}
+
+int try_new_queue(const struct rig *rig, struct trial *trial)
+{
+	struct pinstage_queue *queue;
+	struct meter start;
+	int status = rig_create_queue(rig, &queue);
+
+	if (status)
+		return status;
+	status = time_load(rig, queue, trial);
+	start = meter_now();
+	pinstage_queue_release(queue);
+	trial->release_seconds = meter_since(start).seconds;
+	return verify_load(rig, trial, status);
+}
+
+int try_old_queue(const struct rig *rig, struct trial *trial)
+{
+	int status = time_load(rig, rig->queue, trial);
+
+	if (!status)
+		status = time_load(rig, rig->queue, trial);
+	return verify_load(rig, trial, status);
+}

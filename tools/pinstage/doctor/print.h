@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT */
+/* The doctor's report, for people and as JSON. */
+#ifndef DOCTOR_PRINT_H
+#define DOCTOR_PRINT_H
+
+#include "doctor/findings.h"
+
+#include <jansson.h>
+
+/* On standard output. */
+void print_facts(const struct facts *facts);
+void print_findings(const struct findings *findings);
+void print_tally(const struct findings *findings);
+
+/* NULL if memory ran out. */
+json_t *doctor_json(const struct facts *facts, const struct findings *findings);
+
+#endif
