@@ -67,7 +67,8 @@ static bool close_enough(const struct pinstage_pool *pool, const struct request 
 
 	if (!waste || request->state == PS_BLOCK_SLOTS)
 		return !waste;
-	return request->bytes >= SMALL_BLOCK && stranded + waste <= ps_thrift_slack(&pool->thrift);
+	return request->bytes >= SMALL_BLOCK &&
+	       stranded + waste <= ps_thrift_slack(pool->thrift.peak_bytes);
 }
 
 /*
@@ -133,11 +134,10 @@ static uint64_t excess(uint64_t bytes, uint64_t limit)
 static uint64_t make_room(struct pinstage_pool *pool, const struct request *request, uint64_t bytes,
 			  struct ps_arena **chain)
 {
-	struct ps_thrift *thrift = &pool->thrift;
-	uint64_t held = pool->counts.held_bytes + bytes, evicted, frugal;
+	uint64_t peak = ps_max(pool->thrift.peak_bytes, pool->counts.used_bytes + request->bytes);
+	uint64_t frugal = pool->heap.reserve_bytes + peak + ps_thrift_slack(peak);
+	uint64_t held = pool->counts.held_bytes + bytes, evicted;
 
-	thrift->peak_bytes = ps_max(thrift->peak_bytes, pool->counts.used_bytes + request->bytes);
-	frugal = pool->heap.reserve_bytes + thrift->peak_bytes + ps_thrift_slack(thrift);
 	evicted = ps_pool_evict_locked(pool, excess(held, request->pressed ? 0 : frugal), false,
 				       chain);
 	return evicted + ps_pool_evict_locked(pool, excess(held - evicted, pool->counts.max_bytes),

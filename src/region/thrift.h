@@ -21,9 +21,9 @@ struct ps_thrift {
 };
 
 /* Just under a tenth, which leaves room for the rounding of sizes to pages. */
-static inline uint64_t ps_thrift_slack(const struct ps_thrift *thrift)
+static inline uint64_t ps_thrift_slack(uint64_t peak_bytes)
 {
-	return ps_max(thrift->peak_bytes / 11, 16 * PS_MIB);
+	return ps_max(peak_bytes / 11, 16 * PS_MIB);
 }
 
 /* Used counts this block, and company is the caller's other blocks. */
@@ -38,7 +38,7 @@ void ps_thrift_note_miss(struct ps_thrift *thrift, uint64_t bytes);
 /* No block has had sizeable company, counting that of the one now asked for. */
 static inline bool ps_thrift_alone(const struct ps_thrift *thrift, uint64_t company)
 {
-	return ps_max(thrift->company_bytes, company) <= ps_thrift_slack(thrift);
+	return ps_max(thrift->company_bytes, company) <= ps_thrift_slack(thrift->peak_bytes);
 }
 
 #endif

@@ -68,7 +68,10 @@ TEST(pool_budget, it_is_whole_pages_and_by_default_half_of_what_is_available)
 	pool = make_pool(4 * system.memory_bytes, 0);
 	FAILS(get_in_vain(pool, 2 * system.memory_bytes, PINSTAGE_FOREVER), ENOMEM);
 	CHECK_EQ(pool_info(pool).held_bytes, 0);
-	put_block(pool, get_block(pool, MIB));
+	note_case("what it could not have is no peak to go by");
+	put_block(pool, get_block(pool, 32 * MIB));
+	put_block(pool, get_block(pool, 33 * MIB));
+	CHECK_EQ(pool_info(pool).held_bytes, 33 * MIB);
 }
 
 static void fail_and_time_out(struct pinstage_pool *pool)
