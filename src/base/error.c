@@ -83,11 +83,9 @@ int ps_error_word_errno(int errnum, const char *format, ...)
 	return -errnum;
 }
 
-int ps_error_label(int code, const char *kind, const char *label)
+void ps_error_prefix(const char *kind, const char *label)
 {
-	if (code && label && *label)
-		ps_error_word("%s '%.256s': %s", kind, label, last_error);
-	return code;
+	ps_error_word("%s '%.256s': %s", kind, label, last_error);
 }
 
 void ps_error_save(struct ps_error *error, int code)

@@ -31,8 +31,15 @@ static inline int ps_negative(int code)
 #define ps_fail_null(what) ps_fail(EINVAL, "%s: %s must not be NULL", __func__, what)
 #define ps_fail_memory() ps_fail(ENOMEM, "out of memory; free some or raise the process's limit")
 
+void ps_error_prefix(const char *kind, const char *label);
+
 /* Puts a thing's kind and label before the last error, if there are both. Returns the code. */
-int ps_error_label(int code, const char *kind, const char *label);
+static inline int ps_error_label(int code, const char *kind, const char *label)
+{
+	if (code && label && *label)
+		ps_error_prefix(kind, label);
+	return code;
+}
 
 /* Keeps this thread's last error, with its code. */
 void ps_error_save(struct ps_error *error, int code);

@@ -65,7 +65,7 @@ static inline void ps_pool_end_move_locked(struct pinstage_pool *pool, uint64_t 
 
 static inline int ps_pool_label(const struct pinstage_pool *pool, int err)
 {
-	return err ? ps_error_label(err, "pool", pool->label) : 0;
+	return ps_error_label(err, "pool", pool->label);
 }
 
 /* Makes a region and its records. Without the lock. */

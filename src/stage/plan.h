@@ -21,9 +21,9 @@ struct ps_item {
 	struct ps_box box;
 	struct pinstage_file *file;
 	struct pinstage_buffer *buffer;
-	bool on_host;
 	char *address;	      /* of the buffer, if buffered I/O may use it in place of a slot */
 	bool direct_in_place; /* and direct reads too, where they are aligned */
+	bool on_host;
 	uint32_t group;
 	uint32_t alignment; /* of direct reads, if its route may be direct */
 	enum pinstage_conversion conversion;
