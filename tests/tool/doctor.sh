@@ -77,7 +77,7 @@ test_doctor_finds_an_nvidia_driver_that_opencl_was_not_told_of() {
 	mkdir vendors lib
 	cp "$build/libpinstage.so.1" lib/libnvidia-opencl.so.1
 	unset OCL_ICD_FILENAMES
-	export OCL_ICD_VENDORS=$PWD/vendors LD_LIBRARY_PATH=$PWD/lib
+	export OCL_ICD_VENDORS=$PWD/vendors LD_LIBRARY_PATH=$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 	pinstage doctor --json >report
 	holds report '.backends.opencl | .devices == 0 and (.error | test("no opencl device"))'
 	finds nvidia-icd-unlisted '.remedy | test("nvidia.icd")'
