@@ -36,7 +36,9 @@ test-programs: $(BUILD)/tests/suite $(BUILD)/tests/describe \
 
 $(call test_objects,$(TEST_C_SOURCES)): private ALL_CPPFLAGS += -Itests
 $(call test_objects,$(UNIT_SOURCES)): private ALL_CPPFLAGS += -Isrc
-$(call test_objects,$(STANDIN_SOURCES)): private ALL_CFLAGS += -fvisibility=hidden
+# Else its thread-locals are on the heap, and glibc frees them under a lock that TSan cannot see.
+$(call test_objects,$(STANDIN_SOURCES)): private ALL_CFLAGS += -fvisibility=hidden \
+	-ftls-model=initial-exec
 
 $(BUILD)/tests/suite: $(call test_objects,$(SUITE_SOURCES)) $(LIB_OBJECTS)
 	@mkdir -p $(@D)
