@@ -62,13 +62,13 @@ GUEST_TEST(cgroup, a_growing_pool_is_refused_in_the_end)
 	int err;
 
 	set_cgroup("memory.max", LIMIT_TEXT);
-	CHECK_LE(report_of_pool(new_pool(0, UNATTACHED)).max_bytes, LIMIT / 2);
-	pool = new_pool(4 * LIMIT, UNATTACHED);
+	CHECK_LE(pool_info(make_pool_of(UNATTACHED, 0, 0)).max_bytes, LIMIT / 2);
+	pool = make_pool_of(UNATTACHED, 4 * LIMIT, 0);
 	do
 		err = try_block(pool, MIB, &block);
 	while (!err);
 	FAILS(err, ENOMEM);
-	CHECK_LE(LIMIT * 2 / 3, report_of_pool(pool).used_bytes);
+	CHECK_LE(LIMIT * 2 / 3, pool_info(pool).used_bytes);
 }
 
 struct contest {

@@ -133,28 +133,6 @@ void check_placed(struct place place, uint64_t size, struct pinstage_region_opti
 	drop(region);
 }
 
-static void release_pool(void *pool)
-{
-	pinstage_pool_release(pool);
-}
-
-struct pinstage_pool *new_pool(uint64_t max_bytes, struct pinstage_region_options regions)
-{
-	struct pinstage_pool *pool;
-
-	OK(pinstage_pool_create(
-		&SIZED(pinstage_pool_options, .max_bytes = max_bytes, .regions = &regions), &pool));
-	return own(pool, release_pool);
-}
-
-struct pinstage_pool_info report_of_pool(struct pinstage_pool *pool)
-{
-	struct pinstage_pool_info info = { .struct_size = sizeof(info) };
-
-	OK(pinstage_pool_query(pool, &info));
-	return info;
-}
-
 struct loan {
 	struct pinstage_pool *pool;
 	void *block;

@@ -4,6 +4,7 @@
 #define TESTS_GUEST_MEMORY_H
 
 #include "guest/machine.h"
+#include "support/pool.h"
 #include "support/region.h"
 
 struct census {
@@ -34,10 +35,7 @@ int try_alloc(uint64_t size, struct pinstage_region_options options);
 void check_placed(struct place place, uint64_t size, struct pinstage_region_options options,
 		  unsigned node);
 
-struct pinstage_pool *new_pool(uint64_t max_bytes, struct pinstage_region_options regions);
-struct pinstage_pool_info report_of_pool(struct pinstage_pool *pool);
-
-/* Neither waits. */
+/* Neither waits, and the scope puts the block. */
 int try_block(struct pinstage_pool *pool, uint64_t size, void **block);
 void *new_block(struct pinstage_pool *pool, uint64_t size);
 

@@ -181,8 +181,8 @@ GUEST_TEST(hugetlb, adopting_takes_the_pages_that_there_are_and_fails_without)
 static void check_pool(uint32_t pages, uint64_t page, uint64_t budget)
 {
 	const uint64_t sizes[] = { ODD_SIZE, PAGE, PAGE, 3 * MIB };
-	struct pinstage_pool *pool =
-		new_pool(budget, REGION_OPTIONS(.pages = pages, BOUND_TO(GIGANTIC_NODE), STRICT));
+	struct pinstage_pool *pool = make_pool_of(
+		REGION_OPTIONS(.pages = pages, BOUND_TO(GIGANTIC_NODE), STRICT), budget, 0);
 	size_t scope = scope_open();
 
 	for (size_t i = 0; i < COUNT(sizes); i++) {
@@ -192,7 +192,7 @@ static void check_pool(uint32_t pages, uint64_t page, uint64_t budget)
 		CHECK_EQ(census_of_range(new_block(pool, sizes[i]), sizes[i]).kernel_page_bytes,
 			 page);
 		taken = budget - free_hugetlb_pages(GIGANTIC_NODE, page) * page;
-		CHECK_EQ(report_of_pool(pool).held_bytes, taken);
+		CHECK_EQ(pool_info(pool).held_bytes, taken);
 		if (i == 0)
 			CHECK_LE(taken, ODD_SIZE + page);
 	}
@@ -214,14 +214,14 @@ GUEST_TEST(hugetlb, a_pools_blocks_share_a_page_of_1_gib)
 
 GUEST_TEST(hugetlb, a_pool_that_outgrows_them_falls_back_or_if_strict_fails)
 {
-	struct pinstage_pool *pool = new_pool(64 * MIB, REGION_OPTIONS(HUGETLB_2M));
+	struct pinstage_pool *pool = make_pool_of(REGION_OPTIONS(HUGETLB_2M), 64 * MIB, 0);
 	void *block;
 
 	set_hugetlb_pages(0, 4);
 	CHECK_EQ(census_of_range(new_block(pool, 8 * MIB), 8 * MIB).hugetlb_bytes, 8 * MIB);
-	CHECK_EQ(report_of_pool(pool).fallbacks, 0);
+	CHECK_EQ(pool_info(pool).fallbacks, 0);
 	CHECK_EQ(census_of_range(new_block(pool, 8 * MIB), 8 * MIB).hugetlb_bytes, 0);
-	CHECK_EQ(report_of_pool(pool).fallbacks, PINSTAGE_FALLBACK_PAGES);
-	FAILS(try_block(new_pool(64 * MIB, REGION_OPTIONS(HUGETLB_2M, STRICT)), MIB, &block),
+	CHECK_EQ(pool_info(pool).fallbacks, PINSTAGE_FALLBACK_PAGES);
+	FAILS(try_block(make_pool_of(REGION_OPTIONS(HUGETLB_2M, STRICT), 64 * MIB, 0), MIB, &block),
 	      ENOMEM);
 }

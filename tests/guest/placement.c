@@ -131,7 +131,7 @@ GUEST_TEST(placement, a_pool_for_each_node_lends_that_nodes_memory)
 	struct pinstage_pool *pools[NODES];
 
 	for (unsigned node = 0; node < NODES; node++)
-		pools[node] = new_pool(32 * MIB, REGION_OPTIONS(BOUND_TO(node), STRICT));
+		pools[node] = make_pool_of(REGION_OPTIONS(BOUND_TO(node), STRICT), 32 * MIB, 0);
 	for (size_t i = 0; i < NODES * COUNT(sizes); i++) {
 		uint64_t size = sizes[i / NODES];
 		unsigned node = i % NODES;
@@ -171,7 +171,8 @@ GUEST_TEST(near, a_region_and_a_pool_go_to_the_devices_node_unless_told_otherwis
 		run_on(3 << FIRST_CPU(1 - node));
 		CHECK_PLACED(SIZE, REGION_OPTIONS(.device = device, STRICT), node);
 		CHECK_PLACED(SIZE, REGION_OPTIONS(.device = device, BOUND_TO(1 - node)), 1 - node);
-		block = new_block(new_pool(32 * MIB, REGION_OPTIONS(.device = device)), SIZE);
+		block = new_block(make_pool_of(REGION_OPTIONS(.device = device), 32 * MIB, 0),
+				  SIZE);
 		CHECK_EQ(census_of_range(block, SIZE).node_bytes[node], SIZE);
 		scope_close(scope);
 	}

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Pools beside a graph capture, during which the driver forbids many calls on every thread. */
-#include "region/pool_support.h"
 #include "support/cuda.h"
 #include "support/native.h"
+#include "support/pool.h"
 #include "support/standin.h"
 
 #define LOOK_UP(name, version) ((PFN_cu##name##_v##version)cuda_look_up("cu" #name, version))

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What a pool holds, and what happens when it may hold no more. */
-#include "region/pool_support.h"
+#include "support/pool.h"
 #include "support/spoil.h"
 #include "support/usage.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* When a pool goes, and that nothing of it stays. */
-#include "region/pool_support.h"
 #include "support/native.h"
+#include "support/pool.h"
 #include "support/setup.h"
 #include "support/spoil.h"
 #include "support/usage.h"

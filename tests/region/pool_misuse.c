@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Arguments that a pool refuses. */
-#include "region/pool_support.h"
 #include "support/native.h"
+#include "support/pool.h"
 
 #include <pinstage/cuda.h>
 #include <pinstage/opencl.h>

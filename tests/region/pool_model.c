@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Seeded runs of gets and puts, beside a plain list of the blocks that are out. */
-#include "region/pool_support.h"
+#include "support/pool.h"
 #include "support/sample.h"
 #include "support/usage.h"
 

@@ -3,9 +3,9 @@
  * Blocks that are put behind work on a device. While the gate is closed these pools have no idle
  * region to release, which on CUDA would wait for it.
  */
-#include "region/pool_support.h"
 #include "support/native.h"
 #include "support/opencl.h"
+#include "support/pool.h"
 #include "support/sample.h"
 #include "support/standin.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Queues that draw their slots from a pool. */
-#include "region/pool_support.h"
 #include "support/native.h"
+#include "support/pool.h"
 #include "support/setup.h"
 #include "support/usage.h"
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A pool's own way of cutting its regions must not keep the budget from its caller. */
-#include "region/pool_support.h"
+#include "support/pool.h"
 #include "support/setup.h"
 
 #include <string.h>

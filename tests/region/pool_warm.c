@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A pool that has what is asked for stays out of the kernel and the driver. */
-#include "region/pool_support.h"
+#include "support/pool.h"
 #include "support/standin.h"
 
 #include <linux/filter.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "region/pool_support.h"
+#include "support/pool.h"
 
 uint64_t whole_pages(uint64_t bytes)
 {

@@ -1,16 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* What the tests of pools share. Pools are owned by the scope; blocks must be put. */
-#ifndef TESTS_REGION_POOL_SUPPORT_H
-#define TESTS_REGION_POOL_SUPPORT_H
+#ifndef TESTS_SUPPORT_POOL_H
+#define TESTS_SUPPORT_POOL_H
 
+#include "support/memory.h"
 #include "support/objects.h"
 #include "support/scope.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>
-
-#define PAGE ((uint64_t)getpagesize())
 
 uint64_t whole_pages(uint64_t bytes);
 
