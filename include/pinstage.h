@@ -7,12 +7,14 @@
 #ifndef PINSTAGE_H
 #define PINSTAGE_H
 
+#include <pinstage/batch.h>
 #include <pinstage/buffer.h>
 #include <pinstage/common.h>
 #include <pinstage/device.h>
 #include <pinstage/file.h>
 #include <pinstage/grid.h>
 #include <pinstage/image.h>
+#include <pinstage/loader.h>
 #include <pinstage/memory.h>
 #include <pinstage/pool.h>
 #include <pinstage/queue.h>

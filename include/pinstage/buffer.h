@@ -61,6 +61,12 @@ PINSTAGE_API int pinstage_buffer_load(struct pinstage_device *device, const char
 				      struct pinstage_buffer **buffer);
 
 /*
+ * Saves the elements of a buffer or of an image's pixels, packed, as a whole file: atomically and
+ * durably, as pinstage_file_create() and pinstage_file_commit() do. Work on it must be complete.
+ */
+PINSTAGE_API int pinstage_buffer_save(struct pinstage_buffer *buffer, const char *path);
+
+/*
  * Makes the caller's memory a buffer of the "host" device, which NULL also means. The memory stays
  * the caller's and must outlive the buffer and its transfers. -EINVAL: another kind of device.
  */

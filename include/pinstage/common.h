@@ -4,9 +4,9 @@
  *
  * - An int result is 0 or a negative errno, and pinstage_last_error() words it. A required
  *   argument that is NULL gives -EINVAL. Out-pointers are left alone on failure.
- * - A struct starts with struct_size, which the caller sets to its sizeof, unless it says that it
- * is a value. Fields left zero take their default, as does a NULL pointer to options. Unknown flags
- * give -EINVAL; unknown trailing bytes that are not zero give -E2BIG.
+ * - A struct starts with struct_size, which the caller sets to its sizeof, unless it says that
+ *   it is a value. Fields left zero take their default, as does a NULL pointer to options. Unknown
+ *   flags give -EINVAL; unknown trailing bytes that are not zero give -E2BIG.
  * - Objects keep what they depend on alive, so they can be released in any order. Releasing NULL
  *   does nothing. Any thread may use any object until it is released.
  * - Objects do not survive fork(). In the child, calls that would use one give -ECHILD and
@@ -33,10 +33,12 @@
 
 PINSTAGE_BEGIN_DECLS
 
+struct pinstage_batch;
 struct pinstage_buffer;
 struct pinstage_device;
 struct pinstage_file;
 struct pinstage_image;
+struct pinstage_loader;
 struct pinstage_pool;
 struct pinstage_queue;
 struct pinstage_region;
@@ -55,6 +57,7 @@ enum pinstage_fallback {
 	PINSTAGE_FALLBACK_MAPPED = 1 << 6,    /* bytes meant for the mapped route were buffered */
 	PINSTAGE_FALLBACK_PAGES = 1 << 7,     /* the huge pages asked for could not be had */
 	PINSTAGE_FALLBACK_REGISTER = 1 << 8,  /* CUDA would not register the memory as asked */
+	PINSTAGE_FALLBACK_KERNEL = 1 << 9, /* no kernel could scatter, so each range was a copy */
 };
 
 /*

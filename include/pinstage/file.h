@@ -7,8 +7,8 @@
 PINSTAGE_BEGIN_DECLS
 
 enum pinstage_file_flag {
-	/* For saves, which write in place. A path is opened for writing only, and is created if it
-	 * is missing; nothing is truncated. */
+	/* For saves that write in place. A path is opened for writing only, and is created if it is
+	 * missing; nothing is truncated. pinstage_file_create() replaces a file atomically. */
 	PINSTAGE_FILE_WRITE = 1 << 0,
 	/* A promise that nobody changes the file while it is open. The CPU may then read it through
 	 * a mapping, where a truncation would raise SIGBUS. */
@@ -47,8 +47,33 @@ PINSTAGE_API int pinstage_file_open(const char *path, const struct pinstage_file
 PINSTAGE_API int pinstage_file_wrap(int fd, const struct pinstage_file_options *options,
 				    struct pinstage_file **file);
 
+/*
+ * Begins a file that is to take the place of whatever is at the path: it is empty, takes any number
+ * of saves, and is seen by nobody until it is committed. Releasing it before that abandons it, and
+ * leaves nothing behind. A symbolic link is followed. The permissions of a file that is replaced
+ * carry over, and its owner if the process may set that. WRITE is implied.
+ *
+ * A pipe, a device or a descriptor's link such as /dev/stdout is opened and written as it is.
+ * Errors are as above, and -EACCES: the old file or the directory may not be written.
+ */
+PINSTAGE_API int pinstage_file_create(const char *path, const struct pinstage_file_options *options,
+				      struct pinstage_file **file);
+
+/*
+ * Makes what has been saved durable. It lets the saves that are under way end, syncs the file and,
+ * for one that was created, renames it into place and syncs the directory. The first call starts
+ * that, in the background, and from then on the file takes no more saves. Every call waits for the
+ * result; -ETIMEDOUT means only that there is none yet.
+ *
+ * If any save to the file has failed or was cancelled, the result is the first such error. After a
+ * failure the old file stands, unless it was written in place or only the directory's sync failed.
+ * -EBADF: the file is not for writing.
+ */
+PINSTAGE_API int pinstage_file_commit(struct pinstage_file *file, int64_t timeout_ns);
+
 PINSTAGE_API int pinstage_file_query(struct pinstage_file *file, struct pinstage_file_info *info);
 
+/* The file goes with the last of its transfers. That waits for a commit that has been started. */
 PINSTAGE_API void pinstage_file_release(struct pinstage_file *file);
 
 PINSTAGE_END_DECLS

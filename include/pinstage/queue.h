@@ -43,7 +43,7 @@ struct pinstage_queue_info {
 	uint64_t slot_bytes;
 	uint64_t pinned_bytes;	    /* of slots. They stay until the queue goes, so also the peak */
 	uint64_t peak_mapped_bytes; /* page cache held by the mapped route, outside the budget */
-	uint64_t fallbacks;	    /* enum pinstage_fallback, but for DIRECT and MAPPED */
+	uint64_t fallbacks;	    /* enum pinstage_fallback, but for those of a transfer */
 };
 
 /*

@@ -7,9 +7,11 @@
 PINSTAGE_BEGIN_DECLS
 
 enum pinstage_route {
-	PINSTAGE_ROUTE_AUTO, /* buffered, but direct for cold ranges of a load too big to cache */
+	/* Buffered; but direct for cold ranges of a load too big to cache, and for a large save to
+	 * a file from pinstage_file_create(). */
+	PINSTAGE_ROUTE_AUTO,
 	PINSTAGE_ROUTE_BUFFERED, /* through the page cache */
-	PINSTAGE_ROUTE_DIRECT,	 /* O_DIRECT. Loads only */
+	PINSTAGE_ROUTE_DIRECT,	 /* O_DIRECT. A save still buffers what is not whole blocks */
 	PINSTAGE_ROUTE_MAPPED,	 /* the device reads the page cache itself. Loads only */
 };
 
@@ -18,6 +20,23 @@ enum pinstage_conversion {
 	PINSTAGE_CONVERT_SWAP16, /* reverse the bytes of each 16-bit element */
 	PINSTAGE_CONVERT_SWAP32,
 	PINSTAGE_CONVERT_SWAP64,
+	/*
+	 * Widen integers, unsigned or signed, in a load of a box of bytes into a buffer. Lengths
+	 * and reports count the file's bytes, and a row grows in the buffer. The buffer's offset
+	 * and strides are its own bytes, and whole numbers of the wide element.
+	 */
+	PINSTAGE_CONVERT_U8_TO_16,
+	PINSTAGE_CONVERT_U8_TO_32,
+	PINSTAGE_CONVERT_U8_TO_64,
+	PINSTAGE_CONVERT_U16_TO_32,
+	PINSTAGE_CONVERT_U16_TO_64,
+	PINSTAGE_CONVERT_U32_TO_64,
+	PINSTAGE_CONVERT_I8_TO_16,
+	PINSTAGE_CONVERT_I8_TO_32,
+	PINSTAGE_CONVERT_I8_TO_64,
+	PINSTAGE_CONVERT_I16_TO_32,
+	PINSTAGE_CONVERT_I16_TO_64,
+	PINSTAGE_CONVERT_I32_TO_64,
 };
 
 /*
@@ -60,6 +79,10 @@ struct pinstage_transfer_options {
 	uint32_t flags;		       /* enum pinstage_transfer_flag */
 	uint32_t route;		       /* enum pinstage_route */
 	struct pinstage_stream *after; /* start once the work now on this stream is complete */
+	/* For a save: copy as much of the source as fits into blocks of this pool first, and write
+	 * from there. They are taken now, without waiting, and go back when the transfer ends. A
+	 * save to a sequential file takes none. It must suit the device, as a queue's must. */
+	struct pinstage_pool *pool;
 };
 
 struct pinstage_transfer_info {
@@ -70,13 +93,17 @@ struct pinstage_transfer_info {
 	uint64_t direct_bytes;
 	uint64_t mapped_bytes;
 	uint64_t elapsed_ns; /* from submission to its end, or to now */
-	uint64_t fallbacks;  /* PINSTAGE_FALLBACK_DIRECT and PINSTAGE_FALLBACK_MAPPED */
+	uint64_t fallbacks;  /* PINSTAGE_FALLBACK_DIRECT, MAPPED and KERNEL */
 };
 
 /*
  * Start moving extents from their files into their buffers, or the other way. The extents are
  * checked before any byte moves, and copied. They complete in any order; where two write the same
- * byte, either may win. A save ends when write(2) would have returned: it does not sync.
+ * byte, either may win. A save ends when write(2) would have returned; making it durable is left to
+ * pinstage_file_commit().
+ *
+ * There may be millions, in any order. Neighbours in a file share a read or write, and where many
+ * small ones are scattered over device memory, a kernel of the library's moves them there.
  *
  * A queue of any device also takes buffers of the "host" device. Those are read and written in
  * place, with no slot in between, unless there is a conversion or short rows lie close together in
@@ -89,9 +116,9 @@ struct pinstage_transfer_info {
  * The transfer is owned by the caller. -ERANGE: an extent leaves its buffer, a box leaves a shape,
  * or a load's extent or array leaves its file. -EACCES: a buffer's flags forbid it. -EINVAL: an
  * extent divides a pixel of an image. -EOVERFLOW: its numbers overflow. -EXDEV: a buffer or stream
- * of another context. -EBADF: a file that is not open for this direction. -EBUSY: a sequential file
- * that is in use. -ESPIPE: an offset that a sequential file cannot reach. -ENOTSUP, now or as the
- * result: a strict queue was refused the route.
+ * of another context. -EBADF: a file that is not open for this direction, or is committed. -EBUSY:
+ * a sequential file that is in use. -ESPIPE: an offset that a sequential file cannot reach.
+ * -ENOTSUP, now or as the result: a strict queue was refused the route.
  */
 PINSTAGE_API int pinstage_transfer_load(struct pinstage_queue *queue,
 					const struct pinstage_extent *extents, uint64_t count,
@@ -117,6 +144,13 @@ PINSTAGE_API int pinstage_transfer_wait(struct pinstage_transfer *transfer, int6
  */
 PINSTAGE_API int pinstage_transfer_wait_group(struct pinstage_transfer *transfer, uint32_t group,
 					      int64_t timeout_ns);
+
+/*
+ * Waits until a save has read all of its source, which may then be changed, and returns 0, whatever
+ * becomes of the writes. If it ends before that, returns its error. -EINVAL: it is a load.
+ */
+PINSTAGE_API int pinstage_transfer_wait_reusable(struct pinstage_transfer *transfer,
+						 int64_t timeout_ns);
 
 /*
  * Makes work that is put on the stream from now on wait for the transfer's copies. Blocks only

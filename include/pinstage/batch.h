@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef PINSTAGE_BATCH_H
+#define PINSTAGE_BATCH_H
+
+#include <pinstage/common.h>
+
+PINSTAGE_BEGIN_DECLS
+
+/* What these two reports point to is borrowed, until the batch is released. */
+
+struct pinstage_batch_info {
+	uint64_t struct_size;
+	uint64_t epoch;
+	uint64_t index;		 /* whole steps that lie before it in the epoch's order */
+	uint64_t count;		 /* of records */
+	uint64_t padding;	 /* so many of those, at its end, only fill it up */
+	const uint64_t *records; /* their numbers */
+};
+
+struct pinstage_field_info {
+	uint64_t struct_size;
+	struct pinstage_buffer *buffer; /* the records, packed from its start. It may be larger */
+	uint64_t bytes;			/* that they come to, after any conversion */
+	const void *host;		/* the same bytes, if the field keeps a host copy */
+	/* For a field with a table: where each record starts in the buffer and, last, bytes. These
+	 * count + 1 numbers are also at the start of offset_buffer, on the device. */
+	const uint64_t *offsets;
+	struct pinstage_buffer *offset_buffer;
+};
+
+PINSTAGE_API int pinstage_batch_query(const struct pinstage_batch *batch,
+				      struct pinstage_batch_info *info);
+
+/* Fields count from 0, as they were given. -ERANGE: there is no such field. */
+PINSTAGE_API int pinstage_batch_query_field(const struct pinstage_batch *batch, uint64_t field,
+					    struct pinstage_field_info *info);
+
+/*
+ * Gives a batch back to the ring: at once with a NULL stream, otherwise when the work now on the
+ * stream is complete. It does not wait for that, unless the loader has been released and this is
+ * its last batch. A NULL batch does nothing. After a failure the batch is still the caller's.
+ *
+ * -EXDEV: the stream belongs to another context.
+ */
+PINSTAGE_API int pinstage_batch_release(struct pinstage_batch *batch,
+					struct pinstage_stream *after);
+
+PINSTAGE_END_DECLS
+
+#endif

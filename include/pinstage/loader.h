@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef PINSTAGE_LOADER_H
+#define PINSTAGE_LOADER_H
+
+#include <pinstage/transfer.h>
+
+PINSTAGE_BEGIN_DECLS
+
+#define PINSTAGE_LOADER_STATE_BYTES 128
+
+/* Where a record of varying size is. A value, with no struct_size. */
+struct pinstage_record {
+	uint64_t file;	 /* an index into the field's paths */
+	uint64_t offset; /* from the end of that file's header */
+	uint64_t length; /* may be 0 */
+};
+
+enum pinstage_field_flag {
+	/* A file may end in part of a record, which is left out. A stride implies this. */
+	PINSTAGE_FIELD_ALLOW_TAIL = 1 << 0,
+	/* Each batch also has the field's bytes in host memory, as they are on the device. */
+	PINSTAGE_FIELD_HOST_COPY = 1 << 1,
+};
+
+/*
+ * One column of a data set: its samples, say, or their labels. Records are numbered from 0, through
+ * the files in order or along the table, and none spans two files. All of it is copied.
+ */
+struct pinstage_field {
+	uint64_t struct_size; /* the same in every field of an array */
+	uint64_t flags;	      /* enum pinstage_field_flag */
+	const char *const *paths;
+	uint64_t path_count;
+	const uint64_t *header_bytes; /* to pass over at the start of each file; NULL for none */
+
+	/* Either records of one size... */
+	uint64_t record_bytes;
+	uint64_t stride;      /* from the start of one to that of the next. Default: record_bytes */
+	uint64_t part_offset; /* of the bytes that this field takes from each record */
+	uint64_t part_bytes;  /* Default: the rest of the record */
+
+	/* ...or a table, with those four left 0. */
+	const struct pinstage_record *table;
+	uint64_t table_count;
+
+	uint32_t conversion; /* enum pinstage_conversion; what is taken is whole elements */
+	uint32_t reserved;   /* 0 */
+};
+
+enum pinstage_loader_flag {
+	/* Permute the order by seed and epoch. The permutation is the same in every release. */
+	PINSTAGE_LOADER_SHUFFLE = 1 << 0,
+	/* Go on from each epoch to the next, and prefetch across the boundary. */
+	PINSTAGE_LOADER_ENDLESS = 1 << 1,
+	/* What becomes of records at the end of an epoch that do not give every rank a full batch.
+	 * With neither flag, one rank gets them as a short batch and several drop them. Padding
+	 * repeats the epoch's order from its start. */
+	PINSTAGE_LOADER_DROP_REMAINDER = 1 << 2,
+	PINSTAGE_LOADER_PAD_REMAINDER = 1 << 3,
+	/* The promise of PINSTAGE_FILE_IMMUTABLE, for every file. */
+	PINSTAGE_LOADER_IMMUTABLE = 1 << 4,
+};
+
+/*
+ * An epoch's order is dealt out in steps of world * batch_size records, of which each rank takes
+ * batch_size consecutive ones, rank 0 the first.
+ */
+struct pinstage_loader_options {
+	uint64_t struct_size;
+	uint64_t flags;	     /* enum pinstage_loader_flag */
+	uint64_t batch_size; /* in records. Default: 1 */
+	uint64_t seed;	     /* 0 unless it shuffles */
+	uint64_t epoch;	     /* the first */
+	/* The record numbers of an epoch, which may repeat or leave out any; copied. Default: every
+	 * record, ascending. */
+	const uint64_t *order;
+	uint64_t order_count;
+	uint32_t rank;
+	uint32_t world; /* Default: 1 */
+	/* Batches that load ahead of the one in use, at most 4096. The ring has one more. Default:
+	 * as many as make 128 MiB, from 2 to 63. */
+	uint32_t prefetch;
+	/* enum pinstage_route. MAPPED pins the whole data set until the loader goes, and has the
+	 * device gather from it; but not a field with a conversion or a host copy. */
+	uint32_t route;
+};
+
+enum pinstage_limit {
+	PINSTAGE_LIMIT_UNKNOWN,	 /* no batch has been taken yet */
+	PINSTAGE_LIMIT_CONSUMER, /* batches are there before they are needed */
+	PINSTAGE_LIMIT_DISK,
+	PINSTAGE_LIMIT_CPU,
+	PINSTAGE_LIMIT_LINK,
+};
+
+struct pinstage_loader_info {
+	uint64_t struct_size;
+	uint64_t records;      /* in the data set */
+	uint64_t batches;      /* that this rank gets in a whole epoch */
+	uint64_t epoch;	       /* that it is in */
+	uint64_t batches_left; /* to be taken in that epoch */
+	uint64_t pinned_bytes; /* of a pinned data set, outside the queue's budget */
+	uint64_t fallbacks;    /* PINSTAGE_FALLBACK_DIRECT, MAPPED and KERNEL */
+
+	/* The rest counts from when loading began, or began again after a seek or a restore. */
+	uint64_t taken_batches;
+	uint64_t taken_bytes; /* as in the files; the sum of the next three */
+	uint64_t buffered_bytes;
+	uint64_t direct_bytes;
+	uint64_t mapped_bytes;
+	uint64_t elapsed_ns; /* until the latest batch was taken */
+	uint64_t starved_ns; /* spent waiting for a batch with no work left on those released */
+	/* Summed over the queue's lanes: at work, waiting for reads, and waiting for copies. */
+	uint64_t cpu_ns;
+	uint64_t disk_ns;
+	uint64_t link_ns;
+	uint32_t limit;	   /* enum pinstage_limit, as judged from those */
+	uint32_t prefetch; /* as in effect */
+};
+
+/*
+ * Makes a loader of batches on the queue's device. It looks at every file and allocates its ring,
+ * but loads nothing before the first call to take a batch, seek or restore. It keeps only as many
+ * files open as the process can spare. The loader is owned by the caller.
+ *
+ * -EINVAL: a file that is not a whole number of records or is shorter than its header, fields that
+ * differ in their number of records, a rank outside the world, or an endless loader with no batch
+ * in an epoch. -ERANGE: the table leaves a file, or the order names a record that there is not.
+ * -ESPIPE: a file that cannot seek. -ENOTSUP: a strict queue was refused the route.
+ */
+PINSTAGE_API int pinstage_loader_create(struct pinstage_queue *queue,
+					const struct pinstage_field *fields, uint64_t field_count,
+					const struct pinstage_loader_options *options,
+					struct pinstage_loader **loader);
+
+/*
+ * Takes the next batch, which has arrived and can be used on any stream. It is the caller's until
+ * pinstage_batch_release(). At the end of a loader that is not endless, it is NULL.
+ *
+ * -ETIMEDOUT: it has not arrived yet. -ENOBUFS: the caller holds every batch of the ring. Any other
+ * error is that of loading it: as of pinstage_transfer_wait() or of opening a file, or -ESTALE for
+ * a file that has been replaced, or changed while it was pinned. Such a batch does not count as
+ * taken, and its error repeats until a seek or a restore.
+ */
+PINSTAGE_API int pinstage_loader_next(struct pinstage_loader *loader, int64_t timeout_ns,
+				      struct pinstage_batch **batch);
+
+/*
+ * Goes on from the batch of this index in an epoch, in constant time. Batches that are held stay as
+ * they are. -ERANGE: the index is above the number of batches in an epoch.
+ */
+PINSTAGE_API int pinstage_loader_seek(struct pinstage_loader *loader, uint64_t epoch,
+				      uint64_t index);
+
+/*
+ * Writes PINSTAGE_LOADER_STATE_BYTES that say how far the batches that were taken have come. Ranks
+ * that have taken equally many have the same state. Any later release, on any machine, restores it.
+ */
+PINSTAGE_API int pinstage_loader_save_state(struct pinstage_loader *loader, void *state);
+
+/*
+ * Goes on from a saved state, in constant time; the rank, world and batch size may differ from what
+ * they were. After a failure the loader is as it was. -EBADMSG: not a state, or a damaged one.
+ * -ENOTSUP: one from a later release. -EINVAL: one of another data set, order or seed.
+ */
+PINSTAGE_API int pinstage_loader_restore_state(struct pinstage_loader *loader, const void *state,
+					       uint64_t size);
+
+PINSTAGE_API int pinstage_loader_query(struct pinstage_loader *loader,
+				       struct pinstage_loader_info *info);
+
+/*
+ * Stops loading. Batches that are held stay valid, and the ring goes with the last of them; that
+ * waits for the work that batches were released behind.
+ */
+PINSTAGE_API void pinstage_loader_release(struct pinstage_loader *loader);
+
+PINSTAGE_END_DECLS
+
+#endif
