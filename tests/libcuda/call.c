@@ -9,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define MAX_FUNCTIONS 128
+
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 struct settings settings = { .memory_bytes = UINT64_C(16) << 30,
 			     .max_registration_bytes = UINT64_MAX,
@@ -24,6 +26,11 @@ static struct planned_failure {
 	unsigned calls_left;
 	enum standin_failure failure;
 } planned;
+
+static struct tally {
+	const char *function;
+	uint64_t calls;
+} tallies[MAX_FUNCTIONS];
 
 void die(const char *format, ...)
 {
@@ -56,6 +63,18 @@ void call_count(void)
 static bool usable(void)
 {
 	return initialised_by == getpid();
+}
+
+/* Each function always gives its name by the same pointer. */
+static void tally(const char *function)
+{
+	struct tally *entry = tallies;
+
+	while (entry->function && entry->function != function)
+		if (++entry == tallies + MAX_FUNCTIONS)
+			die("too many functions to count");
+	entry->function = function;
+	entry->calls++;
 }
 
 static CUresult planned_result(const char *function)
@@ -91,6 +110,7 @@ CUresult call_enter(const char *function, enum call_kind kind)
 	pthread_mutex_lock(&lock);
 	if (kind != CALL_ANYWHERE)
 		context_current();
+	tally(function);
 	result = planned_result(function);
 	return !result && kind == CALL_IN_CONTEXT ? completion_result() : result;
 }
@@ -181,6 +201,18 @@ static uint64_t calls(void)
 	return calls_made;
 }
 
+static uint64_t calls_of(const char *function)
+{
+	uint64_t count = 0;
+
+	pthread_mutex_lock(&lock);
+	for (int i = 0; i < MAX_FUNCTIONS && tallies[i].function; i++)
+		if (strcmp(tallies[i].function, function) == 0)
+			count = tallies[i].calls;
+	pthread_mutex_unlock(&lock);
+	return count;
+}
+
 static void hold_copies(bool hold)
 {
 	set_switch(&settings.hold_copies, hold);
@@ -220,6 +252,7 @@ __attribute__((visibility("default"))) const struct standin_hooks standin_hooks 
 	.hide_references = hide_references,
 	.expect_overlaps = expect_overlaps,
 	.calls = calls,
+	.calls_of = calls_of,
 	.hold_copies = hold_copies,
 	.copies_in_flight = copies_in_flight,
 	.check_leaks = check_leaks,

@@ -34,6 +34,11 @@ void context_require(CUcontext owner, const char *thing)
 		die("wrong context: the %s belongs to another", thing);
 }
 
+void context_enter(CUcontext context)
+{
+	stack[depth] = context;
+}
+
 static void start(CUcontext context, CUdevice device)
 {
 	context->live = true;

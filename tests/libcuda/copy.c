@@ -23,9 +23,8 @@ static void copy_from_mapping(uint8_t *target, const uint8_t *source, size_t siz
 	memset(target + copied, 0, size - (size_t)copied);
 }
 
-static void run_copy(struct work *work)
+void copy_now(const struct copy *copy)
 {
-	const struct copy *copy = &work->copy;
 	const struct registration *source = copy->from.registration;
 
 	for (size_t row = 0; row < copy->box.height * copy->box.depth; row++) {
@@ -37,6 +36,11 @@ static void run_copy(struct work *work)
 		else
 			memcpy(to, from, copy->box.width);
 	}
+}
+
+static void run_copy(struct work *work)
+{
+	copy_now(&work->copy);
 }
 
 static void run_fill(struct work *work)
@@ -55,14 +59,6 @@ static struct work *make_copy(struct copy copy, size_t staged_size)
 	return work;
 }
 
-static void submit_counted(struct work *work, CUstream stream)
-{
-	work->counted = true;
-	side_count_copies(&work->copy.to, 1);
-	side_count_copies(&work->copy.from, 1);
-	stream_submit(stream, work);
-}
-
 static bool pageable(const struct side *side)
 {
 	return !side->allocation && !side->registration;
@@ -76,7 +72,7 @@ void copy_async(struct copy copy, CUstream stream)
 		die("the bytes at %p are not inside one registration",
 		    (void *)(pageable(&copy.to) ? copy.to.bytes : copy.from.bytes));
 	work->holdable = true;
-	submit_counted(work, stream);
+	stream_submit_counted(stream, work);
 }
 
 /* Returns once the source has been read. The end of the last row is poison for a while yet. */
@@ -184,6 +180,6 @@ CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUst
 	work = make_copy(fill, 0);
 	work->run = run_fill;
 	work->value = uc;
-	submit_counted(work, hStream);
+	stream_submit_counted(hStream, work);
 	return CUDA_SUCCESS;
 }

@@ -34,6 +34,7 @@
 	X(GetErrorName, 6000)                 \
 	X(Init, 2000)                         \
 	X(LaunchHostFunc, 10000)              \
+	X(LaunchKernel, 4000)                 \
 	X(MemAddressFree, 10020)              \
 	X(MemAddressReserve, 10020)           \
 	X(MemAlloc, 3020)                     \
@@ -63,11 +64,13 @@
 	X(MemcpyHtoD, 3020)                   \
 	X(MemcpyHtoDAsync, 3020)              \
 	X(MemsetD8Async, 3020)                \
+	X(ModuleGetFunction, 2000)            \
 	X(ModuleGetTexRef, 2000)              \
 	X(ModuleLoadData, 2000)               \
 	X(ModuleUnload, 2000)                 \
 	X(PointerGetAttributes, 7000)         \
 	X(StreamCreate, 2000)                 \
+	X(StreamCreateWithPriority, 5050)     \
 	X(StreamDestroy, 4000)                \
 	X(StreamGetCtx, 9020)                 \
 	X(StreamQuery, 2000)                  \

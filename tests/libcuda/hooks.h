@@ -31,7 +31,9 @@ struct standin_hooks {
 	void (*expect_overlaps)(bool expect);
 	/* How many calls of the driver API the process has made. */
 	uint64_t (*calls)(void);
-	/* While held, asynchronous copies are queued and do not start. */
+	/* How many of them were of a function such as "cuLaunchKernel", failed ones included. */
+	uint64_t (*calls_of)(const char *function);
+	/* While held, asynchronous copies and kernels are queued and do not start. */
 	void (*hold_copies)(bool hold);
 	unsigned (*copies_in_flight)(void);
 	/* Aborts if anything has not been given back. Also runs when the process exits. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Modules, of which only the texture references that their PTX declares are kept. */
+/* Modules, of which only the texture references and the library's kernel are kept. */
 #include "libcuda/standin.h"
 
 #include <stdio.h>
@@ -7,6 +7,12 @@
 #include <string.h>
 
 #define MAX_REFERENCES 16
+#define KERNEL "pinstage_scatter"
+
+struct CUfunc_st {
+	bool declared;
+	uint64_t last_launch; /* a ticket */
+};
 
 struct CUtexref_st {
 	char name[64];
@@ -20,6 +26,7 @@ struct CUtexref_st {
 struct CUmod_st {
 	LIST_ENTRY(CUmod_st) link;
 	CUcontext context;
+	struct CUfunc_st kernel;
 	int count;
 	struct CUtexref_st references[MAX_REFERENCES];
 };
@@ -55,6 +62,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 		if (loaded->count == MAX_REFERENCES ||
 		    sscanf(at, ".texref %63[^; ]", loaded->references[loaded->count++].name) != 1)
 			die("too many texture references, or one with no name");
+	loaded->kernel.declared = strstr(image, ".entry " KERNEL);
 	loaded->context = context_current();
 	LIST_INSERT_HEAD(&modules, loaded, link);
 	ledger_add(loaded->context, MODULES, 1);
@@ -67,10 +75,37 @@ CUresult cuModuleUnload(CUmodule hmod)
 	ENTER(ModuleUnload, CALL_CLEAN_UP);
 	CUmodule module = find_module(hmod);
 
+	if (!settings.broken && ticket_pending(module->kernel.last_launch))
+		die("the module is unloaded with its kernel in flight");
 	LIST_REMOVE(module, link);
 	ledger_add(module->context, MODULES, -1);
 	free(module);
 	return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
+{
+	ENTER(ModuleGetFunction, CALL_IN_CONTEXT);
+	CUmodule module = find_module(hmod);
+
+	if (strcmp(name, KERNEL) != 0)
+		die("the kernel %s is not implemented", name);
+	if (!module->kernel.declared)
+		return CUDA_ERROR_NOT_FOUND;
+	*hfunc = &module->kernel;
+	return CUDA_SUCCESS;
+}
+
+void function_launched(CUfunction function, uint64_t ticket)
+{
+	CUmodule module = LIST_FIRST(&modules);
+
+	while (module && function != &module->kernel)
+		module = LIST_NEXT(module, link);
+	if (!module)
+		die("%p is not a function of a loaded module", (void *)function);
+	context_require(module->context, "function");
+	function->last_launch = ticket;
 }
 
 CUresult cuModuleGetTexRef(CUtexref *pTexRef, CUmodule hmod, const char *name)

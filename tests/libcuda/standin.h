@@ -112,6 +112,9 @@ struct CUctx_st {
 CUcontext context_current(void);
 void context_require(CUcontext owner, const char *thing);
 
+/* Makes it current on a thread of the stand-in's own. */
+void context_enter(CUcontext context);
+
 /* memory.c */
 
 enum memory_kind {
@@ -228,6 +231,9 @@ struct copy {
 	enum direction direction;
 };
 
+/* Needs no lock. */
+void copy_now(const struct copy *copy);
+
 CUresult copy_sync(struct copy copy);
 void copy_async(struct copy copy, CUstream stream);
 
@@ -251,6 +257,11 @@ CUarray array_require(CUarray array);
 
 /* Aborts unless a texture can view it. The side has no bytes for an array. */
 struct side texture_require_resource(const CUDA_RESOURCE_DESC *resource);
+
+/* module.c */
+
+/* Aborts unless it is a function of the current context. Its module must outlast the work. */
+void function_launched(CUfunction function, uint64_t ticket);
 
 /* stream.c */
 
@@ -276,6 +287,9 @@ void stream_destroy(CUstream stream);
 /* Gives the work's ticket. The stream must be of the current context; NULL is the legacy one. */
 uint64_t stream_submit(CUstream stream, struct work *work);
 uint64_t stream_submit_marker(CUstream stream);
+
+/* Until the work is complete, giving up the memory of either side of its copy aborts. */
+void stream_submit_counted(CUstream stream, struct work *work);
 
 bool ticket_pending(uint64_t ticket);
 void ticket_wait(uint64_t ticket);

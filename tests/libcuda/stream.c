@@ -156,6 +156,14 @@ uint64_t stream_submit(CUstream stream, struct work *work)
 	return work->ticket;
 }
 
+void stream_submit_counted(CUstream stream, struct work *work)
+{
+	work->counted = true;
+	side_count_copies(&work->copy.to, 1);
+	side_count_copies(&work->copy.from, 1);
+	stream_submit(stream, work);
+}
+
 uint64_t stream_submit_marker(CUstream stream)
 {
 	return stream_submit(stream, allocate(sizeof(struct work)));
@@ -208,11 +216,25 @@ unsigned streams_count_copies(void)
 	return copies;
 }
 
+static CUstream create_for_caller(unsigned flags)
+{
+	ledger_add(context_current(), STREAMS, 1);
+	return stream_create(context_current(), !(flags & CU_STREAM_NON_BLOCKING));
+}
+
 CUresult cuStreamCreate(CUstream *phStream, unsigned Flags)
 {
 	ENTER(StreamCreate, CALL_IN_CONTEXT);
-	*phStream = stream_create(context_current(), !(Flags & CU_STREAM_NON_BLOCKING));
-	ledger_add(context_current(), STREAMS, 1);
+	*phStream = create_for_caller(Flags);
+	return CUDA_SUCCESS;
+}
+
+/* The driver clamps any priority to its range, and promises no order by it. */
+CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned flags, int priority)
+{
+	ENTER(StreamCreateWithPriority, CALL_IN_CONTEXT);
+	(void)priority;
+	*phStream = create_for_caller(flags);
 	return CUDA_SUCCESS;
 }
 

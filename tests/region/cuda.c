@@ -214,13 +214,10 @@ TEST(region_cuda, the_drivers_memory_is_aligned_and_has_the_flags_that_the_drive
 
 static void increment(CUfunction kernel, CUdeviceptr to, CUdeviceptr from)
 {
-	PFN_cuLaunchKernel_v4000 launch =
-		(PFN_cuLaunchKernel_v4000)cuda_look_up("cuLaunchKernel", 4000);
 	unsigned size = SIZE, threads = 256;
 
-	CHECK_EQ(launch(kernel, size / threads + 1, 1, 1, threads, 1, 1, 0, NULL,
-			(void *[]){ &to, &from, &size }, NULL),
-		 CUDA_SUCCESS);
+	CU(LaunchKernel(kernel, size / threads + 1, 1, 1, threads, 1, 1, 0, NULL,
+			(void *[]){ &to, &from, &size }, NULL));
 	CU(StreamSynchronize(NULL));
 }
 
@@ -258,20 +255,15 @@ TEST(region_cuda, kernels_read_and_write_a_region_that_is_device_mapped)
 		skip("needs kernels, which the stand-in cannot run");
 	require_cuda();
 	CU(CtxPushCurrent(cuda_context_of(the_device())));
-	CHECK_EQ(((PFN_cuModuleLoadData_v2000)cuda_look_up("cuModuleLoadData", 2000))(
-			 &module, increment_ptx),
-		 CUDA_SUCCESS);
-	CHECK_EQ(((PFN_cuModuleGetFunction_v2000)cuda_look_up("cuModuleGetFunction", 2000))(
-			 &kernel, module, "increment"),
-		 CUDA_SUCCESS);
+	CU(ModuleLoadData(&module, increment_ptx));
+	CU(ModuleGetFunction(&kernel, module, "increment"));
 	for (int origin = FIRST_ORIGIN; origin <= LAST_ORIGIN; origin++) {
 		run_kernels(kernel, origin, 0);
 		run_kernels(kernel, origin, READ_ONLY | PORTABLE);
 	}
 	run_kernels(kernel, PINSTAGE_ORIGIN_ALLOCATED, FROM_DRIVER);
 	run_kernels(kernel, PINSTAGE_ORIGIN_ALLOCATED, COMBINED);
-	CHECK_EQ(((PFN_cuModuleUnload_v2000)cuda_look_up("cuModuleUnload", 2000))(module),
-		 CUDA_SUCCESS);
+	CU(ModuleUnload(module));
 	CU(CtxPopCurrent(&(CUcontext){ NULL }));
 }
 

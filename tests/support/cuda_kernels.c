@@ -150,20 +150,12 @@ void require_kernels(void)
 
 static void run(CUmodule module, const char *name, const uint64_t threads[3], void **arguments)
 {
-	static PFN_cuModuleGetFunction_v2000 get_function;
-	static PFN_cuLaunchKernel_v4000 launch;
 	CUfunction kernel;
 
-	if (!launch) {
-		get_function =
-			(PFN_cuModuleGetFunction_v2000)cuda_look_up("cuModuleGetFunction", 2000);
-		launch = (PFN_cuLaunchKernel_v4000)cuda_look_up("cuLaunchKernel", 4000);
-	}
 	CU(CtxPushCurrent(cuda_context_of(the_device())));
-	CHECK_EQ(get_function(&kernel, module, name), CUDA_SUCCESS);
-	CHECK_EQ(launch(kernel, (unsigned)threads[1], (unsigned)threads[2], 1, (unsigned)threads[0],
-			1, 1, 0, NULL, arguments, NULL),
-		 CUDA_SUCCESS);
+	CU(ModuleGetFunction(&kernel, module, name));
+	CU(LaunchKernel(kernel, (unsigned)threads[1], (unsigned)threads[2], 1, (unsigned)threads[0],
+			1, 1, 0, NULL, arguments, NULL));
 	CU(CtxSynchronize());
 	CU(CtxPopCurrent(&(CUcontext){ NULL }));
 }
