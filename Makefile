@@ -66,6 +66,10 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
+# What PS_EMBED takes in, which the compiler does not list.
+$(BUILD)/obj/src/device/cuda/kernel.o: src/device/cuda/scatter.ptx
+$(BUILD)/obj/src/device/opencl/kernel.o: src/device/opencl/scatter.cl
+
 $(BUILD)/$(SONAME): $(LIB_OBJECTS) src/libpinstage.map
 	$(CC) $(ALL_LDFLAGS) -shared -Wl,-soname,$(SONAME) -Wl,--version-script=src/libpinstage.map \
 		-o $@ $(LIB_OBJECTS) $(LIBS)

@@ -78,7 +78,7 @@ struct pinstage_loader_options {
 	uint32_t rank;
 	uint32_t world; /* Default: 1 */
 	/* Batches that load ahead of the one in use, at most 4096. The ring has one more. Default:
-	 * as many as make 128 MiB, from 2 to 63. */
+	 * as many as make 128 MiB, from 2 to 63; a record counts as at least 256 bytes. */
 	uint32_t prefetch;
 	/* enum pinstage_route. MAPPED pins the whole data set until the loader goes, and has the
 	 * device gather from it; but not a field with a conversion or a host copy. */

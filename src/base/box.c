@@ -87,10 +87,14 @@ bool ps_box_ascends(const struct ps_box *box, const struct ps_layout *side)
 
 struct ps_run ps_box_run(const struct ps_box *box, uint64_t nth)
 {
-	uint64_t column = nth % box->length;
-	uint64_t row = nth / box->length % box->rows;
-	uint64_t plane = nth / box->length / box->rows;
+	uint64_t column = 0, row = 0, plane = 0;
 
+	/* Most small boxes are taken whole, and dividing costs more than all the rest. */
+	if (nth) {
+		column = nth % box->length;
+		row = nth / box->length % box->rows;
+		plane = nth / box->length / box->rows;
+	}
 	return (struct ps_run){
 		.file_offset = ps_layout_at(&box->file, column, row, plane),
 		.memory_offset = ps_layout_at(&box->memory, column, row, plane),

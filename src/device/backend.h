@@ -8,6 +8,7 @@
 
 #include "base/object.h"
 #include "device/memory.h"
+#include "device/scatter.h"
 
 #include <pinstage/device.h>
 #include <pinstage/region.h>
@@ -23,6 +24,8 @@ enum ps_direction {
 	PS_TO_DEVICE,
 	PS_FROM_DEVICE,
 };
+
+#define PS_DIRECTIONS 2
 
 /* Who reads the page cache when a copy is made from a mapped file. */
 enum ps_mapping_reader {
@@ -48,6 +51,13 @@ struct ps_attachment {
 	void *handle;
 };
 
+struct ps_kernel {
+	pthread_mutex_t lock; /* guards its loading, and a back end's launches. Takes no other */
+	bool tried;
+	void *program;
+	void *function; /* NULL unless it has been loaded */
+};
+
 /* A back end embeds this at the start of its own device. */
 struct pinstage_device {
 	struct ps_object object;
@@ -57,6 +67,8 @@ struct pinstage_device {
 	void *id;      /* OpenCL's cl_device_id */
 	enum ps_mapping_reader mapping_reader;
 	bool attach_pins; /* attached memory is known to be pinned for DMA */
+
+	struct ps_kernel kernel;
 
 	pthread_mutex_t lock; /* guards these two. Taken alone */
 	int (*make_room)(void *context, uint64_t bytes);
@@ -99,12 +111,20 @@ struct ps_texture_ops {
 		    const struct pinstage_texture_options *options);
 };
 
+struct ps_kernel_ops {
+	/* Sets the device's program and function. */
+	int (*load)(struct pinstage_device *device);
+	void (*unload)(struct pinstage_device *device);
+	int (*run)(struct pinstage_device *device, const struct ps_launch *launch, void *stream);
+};
+
 struct ps_backend {
 	enum pinstage_backend kind;
 	bool has_pointers;		       /* a buffer's native handle is its address */
 	bool copies_at_birth;		       /* allocations take the data of COPY_HOST */
 	const struct ps_image_ops *images;     /* optional */
 	const struct ps_texture_ops *textures; /* optional */
+	const struct ps_kernel_ops *kernel;    /* wherever there are streams */
 
 	int (*open)(int number, struct pinstage_device **device);
 	int (*wrap)(void *context, void *id, struct pinstage_device **device);

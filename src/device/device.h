@@ -28,6 +28,9 @@ void ps_device_adopt_thread(struct pinstage_device *device);
 int ps_device_attach(struct pinstage_device *device, struct ps_attachment *attachment);
 bool ps_device_detach(struct pinstage_device *device, const struct ps_attachment *attachment);
 
+/* Whether the device has its kernel. The first call compiles it, which can take a while. */
+bool ps_device_load_kernel(struct pinstage_device *device);
+
 static inline bool ps_device_is_host(const struct pinstage_device *device)
 {
 	return device->backend == &ps_host_backend;

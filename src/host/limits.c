@@ -4,10 +4,12 @@
 #include "base/arith.h"
 #include "host/sysfs.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define UNLIMITED UINT64_MAX
@@ -160,6 +162,21 @@ unsigned int ps_cpus_usable(void)
 	else
 		count = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
 	return (unsigned int)ps_clamp(ps_cpu_quota(""), 1, count);
+}
+
+uint64_t ps_descriptors_free(void)
+{
+	DIR *directory = opendir("/proc/self/fd");
+	struct rlimit limit = { 0 };
+	uint64_t open = 0;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	if (!directory)
+		return limit.rlim_cur / 2;
+	for (const struct dirent *entry; (entry = readdir(directory));)
+		open += entry->d_name[0] != '.';
+	closedir(directory);
+	return limit.rlim_cur - ps_min(open, limit.rlim_cur);
 }
 
 uint64_t ps_memory_total(void)

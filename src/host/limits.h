@@ -24,6 +24,9 @@ uint64_t ps_memory_available(const char *root);
 /* CPUs that this thread can keep busy, given its affinity and the quota. At least 1. */
 unsigned int ps_cpus_usable(void);
 
+/* How many more descriptors the process may open. */
+uint64_t ps_descriptors_free(void);
+
 uint64_t ps_memory_total(void);
 
 uint64_t ps_page_size(void);

@@ -66,6 +66,15 @@ int ps_pages_reserve(struct ps_pages *pages, uint64_t bytes, enum pinstage_pages
 	return 0;
 }
 
+void ps_pages_prefer_huge(void *data, uint64_t bytes)
+{
+	uintptr_t start = ps_round_up((uintptr_t)data, PS_HUGE_PAGE);
+	uintptr_t end = ps_round_down((uintptr_t)data + bytes, PS_HUGE_PAGE);
+
+	if (start < end)
+		madvise((void *)start, end - start, MADV_HUGEPAGE);
+}
+
 int ps_pages_withhold(const struct ps_pages *pages)
 {
 	if (madvise(pages->data, pages->bytes, MADV_DONTFORK))

@@ -27,6 +27,9 @@ struct ps_pages ps_pages_around(const void *data, uint64_t bytes);
 /* Zeroed and untouched, and aligned for huge pages if it can hold one. */
 int ps_pages_reserve(struct ps_pages *pages, uint64_t bytes, enum pinstage_pages kind);
 
+/* For a large block of the heap that is about to be filled: faults cost more than the filling. */
+void ps_pages_prefer_huge(void *data, uint64_t bytes);
+
 /* Keeps them from children of fork(). Copy-on-write would part us from those that DMA fills. */
 int ps_pages_withhold(const struct ps_pages *pages);
 

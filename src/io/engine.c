@@ -4,6 +4,7 @@
 #include "io/ring.h"
 #include "io/sequential.h"
 
+#include <string.h>
 #include <unistd.h>
 
 void ps_engine_init(struct ps_engine *engine)
@@ -26,8 +27,8 @@ void ps_engine_queue(struct ps_engine *engine, struct ps_request *request)
 
 	request->done = 0;
 	request->errnum = 0;
-	if (!request->file->alignment)
-		request->direct = false;
+	request->alignment = request->direct ? request->file->alignment : 0;
+	request->direct = request->alignment;
 	TAILQ_INSERT_TAIL(list, request, link);
 }
 
@@ -61,20 +62,31 @@ static void advance(struct ps_engine *engine, struct ps_request *request, int64_
 
 static int64_t perform(const struct ps_request *request)
 {
-	int fd = ps_request_descriptor(request)->fd;
-	char *data = request->data + request->done;
-	size_t length = request->length - request->done;
-	off_t offset = (off_t)(request->offset + request->done);
-	ssize_t result =
-		request->write ? pwrite(fd, data, length, offset) : pread(fd, data, length, offset);
+	struct ps_step step = ps_request_step(request);
+	int fd = step.descriptor->fd;
+	ssize_t result = (ssize_t)step.length;
 
+	if (request->viewed)
+		memcpy(step.data, request->file->view + step.offset, step.length);
+	else if (request->write)
+		result = pwrite(fd, step.data, step.length, (off_t)step.offset);
+	else
+		result = pread(fd, step.data, step.length, (off_t)step.offset);
 	return result < 0 ? -errno : result;
 }
 
 /* Where io_uring cannot try a read first, it hands even a cached one to another thread. */
 static bool suits_ring(const struct ps_engine *engine, const struct ps_request *request)
 {
-	return engine->ring && (request->direct || !request->file->lacks_nowait);
+	return engine->ring && !request->viewed &&
+	       (request->direct || !request->file->lacks_nowait);
+}
+
+/* Its page is in no TLB, and the walk can go on while another is copied. */
+static void look_ahead(const struct ps_request *next)
+{
+	if (next && next->viewed)
+		__builtin_prefetch(next->file->view + next->offset);
 }
 
 static void start_queued(struct ps_engine *engine)
@@ -87,6 +99,7 @@ static void start_queued(struct ps_engine *engine)
 		if (ring && ps_ring_full(engine->ring))
 			return;
 		TAILQ_REMOVE(&engine->queued, request, link);
+		look_ahead(TAILQ_FIRST(&engine->queued));
 		if (ring)
 			ps_ring_prepare(engine->ring, request);
 		else

@@ -7,6 +7,7 @@
 #ifndef PS_IO_ENGINE_H
 #define PS_IO_ENGINE_H
 
+#include "base/arith.h"
 #include "io/file.h"
 
 #include <poll.h>
@@ -19,13 +20,17 @@ struct ps_request {
 	uint64_t length;
 	uint64_t needed; /* a direct read is rounded up, and the file may end after this much */
 	bool write;
-	bool direct; /* cleared if any of it went through the page cache after all */
+	/* Cleared if that is refused. Of a write, which need not be aligned but must be so alike in
+	 * memory and in the file, only the whole blocks are direct. */
+	bool direct;
+	bool viewed; /* copy it out of the file's view */
 	void *owner;
 
 	uint64_t done;
 	int errnum; /* ENODATA for the end of the file */
 
 	/* The engine's. */
+	unsigned int alignment; /* if it is direct */
 	int table_index;
 	TAILQ_ENTRY(ps_request) link;
 };
@@ -74,9 +79,40 @@ static inline void ps_request_fail(struct ps_request *request, int errnum)
 /* Words the failure of a reaped request, if it failed. */
 int ps_request_result(const struct ps_request *request);
 
-static inline const struct ps_descriptor *ps_request_descriptor(const struct ps_request *request)
+/* What one system call is to do. */
+struct ps_step {
+	const struct ps_descriptor *descriptor;
+	char *data;
+	uint64_t offset;
+	uint64_t length;
+};
+
+static inline struct ps_step ps_request_step(const struct ps_request *request)
 {
-	return request->direct ? &request->file->direct : &request->file->buffered;
+	struct ps_step step = { &request->file->buffered, request->data + request->done,
+				request->offset + request->done, request->length - request->done };
+	bool direct = request->direct;
+
+	if (direct && request->write) {
+		uint64_t head = -step.offset % request->alignment;
+
+		direct = !head && step.length >= request->alignment;
+		if (direct)
+			step.length = ps_round_down(step.length, request->alignment);
+		else if (head)
+			step.length = ps_min(step.length, head);
+	}
+	if (direct)
+		step.descriptor = &request->file->direct;
+	return step;
+}
+
+/* Of a direct write that is over, the bytes that did not go through the page cache. */
+static inline uint64_t ps_request_whole_blocks(const struct ps_request *request)
+{
+	uint64_t head = ps_min(-request->offset % request->alignment, request->length);
+
+	return ps_round_down(request->length - head, request->alignment);
 }
 
 #endif

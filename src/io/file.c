@@ -3,7 +3,10 @@
 
 #include "base/arith.h"
 #include "base/sized.h"
+#include "base/thread.h"
 #include "host/limits.h"
+#include "io/output.h"
+#include "io/path.h"
 
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -17,6 +20,13 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#ifndef FUSE_SUPER_MAGIC /* before Linux 5.17 */
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
+
+/* What a file that is opened again keeps. */
+#define KEPT_MODE (O_ACCMODE | O_SYNC | O_DSYNC)
+
 static struct ps_descriptor describe(int fd)
 {
 	static _Atomic uint64_t last_id;
@@ -27,10 +37,7 @@ static struct ps_descriptor describe(int fd)
 /* The same file with flags of its own, even if it has been renamed or removed since. */
 static int reopen(int fd, int flags)
 {
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	return open(path, flags | O_CLOEXEC);
+	return open(PS_FD_PATH(fd), flags | O_CLOEXEC);
 }
 
 static int measure(struct pinstage_file *file, int sync, uint64_t *bytes)
@@ -46,6 +53,11 @@ static int measure(struct pinstage_file *file, int sync, uint64_t *bytes)
 		failed = statx(fd, "", AT_EMPTY_PATH | sync, STATX_SIZE, &status);
 	*bytes = status.stx_size;
 	return failed ? ps_fail_errno(errno, "cannot get the size of %s", file->name) : 0;
+}
+
+static uint64_t nanoseconds(int64_t seconds, uint64_t rest)
+{
+	return (uint64_t)seconds * PS_SECOND + rest;
 }
 
 static int refresh_size(struct pinstage_file *file, uint64_t *bytes)
@@ -101,6 +113,9 @@ static int classify(struct pinstage_file *file)
 	file->block_device = S_ISBLK(status.st_mode);
 	if (file->regular)
 		fstatfs(file->buffered.fd, &filesystem);
+	file->stamp.inode = filesystem.f_type == FUSE_SUPER_MAGIC ? 0 : status.st_ino;
+	file->stamp.modified_ns =
+		nanoseconds(status.st_mtim.tv_sec, (uint64_t)status.st_mtim.tv_nsec);
 	file->in_memory = filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC;
 	file->lacks_nowait = file->in_memory || filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
 	if (!(file->regular || file->block_device) || synthetic(&filesystem))
@@ -128,7 +143,7 @@ static int check_mode(struct pinstage_file *file)
 			       file->name);
 	if (!(mode & (O_DIRECT | O_NONBLOCK)))
 		return 0;
-	fd = reopen(file->buffered.fd, mode & (O_ACCMODE | O_SYNC | O_DSYNC));
+	fd = reopen(file->buffered.fd, mode & KEPT_MODE);
 	if (fd < 0)
 		return ps_fail_errno(errno, "cannot reopen %s without O_DIRECT and O_NONBLOCK",
 				     file->name);
@@ -137,26 +152,35 @@ static int check_mode(struct pinstage_file *file)
 	return 0;
 }
 
-/* Takes over the descriptor, also on failure. */
-static int adopt(int fd, const char *name, uint64_t flags, struct pinstage_file **out)
+struct pinstage_file *ps_file_new(int fd, const char *name, uint64_t flags)
 {
 	struct pinstage_file *file = calloc(1, sizeof(*file) + strlen(name) + 1);
-	int err;
 
-	if (!file) {
-		close(fd);
-		return ps_fail_memory();
-	}
+	if (!file)
+		return NULL;
 	ps_object_init(&file->object);
 	pthread_mutex_init(&file->lock, NULL);
 	memcpy(file->name, name, strlen(name) + 1);
 	file->buffered = describe(fd);
 	file->direct.fd = -1;
 	file->flags = flags;
+	return file;
+}
 
+int ps_file_adopt(int fd, const char *name, uint64_t flags, struct pinstage_file **out)
+{
+	struct pinstage_file *file = ps_file_new(fd, name, flags);
+	int err;
+
+	if (!file) {
+		close(fd);
+		return ps_fail_memory();
+	}
 	err = classify(file);
 	if (!err)
 		err = check_mode(file);
+	if (!err && (flags & PINSTAGE_FILE_WRITE))
+		err = ps_output_open(file);
 	if (err)
 		pinstage_file_release(file);
 	else
@@ -164,14 +188,16 @@ static int adopt(int fd, const char *name, uint64_t flags, struct pinstage_file 
 	return err;
 }
 
-static int import_options(struct pinstage_file_options *ours,
-			  const struct pinstage_file_options *theirs, const char *default_name)
+int ps_file_import_options(struct pinstage_file_options *ours,
+			   const struct pinstage_file_options *theirs, const char *default_name,
+			   uint64_t implied_flags)
 {
 	const uint64_t contradiction = PINSTAGE_FILE_WRITE | PINSTAGE_FILE_IMMUTABLE;
 	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_file_options");
 
 	if (err)
 		return err;
+	ours->flags |= implied_flags;
 	if (!ours->name)
 		ours->name = default_name;
 	if ((ours->flags & contradiction) == contradiction)
@@ -200,13 +226,13 @@ int pinstage_file_open(const char *path, const struct pinstage_file_options *opt
 
 	if (!path || !file)
 		return ps_fail_null("the path and the out-pointer");
-	err = import_options(&ours, options, path);
+	err = ps_file_import_options(&ours, options, path, 0);
 	if (err)
 		return err;
 	fd = open(path, open_flags(path, ours.flags) | O_CLOEXEC | O_NOCTTY, 0666);
 	if (fd < 0)
 		return ps_fail_errno(errno, "cannot open %s", ours.name);
-	err = adopt(fd, ours.name, ours.flags, file);
+	err = ps_file_adopt(fd, ours.name, ours.flags, file);
 	if (!err && ps_file_can_stall(*file))
 		(*file)->nonblocking = fcntl(fd, F_SETFL, O_NONBLOCK) == 0;
 	return err;
@@ -222,13 +248,13 @@ int pinstage_file_wrap(int fd, const struct pinstage_file_options *options,
 	if (!file)
 		return ps_fail_null("the out-pointer");
 	snprintf(name, sizeof(name), "descriptor %d", fd);
-	err = import_options(&ours, options, name);
+	err = ps_file_import_options(&ours, options, name, 0);
 	if (err)
 		return err;
 	fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 	if (fd < 0)
 		return ps_fail_errno(errno, "cannot use %s", ours.name);
-	return adopt(fd, ours.name, ours.flags, file);
+	return ps_file_adopt(fd, ours.name, ours.flags, file);
 }
 
 int pinstage_file_query(struct pinstage_file *file, struct pinstage_file_info *info)
@@ -250,9 +276,12 @@ void pinstage_file_release(struct pinstage_file *file)
 {
 	if (!file || !ps_object_drop(&file->object))
 		return;
+	ps_output_close(file);
+	ps_pages_unmap(&file->view_pages);
 	if (file->direct.fd >= 0)
 		close(file->direct.fd);
-	close(file->buffered.fd);
+	if (file->buffered.fd >= 0)
+		close(file->buffered.fd);
 	pthread_mutex_destroy(&file->lock);
 	free(file);
 }
@@ -282,7 +311,9 @@ unsigned int ps_file_open_direct(struct pinstage_file *file)
 		return file->alignment;
 	pthread_mutex_lock(&file->lock);
 	if (!file->direct_tried) {
-		file->direct = describe(reopen(file->buffered.fd, O_RDONLY | O_DIRECT));
+		int mode = file->output ? fcntl(file->buffered.fd, F_GETFL) & KEPT_MODE : O_RDONLY;
+
+		file->direct = describe(reopen(file->buffered.fd, mode | O_DIRECT));
 		file->direct_tried = file->direct.fd >= 0 || errno == EINVAL;
 		if (file->direct.fd >= 0)
 			file->alignment = direct_alignment(file->direct.fd);
@@ -316,6 +347,25 @@ int ps_file_check_intact(struct pinstage_file *file, uint64_t end)
 	if (!err && size < end)
 		return ps_file_fail_shrank(file, size, end);
 	return err;
+}
+
+int ps_file_check_unchanged(struct pinstage_file *file, uint64_t end)
+{
+	struct statx now;
+
+	if (!file->regular || (file->flags & PINSTAGE_FILE_IMMUTABLE))
+		return 0;
+	if (statx(file->buffered.fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+		  STATX_SIZE | STATX_MTIME, &now))
+		return ps_fail_errno(errno, "cannot examine %s", file->name);
+	if (now.stx_size < end)
+		return ps_file_fail_shrank(file, now.stx_size, end);
+	if (nanoseconds(now.stx_mtime.tv_sec, now.stx_mtime.tv_nsec) != file->stamp.modified_ns)
+		return ps_fail(ESTALE,
+			       "%s was changed while it was pinned; pin it again when nothing is "
+			       "writing to it",
+			       file->name);
+	return 0;
 }
 
 int ps_file_fail_shrank(const struct pinstage_file *file, uint64_t size, uint64_t end)

@@ -3,6 +3,7 @@
 #define PS_IO_FILE_H
 
 #include "base/object.h"
+#include "host/pages.h"
 
 #include <pinstage/file.h>
 #include <pthread.h>
@@ -11,6 +12,12 @@
 struct ps_descriptor {
 	int fd;
 	uint64_t id;
+};
+
+/* What tells a file from one that has taken its name, and from what it was before a write. */
+struct ps_stamp {
+	uint64_t inode; /* 0 on FUSE, which may number a file anew whenever it is looked up */
+	uint64_t modified_ns;
 };
 
 struct pinstage_file {
@@ -24,6 +31,15 @@ struct pinstage_file {
 	bool in_memory;		/* on tmpfs or ramfs: always cached, and no disk to go direct to */
 	bool lacks_nowait;	/* its filesystem cannot try a read without blocking */
 	_Atomic uint64_t bytes; /* as last seen */
+	struct ps_stamp stamp;	/* when it was opened */
+	struct ps_output *output; /* if it is for writing */
+
+	/* See view.h. The others are set before the first. */
+	_Atomic(char *) view;
+	uint64_t view_bytes;
+	struct ps_pages view_pages;
+	bool hides_residency;
+	_Atomic uint64_t short_reads;
 
 	pthread_mutex_t lock; /* guards the opening of direct. Taken alone */
 	bool direct_tried;
@@ -38,6 +54,21 @@ struct pinstage_file {
 	char name[];
 };
 
+/* One that has yet to be examined. NULL if out of memory. */
+struct pinstage_file *ps_file_new(int fd, const char *name, uint64_t flags);
+
+/* Takes over the descriptor, also on failure. */
+int ps_file_adopt(int fd, const char *name, uint64_t flags, struct pinstage_file **out);
+
+int ps_file_import_options(struct pinstage_file_options *ours,
+			   const struct pinstage_file_options *theirs, const char *default_name,
+			   uint64_t implied_flags);
+
+static inline bool ps_file_is_memory(const struct pinstage_file *file)
+{
+	return file->buffered.fd < 0;
+}
+
 static inline bool ps_file_sequential(const struct pinstage_file *file)
 {
 	return file->flags & PINSTAGE_FILE_SEQUENTIAL;
@@ -49,7 +80,7 @@ static inline bool ps_file_can_stall(const struct pinstage_file *file)
 	return !file->regular && !file->block_device;
 }
 
-/* The alignment of direct reads, or 0 if there are none. The first call opens file->direct. */
+/* The alignment of direct I/O, or 0 if there is none. The first call opens file->direct. */
 unsigned int ps_file_open_direct(struct pinstage_file *file);
 
 /* -ERANGE unless the file reaches this far. Costs a system call only if it was last seen not to. */
@@ -60,6 +91,12 @@ int ps_file_check_range(struct pinstage_file *file, uint64_t offset, uint64_t en
  * that it overtook can have delivered zeros in full; if the size still holds, none did.
  */
 int ps_file_check_intact(struct pinstage_file *file, uint64_t end);
+
+/*
+ * The same for pages that have been pinned since it was opened. Those stay as they were when the
+ * file is truncated and written anew, so any write is an error.
+ */
+int ps_file_check_unchanged(struct pinstage_file *file, uint64_t end);
 
 int ps_file_fail_shrank(const struct pinstage_file *file, uint64_t size, uint64_t end);
 

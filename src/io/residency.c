@@ -27,26 +27,26 @@ static bool mincore_claims(int fd, uint64_t offset)
 	return resident & 1;
 }
 
-/* A miss starts read-ahead there, which is why this is the second choice. */
-static bool read_would_wait(int fd, uint64_t offset)
+bool ps_file_hides_residency(const struct pinstage_file *file)
+{
+	return mincore_claims(file->buffered.fd, file->bytes + PS_GIB);
+}
+
+bool ps_file_read_would_wait(const struct pinstage_file *file, uint64_t offset)
 {
 	char byte;
 	struct iovec one = { .iov_base = &byte, .iov_len = 1 };
 
-	return preadv2(fd, &one, 1, (off_t)offset, RWF_NOWAIT) < 0 && errno == EAGAIN;
+	return preadv2(file->buffered.fd, &one, 1, (off_t)offset, RWF_NOWAIT) < 0 &&
+	       errno == EAGAIN;
 }
 
 bool ps_file_cold_at(const struct pinstage_file *file, uint64_t offset)
 {
-	int fd = file->buffered.fd;
-
 	if (file->in_memory)
 		return false;
-	if (!mincore_claims(fd, offset))
-		return true;
-	/* To a process that may not write the file, mincore claims every page, even past the end.
-	 */
-	return mincore_claims(fd, file->bytes + PS_GIB) && read_would_wait(fd, offset);
+	return !mincore_claims(file->buffered.fd, offset) ||
+	       (ps_file_hides_residency(file) && ps_file_read_would_wait(file, offset));
 }
 
 void ps_file_prefetch(const struct pinstage_file *file, uint64_t offset, uint64_t end)

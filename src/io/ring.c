@@ -10,8 +10,12 @@
 #define TABLE_SIZE 4
 #define NOT_IN_TABLE (-1)
 
-/* Registering a file is a system call, which a few small reads would not earn back. */
+/*
+ * Registering a file is a system call, which a few small reads would not earn back. Many do: each
+ * takes a reference to a file that is not registered, and every lane contends for that count.
+ */
 #define WORTH_REGISTERING (256 * PS_KIB)
+#define STREAK_WORTH_REGISTERING 16
 
 struct table_entry {
 	const struct pinstage_file *file; /* only ever compared */
@@ -26,6 +30,8 @@ struct ps_ring {
 	uint64_t fixed_bytes;
 	bool has_table;
 	struct table_entry table[TABLE_SIZE];
+	uint64_t streak_id; /* of the latest request's descriptor */
+	uint64_t streak;
 
 	/* What the kernel has not taken, oldest first, and whether it has refused to. */
 	struct ps_request_list unsubmitted;
@@ -113,22 +119,31 @@ static bool set_entry(struct ps_ring *ring, int index, struct ps_descriptor desc
 }
 
 /* A registered file outlives its descriptor for a moment, so one being written is left out. */
-static int find_entry(struct ps_ring *ring, const struct ps_request *request)
+static bool worth_registering(struct ps_ring *ring, const struct ps_request *request, uint64_t id)
 {
-	const struct ps_descriptor *descriptor = ps_request_descriptor(request);
+	ring->streak = ring->streak_id == id ? ring->streak + 1 : 1;
+	ring->streak_id = id;
+	return ring->has_table && !request->file->output &&
+	       (request->length >= WORTH_REGISTERING || ring->streak >= STREAK_WORTH_REGISTERING);
+}
+
+static int find_entry(struct ps_ring *ring, const struct ps_request *request,
+		      const struct ps_descriptor *descriptor)
+{
+	bool worth = worth_registering(ring, request, descriptor->id);
 	int index = (int)(descriptor->id % TABLE_SIZE);
 	struct table_entry *entry = &ring->table[index];
 
 	if (entry->id != descriptor->id &&
-	    (!ring->has_table || entry->users || request->write ||
-	     request->length < WORTH_REGISTERING || !set_entry(ring, index, *descriptor)))
+	    (!worth || entry->users || !set_entry(ring, index, *descriptor)))
 		return NOT_IN_TABLE;
 	entry->file = request->file;
 	entry->users++;
 	return index;
 }
 
-static void fill(struct ps_ring *ring, struct io_uring_sqe *sqe, struct ps_request *request)
+static void fill(struct ps_ring *ring, struct io_uring_sqe *sqe, struct ps_request *request,
+		 struct ps_step step)
 {
 	static const int opcodes[2][2] = { { IORING_OP_READ, IORING_OP_READ_FIXED },
 					   { IORING_OP_WRITE, IORING_OP_WRITE_FIXED } };
@@ -136,10 +151,8 @@ static void fill(struct ps_ring *ring, struct io_uring_sqe *sqe, struct ps_reque
 	bool registered = request->table_index != NOT_IN_TABLE;
 
 	io_uring_prep_rw(opcodes[request->write][fixed], sqe,
-			 registered ? request->table_index : ps_request_descriptor(request)->fd,
-			 request->data + request->done,
-			 (unsigned int)(request->length - request->done),
-			 request->offset + request->done);
+			 registered ? request->table_index : step.descriptor->fd, step.data,
+			 (unsigned int)step.length, step.offset);
 	sqe->buf_index = 0;
 	io_uring_sqe_set_flags(sqe, registered ? IOSQE_FIXED_FILE : 0);
 	io_uring_sqe_set_data(sqe, request);
@@ -147,9 +160,11 @@ static void fill(struct ps_ring *ring, struct io_uring_sqe *sqe, struct ps_reque
 
 void ps_ring_prepare(struct ps_ring *ring, struct ps_request *request)
 {
-	request->table_index = find_entry(ring, request);
+	struct ps_step step = ps_request_step(request);
+
+	request->table_index = find_entry(ring, request, step.descriptor);
 	if (!ring->broken)
-		fill(ring, io_uring_get_sqe(&ring->uring), request);
+		fill(ring, io_uring_get_sqe(&ring->uring), request, step);
 	TAILQ_INSERT_TAIL(&ring->unsubmitted, request, link);
 	ring->outstanding++;
 }

@@ -17,7 +17,7 @@ int ps_ring_fd(const struct ps_ring *ring);
 
 bool ps_ring_full(const struct ps_ring *ring);
 
-/* Prepares what is left of the request. The ring must not be full. */
+/* Prepares the request's next step. The ring must not be full. */
 void ps_ring_prepare(struct ps_ring *ring, struct ps_request *request);
 
 void ps_ring_submit(struct ps_ring *ring);

@@ -3,6 +3,8 @@
 #include "base/convert.h"
 #include "base/sized.h"
 #include "host/limits.h"
+#include "io/output.h"
+#include "stage/arrange.h"
 #include "stage/queue.h"
 
 #include <stdlib.h>
@@ -83,6 +85,31 @@ static int take_elements(const struct pinstage_transfer *transfer,
 	return err;
 }
 
+/* Checks the wide box in the buffer, and scales that side of the item's down. */
+static int take_widening(const struct pinstage_transfer *transfer,
+			 const struct pinstage_extent *extent, struct ps_item *item)
+{
+	unsigned int growth = ps_conversion_growth(item->conversion);
+	unsigned int element = growth * ps_conversion_unit(item->conversion);
+	struct ps_layout *side = &item->box.memory;
+	struct ps_box wide = item->box;
+
+	if (transfer->direction == PS_FROM_DEVICE || item->buffer->memory.image ||
+	    extent->file_shape || extent->box)
+		return ps_fail(EINVAL, "only a load of a box of bytes into a buffer can widen");
+	if ((side->offset | side->row_stride | side->plane_stride) % element)
+		return ps_fail(EINVAL,
+			       "its offset and strides in the buffer must be multiples of %u bytes",
+			       element);
+	wide.file = wide.memory;
+	if (!ps_multiply(wide.length, growth, &wide.length) || !ps_box_normalise(&wide))
+		return ps_fail(EOVERFLOW,
+			       "its size or its end in the buffer overflows; check its numbers");
+	*side = (struct ps_layout){ side->offset / growth, side->row_stride / growth,
+				    side->plane_stride / growth };
+	return ps_buffer_check_box(item->buffer, &wide, PS_TO_DEVICE);
+}
+
 static int check_box(const struct pinstage_transfer *transfer, uint64_t index, struct ps_item *item)
 {
 	bool saving = transfer->direction == PS_FROM_DEVICE;
@@ -90,8 +117,6 @@ static int check_box(const struct pinstage_transfer *transfer, uint64_t index, s
 	struct ps_box *box = &item->box;
 	int err;
 
-	if (!unit)
-		return REFUSE(EINVAL, index, "unknown conversion %u", item->conversion);
 	if (box->length % unit)
 		return REFUSE(EINVAL, index,
 			      "a length of %" PRIu64 " is not a whole number of %u-byte elements",
@@ -161,11 +186,13 @@ static bool is_sparse(const struct ps_box *box)
 }
 
 /* What the planner needs to know of an item, whatever its route. */
-static void characterise(struct ps_item *item, enum ps_direction direction)
+static void characterise(struct ps_item *item, const struct pinstage_transfer *transfer)
 {
+	enum ps_direction direction = transfer->direction;
 	const struct ps_memory *memory = &item->buffer->memory;
 	uint32_t element = ps_conversion_unit(item->conversion);
 
+	item->saved = direction == PS_FROM_DEVICE;
 	item->unit = element;
 	while (memory->image && item->unit % memory->shape.element_bytes)
 		item->unit += element;
@@ -175,25 +202,46 @@ static void characterise(struct ps_item *item, enum ps_direction direction)
 		item->sparse = is_sparse(&item->box);
 	}
 	item->on_host = ps_device_is_host(item->buffer->device);
-	if (item->on_host && !item->conversion &&
+	if (item->on_host && !item->conversion && !transfer->options.pool &&
 	    (!ps_item_rows_join(item) || item->box.length >= WORTH_A_REQUEST))
 		item->address = (char *)ps_buffer_address(item->buffer);
+}
+
+static int hold_objects(struct pinstage_transfer *transfer, const struct ps_item *item)
+{
+	if (!transfer->file_count || transfer->files[transfer->file_count - 1] != item->file) {
+		int err = item->saved ? ps_output_begin_save(item->file) : 0;
+
+		if (err)
+			return err;
+		ps_object_hold(&item->file->object);
+		transfer->files[transfer->file_count++] = item->file;
+	}
+	if (!transfer->buffer_count ||
+	    transfer->buffers[transfer->buffer_count - 1] != item->buffer) {
+		ps_object_hold(&item->buffer->object);
+		transfer->buffers[transfer->buffer_count++] = item->buffer;
+	}
+	return 0;
 }
 
 static int add_item(struct pinstage_transfer *transfer, uint64_t index, struct ps_item item)
 {
 	uint64_t bytes = ps_box_bytes(&item.box);
 	uint64_t *total = &transfer->info.total_bytes;
+	int err;
 
 	if (!ps_add(*total, bytes, total) || *total > INT64_MAX)
 		return REFUSE(EOVERFLOW, index, "the transfer's size overflows; split it");
+	transfer->grouped |= item.group != 0;
 	transfer->groups[item.group].used = true;
 	transfer->groups[item.group].left += bytes;
 	if (!bytes)
 		return 0;
-	characterise(&item, transfer->direction);
-	ps_object_hold(&item.file->object);
-	ps_object_hold(&item.buffer->object);
+	characterise(&item, transfer);
+	err = pass_on(hold_objects(transfer, &item), index);
+	if (err)
+		return err;
 	transfer->items[transfer->item_count++] = item;
 	return ps_file_sequential(item.file) ? take_sequential(transfer, index, &item) : 0;
 }
@@ -224,8 +272,12 @@ static int import_one(struct pinstage_transfer *transfer, const struct pinstage_
 	if (extent.group > count)
 		return REFUSE(EINVAL, index, "group %u is above the number of extents, %" PRIu64,
 			      extent.group, count);
+	if (!ps_conversion_unit(extent.conversion))
+		return REFUSE(EINVAL, index, "unknown conversion %u", extent.conversion);
 	item = item_of(&extent);
 	err = check_objects(transfer, index, item.file, item.buffer);
+	if (!err && ps_conversion_growth(item.conversion) > 1)
+		err = pass_on(take_widening(transfer, &extent, &item), index);
 	if (!err && (extent.file_shape || extent.box))
 		err = pass_on(take_elements(transfer, &extent, &item.box), index);
 	if (!err)
@@ -246,9 +298,11 @@ int ps_transfer_import(struct pinstage_transfer *transfer, const struct pinstage
 		return ps_fail(EOVERFLOW, "%" PRIu64 " extents are too many for one transfer",
 			       count);
 	transfer->group_count = count + 1;
-	transfer->items = calloc(count + 1, sizeof(*transfer->items));
+	transfer->items = ps_items_alloc(count);
+	transfer->files = calloc(count + 1, sizeof(struct pinstage_file *));
+	transfer->buffers = calloc(count + 1, sizeof(struct pinstage_buffer *));
 	transfer->groups = calloc(count + 1, sizeof(*transfer->groups));
-	if (!transfer->items || !transfer->groups)
+	if (!transfer->items || !transfer->files || !transfer->buffers || !transfer->groups)
 		return ps_fail_memory();
 	for (uint64_t i = 0; !err && i < count; i++)
 		err = import_one(transfer, extents, i, count);
@@ -257,9 +311,12 @@ int ps_transfer_import(struct pinstage_transfer *transfer, const struct pinstage
 
 void ps_transfer_yield_files(const struct pinstage_transfer *transfer)
 {
-	for (uint64_t i = 0; transfer->serial && i < transfer->item_count; i++) {
+	for (uint64_t i = 0; i < transfer->file_count; i++) {
 		const void *user = transfer;
 
-		atomic_compare_exchange_strong(&transfer->items[i].file->user, &user, NULL);
+		if (transfer->serial)
+			atomic_compare_exchange_strong(&transfer->files[i]->user, &user, NULL);
+		if (transfer->direction == PS_FROM_DEVICE)
+			ps_output_end_save(transfer->files[i], &transfer->error);
 	}
 }

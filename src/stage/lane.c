@@ -5,6 +5,7 @@
 #include "io/ring.h"
 #include "stage/slot.h"
 
+#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -23,6 +24,7 @@ struct lane {
 	uint64_t slot_bytes; /* that it uses */
 	uint64_t piece_bytes;
 	bool waited_for_link; /* since its last claim */
+	struct ps_stopwatch watch;
 	struct ps_slot slots[PS_SLOTS];
 };
 
@@ -77,6 +79,7 @@ static enum ps_claim_result take_work(struct lane *lane)
 		lane->piece_bytes = ps_sizing_tune(&lane->seat->queue->sizing, lane->piece_bytes,
 						   lane->waited_for_link);
 		lane->waited_for_link = false;
+		ps_meter_work(&lane->seat->queue->meter, &lane->watch);
 		ps_slot_start(slot);
 	}
 	return result;
@@ -110,6 +113,19 @@ static uint64_t next_look(struct lane *lane, uint64_t now)
 	return ps_max(look, now);
 }
 
+static enum ps_use awaited(const struct lane *lane)
+{
+	enum ps_use use = PS_USE_NONE;
+
+	for (const struct ps_slot *slot = lane->slots; slot < lane->slots + PS_SLOTS; slot++) {
+		if (slot->state == PS_SLOT_IO)
+			return PS_USE_DISK;
+		if (slot->state == PS_SLOT_COPYING)
+			use = PS_USE_LINK;
+	}
+	return use;
+}
+
 static void rest(struct lane *lane)
 {
 	struct pollfd fds[2 + PS_SLOTS] = { { .fd = lane->wake_fd, .events = POLLIN } };
@@ -119,7 +135,9 @@ static void rest(struct lane *lane)
 	struct timespec nap = ps_timespec(look - now);
 	eventfd_t wakes;
 
+	ps_meter_work(&lane->seat->queue->meter, &lane->watch);
 	ppoll(fds, count, look == PS_NEVER ? NULL : &nap, NULL);
+	ps_meter_rest(&lane->seat->queue->meter, &lane->watch, awaited(lane));
 	if (fds[0].revents)
 		eventfd_read(lane->wake_fd, &wakes);
 }
@@ -224,18 +242,29 @@ static void report_running(const struct lane *lane)
 	pthread_mutex_unlock(&queue->lock);
 }
 
-static void *run(void *seat)
+/* Its pieces are large, and mostly never touched. */
+static void *run(void *argument)
 {
-	struct lane lane = { .seat = seat, .wake_fd = -1 };
-	int err = set_up(&lane);
+	struct ps_lane_seat *seat = argument;
+	struct lane *lane = calloc(1, sizeof(*lane));
+	int err;
 
-	if (err) {
-		report_failure(lane.seat->queue, err);
-	} else {
-		report_running(&lane);
-		serve(&lane);
+	if (!lane) {
+		report_failure(seat->queue, ps_fail_memory());
+		ps_slots_forgo(seat);
+		return NULL;
 	}
-	tear_down(&lane);
+	lane->seat = seat;
+	lane->wake_fd = -1;
+	err = set_up(lane);
+	if (err) {
+		report_failure(seat->queue, err);
+	} else {
+		report_running(lane);
+		serve(lane);
+	}
+	tear_down(lane);
+	free(lane);
 	return NULL;
 }
 
@@ -273,6 +302,22 @@ void ps_lanes_start(struct pinstage_queue *queue)
 			ps_slots_forgo(seat);
 		}
 	}
+}
+
+/* One that draws on a pool may have to wait for room. */
+void ps_lanes_ready(struct pinstage_queue *queue, uint64_t count)
+{
+	count = ps_min(count, queue->sizing.lanes);
+	pthread_mutex_lock(&queue->lock);
+	queue->lanes_wanted = (unsigned int)ps_max(queue->lanes_wanted, count);
+	pthread_mutex_unlock(&queue->lock);
+	ps_lanes_start(queue);
+
+	pthread_mutex_lock(&queue->lock);
+	for (unsigned int i = 0; !queue->pool && i < queue->lanes_started; i++)
+		while (!queue->seats[i].running && !queue->lane_error.code)
+			pthread_cond_wait(&queue->lanes_changed, &queue->lock);
+	pthread_mutex_unlock(&queue->lock);
 }
 
 void ps_lane_wake_locked(struct ps_lane_seat *seat)

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "stage/plan.h"
 
-#include "base/arith.h"
+#include "base/convert.h"
+
+#define TABLE_ALIGNMENT 16
 
 static uint64_t left_in_item(const struct ps_stretch *stretch)
 {
@@ -31,7 +33,10 @@ static uint64_t whole_units(const struct ps_item *item, uint64_t bytes)
 
 static bool travel_alike(const struct ps_item *a, const struct ps_item *b)
 {
-	return a->route == b->route && a->on_host == b->on_host && !a->address == !b->address;
+	return a->route == b->route && a->on_host == b->on_host && !a->address == !b->address &&
+	       !a->pin == !b->pin &&
+	       (a->conversion == b->conversion ||
+		ps_conversion_growth(a->conversion) == ps_conversion_growth(b->conversion));
 }
 
 struct ps_stretch ps_plan_stretch(struct ps_stretch *rest, uint64_t limit, uint64_t window)
@@ -39,13 +44,15 @@ struct ps_stretch ps_plan_stretch(struct ps_stretch *rest, uint64_t limit, uint6
 	struct ps_stretch stretch = { rest->item, rest->nth, 0, rest->item->route };
 	uint64_t take = left_in_item(rest);
 
-	if (stretch.route == PINSTAGE_ROUTE_MAPPED) {
+	if (stretch.route == PINSTAGE_ROUTE_MAPPED && !stretch.item->pin) {
 		stretch.bytes = ps_divide_up(take, ps_divide_up(take, window));
 		ps_stretch_skip(rest, stretch.bytes);
 		return stretch;
 	}
 	while (take && rest->bytes && travel_alike(stretch.item, rest->item)) {
-		take = whole_units(rest->item, ps_min(left_in_item(rest), limit - stretch.bytes));
+		take = left_in_item(rest);
+		if (take > limit - stretch.bytes)
+			take = whole_units(rest->item, limit - stretch.bytes);
 		stretch.bytes += take;
 		ps_stretch_skip(rest, take);
 	}
@@ -122,6 +129,7 @@ static void add_move(struct ps_piece *piece, const struct ps_item *item, struct 
 		.memory = &item->buffer->memory,
 		.offset = run.memory_offset,
 		.host = host,
+		.mirror = item->mirror,
 		.length = run.length,
 		.rows = run.rows,
 		.memory_stride = item->box.rows > 1 ? item->box.memory.row_stride : 0,
@@ -139,6 +147,28 @@ static uint64_t place_mapped(struct ps_piece *piece, const struct ps_item *item,
 {
 	add_move(piece, item, run, NULL);
 	return lengthen(add_span(piece, item, NULL, run.file_offset), item, run, 1);
+}
+
+static uint64_t place_pinned(struct ps_piece *piece, const struct ps_item *item, struct ps_run run,
+			     uint64_t slot_bytes)
+{
+	struct ps_span *span = last_span(piece);
+
+	if ((piece->move_count + 1) * sizeof(struct ps_scrap) > slot_bytes)
+		return 0;
+	piece->moves[piece->move_count++] = (struct ps_move){
+		.memory = &item->buffer->memory,
+		.offset = run.memory_offset,
+		.host = item->pin->data + run.file_offset,
+		.pinned_at = item->pin->address + run.file_offset,
+		.length = run.length,
+		.rows = 1,
+	};
+	if (!span || span->request.file != item->file)
+		span = add_span(piece, item, NULL, 0);
+	span->request.needed = ps_max(span->request.needed, run.file_offset + run.length);
+	span->payload += run.length;
+	return run.length;
 }
 
 static uint64_t place_in_buffer(struct ps_piece *piece, const struct ps_item *item,
@@ -189,26 +219,42 @@ static struct ps_run fit(const struct ps_piece *piece, const struct ps_item *ite
 	return run;
 }
 
+/* What a table for so many moves takes from the slot, if they are enough for one. */
+static uint64_t table_room(const struct ps_item *item, unsigned int moves)
+{
+	if (item->on_host || moves < PS_WORTH_A_KERNEL)
+		return 0;
+	return moves * sizeof(struct ps_scrap) + TABLE_ALIGNMENT;
+}
+
+/* A direct read is rounded out to whole blocks. A write only lies as if it had been. */
 static uint64_t place_in_slot(struct ps_piece *piece, const struct ps_item *item, struct ps_run run,
-			      char *slot, uint64_t slot_bytes)
+			      uint64_t slot_bytes)
 {
 	uint64_t alignment = piece->source.route == PINSTAGE_ROUTE_DIRECT ? item->alignment : 1;
-	uint64_t limit = ps_round_down(slot_bytes, alignment);
+	uint64_t table = ps_min(table_room(item, piece->move_count + 1), slot_bytes);
+	uint64_t limit = ps_round_down(slot_bytes - table, alignment);
 	struct ps_span *span = last_span(piece);
 	bool joins = continues(span, item, run, item->gap);
-	uint64_t start = span ? (uint64_t)(span->request.data - slot) : 0;
-	uint64_t base = joins ? span->request.offset : ps_round_down(run.file_offset, alignment);
-	uint64_t position;
+	uint64_t lead = run.file_offset % alignment, position, taken;
+	char *slot = piece->slot;
 
-	if (span && !joins)
-		start = ps_round_up(start + span->request.length, alignment);
-	position = start + run.file_offset - base;
+	if (joins)
+		position = (uint64_t)(span->request.data - slot) + run.file_offset -
+			   span->request.offset;
+	else
+		position = ps_round_up(piece->used, alignment) + lead;
 	run = fit(piece, item, run, limit - ps_min(position, limit));
 	if (!run.length)
 		return 0;
 	add_move(piece, item, run, slot + position);
-	return lengthen(joins ? span : add_span(piece, item, slot + start, base), item, run,
-			alignment);
+	if (item->saved)
+		lead = 0;
+	if (!joins)
+		span = add_span(piece, item, slot + position - lead, run.file_offset - lead);
+	taken = lengthen(span, item, run, item->saved ? 1 : alignment);
+	piece->used = (uint64_t)(span->request.data - slot) + span->request.length;
+	return taken;
 }
 
 /*
@@ -216,7 +262,7 @@ static uint64_t place_in_slot(struct ps_piece *piece, const struct ps_item *item
  * one kind or the other, so it ends where they meet.
  */
 static uint64_t place_direct(struct ps_piece *piece, const struct ps_item *item, struct ps_run run,
-			     char *slot, uint64_t slot_bytes)
+			     uint64_t slot_bytes)
 {
 	uint64_t alignment = item->alignment;
 	uint64_t head = -run.file_offset % alignment;
@@ -235,36 +281,61 @@ static uint64_t place_direct(struct ps_piece *piece, const struct ps_item *item,
 		run.length = head;
 	if (item->direct_in_place)
 		run.rows = 1;
-	return place_in_slot(piece, item, run, slot, slot_bytes);
+	return place_in_slot(piece, item, run, slot_bytes);
+}
+
+static uint64_t place(struct ps_piece *piece, const struct ps_stretch *stretch, uint64_t slot_bytes)
+{
+	const struct ps_item *item = stretch->item;
+	struct ps_run run = ps_box_run(&item->box, stretch->nth);
+
+	run.length = ps_min(run.length, stretch->bytes);
+	if (run.rows > 1)
+		run.rows = ps_min(run.rows, stretch->bytes / run.length);
+	if (item->pin)
+		return place_pinned(piece, item, run, slot_bytes);
+	if (stretch->route == PINSTAGE_ROUTE_MAPPED)
+		return place_mapped(piece, item, run);
+	if (stretch->route == PINSTAGE_ROUTE_DIRECT)
+		return place_direct(piece, item, run, slot_bytes);
+	if (item->address)
+		return place_in_buffer(piece, item, run, slot_bytes - piece->source.bytes);
+	return place_in_slot(piece, item, run, slot_bytes);
+}
+
+/* The table follows the bytes, so that one copy takes both. */
+static void place_table(struct ps_piece *piece)
+{
+	const struct ps_item *item = piece->source.item;
+
+	piece->table = NULL;
+	if (!item->pin && !table_room(item, piece->move_count))
+		return;
+	piece->used = ps_round_up(piece->used, TABLE_ALIGNMENT);
+	piece->table = (struct ps_scrap *)(piece->slot + piece->used);
+	piece->used += piece->move_count * sizeof(struct ps_scrap);
 }
 
 void ps_plan_piece(struct ps_stretch *stretch, char *slot, uint64_t slot_bytes,
 		   struct ps_piece *piece)
 {
-	uint64_t taken = 1;
+	unsigned int growth = ps_conversion_growth(stretch->item->conversion);
+	uint64_t room = slot_bytes / growth, taken = 1;
 
 	piece->source = *stretch;
 	piece->source.bytes = 0;
+	piece->slot = slot;
+	piece->used = 0;
 	piece->span_count = 0;
 	piece->move_count = 0;
-	while (taken && stretch->bytes && piece->span_count < PS_PIECE_PARTS &&
-	       piece->move_count < PS_PIECE_PARTS) {
-		const struct ps_item *item = stretch->item;
-		struct ps_run run = ps_box_run(&item->box, stretch->nth);
-
-		run.length = ps_min(run.length, stretch->bytes);
-		run.rows = ps_min(run.rows, stretch->bytes / run.length);
-		if (stretch->route == PINSTAGE_ROUTE_MAPPED)
-			taken = place_mapped(piece, item, run);
-		else if (stretch->route == PINSTAGE_ROUTE_DIRECT)
-			taken = place_direct(piece, item, run, slot, slot_bytes);
-		else if (item->address)
-			taken = place_in_buffer(piece, item, run, slot_bytes - piece->source.bytes);
-		else
-			taken = place_in_slot(piece, item, run, slot, slot_bytes);
+	while (taken && stretch->bytes && piece->span_count < PS_PIECE_SPANS &&
+	       piece->move_count < PS_PIECE_MOVES) {
+		taken = place(piece, stretch, room);
 		piece->source.bytes += taken;
 		ps_stretch_skip(stretch, taken);
 	}
+	piece->used *= growth;
+	place_table(piece);
 }
 
 bool ps_plan_may_cut(const struct ps_piece *piece, uint64_t bytes)

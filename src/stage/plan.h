@@ -12,22 +12,42 @@
 
 #include <pinstage/transfer.h>
 
-/* Enough scattered pages to make a copy worth its overhead. */
-#define PS_PIECE_PARTS 256
+/* Enough scattered pages to make a copy worth its overhead, and enough scraps for a kernel. */
+#define PS_PIECE_SPANS 1024
+#define PS_PIECE_MOVES 4096
 
-/* An extent that has been checked and is not empty. */
+/* A kernel, with its table, costs about as much as so many copies. */
+#define PS_WORTH_A_KERNEL 8
+
+/* The driver may copy a range this small with the CPU, even from registered memory. */
+#define PS_SMALL_COPY (256 * PS_KIB)
+
+/* All of a file that stays registered, as the host and a kernel find it. */
+struct ps_pin {
+	char *data;
+	uintptr_t address;
+};
+
+/*
+ * An extent that has been checked and is not empty. If its conversion widens, the buffer's side of
+ * the box is scaled down to match the file's, here and in its moves until they are converted.
+ */
 struct ps_item {
 	struct ps_box box;
 	struct pinstage_file *file;
 	struct pinstage_buffer *buffer;
-	char *address;	      /* of the buffer, if buffered I/O may use it in place of a slot */
-	uint64_t gap;	      /* a read may run through this much between rows, to save another */
+	char *address; /* of the buffer, if buffered I/O may use it in place of a slot */
+	char *mirror;  /* where the host keeps a copy of the buffer, if it does */
+	const struct ps_pin
+		*pin;	      /* for a straight range on the mapped route, in place of a window */
+	uint64_t gap;	      /* a read may run through this much before a row, to save another */
 	bool direct_in_place; /* and direct reads too, where they are aligned */
 	bool on_host;
+	bool saved;    /* so its requests can hold nothing but its bytes */
 	bool sparse;   /* it leaves out many of the pages between its ends in the file */
 	uint32_t unit; /* no cut may divide one of these: an element that is converted, a pixel */
 	uint32_t group;
-	uint32_t alignment; /* of direct reads, if its route may be direct */
+	uint32_t alignment; /* of direct I/O, if its route may be direct */
 	enum pinstage_conversion conversion;
 	enum pinstage_route route; /* AUTO leaves buffered or direct open, stretch by stretch */
 };
@@ -74,6 +94,8 @@ struct ps_move {
 	const struct ps_memory *memory;
 	uint64_t offset;
 	char *host;
+	char *mirror;
+	uintptr_t pinned_at; /* where a kernel finds the host side, if that is in a pin */
 	uint64_t length;
 	uint64_t rows;
 	uint64_t memory_stride;
@@ -81,13 +103,20 @@ struct ps_move {
 	enum pinstage_conversion conversion;
 };
 
-/* A mapped piece has one span, which is never read, and one move, which has no host side yet. */
+/*
+ * The spans of a mapped piece are never read, and only say how far it reaches into each file.
+ * Without a pin it has one of them, and one move, which has no host side yet.
+ */
 struct ps_piece {
 	struct ps_stretch source;
+	char *slot;
+	uint64_t used; /* of the slot, at its fullest */
+	struct ps_scrap
+		*table; /* room there for a scrap for each move, if a kernel may be of use */
 	unsigned int span_count;
 	unsigned int move_count;
-	struct ps_span spans[PS_PIECE_PARTS];
-	struct ps_move moves[PS_PIECE_PARTS + 1]; /* a cut inside a row makes two of one */
+	struct ps_span spans[PS_PIECE_SPANS];
+	struct ps_move moves[PS_PIECE_MOVES + 1]; /* a cut inside a row makes two of one */
 };
 
 /* Drops bytes from the front of a stretch. */
@@ -98,13 +127,14 @@ uint64_t ps_stretch_head(const struct ps_stretch *stretch);
 
 /*
  * Takes the next stretch from the front of all that is left. It has at most limit bytes, or window
- * bytes if it is mapped; a mapped item is cut evenly, so that no window is under half of that.
+ * bytes if it needs one; such an item is cut evenly, so that no window is under half of that.
  */
 struct ps_stretch ps_plan_stretch(struct ps_stretch *rest, uint64_t limit, uint64_t window);
 
 /*
  * Takes the next piece from the front of a stretch whose route is not AUTO. The slot is aligned to
- * a page, and on the direct route holds any item's alignment: twice, unless its unit is 1.
+ * a page, and on the direct route holds any item's alignment times its growth: twice, unless its
+ * unit is 1.
  */
 void ps_plan_piece(struct ps_stretch *stretch, char *slot, uint64_t slot_bytes,
 		   struct ps_piece *piece);

@@ -89,6 +89,7 @@ static void configure(struct pinstage_queue *queue, const struct pinstage_queue_
 	pthread_cond_init(&queue->lanes_changed, NULL);
 	pthread_cond_init(&queue->sweeper.changed, NULL);
 	TAILQ_INIT(&queue->running);
+	ps_depots_init(queue);
 }
 
 static int create_streams(struct pinstage_queue *queue)
@@ -230,6 +231,7 @@ void pinstage_queue_release(struct pinstage_queue *queue)
 	for (unsigned int i = 0; i < queue->lanes_started; i++)
 		ps_slots_close(&queue->seats[i]);
 	pinstage_pool_release(queue->pool);
+	ps_depots_close(queue);
 	for (size_t i = 0; i < PS_COUNT(queue->streams); i++)
 		if (queue->streams[i])
 			queue->device->backend->stream_destroy(queue->device, queue->streams[i]);

@@ -3,7 +3,9 @@
 #define PS_STAGE_QUEUE_H
 
 #include "stage/bank.h"
+#include "stage/depot.h"
 #include "stage/gate.h"
+#include "stage/meter.h"
 #include "stage/sizing.h"
 #include "stage/transfer.h"
 #include "stage/window.h"
@@ -29,7 +31,10 @@ struct pinstage_queue {
 	struct pinstage_device *device;
 	struct pinstage_pool *pool; /* or NULL */
 	/* By direction, and shared by the lanes. NULL on a device without streams. */
-	void *streams[2];
+	void *streams[PS_DIRECTIONS];
+	struct ps_depot depots[PS_DIRECTIONS + PS_PIN_DEPOTS];
+	atomic_uint pinned_pieces; /* so far; they take their depots in turn */
+	struct ps_meter meter;
 	struct ps_sizing sizing;
 	enum pinstage_engine engine; /* the first lane settles it before the queue is handed out */
 	bool strict;
@@ -38,12 +43,13 @@ struct pinstage_queue {
 	cpu_set_t cpus; /* for lanes; empty if unknown */
 
 	/*
-	 * Guards all that follows, and the state of every transfer on the queue. It is the only
-	 * lock in this layer, and is never held across I/O or a driver call.
+	 * Guards all that follows, and the state of every transfer on the queue. It is never held
+	 * across I/O or a driver call. A pool's lock or an output's may be taken under it.
 	 */
 	pthread_mutex_t lock;
 	bool closing;
 	struct ps_transfer_list running; /* whoever was served last stands last */
+	const void *served_series;	 /* only ever compared */
 	struct ps_gate gate;
 	struct ps_sweeper sweeper;
 	uint64_t pinned_bytes;

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "stage/route.h"
 
+#include "base/convert.h"
+#include "io/output.h"
 #include "io/residency.h"
 #include "region/registry.h"
 #include "stage/queue.h"
@@ -23,28 +25,33 @@
 /* Shorter ranges are better served by read-ahead than by a trip to the disk each. */
 #define SHORT_RANGE (256 * PS_KIB)
 
-/* The driver may copy a range this small with the CPU, even from registered memory. */
-#define SMALL_COPY (256 * PS_KIB)
-
 /* Direct reads in flight that keep a disk busy. More lanes than hold this would only cost CPU. */
 #define DIRECT_DEPTH (32 * PS_MIB)
 
 /* Handling a range costs about as much as reading this many more bytes. */
 #define RANGE_COST (8 * PS_KIB)
 
+/* With more ranges than this to a slot, planning a piece is a task of its own. */
+#define FINE_RANGES 64
+
 /* Pages of a stretch that are asked after. */
 #define SAMPLES UINT64_C(5)
 
-int ps_route_refused(const struct pinstage_transfer *transfer, const struct pinstage_file *file,
-		     const char *why)
+int ps_route_check(uint32_t route)
 {
-	enum pinstage_route route = transfer->options.route;
+	if (route > PINSTAGE_ROUTE_MAPPED)
+		return ps_fail(EINVAL, "unknown route %u; use one of enum pinstage_route", route);
+	return 0;
+}
 
-	if (!transfer->queue->strict || route == PINSTAGE_ROUTE_AUTO)
+int ps_route_refused(const struct pinstage_queue *queue, enum pinstage_route route,
+		     const char *file, const char *why)
+{
+	if (!queue->strict || route == PINSTAGE_ROUTE_AUTO)
 		return 0;
 	return ps_fail(ENOTSUP, "the %s route is not open to %s on %s (%s); use the buffered route",
-		       route == PINSTAGE_ROUTE_DIRECT ? "direct" : "mapped", file->name,
-		       transfer->queue->device->info.name, why);
+		       route == PINSTAGE_ROUTE_DIRECT ? "direct" : "mapped", file,
+		       queue->device->info.name, why);
 }
 
 static bool can_map(const struct pinstage_device *device, const struct ps_item *item)
@@ -55,28 +62,37 @@ static bool can_map(const struct pinstage_device *device, const struct ps_item *
 	if (item->file->flags & PINSTAGE_FILE_IMMUTABLE)
 		return true;
 	return device->mapping_reader == PS_MAPPING_BY_DMA && !item->buffer->memory.migrates &&
-	       item->box.length >= SMALL_COPY;
+	       item->box.length >= PS_SMALL_COPY;
 }
 
-static bool can_take(const struct pinstage_transfer *transfer, struct ps_item *item,
-		     enum pinstage_route route)
+bool ps_route_open_direct(const struct pinstage_queue *queue, struct ps_item *item)
 {
-	if (transfer->direction != PS_TO_DEVICE || ps_file_sequential(item->file))
-		return false;
-	if (route == PINSTAGE_ROUTE_MAPPED)
-		return can_map(ps_item_device(item, transfer->queue->device), item);
-	if (route == PINSTAGE_ROUTE_AUTO &&
-	    ps_box_bytes(&item->box) / ps_item_ranges(item) < SHORT_RANGE)
-		return false;
+	uint64_t block;
+
 	item->alignment = ps_file_open_direct(item->file);
+	block = (uint64_t)item->alignment * ps_conversion_growth(item->conversion);
 	/* A fork during a direct read can corrupt any other private memory. */
 	item->direct_in_place = item->address && item->box.length >= item->alignment &&
 				ps_registry_withheld(item->address + item->box.memory.offset,
 						     ps_box_end(&item->box, &item->box.memory) -
 							     item->box.memory.offset);
 	/* A lane may use only part of its slots, and a unit can straddle two blocks. */
-	return item->alignment && item->alignment <= transfer->queue->sizing.slot_bytes / 2 &&
-	       item->alignment <= PS_SMALLEST_STRIDE / ps_min(item->unit, 2);
+	return block && block <= queue->sizing.slot_bytes / 2 &&
+	       block <= PS_SMALLEST_STRIDE / ps_min(item->unit, 2);
+}
+
+static bool can_take(const struct pinstage_transfer *transfer, struct ps_item *item,
+		     enum pinstage_route route)
+{
+	if (ps_file_sequential(item->file))
+		return false;
+	if (route == PINSTAGE_ROUTE_MAPPED)
+		return !item->saved && can_map(ps_item_device(item, transfer->queue->device), item);
+	if (route == PINSTAGE_ROUTE_AUTO &&
+	    (item->saved ? !ps_file_is_draft(item->file)
+			 : ps_box_bytes(&item->box) / ps_item_ranges(item) < SHORT_RANGE))
+		return false;
+	return ps_route_open_direct(transfer->queue, item);
 }
 
 static int route_items(struct pinstage_transfer *transfer, enum pinstage_route route)
@@ -94,7 +110,8 @@ static int route_items(struct pinstage_transfer *transfer, enum pinstage_route r
 			transfer->info.fallbacks |= PINSTAGE_FALLBACK_DIRECT;
 		else if (route == PINSTAGE_ROUTE_MAPPED)
 			transfer->info.fallbacks |= PINSTAGE_FALLBACK_MAPPED;
-		err = ps_route_refused(transfer, item->file, "pinstage(7) says when it is");
+		err = ps_route_refused(transfer->queue, route, item->file->name,
+				       "pinstage(7) says when it is");
 	}
 	return err;
 }
@@ -118,7 +135,7 @@ static uint64_t stretch_limit(const struct pinstage_transfer *transfer)
 {
 	const struct ps_sizing *sizing = &transfer->queue->sizing;
 	uint64_t total = transfer->info.total_bytes;
-	uint64_t longest = transfer->groups[0].left == total ? LONG_STRETCH : SHORT_STRETCH;
+	uint64_t longest = transfer->grouped ? SHORT_STRETCH : LONG_STRETCH;
 	uint64_t each = ps_max(ps_divide_up(total, sizing->lanes), 1);
 
 	return ps_round_up(ps_divide_up(each, ps_divide_up(each, longest)), sizing->slot_bytes);
@@ -140,40 +157,107 @@ static int cut_stretches(struct pinstage_transfer *transfer)
 	for (struct ps_stretch *stretch = transfer->stretches; rest.bytes; stretch++) {
 		*stretch = ps_plan_stretch(&rest, limit, WINDOW_BYTES);
 		if (stretch->route == PINSTAGE_ROUTE_AUTO)
-			stretch->route = mostly_cold(*stretch) ? PINSTAGE_ROUTE_DIRECT
-							       : PINSTAGE_ROUTE_BUFFERED;
+			stretch->route = stretch->item->saved || mostly_cold(*stretch)
+						 ? PINSTAGE_ROUTE_DIRECT
+						 : PINSTAGE_ROUTE_BUFFERED;
 	}
 	return 0;
 }
 
-static unsigned int lanes_for_route(const struct pinstage_queue *queue, enum pinstage_route route)
+static unsigned int lanes_for(const struct pinstage_queue *queue, const struct ps_stretch *stretch,
+			      bool fine)
 {
 	const struct ps_sizing *sizing = &queue->sizing;
+	enum pinstage_route route = stretch->route;
 
 	/* The driver registers one window at a time. */
 	if (route == PINSTAGE_ROUTE_MAPPED && queue->device->mapping_reader == PS_MAPPING_BY_DMA)
 		return 1;
-	if (route == PINSTAGE_ROUTE_DIRECT && queue->engine == PINSTAGE_ENGINE_URING)
+	if (route == PINSTAGE_ROUTE_DIRECT && queue->engine == PINSTAGE_ENGINE_URING && !fine)
 		return (unsigned int)ps_divide_up(DIRECT_DEPTH, ps_lane_bytes(sizing));
 	return sizing->lanes;
+}
+
+/* Beyond a gibibyte for each lane, more work changes nothing; the caps keep sums small. */
+uint64_t ps_route_work(uint64_t bytes, uint64_t ranges, bool pinned)
+{
+	bytes = ps_min(bytes, PS_MAX_LANES * PS_GIB);
+	return pinned ? bytes / 2 : bytes + ps_min(ranges, UINT32_MAX) * RANGE_COST;
 }
 
 static void weigh(struct pinstage_transfer *transfer)
 {
 	const struct ps_sizing *sizing = &transfer->queue->sizing;
-	uint64_t ranges = 0, lanes = 1;
+	uint64_t total = transfer->info.total_bytes, ranges = 0, lanes = 1;
+	bool pinned = true;
 
-	for (uint64_t i = 0; i < transfer->item_count; i++)
+	for (uint64_t i = 0; i < transfer->item_count; i++) {
 		ranges += ps_item_ranges(&transfer->items[i]);
+		pinned &= transfer->items[i].pin != NULL;
+	}
+	transfer->ranges = ranges;
+	transfer->fine = ranges > FINE_RANGES && total / ranges < sizing->slot_bytes / FINE_RANGES;
 	for (uint64_t i = 0; !transfer->serial && i < transfer->stretch_count; i++)
 		lanes = ps_max(lanes,
-			       lanes_for_route(transfer->queue, transfer->stretches[i].route));
-
-	/* Beyond a gibibyte for each lane, more work changes nothing; the caps keep sums small. */
-	transfer->work = ps_min(transfer->info.total_bytes, PS_MAX_LANES * PS_GIB) +
-			 ps_min(ranges, UINT32_MAX) * RANGE_COST;
+			       lanes_for(transfer->queue, &transfer->stretches[i], transfer->fine));
+	transfer->work = ps_route_work(total, ranges, pinned);
 	transfer->lanes_useful = (unsigned int)ps_clamp(transfer->work / sizing->slot_bytes, 1,
 							ps_min(lanes, sizing->lanes));
+}
+
+int ps_route_stretches(struct pinstage_transfer *transfer)
+{
+	int err = cut_stretches(transfer);
+
+	if (!err)
+		weigh(transfer);
+	return err;
+}
+
+/* The items from the first on that follow each other in one file, and where they end. */
+static const struct ps_item *run_of(const struct ps_item *first, const struct ps_item *past,
+				    uint64_t *end)
+{
+	const struct ps_item *item = first;
+
+	do {
+		*end = ps_box_end(&item->box, &item->box.file);
+		item++;
+	} while (item < past && item->file == first->file && item->box.file.offset == *end);
+	return item;
+}
+
+static bool is_solid(const struct ps_box *box)
+{
+	return ps_box_end(box, &box->file) - box->file.offset == ps_box_bytes(box);
+}
+
+/* Buffered writes go one at a time, and reach the disk only later. But short ones are merged there.
+ */
+static bool save_suits_direct(const struct pinstage_transfer *transfer)
+{
+	const struct ps_item *past = transfer->items + transfer->item_count;
+	uint64_t writes = 0, end;
+
+	for (const struct ps_item *item = transfer->items; item < past;
+	     item = run_of(item, past, &end))
+		writes++;
+	for (const struct ps_item *item = transfer->items; item < past; item++)
+		writes += is_solid(&item->box) ? 0 : item->box.rows * item->box.planes;
+	return transfer->info.total_bytes >= ps_max(ALWAYS_FITS, writes * SHORT_RANGE);
+}
+
+void ps_route_reserve(const struct pinstage_transfer *transfer)
+{
+	const struct ps_item *past = transfer->items + transfer->item_count, *next;
+	uint64_t end;
+
+	for (const struct ps_item *item = transfer->items; item < past; item = next) {
+		next = run_of(item, past, &end);
+		if (item->route != PINSTAGE_ROUTE_BUFFERED && ps_file_is_draft(item->file) &&
+		    end - item->box.file.offset >= SHORT_RANGE && is_solid(&item->box))
+			ps_output_reserve(item->file, item->box.file.offset, end);
+	}
 }
 
 bool ps_route_needs_memory(const struct pinstage_transfer *transfer)
@@ -193,12 +277,10 @@ int ps_route_transfer(struct pinstage_transfer *transfer, uint64_t available)
 	if (ps_device_is_host(transfer->queue->device))
 		available -= ps_min(available, bytes);
 	if (route == PINSTAGE_ROUTE_AUTO &&
-	    (!ps_route_needs_memory(transfer) || bytes <= available / 2))
+	    (transfer->direction == PS_FROM_DEVICE
+		     ? !save_suits_direct(transfer)
+		     : !ps_route_needs_memory(transfer) || bytes <= available / 2))
 		route = PINSTAGE_ROUTE_BUFFERED;
 	err = route_items(transfer, route);
-	if (!err)
-		err = cut_stretches(transfer);
-	if (!err)
-		weigh(transfer);
-	return err;
+	return err ? err : ps_route_stretches(transfer);
 }

@@ -11,11 +11,26 @@
  */
 int ps_route_transfer(struct pinstage_transfer *transfer, uint64_t available);
 
+/* The second half of that, for items that have their routes. */
+int ps_route_stretches(struct pinstage_transfer *transfer);
+
+/* What so many bytes in so many ranges cost, as if in bytes read. */
+uint64_t ps_route_work(uint64_t bytes, uint64_t ranges, bool pinned);
+
+/* Gives an item its alignment, and says whether the queue can take it on the direct route. */
+bool ps_route_open_direct(const struct pinstage_queue *queue, struct ps_item *item);
+
+/* Allocates what a save is about to write directly to a draft. */
+void ps_route_reserve(const struct pinstage_transfer *transfer);
+
 /* Whether the choice depends on that figure, which is too dear to read for every small load. */
 bool ps_route_needs_memory(const struct pinstage_transfer *transfer);
 
-/* -ENOTSUP if the queue is strict and the transfer asked for the route that this file refuses. */
-int ps_route_refused(const struct pinstage_transfer *transfer, const struct pinstage_file *file,
-		     const char *why);
+/* Of a caller's number. */
+int ps_route_check(uint32_t route);
+
+/* -ENOTSUP if the queue is strict and this file refuses a route that was asked for by name. */
+int ps_route_refused(const struct pinstage_queue *queue, enum pinstage_route route,
+		     const char *file, const char *why);
 
 #endif

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The accounts of every transfer. */
 #include "stage/schedule.h"
 
 #include "base/thread.h"
@@ -6,19 +7,19 @@
 
 #include <sys/eventfd.h>
 
-/* A lane takes about as long to start as to read this much. */
-#define WORK_PER_LANE (16 * PS_MIB)
-
-static void rally_lanes(struct pinstage_queue *queue)
+void ps_schedule_rally_locked(struct pinstage_queue *queue, unsigned int most)
 {
 	uint64_t useful = ps_min(queue->lanes_useful, queue->sizing.lanes);
 
 	queue->lanes_wanted =
-		(unsigned int)ps_min(ps_divide_up(queue->work, WORK_PER_LANE), useful);
-	for (unsigned int i = 0; useful && i < queue->lanes_started; i++) {
-		useful -= queue->seats[i].running;
-		if (queue->seats[i].hungry)
-			ps_lane_wake_locked(&queue->seats[i]);
+		(unsigned int)ps_min(ps_divide_up(queue->work, PS_WORK_PER_LANE), useful);
+	for (unsigned int i = 0; useful && most && i < queue->lanes_started; i++) {
+		struct ps_lane_seat *seat = &queue->seats[i];
+
+		useful -= seat->running;
+		most -= seat->running && seat->hungry;
+		if (seat->hungry)
+			ps_lane_wake_locked(seat);
 	}
 }
 
@@ -28,19 +29,21 @@ static void end_if_over(struct pinstage_transfer *transfer)
 	struct pinstage_transfer_info *info = &transfer->info;
 
 	if (transfer->state != PS_RUNNING || transfer->pieces ||
-	    (transfer->unclaimed && !transfer->stopping))
+	    ((transfer->unclaimed || !ps_shelf_empty(&transfer->shelf)) && !transfer->stopping))
 		return;
 	TAILQ_REMOVE(&queue->running, transfer, link);
 	queue->work -= transfer->work;
 	queue->lanes_useful -= transfer->lanes_useful;
-	ps_transfer_yield_files(transfer);
 
 	/* The cancellation came too late to keep a byte from arriving. */
 	if (transfer->error.code == -ECANCELED && info->total_bytes &&
 	    info->done_bytes == info->total_bytes)
 		transfer->error.code = 0;
+	ps_transfer_yield_files(transfer);
+	ps_shelf_return(&transfer->shelf);
 	info->elapsed_ns = ps_now() - transfer->submitted_at;
 	transfer->state = PS_ENDED;
+	transfer->delivered = !transfer->error.code;
 	if (transfer->ended_fd >= 0)
 		eventfd_write(transfer->ended_fd, 1);
 	pthread_cond_broadcast(&transfer->changed);
@@ -58,7 +61,7 @@ void ps_schedule_start_locked(struct pinstage_transfer *transfer)
 	pthread_cond_broadcast(&transfer->changed);
 	end_if_over(transfer);
 	if (transfer->state == PS_RUNNING)
-		rally_lanes(queue);
+		ps_schedule_rally_locked(queue, transfer->lanes_useful);
 }
 
 /* All that is left of such a load is to wait for copies, which cannot be called back. */
@@ -92,79 +95,6 @@ void ps_schedule_fail(struct pinstage_transfer *transfer, int err)
 	ps_schedule_stop(transfer, &error);
 }
 
-static struct ps_stretch *fullest_stretch(const struct pinstage_transfer *transfer)
-{
-	struct ps_stretch *fullest = NULL;
-
-	for (unsigned int i = 0; i < transfer->queue->lanes_started; i++) {
-		struct ps_stretch *stretch = transfer->current[i];
-
-		if (stretch && stretch->bytes > (fullest ? fullest->bytes : 0))
-			fullest = stretch;
-	}
-	return fullest;
-}
-
-/*
- * A lane stays with its stretch, which suits read-ahead; then takes a fresh one; and at the end
- * helps with the fullest. A serial transfer has only one stretch under way, whoever began it.
- */
-static struct ps_stretch *pick_stretch(struct pinstage_transfer *transfer, unsigned int lane)
-{
-	struct ps_stretch *stretch =
-		transfer->serial ? fullest_stretch(transfer) : transfer->current[lane];
-
-	if (stretch && stretch->bytes)
-		return stretch;
-	if (transfer->next_stretch < transfer->stretch_count)
-		return &transfer->stretches[transfer->next_stretch++];
-	return fullest_stretch(transfer);
-}
-
-static struct pinstage_transfer *pick_transfer(struct pinstage_queue *queue)
-{
-	struct pinstage_transfer *transfer;
-
-	TAILQ_FOREACH(transfer, &queue->running, link) {
-		if (transfer->unclaimed && !transfer->stopping && !transfer->serial_taken) {
-			TAILQ_REMOVE(&queue->running, transfer, link);
-			TAILQ_INSERT_TAIL(&queue->running, transfer, link);
-			break;
-		}
-	}
-	return transfer;
-}
-
-enum ps_claim_result ps_schedule_claim(struct ps_lane_seat *seat, char *slot, uint64_t slot_bytes,
-				       uint64_t preferred_bytes, struct ps_claim *claim)
-{
-	struct pinstage_queue *queue = seat->queue;
-	unsigned int lane = (unsigned int)(seat - queue->seats);
-	enum ps_claim_result result = PS_CLAIMED;
-	struct pinstage_transfer *transfer;
-
-	pthread_mutex_lock(&queue->lock);
-	transfer = pick_transfer(queue);
-	seat->hungry = !transfer;
-	if (transfer) {
-		claim->transfer = transfer;
-		claim->stretch = pick_stretch(transfer, lane);
-		claim->has_turn = transfer->serial;
-		claim->queued = false;
-		if (claim->stretch->route != PINSTAGE_ROUTE_DIRECT)
-			slot_bytes = ps_min(slot_bytes, preferred_bytes);
-		ps_plan_piece(claim->stretch, slot, slot_bytes, &claim->piece);
-		transfer->current[lane] = claim->stretch;
-		transfer->serial_taken = transfer->serial;
-		transfer->unclaimed -= claim->piece.source.bytes;
-		transfer->pieces++;
-	} else {
-		result = queue->closing ? PS_CLOSING : PS_NO_WORK;
-	}
-	pthread_mutex_unlock(&queue->lock);
-	return result;
-}
-
 /* The lane that does this claims again before it sleeps, so nobody need be woken. */
 static void pass_turn(struct ps_claim *claim)
 {
@@ -194,6 +124,29 @@ void ps_schedule_queued(struct ps_claim *claim)
 	if (transfer->direction == PS_TO_DEVICE)
 		pass_turn(claim);
 	pthread_mutex_unlock(&transfer->queue->lock);
+}
+
+static void count_copied(struct ps_claim *claim)
+{
+	struct pinstage_transfer *transfer = claim->transfer;
+
+	if (claim->copied || transfer->direction == PS_TO_DEVICE)
+		return;
+	claim->copied = true;
+	count_queued(claim);
+	transfer->uncopied -= claim->piece.source.bytes;
+	if (transfer->uncopied)
+		return;
+	pthread_cond_broadcast(&transfer->changed);
+	if (!ps_shelf_empty(&transfer->shelf))
+		ps_schedule_rally_locked(transfer->queue, transfer->lanes_useful);
+}
+
+void ps_schedule_copied(struct ps_claim *claim)
+{
+	pthread_mutex_lock(&claim->transfer->queue->lock);
+	count_copied(claim);
+	pthread_mutex_unlock(&claim->transfer->queue->lock);
 }
 
 void ps_schedule_shorten(struct ps_claim *claim, uint64_t bytes)
@@ -235,29 +188,34 @@ void ps_schedule_resume_locked(struct pinstage_transfer *transfer)
 	transfer->serial_taken = false;
 	transfer->pieces--;
 	end_if_over(transfer);
-	rally_lanes(transfer->queue);
+	ps_schedule_rally_locked(transfer->queue, PS_MAX_LANES);
 }
 
-static void count_routes(struct pinstage_transfer_info *info, const struct ps_piece *piece)
+/* What the piece adds to its transfer's report. */
+static struct pinstage_transfer_info routes_of(const struct ps_piece *piece)
 {
-	info->done_bytes += piece->source.bytes;
-	for (const struct ps_span *span = piece->spans; span < piece->spans + piece->span_count;
-	     span++) {
-		if (piece->source.route == PINSTAGE_ROUTE_MAPPED) {
-			info->mapped_bytes += span->payload;
-		} else if (span->request.direct) {
-			info->direct_bytes += span->payload;
-		} else {
-			info->buffered_bytes += span->payload;
-			if (piece->source.route == PINSTAGE_ROUTE_DIRECT)
-				info->fallbacks |= PINSTAGE_FALLBACK_DIRECT;
-		}
+	struct pinstage_transfer_info info = { .done_bytes = piece->source.bytes };
+
+	if (piece->source.route == PINSTAGE_ROUTE_MAPPED)
+		info.mapped_bytes = info.done_bytes;
+	for (unsigned int i = 0;
+	     piece->source.route == PINSTAGE_ROUTE_DIRECT && i < piece->span_count; i++) {
+		const struct ps_request *request = &piece->spans[i].request;
+
+		if (!request->direct)
+			info.fallbacks = PINSTAGE_FALLBACK_DIRECT;
+		else if (request->write)
+			info.direct_bytes += ps_request_whole_blocks(request);
+		else
+			info.direct_bytes += piece->spans[i].payload;
 	}
+	info.buffered_bytes = info.done_bytes - info.mapped_bytes - info.direct_bytes;
+	return info;
 }
 
 static void count_groups(struct pinstage_transfer *transfer, struct ps_stretch arrived)
 {
-	while (arrived.bytes) {
+	while (transfer->grouped && arrived.bytes) {
 		uint32_t group = arrived.item->group;
 		uint64_t bytes = ps_stretch_head(&arrived);
 
@@ -279,11 +237,16 @@ void ps_schedule_retire(struct ps_claim *claim, bool delivered)
 {
 	struct pinstage_transfer *transfer = claim->transfer;
 	struct pinstage_queue *queue = transfer->queue;
+	struct pinstage_transfer_info routes = { 0 };
 
+	delivered &= claim->leg != PS_LEG_TO_SHELF;
+	if (delivered)
+		routes = routes_of(&claim->piece);
 	pthread_mutex_lock(&queue->lock);
 	if (delivered) {
 		count_queued(claim);
-		count_routes(&transfer->info, &claim->piece);
+		count_copied(claim);
+		ps_transfer_info_add(&transfer->info, &routes);
 		count_groups(transfer, claim->piece.source);
 	}
 	end_claim(claim);
@@ -306,7 +269,7 @@ void ps_schedule_unmappable(struct ps_claim *claim)
 		transfer->lanes_useful = queue->sizing.lanes;
 	}
 	end_claim(claim);
-	rally_lanes(queue);
+	ps_schedule_rally_locked(queue, PS_MAX_LANES);
 	pthread_mutex_unlock(&queue->lock);
 	ps_lanes_start(queue);
 }

@@ -8,12 +8,20 @@
 
 #include "stage/queue.h"
 
+enum ps_leg {
+	PS_LEG_WHOLE,
+	PS_LEG_TO_SHELF,   /* it is only copied */
+	PS_LEG_FROM_SHELF, /* it is only written */
+};
+
 /* A piece that a lane has claimed. Its transfer cannot end until it has been retired. */
 struct ps_claim {
 	struct pinstage_transfer *transfer;
 	struct ps_stretch *stretch;
+	enum ps_leg leg;
 	bool has_turn; /* of a serial transfer */
 	bool queued;
+	bool copied;
 	struct ps_piece piece;
 };
 
@@ -22,6 +30,9 @@ enum ps_claim_result {
 	PS_NO_WORK, /* the lane will be woken when there is some */
 	PS_CLOSING,
 };
+
+/* Says how many lanes the running transfers want, and wakes at most so many that are idle. */
+void ps_schedule_rally_locked(struct pinstage_queue *queue, unsigned int most);
 
 /* Lets a transfer run and wakes lanes. Those that it wants started are left to ps_lanes_start(). */
 void ps_schedule_start_locked(struct pinstage_transfer *transfer);
@@ -32,12 +43,15 @@ void ps_schedule_stop(struct pinstage_transfer *transfer, const struct ps_error 
 /* The same, with this thread's last error. */
 void ps_schedule_fail(struct pinstage_transfer *transfer, int err);
 
-/* Plans the next piece into a slot; a direct one fills it. Transfers take turns, a piece each. */
+/* Plans the next piece into a slot or a shelf. Only a buffered one keeps to the preferred size. */
 enum ps_claim_result ps_schedule_claim(struct ps_lane_seat *seat, char *slot, uint64_t slot_bytes,
 				       uint64_t preferred_bytes, struct ps_claim *claim);
 
 /* The copies of a piece are on the queue's stream. */
 void ps_schedule_queued(struct ps_claim *claim);
+
+/* A save has no more use for the source of the piece. */
+void ps_schedule_copied(struct ps_claim *claim);
 
 /* A sequential file has ended after so many bytes of the piece, and so does the transfer. */
 void ps_schedule_shorten(struct ps_claim *claim, uint64_t bytes);

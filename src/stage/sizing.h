@@ -11,6 +11,9 @@
 /* In each lane: one is read while the other is copied. A third gains nothing. */
 #define PS_SLOTS 2
 
+/* A lane takes about as long to start as to read this much. */
+#define PS_WORK_PER_LANE (16 * PS_MIB)
+
 struct ps_sizing {
 	unsigned int lanes;
 	uint64_t slot_bytes; /* a power of two */

@@ -1,19 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 #include "stage/slot.h"
 
-#include "base/convert.h"
 #include "base/thread.h"
-#include "device/split.h"
-#include "host/limits.h"
-#include "io/residency.h"
 #include "io/sequential.h"
+#include "stage/carry.h"
 #include "stage/route.h"
+#include "stage/spans.h"
 
 /* A pipe that keeps up fills a slot in less, and one that does not holds up others no longer. */
 #define PIPE_PATIENCE (5000 * PS_MICROSECOND)
-
-/* A lone read no longer than this looks random to the kernel, which then reads nothing ahead. */
-#define LONE_READ (128 * PS_KIB)
 
 static bool loading(const struct ps_slot *slot)
 {
@@ -24,13 +19,6 @@ static bool loading(const struct ps_slot *slot)
 static struct pinstage_device *device_of(const struct ps_slot *slot)
 {
 	return ps_item_device(slot->claim.piece.source.item, slot->claim.transfer->queue->device);
-}
-
-static void *stream_of(const struct ps_slot *slot)
-{
-	const struct pinstage_transfer *transfer = slot->claim.transfer;
-
-	return transfer->queue->streams[transfer->direction];
 }
 
 static void fail(struct ps_slot *slot, int err)
@@ -47,59 +35,6 @@ static void finish(struct ps_slot *slot)
 	slot->window = NULL;
 	slot->state = PS_SLOT_FREE;
 	ps_schedule_retire(&slot->claim, !slot->failed);
-}
-
-static void convert(const struct ps_piece *piece)
-{
-	for (const struct ps_move *move = piece->moves; move < piece->moves + piece->move_count;
-	     move++)
-		for (uint64_t row = 0; move->conversion && row < move->rows; row++)
-			ps_convert(move->conversion, move->host + row * move->host_stride,
-				   move->length);
-}
-
-/* One check serves neighbouring spans of a file. */
-static int check_intact(const struct ps_piece *piece)
-{
-	uint64_t end = 0;
-	int err = 0;
-
-	for (unsigned int i = 0; !err && i < piece->span_count; i++) {
-		const struct ps_request *request = &piece->spans[i].request;
-
-		end = ps_max(end, request->offset + request->needed);
-		if (i + 1 == piece->span_count ||
-		    piece->spans[i + 1].request.file != request->file) {
-			err = ps_file_check_intact(request->file, end);
-			end = 0;
-		}
-	}
-	return err;
-}
-
-static bool adjoin(const struct ps_request *a, const struct ps_request *b)
-{
-	return a->file == b->file && b->offset - (a->offset + a->needed) < ps_page_size();
-}
-
-/* Left to itself, the kernel takes reads of neighbouring pages for the start of a long run. */
-static void prefetch_sparse(const struct ps_piece *piece)
-{
-	const struct ps_span *end = piece->spans + piece->span_count, *last;
-
-	for (const struct ps_span *first = piece->spans; first < end; first = last + 1) {
-		bool lone;
-
-		last = first;
-		while (last + 1 < end && adjoin(&last->request, &last[1].request))
-			last++;
-		/* At either end of the piece, its neighbours may be in another. */
-		lone = first == last && first->request.needed <= LONE_READ &&
-		       first > piece->spans && last + 1 < end;
-		if (first->sparse && !first->request.direct && !lone)
-			ps_file_prefetch(first->request.file, first->request.offset,
-					 last->request.offset + last->request.needed);
-	}
 }
 
 /* A serial transfer's requests go one at a time, and any other's all at once. */
@@ -120,9 +55,16 @@ static void queue_spans(struct ps_slot *slot)
 	}
 }
 
+static bool is_mapped(const struct ps_slot *slot)
+{
+	return slot->claim.piece.source.route == PINSTAGE_ROUTE_MAPPED;
+}
+
+/* A serial save may have to copy again, and one in place has yet to read its source. */
 static void after_copies(struct ps_slot *slot)
 {
-	int err = slot->window && !slot->failed ? check_intact(&slot->claim.piece) : 0;
+	struct ps_claim *claim = &slot->claim;
+	int err = is_mapped(slot) && !slot->failed ? ps_spans_check_intact(&claim->piece) : 0;
 
 	if (err)
 		fail(slot, err);
@@ -130,21 +72,13 @@ static void after_copies(struct ps_slot *slot)
 		finish(slot);
 		return;
 	}
-	convert(&slot->claim.piece);
-	queue_spans(slot);
-}
-
-static int issue(struct ps_slot *slot, const struct ps_move *move, bool last)
-{
-	struct ps_end inside = { move->memory, { move->offset, move->memory_stride, 0 } };
-	struct ps_end host = { NULL, { (uintptr_t)move->host, move->host_stride, 0 } };
-	struct ps_copy copy = { loading(slot) ? inside : host, loading(slot) ? host : inside,
-				move->length, move->rows, 1 };
-	struct pinstage_device *device = device_of(slot);
-
-	if (!ps_device_has_streams(device))
-		return ps_copy_now(device, &copy);
-	return ps_copy_queue(device, &copy, stream_of(slot), last ? &slot->event : NULL);
+	if (claim->piece.move_count && !claim->transfer->serial)
+		ps_schedule_copied(claim);
+	ps_carry_convert(&claim->piece);
+	if (claim->leg == PS_LEG_TO_SHELF)
+		finish(slot);
+	else
+		queue_spans(slot);
 }
 
 /* Copies that were queued before the failure may still be running. */
@@ -152,24 +86,28 @@ static void fail_copies(struct ps_slot *slot, int err)
 {
 	fail(slot, err);
 	if (ps_device_has_streams(device_of(slot)))
-		device_of(slot)->backend->stream_drain(device_of(slot), stream_of(slot));
+		device_of(slot)->backend->stream_drain(device_of(slot), slot->stream);
 }
 
-/* A mapping can prove to have been truncated, and what a pipe does not take is copied again. */
+/*
+ * A mapping can prove to have been truncated, and what a pipe does not take is copied again. The
+ * copies from a pin are not on the queue's stream.
+ */
 static bool copies_will_stand(const struct ps_slot *slot)
 {
-	if (slot->window)
-		return slot->claim.piece.source.item->file->flags & PINSTAGE_FILE_IMMUTABLE;
+	if (is_mapped(slot))
+		return slot->window &&
+		       (slot->claim.piece.source.item->file->flags & PINSTAGE_FILE_IMMUTABLE);
 	return loading(slot) || !slot->claim.transfer->serial;
 }
 
 static void start_copies(struct ps_slot *slot)
 {
-	const struct ps_piece *piece = &slot->claim.piece;
+	struct ps_piece *piece = &slot->claim.piece;
 	int err = 0;
 
-	for (unsigned int i = 0; !err && i < piece->move_count; i++)
-		err = issue(slot, &piece->moves[i], i + 1 == piece->move_count);
+	if (piece->move_count)
+		err = ps_carry(slot->claim.transfer, piece, &slot->stream, &slot->event);
 	if (err)
 		fail_copies(slot, err);
 	if (err || !piece->move_count || !ps_device_has_streams(device_of(slot))) {
@@ -195,7 +133,7 @@ bool ps_slot_poll_copies(struct ps_slot *slot)
 
 static void after_reads(struct ps_slot *slot)
 {
-	int err = check_intact(&slot->claim.piece);
+	int err = ps_spans_check_intact(&slot->claim.piece);
 
 	if (err)
 		fail(slot, err);
@@ -204,7 +142,7 @@ static void after_reads(struct ps_slot *slot)
 		finish(slot);
 		return;
 	}
-	convert(&slot->claim.piece);
+	ps_carry_convert(&slot->claim.piece);
 	start_copies(slot);
 }
 
@@ -239,7 +177,8 @@ static int judge(struct ps_slot *slot, const struct ps_request *request)
 	}
 	if (!request->errnum && !request->direct &&
 	    slot->claim.piece.source.route == PINSTAGE_ROUTE_DIRECT)
-		return ps_route_refused(transfer, request->file, "a direct read was refused");
+		return ps_route_refused(transfer->queue, transfer->options.route,
+					request->file->name, "direct I/O was refused");
 	return ps_request_result(request);
 }
 
@@ -293,9 +232,10 @@ static void start_mapped(struct ps_slot *slot)
 		start_copies(slot);
 		return;
 	}
-	err = check_intact(piece);
+	err = ps_spans_check_intact(piece);
 	if (!err)
-		err = ps_route_refused(transfer, range->file, pinstage_last_error());
+		err = ps_route_refused(transfer->queue, transfer->options.route, range->file->name,
+				       pinstage_last_error());
 	if (err)
 		fail(slot, err);
 	ps_schedule_unmappable(&slot->claim);
@@ -306,12 +246,14 @@ void ps_slot_start(struct ps_slot *slot)
 	slot->failed = false;
 	slot->spans_queued = 0;
 	slot->spans_reaped = 0;
-	if (slot->claim.piece.source.route == PINSTAGE_ROUTE_MAPPED) {
-		start_mapped(slot);
-	} else if (loading(slot)) {
-		prefetch_sparse(&slot->claim.piece);
+	if (slot->claim.leg == PS_LEG_FROM_SHELF) {
 		queue_spans(slot);
-	} else {
+	} else if (!loading(slot) || slot->claim.piece.source.item->pin) {
 		start_copies(slot);
+	} else if (is_mapped(slot)) {
+		start_mapped(slot);
+	} else {
+		ps_spans_prepare(&slot->claim.piece);
+		queue_spans(slot);
 	}
 }

@@ -3,8 +3,8 @@
  * A slot, and the way of a piece through it:
  *
  *   load     read, convert, copy
- *   save     copy, convert, write
- *   mapped   map, copy
+ *   save     copy, convert, write; with a shelf, the write is a claim of its own
+ *   mapped   map unless it is pinned, copy
  *
  * All of it runs on the thread of the slot's lane.
  */
@@ -25,6 +25,7 @@ struct ps_slot {
 	char *data;
 
 	void *event;
+	void *stream; /* that its copies are on */
 	enum ps_slot_state state;
 	uint64_t since; /* it has been in this state */
 	unsigned int spans_queued;

@@ -3,6 +3,8 @@
 #include "base/sized.h"
 #include "base/thread.h"
 #include "host/limits.h"
+#include "region/pool.h"
+#include "stage/arrange.h"
 #include "stage/lane.h"
 #include "stage/route.h"
 #include "stage/schedule.h"
@@ -18,12 +20,32 @@ static int import_options(struct pinstage_transfer *transfer,
 
 	if (!err)
 		err = ps_check_flags(ours->flags, PINSTAGE_TRANSFER_UNTIL_END, "transfer");
-	if (!err && ours->route > PINSTAGE_ROUTE_MAPPED)
-		err = ps_fail(EINVAL, "unknown route %u; use one of enum pinstage_route",
-			      ours->route);
+	if (!err)
+		err = ps_route_check(ours->route);
 	if (!err && ours->after)
 		err = ps_stream_check(ours->after, transfer->queue->device);
+	if (!err && ours->pool && transfer->direction == PS_TO_DEVICE)
+		err = ps_fail(EINVAL, "only a save takes a pool; give it to the queue instead");
+	if (!err && ours->pool)
+		err = ps_pool_check_for_slots(ours->pool, transfer->queue->device);
 	return err;
+}
+
+/* Padding and tables make pieces larger than their bytes. What finds no place goes through a slot.
+ */
+static int open_shelf(struct pinstage_transfer *transfer)
+{
+	uint64_t total = transfer->info.total_bytes;
+	uint64_t each = transfer->options.route == PINSTAGE_ROUTE_DIRECT
+				? ps_page_size()
+				: 2 * sizeof(struct ps_scrap);
+	uint64_t bytes = total + ps_min(transfer->item_count - 1, total / each) * each;
+
+	bytes = ps_min(bytes, transfer->options.pool->counts.max_bytes);
+	return ps_shelf_open(&transfer->shelf, transfer->options.pool, bytes,
+			     4 * (bytes / transfer->queue->sizing.slot_bytes +
+				  ps_min(transfer->ranges, bytes) / PS_PIECE_SPANS +
+				  transfer->stretch_count));
 }
 
 static int prepare(struct pinstage_transfer *transfer, const struct pinstage_extent *extents,
@@ -33,15 +55,17 @@ static int prepare(struct pinstage_transfer *transfer, const struct pinstage_ext
 
 	if (!err)
 		err = ps_transfer_import(transfer, extents, count);
-	if (!err)
-		err = ps_route_transfer(
-			transfer, ps_route_needs_memory(transfer) ? ps_memory_available("") : 0);
-	transfer->unclaimed = transfer->info.total_bytes;
-	transfer->unqueued = transfer->info.total_bytes;
+	if (err)
+		return err;
+	ps_transfer_arrange(transfer);
+	err = ps_route_transfer(transfer,
+				ps_route_needs_memory(transfer) ? ps_memory_available("") : 0);
+	if (!err && transfer->options.pool && transfer->item_count && !transfer->serial)
+		err = open_shelf(transfer);
 	return err;
 }
 
-static int launch(struct pinstage_transfer *transfer)
+static int open_gate(struct pinstage_transfer *transfer)
 {
 	const struct pinstage_stream *after = transfer->options.after;
 	struct pinstage_queue *queue = transfer->queue;
@@ -50,19 +74,60 @@ static int launch(struct pinstage_transfer *transfer)
 	if (after)
 		err = queue->device->backend->event_mark(queue->device, after->native,
 							 &transfer->gate_event);
-	if (err)
+	if (err || !(after || transfer->serial))
 		return err;
 	pthread_mutex_lock(&queue->lock);
-	if (after || transfer->serial)
-		err = ps_gate_open_locked(queue);
-	if (!err && after)
+	err = ps_gate_open_locked(queue);
+	pthread_mutex_unlock(&queue->lock);
+	return err;
+}
+
+/* Gives the caller a transfer that is under way; or, after an error, one that never was. */
+static int launch(struct pinstage_transfer *transfer, int err, struct pinstage_transfer **out)
+{
+	struct pinstage_queue *queue = transfer->queue;
+
+	if (!err)
+		err = open_gate(transfer);
+	if (err) {
+		ps_transfer_yield_files(transfer);
+		ps_transfer_free(transfer);
+		return err;
+	}
+	transfer->unclaimed = transfer->info.total_bytes;
+	transfer->unqueued = transfer->info.total_bytes;
+	if (transfer->direction == PS_FROM_DEVICE) {
+		transfer->uncopied = transfer->info.total_bytes;
+		ps_route_reserve(transfer);
+	}
+	pthread_mutex_lock(&queue->lock);
+	if (transfer->options.after)
 		ps_gate_admit_locked(transfer);
-	else if (!err)
+	else
 		ps_schedule_start_locked(transfer);
 	pthread_mutex_unlock(&queue->lock);
-	if (!err)
-		ps_lanes_start(queue);
-	return err;
+	ps_lanes_start(queue);
+	*out = transfer;
+	return 0;
+}
+
+static struct pinstage_transfer *new_transfer(struct pinstage_queue *queue,
+					      enum ps_direction direction)
+{
+	struct pinstage_transfer *transfer =
+		calloc(1, sizeof(*transfer) + queue->sizing.lanes * sizeof(struct ps_stretch *));
+
+	if (!transfer)
+		return NULL;
+	ps_object_init(&transfer->object);
+	ps_object_hold(&queue->object);
+	pthread_cond_init(&transfer->changed, NULL);
+	transfer->queue = queue;
+	transfer->direction = direction;
+	transfer->submitted_at = ps_now();
+	transfer->state = PS_PARKED;
+	transfer->ended_fd = -1;
+	return transfer;
 }
 
 static int submit(struct pinstage_queue *queue, enum ps_direction direction,
@@ -76,28 +141,26 @@ static int submit(struct pinstage_queue *queue, enum ps_direction direction,
 		return err;
 	if (!out)
 		return ps_fail(EINVAL, "the out-pointer for the transfer must not be NULL");
-	transfer = calloc(1, sizeof(*transfer) + queue->sizing.lanes * sizeof(struct ps_stretch *));
+	transfer = new_transfer(queue, direction);
 	if (!transfer)
 		return ps_fail_memory();
-	ps_object_init(&transfer->object);
-	ps_object_hold(&queue->object);
-	pthread_cond_init(&transfer->changed, NULL);
-	transfer->queue = queue;
-	transfer->direction = direction;
-	transfer->submitted_at = ps_now();
-	transfer->state = PS_PARKED;
-	transfer->ended_fd = -1;
+	return launch(transfer, prepare(transfer, extents, count, options), out);
+}
 
-	err = prepare(transfer, extents, count, options);
-	if (!err)
-		err = launch(transfer);
-	if (err) {
-		ps_transfer_yield_files(transfer);
-		ps_transfer_free(transfer);
-		return err;
-	}
-	*out = transfer;
-	return 0;
+int ps_transfer_consign(struct pinstage_queue *queue, const struct ps_consignment *consignment,
+			struct pinstage_transfer **out)
+{
+	struct pinstage_transfer *transfer = new_transfer(queue, PS_TO_DEVICE);
+
+	if (!transfer)
+		return ps_fail_memory();
+	transfer->series = consignment->series;
+	transfer->items = consignment->items;
+	transfer->item_count = consignment->count;
+	transfer->info.total_bytes = consignment->bytes;
+	transfer->options.route = consignment->route;
+	transfer->scatters = consignment->scatters;
+	return launch(transfer, ps_route_stretches(transfer), out);
 }
 
 int pinstage_transfer_load(struct pinstage_queue *queue, const struct pinstage_extent *extents,
@@ -122,14 +185,18 @@ void ps_transfer_free(struct pinstage_transfer *transfer)
 		device->backend->event_destroy(device, transfer->gate_event);
 	if (transfer->ended_fd >= 0)
 		close(transfer->ended_fd);
-	for (uint64_t i = 0; i < transfer->item_count; i++) {
-		pinstage_file_release(transfer->items[i].file);
-		pinstage_buffer_release(transfer->items[i].buffer);
-	}
+	for (uint64_t i = 0; i < transfer->file_count; i++)
+		pinstage_file_release(transfer->files[i]);
+	for (uint64_t i = 0; i < transfer->buffer_count; i++)
+		pinstage_buffer_release(transfer->buffers[i]);
+	ps_shelf_close(&transfer->shelf);
 	pinstage_queue_release(transfer->queue);
 	pthread_cond_destroy(&transfer->changed);
 	free(transfer->stretches);
 	free(transfer->groups);
-	free(transfer->items);
+	free(transfer->buffers);
+	free(transfer->files);
+	if (!transfer->series)
+		free(transfer->items);
 	free(transfer);
 }

@@ -18,6 +18,12 @@ static bool has_arrived(const struct pinstage_transfer *transfer, uint32_t group
 	return transfer->state != PS_PARKED && !transfer->groups[group].left;
 }
 
+static bool has_copied_all(const struct pinstage_transfer *transfer, uint32_t unused)
+{
+	(void)unused;
+	return transfer->state != PS_PARKED && !transfer->uncopied;
+}
+
 static bool has_queued_all(const struct pinstage_transfer *transfer, uint32_t unused)
 {
 	(void)unused;
@@ -66,6 +72,18 @@ int pinstage_transfer_wait_group(struct pinstage_transfer *transfer, uint32_t gr
 	if (!group || group >= transfer->group_count || !transfer->groups[group].used)
 		return ps_fail(EINVAL, "no extent of the transfer is in group %u", group);
 	err = await(transfer, has_arrived, group, timeout_ns);
+	return err < 0 ? err : 0;
+}
+
+int pinstage_transfer_wait_reusable(struct pinstage_transfer *transfer, int64_t timeout_ns)
+{
+	int err = ps_check(transfer);
+
+	if (err)
+		return err;
+	if (transfer->direction == PS_TO_DEVICE)
+		return ps_fail(EINVAL, "a load has no source to reuse; use pinstage_transfer_wait");
+	err = await(transfer, has_copied_all, 0, timeout_ns);
 	return err < 0 ? err : 0;
 }
 

@@ -64,12 +64,9 @@ static const char *routes_with(uint64_t available)
 	struct ps_item item = { .box = { .length = 2 * HALF, .rows = 1, .planes = 1 },
 				.file = file,
 				.unit = 1 };
-	struct ps_group ungrouped = { .left = 2 * HALF };
-	struct pinstage_transfer transfer = { .queue = &queue,
-					      .items = &item,
-					      .item_count = 1,
-					      .groups = &ungrouped,
-					      .info.total_bytes = 2 * HALF };
+	struct pinstage_transfer transfer = {
+		.queue = &queue, .items = &item, .item_count = 1, .info.total_bytes = 2 * HALF
+	};
 
 	cr_assert_eq(ps_route_transfer(&transfer, available), 0);
 	cr_assert_eq(transfer.stretch_count, 4);

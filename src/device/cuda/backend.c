@@ -3,14 +3,19 @@
 #include "device/cuda/array.h"
 #include "device/cuda/attach.h"
 #include "device/cuda/copy.h"
+#include "device/cuda/kernel.h"
 #include "device/cuda/memory.h"
 #include "device/cuda/pointer.h"
 #include "device/cuda/texture.h"
 
+/* Our kernel is brief, and should not queue behind the caller's. The driver clamps the number. */
+#define HIGHEST_PRIORITY (-1000)
+
 static int stream_create(struct pinstage_device *device, void **stream)
 {
 	CUstream made = NULL;
-	int err = PS_CUDA(device, StreamCreate, &made, CU_STREAM_NON_BLOCKING);
+	int err = PS_CUDA(device, StreamCreateWithPriority, &made, CU_STREAM_NON_BLOCKING,
+			  HIGHEST_PRIORITY);
 
 	*stream = made;
 	return err;
@@ -102,6 +107,7 @@ const struct ps_backend ps_cuda_backend = {
 	.has_pointers = true,
 	.images = &ps_cuda_images,
 	.textures = &ps_cuda_textures,
+	.kernel = &ps_cuda_kernel,
 	.open = ps_cuda_open,
 	.wrap = ps_cuda_wrap,
 	.find = ps_cuda_find,

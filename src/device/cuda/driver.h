@@ -36,6 +36,7 @@
 	X(EventRecord, 2000)              \
 	X(GetErrorName, 6000)             \
 	X(Init, 2000)                     \
+	X(LaunchKernel, 4000)             \
 	X(MemAlloc, 3020)                 \
 	X(MemAllocPitch, 3020)            \
 	X(MemFree, 3020)                  \
@@ -54,8 +55,11 @@
 	X(MemcpyDtoHAsync, 3020)          \
 	X(MemcpyHtoD, 3020)               \
 	X(MemcpyHtoDAsync, 3020)          \
+	X(ModuleGetFunction, 2000)        \
+	X(ModuleLoadData, 2000)           \
+	X(ModuleUnload, 2000)             \
 	X(PointerGetAttributes, 7000)     \
-	X(StreamCreate, 2000)             \
+	X(StreamCreateWithPriority, 5050) \
 	X(StreamDestroy, 4000)            \
 	X(StreamGetCtx, 9020)             \
 	X(StreamSynchronize, 2000)        \

@@ -3,6 +3,7 @@
 #include "device/opencl/attach.h"
 #include "device/opencl/copy.h"
 #include "device/opencl/image.h"
+#include "device/opencl/kernel.h"
 #include "device/opencl/memory.h"
 
 /* A blocking write may return as soon as its source has been read, so the event is awaited too. */
@@ -119,6 +120,7 @@ const struct ps_backend ps_opencl_backend = {
 	.kind = PINSTAGE_BACKEND_OPENCL,
 	.copies_at_birth = true,
 	.images = &ps_opencl_images,
+	.kernel = &ps_opencl_kernel,
 	.open = ps_opencl_open,
 	.wrap = ps_opencl_wrap,
 	.find = ps_opencl_find,

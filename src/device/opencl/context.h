@@ -10,6 +10,7 @@ struct ps_opencl_device {
 	struct pinstage_device common;
 	/* Shared by every lane: writing one buffer through two queues at once is undefined. */
 	cl_command_queue queue;
+	size_t work_items; /* in a group of the kernel */
 };
 
 static inline cl_command_queue ps_opencl_queue(const struct pinstage_device *device)

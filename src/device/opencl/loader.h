@@ -8,10 +8,13 @@
 
 /* All of OpenCL 1.2. */
 #define PS_OPENCL_FUNCTIONS(X)            \
+	X(BuildProgram)                   \
 	X(CreateBuffer)                   \
 	X(CreateCommandQueue)             \
 	X(CreateContext)                  \
 	X(CreateImage)                    \
+	X(CreateKernel)                   \
+	X(CreateProgramWithSource)        \
 	X(CreateSubBuffer)                \
 	X(EnqueueBarrierWithWaitList)     \
 	X(EnqueueCopyBuffer)              \
@@ -21,6 +24,7 @@
 	X(EnqueueCopyImageToBuffer)       \
 	X(EnqueueMapBuffer)               \
 	X(EnqueueMarkerWithWaitList)      \
+	X(EnqueueNDRangeKernel)           \
 	X(EnqueueReadBuffer)              \
 	X(EnqueueReadBufferRect)          \
 	X(EnqueueReadImage)               \
@@ -36,17 +40,21 @@
 	X(GetDeviceInfo)                  \
 	X(GetEventInfo)                   \
 	X(GetImageInfo)                   \
+	X(GetKernelWorkGroupInfo)         \
 	X(GetMemObjectInfo)               \
 	X(GetPlatformIDs)                 \
 	X(GetSupportedImageFormats)       \
 	X(ReleaseCommandQueue)            \
 	X(ReleaseContext)                 \
 	X(ReleaseEvent)                   \
+	X(ReleaseKernel)                  \
 	X(ReleaseMemObject)               \
+	X(ReleaseProgram)                 \
 	X(RetainCommandQueue)             \
 	X(RetainContext)                  \
 	X(RetainEvent)                    \
 	X(RetainMemObject)                \
+	X(SetKernelArg)                   \
 	X(SetMemObjectDestructorCallback) \
 	X(WaitForEvents)
 

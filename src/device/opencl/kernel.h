@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef PS_DEVICE_OPENCL_KERNEL_H
+#define PS_DEVICE_OPENCL_KERNEL_H
+
+#include "device/backend.h"
+
+extern const struct ps_kernel_ops ps_opencl_kernel;
+
+#endif

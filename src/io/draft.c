@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: MIT */
+#include "io/draft.h"
+
+#include "base/thread.h"
+#include "io/path.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define ATTEMPTS 100
+
+/* Links the descriptor under a fresh name; or, given none, creates a file there and returns its. */
+static int take_name(struct ps_draft *draft, int fd, mode_t mode)
+{
+	int result = -1;
+
+	errno = EEXIST;
+	for (int i = 0; result < 0 && errno == EEXIST && i < ATTEMPTS; i++) {
+		uint64_t number;
+
+		if (getrandom(&number, sizeof(number), GRND_NONBLOCK) != sizeof(number))
+			number = ps_now();
+		snprintf(draft->temporary, sizeof(draft->temporary), ".pinstage-%016" PRIx64,
+			 number);
+		if (fd >= 0)
+			result = linkat(AT_FDCWD, PS_FD_PATH(fd), draft->directory,
+					draft->temporary, AT_SYMLINK_FOLLOW);
+		else
+			result = openat(draft->directory, draft->temporary,
+					O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	}
+	if (result < 0)
+		draft->temporary[0] = '\0';
+	return result;
+}
+
+/* A file without a name can be given one only through /proc. */
+static int create(struct ps_draft *draft, mode_t mode)
+{
+	int fd = openat(draft->directory, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+
+	if (fd >= 0 && access(PS_FD_PATH(fd), F_OK) == 0)
+		return fd;
+	if (fd >= 0)
+		close(fd);
+	return take_name(draft, -1, mode);
+}
+
+/* Only root may give a file away, and some filesystems have neither owners nor modes. */
+static void inherit(int fd, const struct stat *old)
+{
+	mode_t mode = old->st_mode & 0777;
+
+	/* What the old group was allowed must not pass to another. */
+	if (fchown(fd, old->st_uid, old->st_gid) && fchown(fd, (uid_t)-1, old->st_gid))
+		mode = (mode & ~S_IRWXG) | (mode & S_IRWXO) << 3;
+	fchmod(fd, mode);
+}
+
+int ps_draft_open(struct ps_draft *draft, const char *path, const struct stat *old,
+		  const char *name, int *fd)
+{
+	char directory[PATH_MAX];
+
+	if (!*ps_path_last(path))
+		return ps_fail_errno(*path ? EISDIR : ENOENT, "cannot create %s", name);
+	if (old && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS))
+		return ps_fail_errno(errno, "cannot replace %s", name);
+	draft->target = strdup(ps_path_last(path));
+	if (!draft->target)
+		return ps_fail_memory();
+	draft->directory = ps_path_beside(directory, path, ".")
+				   ? open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC)
+				   : -1;
+	*fd = draft->directory < 0 ? -1 : create(draft, old ? 0600 : 0666);
+	if (*fd < 0)
+		return ps_fail_errno(errno, "cannot create a file in the directory of %s", name);
+	if (old)
+		inherit(*fd, old);
+	return 0;
+}
+
+/* A directory that may not be read is synced with its whole filesystem. */
+static int sync_directory(const struct ps_draft *draft, int fd, const char *name)
+{
+	int directory = openat(draft->directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int err = 0;
+
+	if ((directory < 0 ? syncfs(fd) : fsync(directory)) && errno != EINVAL)
+		err = ps_fail_errno(errno, "%s is in place, but its directory cannot be synced",
+				    name);
+	if (directory >= 0)
+		close(directory);
+	return err;
+}
+
+int ps_draft_publish(struct ps_draft *draft, int fd, const char *name)
+{
+	/* The link changes the file too, which some filesystems do not sync with the directory. */
+	if (!draft->temporary[0] && (take_name(draft, fd, 0) < 0 || (fsync(fd) && errno != EINVAL)))
+		return ps_fail_errno(errno, "cannot link the new %s into its directory", name);
+	if (renameat(draft->directory, draft->temporary, draft->directory, draft->target))
+		return ps_fail_errno(errno, "cannot put the new %s in place", name);
+	draft->temporary[0] = '\0';
+	return sync_directory(draft, fd, name);
+}
+
+void ps_draft_unname(struct ps_draft *draft)
+{
+	if (draft->temporary[0])
+		unlinkat(draft->directory, draft->temporary, 0);
+	draft->temporary[0] = '\0';
+}
+
+void ps_draft_close(struct ps_draft *draft)
+{
+	ps_draft_unname(draft);
+	if (draft->target && draft->directory >= 0)
+		close(draft->directory);
+	free(draft->target);
+	draft->target = NULL;
+}

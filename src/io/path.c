@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: MIT */
+#include "io/path.h"
+
+#include <linux/magic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define MAX_LINKS 40
+
+struct ps_fd_path ps_fd_path(int fd)
+{
+	struct ps_fd_path path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+	return path;
+}
+
+const char *ps_path_last(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+bool ps_path_beside(char *result, const char *path, const char *name)
+{
+	size_t kept = name[0] == '/' ? 0 : (size_t)(ps_path_last(path) - path);
+
+	if (kept + strlen(name) >= PATH_MAX) {
+		errno = ENAMETOOLONG;
+		return false;
+	}
+	memmove(result, path, kept);
+	memcpy(result + kept, name, strlen(name) + 1);
+	return true;
+}
+
+bool ps_path_in_proc(const char *path)
+{
+	struct statfs filesystem;
+	char directory[PATH_MAX];
+
+	return ps_path_beside(directory, path, ".") && statfs(directory, &filesystem) == 0 &&
+	       filesystem.f_type == PROC_SUPER_MAGIC;
+}
+
+bool ps_path_follow(char *result, const char *path)
+{
+	if (!ps_path_beside(result, "", path))
+		return false;
+	for (int links = 0; links <= MAX_LINKS; links++) {
+		char link[PATH_MAX] = "";
+
+		if (ps_path_in_proc(result) || readlink(result, link, sizeof(link) - 1) < 0)
+			return true;
+		if (!ps_path_beside(result, result, link))
+			return false;
+	}
+	errno = ELOOP;
+	return false;
+}

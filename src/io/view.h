@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A view is a mapping of all of an immutable file. Copying a short range out of it takes a third of
+ * the time of reading it, if it is cached; if not, the thread waits for the disk a page at a time.
+ */
+#ifndef PS_IO_VIEW_H
+#define PS_IO_VIEW_H
+
+#include "io/engine.h"
+
+/*
+ * Whether the view can serve a request, which is a read through the page cache. A file gets its
+ * view once it has had enough requests that it could.
+ */
+bool ps_view_covers(const struct ps_request *request);
+
+/* For a request that it covers: true unless its first page is known not to be cached. */
+bool ps_view_seems_cached(const struct ps_request *request);
+
+/* A file that is nothing but a view of this memory, which must outlive it. */
+int ps_file_of_memory(void *data, uint64_t bytes, struct pinstage_file **out);
+
+#endif

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: MIT */
+#include "loader/batch.h"
+
+#include "base/convert.h"
+#include "base/sized.h"
+#include "io/view.h"
+#include "stage/arrange.h"
+
+#include <stdlib.h>
+
+/* The largest that a batch of records of varying size could be is often far above any that comes.
+ */
+int ps_column_size(const struct ps_field *field, uint64_t records, uint64_t *bytes)
+{
+	uint64_t growth = ps_conversion_growth(field->conversion), most, usual;
+
+	if (!ps_multiply(field->longest, records, &most) || !ps_multiply(most, growth, &most) ||
+	    most > INT64_MAX / 4)
+		return ps_fail(EOVERFLOW,
+			       "a batch of %" PRIu64 " records of %s, of %" PRIu64
+			       " bytes each, overflows; use smaller batches",
+			       records, ps_field_name(field), field->longest);
+	usual = field->mean * records * growth;
+	*bytes = records ? ps_min(most, usual + usual / 4 + field->longest * growth) : 0;
+	return 0;
+}
+
+static void free_room(struct ps_column *column)
+{
+	pinstage_buffer_release(column->buffer);
+	free(column->mirror);
+	column->buffer = NULL;
+	column->mirror = NULL;
+}
+
+int ps_column_resize(struct ps_column *column, struct pinstage_device *device, uint64_t bytes)
+{
+	int err;
+
+	free_room(column);
+	err = pinstage_buffer_alloc(device, bytes, &column->buffer);
+	if (err)
+		return ps_fail(-err, "no room for a batch (lower its size or the prefetch): %s",
+			       pinstage_last_error());
+	if (!column->host_copy || ps_device_is_host(device))
+		return 0;
+	column->mirror = malloc(ps_max(bytes, 1));
+	if (column->mirror)
+		return 0;
+	free_room(column);
+	return ps_fail_memory();
+}
+
+static int make_column(struct ps_column *column, const struct ps_field *field,
+		       struct pinstage_device *device, uint64_t records)
+{
+	uint64_t bytes;
+	int err = ps_column_size(field, records, &bytes);
+
+	column->host_copy = field->host_copy;
+	if (!err)
+		err = ps_column_resize(column, device, bytes);
+	if (err || !field->table)
+		return err;
+	column->offsets = calloc(records + 1, sizeof(*column->offsets));
+	if (!column->offsets)
+		return ps_fail_memory();
+	bytes = (records + 1) * sizeof(*column->offsets);
+	err = ps_file_of_memory(column->offsets, bytes, &column->offset_file);
+	return err ? err : pinstage_buffer_alloc(device, bytes, &column->offset_buffer);
+}
+
+int ps_batch_new(const struct ps_dataset *set, struct pinstage_device *device, uint64_t records,
+		 struct pinstage_batch **out)
+{
+	struct pinstage_batch *batch =
+		calloc(1, sizeof(*batch) + set->field_count * sizeof(batch->columns[0]));
+	uint64_t items;
+	int err = 0;
+
+	if (!batch)
+		return ps_fail_memory();
+	ps_object_init(&batch->object);
+	while (!err && batch->column_count < set->field_count) {
+		uint64_t i = batch->column_count++;
+
+		err = make_column(&batch->columns[i], &set->fields[i], device, records);
+	}
+	if (!err && ps_multiply(records + 1, set->field_count, &items) && items <= UINT32_MAX) {
+		batch->records = calloc(records + 1, sizeof(*batch->records));
+		batch->items = ps_items_alloc(items);
+	}
+	if (!err && (!batch->records || !batch->items))
+		err = ps_fail_memory();
+	if (err)
+		ps_batch_free(batch, device);
+	else
+		*out = batch;
+	return err;
+}
+
+void ps_batch_settle(struct pinstage_batch *batch)
+{
+	pinstage_transfer_release(batch->transfer);
+	batch->transfer = NULL;
+}
+
+void ps_batch_free(struct pinstage_batch *batch, struct pinstage_device *device)
+{
+	for (uint64_t i = 0; i < batch->column_count; i++) {
+		struct ps_column *column = &batch->columns[i];
+
+		free_room(column);
+		pinstage_buffer_release(column->offset_buffer);
+		pinstage_file_release(column->offset_file);
+		free(column->offsets);
+	}
+	if (batch->fence)
+		device->backend->event_destroy(device, batch->fence);
+	free(batch->items);
+	free(batch->records);
+	free(batch);
+}
+
+int pinstage_batch_query(const struct pinstage_batch *batch, struct pinstage_batch_info *info)
+{
+	int err = ps_check(batch);
+
+	return err ? err
+		   : ps_sized_export(info, &batch->info, sizeof(batch->info),
+				     "pinstage_batch_info");
+}
+
+int pinstage_batch_query_field(const struct pinstage_batch *batch, uint64_t field,
+			       struct pinstage_field_info *info)
+{
+	const struct ps_column *column;
+	struct pinstage_field_info ours;
+	int err = ps_check(batch);
+
+	if (err)
+		return err;
+	if (field >= batch->column_count)
+		return ps_fail(ERANGE,
+			       "there is no field %" PRIu64 " among %" PRIu64 "; they count from 0",
+			       field, batch->column_count);
+	column = &batch->columns[field];
+	ours = (struct pinstage_field_info){ .buffer = column->buffer,
+					     .bytes = column->bytes,
+					     .host = column->mirror,
+					     .offsets = column->offsets,
+					     .offset_buffer = column->offset_buffer };
+	if (column->host_copy && !column->mirror)
+		ours.host = (void *)ps_buffer_address(column->buffer);
+	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_field_info");
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* A loader's fields and files, and the route that each field takes. */
+#ifndef PS_LOADER_DATASET_H
+#define PS_LOADER_DATASET_H
+
+#include "loader/field.h"
+
+struct ps_dataset {
+	struct ps_members members;
+	struct ps_field *fields;
+	uint64_t field_count;
+	uint64_t paths; /* over all fields */
+
+	enum pinstage_route route; /* that was asked for */
+	bool scatters;		   /* the queue's depot is ready for it */
+	uint64_t pinned_bytes;
+	uint64_t fallbacks;
+};
+
+/* Free it also after a failure. */
+int ps_dataset_import(struct ps_dataset *set, const struct pinstage_field *fields, uint64_t count,
+		      bool immutable);
+
+/* Pins what is to be pinned. Jumbled says that a batch's records are not neighbours. */
+int ps_dataset_route(struct ps_dataset *set, struct pinstage_queue *queue,
+		     enum pinstage_route route, bool jumbled);
+
+/* Opens a member while no transfer is using any. */
+int ps_dataset_open(struct ps_dataset *set, struct ps_member *member);
+
+void ps_dataset_free(struct ps_dataset *set);
+
+#endif

@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: MIT */
+#include "loader/field.h"
+
+#include "base/convert.h"
+#include "base/sized.h"
+#include "loader/order.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int check_form(const struct pinstage_field *theirs)
+{
+	bool sized =
+		theirs->record_bytes | theirs->stride | theirs->part_offset | theirs->part_bytes;
+
+	if (theirs->reserved)
+		return ps_fail(EINVAL, "its reserved member must be 0");
+	if (!ps_conversion_unit(theirs->conversion))
+		return ps_fail(EINVAL, "unknown conversion %u", theirs->conversion);
+	if (theirs->table ? sized : !theirs->record_bytes || theirs->table_count)
+		return ps_fail(EINVAL, "give it either record_bytes or a table");
+	if (!theirs->table && !ps_range_within(theirs->part_offset, ps_max(theirs->part_bytes, 1),
+					       theirs->record_bytes))
+		return ps_fail(EINVAL,
+			       "a part of %" PRIu64 " bytes at offset %" PRIu64
+			       " leaves a record of %" PRIu64 " bytes; move it or shrink it",
+			       theirs->part_bytes, theirs->part_offset, theirs->record_bytes);
+	return ps_check_flags(theirs->flags, PINSTAGE_FIELD_ALLOW_TAIL | PINSTAGE_FIELD_HOST_COPY,
+			      "field");
+}
+
+static int check_elements(const struct ps_field *field, const char *path, uint64_t length)
+{
+	unsigned int unit = ps_conversion_unit(field->conversion);
+
+	if (length % unit)
+		return ps_fail(
+			EINVAL,
+			"%" PRIu64
+			" bytes of a record of %s are not a whole number of %u-byte elements",
+			length, path, unit);
+	return 0;
+}
+
+/* Fields that take different parts of the same records list the same files. */
+static struct ps_member *find_twin(const struct ps_field *fields, const struct ps_field *field,
+				   uint64_t index, const char *path)
+{
+	for (const struct ps_field *other = fields; other < field; other++)
+		if (index < other->shard_count &&
+		    strcmp(other->shards[index].member->path, path) == 0)
+			return other->shards[index].member;
+	return NULL;
+}
+
+static int add_shard(const struct ps_field *fields, struct ps_field *field,
+		     const struct pinstage_field *theirs, struct ps_members *members)
+{
+	uint64_t index = field->shard_count++;
+	struct ps_shard *shard = &field->shards[index];
+	const char *path = theirs->paths[index];
+	int err = 0;
+
+	if (!path)
+		return ps_fail(EINVAL, "path %" PRIu64 " must not be NULL", index);
+	shard->header_bytes = theirs->header_bytes ? theirs->header_bytes[index] : 0;
+	shard->member = find_twin(fields, field, index, path);
+	if (!shard->member)
+		err = ps_members_add(members, path, &shard->member);
+	if (!err && shard->member->bytes < shard->header_bytes)
+		return ps_fail(EINVAL,
+			       "%s has %" PRIu64 " bytes, fewer than its header of %" PRIu64, path,
+			       shard->member->bytes, shard->header_bytes);
+	return err;
+}
+
+static int count_records(struct ps_field *field, struct ps_shard *shard, bool allow_tail)
+{
+	uint64_t bytes = shard->member->bytes - shard->header_bytes;
+
+	if (!allow_tail && bytes % field->record_bytes)
+		return ps_fail(
+			EINVAL,
+			"%s has %" PRIu64 " bytes%s, which is %" PRIu64 " records of %" PRIu64
+			" bytes and %" PRIu64 " more; check the size of a record",
+			shard->member->path, bytes, shard->header_bytes ? " after its header" : "",
+			bytes / field->record_bytes, field->record_bytes,
+			bytes % field->record_bytes);
+	shard->first = field->records;
+	if (bytes >= field->record_bytes)
+		field->records += (bytes - field->record_bytes) / field->stride + 1;
+	if (field->records > PS_MAX_RECORDS)
+		return ps_fail(EOVERFLOW, "with %s there are more than 2^62 records",
+			       shard->member->path);
+	return 0;
+}
+
+static int take_sizes(struct ps_field *field, const struct pinstage_field *theirs)
+{
+	bool allow_tail = theirs->stride || (theirs->flags & PINSTAGE_FIELD_ALLOW_TAIL);
+	int err;
+
+	field->record_bytes = theirs->record_bytes;
+	field->stride = theirs->stride ? theirs->stride : theirs->record_bytes;
+	field->part_offset = theirs->part_offset;
+	field->part_bytes = theirs->part_bytes ? theirs->part_bytes
+					       : theirs->record_bytes - theirs->part_offset;
+	field->longest = field->part_bytes;
+	field->mean = field->part_bytes;
+	err = check_elements(field, ps_field_name(field), field->part_bytes);
+	for (uint64_t i = 0; !err && i < field->shard_count; i++)
+		err = count_records(field, &field->shards[i], allow_tail);
+	return err;
+}
+
+static int check_entry(const struct ps_field *field, uint64_t record)
+{
+	const struct pinstage_record *entry = &field->table[record];
+	const struct ps_shard *shard;
+	uint64_t bytes;
+
+	if (entry->file >= field->shard_count)
+		return ps_fail(ERANGE,
+			       "record %" PRIu64 " is in file %" PRIu64 ", but there are %" PRIu64
+			       " from %s on; they count from 0",
+			       record, entry->file, field->shard_count, ps_field_name(field));
+	shard = &field->shards[entry->file];
+	bytes = shard->member->bytes - shard->header_bytes;
+	if (!ps_range_within(entry->offset, entry->length, bytes))
+		return ps_fail(ERANGE,
+			       "record %" PRIu64 ", of %" PRIu64 " bytes at offset %" PRIu64
+			       ", leaves %s, which has %" PRIu64 "%s; check the table",
+			       record, entry->length, entry->offset, shard->member->path, bytes,
+			       shard->header_bytes ? " after its header" : "");
+	return check_elements(field, shard->member->path, entry->length);
+}
+
+static int take_table(struct ps_field *field, const struct pinstage_field *theirs)
+{
+	uint64_t total = 0;
+	int err = 0;
+
+	field->records = theirs->table_count;
+	field->table = calloc(ps_max(field->records, 1), sizeof(*field->table));
+	if (!field->table)
+		return ps_fail_memory();
+	for (uint64_t i = 0; !err && i < field->records; i++) {
+		field->table[i] = theirs->table[i];
+		err = check_entry(field, i);
+		field->longest = ps_max(field->longest, field->table[i].length);
+		if (!ps_add(total, field->table[i].length, &total))
+			total = UINT64_MAX;
+	}
+	field->mean = ps_divide_up(total, ps_max(field->records, 1));
+	return err;
+}
+
+int ps_field_import(struct ps_field *fields, uint64_t count, const struct pinstage_field *theirs,
+		    struct ps_members *members)
+{
+	struct ps_field *field = &fields[count - 1];
+	int err = check_form(theirs);
+
+	if (err)
+		return ps_fail(-err, "field %" PRIu64 ": %s", count - 1, pinstage_last_error());
+	field->conversion = theirs->conversion;
+	field->host_copy = theirs->flags & PINSTAGE_FIELD_HOST_COPY;
+	field->shards = calloc(theirs->path_count, sizeof(*field->shards));
+	if (!field->shards)
+		return ps_fail_memory();
+	while (!err && field->shard_count < theirs->path_count)
+		err = add_shard(fields, field, theirs, members);
+	if (!err)
+		err = theirs->table ? take_table(field, theirs) : take_sizes(field, theirs);
+	if (!err && field->records != fields->records)
+		return ps_fail(EINVAL,
+			       "field %" PRIu64 " (%s) has %" PRIu64
+			       " records, but field 0 (%s) has %" PRIu64 "; they must be in step",
+			       count - 1, ps_field_name(field), field->records,
+			       ps_field_name(fields), fields->records);
+	return err;
+}
+
+void ps_field_free(struct ps_field *field)
+{
+	free(field->shards);
+	free(field->table);
+}

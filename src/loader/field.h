@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: MIT */
+/* Where a field's records are. */
+#ifndef PS_LOADER_FIELD_H
+#define PS_LOADER_FIELD_H
+
+#include "loader/members.h"
+
+#include <pinstage/loader.h>
+
+/* One of a field's files. */
+struct ps_shard {
+	struct ps_member *member;
+	uint64_t header_bytes;
+	uint64_t first; /* the number of its first record, unless there is a table */
+};
+
+struct ps_field {
+	struct ps_shard *shards;
+	uint64_t shard_count;
+	uint64_t records;
+	struct pinstage_record *table; /* or NULL, and then the next four say */
+	uint64_t record_bytes;
+	uint64_t stride;
+	uint64_t part_offset;
+	uint64_t part_bytes;
+	uint64_t longest; /* of what it takes from a record */
+	uint64_t mean;
+	enum pinstage_conversion conversion;
+	enum pinstage_route route;
+	bool host_copy;
+};
+
+struct ps_range {
+	struct ps_member *member;
+	uint64_t offset;
+	uint64_t length;
+};
+
+/*
+ * Checks the caller's field for the last of so many, and adds to the members those of its files
+ * that the others do not have. Free it also after a failure.
+ */
+int ps_field_import(struct ps_field *fields, uint64_t count, const struct pinstage_field *theirs,
+		    struct ps_members *members);
+
+void ps_field_free(struct ps_field *field);
+
+/* What errors call it. */
+static inline const char *ps_field_name(const struct ps_field *field)
+{
+	return field->shards[0].member->path;
+}
+
+static inline struct ps_range ps_field_locate(const struct ps_field *field, uint64_t record)
+{
+	const struct ps_shard *shard = field->shards;
+
+	if (field->table) {
+		const struct pinstage_record *entry = &field->table[record];
+
+		shard += entry->file;
+		return (struct ps_range){ shard->member, shard->header_bytes + entry->offset,
+					  entry->length };
+	}
+	/* The last that starts at or before it, which passes over those with no record. */
+	for (uint64_t left = field->shard_count; left > 1; left -= left / 2)
+		shard += shard[left / 2].first <= record ? left / 2 : 0;
+	return (struct ps_range){ shard->member,
+				  shard->header_bytes + (record - shard->first) * field->stride +
+					  field->part_offset,
+				  field->part_bytes };
+}
+
+#endif

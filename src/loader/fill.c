@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * From a batch's records to its transfer. A batch that touches more files than may be open at once
+ * is loaded in parts, each of which ends before files are closed for the next.
+ */
+#include "base/convert.h"
+#include "loader/loader.h"
+#include "stage/route.h"
+
+struct filling {
+	struct pinstage_loader *loader;
+	struct pinstage_batch *batch;
+	struct ps_consignment part;
+};
+
+static int submit_part(struct filling *filling)
+{
+	int err = ps_transfer_consign(filling->loader->queue, &filling->part,
+				      &filling->batch->transfer);
+
+	filling->part.count = 0;
+	filling->part.bytes = 0;
+	return err;
+}
+
+/* The errors of other batches are for whoever takes them. */
+static int finish_part(struct filling *filling)
+{
+	struct pinstage_loader *loader = filling->loader;
+	struct pinstage_batch *batch = filling->batch;
+	int err = submit_part(filling);
+
+	if (err)
+		return err;
+	for (unsigned int i = 0; i < loader->ring_size; i++)
+		if (loader->ring[i]->transfer)
+			pinstage_transfer_wait(loader->ring[i]->transfer, PINSTAGE_FOREVER);
+	err = pinstage_transfer_wait(batch->transfer, 0);
+	ps_transfer_info_add(&batch->earlier, &batch->transfer->info);
+	ps_batch_settle(batch);
+	return err || loader->running ? err : ps_fail(ECANCELED, "the loader was stopped");
+}
+
+static int open_member(struct filling *filling, struct ps_member *member)
+{
+	struct ps_dataset *set = &filling->loader->set;
+	int err = ps_members_open(&set->members, member);
+
+	if (err != 1)
+		return err;
+	err = finish_part(filling);
+	return err ? err : ps_dataset_open(set, member);
+}
+
+static int go_direct(struct filling *filling, struct ps_item *item)
+{
+	const struct pinstage_loader *loader = filling->loader;
+
+	if (ps_route_open_direct(loader->queue, item))
+		return 0;
+	item->route = PINSTAGE_ROUTE_BUFFERED;
+	filling->batch->earlier.fallbacks |= PINSTAGE_FALLBACK_DIRECT;
+	return ps_route_refused(loader->queue, loader->set.route, item->file->name,
+				"pinstage(7) says when it is");
+}
+
+/* The pattern is an item with all but the range. */
+static int add_range(struct filling *filling, struct ps_item *pattern, struct ps_range range)
+{
+	struct ps_consignment *part = &filling->part;
+	int err = range.member->file ? 0 : open_member(filling, range.member);
+	struct ps_item *item = part->items + part->count;
+	uint64_t offset = pattern->box.memory.offset;
+
+	if (err)
+		return err;
+	part->bytes += range.length;
+	pattern->box.memory.offset += range.length;
+	if (part->count && item[-1].box.file.offset + item[-1].box.length == range.offset &&
+	    item[-1].file == range.member->file && item[-1].buffer == pattern->buffer) {
+		item[-1].box.length += range.length;
+		return 0;
+	}
+	part->count++;
+	*item = *pattern;
+	item->file = range.member->file;
+	item->box.length = range.length;
+	item->box.file.offset = range.offset;
+	item->box.memory.offset = offset;
+	if (item->route == PINSTAGE_ROUTE_MAPPED)
+		item->pin = &range.member->pin;
+	return item->route == PINSTAGE_ROUTE_DIRECT ? go_direct(filling, item) : 0;
+}
+
+static struct ps_item item_for(struct pinstage_buffer *buffer, enum pinstage_route route,
+			       enum pinstage_conversion conversion)
+{
+	struct ps_item item = { .box = { .rows = 1, .planes = 1 },
+				.buffer = buffer,
+				.on_host = ps_device_is_host(buffer->device),
+				.unit = ps_conversion_unit(conversion),
+				.conversion = conversion,
+				.route = route };
+
+	if (item.on_host && !conversion && route == PINSTAGE_ROUTE_BUFFERED)
+		item.address = (char *)ps_buffer_address(buffer);
+	return item;
+}
+
+/* A batch that outgrows its column is likely to be followed by a slightly larger one. */
+static int add_offsets(struct filling *filling, const struct ps_field *field,
+		       struct ps_column *column)
+{
+	struct pinstage_batch *batch = filling->batch;
+	uint64_t growth = ps_conversion_growth(field->conversion), count = batch->info.count;
+	struct ps_item pattern =
+		item_for(column->offset_buffer, PINSTAGE_ROUTE_BUFFERED, PINSTAGE_CONVERT_NONE);
+	struct ps_member memory = { .file = column->offset_file };
+	struct ps_range all = { &memory, 0, (count + 1) * sizeof(*column->offsets) };
+	uint64_t *offsets = column->offsets;
+	int err = 0;
+
+	for (uint64_t i = 0; i < count; i++)
+		offsets[i + 1] = offsets[i] + field->table[batch->records[i]].length * growth;
+	if (!column->buffer || offsets[count] > column->buffer->memory.bytes)
+		err = ps_column_resize(column, filling->loader->device,
+				       offsets[count] + offsets[count] / 4);
+	batch->earlier.done_bytes -= all.length;
+	batch->earlier.buffered_bytes -= all.length;
+	return err ? err : add_range(filling, &pattern, all);
+}
+
+static int add_field(struct filling *filling, const struct ps_field *field,
+		     struct ps_column *column)
+{
+	const struct pinstage_batch *batch = filling->batch;
+	int err = field->table ? add_offsets(filling, field, column) : 0;
+	struct ps_item pattern;
+
+	if (err)
+		return err;
+	pattern = item_for(column->buffer, field->route, field->conversion);
+	pattern.mirror = column->mirror;
+	for (uint64_t i = 0; !err && i < batch->info.count; i++) {
+		struct ps_range range = ps_field_locate(field, batch->records[i]);
+
+		if (range.length)
+			err = add_range(filling, &pattern, range);
+	}
+	column->bytes = pattern.box.memory.offset * ps_conversion_growth(field->conversion);
+	return err;
+}
+
+void ps_loader_fill(struct pinstage_loader *loader, struct pinstage_batch *batch,
+		    struct ps_cursor *cursor)
+{
+	const struct ps_dataset *set = &loader->set;
+	struct filling filling = { loader,
+				   batch,
+				   { .series = loader,
+				     .items = batch->items,
+				     .route = set->route,
+				     .scatters = set->scatters } };
+	int err = 0;
+
+	ps_batch_settle(batch);
+	ps_order_deal(&loader->order, cursor, &batch->info, batch->records);
+	batch->end = *cursor;
+	batch->earlier = (struct pinstage_transfer_info){ 0 };
+	for (uint64_t i = 0; !err && i < set->field_count; i++)
+		err = add_field(&filling, &set->fields[i], &batch->columns[i]);
+	if (!err)
+		err = submit_part(&filling);
+	/* A file server can time out too, but from a wait that must only mean "not yet". */
+	ps_error_save(&batch->error, err == -ETIMEDOUT ? -EIO : err);
+}

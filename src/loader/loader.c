@@ -1,0 +1,233 @@
+/* SPDX-License-Identifier: MIT */
+/* The making and unmaking of a loader. */
+#include "loader/loader.h"
+
+#include "base/convert.h"
+#include "base/sized.h"
+#include "base/thread.h"
+#include "stage/lane.h"
+#include "stage/route.h"
+
+#include <stdlib.h>
+
+#define ALL_FLAGS                                                                             \
+	(PINSTAGE_LOADER_SHUFFLE | PINSTAGE_LOADER_ENDLESS | PINSTAGE_LOADER_DROP_REMAINDER | \
+	 PINSTAGE_LOADER_PAD_REMAINDER | PINSTAGE_LOADER_IMMUTABLE)
+
+#define MAX_PREFETCH 4096
+
+/* By default, enough to keep every slot of a full queue in use. */
+#define PREFETCH_BYTES (128 * PS_MIB)
+#define LEAST_PREFETCH 2
+#define MOST_PREFETCH 63
+
+/* The host's memory for planning a record, which would otherwise dwarf very small ones. */
+#define LEAST_RECORD_BYTES 256
+
+/* A consumer of larger batches does not notice the waking of a thread for each. */
+#define SMALL_BATCH (256 * PS_KIB)
+
+static int import_options(struct pinstage_loader_options *ours,
+			  const struct pinstage_loader_options *theirs)
+{
+	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_loader_options");
+
+	if (!err)
+		err = ps_route_check(ours->route);
+	if (!err && ours->prefetch > MAX_PREFETCH)
+		return ps_fail(EINVAL, "a prefetch of %u batches is too much; ask for at most %d",
+			       ours->prefetch, MAX_PREFETCH);
+	return err ? err : ps_check_flags(ours->flags, ALL_FLAGS, "loader");
+}
+
+static bool is_jumbled(const struct ps_order *order)
+{
+	return order->shuffled || order->own;
+}
+
+/* Of a usual batch. Sums stop growing where they no longer matter. */
+static void weigh(const struct pinstage_loader *loader, uint64_t *bytes, uint64_t *work)
+{
+	uint64_t records = ps_min(ps_order_largest_batch(&loader->order), PS_GIB);
+
+	*bytes = 0;
+	*work = 0;
+	for (uint64_t i = 0; i < loader->set.field_count; i++) {
+		const struct ps_field *field = &loader->set.fields[i];
+		bool apart = is_jumbled(&loader->order) || field->stride != field->part_bytes;
+		uint64_t mean = ps_min(field->mean, PS_GIB);
+		uint64_t wide = mean * ps_conversion_growth(field->conversion);
+
+		*bytes += ps_min(records * ps_max(wide, LEAST_RECORD_BYTES), PS_GIB);
+		*work += ps_min(ps_route_work(records * mean, apart ? records : 1,
+					      field->route == PINSTAGE_ROUTE_MAPPED),
+				PS_MAX_LANES * PS_WORK_PER_LANE);
+	}
+}
+
+/* Lanes start now, so that the first batches are as fast as the rest. */
+static int make_ring(struct pinstage_loader *loader, uint64_t prefetch)
+{
+	const struct ps_order *order = &loader->order;
+	uint64_t bytes, work, size;
+	int err = 0;
+
+	weigh(loader, &bytes, &work);
+	if (!prefetch)
+		prefetch =
+			ps_clamp(PREFETCH_BYTES / ps_max(bytes, 1), LEAST_PREFETCH, MOST_PREFETCH);
+	size = prefetch + 1;
+	loader->worth_waking = bytes < SMALL_BATCH ? (unsigned int)size / 4 : 1;
+	loader->ring = calloc(size, sizeof(struct pinstage_batch *));
+	if (!loader->ring)
+		return ps_fail_memory();
+	for (; loader->ring_size < size; loader->ring_size++) {
+		struct pinstage_batch **batch = &loader->ring[loader->ring_size];
+
+		err = ps_batch_new(&loader->set, loader->device, ps_order_largest_batch(order),
+				   batch);
+		if (err)
+			return err;
+		(*batch)->loader = loader;
+		TAILQ_INSERT_TAIL(&loader->free, *batch, link);
+		loader->spare++;
+	}
+	if (!order->endless)
+		size = ps_min(size, ps_order_batches_left(order, 0));
+	ps_lanes_ready(loader->queue, ps_divide_up(work * size, PS_WORK_PER_LANE));
+	return 0;
+}
+
+static int build(struct pinstage_loader *loader, const struct pinstage_field *fields,
+		 uint64_t field_count, const struct pinstage_loader_options *options)
+{
+	struct ps_dataset *set = &loader->set;
+	int err = ps_order_import(&loader->order, options);
+
+	if (!err)
+		err = ps_dataset_import(set, fields, field_count,
+					options->flags & PINSTAGE_LOADER_IMMUTABLE);
+	if (!err)
+		err = ps_order_settle(&loader->order, options, set->fields->records,
+				      ps_field_name(set->fields));
+	if (!err)
+		err = ps_identity_take(&loader->identity, set, &loader->order);
+	if (!err)
+		err = ps_dataset_route(set, loader->queue, options->route,
+				       is_jumbled(&loader->order));
+	if (!err)
+		err = make_ring(loader, options->prefetch);
+	if (!err)
+		err = ps_thread_start(&loader->thread, ps_prefetcher_run, loader);
+	loader->has_thread = !err;
+	return err;
+}
+
+static struct pinstage_loader *new_loader(struct pinstage_queue *queue, uint64_t epoch)
+{
+	struct pinstage_loader *loader = calloc(1, sizeof(*loader));
+
+	if (!loader)
+		return NULL;
+	ps_object_init(&loader->object);
+	ps_object_hold(&queue->object);
+	ps_object_hold(&queue->device->object);
+	loader->queue = queue;
+	loader->device = queue->device;
+	loader->taken.epoch = epoch;
+	queue->meter.readers++;
+	pthread_mutex_init(&loader->lock, NULL);
+	pthread_cond_init(&loader->for_callers, NULL);
+	pthread_cond_init(&loader->for_prefetcher, NULL);
+	TAILQ_INIT(&loader->free);
+	TAILQ_INIT(&loader->loading);
+	TAILQ_INIT(&loader->fenced);
+	return loader;
+}
+
+int pinstage_loader_create(struct pinstage_queue *queue, const struct pinstage_field *fields,
+			   uint64_t field_count, const struct pinstage_loader_options *options,
+			   struct pinstage_loader **loader)
+{
+	struct pinstage_loader_options ours;
+	struct pinstage_loader *made;
+	int err = loader ? ps_check(queue) : ps_fail_null("the out-pointer");
+
+	if (!err)
+		err = import_options(&ours, options);
+	if (err)
+		return err;
+	made = new_loader(queue, ours.epoch);
+	if (!made)
+		return ps_fail_memory();
+	err = build(made, fields, field_count, &ours);
+	if (err)
+		pinstage_loader_release(made);
+	else
+		*loader = made;
+	return err;
+}
+
+/* A release leaves the thread's last error alone. */
+static void await_fences(struct pinstage_loader *loader)
+{
+	const struct pinstage_batch *batch;
+	uint64_t since = ps_now();
+	struct ps_error before;
+
+	ps_error_save(&before, -EIO);
+	TAILQ_FOREACH(batch, &loader->fenced, link) {
+		while (!loader->device->backend->event_poll(loader->device, batch->fence)) {
+			struct timespec nap = ps_timespec(ps_nap(ps_now() - since));
+
+			nanosleep(&nap, NULL);
+		}
+	}
+	ps_error_raise(&before);
+}
+
+void ps_loader_destroy(struct pinstage_loader *loader)
+{
+	await_fences(loader);
+	for (unsigned int i = 0; i < loader->ring_size; i++)
+		ps_batch_free(loader->ring[i], loader->device);
+	free(loader->ring);
+	pthread_cond_destroy(&loader->for_prefetcher);
+	pthread_cond_destroy(&loader->for_callers);
+	pthread_mutex_destroy(&loader->lock);
+	pinstage_device_release(loader->device);
+	free(loader);
+}
+
+static void stop(struct pinstage_loader *loader)
+{
+	pthread_mutex_lock(&loader->lock);
+	ps_prefetcher_halt_locked(loader);
+	loader->closing = true;
+	pthread_cond_signal(&loader->for_prefetcher);
+	pthread_mutex_unlock(&loader->lock);
+	if (loader->has_thread)
+		pthread_join(loader->thread, NULL);
+	for (unsigned int i = 0; i < loader->ring_size; i++)
+		ps_batch_settle(loader->ring[i]);
+}
+
+void pinstage_loader_release(struct pinstage_loader *loader)
+{
+	bool last;
+
+	if (!loader || !ps_object_drop(&loader->object))
+		return;
+	stop(loader);
+	ps_dataset_free(&loader->set);
+	ps_order_free(&loader->order);
+	loader->queue->meter.readers--;
+	pinstage_queue_release(loader->queue);
+
+	pthread_mutex_lock(&loader->lock);
+	loader->released = true;
+	last = !loader->held;
+	pthread_mutex_unlock(&loader->lock);
+	if (last)
+		ps_loader_destroy(loader);
+}

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A batch goes round: the prefetcher, a thread of the loader's, takes a free one and submits its
+ * transfer; it is loading until the caller takes it; held until it is released; and then fenced, if
+ * that was behind a stream, until the prefetcher sees the stream pass.
+ */
+#ifndef PS_LOADER_LOADER_H
+#define PS_LOADER_LOADER_H
+
+#include "loader/batch.h"
+#include "loader/state.h"
+#include "stage/queue.h"
+
+/* What is counted from when loading began. */
+struct ps_tally {
+	uint64_t began_at;
+	uint64_t spent_before[PS_USES]; /* by the queue's meter */
+	uint64_t first_starved_ns;	/* which no prefetch could have spared */
+	uint64_t filling_ns;		/* of the prefetcher */
+	struct pinstage_loader_info info;
+};
+
+struct pinstage_loader {
+	struct ps_object object; /* counts the caller's handle, but no batches */
+	struct pinstage_device *device;
+	struct pinstage_queue *queue;
+	struct ps_dataset set; /* its members are the prefetcher's */
+	struct ps_order order;
+	struct ps_identity identity;
+	struct pinstage_batch **ring;
+	unsigned int ring_size;
+	unsigned int worth_waking; /* so many spare batches */
+	pthread_t thread;
+	bool has_thread;
+	atomic_bool running; /* the prefetcher may load. It also reads this without the lock */
+
+	/* Guards all that follows. No other lock is taken under it. */
+	pthread_mutex_t lock;
+	pthread_cond_t for_callers;
+	pthread_cond_t for_prefetcher;
+	struct ps_batch_list free, loading, fenced; /* each oldest first */
+	unsigned int spare;			    /* free or fenced */
+	unsigned int held;
+	struct ps_cursor taken;
+	struct ps_cursor planned;
+	bool turn_taken; /* by a caller who takes a batch or moves the cursor */
+	bool awaited;	 /* that caller has found nothing loading */
+	bool busy;	 /* the prefetcher has let go of the lock to work */
+	bool polling;	 /* it will look at the fences again without being woken */
+	bool stuck;	 /* a batch has failed, so it plans no more */
+	bool closing;
+	bool released;
+	struct ps_tally tally;
+};
+
+/* Lists a batch's records from the planned cursor on, and submits them. Sets its error. */
+void ps_loader_fill(struct pinstage_loader *loader, struct pinstage_batch *batch,
+		    struct ps_cursor *cursor);
+
+void *ps_prefetcher_run(void *loader);
+
+/* Stops the prefetcher, and frees what was loading. It lets go of the lock meanwhile. */
+void ps_prefetcher_halt_locked(struct pinstage_loader *loader);
+
+/* Once it has been released and no batch is held. */
+void ps_loader_destroy(struct pinstage_loader *loader);
+
+void ps_tally_begin_locked(struct pinstage_loader *loader);
+void ps_tally_batch_locked(struct pinstage_loader *loader, const struct pinstage_batch *batch);
+
+#endif

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: MIT */
+/* Which records a rank gets, and when. Pure, like the planner. */
+#ifndef PS_LOADER_ORDER_H
+#define PS_LOADER_ORDER_H
+
+#include <pinstage/batch.h>
+#include <pinstage/loader.h>
+#include <stdbool.h>
+
+/* Of records, of entries in an order, and of a step. Sums of two then never overflow. */
+#define PS_MAX_RECORDS (UINT64_C(1) << 62)
+
+enum ps_remainder {
+	PS_REMAINDER_KEPT,
+	PS_REMAINDER_DROPPED,
+	PS_REMAINDER_PADDED,
+};
+
+struct ps_order {
+	uint64_t length; /* of an epoch's order, for all ranks */
+	uint64_t *own;	 /* the caller's record numbers, or NULL */
+	uint64_t seed;
+	uint64_t batch_size;
+	uint64_t step; /* what the ranks take together */
+	uint64_t rank;
+	enum ps_remainder remainder;
+	bool shuffled;
+	bool endless;
+};
+
+/* How much of an epoch's order the ranks have taken between them. It knows nothing of ranks. */
+struct ps_cursor {
+	uint64_t epoch;
+	uint64_t position;
+};
+
+/* Checks the options that concern it, which need no data set. */
+int ps_order_import(struct ps_order *order, const struct pinstage_loader_options *options);
+
+/* Completes it for so many records. The name is that of their first file. */
+int ps_order_settle(struct ps_order *order, const struct pinstage_loader_options *options,
+		    uint64_t records, const char *name);
+
+void ps_order_free(struct ps_order *order);
+
+uint64_t ps_order_batches_left(const struct ps_order *order, uint64_t position);
+
+static inline bool ps_order_ended(const struct ps_order *order, struct ps_cursor cursor)
+{
+	return !order->endless && !ps_order_batches_left(order, cursor.position);
+}
+
+/* The most records that a batch can have. */
+uint64_t ps_order_largest_batch(const struct ps_order *order);
+
+/* Describes the next batch of an order that has not ended, lists its records, and moves on. */
+void ps_order_deal(const struct ps_order *order, struct ps_cursor *cursor,
+		   struct pinstage_batch_info *batch, uint64_t *records);
+
+#endif

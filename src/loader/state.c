@@ -1,0 +1,225 @@
+/* SPDX-License-Identifier: MIT */
+#include "loader/state.h"
+
+#include "loader/shuffle.h"
+
+#include <endian.h>
+#include <string.h>
+
+#define VERSION 1
+
+#define KIND_SHUFFLED 1
+#define KIND_OWN 2
+
+#define SAMPLES 16
+#define SAMPLE_BYTES 4096
+
+/* The state is 16 little-endian words. */
+enum word {
+	MAGIC,
+	VERSION_AND_KIND,
+	SEED,
+	EPOCH,
+	POSITION,
+	RECORDS,
+	LENGTH,
+	FILES,
+	DATA_DIGEST,
+	ORDER_DIGEST,
+	CHECKSUM = 15,
+	WORDS,
+};
+
+_Static_assert(WORDS * sizeof(uint64_t) == PINSTAGE_LOADER_STATE_BYTES, "the state has no padding");
+
+static const char magic[sizeof(uint64_t)] = { 'P', 'S', 'L', 'O', 'A', 'D', 'E', 'R' };
+
+static uint64_t fnv1a(const void *data, uint64_t length)
+{
+	uint64_t hash = UINT64_C(0xcbf29ce484222325);
+
+	for (uint64_t i = 0; i < length; i++)
+		hash = (hash ^ ((const unsigned char *)data)[i]) * UINT64_C(0x100000001b3);
+	return hash;
+}
+
+static void absorb(uint64_t *digest, uint64_t value)
+{
+	*digest = ps_mix(*digest + PS_GOLDEN + value);
+}
+
+static int absorb_sample(uint64_t *digest, struct ps_dataset *set, struct ps_range range)
+{
+	char bytes[SAMPLE_BYTES];
+	struct ps_request request = { .data = bytes, .offset = range.offset };
+	struct ps_engine engine;
+	int err = ps_dataset_open(set, range.member);
+
+	request.file = range.member->file;
+	request.length = request.needed = ps_min(range.length, sizeof(bytes));
+	if (!err && request.length) {
+		ps_engine_init(&engine);
+		ps_engine_queue(&engine, &request);
+		ps_engine_commit(&engine);
+		err = ps_request_result(ps_engine_reap(&engine));
+	}
+	if (!err)
+		absorb(digest, fnv1a(bytes, request.length));
+	return err;
+}
+
+/* Paths and headers are left out, so that a data set can move. */
+static int absorb_field(uint64_t *digest, struct ps_dataset *set, const struct ps_field *field)
+{
+	uint64_t samples = ps_min(field->records, SAMPLES);
+	int err = 0;
+
+	absorb(digest, field->record_bytes);
+	absorb(digest, field->stride);
+	absorb(digest, field->part_offset);
+	absorb(digest, field->part_bytes);
+	for (uint64_t i = 0; i < field->shard_count; i++)
+		absorb(digest, field->shards[i].first);
+	for (uint64_t i = 0; field->table && i < field->records; i++)
+		absorb(digest, field->table[i].length);
+	for (uint64_t i = 0; !err && i < samples; i++) {
+		uint64_t record =
+			i + 1 < samples ? i * (field->records / samples) : field->records - 1;
+
+		err = absorb_sample(digest, set, ps_field_locate(field, record));
+	}
+	return err;
+}
+
+int ps_identity_take(struct ps_identity *identity, struct ps_dataset *set,
+		     const struct ps_order *order)
+{
+	int err = 0;
+
+	*identity = (struct ps_identity){
+		.kind = (order->shuffled ? KIND_SHUFFLED : 0) | (order->own ? KIND_OWN : 0),
+		.seed = order->seed,
+		.records = set->fields->records,
+		.length = order->length,
+		.files = set->paths,
+	};
+	for (uint64_t i = 0; order->own && i < order->length; i++)
+		absorb(&identity->order_digest, order->own[i]);
+	for (uint64_t i = 0; !err && i < set->field_count; i++)
+		err = absorb_field(&identity->data_digest, set, &set->fields[i]);
+	return err;
+}
+
+void ps_state_write(const struct ps_identity *identity, struct ps_cursor cursor, void *state)
+{
+	uint64_t words[WORDS] = {
+		[VERSION_AND_KIND] = VERSION | identity->kind << 32,
+		[SEED] = identity->seed,
+		[EPOCH] = cursor.epoch,
+		[POSITION] = cursor.position,
+		[RECORDS] = identity->records,
+		[LENGTH] = identity->length,
+		[FILES] = identity->files,
+		[DATA_DIGEST] = identity->data_digest,
+		[ORDER_DIGEST] = identity->order_digest,
+	};
+
+	for (unsigned int i = 0; i < WORDS; i++)
+		words[i] = htole64(words[i]);
+	memcpy(&words[MAGIC], magic, sizeof(magic));
+	words[CHECKSUM] = htole64(fnv1a(words, CHECKSUM * sizeof(uint64_t)));
+	memcpy(state, words, sizeof(words));
+}
+
+/* A later version may have another size, but starts the same way. */
+static int decode(const void *state, uint64_t size, uint64_t words[WORDS])
+{
+	uint64_t checksum;
+	uint32_t version;
+
+	memcpy(words, state, ps_min(size, PINSTAGE_LOADER_STATE_BYTES));
+	checksum = fnv1a(words, CHECKSUM * sizeof(uint64_t));
+	if (size < SEED * sizeof(uint64_t) || memcmp(words, magic, sizeof(magic)) != 0)
+		return ps_fail(EBADMSG,
+			       "these %" PRIu64 " bytes are not a loader's state; pass what "
+			       "pinstage_loader_save_state wrote",
+			       size);
+	for (unsigned int i = 0; i < WORDS; i++)
+		words[i] = le64toh(words[i]);
+	version = (uint32_t)words[VERSION_AND_KIND];
+	if (version > VERSION)
+		return ps_fail(ENOTSUP,
+			       "the loader's state is of version %u, and this library reads up "
+			       "to %d; use a newer one",
+			       version, VERSION);
+	if (size != PINSTAGE_LOADER_STATE_BYTES)
+		return ps_fail(EBADMSG,
+			       "the loader's state has %" PRIu64
+			       " bytes, not %d; pass all of it and no more",
+			       size, PINSTAGE_LOADER_STATE_BYTES);
+	if (!version || checksum != words[CHECKSUM] || words[POSITION] > words[LENGTH])
+		return ps_fail(EBADMSG, "the loader's state is damaged; use an earlier one");
+	return 0;
+}
+
+static int check_data(const struct ps_identity *ours, const char *name, const uint64_t *words)
+{
+	if (words[RECORDS] != ours->records || words[FILES] != ours->files)
+		return ps_fail(EINVAL,
+			       "the state is of another data set, with %" PRIu64
+			       " records in %" PRIu64 " files; that of %s has %" PRIu64
+			       " in %" PRIu64,
+			       words[RECORDS], words[FILES], name, ours->records, ours->files);
+	if (words[DATA_DIGEST] != ours->data_digest)
+		return ps_fail(EINVAL,
+			       "the state is of another data set: that of %s has %" PRIu64
+			       " records too, but of other sizes or contents; check the files and "
+			       "their order",
+			       name, ours->records);
+	return 0;
+}
+
+static const char *describe(uint64_t kind)
+{
+	static const char *const kinds[] = { "sequential order", "shuffle", "order of the caller's",
+					     "shuffled order of the caller's" };
+
+	return kinds[kind % PS_COUNT(kinds)];
+}
+
+static int check_order(const struct ps_identity *ours, const char *name, const uint64_t *words)
+{
+	uint64_t kind = words[VERSION_AND_KIND] >> 32;
+
+	if (kind != ours->kind)
+		return ps_fail(EINVAL,
+			       "the state is of another order (%s) than the loader of %s (%s)",
+			       describe(kind), name, describe(ours->kind));
+	if (words[SEED] != ours->seed)
+		return ps_fail(EINVAL,
+			       "the state is of seed %" PRIu64
+			       ", but the loader of %s has seed %" PRIu64
+			       "; make it with the state's",
+			       words[SEED], name, ours->seed);
+	if (words[LENGTH] != ours->length || words[ORDER_DIGEST] != ours->order_digest)
+		return ps_fail(EINVAL,
+			       "the state is of an order of %" PRIu64
+			       " entries, and the loader of %s has "
+			       "another, of %" PRIu64 "; give it the same",
+			       words[LENGTH], name, ours->length);
+	return 0;
+}
+
+int ps_state_read(const struct ps_identity *identity, const char *name, const void *state,
+		  uint64_t size, struct ps_cursor *cursor)
+{
+	uint64_t words[WORDS] = { 0 };
+	int err = decode(state, size, words);
+
+	if (!err)
+		err = check_data(identity, name, words);
+	if (!err)
+		err = check_order(identity, name, words);
+	*cursor = (struct ps_cursor){ words[EPOCH], words[POSITION] };
+	return err;
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* A loader's saved state. Every later release must read this; pinstage-design(7) defines it. */
+#ifndef PS_LOADER_STATE_H
+#define PS_LOADER_STATE_H
+
+#include "loader/dataset.h"
+#include "loader/order.h"
+
+/* What a position means something in. */
+struct ps_identity {
+	uint64_t kind;
+	uint64_t seed;
+	uint64_t records;
+	uint64_t length;
+	uint64_t files;
+	uint64_t data_digest;
+	uint64_t order_digest;
+};
+
+/* Reads a few records. No transfer may be using the data set. */
+int ps_identity_take(struct ps_identity *identity, struct ps_dataset *set,
+		     const struct ps_order *order);
+
+void ps_state_write(const struct ps_identity *identity, struct ps_cursor cursor, void *state);
+
+/* The name is that of the data set's first file. */
+int ps_state_read(const struct ps_identity *identity, const char *name, const void *state,
+		  uint64_t size, struct ps_cursor *cursor);
+
+#endif

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* What a transfer of many small items needs, so that it costs about as much as its bytes. */
+#ifndef PS_STAGE_ARRANGE_H
+#define PS_STAGE_ARRANGE_H
+
+#include "stage/transfer.h"
+
+/* Room for so many items, to be freed. It is on huge pages if it is large. */
+struct ps_item *ps_items_alloc(uint64_t count);
+
+/*
+ * Puts the items in the order of their files where that lets them share reads or writes, and
+ * readies the kernel if they are then scattered. Whatever fails here only costs time.
+ */
+void ps_transfer_arrange(struct pinstage_transfer *transfer);
+
+#endif

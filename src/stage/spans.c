@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: MIT */
+#include "stage/spans.h"
+
+#include "host/limits.h"
+#include "io/residency.h"
+#include "io/view.h"
+
+/* A lone read no longer than this looks random to the kernel, which then reads nothing ahead. */
+#define LONE_READ (128 * PS_KIB)
+
+/* Requests of a piece whose pages are asked after, before all are copied from a view. */
+#define VIEW_SAMPLES 4
+
+/* So many files of a piece can be told apart, and checked once each. */
+#define FILES_AT_ONCE 256
+
+struct reach {
+	struct pinstage_file *file;
+	uint64_t end;
+};
+
+static int check_reach(const struct ps_piece *piece, struct reach reach)
+{
+	if (!reach.file)
+		return 0;
+	if (piece->source.item->pin)
+		return ps_file_check_unchanged(reach.file, reach.end);
+	return ps_file_check_intact(reach.file, reach.end);
+}
+
+int ps_spans_check_intact(const struct ps_piece *piece)
+{
+	struct reach reaches[FILES_AT_ONCE] = { 0 };
+	int err = 0;
+
+	for (unsigned int i = 0; !err && i < piece->span_count; i++) {
+		const struct ps_request *request = &piece->spans[i].request;
+		struct reach *reach = &reaches[request->file->buffered.id % FILES_AT_ONCE];
+
+		if (reach->file != request->file) {
+			err = check_reach(piece, *reach);
+			*reach = (struct reach){ request->file, 0 };
+		}
+		reach->end = ps_max(reach->end, request->offset + request->needed);
+	}
+	for (unsigned int i = 0; !err && i < FILES_AT_ONCE; i++)
+		err = check_reach(piece, reaches[i]);
+	return err;
+}
+
+/* A few samples decide for all of a piece. Being wrong costs only time. */
+static bool choose_views(struct ps_piece *piece)
+{
+	uint64_t step = ps_divide_up(piece->span_count, VIEW_SAMPLES), covered = 0;
+	bool cached = true;
+
+	for (unsigned int i = 0; i < piece->span_count; i++) {
+		struct ps_request *request = &piece->spans[i].request;
+
+		request->viewed = !request->direct && ps_view_covers(request);
+		if (request->viewed && cached && covered++ % step == 0)
+			cached = ps_view_seems_cached(request);
+	}
+	for (unsigned int i = 0; !cached && i < piece->span_count; i++)
+		piece->spans[i].request.viewed = ps_file_is_memory(piece->spans[i].request.file);
+	return cached && covered == piece->span_count;
+}
+
+static bool adjoin(const struct ps_request *a, const struct ps_request *b)
+{
+	return a->file == b->file && b->offset - (a->offset + a->needed) < ps_page_size();
+}
+
+/* Left to itself, the kernel takes reads of neighbouring pages for the start of a long run. */
+static void prefetch_sparse(const struct ps_piece *piece)
+{
+	const struct ps_span *end = piece->spans + piece->span_count, *last;
+
+	for (const struct ps_span *first = piece->spans; first < end; first = last + 1) {
+		bool lone;
+
+		last = first;
+		while (last + 1 < end && adjoin(&last->request, &last[1].request))
+			last++;
+		/* At either end of the piece, its neighbours may be in another. */
+		lone = first == last && first->request.needed <= LONE_READ &&
+		       first > piece->spans && last + 1 < end;
+		if (first->sparse && !first->request.direct && !lone)
+			ps_file_prefetch(first->request.file, first->request.offset,
+					 last->request.offset + last->request.needed);
+	}
+}
+
+void ps_spans_prepare(struct ps_piece *piece)
+{
+	if (!choose_views(piece))
+		prefetch_sparse(piece);
+}
