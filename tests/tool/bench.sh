@@ -13,9 +13,10 @@ each_device_bench_reports_every_row_against_its_limit() {
 	cache_kernel "$SIZE"
 	pinstage bench data --device "$device" --runs 1 --json >report
 	# shellcheck disable=SC2016 # jq's variables
-	holds report '(.rows | length) == 24 and .bytes == '"$SIZE"' and
+	holds report '(.rows | length) == 30 and .bytes == '"$SIZE"' and
 		(.rows | map({(.name): .seconds}) | add) as $seconds |
 		$seconds.link > 0 and $seconds."naive-cached" > 0 and $seconds."buffered-again" > 0 and
+		all(.rows[]; .name | test("save|write|gather") | not) and
 		all(.rows[]; .skipped or .share == null or
 			(.share * .seconds / $seconds[.limit] | . > 0.999 and . < 1.001))'
 	cmp data ../data
@@ -118,8 +119,59 @@ each_device_bench_compares_a_pool_with_malloc_and_with_its_use() {
 		(.held_over_used * .peak_used_bytes / .peak_held_bytes | . > 0.999 and . < 1.001)'
 }
 
+# The benchmark fails unless the files that it writes are right.
+each_device_bench_saves_beside_its_file_and_leaves_nothing() {
+	mkdir disk
+	mv data disk
+	TMPDIR=absent pinstage bench disk/data --device "$device" --size 1000001 --runs 2 --json \
+		--rows save-durable,save-reusable,gather-64,gather-4k | jq 'INDEX(.rows[]; .name)' >report
+	holds report '."save-reusable".limit == "link-back" and ."save-reusable".share > 0 and
+		."save-durable".limit == "disk-write" and ."save-durable".seconds > 0 and
+		(."save-durable".share > 0 or (."disk-write".skipped | test("no direct"))) and
+		."gather-64".operations == 15625 and ."gather-4k".operations == 244'
+	[[ $(ls -A disk) == data ]]
+	cmp disk/data ../data
+}
+
+each_device_bench_times_small_extents_and_taking_a_batch() {
+	pinstage bench --device "$device" --size 1000001 --runs 1 --json \
+		--rows disk-random,scatter-64,scatter-4k,take,take-release |
+		jq 'INDEX(.rows[]; .name)' >report
+	holds report '."scatter-64".bytes == 1000000 and ."scatter-4k".operations == 244 and
+		(."disk-random" | .skipped or .operations == 244) and
+		all(."scatter-64", ."scatter-4k";
+			.operations_per_second * .seconds / .operations | . > 0.999 and . < 1.001) and
+		all(.take, ."take-release"; .nanoseconds > 0 and .p99_nanoseconds >= .nanoseconds)'
+	holds report "(.take.behind_stream | not) and
+		.\"take-release\".behind_stream == (\"$device\" != \"host\")"
+}
+
+test_bench_skips_rows_that_need_more_than_its_size() {
+	pinstage bench data --device host --size 63 --runs 1 --json \
+		--rows disk-random,scatter-64,gather-4k,take >report
+	holds report '(.rows | length) == 4 and all(.rows[]; .skipped)'
+}
+
+test_the_script_for_batches_prints_every_case_or_those_named() {
+	local name script=(env RECORDS=2000 CUDA_DEVICE=host OPENCL_DEVICE=host DEVICES=host
+		"$here/../../tools/bench/batches" pinstage records 1)
+	"${script[@]}" >stdout
+	(($(stat -c %s records) == 2000 * 4096))
+	for name in cached immutable cold save-reusable save-durable; do
+		grep -qE "^host/$name +[0-9.]+ GB/s +([0-9.]+|nan) of " stdout
+	done
+	grep -qE '^host/pinned +skipped: .' stdout
+	grep -qE '^host/take-release +[0-9]+ ns' stdout
+	[[ $(grep -oE 'for [0-9]+ records' stdout | xargs) == 'for 2000 records for 20020 records' ]]
+	"${script[@]}" immutable >stdout
+	[[ $(grep -o '^host/[a-z]*' stdout | xargs) == 'host/link host/immutable' ]]
+}
+
 test_bench_gives_each_kind_of_row_its_units() {
-	pinstage bench --device host --size 1m --runs 2 --rows pin,pool,pool-trace >stdout
+	pinstage bench --device host --size 1m --runs 2 --rows pin,pool,pool-trace,scatter-4k,take \
+		>stdout
+	grep -qE '^scatter-4k +[0-9.]+ GB/s +[0-9.]+ M/s +[0-9.]+ CPU s/GB$' stdout
+	grep -qE '^take +[0-9]+ ns +mean [0-9]+ ns, 99th percentile [0-9]+ ns$' stdout
 	grep -qE '^pin-driver +skipped: .' stdout
 	grep -qE '^pin +[0-9.]+ s +released in [0-9.]+ s' stdout
 	grep -qE '^malloc +[0-9.]+ ns$' stdout

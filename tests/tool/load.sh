@@ -39,7 +39,7 @@ each_device_a_file_too_large_is_refused_with_both_sizes() {
 }
 
 test_a_small_budget_is_kept() {
-	load data --pinned 64k --threads 8 --verify --json >report
+	load data --pinned 64k --threads 8 --verify --out copy --json >report
 	holds report ".pinned_bytes <= 65536 and .bytes == $SIZE"
 }
 
@@ -104,24 +104,19 @@ test_progress_is_drawn_on_a_terminal_only() {
 	[[ $(grep -c loading piped || true) == 0 ]]
 }
 
-has_temporary_file() {
-	compgen -G '.pinstage-*' >/dev/null
-}
-
 each_device_ctrl_c_cancels_and_leaves_the_old_output() {
 	local status=0
 	mkfifo stalled
-	echo old >copy
-	env --default-signal=INT pinstage load stalled --device "$device" --out copy 2>stderr &
+	mkdir kept
+	echo old >kept/copy
+	env --default-signal=INT pinstage load stalled --device "$device" --out kept/copy 2>stderr &
 	exec 3>stalled
 	cat data >&3
-	has_temporary_file
+	[[ $(readlink /proc/$!/fd/*) == *"$(pwd -P)/kept/"* ]]
 	kill -INT $!
 	wait $! || status=$?
 	((status == 130))
-	[[ $(cat stderr) == 'pinstage: cancelled' && $(cat copy) == old ]]
-	has_temporary_file && return 1
-	return 0
+	[[ $(cat stderr) == 'pinstage: cancelled' && $(cat kept/copy) == old && $(ls -A kept) == copy ]]
 }
 
 test_a_fifo_whose_writer_leaves_at_once_can_be_verified() {

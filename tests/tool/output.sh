@@ -54,7 +54,7 @@ test_a_failed_write_leaves_the_old_file_and_nothing_else() {
 }
 
 test_an_output_that_cannot_be_written_is_named() {
-	refused 1 'cannot write nowhere/copy: No such file' load data --out nowhere/copy
+	refused 1 'nowhere/copy: No such file' load data --out nowhere/copy
 	refused 1 'Is a directory' load data --out .
 	refused 1 'cannot write /dev/full .*No space' load data --out /dev/full
 }

@@ -19,6 +19,21 @@ row() {
 	grep -oE "\{\"name\": \"$1\"[^}]*\}"
 }
 
+# make_file PATH BYTES: one reader of /dev/urandom would take longer than a case does.
+make_file() {
+	local file=$1 bytes=$2 part parts=16 writers=()
+	local each=$(((bytes + parts - 1) / parts))
+	for ((part = 0; part < parts; part++)); do
+		dd if=/dev/urandom of="$file" bs=4M count=$each seek=$((part * each)) status=none \
+			iflag=fullblock,count_bytes oflag=seek_bytes conv=notrunc &
+		writers+=($!)
+	done
+	for part in "${writers[@]}"; do
+		wait "$part"
+	done
+	truncate -s "$bytes" "$file"
+}
+
 # describe SIZE
 describe() {
 	local device

@@ -136,10 +136,8 @@ static int load_extents(struct cargo *cargo, const struct pinstage_extent *exten
 
 	if (!err)
 		err = progress_follow(progress, transfer, &info);
-	if (err) {
-		progress_clear(progress);
+	if (err)
 		return check(err);
-	}
 	cargo->sums.done_bytes += info.done_bytes;
 	cargo->sums.buffered_bytes += info.buffered_bytes;
 	cargo->sums.direct_bytes += info.direct_bytes;
@@ -159,7 +157,6 @@ static int load_to_the_end(struct cargo *cargo, struct input *input, struct prog
 
 		wanted = smaller(FIRST_CHUNK + loaded / 4, cargo->device_info.max_buffer_bytes);
 		part = add_part(cargo, input, input->offset + loaded, wanted);
-		progress_clear(progress);
 		status = part ? give_buffer(cargo, part, part) : fail_memory();
 		if (!status)
 			status = load_extents(cargo, &part->extent, 1, PINSTAGE_TRANSFER_UNTIL_END,
@@ -212,7 +209,7 @@ int cargo_load(struct cargo *cargo, bool quiet)
 	for (size_t i = 0; !status && i < cargo->input_count; i++)
 		if (cargo->inputs[i].length == TO_THE_END)
 			status = load_to_the_end(cargo, &cargo->inputs[i], &progress);
-	progress_clear(&progress);
+	progress_clear();
 	if (!status)
 		qsort(cargo->parts, cargo->part_count, sizeof(*cargo->parts), in_order);
 	return status;
@@ -232,13 +229,10 @@ static int verify_part(const struct part *part, const struct array *array,
 {
 	const struct input *input = part->input;
 	int fd = input->fd >= 0 ? input->fd : open(input->name, O_RDONLY | O_CLOEXEC);
-	int errnum = errno;
 	int status;
 
-	if (fd < 0) {
-		progress_clear(progress);
-		return fail("cannot open %s again to verify it: %s", input->name, strerror(errnum));
-	}
+	if (fd < 0)
+		return fail("cannot open %s again to verify it: %s", input->name, strerror(errno));
 	status = verify(&part->extent, array->dtype ? array : NULL, fd, input->name, progress);
 	if (fd != input->fd)
 		close(fd);
@@ -252,7 +246,7 @@ int cargo_verify(const struct cargo *cargo, bool quiet)
 
 	for (size_t i = 0; !status && i < cargo->part_count; i++)
 		status = verify_part(&cargo->parts[i], &cargo->array, &progress);
-	progress_clear(&progress);
+	progress_clear();
 	return status;
 }
 
@@ -277,7 +271,7 @@ int cargo_save(const struct cargo *cargo, struct pinstage_file *file, bool quiet
 	free(extents);
 	if (!err)
 		err = progress_follow(&progress, transfer, &info);
-	progress_clear(&progress);
+	progress_clear();
 	return interrupted() ? STATUS_FAILED : check(err);
 }
 

@@ -12,6 +12,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define GLANCE_MS 50
@@ -145,8 +146,6 @@ int input_drain(const struct input *input, struct pinstage_queue *queue)
 					.file = input->file,
 					.file_offset = input->offset + input->length - 1,
 					.length = 1 };
-	struct progress unseen = progress_start("reading", 1, true);
-	struct pinstage_transfer_info info;
 	struct pinstage_transfer *transfer;
 	char byte;
 	int err = pinstage_file_query(input->file, &file);
@@ -157,7 +156,7 @@ int input_drain(const struct input *input, struct pinstage_queue *queue)
 	if (!err)
 		err = pinstage_transfer_load(queue, &last, 1, NULL, &transfer);
 	if (!err)
-		err = progress_follow(&unseen, transfer, &info);
+		err = follow_unseen(transfer);
 	pinstage_buffer_release(last.buffer);
 	return check(err);
 }
@@ -167,4 +166,14 @@ void input_close(struct input *input)
 	pinstage_file_release(input->file);
 	if (input->fd >= 0)
 		close(input->fd);
+}
+
+void allow_many_files(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
 }

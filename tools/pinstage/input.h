@@ -33,4 +33,7 @@ int input_drain(const struct input *input, struct pinstage_queue *queue);
 
 void input_close(struct input *input);
 
+/* Lifts the soft limit on descriptors. The usual 1,024 is only there for select(2). */
+void allow_many_files(void);
+
 #endif

@@ -4,14 +4,13 @@
 #include "array_report.h"
 #include "cargo.h"
 #include "command.h"
-#include "meter.h"
+#include "delivery.h"
 #include "options.h"
 #include "output.h"
 #include "report.h"
 #include "units.h"
 
 #include <stdlib.h>
-#include <sys/resource.h>
 
 static const char help[] =
 	"Usage: pinstage load PATH... [OPTION]...\n"
@@ -46,8 +45,7 @@ struct load {
 	const char *out;
 	struct cargo cargo;
 	struct output output;
-	struct meter setup, cost;
-	struct pinstage_queue_info queue;
+	struct delivery delivery;
 };
 
 static int parse_array(struct load *load, const struct array_options *options)
@@ -94,17 +92,6 @@ static int parse(struct load *load, int argc, char **argv)
 	return status ? status : parse_array(load, &array);
 }
 
-/* Every input is open at once. The usual soft limit of 1,024 is only there for select(2). */
-static void allow_many_files(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 static int open_inputs(struct load *load)
 {
 	struct cargo *cargo = &load->cargo;
@@ -140,16 +127,20 @@ static int set_up(struct load *load)
 
 static int run(struct load *load)
 {
+	struct delivery *delivery = &load->delivery;
 	bool quiet = load->common.quiet;
 	struct meter start = meter_now();
 	int status = set_up(load);
 
 	if (status)
 		return status;
-	load->setup = meter_since(start);
+	delivery->setup = meter_since(start);
 	start = meter_now();
 	status = cargo_load(&load->cargo, quiet);
-	load->cost = meter_since(start);
+	delivery->cost = meter_since(start);
+	delivery->sums = load->cargo.sums;
+	delivery->files = load->common.operand_count;
+	delivery->verified = load->range.reread;
 
 	if (!status)
 		status = cargo_drain(&load->cargo);
@@ -159,40 +150,13 @@ static int run(struct load *load)
 		status = cargo_save(&load->cargo, load->output.file, quiet);
 	if (!status)
 		status = output_commit(&load->output);
-	return status ? status : check(pinstage_queue_query(load->cargo.queue, &load->queue));
-}
-
-static json_t *transfer_json(const struct load *load)
-{
-	const struct pinstage_transfer_info *sums = &load->cargo.sums;
-
-	/* clang-format off */
-	return json_pack("{ss so ss si sI sf sf sf sI sI sI si s{sI sI sI} so sb}",
-		"device", load->cargo.device_info.name,
-		"model", text_json(load->cargo.device_info.model),
-		"engine", engine_names[load->queue.engine],
-		"files", (int)load->cargo.input_count,
-		"bytes", (json_int_t)sums->done_bytes,
-		"seconds", load->cost.seconds,
-		"setup_seconds", load->setup.seconds,
-		"cpu_seconds", load->cost.cpu_seconds,
-		"disk_bytes", (json_int_t)load->cost.disk_bytes,
-		"pinned_bytes", (json_int_t)load->queue.pinned_bytes,
-		"peak_mapped_bytes", (json_int_t)load->queue.peak_mapped_bytes,
-		"lanes", (int)load->queue.lanes,
-		"routes",
-			"buffered", (json_int_t)sums->buffered_bytes,
-			"direct", (json_int_t)sums->direct_bytes,
-			"mapped", (json_int_t)sums->mapped_bytes,
-		"fallbacks", fallbacks_json(sums->fallbacks | load->queue.fallbacks),
-		"verified", load->range.reread);
-	/* clang-format on */
+	return status ? status : check(pinstage_queue_query(load->cargo.queue, &delivery->queue));
 }
 
 static json_t *result_json(const struct load *load)
 {
 	const struct cargo *cargo = &load->cargo;
-	json_t *object = transfer_json(load);
+	json_t *object = delivery_json(&load->delivery);
 
 	if (cargo->array.dtype)
 		json_object_update_new(object, array_json(&cargo->array, cargo->into,
@@ -203,35 +167,26 @@ static json_t *result_json(const struct load *load)
 static void print_summary(const struct load *load, FILE *stream)
 {
 	const struct cargo *cargo = &load->cargo;
-	const struct pinstage_transfer_info *sums = &cargo->sums;
-	const uint64_t by_route[] = { [PINSTAGE_ROUTE_BUFFERED] = sums->buffered_bytes,
-				      [PINSTAGE_ROUTE_DIRECT] = sums->direct_bytes,
-				      [PINSTAGE_ROUTE_MAPPED] = sums->mapped_bytes };
+	const struct delivery *delivery = &load->delivery;
+	uint64_t bytes = delivery->sums.done_bytes;
 
-	fprintf(stream, "loaded %s into %s (%s) in %.3f s: %.2f GB/s%s\n", SIZE(sums->done_bytes),
-		cargo->device_info.name, cargo->device_info.model, load->cost.seconds,
-		(double)sums->done_bytes / load->cost.seconds / GB,
-		load->range.reread ? ", verified" : "");
+	fprintf(stream, "loaded %s into %s (%s) in %.3f s: %.2f GB/s%s\n", SIZE(bytes),
+		cargo->device_info.name, cargo->device_info.model, delivery->cost.seconds,
+		delivery_rate(delivery, bytes) / GB, delivery->verified ? ", verified" : "");
 	if (cargo->array.dtype) {
 		if (cargo->input_count > 1)
 			fprintf(stream, "%zu files, each ", cargo->input_count);
 		print_array(&cargo->array, cargo->into, &cargo->parts->destination.layout, stream);
 		fputc('\n', stream);
 	}
-	for (int route = PINSTAGE_ROUTE_BUFFERED; route <= PINSTAGE_ROUTE_MAPPED; route++)
-		if (by_route[route])
-			fprintf(stream, "%s %s, ", SIZE(by_route[route]), route_names[route]);
-	fprintf(stream, "%u %s lane%s, %s pinned, %.2f s of CPU, %.2f s of set-up\n",
-		load->queue.lanes, engine_names[load->queue.engine],
-		load->queue.lanes == 1 ? "" : "s", SIZE(load->queue.pinned_bytes),
-		load->cost.cpu_seconds, load->setup.seconds);
-	fflush(stream);
-	print_fallbacks(sums->fallbacks | load->queue.fallbacks);
+	print_costs(delivery, stream);
 }
 
 int command_load(int argc, char **argv)
 {
-	struct load load = { .range.length = TO_THE_END, .queue.struct_size = sizeof(load.queue) };
+	struct load load = { .range.length = TO_THE_END,
+			     .delivery.device = &load.cargo.device_info,
+			     .delivery.queue.struct_size = sizeof(load.delivery.queue) };
 	int status = parse(&load, argc, argv);
 	FILE *results;
 

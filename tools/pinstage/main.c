@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "command.h"
 #include "interrupt.h"
+#include "progress.h"
 #include "report.h"
 
 #include <errno.h>
@@ -15,14 +16,16 @@ static const char help[] =
 	"Usage: pinstage COMMAND [OPTION]...\n"
 	"Move bytes from files into GPU memory at the speed of the link.\n"
 	"\n"
-	"  load PATH...   load files into device memory\n"
-	"  bench [FILE]   measure this machine's limits, and each route against them\n"
-	"  doctor [PATH]  find what holds this machine back, and how to mend it\n"
-	"  --version      print the version\n"
+	"  load PATH...     load files into device memory\n"
+	"  batches FILE...  deliver their records there in batches, shuffled or in order\n"
+	"  bench [FILE]     measure this machine's limits, and each route against them\n"
+	"  doctor [PATH]    find what holds this machine back, and how to mend it\n"
+	"  --version        print the version\n"
 	"\n"
 	"Examples:\n"
 	"  pinstage load model.bin --verify\n"
 	"  pinstage load ct.raw --shape 400,512,512 --dtype I16 --into image\n"
+	"  pinstage batches train.bin --record 4k --batch 1024 --seed 1\n"
 	"  pinstage bench --size 4GiB\n"
 	"  pinstage doctor /data\n"
 	"\n"
@@ -39,6 +42,7 @@ void complain(const char *format, ...)
 	va_start(args, format);
 	vsnprintf(line, sizeof(line), format, args);
 	va_end(args);
+	progress_clear();
 	fprintf(stderr, "pinstage: %s\n", make_printable(line));
 }
 
@@ -63,6 +67,8 @@ static int dispatch(int argc, char **argv)
 		return fail_usage("no command; try 'pinstage load FILE' or 'pinstage --help'");
 	if (strcmp(word, "load") == 0)
 		return command_load(argc - 1, argv + 1);
+	if (strcmp(word, "batches") == 0)
+		return command_batches(argc - 1, argv + 1);
 	if (strcmp(word, "bench") == 0)
 		return command_bench(argc - 1, argv + 1);
 	if (strcmp(word, "doctor") == 0)

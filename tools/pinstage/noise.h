@@ -14,4 +14,7 @@ uint64_t noise_next(uint64_t *state);
 /* The seed's words as bytes, from an offset that is a multiple of 8. */
 void noise_fill(void *data, uint64_t length, uint64_t seed, uint64_t offset);
 
+/* The same on several threads. */
+void noise_fill_in_parallel(void *data, uint64_t length, uint64_t seed, uint64_t offset);
+
 #endif

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 const char *const engine_names[] = { "auto", "uring", "threads", NULL };
@@ -56,11 +57,15 @@ static int take_number(const struct option_spec *spec, const char *value)
 {
 	uint64_t number;
 
-	if (value[strspn(value, "0123456789")] || !parse_size(value, &number) ||
-	    number < spec->min || number > spec->max)
+	errno = 0;
+	number = strtoull(value, NULL, 10);
+	if (value[strspn(value, "0123456789")] || errno || number < spec->min || number > spec->max)
 		return fail_usage("--%s cannot be '%s'; give a number from %" PRIu64 " to %" PRIu64,
 				  spec->name, value, spec->min, spec->max);
-	*spec->number = (uint32_t)number;
+	if (spec->count)
+		*spec->count = number;
+	else
+		*spec->number = (uint32_t)number;
 	return STATUS_OK;
 }
 
@@ -74,6 +79,8 @@ static int take(const struct option_spec *spec, const char *value)
 	}
 	if (!value || !*value)
 		return fail_usage("--%s needs a value; see --help", spec->name);
+	if (spec->given)
+		*spec->given = true;
 	if (spec->text) {
 		*spec->text = value;
 		return STATUS_OK;

@@ -6,16 +6,18 @@
 #include <pinstage.h>
 #include <stdbool.h>
 
-/* Exactly one of the pointers says what kind of option it is, and where its value goes. */
+/* One of the pointers from flag to choice says what kind it is, and where its value goes. */
 struct option_spec {
 	const char *name;
 	bool *flag;
 	const char **text;
 	uint64_t *size;	  /* at least min */
 	uint32_t *number; /* from min to max */
+	uint64_t *count;  /* likewise */
 	uint32_t *choice; /* an index into choices, which end with NULL */
 	const char *const *choices;
 	uint64_t min, max;
+	bool *given; /* optional, for a value that means something even if it is 0 */
 };
 
 /* What every command takes. */

@@ -12,9 +12,6 @@
 struct output {
 	struct pinstage_file *file;
 	bool is_stdout;
-	char *target;	 /* the regular file to replace, with links followed */
-	char *temporary; /* beside it, until the commit */
-	int fd;		 /* of that */
 };
 
 int output_open(struct output *output, const char *path);
@@ -22,7 +19,7 @@ int output_open(struct output *output, const char *path);
 /* Makes what was written durable, and puts it in the target's place. */
 int output_commit(struct output *output);
 
-/* Removes what was not committed. Safe on a zeroed output, and after a failed open. */
+/* Abandons what was not committed. Safe on a zeroed output, and after a failed open. */
 void output_close(struct output *output);
 
 #endif

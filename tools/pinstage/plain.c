@@ -6,14 +6,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#define MAX_THREADS 64
+#define MAX_THREADS 256
 
 int64_t read_at(int fd, void *data, uint64_t length, uint64_t offset)
 {
@@ -43,20 +42,36 @@ bool write_all(int fd, const void *data, uint64_t length)
 	return true;
 }
 
-int open_scratch(int *fd)
+int open_scratch_in(const char *directory, char path[PATH_MAX], int *fd)
 {
-	const char *directory = getenv("TMPDIR");
-	char path[PATH_MAX];
+	const char *remedy = directory ? "name a file elsewhere" : "set TMPDIR";
 
+	if (!directory)
+		directory = getenv("TMPDIR");
 	if (!directory || !*directory)
 		directory = "/var/tmp";
-	snprintf(path, sizeof(path), "%s/pinstage-XXXXXX", directory);
+	snprintf(path, PATH_MAX, "%s/pinstage-XXXXXX", directory);
 	*fd = mkostemp(path, O_CLOEXEC);
 	if (*fd < 0)
-		return fail("cannot make a temporary file in %s: %s; set TMPDIR", directory,
-			    strerror(errno));
+		return fail("cannot make a temporary file in %s: %s; %s", directory,
+			    strerror(errno), remedy);
 	unlink(path);
 	return STATUS_OK;
+}
+
+int open_scratch(int *fd)
+{
+	char path[PATH_MAX];
+
+	return open_scratch_in(NULL, path, fd);
+}
+
+struct fd_path fd_path(int fd)
+{
+	struct fd_path path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+	return path;
 }
 
 void run_in_parallel(unsigned int count, void *(*work)(void *), void *argument)

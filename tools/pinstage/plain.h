@@ -3,6 +3,7 @@
 #ifndef PLAIN_H
 #define PLAIN_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -13,6 +14,15 @@ bool write_all(int fd, const void *data, uint64_t length);
 
 /* An empty file without a name, under $TMPDIR or /var/tmp. */
 int open_scratch(int *fd);
+
+/* The same in a directory, unless that is NULL. Path gets the name that it had, now free again. */
+int open_scratch_in(const char *directory, char path[PATH_MAX], int *fd);
+
+/* A path that opens a descriptor's file again, even one without a name. */
+struct fd_path {
+	char text[32];
+};
+struct fd_path fd_path(int fd);
 
 /* Runs a function on this thread and on up to count - 1 others, and waits for them all. */
 void run_in_parallel(unsigned int count, void *(*work)(void *), void *argument);

@@ -6,6 +6,7 @@
 #include "units.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,13 +14,14 @@
 #include <unistd.h>
 
 #define REDRAW_SECONDS 0.1
-#define GLANCE_NS 50000000
 #define BAR_WIDTH 24
+
+static atomic_bool drawn;
 
 struct progress progress_start(const char *label, uint64_t total, bool quiet)
 {
 	const char *terminal = getenv("TERM");
-	double now = meter_now().seconds;
+	double now = meter_clock();
 
 	return (struct progress){
 		.label = label,
@@ -58,22 +60,21 @@ void progress_show(struct progress *progress, uint64_t done)
 
 	if (!progress->enabled)
 		return;
-	now = meter_now().seconds;
+	now = meter_clock();
 	if (now - progress->drawn_at < REDRAW_SECONDS)
 		return;
 	progress->drawn_at = now;
-	progress->drawn = true;
+	drawn = true;
 	compose(progress, done, line, sizeof(line));
 	/* A line that wrapped could not be drawn over. */
 	ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
 	fprintf(stderr, "\r%.*s\033[K", window.ws_col ? window.ws_col - 1 : 79, line);
 }
 
-void progress_clear(struct progress *progress)
+void progress_clear(void)
 {
-	if (progress->drawn)
+	if (atomic_exchange(&drawn, false))
 		fputs("\r\033[K", stderr);
-	progress->drawn = false;
 }
 
 int progress_follow(struct progress *progress, struct pinstage_transfer *transfer,
@@ -91,7 +92,13 @@ int progress_follow(struct progress *progress, struct pinstage_transfer *transfe
 	} while (err == -ETIMEDOUT);
 	progress->banked += info->done_bytes;
 	pinstage_transfer_release(transfer);
-	if (err)
-		progress_clear(progress);
 	return err;
+}
+
+int follow_unseen(struct pinstage_transfer *transfer)
+{
+	struct progress unseen = { 0 };
+	struct pinstage_transfer_info info;
+
+	return progress_follow(&unseen, transfer, &info);
 }

@@ -30,6 +30,9 @@ static const struct fallback {
 	  "the huge pages asked for could not be had; 'pinstage doctor' shows what there is" },
 	{ PINSTAGE_FALLBACK_REGISTER, "register",
 	  "CUDA would not register host memory as asked; check dmesg and the driver's version" },
+	{ PINSTAGE_FALLBACK_KERNEL, "kernel",
+	  "no kernel could be loaded, so each small range was a copy of its own; "
+	  "check the driver's compiler" },
 	{ 0 },
 };
 

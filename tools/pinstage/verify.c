@@ -36,7 +36,6 @@ static bool fails_first(struct comparison *comparison)
 
 	pthread_mutex_lock(&comparison->terminal);
 	first = !atomic_exchange(&comparison->failed, true);
-	progress_clear(comparison->progress);
 	pthread_mutex_unlock(&comparison->terminal);
 	return first;
 }

@@ -16,6 +16,9 @@ static const char help[] =
 	"Measure the link and the disk, then the naive way and each route as a share of them.\n"
 	"Then measure pitched memory and an image against linear memory, using a host pointer\n"
 	"against copying it, pinning against the driver's allocator, and a pool against malloc.\n"
+	"Other rows time a million small extents, and taking a prefetched batch.\n"
+	"Rows that write a file of --size beside FILE run only if --rows names them:\n"
+	"disk-write, save-durable, save-reusable, gather-64 and gather-4k.\n"
 	"Without FILE, rows that need one get random bytes under $TMPDIR or /var/tmp.\n"
 	"The file is dropped from the page cache along the way. --route measures only that one.\n"
 	"\n"
@@ -31,7 +34,8 @@ static const char help[] =
 	"  pinstage bench --device opencl --rows link,buffered-cached\n"
 	"  pinstage bench --size 4GiB --rows pin,pin-copy,kernel\n"
 	"  pinstage bench --rows volume-pitched,volume-image --shape 500,900,900 --dtype U16\n"
-	"  pinstage bench --rows use-host\n";
+	"  pinstage bench --rows use-host\n"
+	"  pinstage bench /data/model.bin --size 4GB --rows save-durable,save-reusable\n";
 
 struct bench {
 	struct common_options common;
@@ -48,12 +52,21 @@ static void choose(struct bench *bench, size_t row)
 	bench->results[row_limit(row)].chosen = true;
 }
 
+static bool reads_file(const struct row *row)
+{
+	return row->file == FILE_COLD || row->file == FILE_CACHED;
+}
+
+static bool chosen_by_default(const struct row *row, uint32_t route)
+{
+	return row->file != FILE_WRITTEN &&
+	       (!route || row->route == route || (reads_file(row) && !row->route));
+}
+
 static int choose_rows(struct bench *bench, const char *list)
 {
-	uint32_t route = bench->common.route;
-
 	for (size_t i = 0; !list && i < ROW_COUNT; i++)
-		if (!route || rows[i].route == route || (rows[i].file && !rows[i].route))
+		if (chosen_by_default(&rows[i], bench->common.route))
 			choose(bench, i);
 	while (list) {
 		size_t length = strcspn(list, ",");
@@ -71,7 +84,7 @@ static int choose_rows(struct bench *bench, const char *list)
 static bool needs_file(const struct bench *bench)
 {
 	for (size_t i = 0; i < ROW_COUNT; i++)
-		if (bench->results[i].chosen && rows[i].file)
+		if (bench->results[i].chosen && reads_file(&rows[i]))
 			return true;
 	return false;
 }

@@ -4,6 +4,7 @@
 #define KERNEL_H
 
 #include <pinstage.h>
+#include <pinstage/opencl.h>
 
 #define KERNEL_MAX_ARGUMENTS 8
 
@@ -36,6 +37,9 @@ int kernel_open(struct pinstage_device *device, const struct kernel_source *sour
  */
 int kernel_run(struct kernel *kernel, uint64_t threads, const struct kernel_argument *arguments,
 	       unsigned int count, double *profiled_seconds);
+
+/* The command-queue of a kernel on an OpenCL device. Borrowed. */
+struct _cl_command_queue *kernel_opencl_queue(const struct kernel *kernel);
 
 void kernel_close(struct kernel *kernel);
 

@@ -152,6 +152,11 @@ static void release(struct kernel *kernel)
 		cl->ReleaseCommandQueue(cl->queue);
 }
 
+struct _cl_command_queue *kernel_opencl_queue(const struct kernel *kernel)
+{
+	return ((const struct opencl_kernel *)kernel)->queue;
+}
+
 const struct kernel_backend kernel_opencl = {
 	.library = "libOpenCL.so.1",
 	.struct_size = sizeof(struct opencl_kernel),

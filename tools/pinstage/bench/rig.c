@@ -11,9 +11,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define DEFAULT_BYTES GIB
@@ -30,15 +32,11 @@ static int make_file(struct rig *rig)
 	for (uint64_t at = 0; !status && at < rig->bytes; at += MIB) {
 		noise_fill(block, MIB, seed, at);
 		progress_show(&progress, at);
-		if (interrupted() || !write_all(rig->fd, block, smaller(MIB, rig->bytes - at))) {
-			int errnum = errno;
-
-			progress_clear(&progress);
+		if (interrupted() || !write_all(rig->fd, block, smaller(MIB, rig->bytes - at)))
 			status = fail("cannot write %s: %s; set TMPDIR or lower --size", rig->name,
-				      strerror(errnum));
-		}
+				      strerror(errno));
 	}
-	progress_clear(&progress);
+	progress_clear();
 	free(block);
 	return status;
 }
@@ -84,6 +82,7 @@ int rig_open(struct rig *rig, const struct common_options *options, const char *
 	int status;
 
 	*rig = (struct rig){ .options = options,
+			     .path = path,
 			     .name = path ? path : "a temporary file",
 			     .fd = -1,
 			     .bytes = bytes };
@@ -201,6 +200,33 @@ int rig_spoil(const struct rig *rig, struct pinstage_buffer *buffer)
 {
 	memset(pinstage_region_data(rig->region), 0xa5, rig->region_bytes);
 	return rig_flood(rig, buffer);
+}
+
+int rig_scramble(const struct rig *rig, uint64_t seed)
+{
+	void *data = pinstage_region_data(rig->region);
+	int err = 0;
+
+	for (uint64_t at = 0; !err && at < rig->bytes; at += rig->region_bytes) {
+		uint64_t length = smaller(rig->region_bytes, rig->bytes - at);
+
+		noise_fill_in_parallel(data, length, seed, at);
+		err = pinstage_buffer_write(rig->buffer, at, data, length, NULL);
+	}
+	return check(err);
+}
+
+int rig_open_scratch(const struct rig *rig, char path[PATH_MAX], int *fd, const char **impossible)
+{
+	char real[PATH_MAX];
+	struct stat file;
+
+	if (!rig->path)
+		return open_scratch_in(NULL, path, fd);
+	if (fstat(rig->fd, &file) == 0 && S_ISREG(file.st_mode) && realpath(rig->path, real))
+		return open_scratch_in(dirname(real), path, fd);
+	*impossible = "only a regular file has a directory to write beside it in";
+	return STATUS_OK;
 }
 
 int rig_verify(const struct rig *rig)

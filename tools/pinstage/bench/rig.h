@@ -5,9 +5,11 @@
 
 #include "array.h"
 #include "options.h"
+#include "plain.h"
 
 struct rig {
 	const struct common_options *options;
+	const char *path; /* NULL if the file is the rig's own, or there is none */
 	const char *name;
 	int fd;
 	uint64_t bytes;
@@ -46,6 +48,15 @@ int rig_flood(const struct rig *rig, struct pinstage_buffer *buffer);
 
 /* Overwrites a buffer, so that what a trial leaves unwritten cannot pass for right. */
 int rig_spoil(const struct rig *rig, struct pinstage_buffer *buffer);
+
+/* Fills the buffer with a seed's noise. */
+int rig_scramble(const struct rig *rig, uint64_t seed);
+
+/*
+ * As open_scratch_in(), on the disk of the rig's file. If there is no such place, the status is OK
+ * and *impossible says why.
+ */
+int rig_open_scratch(const struct rig *rig, char path[PATH_MAX], int *fd, const char **impossible);
 
 /* Checks that the buffer holds the file. */
 int rig_verify(const struct rig *rig);

@@ -7,7 +7,7 @@
 
 #include <stddef.h>
 
-#define ROW_COUNT 24
+#define ROW_COUNT 35
 
 /* Which figures a row has. */
 enum row_form {
@@ -17,6 +17,8 @@ enum row_form {
 	FORM_PIN,
 	FORM_PAIR,
 	FORM_TRACE,
+	FORM_SMALL,
+	FORM_TAKE,
 };
 
 /* Where the file must be when a trial starts. */
@@ -24,6 +26,7 @@ enum row_file {
 	FILE_UNUSED,
 	FILE_COLD,
 	FILE_CACHED,
+	FILE_WRITTEN, /* unused, but another is written beside it; so the row must be named */
 };
 
 struct row {

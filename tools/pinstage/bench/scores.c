@@ -5,8 +5,6 @@
 #include "report.h"
 #include "units.h"
 
-#include <stdlib.h>
-
 #define SECOND_LINE_INDENT 19
 
 /* A row's runs, as medians. */
@@ -14,6 +12,7 @@ struct score {
 	const struct row *row;
 	double seconds, rate, cpu_per_gb, release_seconds;
 	struct phases phases;
+	struct takes takes;
 	double share;		  /* its limit's seconds over its own; 0 if the limit was skipped */
 	bool compared;		  /* with a row other than itself */
 	const struct trial *last; /* for the figures that are counted, not timed */
@@ -27,13 +26,6 @@ void result_add(struct result *result, const struct trial *trial)
 		result->trials[result->runs++] = *trial;
 }
 
-static int ascending(const void *left, const void *right)
-{
-	double a = *(const double *)left, b = *(const double *)right;
-
-	return (a > b) - (a < b);
-}
-
 static double median_at(const struct result *result, size_t offset)
 {
 	double sorted[MAX_RUNS];
@@ -41,7 +33,7 @@ static double median_at(const struct result *result, size_t offset)
 
 	for (uint32_t i = 0; i < count; i++)
 		sorted[i] = *(const double *)((const char *)&result->trials[i] + offset);
-	qsort(sorted, count, sizeof(*sorted), ascending);
+	sort_seconds(sorted, count);
 	return (sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
 }
 
@@ -62,6 +54,8 @@ static struct score score_of(const struct result *results, size_t row)
 		.phases = { MEDIAN(result, phases.create_seconds),
 			    MEDIAN(result, phases.profiled_seconds),
 			    MEDIAN(result, phases.read_seconds) },
+		.takes = { MEDIAN(result, takes.mean_seconds), MEDIAN(result, takes.p99_seconds),
+			   result->trials->takes.behind_stream },
 		.share = *limit->skipped ? 0 : MEDIAN(limit, cost.seconds) / seconds,
 		.compared = limit != result && !*limit->skipped,
 		.last = &result->trials[result->runs - 1],
@@ -217,6 +211,52 @@ static void print_trace(const struct score *score)
 	       held_over_used(trace), SIZE(trace->peak_used_bytes), trace->miss_share);
 }
 
+static double operations_per_second(const struct score *score)
+{
+	return (double)score->last->operations / score->seconds;
+}
+
+static json_t *small_json(const struct score *score)
+{
+	json_t *object = move_json(score);
+
+	/* clang-format off */
+	json_object_update_new(object, json_pack("{sI sI sf}",
+		"bytes", (json_int_t)score->last->bytes,
+		"operations", (json_int_t)score->last->operations,
+		"operations_per_second", operations_per_second(score)));
+	/* clang-format on */
+	return object;
+}
+
+static void print_small(const struct score *score)
+{
+	char pace[64];
+
+	snprintf(pace, sizeof(pace), "%.3f M/s", operations_per_second(score) / 1e6);
+	print_rate(score, pace);
+}
+
+static json_t *take_json(const struct score *score)
+{
+	/* clang-format off */
+	return json_pack("{ss sf sf sf sf sb}",
+		"name", score->row->name,
+		"seconds", score->seconds,
+		"nanoseconds", score->seconds * 1e9,
+		"mean_nanoseconds", score->takes.mean_seconds * 1e9,
+		"p99_nanoseconds", score->takes.p99_seconds * 1e9,
+		"behind_stream", score->takes.behind_stream);
+	/* clang-format on */
+}
+
+static void print_take(const struct score *score)
+{
+	printf("%7.0f ns     mean %.0f ns, 99th percentile %.0f ns%s", score->seconds * 1e9,
+	       score->takes.mean_seconds * 1e9, score->takes.p99_seconds * 1e9,
+	       score->takes.behind_stream ? ", behind a stream" : "");
+}
+
 static const struct form {
 	json_t *(*json)(const struct score *score);
 	void (*print)(const struct score *score);
@@ -227,6 +267,8 @@ static const struct form {
 	[FORM_PIN] = { pin_json, print_pin },
 	[FORM_PAIR] = { pair_json, print_pair },
 	[FORM_TRACE] = { trace_json, print_trace },
+	[FORM_SMALL] = { small_json, print_small },
+	[FORM_TAKE] = { take_json, print_take },
 };
 
 static json_t *row_json(const struct result *results, size_t row)

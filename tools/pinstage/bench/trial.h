@@ -16,6 +16,7 @@ struct trial {
 	double release_seconds; /* of the queue, region or pool that was made for the trial */
 	const char *impossible; /* why there is no cost; it holds until the next library call */
 
+	uint64_t operations;   /* small reads or extents, which the bytes came in */
 	uint64_t pinned_bytes; /* of a region whose making was timed */
 	struct trace {
 		uint64_t largest_bytes; /* that a block could have */
@@ -30,19 +31,42 @@ struct trial {
 	struct phases {
 		double create_seconds, profiled_seconds, read_seconds;
 	} phases;
+	struct takes {
+		double mean_seconds, p99_seconds;
+		bool behind_stream;
+	} takes;
 };
 
 typedef int trial_function(const struct rig *rig, struct trial *trial);
 
-/* Moving the file. All but the disk's then check every byte that reached the device. */
-trial_function try_disk;      /* direct reads, many at a time, to nowhere */
+/* The disk's limits: direct I/O, many requests at a time, without the library's queue. */
+trial_function try_disk;	/* large reads, to nowhere */
+trial_function try_disk_random; /* reads of 4 KiB */
+trial_function try_disk_write;	/* large writes to a new file, and its fsync */
+
+/* Moving the file, and then checking every byte that reached the device. */
 trial_function try_naive;     /* read(2) and a pageable copy, in turns */
 trial_function try_new_queue; /* one load, on a queue that has yet to start its lanes */
 trial_function try_old_queue; /* one load, on a queue that has done the same before */
 
-/* Spoils the extent's buffer, and then times its load. */
-int time_extent(const struct rig *rig, struct pinstage_queue *queue,
-		const struct pinstage_extent *extent, struct trial *trial);
+/* Spoils the buffer that the extents share, and then times their load. */
+int time_extents(const struct rig *rig, struct pinstage_queue *queue,
+		 const struct pinstage_extent *extents, uint64_t count, struct trial *trial);
+
+/* Saving random bytes as a new file, on a used queue. A row's first run checks every byte. */
+trial_function try_link_back; /* their limit: copies into the rig's region */
+trial_function try_save_durable;
+trial_function try_save_reusable;
+
+/* Up to a million extents, shuffled on both sides, on a used queue. Checked likewise. */
+trial_function try_scatter_64;
+trial_function try_scatter_4k;
+trial_function try_gather_64;
+trial_function try_gather_4k;
+
+/* The cost is that of taking one batch that has been prefetched. The last is checked. */
+trial_function try_take;
+trial_function try_take_release;
 
 /* Moving the rig's volume into new memory, on a used queue. A row's first run checks every byte. */
 trial_function try_volume_linear;

@@ -9,16 +9,9 @@
 #include "units.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#define DISK_THREADS 16
-#define DISK_BLOCK (4 * MIB)
 #define NAIVE_BLOCK (16 * MIB)
 
 static int read_exactly(const struct rig *rig, void *data, uint64_t length, uint64_t offset)
@@ -29,60 +22,6 @@ static int read_exactly(const struct rig *rig, void *data, uint64_t length, uint
 		return fail("cannot read %s: %s", rig->name,
 			    got < 0 ? strerror(errno) : "it has shrunk");
 	return interrupted() ? STATUS_FAILED : STATUS_OK;
-}
-
-struct disk_run {
-	int fd;
-	uint64_t bytes;
-	char *blocks;
-	atomic_uint threads;
-	_Atomic uint64_t next;
-	atomic_int errnum;
-};
-
-static void *read_blocks(void *argument)
-{
-	struct disk_run *run = argument;
-	char *block = run->blocks + run->threads++ * DISK_BLOCK;
-	uint64_t at;
-
-	while (!run->errnum && !interrupted() &&
-	       (at = atomic_fetch_add(&run->next, DISK_BLOCK)) < run->bytes) {
-		ssize_t got = pread(run->fd, block, DISK_BLOCK, (off_t)at);
-
-		if (got < (ssize_t)smaller(DISK_BLOCK, run->bytes - at))
-			run->errnum = got < 0 ? errno : ENODATA;
-	}
-	return NULL;
-}
-
-int try_disk(const struct rig *rig, struct trial *trial)
-{
-	struct disk_run run = { .bytes = rig->bytes };
-	struct pinstage_region *blocks;
-	struct meter start;
-	char path[32];
-	int status = check(pinstage_region_alloc(DISK_THREADS * DISK_BLOCK, NULL, &blocks));
-
-	if (status)
-		return status;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", rig->fd);
-	run.fd = open(path, O_RDONLY | O_DIRECT | O_CLOEXEC);
-	run.blocks = pinstage_region_data(blocks);
-	if (run.fd < 0) {
-		run.errnum = errno;
-	} else {
-		start = meter_now();
-		run_in_parallel(DISK_THREADS, read_blocks, &run);
-		trial->cost = meter_since(start);
-		close(run.fd);
-	}
-	pinstage_region_release(blocks);
-	if (run.errnum == EINVAL)
-		trial->impossible = "the file allows no direct reads";
-	else if (run.errnum)
-		return fail("cannot read %s directly: %s", rig->name, strerror(run.errnum));
-	return STATUS_OK;
 }
 
 int try_naive(const struct rig *rig, struct trial *trial)
@@ -103,23 +42,21 @@ int try_naive(const struct rig *rig, struct trial *trial)
 	return status ? status : rig_verify(rig);
 }
 
-int time_extent(const struct rig *rig, struct pinstage_queue *queue,
-		const struct pinstage_extent *extent, struct trial *trial)
+int time_extents(const struct rig *rig, struct pinstage_queue *queue,
+		 const struct pinstage_extent *extents, uint64_t count, struct trial *trial)
 {
 	struct pinstage_transfer_options options = { .struct_size = sizeof(options),
 						     .route = trial->route };
-	struct progress unseen = progress_start("loading", rig->bytes, true);
-	struct pinstage_transfer_info info;
 	struct pinstage_transfer *transfer;
 	struct meter start;
 	int err;
 
-	if (rig_spoil(rig, extent->buffer))
+	if (rig_spoil(rig, extents->buffer))
 		return STATUS_FAILED;
 	start = meter_now();
-	err = pinstage_transfer_load(queue, extent, 1, &options, &transfer);
+	err = pinstage_transfer_load(queue, extents, count, &options, &transfer);
 	if (!err)
-		err = progress_follow(&unseen, transfer, &info);
+		err = follow_unseen(transfer);
 	trial->cost = meter_since(start);
 	if (err != -ENOTSUP)
 		return check(err);
@@ -134,7 +71,7 @@ static int time_load(const struct rig *rig, struct pinstage_queue *queue, struct
 				       .buffer = rig->buffer,
 				       .length = rig->bytes };
 
-	return time_extent(rig, queue, &all, trial);
+	return time_extents(rig, queue, &all, 1, trial);
 }
 
 static int verify_load(const struct rig *rig, const struct trial *trial, int status)

@@ -20,9 +20,9 @@ static int fill(const struct rig *rig, const struct destination *destination, st
 
 	aim_load(&box, &geometry, &rig->volume, destination);
 	if (trial->first)
-		status = time_extent(rig, rig->queue, &box, trial);
+		status = time_extents(rig, rig->queue, &box, 1, trial);
 	if (!status)
-		status = time_extent(rig, rig->queue, &box, trial);
+		status = time_extents(rig, rig->queue, &box, 1, trial);
 	/* Checking takes many times as long as loading, and would keep the rows' turns apart. */
 	if (status || trial->impossible || !trial->first)
 		return status;

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/* Records of one size in files, found and read without the library, so as to check it. */
+#ifndef RECORDS_H
+#define RECORDS_H
+
+#include <pinstage.h>
+
+struct records {
+	const struct pinstage_field *field; /* only its paths, record_bytes and stride count */
+	uint64_t *firsts; /* each file's first record and, last, how many there are */
+	char *chunks;	  /* one from the device, and one from the files */
+	uint64_t file;	  /* the only one that is open, since there may be many */
+	int fd;
+};
+
+/* The field must outlive them. They must be closed even if this fails. */
+int records_open(struct records *records, const struct pinstage_field *field);
+
+/* Reads a buffer back and checks that it starts with the records of these numbers, packed. */
+int records_verify(struct records *records, struct pinstage_buffer *buffer, const uint64_t *numbers,
+		   uint64_t count);
+
+/* Safe on zeroed ones. */
+void records_close(struct records *records);
+
+#endif
