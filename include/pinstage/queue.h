@@ -48,7 +48,8 @@ struct pinstage_queue_info {
 
 /*
  * Makes the engine that moves bytes for one device. One lane starts now, and more when a transfer
- * is large enough to need them. The queue is owned by the caller.
+ * is large enough to need them. The first queue of a CUDA device loads the library's kernel, which
+ * waits for running kernels. The queue is owned by the caller.
  *
  * With a pool, -ENOMEM: it has no room for one lane, even with the smallest slots. -EXDEV: its
  * memory is not attached where the device can use it. -EINVAL: it is read-only or write-combined.

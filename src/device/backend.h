@@ -112,6 +112,7 @@ struct ps_texture_ops {
 };
 
 struct ps_kernel_ops {
+	bool load_waits; /* for every kernel that is running */
 	/* Sets the device's program and function. */
 	int (*load)(struct pinstage_device *device);
 	void (*unload)(struct pinstage_device *device);

@@ -197,6 +197,7 @@ int ps_file_import_options(struct pinstage_file_options *ours,
 
 	if (err)
 		return err;
+	ours->struct_size = sizeof(*ours);
 	ours->flags |= implied_flags;
 	if (!ours->name)
 		ours->name = default_name;

@@ -86,7 +86,7 @@ int pinstage_buffer_load(struct pinstage_device *device, const char *path,
 	if (!err && !device)
 		err = pinstage_device_open(NULL, &opened);
 	if (!err)
-		err = pinstage_queue_create(device ? device : opened, NULL, &queue);
+		err = ps_queue_create(device ? device : opened, NULL, &queue);
 	if (!err)
 		err = ps_file_sequential(file) ? load_sequential(queue, file, &whole)
 					       : load_range(queue, file, 0, file->bytes, &whole);

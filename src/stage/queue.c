@@ -147,13 +147,13 @@ static void grow_descriptor_table(const struct pinstage_queue *queue)
 		close(fd);
 }
 
-int pinstage_queue_create(struct pinstage_device *device,
-			  const struct pinstage_queue_options *options, struct pinstage_queue **out)
+int ps_queue_create(struct pinstage_device *device, const struct pinstage_queue_options *options,
+		    struct pinstage_queue **out)
 {
 	struct pinstage_queue_options ours;
 	struct pinstage_queue *queue;
 	struct ps_sizing sizing;
-	int err = out ? ps_check(device) : ps_fail_null("the out-pointer");
+	int err = ps_check(device);
 
 	if (!err)
 		err = import_options(&ours, options);
@@ -181,6 +181,18 @@ int pinstage_queue_create(struct pinstage_device *device,
 	grow_descriptor_table(queue);
 	*out = queue;
 	return 0;
+}
+
+/* Better to wait for the caller's kernels here than in a submission, which is meant not to. */
+int pinstage_queue_create(struct pinstage_device *device,
+			  const struct pinstage_queue_options *options,
+			  struct pinstage_queue **queue)
+{
+	int err = queue ? ps_queue_create(device, options, queue) : ps_fail_null("the out-pointer");
+
+	if (!err && device->backend->kernel && device->backend->kernel->load_waits)
+		ps_device_load_kernel(device);
+	return err;
 }
 
 int pinstage_queue_query(struct pinstage_queue *queue, struct pinstage_queue_info *info)

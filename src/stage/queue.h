@@ -64,4 +64,8 @@ struct pinstage_queue {
 	struct ps_lane_seat seats[];
 };
 
+/* As pinstage_queue_create(), for a use that is unlikely to need the kernel. */
+int ps_queue_create(struct pinstage_device *device, const struct pinstage_queue_options *options,
+		    struct pinstage_queue **out);
+
 #endif

@@ -35,7 +35,7 @@ int pinstage_buffer_save(struct pinstage_buffer *buffer, const char *path)
 	if (!err)
 		err = pinstage_file_create(path, NULL, &file);
 	if (!err)
-		err = pinstage_queue_create(buffer->device, NULL, &queue);
+		err = ps_queue_create(buffer->device, NULL, &queue);
 	if (!err)
 		err = save_all(queue, file, buffer);
 	pinstage_queue_release(queue);

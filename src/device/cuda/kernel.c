@@ -39,4 +39,9 @@ static int run(struct pinstage_device *device, const struct ps_launch *launch, v
 		       1, THREADS, 1, 1, 0, stream, parameters, NULL);
 }
 
-const struct ps_kernel_ops ps_cuda_kernel = { .load = load, .unload = unload, .run = run };
+const struct ps_kernel_ops ps_cuda_kernel = {
+	.load_waits = true,
+	.load = load,
+	.unload = unload,
+	.run = run,
+};
