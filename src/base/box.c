@@ -69,14 +69,6 @@ bool ps_box_normalise(struct ps_box *box)
 	return true;
 }
 
-uint64_t ps_box_end(const struct ps_box *box, const struct ps_layout *side)
-{
-	uint64_t end;
-
-	find_end(box, side, &end);
-	return end;
-}
-
 bool ps_box_ascends(const struct ps_box *box, const struct ps_layout *side)
 {
 	uint64_t plane = (box->rows - 1) * side->row_stride + box->length;

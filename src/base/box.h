@@ -53,7 +53,10 @@ static inline bool ps_box_straight(const struct ps_box *box)
 }
 
 /* The offset just past the last byte on one side. */
-uint64_t ps_box_end(const struct ps_box *box, const struct ps_layout *side);
+static inline uint64_t ps_box_end(const struct ps_box *box, const struct ps_layout *side)
+{
+	return ps_layout_at(side, box->length, box->rows - 1, box->planes - 1);
+}
 
 /* Whether, on one side, every row starts at or after the end of the one before. */
 bool ps_box_ascends(const struct ps_box *box, const struct ps_layout *side);

@@ -7,7 +7,7 @@
 #define SHORTEST_SIDE 16
 
 /* Each round waits for the one before, so the CPU is given several positions at a time. */
-#define ABREAST 8
+#define ABREAST 32
 
 static uint64_t root_up(uint64_t value)
 {
@@ -31,10 +31,14 @@ struct ps_shuffle ps_shuffle_make(uint64_t length, uint64_t seed, uint64_t epoch
 	return shuffle;
 }
 
-static inline uint64_t turn(uint64_t value, uint64_t other, uint64_t key, uint64_t side)
+static void turn(uint64_t *values, const uint64_t *others, uint64_t count, uint64_t key,
+		 uint64_t side)
 {
-	value += (ps_mix(other + key) >> 32) * side >> 32;
-	return ps_min(value, value - side);
+	for (uint64_t i = 0; i < count; i++) {
+		uint64_t value = values[i] + ((ps_mix(others[i] + key) >> 32) * side >> 32);
+
+		values[i] = ps_min(value, value - side);
+	}
 }
 
 static void step(const struct ps_shuffle *shuffle, uint64_t *positions, uint64_t count)
@@ -45,12 +49,9 @@ static void step(const struct ps_shuffle *shuffle, uint64_t *positions, uint64_t
 		rows[i] = positions[i] / shuffle->columns;
 		columns[i] = positions[i] % shuffle->columns;
 	}
-	for (const uint64_t *key = shuffle->keys; key < shuffle->keys + PS_SHUFFLE_ROUNDS;
-	     key += 2) {
-		for (uint64_t i = 0; i < count; i++) {
-			rows[i] = turn(rows[i], columns[i], key[0], shuffle->rows);
-			columns[i] = turn(columns[i], rows[i], key[1], shuffle->columns);
-		}
+	for (unsigned int round = 0; round < PS_SHUFFLE_ROUNDS; round += 2) {
+		turn(rows, columns, count, shuffle->keys[round], shuffle->rows);
+		turn(columns, rows, count, shuffle->keys[round + 1], shuffle->columns);
 	}
 	for (uint64_t i = 0; i < count; i++)
 		positions[i] = rows[i] * shuffle->columns + columns[i];

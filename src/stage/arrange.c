@@ -12,7 +12,10 @@
 /* Reading through a gap this wide is cheaper than another read, and touches no other page. */
 #define GAP_BETWEEN_ITEMS 1024
 
-/* How many reads and copies the items come to, in some order. */
+/* Sorting costs more than it saves where so many items share a read already. */
+#define WELL_MERGED 8
+
+/* How many reads and copies the items come to, in their present order. */
 struct tally {
 	uint64_t requests;
 	uint64_t copies;
@@ -32,8 +35,9 @@ static uint64_t gap_before(const struct pinstage_transfer *transfer)
 	return transfer->direction == PS_TO_DEVICE ? GAP_BETWEEN_ITEMS : 0;
 }
 
-static struct tally tally_of(const struct pinstage_transfer *transfer, const struct ps_item *items)
+static struct tally tally_of(const struct pinstage_transfer *transfer)
 {
+	const struct ps_item *items = transfer->items;
 	bool padded = transfer->options.route == PINSTAGE_ROUTE_DIRECT;
 	const struct ps_item *last = NULL;
 	uint64_t file_end = 0, memory_end = 0;
@@ -62,32 +66,57 @@ static bool are_small(const struct pinstage_transfer *transfer, uint64_t parts)
 	return parts >= MANY_COPIES && transfer->info.total_bytes / parts < PS_SMALL_COPY;
 }
 
-/* NULL if they are in order, or there is no memory. */
-static struct ps_item *sorted_items(const struct pinstage_transfer *transfer)
+/* Sorts by file, then by offset, which it leaves as the key. False if they were in that order. */
+static bool find_order(const struct pinstage_transfer *transfer, struct ps_keyed *order)
 {
 	const struct ps_item *items = transfer->items;
 	uint64_t count = transfer->item_count;
-	struct ps_keyed *order = malloc(2 * count * sizeof(*order));
-	struct ps_item *sorted = NULL;
 	bool moved;
 
-	if (!order)
-		return NULL;
-	ps_pages_prefer_huge(order, 2 * count * sizeof(*order));
 	for (uint64_t i = 0; i < count; i++)
 		order[i] = (struct ps_keyed){ items[i].box.file.offset, i };
 	moved = ps_sort(order, order + count, count);
-	if (transfer->file_count > 1) {
-		for (uint64_t i = 0; i < count; i++)
-			order[i].key = items[order[i].value].file->buffered.id;
-		moved |= ps_sort(order, order + count, count);
+	if (transfer->file_count == 1)
+		return moved;
+	for (uint64_t i = 0; i < count; i++)
+		order[i].key = items[order[i].value].file->buffered.id;
+	moved |= ps_sort(order, order + count, count);
+	for (uint64_t i = 0; i < count; i++)
+		order[i].key = items[order[i].value].box.file.offset;
+	return moved;
+}
+
+/* Of items that touch, at least half start within twice their mean size of the one before. */
+static bool are_dense(const struct pinstage_transfer *transfer, const struct ps_keyed *order)
+{
+	uint64_t count = transfer->item_count, close = 0;
+	uint64_t reach = 2 * transfer->info.total_bytes / count + gap_before(transfer);
+
+	for (uint64_t i = 1; i < count; i++)
+		close += order[i].key - order[i - 1].key <= reach;
+	return close >= count / 2;
+}
+
+/* In place, a cycle at a time: fresh memory for a second array costs more than the cache misses. */
+static void permute(struct ps_item *items, struct ps_keyed *order, uint64_t count)
+{
+	for (uint64_t start = 0; start < count; start++) {
+		struct ps_item first;
+		uint64_t at = start;
+
+		if (order[start].value == start)
+			continue;
+		first = items[start];
+		while (order[at].value != start) {
+			uint64_t from = order[at].value;
+
+			items[at] = items[from];
+			order[at].value = at;
+			at = from;
+		}
+		items[at] = first;
+		order[at].value = at;
 	}
-	if (moved)
-		sorted = ps_items_alloc(count);
-	for (uint64_t i = 0; sorted && i < count; i++)
-		sorted[i] = items[order[i].value];
-	free(order);
-	return sorted;
 }
 
 static bool open_depot(struct pinstage_transfer *transfer)
@@ -98,27 +127,26 @@ static bool open_depot(struct pinstage_transfer *transfer)
 	return transfer->scatters;
 }
 
-/* Whoever waits for groups has put the first ones first. */
 static void sort_if_it_pays(struct pinstage_transfer *transfer, bool needs_kernel,
 			    struct tally *tally)
 {
-	struct ps_item *sorted;
-	struct tally then;
+	uint64_t count = transfer->item_count;
+	struct ps_keyed *order;
 
-	if (transfer->grouped || !are_small(transfer, transfer->item_count) ||
-	    tally->requests < MANY_COPIES)
+	/* Whoever waits for groups has put the first ones first. */
+	if (transfer->grouped || !are_small(transfer, count) ||
+	    !are_small(transfer, tally->requests) || tally->requests < count / WELL_MERGED)
 		return;
-	sorted = sorted_items(transfer);
-	if (!sorted)
+	order = malloc(2 * count * sizeof(*order));
+	if (!order)
 		return;
-	then = tally_of(transfer, sorted);
-	if (then.requests > tally->requests / 2 || (needs_kernel && !open_depot(transfer))) {
-		free(sorted);
-		return;
+	ps_pages_prefer_huge(order, 2 * count * sizeof(*order));
+	if (find_order(transfer, order) && are_dense(transfer, order) &&
+	    (!needs_kernel || open_depot(transfer))) {
+		permute(transfer->items, order, count);
+		*tally = tally_of(transfer);
 	}
-	free(transfer->items);
-	transfer->items = sorted;
-	*tally = then;
+	free(order);
 }
 
 void ps_transfer_arrange(struct pinstage_transfer *transfer)
@@ -134,7 +162,7 @@ void ps_transfer_arrange(struct pinstage_transfer *transfer)
 		for_kernel += !item->on_host &&
 			      ps_kernel_may_use(&item->buffer->memory, transfer->direction);
 	}
-	tally = tally_of(transfer, transfer->items);
+	tally = tally_of(transfer);
 	if (on_host + for_kernel == count)
 		sort_if_it_pays(transfer, for_kernel, &tally);
 	if (!are_small(transfer, tally.copies) || (for_kernel && !open_depot(transfer)) ||

@@ -42,20 +42,25 @@ static bool travel_alike(const struct ps_item *a, const struct ps_item *b)
 struct ps_stretch ps_plan_stretch(struct ps_stretch *rest, uint64_t limit, uint64_t window)
 {
 	struct ps_stretch stretch = { rest->item, rest->nth, 0, rest->item->route };
-	uint64_t take = left_in_item(rest);
+	const struct ps_item *item = rest->item;
+	uint64_t left = left_in_item(rest), nth = rest->nth;
 
-	if (stretch.route == PINSTAGE_ROUTE_MAPPED && !stretch.item->pin) {
-		stretch.bytes = ps_divide_up(take, ps_divide_up(take, window));
+	if (stretch.route == PINSTAGE_ROUTE_MAPPED && !item->pin) {
+		stretch.bytes = ps_divide_up(left, ps_divide_up(left, window));
 		ps_stretch_skip(rest, stretch.bytes);
 		return stretch;
 	}
-	while (take && rest->bytes && travel_alike(stretch.item, rest->item)) {
-		take = left_in_item(rest);
-		if (take > limit - stretch.bytes)
-			take = whole_units(rest->item, limit - stretch.bytes);
-		stretch.bytes += take;
-		ps_stretch_skip(rest, take);
+	while (left && left <= limit - stretch.bytes) {
+		stretch.bytes += left;
+		item++;
+		nth = 0;
+		left = stretch.bytes < rest->bytes && travel_alike(stretch.item, item)
+			       ? ps_box_bytes(&item->box)
+			       : 0;
 	}
+	left = left ? whole_units(item, limit - stretch.bytes) : 0;
+	stretch.bytes += left;
+	*rest = (struct ps_stretch){ item, nth + left, rest->bytes - stretch.bytes, rest->route };
 	return stretch;
 }
 

@@ -143,18 +143,20 @@ static uint64_t stretch_limit(const struct pinstage_transfer *transfer)
 
 static int cut_stretches(struct pinstage_transfer *transfer)
 {
-	const struct ps_stretch all = { .item = transfer->items,
-					.bytes = transfer->info.total_bytes };
-	uint64_t limit = stretch_limit(transfer);
-	struct ps_stretch rest;
+	struct ps_stretch rest = { .item = transfer->items, .bytes = transfer->info.total_bytes };
+	uint64_t limit = stretch_limit(transfer), room = 0;
 
-	for (rest = all; rest.bytes; transfer->stretch_count++)
-		ps_plan_stretch(&rest, limit, WINDOW_BYTES);
-	transfer->stretches = calloc(transfer->stretch_count + 1, sizeof(*transfer->stretches));
-	if (!transfer->stretches)
-		return ps_fail_memory();
-	rest = all;
-	for (struct ps_stretch *stretch = transfer->stretches; rest.bytes; stretch++) {
+	while (rest.bytes) {
+		struct ps_stretch *stretch = transfer->stretches;
+
+		if (transfer->stretch_count == room) {
+			room = 2 * room + transfer->queue->sizing.lanes;
+			stretch = realloc(stretch, room * sizeof(*stretch));
+			if (!stretch)
+				return ps_fail_memory();
+			transfer->stretches = stretch;
+		}
+		stretch += transfer->stretch_count++;
 		*stretch = ps_plan_stretch(&rest, limit, WINDOW_BYTES);
 		if (stretch->route == PINSTAGE_ROUTE_AUTO)
 			stretch->route = stretch->item->saved || mostly_cold(*stretch)
