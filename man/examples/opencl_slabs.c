@@ -3,14 +3,12 @@
 
 #include <CL/cl.h>
 #include <err.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <pinstage.h>
 #include <pinstage/opencl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 /* Where the kernel's compiler finds <pinstage/grid.h>. */
 #ifndef INCLUDEDIR
@@ -73,13 +71,6 @@ static uint64_t number(const char *text, uint64_t least, uint64_t most)
 
 static void open_job(struct job *job, char **argv)
 {
-	struct pinstage_file_options options = {
-		.struct_size = sizeof(options),
-		.flags = PINSTAGE_FILE_WRITE,
-		.name = argv[7],
-	};
-	int fd;
-
 	job->header = number(argv[2], 0, INT64_MAX);
 	job->volume = (struct pinstage_shape){
 		.struct_size = sizeof(job->volume),
@@ -89,11 +80,7 @@ static void open_job(struct job *job, char **argv)
 		.depth = number(argv[5], 1, INT32_MAX),
 	};
 	check(pinstage_file_open(argv[1], NULL, &job->input));
-	fd = open(argv[7], O_WRONLY | O_CREAT | O_EXCL, 0666);
-	if (fd < 0)
-		err(1, "%s", argv[7]);
-	check(pinstage_file_wrap(fd, &options, &job->output));
-	close(fd);
+	check(pinstage_file_create(argv[7], NULL, &job->output));
 }
 
 /* The deepest slab of which two fit. */
@@ -267,6 +254,7 @@ int main(int argc, char **argv)
 			MIN(shape.depth, job.volume.depth - z));
 	for (int i = 0; i < 2; i++)
 		close_slab(&slabs[i]);
+	check(pinstage_file_commit(job.output, PINSTAGE_FOREVER));
 	printf("%d slabs of up to %" PRIu64 " planes\n", count,
 	       shape.depth);
 
