@@ -120,17 +120,16 @@ test_batches_come_from_more_files_than_may_be_open() {
 	sort copy | cmp - <(numbered 0 2999)
 }
 
-# The first byte out shows that the first batch has been verified. The pipe then holds up the second,
-# which has been prefetched or is read from the old file.
+# The first byte out shows that the first batch has been verified, and the pipe holds up the second.
+# The loader has the old file open, and --verify finds the new one.
 test_verifying_batches_finds_one_wrong_byte() {
 	head -c 1M /dev/zero | tee first >second
 	cp second changed
 	printf x | dd of=changed bs=1 seek=54321 conv=notrunc status=none
-	numbered 1 131072 >last
 	mkfifo pipe
 	{ head -c 1 && mv changed second && cat; } <pipe >/dev/null &
 	refused 1 'record 269 .* differs from second at offset 54321' \
-		batches first second last --record 4k --batch 256 --verify --out pipe
+		batches first second --record 4k --batch 256 --verify --out pipe
 }
 
 test_standard_output_holds_only_the_ids_or_the_bytes_of_batches() {

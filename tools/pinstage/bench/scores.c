@@ -5,6 +5,8 @@
 #include "report.h"
 #include "units.h"
 
+#include <string.h>
+
 #define SECOND_LINE_INDENT 19
 
 /* A row's runs, as medians. */
@@ -88,10 +90,12 @@ static void print_rate(const struct score *score, const char *share)
 
 static void print_move(const struct score *score)
 {
+	const char *limit = score->row->limit;
 	char share[32] = "";
 
 	if (score->compared)
-		snprintf(share, sizeof(share), "%.2f of the %s", score->share, score->row->limit);
+		snprintf(share, sizeof(share), "%.2f of %s%s", score->share,
+			 strchr(limit, '-') ? "" : "the ", limit);
 	print_rate(score, share);
 }
 
