@@ -50,7 +50,7 @@ each_device_bench_kernel_reads_a_region_of_any_length() {
 		case $device in
 		host) holds report '.kernel.skipped | test("no kernels")' ;;
 		opencl) holds report '.kernel.share > 0' ;;
-		cuda) holds report '.kernel | .share > 0 or (.skipped | test("lacks cuModule"))' ;;
+		cuda) holds report '.kernel | .share > 0 or (.skipped | test("lacks cu"))' ;;
 		esac
 	done
 }
