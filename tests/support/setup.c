@@ -191,7 +191,9 @@ struct pinstage_transfer_info save_and_check(const struct setup *setup, uint64_t
 
 	CHECK_SAVED(job);
 	CHECK_EQ(sample_size_now(job.sample), size);
-	CHECK_EQ(info.buffered_bytes, size);
+	CHECK_EQ(info.total_bytes, size);
+	if (setup->options.route != PINSTAGE_ROUTE_DIRECT)
+		CHECK_EQ(info.buffered_bytes, size);
 	return info;
 }
 

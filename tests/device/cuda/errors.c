@@ -76,10 +76,12 @@ static bool load_while_a_call_fails(const struct sample *sample, const char *fun
 
 TEST(cuda_errors, whichever_call_fails_a_load_is_right_or_an_error_and_leaks_nothing)
 {
-	static const char *const functions[] = { "cuDeviceGetName",   "cuDevicePrimaryCtxRetain",
-						 "cuDeviceTotalMem",  "cuEventCreate",
-						 "cuMemAlloc",	      "cuMemHostRegister",
-						 "cuMemcpyHtoDAsync", "cuStreamCreate" };
+	static const char *const functions[] = {
+		"cuDeviceGetName",   "cuDevicePrimaryCtxRetain",
+		"cuDeviceTotalMem",  "cuEventCreate",
+		"cuMemAlloc",	     "cuMemHostRegister",
+		"cuMemcpyHtoDAsync", "cuStreamCreateWithPriority"
+	};
 	struct sample *sample = make_sample(SIZE);
 
 	require_standin();

@@ -78,15 +78,6 @@ struct bench {
 	cl_program program;
 };
 
-/* PoCL leaks when it generates a kernel's code, on a thread of its own and under no name. */
-static bool has_kernels;
-
-int __lsan_is_turned_off(void);
-int __lsan_is_turned_off(void)
-{
-	return has_kernels;
-}
-
 static void release_program(void *program)
 {
 	CL(clReleaseProgram(program));
@@ -106,7 +97,6 @@ static struct bench make_bench(void)
 	cl_device_id id;
 	cl_int status;
 
-	has_kernels = true;
 	OK(pinstage_device_get_opencl(the_device(), &bench.context, &id));
 	bench.program =
 		clCreateProgramWithSource(bench.context, COUNT(sources), sources, NULL, &status);
