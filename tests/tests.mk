@@ -15,7 +15,8 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c)
 test_objects = $(1:%.c=$(BUILD)/obj/%.o)
 
 # The calls that tests/support/ watches or spoils.
-WRAPPED := pread pwrite io_uring_submit malloc calloc realloc mmap munmap pthread_create
+WRAPPED := pread pwrite io_uring_submit malloc calloc realloc mmap munmap pthread_create \
+	openat fsync linkat renameat
 
 # A folder with programs of its own adds them to test-programs, and their sources to
 # EXTRA_TEST_SOURCES.

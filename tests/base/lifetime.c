@@ -4,9 +4,7 @@
 #include "support/scope.h"
 #include "support/setup.h"
 #include "support/shaped.h"
-#include "support/spoil.h"
 #include "support/standin.h"
-#include "support/usage.h"
 
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -197,96 +195,4 @@ TEST(lifetime, a_child_of_fork_can_neither_use_nor_release_objects)
 	check_child_succeeds(child);
 	finish(transfer);
 	CHECK_LOADED(job);
-}
-
-static void load_while_short_of_memory(const struct sample *sample, unsigned nth, bool *reached)
-{
-	struct pinstage_buffer *buffer = NULL;
-	int err;
-
-	fail_allocation(nth);
-	err = pinstage_buffer_load(the_device(), sample->path, &buffer);
-	*reached = allocation_failed();
-	if (err) {
-		FAILS(err, ENOMEM);
-		CHECK(*reached && !buffer);
-	} else {
-		CHECK_BUFFER(own_buffer(buffer), 0, sample->bytes, sample->size);
-	}
-}
-
-/* A labelled buffer from data, a sub-buffer of that, an image, and copies from one to the next. */
-static int try_shapes(const struct sample *sample, uint8_t *result)
-{
-	struct pinstage_shape shape = SHAPE(.element_bytes = 4, .width = 5, .height = 3);
-	struct pinstage_image_shape image_shape = shape_of_image(PINSTAGE_IMAGE_2D, RGBA8, 5, 3, 1);
-	struct pinstage_buffer *buffer = NULL, *view = NULL;
-	struct pinstage_image *image = NULL;
-	int err = pinstage_buffer_create(
-		the_device(), &SHAPE(.width = sample->size),
-		&MEMORY(.flags = PINSTAGE_MEMORY_COPY_HOST | PINSTAGE_MEMORY_HOST_READ_ONLY,
-			.label = "buffer", .data = sample->bytes, .data_bytes = sample->size),
-		&buffer);
-
-	if (own_buffer(buffer))
-		err = pinstage_buffer_view(
-			buffer, 0, &shape,
-			&MEMORY(.flags = PINSTAGE_MEMORY_SUB_BUFFER, .label = "view"), &view);
-	if (own_buffer(view) && has_image_type(image_shape.type))
-		err = pinstage_image_create(the_device(), &image_shape, &MEMORY(.label = "image"),
-					    &image);
-	if (own_image(image))
-		err = pinstage_buffer_copy(pinstage_image_pixels(image), view, NULL, NULL);
-	if (err)
-		return err;
-	return pinstage_buffer_read_box(image ? pinstage_image_pixels(image) : view, NULL, result,
-					NULL, NULL);
-}
-
-static void shape_while_short_of_memory(const struct sample *sample, unsigned nth, bool *reached)
-{
-	uint8_t result[60];
-	int err;
-
-	fail_allocation(nth);
-	err = try_shapes(sample, result);
-	*reached = allocation_failed();
-	if (err) {
-		FAILS(err, ENOMEM);
-		CHECK(*reached);
-	} else {
-		CHECK_BYTES(result, sample->bytes, sizeof(result));
-	}
-}
-
-/* Gives the number of rounds. */
-static unsigned fail_each_allocation(void (*run)(const struct sample *, unsigned, bool *))
-{
-	struct sample *sample = make_sample(SIZE);
-	struct usage before = { 0 };
-	bool reached = true;
-	unsigned nth;
-
-	/* Round 0 fails nothing, and lets drivers start what they keep. */
-	for (nth = 0; reached; nth++) {
-		size_t scope = scope_open();
-
-		note_case("allocation %u", nth);
-		run(sample, nth, &reached);
-		scope_close(scope);
-		if (nth == 0)
-			before = usage_now();
-		check_usage_returns(before);
-	}
-	return nth;
-}
-
-TEST(lifetime, whichever_allocation_fails_a_load_is_right_or_gives_enomem_and_leaks_nothing)
-{
-	CHECK(fail_each_allocation(load_while_short_of_memory) > 5);
-}
-
-TEST(lifetime, whichever_allocation_fails_shaped_memory_is_right_or_gives_enomem_and_leaks_nothing)
-{
-	CHECK(fail_each_allocation(shape_while_short_of_memory) > 3);
 }

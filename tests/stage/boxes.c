@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Boxes and conversions, against a plain loop. */
+#include "support/model.h"
 #include "support/scope.h"
 #include "support/setup.h"
 
@@ -9,66 +10,14 @@
 #define BOXES 6		       /* in a transfer */
 #define MOST_BYTES (768 * KIB) /* in a box */
 
-/* Where a box lies on one side, with the strides as the caller gives them. */
-struct side {
-	uint64_t offset, row_stride, plane_stride;
-};
-
 struct box {
-	uint64_t length, rows, planes;
-	uint32_t conversion;
+	struct pinstage_extent extent; /* without its places */
 	struct side source, target;
 };
 
-static uint64_t or_else(uint64_t value, uint64_t fallback)
-{
-	return value ? value : fallback;
-}
-
-static uint64_t element_bytes(const struct box *box)
-{
-	static const uint64_t sizes[] = {
-		[PINSTAGE_CONVERT_NONE] = 1,
-		[PINSTAGE_CONVERT_SWAP16] = 2,
-		[PINSTAGE_CONVERT_SWAP32] = 4,
-		[PINSTAGE_CONVERT_SWAP64] = 8,
-	};
-
-	return sizes[box->conversion];
-}
-
-static uint64_t row_start(const struct box *box, const struct side *side, uint64_t plane,
-			  uint64_t row)
-{
-	uint64_t row_stride = or_else(side->row_stride, box->length);
-	uint64_t plane_stride = or_else(side->plane_stride, or_else(box->rows, 1) * row_stride);
-
-	return side->offset + plane * plane_stride + row * row_stride;
-}
-
 static uint64_t end_of(const struct box *box, const struct side *side)
 {
-	return row_start(box, side, or_else(box->planes, 1) - 1, or_else(box->rows, 1) - 1) +
-	       box->length;
-}
-
-/* Gives the number of bytes moved. */
-static uint64_t move_plainly(const struct box *box, const uint8_t *source, uint8_t *target)
-{
-	uint64_t element = element_bytes(box), moved = 0;
-
-	for (uint64_t plane = 0; plane < or_else(box->planes, 1); plane++) {
-		for (uint64_t row = 0; row < or_else(box->rows, 1); row++) {
-			const uint8_t *from = source + row_start(box, &box->source, plane, row);
-			uint8_t *to = target + row_start(box, &box->target, plane, row);
-
-			for (uint64_t i = 0; i < box->length; i += element)
-				for (uint64_t byte = 0; byte < element; byte++)
-					to[i + byte] = from[i + element - 1 - byte];
-			moved += box->length;
-		}
-	}
-	return moved;
+	return side_end(&box->extent, *side, box->extent.length);
 }
 
 /* Left out, exactly tight or padded; on the side that is read, also overlapping. */
@@ -88,35 +37,37 @@ static uint64_t random_stride(uint64_t *random, uint64_t tight, bool may_overlap
 	}
 }
 
-static struct side random_side(uint64_t *random, const struct box *box, uint64_t offset,
+static struct side random_side(uint64_t *random, struct pinstage_extent extent, uint64_t offset,
 			       bool may_overlap)
 {
-	struct side side = { .offset = offset,
-			     .row_stride = random_stride(random, box->length, may_overlap) };
-	uint64_t plane_bytes =
-		row_start(box, &side, 0, or_else(box->rows, 1) - 1) + box->length - offset;
+	struct side side = { .row_stride = random_stride(random, extent.length, may_overlap) };
 
-	side.plane_stride = random_stride(random, plane_bytes, may_overlap);
+	extent.planes = 1;
+	side.plane_stride =
+		random_stride(random, side_end(&extent, side, extent.length), may_overlap);
+	side.offset = offset;
 	return side;
 }
 
 static struct box random_box(uint64_t *random, uint64_t target_offset)
 {
 	static const uint64_t longest[] = { 9, 300, 9000, MOST_BYTES };
-	struct box box = { .conversion = below(random, 2) ? (uint32_t)below(random, 4) : 0 };
+	struct box box = { .extent.struct_size = sizeof(box.extent) };
+	struct pinstage_extent *extent = &box.extent;
 
-	box.length = below(random, longest[below(random, COUNT(longest))]);
-	box.length -= box.length % element_bytes(&box);
-	box.rows = below(random, 40);
-	box.planes = below(random, 5);
-	while (box.length * or_else(box.rows, 1) * or_else(box.planes, 1) > MOST_BYTES) {
-		if (box.rows > box.planes)
-			box.rows /= 2;
+	extent->conversion = below(random, 2) ? (uint32_t)below(random, 4) : 0;
+	extent->length = below(random, longest[below(random, COUNT(longest))]);
+	extent->length -= extent->length % file_element(extent->conversion);
+	extent->rows = below(random, 40);
+	extent->planes = below(random, 5);
+	while (side_end(extent, (struct side){ 0 }, extent->length) > MOST_BYTES) {
+		if (extent->rows > extent->planes)
+			extent->rows /= 2;
 		else
-			box.planes /= 2;
+			extent->planes /= 2;
 	}
-	box.source = random_side(random, &box, below(random, 100000), true);
-	box.target = random_side(random, &box,
+	box.source = random_side(random, *extent, below(random, 100000), true);
+	box.target = random_side(random, *extent,
 				 target_offset + below(random, 2) * below(random, 5000), false);
 	return box;
 }
@@ -124,15 +75,12 @@ static struct box random_box(uint64_t *random, uint64_t target_offset)
 static struct pinstage_extent to_extent(const struct box *box, struct pinstage_file *file,
 					struct pinstage_buffer *buffer, bool saving)
 {
-	const struct side *in_file = saving ? &box->target : &box->source;
-	const struct side *in_buffer = saving ? &box->source : &box->target;
+	struct pinstage_extent extent = box->extent;
 
-	return SIZED(pinstage_extent, .file = file, .buffer = buffer, .length = box->length,
-		     .rows = box->rows, .planes = box->planes, .conversion = box->conversion,
-		     .file_offset = in_file->offset, .file_row_stride = in_file->row_stride,
-		     .file_plane_stride = in_file->plane_stride, .buffer_offset = in_buffer->offset,
-		     .buffer_row_stride = in_buffer->row_stride,
-		     .buffer_plane_stride = in_buffer->plane_stride);
+	extent.file = file;
+	extent.buffer = buffer;
+	set_sides(&extent, saving ? box->target : box->source, saving ? box->source : box->target);
+	return extent;
 }
 
 /* The source is no larger than the boxes need, so that a read past them is out of bounds. */
@@ -155,8 +103,7 @@ static void move_boxes(const struct setup *setup, const struct box *boxes, bool 
 	buffer = make_buffer_holding(in_buffer, saving ? source_size : target_size);
 	for (size_t i = 0; i < BOXES; i++) {
 		extents[i] = to_extent(&boxes[i], file, buffer, saving);
-		total += saving ? move_plainly(&boxes[i], in_buffer, sample->bytes)
-				: move_plainly(&boxes[i], sample->bytes, in_buffer);
+		total += move_plainly(&extents[i], saving, sample->bytes, in_buffer);
 	}
 	CHECK_EQ(finish((saving ? start_save : start_load)(setup, extents, BOXES)).total_bytes,
 		 total);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Straight ranges: exact bytes, and none outside the destination. */
+#include "support/scatter.h"
 #include "support/scope.h"
 #include "support/setup.h"
 
@@ -25,7 +26,7 @@ static void move_range(const struct setup *setup, struct sample *source, uint64_
 	CHECK_BUFFER(extent.buffer, 0, expected, size);
 
 	extent.file = open_file(target->path, PINSTAGE_FILE_WRITE);
-	CHECK_EQ(finish(start_save(setup, &extent, 1)).buffered_bytes, length);
+	CHECK_EQ(finish(start_save(setup, &extent, 1)).total_bytes, length);
 	memcpy(target->bytes + offset, source->bytes + offset, length);
 	CHECK_SAMPLE(target, 0, target->bytes, size);
 	CHECK_EQ(sample_size_now(target), size);
@@ -197,19 +198,6 @@ TEST(ranges, a_large_file_is_shared_out_among_lanes_with_full_slots)
 #define RANGES UINT64_C(24) /* of each file */
 #define RANGE_BYTES UINT64_C(1021)
 
-static void shuffle(struct pinstage_extent *extents, uint64_t count)
-{
-	uint64_t random = count;
-
-	for (; count > 1; count--) {
-		struct pinstage_extent *chosen = &extents[next_random(&random) % count];
-		struct pinstage_extent last = extents[count - 1];
-
-		extents[count - 1] = *chosen;
-		*chosen = last;
-	}
-}
-
 /* Even files arrive as they are in one buffer; the ranges of odd ones, reversed, in another. */
 static void load_many_files(const struct setup *setup)
 {
@@ -232,7 +220,7 @@ static void load_many_files(const struct setup *setup)
 			memcpy(expected[f % 2] + to, sample->bytes + r * RANGE_BYTES, RANGE_BYTES);
 		}
 	}
-	shuffle(extents, count / 2);
+	shuffle_extents(extents, count / 2);
 	transfer = start_load(setup, extents, count);
 	/* The transfer has a copy. */
 	memset(extents, 0xff, count * sizeof(*extents));

@@ -73,17 +73,25 @@ void check_at_most(struct place place, int64_t a, int64_t b)
 		fail(place, "%" PRId64 " is more than %" PRId64, a, b);
 }
 
+uint64_t count_same(const uint8_t *one, const uint8_t *other, uint64_t length)
+{
+	uint64_t same = 0;
+
+	if (!length || memcmp(one, other, length) == 0)
+		return length;
+	while (same + 1 < length && one[same] == other[same])
+		same++;
+	return same;
+}
+
 void check_bytes(struct place place, const void *actual, const void *expected, uint64_t length)
 {
 	const uint8_t *got = actual, *wanted = expected;
-	uint64_t i = 0;
+	uint64_t i = count_same(got, wanted, length);
 
-	if (!length || memcmp(got, wanted, length) == 0)
-		return;
-	while (i + 1 < length && got[i] == wanted[i])
-		i++;
-	fail(place, "byte %" PRIu64 " of %" PRIu64 " is 0x%02x, not 0x%02x", i, length, got[i],
-	     wanted[i]);
+	if (i < length)
+		fail(place, "byte %" PRIu64 " of %" PRIu64 " is 0x%02x, not 0x%02x", i, length,
+		     got[i], wanted[i]);
 }
 
 void fail_result(struct place place, int result, int expected)

@@ -89,6 +89,9 @@ static inline void check_result(struct place place, int result, int expected)
 		check_message(place);
 }
 
+/* How many bytes come before the first that differs. */
+uint64_t count_same(const uint8_t *one, const uint8_t *other, uint64_t length);
+
 int64_t now_ns(void);
 void pause_briefly(void);
 

@@ -4,6 +4,7 @@
 #include "support/scope.h"
 
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -57,9 +58,17 @@ struct sample *make_sample(uint64_t size)
 	return sample;
 }
 
-static void remove_path(void *path)
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
 {
-	(void)remove(path);
+	(void)status;
+	(void)type;
+	(void)walk;
+	return remove(path);
+}
+
+static void remove_directory(void *path)
+{
+	(void)nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 const char *make_scratch_path(void)
@@ -67,8 +76,8 @@ const char *make_scratch_path(void)
 	char *directory = make_template(), *path = own_memory(PATH_MAX + 8);
 
 	CHECK(mkdtemp(directory));
-	snprintf(path, PATH_MAX + 8, "%s/scratch", (char *)own(directory, remove_path));
-	return own(path, remove_path);
+	snprintf(path, PATH_MAX + 8, "%s/scratch", (char *)own(directory, remove_directory));
+	return path;
 }
 
 static bool probe_direct(void)
@@ -122,14 +131,22 @@ void sample_write(const struct sample *sample, uint64_t offset, const void *byte
 	CHECK_EQ(pwritev(sample->fd, &from, 1, (off_t)offset), length);
 }
 
+uint8_t *sample_read(const struct sample *sample, uint64_t offset, uint64_t length)
+{
+	struct iovec to = { own_memory(length), length };
+
+	CHECK_EQ(preadv(sample->fd, &to, 1, (off_t)offset), length);
+	return to.iov_base;
+}
+
 void check_sample(struct place place, const struct sample *sample, uint64_t offset,
 		  const void *expected, uint64_t length)
 {
 	size_t scope = scope_open();
-	struct iovec actual = { own_memory(length), length };
 
-	check_equal(place, preadv(sample->fd, &actual, 1, (off_t)offset), (int64_t)length);
-	check_bytes(place, actual.iov_base, expected, length);
+	if (length)
+		check_at_most(place, (int64_t)(offset + length), (int64_t)sample_size_now(sample));
+	check_bytes(place, sample_read(sample, offset, length), expected, length);
 	scope_close(scope);
 }
 

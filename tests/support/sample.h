@@ -21,7 +21,7 @@ uint8_t *make_random(uint64_t size);
 struct sample *make_sample(uint64_t size);
 struct sample *make_sparse_sample(uint64_t size);
 
-/* A path in an empty directory. Whatever is there at the end of the scope is removed. */
+/* A path in an empty directory, which goes with all that it holds at the end of the scope. */
 const char *make_scratch_path(void);
 
 /* Whether scratch files have an O_DIRECT that bypasses the cache and insists on alignment. */
@@ -33,6 +33,7 @@ struct pinstage_file *wrap_file(int fd, uint64_t flags);
 
 /* These bypass spoil_io(). */
 void sample_write(const struct sample *sample, uint64_t offset, const void *bytes, uint64_t length);
+uint8_t *sample_read(const struct sample *sample, uint64_t offset, uint64_t length);
 void check_sample(struct place place, const struct sample *sample, uint64_t offset,
 		  const void *expected, uint64_t length);
 #define CHECK_SAMPLE(sample, offset, expected, length) \

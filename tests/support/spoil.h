@@ -19,8 +19,27 @@ struct io_request {
 void spoil_io(void (*spoil)(struct io_request *request));
 unsigned io_requests_seen(void);
 
+/* In place of a function: stops each request on its thread until let_io_go(). */
+void hold_io(void);
+void let_io_go(void);
+
 /* Makes each length odd: the kernel refuses that for O_DIRECT, and is just short otherwise. */
 void misalign(struct io_request *request);
+
+enum file_step {
+	STEP_OPEN_UNNAMED = 'u', /* openat with O_TMPFILE */
+	STEP_OPEN_NAMED = 'n',	 /* openat with O_CREAT */
+	STEP_SYNC = 's',
+	STEP_LINK = 'l',
+	STEP_RENAME = 'r',
+	STEP_SYNC_DIRECTORY = 'd',
+};
+
+/* Shows every step to a function, until the scope ends. That gives an errno to fail it, or 0. */
+void spoil_steps(int (*spoil)(enum file_step step));
+
+/* Their letters, since spoil_steps(). */
+const char *steps_seen(void);
 
 /* Fails the nth malloc, calloc, realloc or mmap from now, on any thread, counting from 1. */
 void fail_allocation(unsigned nth);
@@ -34,6 +53,9 @@ void limit_mappings(uint64_t bytes);
 /* Whether pthread_create gives EAGAIN. */
 void refuse_threads(bool refuse);
 unsigned threads_asked_for(void);
+
+/* Of this thread and those that it starts. */
+void drop_capability(unsigned capability);
 
 /* Sets RLIMIT_MEMLOCK, and makes it bind this thread and those that it starts even under root. */
 void limit_locking(uint64_t bytes);

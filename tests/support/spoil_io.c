@@ -18,6 +18,7 @@ __typeof__(__real_io_uring_submit) __wrap_io_uring_submit;
 
 static void (*_Atomic spoiler)(struct io_request *request);
 static atomic_uint requests_seen;
+static atomic_bool held;
 
 static void stop_spoiling(void *unused)
 {
@@ -35,6 +36,24 @@ void spoil_io(void (*spoil)(struct io_request *request))
 unsigned io_requests_seen(void)
 {
 	return requests_seen;
+}
+
+static void wait_while_held(struct io_request *request)
+{
+	(void)request;
+	while (held)
+		pause_briefly();
+}
+
+void hold_io(void)
+{
+	held = true;
+	spoil_io(wait_while_held);
+}
+
+void let_io_go(void)
+{
+	held = false;
 }
 
 void misalign(struct io_request *request)

@@ -127,16 +127,21 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
 	return threads_refused ? EAGAIN : __real_pthread_create(thread, attributes, run, argument);
 }
 
-void limit_locking(uint64_t bytes)
+void drop_capability(unsigned capability)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3];
 
+	CHECK_EQ(syscall(SYS_capget, &header, capabilities), 0);
+	capabilities[CAP_TO_INDEX(capability)].effective &= ~CAP_TO_MASK(capability);
+	CHECK_EQ(syscall(SYS_capset, &header, capabilities), 0);
+}
+
+void limit_locking(uint64_t bytes)
+{
 	if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ bytes, bytes }))
 		skip("needs a higher RLIMIT_MEMLOCK");
-	CHECK_EQ(syscall(SYS_capget, &header, capabilities), 0);
-	capabilities[CAP_TO_INDEX(CAP_IPC_LOCK)].effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
-	CHECK_EQ(syscall(SYS_capset, &header, capabilities), 0);
+	drop_capability(CAP_IPC_LOCK);
 }
 
 static void install_filter(int number, int errnum, bool sparing, unsigned spared_second_argument)

@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: MIT */
+/* The steps by which a file is made, named and synced. */
+#include "support/spoil.h"
+
+#include "support/check.h"
+#include "support/scope.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int __real_openat(int directory, const char *path, int flags, ...);
+int __real_fsync(int fd);
+int __real_linkat(int from_directory, const char *from, int to_directory, const char *to,
+		  int flags);
+int __real_renameat(int from_directory, const char *from, int to_directory, const char *to);
+__typeof__(__real_openat) __wrap_openat;
+__typeof__(__real_fsync) __wrap_fsync;
+__typeof__(__real_linkat) __wrap_linkat;
+__typeof__(__real_renameat) __wrap_renameat;
+
+static int (*_Atomic spoiler)(enum file_step step);
+static char seen[64];
+static atomic_size_t seen_count;
+
+static void stop_spoiling(void *unused)
+{
+	(void)unused;
+	spoiler = NULL;
+}
+
+void spoil_steps(int (*spoil)(enum file_step step))
+{
+	memset(seen, 0, sizeof(seen));
+	seen_count = 0;
+	spoiler = spoil;
+	own(NULL, stop_spoiling);
+}
+
+const char *steps_seen(void)
+{
+	return seen;
+}
+
+static bool refused(enum file_step step)
+{
+	int (*spoil)(enum file_step) = spoiler;
+	size_t place = seen_count++;
+
+	if (place + 1 < sizeof(seen))
+		seen[place] = (char)step;
+	errno = spoil ? spoil(step) : 0;
+	return errno != 0;
+}
+
+int __wrap_openat(int directory, const char *path, int flags, ...)
+{
+	bool unnamed = (flags & O_TMPFILE) == O_TMPFILE;
+	va_list arguments;
+	mode_t mode;
+
+	if (!unnamed && !(flags & O_CREAT))
+		return __real_openat(directory, path, flags);
+	va_start(arguments, flags);
+	mode = va_arg(arguments, mode_t);
+	va_end(arguments);
+	if (refused(unnamed ? STEP_OPEN_UNNAMED : STEP_OPEN_NAMED))
+		return -1;
+	return __real_openat(directory, path, flags, mode);
+}
+
+int __wrap_fsync(int fd)
+{
+	struct stat status;
+	bool directory = fstat(fd, &status) == 0 && S_ISDIR(status.st_mode);
+
+	return refused(directory ? STEP_SYNC_DIRECTORY : STEP_SYNC) ? -1 : __real_fsync(fd);
+}
+
+int __wrap_linkat(int from_directory, const char *from, int to_directory, const char *to, int flags)
+{
+	return refused(STEP_LINK) ? -1
+				  : __real_linkat(from_directory, from, to_directory, to, flags);
+}
+
+int __wrap_renameat(int from_directory, const char *from, int to_directory, const char *to)
+{
+	return refused(STEP_RENAME) ? -1 : __real_renameat(from_directory, from, to_directory, to);
+}
