@@ -2,7 +2,7 @@
 #
 # Programs for ThreadSanitizer, which Criterion's runner does not survive. See tests/race/run.
 
-RACE_PROGRAMS := $(BUILD)/tests/race/queue $(BUILD)/tests/race/pool $(BUILD)/tests/race/scatter
+RACE_PROGRAMS := $(addprefix $(BUILD)/tests/race/,queue pool scatter loader)
 RACE_SOURCES := $(wildcard tests/race/*.c)
 RACE_SUPPORT := $(BUILD)/obj/tests/race/race.o $(BUILD)/obj/tests/race/rings.o \
 	$(BUILD)/obj/tests/support/random.o

@@ -142,3 +142,8 @@ void pause_briefly(void)
 {
 	usleep(200);
 }
+
+void pause_a_while(void)
+{
+	usleep(A_WHILE / 1000);
+}

@@ -94,5 +94,6 @@ uint64_t count_same(const uint8_t *one, const uint8_t *other, uint64_t length);
 
 int64_t now_ns(void);
 void pause_briefly(void);
+void pause_a_while(void);
 
 #endif

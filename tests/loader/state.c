@@ -1,0 +1,262 @@
+/* SPDX-License-Identifier: MIT */
+/* The bytes of a state, as pinstage-design(7) has them. */
+#include "support/feed.h"
+
+#include <endian.h>
+#include <string.h>
+
+#define STATE_BYTES PINSTAGE_LOADER_STATE_BYTES
+#define SEED UINT64_C(0xfedcba9876543210)
+
+enum word {
+	MAGIC,
+	VERSION,
+	SEED_WORD,
+	EPOCH,
+	POSITION,
+	RECORDS,
+	LENGTH,
+	FILES,
+	DATA,
+	ORDER,
+	SUM = 15
+};
+
+static uint64_t word_of(const uint8_t *state, enum word word)
+{
+	uint64_t value;
+
+	memcpy(&value, state + 8 * (size_t)word, sizeof(value));
+	return le64toh(value);
+}
+
+static uint64_t checksum(const uint8_t *state)
+{
+	uint64_t hash = UINT64_C(14695981039346656037);
+
+	for (size_t i = 0; i < 8 * (size_t)SUM; i++)
+		hash = (hash ^ state[i]) * UINT64_C(1099511628211);
+	return hash;
+}
+
+/* A copy with one word changed, and a checksum to match. */
+static const uint8_t *amended(const uint8_t *state, enum word word, uint64_t value)
+{
+	uint64_t *copy = memcpy(own_memory(STATE_BYTES), state, STATE_BYTES);
+
+	copy[word] = htole64(value);
+	copy[SUM] = htole64(checksum((uint8_t *)copy));
+	return (uint8_t *)copy;
+}
+
+/* The same bytes in every release, under a path that differs from one call to the next. */
+static void add_fixed_file(struct pinstage_field *field, uint64_t size, uint64_t salt)
+{
+	struct sample *sample = make_sparse_sample(0);
+	uint8_t *bytes = own_memory(size);
+
+	for (uint64_t i = 0; i < size; i++)
+		bytes[i] = (uint8_t)((i * i + salt) % 251);
+	sample_write(sample, 0, bytes, size);
+	add_file(field, sample);
+}
+
+/* 50 records in two files. */
+static struct pinstage_field fixed_field(uint64_t salt)
+{
+	struct pinstage_field field = FIELD(.record_bytes = 100);
+
+	add_fixed_file(&field, 3000, salt);
+	add_fixed_file(&field, 2000, salt + 1);
+	return field;
+}
+
+static const uint64_t own_order[] = { 4, 4, 0, 2, 1, 0, 3 };
+
+/* Saved by version 0.1.0. Never change one: every later release has to restore them. */
+static const uint8_t frozen[][STATE_BYTES + 1] = {
+	"\x50\x53\x4c\x4f\x41\x44\x45\x52\x01\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x15\x00\x00\x00\x00\x00\x00\x00\x32\x00\x00\x00\x00\x00\x00\x00"
+	"\x32\x00\x00\x00\x00\x00\x00\x00\x02\x00\x00\x00\x00\x00\x00\x00"
+	"\xd2\x73\x95\x9a\xac\x80\x44\xae\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\xdf\x5c\xf1\x66\x8d\xfe\x77\x50",
+
+	"\x50\x53\x4c\x4f\x41\x44\x45\x52\x01\x00\x00\x00\x01\x00\x00\x00"
+	"\x10\x32\x54\x76\x98\xba\xdc\xfe\x00\x00\x00\x00\x02\x00\x00\x00"
+	"\x5a\x00\x00\x00\x00\x00\x00\x00\x89\x00\x00\x00\x00\x00\x00\x00"
+	"\x89\x00\x00\x00\x00\x00\x00\x00\x02\x00\x00\x00\x00\x00\x00\x00"
+	"\x69\x75\xfa\x89\x31\x16\xb7\x1b\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\xe3\x6f\x3a\x4d\x54\x80\xf7\x92",
+
+	"\x50\x53\x4c\x4f\x41\x44\x45\x52\x01\x00\x00\x00\x03\x00\x00\x00"
+	"\x01\x00\x00\x00\x00\x00\x00\x00\x03\x00\x00\x00\x00\x00\x00\x00"
+	"\x02\x00\x00\x00\x00\x00\x00\x00\x05\x00\x00\x00\x00\x00\x00\x00"
+	"\x07\x00\x00\x00\x00\x00\x00\x00\x02\x00\x00\x00\x00\x00\x00\x00"
+	"\x8a\x14\xba\xa0\x27\x72\x9e\x5a\xbb\x70\x98\x3c\x68\x79\x6d\x62"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\xf3\x81\x8d\xe0\xb2\x3a\x04\xeb",
+};
+
+static void check_frozen(const struct feed *feed, const uint8_t *state, uint64_t epoch,
+			 uint64_t position, uint64_t files)
+{
+	const uint64_t flags = (feed->options.flags & PINSTAGE_LOADER_SHUFFLE ? 1 : 0) |
+			       (feed->options.order ? 2 : 0);
+	const uint8_t *now;
+
+	OK(pinstage_loader_seek(feed->loader, epoch, position / feed->options.batch_size));
+	now = saved_state(feed);
+	CHECK_BYTES(now, "PSLOADER", 8);
+	CHECK_EQ(word_of(now, VERSION), 1 | flags << 32);
+	CHECK_EQ(word_of(now, SEED_WORD), feed->options.seed);
+	CHECK_EQ(word_of(now, EPOCH), epoch);
+	CHECK_EQ(word_of(now, POSITION), position);
+	CHECK_EQ(word_of(now, RECORDS), model_records(feed->fields));
+	CHECK_EQ(word_of(now, LENGTH), feed->length);
+	CHECK_EQ(word_of(now, FILES), files);
+	CHECK_EQ(word_of(now, ORDER) != 0, feed->options.order != NULL);
+	CHECK_BYTES(now + 80, own_memory(40), 40);
+	CHECK_EQ(word_of(now, SUM), checksum(now));
+
+	OK(pinstage_loader_seek(feed->loader, 0, 0));
+	OK(try_restore(feed, state));
+	check_rest_of_epoch(feed, epoch, position);
+}
+
+TEST(loader_state, a_state_has_its_documented_form_and_those_of_version_1_restore_for_good)
+{
+	static const struct pinstage_record table[] = {
+		{ 1, 7, 300 }, { 0, 0, 0 }, { 0, 2999, 1 }, { 1, 0, 2000 }, { 0, 50, 17 },
+	};
+	struct pinstage_field fields[2];
+	struct setup setup;
+	struct feed feed;
+
+	on_the_host_only();
+	setup = make_setup(ONE_LANE);
+	note_case("in order");
+	fields[0] = fixed_field(0);
+	feed = make_feed(&setup, fields, 1, LOADER(.batch_size = 7));
+	check_frozen(&feed, frozen[0], 0, 21, 2);
+
+	note_case("two fields of shuffled windows");
+	fields[0] = FIELD(.header_bytes = &(const uint64_t){ 10 }, .record_bytes = 18, .stride = 2,
+			  .part_bytes = 16, .conversion = PINSTAGE_CONVERT_U16_TO_64);
+	add_fixed_file(&fields[0], 301, 2);
+	fields[1] = fields[0];
+	fields[1].part_offset = 2;
+	feed = make_feed(&setup, fields, 2, SHUFFLED(.seed = SEED, .batch_size = 10));
+	check_frozen(&feed, frozen[1], UINT64_C(1) << 33, 90, 2);
+
+	note_case("a table in an order of the caller's");
+	fields[0] = fixed_field(0);
+	fields[0].record_bytes = 0;
+	fields[0].table = table;
+	fields[0].table_count = COUNT(table);
+	feed = make_feed(&setup, fields, 1,
+			 SHUFFLED(.seed = 1, .order = own_order, .order_count = COUNT(own_order)));
+	check_frozen(&feed, frozen[2], 3, 2, 2);
+}
+
+static void refuse_damage(const struct feed *feed, const uint8_t *state)
+{
+	uint8_t copy[STATE_BYTES];
+
+	for (size_t bit = 0; bit < 8 * sizeof(copy); bit++) {
+		int err;
+
+		note_case("bit %zu is flipped", bit);
+		memcpy(copy, state, sizeof(copy));
+		copy[bit / 8] ^= (uint8_t)(1 << bit % 8);
+		err = try_restore(feed, copy);
+		/* A later version need not have its checksum in the same place. */
+		FAILS(err, bit / 32 == 2 && err == -ENOTSUP ? ENOTSUP : EBADMSG);
+	}
+	for (size_t size = 0; size < STATE_BYTES; size++) {
+		note_case("%zu bytes", size);
+		FAILS(pinstage_loader_restore_state(feed->loader,
+						    memcpy(own_memory(size), state, size), size),
+		      EBADMSG);
+	}
+	note_case("sound checksums");
+	FAILS(try_restore(feed, amended(state, MAGIC, 0)), EBADMSG);
+	FAILS(try_restore(feed, amended(state, POSITION, feed->length + 1)), EBADMSG);
+	FAILS(try_restore(feed, amended(state, VERSION, 77)), ENOTSUP);
+	MENTIONS_NUMBER(77);
+}
+
+static int restore_from(const struct setup *setup, const struct feed *feed,
+			struct pinstage_field field, struct pinstage_loader_options options)
+{
+	struct feed other = make_feed(setup, &field, 1, options);
+
+	return try_restore(feed, saved_state(&other));
+}
+
+static void refuse_other_data(const struct setup *setup, const struct feed *feed)
+{
+	struct pinstage_field longer = fixed_field(0), whole = FIELD(.record_bytes = 100);
+
+	note_case("another data set");
+	add_fixed_file(&longer, 2700, 0);
+	FAILS(restore_from(setup, feed, longer, feed->options), EINVAL);
+	MENTIONS(feed->fields->paths[0]);
+	MENTIONS_NUMBER(50);
+	MENTIONS_NUMBER(77);
+	add_fixed_file(&whole, 5000, 0);
+	FAILS(restore_from(setup, feed, whole, feed->options), EINVAL);
+	MENTIONS(feed->fields->paths[0]);
+	FAILS(restore_from(setup, feed, fixed_field(9), feed->options), EINVAL);
+	MENTIONS(feed->fields->paths[0]);
+}
+
+static void refuse_other_orders(const struct setup *setup, const struct feed *feed)
+{
+	static const uint64_t other_order[COUNT(own_order)] = { 4, 4, 0, 1, 2, 0, 3 };
+	struct pinstage_loader_options options = feed->options;
+	struct feed ordered;
+
+	note_case("another order");
+	FAILS(restore_from(setup, feed, *feed->fields, SHUFFLED(.seed = 4321)), EINVAL);
+	MENTIONS_NUMBER(4321);
+	MENTIONS_NUMBER(feed->options.seed);
+	options.order = own_order;
+	options.order_count = COUNT(own_order);
+	FAILS(restore_from(setup, feed, *feed->fields, options), EINVAL);
+	ordered = make_feed(setup, feed->fields, 1, options);
+	options.order = other_order;
+	FAILS(restore_from(setup, &ordered, *feed->fields, options), EINVAL);
+	MENTIONS("order");
+	ordered = make_feed(setup, feed->fields, 1, LOADER(.seed = 0));
+	FAILS(restore_from(setup, &ordered, *feed->fields, SHUFFLED(.seed = 0)), EINVAL);
+	MENTIONS("shuffle");
+}
+
+TEST(loader_state, a_state_that_is_damaged_or_foreign_is_refused_and_changes_nothing)
+{
+	struct pinstage_field field;
+	const uint8_t *state;
+	struct setup setup;
+	struct feed feed;
+
+	on_the_host_only();
+	setup = make_setup(ONE_LANE);
+	field = fixed_field(0);
+	feed = make_feed(&setup, &field, 1, SHUFFLED(.seed = 1234, .batch_size = 5));
+	state = saved_state(&feed);
+	check_next(&feed, 0, 0, 3);
+	refuse_damage(&feed, state);
+	refuse_other_data(&setup, &feed);
+	refuse_other_orders(&setup, &feed);
+	check_rest_of_epoch(&feed, 0, 15);
+
+	note_case("the same data under other paths");
+	OK(restore_from(&setup, &feed, fixed_field(0), feed.options));
+	check_next(&feed, 0, 0, 1);
+}
