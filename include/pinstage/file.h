@@ -66,7 +66,7 @@ PINSTAGE_API int pinstage_file_create(const char *path, const struct pinstage_fi
  * result; -ETIMEDOUT means only that there is none yet.
  *
  * If any save to the file has failed or was cancelled, the result is the first such error. After a
- * failure the old file stands, unless it was written in place or only the directory's sync failed.
+ * failure the old file stands, unless it was written in place or only its new name was not synced.
  * -EBADF: the file is not for writing.
  */
 PINSTAGE_API int pinstage_file_commit(struct pinstage_file *file, int64_t timeout_ns);

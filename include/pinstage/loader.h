@@ -100,7 +100,7 @@ struct pinstage_loader_info {
 	uint64_t epoch;	       /* that it is in */
 	uint64_t batches_left; /* to be taken in that epoch */
 	uint64_t pinned_bytes; /* of a pinned data set, outside the queue's budget */
-	uint64_t fallbacks;    /* PINSTAGE_FALLBACK_DIRECT, MAPPED and KERNEL */
+	uint64_t fallbacks;    /* PINSTAGE_FALLBACK_DIRECT, MAPPED, KERNEL and LOCK */
 
 	/* The rest counts from when loading began, or began again after a seek or a restore. */
 	uint64_t taken_batches;
@@ -109,7 +109,7 @@ struct pinstage_loader_info {
 	uint64_t direct_bytes;
 	uint64_t mapped_bytes;
 	uint64_t elapsed_ns; /* until the latest batch was taken */
-	uint64_t starved_ns; /* spent waiting for a batch with no work left on those released */
+	uint64_t starved_ns; /* in waits that outlasted the work on the batches released */
 	/* Summed over the queue's lanes: at work, waiting for reads, and waiting for copies. */
 	uint64_t cpu_ns;
 	uint64_t disk_ns;
@@ -139,8 +139,8 @@ PINSTAGE_API int pinstage_loader_create(struct pinstage_queue *queue,
  *
  * -ETIMEDOUT: it has not arrived yet. -ENOBUFS: the caller holds every batch of the ring. Any other
  * error is that of loading it: as of pinstage_transfer_wait() or of opening a file, or -ESTALE for
- * a file that has been replaced, or changed while it was pinned. Such a batch does not count as
- * taken, and its error repeats until a seek or a restore.
+ * a file that was changed while it was pinned, or changed or replaced while it was not open. Such a
+ * batch does not count as taken, and its error repeats until a seek or a restore.
  */
 PINSTAGE_API int pinstage_loader_next(struct pinstage_loader *loader, int64_t timeout_ns,
 				      struct pinstage_batch **batch);

@@ -26,7 +26,7 @@ struct pinstage_queue_options {
 	 * quota allow, up to 16. A small budget lowers either. */
 	uint32_t max_lanes;
 	/* How many processes share this machine and these files. With more than one, the automatic
-	 * route is always buffered, so that the disk is read once for all. Default: 1 */
+	 * route of a load is buffered, so that the disk is read once for all. Default: 1 */
 	uint32_t processes;
 	uint32_t reserved; /* 0 */
 	/* Draw the slots from here, and keep them until the queue goes. The first lane's are drawn

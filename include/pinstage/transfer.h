@@ -102,13 +102,14 @@ struct pinstage_transfer_info {
  * byte, either may win. A save ends when write(2) would have returned; making it durable is left to
  * pinstage_file_commit().
  *
- * There may be millions, in any order. Neighbours in a file share a read or write, and where many
+ * There may be millions. Neighbours in a file share a read or write, in any order unless there are
+ * groups; and where many
  * small ones are scattered over device memory, a kernel of the library's moves them there.
  *
  * A queue of any device also takes buffers of the "host" device. Those are read and written in
- * place, with no slot in between, unless there is a conversion or short rows lie close together in
- * the file. So are direct reads, if the memory is in a region or a pool that the library allocated
- * itself (not the driver), and its address and the file offset are aligned alike.
+ * place, with no slot in between, unless there is a conversion or a pool, or short ranges lie close
+ * together in the file. So are direct reads, if the memory is in a region or a pool that the
+ * library allocated itself (not the driver), and its address and the file offset are aligned alike.
  *
  * A sequential file serves one transfer at a time, and its extents must ascend. A load skips the
  * gaps between them; a save can have none. Its bytes always count as buffered.

@@ -84,29 +84,36 @@ int ps_draft_open(struct ps_draft *draft, const char *path, const struct stat *o
 	return 0;
 }
 
-/* A directory that may not be read is synced with its whole filesystem. */
-static int sync_directory(const struct ps_draft *draft, int fd, const char *name)
+/* A directory that may not be read is synced with its whole filesystem. Gives an errno. */
+static int sync_directory(const struct ps_draft *draft, int fd)
 {
 	int directory = openat(draft->directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	int err = 0;
+	int errnum = (directory < 0 ? syncfs(fd) : fsync(directory)) ? errno : 0;
 
-	if ((directory < 0 ? syncfs(fd) : fsync(directory)) && errno != EINVAL)
-		err = ps_fail_errno(errno, "%s is in place, but its directory cannot be synced",
-				    name);
 	if (directory >= 0)
 		close(directory);
-	return err;
+	return errnum;
 }
 
+/* Nothing slow comes between the link and the rename, where a kill would leave the name behind. */
 int ps_draft_publish(struct ps_draft *draft, int fd, const char *name)
 {
-	/* The link changes the file too, which some filesystems do not sync with the directory. */
-	if (!draft->temporary[0] && (take_name(draft, fd, 0) < 0 || (fsync(fd) && errno != EINVAL)))
+	bool unnamed = !draft->temporary[0];
+	int errnum;
+
+	if (unnamed && take_name(draft, fd, 0) < 0)
 		return ps_fail_errno(errno, "cannot link the new %s into its directory", name);
 	if (renameat(draft->directory, draft->temporary, draft->directory, draft->target))
 		return ps_fail_errno(errno, "cannot put the new %s in place", name);
 	draft->temporary[0] = '\0';
-	return sync_directory(draft, fd, name);
+
+	/* The link has changed the file too, which some filesystems do not sync with the directory.
+	 */
+	errnum = unnamed && fsync(fd) && errno != EINVAL ? errno : sync_directory(draft, fd);
+	if (errnum && errnum != EINVAL)
+		return ps_fail_errno(
+			errnum, "%s is in place, but its directory entry cannot be synced", name);
+	return 0;
 }
 
 void ps_draft_unname(struct ps_draft *draft)

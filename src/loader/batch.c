@@ -88,6 +88,7 @@ int ps_batch_new(const struct ps_dataset *set, struct pinstage_device *device, u
 	}
 	if (!err && ps_multiply(records + 1, set->field_count, &items) && items <= UINT32_MAX) {
 		batch->records = calloc(records + 1, sizeof(*batch->records));
+		batch->info.records = batch->records;
 		batch->items = ps_items_alloc(items);
 	}
 	if (!err && (!batch->records || !batch->items))

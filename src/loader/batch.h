@@ -25,7 +25,8 @@ struct pinstage_batch {
 	struct ps_object object; /* not counted; it lives as long as the ring */
 	struct pinstage_loader *loader;
 
-	TAILQ_ENTRY(pinstage_batch) link; /* guarded by the loader's lock */
+	TAILQ_ENTRY(pinstage_batch) link; /* the loader's lock guards these two */
+	bool filled;
 	atomic_bool held;
 
 	/* Marked by whoever holds it, and polled once it has been released. */
@@ -33,7 +34,7 @@ struct pinstage_batch {
 	const void *fence_stream; /* only ever compared */
 	bool spoilt;		  /* that work failed, and error says so for good */
 
-	/* The prefetcher writes the rest, while the batch is in no list. */
+	/* A prefetcher writes the rest, while the batch is loading and has not been filled. */
 	struct pinstage_batch_info info;
 	struct ps_cursor end; /* once it has been taken */
 	uint64_t *records;

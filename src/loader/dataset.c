@@ -3,6 +3,7 @@
 
 #include "base/sized.h"
 #include "host/limits.h"
+#include "region/region.h"
 #include "stage/queue.h"
 #include "stage/route.h"
 
@@ -118,8 +119,15 @@ static int route_mapped(struct ps_dataset *set, struct pinstage_queue *queue)
 		else if (!can_pin(field))
 			err = fall_back(set, queue, field, "it has a conversion or a host copy");
 	}
-	for (uint64_t i = 0; i < set->members.count; i++)
-		set->pinned_bytes += set->members.all[i].region ? set->members.all[i].bytes : 0;
+	for (uint64_t i = 0; i < set->members.count; i++) {
+		struct pinstage_region *region = set->members.all[i].region;
+		struct pinstage_region_info info = { 0 };
+
+		if (region)
+			info = ps_region_describe(region);
+		set->pinned_bytes += info.pinned_bytes;
+		set->fallbacks |= info.pinned_bytes ? 0 : info.fallbacks;
+	}
 	return err;
 }
 

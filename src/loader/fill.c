@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * From a batch's records to its transfer. A batch that touches more files than may be open at once
- * is loaded in parts, each of which ends before files are closed for the next.
+ * is loaded in parts, each of which ends before files are closed for the next. Such a loader has
+ * only one prefetcher.
  */
 #include "base/convert.h"
 #include "loader/loader.h"
@@ -151,8 +152,7 @@ static int add_field(struct filling *filling, const struct ps_field *field,
 	return err;
 }
 
-void ps_loader_fill(struct pinstage_loader *loader, struct pinstage_batch *batch,
-		    struct ps_cursor *cursor)
+void ps_loader_fill(struct pinstage_loader *loader, struct pinstage_batch *batch, uint64_t position)
 {
 	const struct ps_dataset *set = &loader->set;
 	struct filling filling = { loader,
@@ -164,8 +164,8 @@ void ps_loader_fill(struct pinstage_loader *loader, struct pinstage_batch *batch
 	int err = 0;
 
 	ps_batch_settle(batch);
-	ps_order_deal(&loader->order, cursor, &batch->info, batch->records);
-	batch->end = *cursor;
+	ps_order_list(&loader->order, batch->info.epoch, position, batch->info.count,
+		      batch->records);
 	batch->earlier = (struct pinstage_transfer_info){ 0 };
 	for (uint64_t i = 0; !err && i < set->field_count; i++)
 		err = add_field(&filling, &set->fields[i], &batch->columns[i]);

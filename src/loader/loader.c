@@ -27,6 +27,10 @@
 /* A consumer of larger batches does not notice the waking of a thread for each. */
 #define SMALL_BATCH (256 * PS_KIB)
 
+/* With fewer records in a batch, or lanes in the queue, one prefetcher keeps up. */
+#define RECORDS_PER_PREFETCHER 128
+#define LANES_PER_PREFETCHER 4
+
 static int import_options(struct pinstage_loader_options *ours,
 			  const struct pinstage_loader_options *theirs)
 {
@@ -98,6 +102,25 @@ static int make_ring(struct pinstage_loader *loader, uint64_t prefetch)
 	return 0;
 }
 
+/* Listing a shuffled record takes about as long as the link does for 4 KiB. */
+static int start_prefetchers(struct pinstage_loader *loader)
+{
+	const struct ps_members *members = &loader->set.members;
+	uint64_t wanted = ps_clamp(ps_order_largest_batch(&loader->order) / RECORDS_PER_PREFETCHER,
+				   1, PS_MAX_PREFETCHERS);
+	int err = 0;
+
+	wanted = ps_min(wanted, ps_divide_up(loader->queue->sizing.lanes, LANES_PER_PREFETCHER));
+	if (members->open < members->count)
+		wanted = 1;
+	while (!err && loader->prefetcher_count < wanted) {
+		err = ps_thread_start(&loader->prefetchers[loader->prefetcher_count],
+				      ps_prefetcher_run, loader);
+		loader->prefetcher_count += !err;
+	}
+	return loader->prefetcher_count ? 0 : err;
+}
+
 static int build(struct pinstage_loader *loader, const struct pinstage_field *fields,
 		 uint64_t field_count, const struct pinstage_loader_options *options)
 {
@@ -117,10 +140,7 @@ static int build(struct pinstage_loader *loader, const struct pinstage_field *fi
 				       is_jumbled(&loader->order));
 	if (!err)
 		err = make_ring(loader, options->prefetch);
-	if (!err)
-		err = ps_thread_start(&loader->thread, ps_prefetcher_run, loader);
-	loader->has_thread = !err;
-	return err;
+	return err ? err : start_prefetchers(loader);
 }
 
 static struct pinstage_loader *new_loader(struct pinstage_queue *queue, uint64_t epoch)
@@ -204,10 +224,10 @@ static void stop(struct pinstage_loader *loader)
 	pthread_mutex_lock(&loader->lock);
 	ps_prefetcher_halt_locked(loader);
 	loader->closing = true;
-	pthread_cond_signal(&loader->for_prefetcher);
+	pthread_cond_broadcast(&loader->for_prefetcher);
 	pthread_mutex_unlock(&loader->lock);
-	if (loader->has_thread)
-		pthread_join(loader->thread, NULL);
+	for (unsigned int i = 0; i < loader->prefetcher_count; i++)
+		pthread_join(loader->prefetchers[i], NULL);
 	for (unsigned int i = 0; i < loader->ring_size; i++)
 		ps_batch_settle(loader->ring[i]);
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A batch goes round: the prefetcher, a thread of the loader's, takes a free one and submits its
- * transfer; it is loading until the caller takes it; held until it is released; and then fenced, if
- * that was behind a stream, until the prefetcher sees the stream pass.
+ * A batch goes round: a prefetcher, which is a thread of the loader's, takes a free one and submits
+ * its transfer; it is loading until the caller takes it; held until it is released; and then
+ * fenced, if that was behind a stream, until a prefetcher sees the stream pass.
  */
 #ifndef PS_LOADER_LOADER_H
 #define PS_LOADER_LOADER_H
@@ -11,12 +11,14 @@
 #include "loader/state.h"
 #include "stage/queue.h"
 
+#define PS_MAX_PREFETCHERS 3
+
 /* What is counted from when loading began. */
 struct ps_tally {
 	uint64_t began_at;
 	uint64_t spent_before[PS_USES]; /* by the queue's meter */
 	uint64_t first_starved_ns;	/* which no prefetch could have spared */
-	uint64_t filling_ns;		/* of the prefetcher */
+	uint64_t filling_ns;		/* of the mean prefetcher */
 	struct pinstage_loader_info info;
 };
 
@@ -24,15 +26,15 @@ struct pinstage_loader {
 	struct ps_object object; /* counts the caller's handle, but no batches */
 	struct pinstage_device *device;
 	struct pinstage_queue *queue;
-	struct ps_dataset set; /* its members are the prefetcher's */
+	struct ps_dataset set; /* it changes only under a lone prefetcher */
 	struct ps_order order;
 	struct ps_identity identity;
 	struct pinstage_batch **ring;
 	unsigned int ring_size;
 	unsigned int worth_waking; /* so many spare batches */
-	pthread_t thread;
-	bool has_thread;
-	atomic_bool running; /* the prefetcher may load. It also reads this without the lock */
+	pthread_t prefetchers[PS_MAX_PREFETCHERS];
+	unsigned int prefetcher_count;
+	atomic_bool running; /* prefetchers may load. They also read this without the lock */
 
 	/* Guards all that follows. No other lock is taken under it. */
 	pthread_mutex_t lock;
@@ -41,25 +43,25 @@ struct pinstage_loader {
 	struct ps_batch_list free, loading, fenced; /* each oldest first */
 	unsigned int spare;			    /* free or fenced */
 	unsigned int held;
+	unsigned int busy; /* prefetchers that have let go of the lock to work */
 	struct ps_cursor taken;
 	struct ps_cursor planned;
 	bool turn_taken; /* by a caller who takes a batch or moves the cursor */
-	bool awaited;	 /* that caller has found nothing loading */
-	bool busy;	 /* the prefetcher has let go of the lock to work */
-	bool polling;	 /* it will look at the fences again without being woken */
-	bool stuck;	 /* a batch has failed, so it plans no more */
+	bool awaited;	 /* that caller waits for a batch to be filled */
+	bool polling;	 /* a prefetcher will look at the fences again without being woken */
+	bool stuck;	 /* a batch has failed, so no more are planned */
 	bool closing;
 	bool released;
 	struct ps_tally tally;
 };
 
-/* Lists a batch's records from the planned cursor on, and submits them. Sets its error. */
+/* Lists the records of a batch that has been dealt, and submits them. Sets its error. */
 void ps_loader_fill(struct pinstage_loader *loader, struct pinstage_batch *batch,
-		    struct ps_cursor *cursor);
+		    uint64_t position);
 
 void *ps_prefetcher_run(void *loader);
 
-/* Stops the prefetcher, and frees what was loading. It lets go of the lock meanwhile. */
+/* Stops the prefetchers, and frees what was loading. It lets go of the lock meanwhile. */
 void ps_prefetcher_halt_locked(struct pinstage_loader *loader);
 
 /* Once it has been released and no batch is held. */

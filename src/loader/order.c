@@ -101,8 +101,8 @@ uint64_t ps_order_largest_batch(const struct ps_order *order)
 						     : order->batch_size;
 }
 
-static void list(const struct ps_order *order, uint64_t epoch, uint64_t first, uint64_t count,
-		 uint64_t *records)
+void ps_order_list(const struct ps_order *order, uint64_t epoch, uint64_t first, uint64_t count,
+		   uint64_t *records)
 {
 	uint64_t position = first % order->length;
 
@@ -120,8 +120,8 @@ static void list(const struct ps_order *order, uint64_t epoch, uint64_t first, u
 		records[i] = order->own[records[i]];
 }
 
-void ps_order_deal(const struct ps_order *order, struct ps_cursor *cursor,
-		   struct pinstage_batch_info *batch, uint64_t *records)
+uint64_t ps_order_deal(const struct ps_order *order, struct ps_cursor *cursor,
+		       struct pinstage_batch_info *batch)
 {
 	uint64_t first, real;
 
@@ -129,13 +129,10 @@ void ps_order_deal(const struct ps_order *order, struct ps_cursor *cursor,
 		*cursor = (struct ps_cursor){ cursor->epoch + 1, 0 };
 	first = cursor->position + order->rank * order->batch_size;
 	real = ps_min(order->length - ps_min(first, order->length), order->batch_size);
-	*batch = (struct pinstage_batch_info){
-		.epoch = cursor->epoch,
-		.index = cursor->position / order->step,
-		.count = order->remainder == PS_REMAINDER_KEPT ? real : order->batch_size,
-		.records = records,
-	};
+	batch->epoch = cursor->epoch;
+	batch->index = cursor->position / order->step;
+	batch->count = order->remainder == PS_REMAINDER_KEPT ? real : order->batch_size;
 	batch->padding = batch->count - real;
-	list(order, cursor->epoch, first, batch->count, records);
 	cursor->position = ps_min(cursor->position + order->step, order->length);
+	return first;
 }

@@ -53,8 +53,11 @@ static inline bool ps_order_ended(const struct ps_order *order, struct ps_cursor
 /* The most records that a batch can have. */
 uint64_t ps_order_largest_batch(const struct ps_order *order);
 
-/* Describes the next batch of an order that has not ended, lists its records, and moves on. */
-void ps_order_deal(const struct ps_order *order, struct ps_cursor *cursor,
-		   struct pinstage_batch_info *batch, uint64_t *records);
+/* Describes the next batch of an order that has not ended, and moves on. Gives its position. */
+uint64_t ps_order_deal(const struct ps_order *order, struct ps_cursor *cursor,
+		       struct pinstage_batch_info *batch);
+
+void ps_order_list(const struct ps_order *order, uint64_t epoch, uint64_t first, uint64_t count,
+		   uint64_t *records);
 
 #endif

@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* The prefetcher. It polls fences, since a callback would hold up the caller's stream. */
+/* The prefetchers. They poll fences, since a callback would hold up the caller's stream. */
 #include "base/thread.h"
 #include "loader/loader.h"
 
 static void step_out(struct pinstage_loader *loader)
 {
-	loader->busy = true;
+	loader->busy++;
 	pthread_mutex_unlock(&loader->lock);
 }
 
 static void step_in(struct pinstage_loader *loader)
 {
 	pthread_mutex_lock(&loader->lock);
-	loader->busy = false;
+	loader->busy--;
 	if (loader->awaited || !loader->running)
 		pthread_cond_broadcast(&loader->for_callers);
 }
@@ -54,19 +54,36 @@ static bool pass_fence(struct pinstage_loader *loader)
 static void load_next(struct pinstage_loader *loader)
 {
 	struct pinstage_batch *batch = TAILQ_FIRST(&loader->free);
-	struct ps_cursor cursor = loader->planned;
+	uint64_t position = ps_order_deal(&loader->order, &loader->planned, &batch->info);
 	uint64_t since = ps_now();
 
+	batch->end = loader->planned;
+	batch->filled = false;
 	TAILQ_REMOVE(&loader->free, batch, link);
-	loader->spare--;
+	TAILQ_INSERT_TAIL(&loader->loading, batch, link);
+	if (--loader->spare && !loader->polling)
+		pthread_cond_signal(&loader->for_prefetcher);
 	step_out(loader);
 	if (!batch->spoilt)
-		ps_loader_fill(loader, batch, &cursor);
+		ps_loader_fill(loader, batch, position);
 	step_in(loader);
-	loader->planned = cursor;
-	loader->stuck = batch->error.code;
-	loader->tally.filling_ns += ps_now() - since;
-	TAILQ_INSERT_TAIL(&loader->loading, batch, link);
+	batch->filled = true;
+	loader->stuck |= batch->error.code != 0;
+	loader->tally.filling_ns += (ps_now() - since) / loader->prefetcher_count;
+}
+
+/* Anything may have changed while it polled, unnoticed, so it never sleeps long after that. */
+static bool watch_fences(struct pinstage_loader *loader, uint64_t since)
+{
+	bool passed;
+
+	loader->polling = true;
+	passed = pass_fence(loader);
+	if (!passed && TAILQ_EMPTY(&loader->free))
+		ps_wait_until(&loader->for_prefetcher, &loader->lock,
+			      ps_now() + ps_nap(ps_now() - since));
+	loader->polling = false;
+	return passed;
 }
 
 static bool has_more(const struct pinstage_loader *loader)
@@ -75,7 +92,6 @@ static bool has_more(const struct pinstage_loader *loader)
 	       !ps_order_ended(&loader->order, loader->planned);
 }
 
-/* Anything may have changed while it polled, unnoticed, so it never sleeps long after that. */
 void *ps_prefetcher_run(void *argument)
 {
 	struct pinstage_loader *loader = argument;
@@ -85,17 +101,12 @@ void *ps_prefetcher_run(void *argument)
 	ps_device_adopt_thread(loader->device);
 	pthread_mutex_lock(&loader->lock);
 	while (!loader->closing) {
-		if (!has_more(loader) || !loader->spare) {
-			pthread_cond_wait(&loader->for_prefetcher, &loader->lock);
-		} else if (!TAILQ_EMPTY(&loader->free)) {
+		if (has_more(loader) && !TAILQ_EMPTY(&loader->free))
 			load_next(loader);
-		} else if (!pass_fence(loader) && TAILQ_EMPTY(&loader->free)) {
-			loader->polling = true;
-			ps_wait_until(&loader->for_prefetcher, &loader->lock,
-				      ps_now() + ps_nap(ps_now() - idle_since));
-			loader->polling = false;
+		else if (!has_more(loader) || !loader->spare || loader->polling)
+			pthread_cond_wait(&loader->for_prefetcher, &loader->lock);
+		else if (!watch_fences(loader, idle_since))
 			continue;
-		}
 		idle_since = ps_now();
 	}
 	pthread_mutex_unlock(&loader->lock);

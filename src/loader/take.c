@@ -32,6 +32,11 @@ static void begin_locked(struct pinstage_loader *loader, struct ps_cursor cursor
 	pthread_cond_signal(&loader->for_prefetcher);
 }
 
+static bool is_filled_locked(const struct pinstage_loader *loader)
+{
+	return !TAILQ_EMPTY(&loader->loading) && TAILQ_FIRST(&loader->loading)->filled;
+}
+
 static int await_submission_locked(struct pinstage_loader *loader, uint64_t deadline)
 {
 	bool in_time = true;
@@ -42,8 +47,9 @@ static int await_submission_locked(struct pinstage_loader *loader, uint64_t dead
 			"all %u batches of the ring are held; release one, or raise the prefetch",
 			loader->ring_size);
 	loader->awaited = true;
-	while (in_time && TAILQ_EMPTY(&loader->loading)) {
-		pthread_cond_signal(&loader->for_prefetcher);
+	while (in_time && !is_filled_locked(loader)) {
+		if (TAILQ_EMPTY(&loader->loading))
+			pthread_cond_signal(&loader->for_prefetcher);
 		in_time = ps_wait_until(&loader->for_callers, &loader->lock, deadline);
 	}
 	loader->awaited = false;
@@ -71,7 +77,7 @@ static bool has_arrived_locked(const struct pinstage_loader *loader)
 {
 	const struct pinstage_batch *batch = TAILQ_FIRST(&loader->loading);
 
-	return batch && !batch->error.code && batch->transfer->delivered;
+	return is_filled_locked(loader) && !batch->error.code && batch->transfer->delivered;
 }
 
 /* A caller that runs ahead of its own stream is kept waiting by that, and not by us. */
@@ -85,7 +91,7 @@ static bool has_work_left_locked(const struct pinstage_loader *loader)
 static int await_locked(struct pinstage_loader *loader, uint64_t deadline)
 {
 	uint64_t since = ps_now();
-	int err = TAILQ_EMPTY(&loader->loading) ? await_submission_locked(loader, deadline) : 0;
+	int err = is_filled_locked(loader) ? 0 : await_submission_locked(loader, deadline);
 
 	if (!err)
 		err = await_arrival_locked(loader, deadline);

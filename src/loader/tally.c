@@ -31,7 +31,7 @@ void ps_tally_batch_locked(struct pinstage_loader *loader, const struct pinstage
 
 /*
  * A consumer that waits for less than a twentieth of the time is the limit. Otherwise it is what
- * the lanes wait for, if they do so for a quarter of theirs and the prefetcher keeps up.
+ * the lanes wait for, if they do so for a quarter of theirs and the prefetchers keep up.
  */
 static enum pinstage_limit judge(const struct ps_tally *tally,
 				 const struct pinstage_loader_info *info)

@@ -76,8 +76,9 @@ static enum ps_claim_result take_work(struct lane *lane)
 	ps_ring_forget_files(lane->engine.ring,
 			     result == PS_CLAIMED ? slot->claim.piece.source.item->file : NULL);
 	if (result == PS_CLAIMED) {
-		lane->piece_bytes = ps_sizing_tune(&lane->seat->queue->sizing, lane->piece_bytes,
-						   lane->waited_for_link);
+		lane->piece_bytes =
+			ps_sizing_tune(&lane->seat->queue->sizing, lane->piece_bytes,
+				       lane->waited_for_link, slot->claim.transfer->fine);
 		lane->waited_for_link = false;
 		ps_meter_work(&lane->seat->queue->meter, &lane->watch);
 		ps_slot_start(slot);
@@ -187,7 +188,8 @@ static int set_up(struct lane *lane)
 	prctl(PR_SET_TIMERSLACK, TIMER_SLACK);
 	ps_device_adopt_thread(queue->device);
 
-	lane->piece_bytes = ps_sizing_tune(&queue->sizing, queue->sizing.slot_bytes / 2, false);
+	lane->piece_bytes =
+		ps_sizing_tune(&queue->sizing, queue->sizing.slot_bytes / 2, false, false);
 	ps_engine_init(&lane->engine);
 	err = ps_slots_take(seat);
 	if (err)

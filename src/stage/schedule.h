@@ -50,7 +50,7 @@ enum ps_claim_result ps_schedule_claim(struct ps_lane_seat *seat, char *slot, ui
 /* The copies of a piece are on the queue's stream. */
 void ps_schedule_queued(struct ps_claim *claim);
 
-/* A save has no more use for the source of the piece. */
+/* A save has no more use for the source of the piece. Another lane may now write it off a shelf. */
 void ps_schedule_copied(struct ps_claim *claim);
 
 /* A sequential file has ended after so many bytes of the piece, and so does the transfer. */

@@ -72,9 +72,9 @@ static void after_copies(struct ps_slot *slot)
 		finish(slot);
 		return;
 	}
+	ps_carry_convert(&claim->piece);
 	if (claim->piece.move_count && !claim->transfer->serial)
 		ps_schedule_copied(claim);
-	ps_carry_convert(&claim->piece);
 	if (claim->leg == PS_LEG_TO_SHELF)
 		finish(slot);
 	else

@@ -31,23 +31,6 @@ static int import_options(struct pinstage_transfer *transfer,
 	return err;
 }
 
-/* Padding and tables make pieces larger than their bytes. What finds no place goes through a slot.
- */
-static int open_shelf(struct pinstage_transfer *transfer)
-{
-	uint64_t total = transfer->info.total_bytes;
-	uint64_t each = transfer->options.route == PINSTAGE_ROUTE_DIRECT
-				? ps_page_size()
-				: 2 * sizeof(struct ps_scrap);
-	uint64_t bytes = total + ps_min(transfer->item_count - 1, total / each) * each;
-
-	bytes = ps_min(bytes, transfer->options.pool->counts.max_bytes);
-	return ps_shelf_open(&transfer->shelf, transfer->options.pool, bytes,
-			     4 * (bytes / transfer->queue->sizing.slot_bytes +
-				  ps_min(transfer->ranges, bytes) / PS_PIECE_SPANS +
-				  transfer->stretch_count));
-}
-
 static int prepare(struct pinstage_transfer *transfer, const struct pinstage_extent *extents,
 		   uint64_t count, const struct pinstage_transfer_options *options)
 {
@@ -61,7 +44,7 @@ static int prepare(struct pinstage_transfer *transfer, const struct pinstage_ext
 	err = ps_route_transfer(transfer,
 				ps_route_needs_memory(transfer) ? ps_memory_available("") : 0);
 	if (!err && transfer->options.pool && transfer->item_count && !transfer->serial)
-		err = open_shelf(transfer);
+		err = ps_shelf_open(transfer, transfer->options.pool);
 	return err;
 }
 

@@ -13,7 +13,7 @@
 #define SIZE (2 * MIB + 4099)
 
 /* In the letters of enum file_step. */
-static const char *const orders[] = { "uslsrd", "unsrd" };
+static const char *const orders[] = { "uslrsd", "unsrd" };
 
 static atomic_bool without_unnamed;
 static atomic_size_t fatal_step; /* counted from 1 */
@@ -69,7 +69,7 @@ static void fail_step(const struct setup *setup, size_t nth)
 		fatal_step = 0;
 	}
 	CHECK_EQ(strlen(steps_seen()), nth);
-	if (steps_seen()[nth - 1] == STEP_SYNC_DIRECTORY)
+	if (memchr(steps_seen(), STEP_RENAME, nth - 1))
 		CHECK_FILE(path, job.bytes, SIZE);
 	else
 		CHECK_OLD_FILE(path);
@@ -149,7 +149,7 @@ static void release_during_the_commit(const struct setup *setup)
 	finish(transfer);
 	drop(transfer);
 	CHECK_FILE(path, job.bytes, SIZE);
-	check_steps("slsrd");
+	check_steps("slrsd");
 }
 
 TEST(commit, it_lets_saves_end_takes_no_more_and_goes_on_in_the_background)
@@ -228,7 +228,7 @@ TEST(commit, a_process_that_is_killed_at_any_moment_leaves_the_old_file_or_the_n
 		scope_close(scope);
 	}
 	CHECK_LE(5, old);
-	CHECK_EQ(replaced, 2);
-	/* Only at the two steps that follow the link: Linux cannot link over a name that exists. */
-	CHECK_EQ(littered, 2);
+	CHECK_EQ(replaced, 3);
+	/* Only at the step that follows the link: Linux cannot link over a name that exists. */
+	CHECK_EQ(littered, 1);
 }
