@@ -25,7 +25,7 @@ uint64_t ps_now(void)
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * PS_SECOND + (uint64_t)now.tv_nsec;
+	return ps_nanoseconds(now.tv_sec, (uint64_t)now.tv_nsec);
 }
 
 uint64_t ps_deadline(int64_t timeout_ns)

@@ -15,6 +15,11 @@
 /* The thread has every signal blocked, so that the caller's handlers never run on it. */
 int ps_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
+static inline uint64_t ps_nanoseconds(int64_t seconds, uint64_t nanoseconds)
+{
+	return (uint64_t)seconds * PS_SECOND + nanoseconds;
+}
+
 uint64_t ps_now(void);
 
 /* PS_NEVER for a negative timeout. */

@@ -9,12 +9,10 @@
 #include "io/path.h"
 
 #include <fcntl.h>
-#include <linux/fs.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -38,35 +36,6 @@ static struct ps_descriptor describe(int fd)
 static int reopen(int fd, int flags)
 {
 	return open(PS_FD_PATH(fd), flags | O_CLOEXEC);
-}
-
-static int measure(struct pinstage_file *file, int sync, uint64_t *bytes)
-{
-	struct statx status;
-	int fd = file->buffered.fd;
-	int failed;
-
-	status.stx_size = 0;
-	if (file->block_device)
-		failed = ioctl(fd, BLKGETSIZE64, &status.stx_size);
-	else
-		failed = statx(fd, "", AT_EMPTY_PATH | sync, STATX_SIZE, &status);
-	*bytes = status.stx_size;
-	return failed ? ps_fail_errno(errno, "cannot get the size of %s", file->name) : 0;
-}
-
-static uint64_t nanoseconds(int64_t seconds, uint64_t rest)
-{
-	return (uint64_t)seconds * PS_SECOND + rest;
-}
-
-static int refresh_size(struct pinstage_file *file, uint64_t *bytes)
-{
-	int err = measure(file, AT_STATX_SYNC_AS_STAT, bytes);
-
-	if (!err)
-		file->bytes = *bytes;
-	return err;
 }
 
 /* Files that the kernel makes up as they are read have sizes that mean nothing. */
@@ -115,12 +84,12 @@ static int classify(struct pinstage_file *file)
 		fstatfs(file->buffered.fd, &filesystem);
 	file->stamp.inode = filesystem.f_type == FUSE_SUPER_MAGIC ? 0 : status.st_ino;
 	file->stamp.modified_ns =
-		nanoseconds(status.st_mtim.tv_sec, (uint64_t)status.st_mtim.tv_nsec);
+		ps_nanoseconds(status.st_mtim.tv_sec, (uint64_t)status.st_mtim.tv_nsec);
 	file->in_memory = filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC;
 	file->lacks_nowait = file->in_memory || filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
 	if (!(file->regular || file->block_device) || synthetic(&filesystem))
 		file->flags |= PINSTAGE_FILE_SEQUENTIAL;
-	return ps_file_sequential(file) ? 0 : refresh_size(file, &bytes);
+	return ps_file_sequential(file) ? 0 : ps_file_refresh_size(file, &bytes);
 }
 
 /* A duplicate shares its flags with the caller's descriptor, so unhelpful ones need a new open. */
@@ -269,7 +238,7 @@ int pinstage_file_query(struct pinstage_file *file, struct pinstage_file_info *i
 	if (ps_file_sequential(file))
 		ours.bytes = file->position;
 	else
-		err = refresh_size(file, &ours.bytes);
+		err = ps_file_refresh_size(file, &ours.bytes);
 	return err ? err : ps_sized_export(info, &ours, sizeof(ours), "pinstage_file_info");
 }
 
@@ -321,59 +290,4 @@ unsigned int ps_file_open_direct(struct pinstage_file *file)
 	}
 	pthread_mutex_unlock(&file->lock);
 	return file->alignment;
-}
-
-int ps_file_check_range(struct pinstage_file *file, uint64_t offset, uint64_t end)
-{
-	uint64_t size = file->bytes;
-	int err = end > size ? refresh_size(file, &size) : 0;
-
-	if (!err && end > size)
-		return ps_fail(ERANGE,
-			       "%s has %" PRIu64 " bytes, so the range from %" PRIu64 " to %" PRIu64
-			       " passes its end; lower the offset or the length",
-			       file->name, size, offset, end);
-	return err;
-}
-
-int ps_file_check_intact(struct pinstage_file *file, uint64_t end)
-{
-	uint64_t size;
-	int err;
-
-	if (!file->regular || (file->flags & (PINSTAGE_FILE_IMMUTABLE | PINSTAGE_FILE_SEQUENTIAL)))
-		return 0;
-	/* Only this kernel clears its pages, so a file server need not be asked. */
-	err = measure(file, AT_STATX_DONT_SYNC, &size);
-	if (!err && size < end)
-		return ps_file_fail_shrank(file, size, end);
-	return err;
-}
-
-int ps_file_check_unchanged(struct pinstage_file *file, uint64_t end)
-{
-	struct statx now;
-
-	if (!file->regular || (file->flags & PINSTAGE_FILE_IMMUTABLE))
-		return 0;
-	if (statx(file->buffered.fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
-		  STATX_SIZE | STATX_MTIME, &now))
-		return ps_fail_errno(errno, "cannot examine %s", file->name);
-	if (now.stx_size < end)
-		return ps_file_fail_shrank(file, now.stx_size, end);
-	if (nanoseconds(now.stx_mtime.tv_sec, now.stx_mtime.tv_nsec) != file->stamp.modified_ns)
-		return ps_fail(ESTALE,
-			       "%s was changed while it was pinned; pin it again when nothing is "
-			       "writing to it",
-			       file->name);
-	return 0;
-}
-
-int ps_file_fail_shrank(const struct pinstage_file *file, uint64_t size, uint64_t end)
-{
-	return ps_fail(ENODATA,
-		       "%s shrank to %" PRIu64
-		       " bytes or fewer while it was being read up to %" PRIu64
-		       "; load it again when nothing is writing to it",
-		       file->name, size, end);
 }

@@ -83,6 +83,8 @@ static inline bool ps_file_can_stall(const struct pinstage_file *file)
 /* The alignment of direct I/O, or 0 if there is none. The first call opens file->direct. */
 unsigned int ps_file_open_direct(struct pinstage_file *file);
 
+int ps_file_refresh_size(struct pinstage_file *file, uint64_t *bytes);
+
 /* -ERANGE unless the file reaches this far. Costs a system call only if it was last seen not to. */
 int ps_file_check_range(struct pinstage_file *file, uint64_t offset, uint64_t end);
 

@@ -15,6 +15,8 @@
 /* Sorting costs more than it saves where so many items share a read already. */
 #define WELL_MERGED 8
 
+_Static_assert(sizeof(struct ps_item) <= PS_LARGEST_PERMUTED, "items are permuted");
+
 /* How many reads and copies the items come to, in their present order. */
 struct tally {
 	uint64_t requests;
@@ -97,28 +99,6 @@ static bool are_dense(const struct pinstage_transfer *transfer, const struct ps_
 	return close >= count / 2;
 }
 
-/* In place, a cycle at a time: fresh memory for a second array costs more than the cache misses. */
-static void permute(struct ps_item *items, struct ps_keyed *order, uint64_t count)
-{
-	for (uint64_t start = 0; start < count; start++) {
-		struct ps_item first;
-		uint64_t at = start;
-
-		if (order[start].value == start)
-			continue;
-		first = items[start];
-		while (order[at].value != start) {
-			uint64_t from = order[at].value;
-
-			items[at] = items[from];
-			order[at].value = at;
-			at = from;
-		}
-		items[at] = first;
-		order[at].value = at;
-	}
-}
-
 static bool open_depot(struct pinstage_transfer *transfer)
 {
 	if (!transfer->scatters && !(transfer->info.fallbacks & PINSTAGE_FALLBACK_KERNEL))
@@ -143,7 +123,7 @@ static void sort_if_it_pays(struct pinstage_transfer *transfer, bool needs_kerne
 	ps_pages_prefer_huge(order, 2 * count * sizeof(*order));
 	if (find_order(transfer, order) && are_dense(transfer, order) &&
 	    (!needs_kernel || open_depot(transfer))) {
-		permute(transfer->items, order, count);
+		ps_permute(transfer->items, sizeof(*transfer->items), order, count);
 		*tally = tally_of(transfer);
 	}
 	free(order);

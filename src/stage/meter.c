@@ -8,7 +8,7 @@
 
 static uint64_t nanoseconds(struct timeval time)
 {
-	return (uint64_t)time.tv_sec * PS_SECOND + (uint64_t)time.tv_usec * PS_MICROSECOND;
+	return ps_nanoseconds(time.tv_sec, (uint64_t)time.tv_usec * PS_MICROSECOND);
 }
 
 /* Time off the CPU is the disk's only if the thread read from one. Else the CPU was not to be had.

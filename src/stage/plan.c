@@ -1,68 +1,10 @@
 /* SPDX-License-Identifier: MIT */
+/* The planner's second half: from a stretch to pieces. */
 #include "stage/plan.h"
 
 #include "base/convert.h"
 
 #define TABLE_ALIGNMENT 16
-
-static uint64_t left_in_item(const struct ps_stretch *stretch)
-{
-	return ps_box_bytes(&stretch->item->box) - stretch->nth;
-}
-
-uint64_t ps_stretch_head(const struct ps_stretch *stretch)
-{
-	return ps_min(left_in_item(stretch), stretch->bytes);
-}
-
-void ps_stretch_skip(struct ps_stretch *stretch, uint64_t bytes)
-{
-	stretch->bytes -= bytes;
-	while (bytes && bytes >= left_in_item(stretch)) {
-		bytes -= left_in_item(stretch);
-		stretch->item++;
-		stretch->nth = 0;
-	}
-	stretch->nth += bytes;
-}
-
-static uint64_t whole_units(const struct ps_item *item, uint64_t bytes)
-{
-	return ps_round_down(bytes, item->unit);
-}
-
-static bool travel_alike(const struct ps_item *a, const struct ps_item *b)
-{
-	return a->route == b->route && a->on_host == b->on_host && !a->address == !b->address &&
-	       !a->pin == !b->pin &&
-	       (a->conversion == b->conversion ||
-		ps_conversion_growth(a->conversion) == ps_conversion_growth(b->conversion));
-}
-
-struct ps_stretch ps_plan_stretch(struct ps_stretch *rest, uint64_t limit, uint64_t window)
-{
-	struct ps_stretch stretch = { rest->item, rest->nth, 0, rest->item->route };
-	const struct ps_item *item = rest->item;
-	uint64_t left = left_in_item(rest), nth = rest->nth;
-
-	if (stretch.route == PINSTAGE_ROUTE_MAPPED && !item->pin) {
-		stretch.bytes = ps_divide_up(left, ps_divide_up(left, window));
-		ps_stretch_skip(rest, stretch.bytes);
-		return stretch;
-	}
-	while (left && left <= limit - stretch.bytes) {
-		stretch.bytes += left;
-		item++;
-		nth = 0;
-		left = stretch.bytes < rest->bytes && travel_alike(stretch.item, item)
-			       ? ps_box_bytes(&item->box)
-			       : 0;
-	}
-	left = left ? whole_units(item, limit - stretch.bytes) : 0;
-	stretch.bytes += left;
-	*rest = (struct ps_stretch){ item, nth + left, rest->bytes - stretch.bytes, rest->route };
-	return stretch;
-}
 
 static struct ps_span *last_span(struct ps_piece *piece)
 {
@@ -199,7 +141,7 @@ static uint64_t cut_row(const struct ps_piece *piece, const struct ps_item *item
 			uint64_t room)
 {
 	const struct ps_memory *memory = &item->buffer->memory;
-	uint64_t length = whole_units(item, room), excess = 0;
+	uint64_t length = ps_item_whole_units(item, room), excess = 0;
 
 	if (memory->image)
 		excess = ps_min((run.memory_offset + length) % memory->shape.row_pitch, length);
@@ -348,7 +290,7 @@ bool ps_plan_may_cut(const struct ps_piece *piece, uint64_t bytes)
 	struct ps_stretch rest = piece->source;
 
 	ps_stretch_skip(&rest, bytes);
-	return !rest.bytes || whole_units(rest.item, rest.nth) == rest.nth;
+	return !rest.bytes || ps_item_whole_units(rest.item, rest.nth) == rest.nth;
 }
 
 static void cut_moves(struct ps_piece *piece, uint64_t bytes)

@@ -52,6 +52,11 @@ struct ps_item {
 	enum pinstage_route route; /* AUTO leaves buffered or direct open, stretch by stretch */
 };
 
+static inline uint64_t ps_item_whole_units(const struct ps_item *item, uint64_t bytes)
+{
+	return ps_round_down(bytes, item->unit);
+}
+
 /* Whether one request serves many of its rows. */
 static inline bool ps_item_rows_join(const struct ps_item *item)
 {

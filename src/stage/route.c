@@ -6,6 +6,7 @@
 #include "io/residency.h"
 #include "region/registry.h"
 #include "stage/queue.h"
+#include "stage/writes.h"
 
 #include <stdlib.h>
 
@@ -216,52 +217,6 @@ int ps_route_stretches(struct pinstage_transfer *transfer)
 	return err;
 }
 
-/* The items from the first on that follow each other in one file, and where they end. */
-static const struct ps_item *run_of(const struct ps_item *first, const struct ps_item *past,
-				    uint64_t *end)
-{
-	const struct ps_item *item = first;
-
-	do {
-		*end = ps_box_end(&item->box, &item->box.file);
-		item++;
-	} while (item < past && item->file == first->file && item->box.file.offset == *end);
-	return item;
-}
-
-static bool is_solid(const struct ps_box *box)
-{
-	return ps_box_end(box, &box->file) - box->file.offset == ps_box_bytes(box);
-}
-
-/* Buffered writes go one at a time, and reach the disk only later. But short ones are merged there.
- */
-static bool save_suits_direct(const struct pinstage_transfer *transfer)
-{
-	const struct ps_item *past = transfer->items + transfer->item_count;
-	uint64_t writes = 0, end;
-
-	for (const struct ps_item *item = transfer->items; item < past;
-	     item = run_of(item, past, &end))
-		writes++;
-	for (const struct ps_item *item = transfer->items; item < past; item++)
-		writes += is_solid(&item->box) ? 0 : item->box.rows * item->box.planes;
-	return transfer->info.total_bytes >= ps_max(ALWAYS_FITS, writes * SHORT_RANGE);
-}
-
-void ps_route_reserve(const struct pinstage_transfer *transfer)
-{
-	const struct ps_item *past = transfer->items + transfer->item_count, *next;
-	uint64_t end;
-
-	for (const struct ps_item *item = transfer->items; item < past; item = next) {
-		next = run_of(item, past, &end);
-		if (item->route != PINSTAGE_ROUTE_BUFFERED && ps_file_is_draft(item->file) &&
-		    end - item->box.file.offset >= SHORT_RANGE && is_solid(&item->box))
-			ps_output_reserve(item->file, item->box.file.offset, end);
-	}
-}
-
 bool ps_route_needs_memory(const struct pinstage_transfer *transfer)
 {
 	return transfer->options.route == PINSTAGE_ROUTE_AUTO &&
@@ -280,7 +235,7 @@ int ps_route_transfer(struct pinstage_transfer *transfer, uint64_t available)
 		available -= ps_min(available, bytes);
 	if (route == PINSTAGE_ROUTE_AUTO &&
 	    (transfer->direction == PS_FROM_DEVICE
-		     ? !save_suits_direct(transfer)
+		     ? !ps_writes_suit_direct(transfer)
 		     : !ps_route_needs_memory(transfer) || bytes <= available / 2))
 		route = PINSTAGE_ROUTE_BUFFERED;
 	err = route_items(transfer, route);

@@ -20,9 +20,6 @@ uint64_t ps_route_work(uint64_t bytes, uint64_t ranges, bool pinned);
 /* Gives an item its alignment, and says whether the queue can take it on the direct route. */
 bool ps_route_open_direct(const struct pinstage_queue *queue, struct ps_item *item);
 
-/* Allocates what a save is about to write directly to a draft. */
-void ps_route_reserve(const struct pinstage_transfer *transfer);
-
 /* Whether the choice depends on that figure, which is too dear to read for every small load. */
 bool ps_route_needs_memory(const struct pinstage_transfer *transfer);
 

@@ -8,6 +8,7 @@
 #include "stage/lane.h"
 #include "stage/route.h"
 #include "stage/schedule.h"
+#include "stage/writes.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -81,7 +82,7 @@ static int launch(struct pinstage_transfer *transfer, int err, struct pinstage_t
 	transfer->unqueued = transfer->info.total_bytes;
 	if (transfer->direction == PS_FROM_DEVICE) {
 		transfer->uncopied = transfer->info.total_bytes;
-		ps_route_reserve(transfer);
+		ps_writes_reserve(transfer);
 	}
 	pthread_mutex_lock(&queue->lock);
 	if (transfer->options.after)
