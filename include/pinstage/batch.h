@@ -40,7 +40,7 @@ PINSTAGE_API int pinstage_batch_query_field(const struct pinstage_batch *batch, 
  * stream is complete. It does not wait for that, unless the loader has been released and this is
  * its last batch. A NULL batch does nothing. After a failure the batch is still the caller's.
  *
- * -EXDEV: the stream belongs to another context.
+ * -EXDEV: the stream belongs to another context. -EINVAL: it has been released already.
  */
 PINSTAGE_API int pinstage_batch_release(struct pinstage_batch *batch,
 					struct pinstage_stream *after);

@@ -119,14 +119,16 @@ struct pinstage_loader_info {
 };
 
 /*
- * Makes a loader of batches on the queue's device. It looks at every file and allocates its ring,
- * but loads nothing before the first call to take a batch, seek or restore. It keeps only as many
- * files open as the process can spare. The loader is owned by the caller.
+ * Makes a loader of batches on the queue's device. It opens every file, reads a few records to know
+ * the data set by, and allocates its ring; but it loads no batch before the first call to take a
+ * batch, seek or restore. It keeps only as many files open as the process can spare. The loader is
+ * owned by the caller.
  *
  * -EINVAL: a file that is not a whole number of records or is shorter than its header, fields that
  * differ in their number of records, a rank outside the world, or an endless loader with no batch
  * in an epoch. -ERANGE: the table leaves a file, or the order names a record that there is not.
- * -ESPIPE: a file that cannot seek. -ENOTSUP: a strict queue was refused the route.
+ * -ESPIPE: a file that cannot seek. -EOVERFLOW: a batch's size overflows. -ENOTSUP: a strict queue
+ * was refused the route, for any field. Or an error of pinstage_file_open().
  */
 PINSTAGE_API int pinstage_loader_create(struct pinstage_queue *queue,
 					const struct pinstage_field *fields, uint64_t field_count,
@@ -140,7 +142,8 @@ PINSTAGE_API int pinstage_loader_create(struct pinstage_queue *queue,
  * -ETIMEDOUT: it has not arrived yet. -ENOBUFS: the caller holds every batch of the ring. Any other
  * error is that of loading it: as of pinstage_transfer_wait() or of opening a file, or -ESTALE for
  * a file that was changed while it was pinned, or changed or replaced while it was not open. Such a
- * batch does not count as taken, and its error repeats until a seek or a restore.
+ * batch does not count as taken, and its error repeats until a seek or a restore. If work that a
+ * batch was released behind has failed, that place of the ring gives -EIO for good.
  */
 PINSTAGE_API int pinstage_loader_next(struct pinstage_loader *loader, int64_t timeout_ns,
 				      struct pinstage_batch **batch);
