@@ -10,10 +10,8 @@
 
 #define ROUNDS 8
 #define WORKERS 4
-#define CELLS                                                                               \
-	1500 /* of each worker. Neighbours in the buffer and the file are of different ones \
-	      */
-#define CELL_BYTES UINT64_C(333)
+#define CELLS 1500 /* of each worker, interleaved with those of the others */
+#define CELL_BYTES UINT64_C(334)
 #define BYTES (WORKERS * CELLS * CELL_BYTES)
 
 struct round {
@@ -34,6 +32,7 @@ struct worker {
 	pthread_t thread;
 };
 
+/* What is swapped on its way in is swapped back by the save. */
 static struct pinstage_transfer *start_loading(struct worker *worker, uint8_t *expected)
 {
 	const struct round *round = worker->round;
@@ -47,7 +46,8 @@ static struct pinstage_transfer *start_loading(struct worker *worker, uint8_t *e
 
 		worker->extents[i] =
 			SIZED(pinstage_extent, .file = file, .file_offset = from,
-			      .buffer = round->buffer, .buffer_offset = to, .length = CELL_BYTES);
+			      .buffer = round->buffer, .buffer_offset = to, .length = CELL_BYTES,
+			      .conversion = worker->index > 1 ? PINSTAGE_CONVERT_SWAP16 : 0);
 		if (expected)
 			memcpy(expected + to, source->bytes + from, CELL_BYTES);
 	}
