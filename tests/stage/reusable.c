@@ -119,6 +119,17 @@ static void take_no_blocks(const struct setup *setup)
 	put_block(pool, all);
 }
 
+/* Pinning more would make the submission slow. */
+static void fit_the_reserve(const struct setup *base)
+{
+	struct setup setup = *base;
+
+	setup.options.pool = make_pool(16 * MIB, 4 * MIB);
+	scatter_run(make_even_scatter(&setup, true, 2, 2 * MIB, 1, 1));
+	CHECK(pool_info(setup.options.pool).gets > 0);
+	CHECK_EQ(pool_info(setup.options.pool).misses, 0);
+}
+
 TEST(reusable, a_pool_is_never_waited_for_and_must_suit_the_device)
 {
 	struct setup setup = make_setup(SMALL_QUEUE);
@@ -131,6 +142,7 @@ TEST(reusable, a_pool_is_never_waited_for_and_must_suit_the_device)
 	finish(transfer);
 	setup.options.pool = make_pool(4 * MIB, 0);
 	take_no_blocks(&setup);
+	fit_the_reserve(&setup);
 
 	note_case("the writes fail");
 	spoil_io(fill_the_disk);
