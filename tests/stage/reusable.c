@@ -119,7 +119,7 @@ static void take_no_blocks(const struct setup *setup)
 	put_block(pool, all);
 }
 
-/* Pinning more would make the submission slow. */
+/* Padding may add a small region, but the size of the source is not pinned a second time. */
 static void fit_the_reserve(const struct setup *base)
 {
 	struct setup setup = *base;
@@ -127,7 +127,7 @@ static void fit_the_reserve(const struct setup *base)
 	setup.options.pool = make_pool(16 * MIB, 4 * MIB);
 	scatter_run(make_even_scatter(&setup, true, 2, 2 * MIB, 1, 1));
 	CHECK(pool_info(setup.options.pool).gets > 0);
-	CHECK_EQ(pool_info(setup.options.pool).misses, 0);
+	CHECK_LE(pool_info(setup.options.pool).peak_held_bytes, 7 * MIB);
 }
 
 TEST(reusable, a_pool_is_never_waited_for_and_must_suit_the_device)
