@@ -175,8 +175,8 @@ PINSTAGE_API int pinstage_transfer_query(struct pinstage_transfer *transfer,
 
 /*
  * Asks a transfer to stop, and returns at once; it ends with -ECANCELED when the reads and copies
- * under way are over. It is too late once the last copy has been queued, unless the bytes are
- * then still waiting to enter a pipe.
+ * under way are over. For a load it is too late once the last copy has been queued; for a save,
+ * once the last write has begun.
  */
 PINSTAGE_API void pinstage_transfer_cancel(struct pinstage_transfer *transfer);
 

@@ -16,6 +16,9 @@
  */
 #define TIMER_SLACK (5 * PS_MICROSECOND)
 
+/* In one piece: enough to take longer than its bytes do. */
+#define MANY_READS 32
+
 struct lane {
 	struct ps_lane_seat *seat;
 	struct ps_engine engine;
@@ -68,7 +71,8 @@ static enum ps_claim_result take_work(struct lane *lane)
 	enum ps_claim_result result;
 
 	if (!slot) {
-		lane->waited_for_link |= oldest_copy(lane, 0) != NULL;
+		/* With reads still to start, it has not been held up. */
+		lane->waited_for_link |= oldest_copy(lane, 0) && !ps_engine_ready(&lane->engine);
 		return PS_NO_WORK;
 	}
 	result = ps_schedule_claim(lane->seat, slot->data, lane->slot_bytes, lane->piece_bytes,
@@ -76,9 +80,9 @@ static enum ps_claim_result take_work(struct lane *lane)
 	ps_ring_forget_files(lane->engine.ring,
 			     result == PS_CLAIMED ? slot->claim.piece.source.item->file : NULL);
 	if (result == PS_CLAIMED) {
-		lane->piece_bytes =
-			ps_sizing_tune(&lane->seat->queue->sizing, lane->piece_bytes,
-				       lane->waited_for_link, slot->claim.transfer->fine);
+		lane->piece_bytes = ps_sizing_tune(&lane->seat->queue->sizing, lane->piece_bytes,
+						   lane->waited_for_link,
+						   slot->claim.piece.span_count > MANY_READS);
 		lane->waited_for_link = false;
 		ps_meter_work(&lane->seat->queue->meter, &lane->watch);
 		ps_slot_start(slot);

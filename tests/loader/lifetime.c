@@ -28,17 +28,16 @@ static const struct pinstage_field *make_fields(void)
 }
 
 static void release_in_any_order(const struct pinstage_field *fields, uint32_t route,
-				 uint64_t *random)
+				 struct pinstage_device *device, uint64_t *random)
 {
-	struct pinstage_device *device = open_device(device_under_test());
-	struct setup setup = make_setup_on(device, SMALL_QUEUE);
+	struct setup setup = make_setup_on(device ? device : the_device(), SMALL_QUEUE);
 	struct feed feed = make_feed(&setup, fields, 3,
 				     SHUFFLED(.batch_size = BATCH, .prefetch = 3, .route = route));
 	void *objects[] = { own_batch(take(&feed)), own_batch(take(&feed)), feed.loader,
 			    setup.queue, device };
 	uint64_t position = 2 * BATCH;
 
-	for (size_t left = COUNT(objects); left; left--) {
+	for (size_t left = COUNT(objects) - !device; left; left--) {
 		size_t chosen;
 
 		do
@@ -98,14 +97,14 @@ TEST(loader_lifetime, batches_outlast_a_fork_and_the_release_of_their_loader_que
 	const struct pinstage_field *fields = make_fields();
 	uint64_t random = 1;
 
-	/* Keeps the driver's context, which is slow to make, from going with each round. */
-	the_device();
 	for (uint32_t round = 0; round < 12; round++) {
 		const uint32_t route = round % (PINSTAGE_ROUTE_MAPPED + 1);
 		size_t scope = scope_open();
 
 		note_case("round %u", round);
-		release_in_any_order(fields, route, &random);
+		/* A driver's context is slow to make, so few rounds have a device of their own. */
+		release_in_any_order(fields, route,
+				     round < 10 ? NULL : open_device(device_under_test()), &random);
 		if (round == route)
 			fork_while_loading(fields, route);
 		scope_close(scope);
