@@ -11,7 +11,7 @@ enum pinstage_file_flag {
 	 * missing; nothing is truncated. pinstage_file_create() replaces a file atomically. */
 	PINSTAGE_FILE_WRITE = 1 << 0,
 	/* A promise that nobody changes the file while it is open. The CPU may then read it through
-	 * a mapping, where a truncation would raise SIGBUS. */
+	 * a mapping, where a truncation or a failing disk would raise SIGBUS. */
 	PINSTAGE_FILE_IMMUTABLE = 1 << 1,
 	/* Read or write in order, from the descriptor's position, which moves. Offsets count from
 	 * there. Pipes, sockets, character devices and the files of /proc are always sequential. */
@@ -61,9 +61,9 @@ PINSTAGE_API int pinstage_file_create(const char *path, const struct pinstage_fi
 
 /*
  * Makes what has been saved durable. It lets the saves that are under way end, syncs the file and,
- * for one that was created, renames it into place and syncs the directory. The first call starts
- * that, in the background, and from then on the file takes no more saves. Every call waits for the
- * result; -ETIMEDOUT means only that there is none yet.
+ * for one from pinstage_file_create(), renames it into place and syncs the directory. The first
+ * call starts that, in the background, and from then on the file takes no more saves. Every call
+ * waits for the result; -ETIMEDOUT means only that there is none yet.
  *
  * If any save to the file has failed or was cancelled, the result is the first such error. After a
  * failure the old file stands, unless it was written in place or only its new name was not synced.

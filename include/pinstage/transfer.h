@@ -99,7 +99,8 @@ struct pinstage_transfer_info {
 /*
  * Start moving extents from their files into their buffers, or the other way. The extents are
  * checked before any byte moves, and copied. They complete in any order; where two write the same
- * byte, either may win. A save ends when write(2) would have returned; making it durable is left to
+ * byte, either may win, but saves that overlap in a file must not name the direct route, or run at
+ * the same time. A save ends when write(2) would have returned; making it durable is left to
  * pinstage_file_commit().
  *
  * There may be millions. Neighbours in a file share a read or write, in any order unless there are

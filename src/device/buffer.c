@@ -145,6 +145,7 @@ static int frame(struct ps_memory *view, const struct ps_memory *parent, uint64_
 	view->native = parent->native;
 	view->origin = parent->origin + offset;
 	view->migrates = parent->migrates;
+	view->foreign = parent->foreign;
 	return ps_access_inherit(&view->flags, parent->flags);
 }
 

@@ -33,6 +33,7 @@ struct ps_memory {
 	enum pinstage_image_type image; /* 0 for a buffer */
 	bool linear;
 	bool migrates; /* managed or host memory, which the driver may fill with the CPU */
+	bool foreign;  /* of another context, which copies reach and kernels may not */
 	void *handle;  /* the back end's */
 };
 

@@ -107,8 +107,7 @@ int ps_draft_publish(struct ps_draft *draft, int fd, const char *name)
 		return ps_fail_errno(errno, "cannot put the new %s in place", name);
 	draft->temporary[0] = '\0';
 
-	/* The link has changed the file too, which some filesystems do not sync with the directory.
-	 */
+	/* The link changed the file too, which not every filesystem syncs with the directory. */
 	errnum = unnamed && fsync(fd) && errno != EINVAL ? errno : sync_directory(draft, fd);
 	if (errnum && errnum != EINVAL)
 		return ps_fail_errno(

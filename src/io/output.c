@@ -59,8 +59,7 @@ void ps_output_end_save(struct pinstage_file *file, const struct ps_error *error
 	pthread_mutex_unlock(&output->lock);
 }
 
-/* Past the limit, this would raise SIGXFSZ on the caller's thread. The writes report any failure.
- */
+/* Past the limit, this would raise SIGXFSZ on the caller's thread. Writes report failures. */
 void ps_output_reserve(struct pinstage_file *file, uint64_t offset, uint64_t end)
 {
 	struct rlimit limit;

@@ -33,8 +33,7 @@ static inline bool ps_file_is_draft(const struct pinstage_file *file)
 	return file->output && file->output->draft.target;
 }
 
-/* Allocates a range that is about to be written, if it can: writes that extend a file take turns.
- */
+/* Tries to allocate a range ahead of its writes, which take turns if they extend a file. */
 void ps_output_reserve(struct pinstage_file *file, uint64_t offset, uint64_t end);
 
 #endif

@@ -8,8 +8,7 @@
 
 #include <stdlib.h>
 
-/* The largest that a batch of records of varying size could be is often far above any that comes.
- */
+/* The largest batch that a table allows is often far above any that comes. */
 int ps_column_size(const struct ps_field *field, uint64_t records, uint64_t *bytes)
 {
 	uint64_t growth = ps_conversion_growth(field->conversion), most, usual;

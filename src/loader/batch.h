@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A batch is one place of a loader's ring, with the memory that it is filled into again and again.
- */
+/* A batch is one place of a loader's ring, with memory that is filled again and again. */
 #ifndef PS_LOADER_BATCH_H
 #define PS_LOADER_BATCH_H
 
@@ -48,8 +47,7 @@ struct pinstage_batch {
 
 TAILQ_HEAD(ps_batch_list, pinstage_batch);
 
-/* What to allow for a field in a batch of so many records. More is allocated if it is ever needed.
- */
+/* What to allow for a field in a batch of so many records. It grows if need be. */
 int ps_column_size(const struct ps_field *field, uint64_t records, uint64_t *bytes);
 
 /* Gives a column room for so many bytes. It loses its contents, and after a failure has no room. */

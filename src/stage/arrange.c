@@ -99,6 +99,23 @@ static bool are_dense(const struct pinstage_transfer *transfer, const struct ps_
 	return close >= count / 2;
 }
 
+bool ps_transfer_may_overlap(const struct pinstage_transfer *transfer)
+{
+	struct ps_keyed *order = malloc((2 * transfer->item_count + 1) * sizeof(*order));
+	bool overlaps = !order;
+
+	if (order)
+		find_order(transfer, order);
+	for (uint64_t i = 1; !overlaps && i < transfer->item_count; i++) {
+		const struct ps_item *last = &transfer->items[order[i - 1].value];
+
+		overlaps = last->file == transfer->items[order[i].value].file &&
+			   order[i].key < ps_box_end(&last->box, &last->box.file);
+	}
+	free(order);
+	return overlaps;
+}
+
 static bool open_depot(struct pinstage_transfer *transfer)
 {
 	if (!transfer->scatters && !(transfer->info.fallbacks & PINSTAGE_FALLBACK_KERNEL))

@@ -14,4 +14,7 @@ struct ps_item *ps_items_alloc(uint64_t count);
  */
 void ps_transfer_arrange(struct pinstage_transfer *transfer);
 
+/* False if each item is known to end, in its file, before the next one there starts. */
+bool ps_transfer_may_overlap(const struct pinstage_transfer *transfer);
+
 #endif

@@ -39,30 +39,45 @@ static bool has_work(const struct pinstage_transfer *transfer)
 	return transfer->unclaimed || (!transfer->uncopied && !ps_shelf_empty(&transfer->shelf));
 }
 
-/*
- * Transfers take turns, by going to the back when they have been served. Those of a series keep
- * their places, as the oldest is wanted first, and give way to another after each piece instead.
- */
+static bool has_rival(const struct pinstage_transfer *transfer)
+{
+	const struct pinstage_transfer *next = TAILQ_NEXT(transfer, link);
+
+	while (next && next->series == transfer->series)
+		next = TAILQ_NEXT(next, link);
+	return next;
+}
+
+/* A series goes as one and keeps its order, since its oldest transfer is wanted first. */
+static void send_back(struct ps_transfer_list *running, struct pinstage_transfer *served)
+{
+	struct ps_transfer_list behind = TAILQ_HEAD_INITIALIZER(behind);
+	const void *series = served->series;
+	struct pinstage_transfer *transfer, *next;
+
+	if (series && !has_rival(served))
+		return;
+	for (transfer = series ? TAILQ_FIRST(running) : served; transfer; transfer = next) {
+		next = series ? TAILQ_NEXT(transfer, link) : NULL;
+		if (transfer->series == series) {
+			TAILQ_REMOVE(running, transfer, link);
+			TAILQ_INSERT_TAIL(&behind, transfer, link);
+		}
+	}
+	TAILQ_CONCAT(running, &behind, link);
+}
+
 static struct pinstage_transfer *pick_transfer(struct pinstage_queue *queue)
 {
-	struct pinstage_transfer *transfer, *picked = NULL;
+	struct pinstage_transfer *transfer;
 
 	TAILQ_FOREACH(transfer, &queue->running, link) {
-		bool just_served = transfer->series && transfer->series == queue->served_series;
-
-		if ((picked && just_served) || !has_work(transfer))
-			continue;
-		picked = transfer;
-		if (!just_served)
+		if (has_work(transfer)) {
+			send_back(&queue->running, transfer);
 			break;
+		}
 	}
-	if (picked)
-		queue->served_series = picked->series;
-	if (picked && !picked->series) {
-		TAILQ_REMOVE(&queue->running, picked, link);
-		TAILQ_INSERT_TAIL(&queue->running, picked, link);
-	}
-	return picked;
+	return transfer;
 }
 
 /* Each plan_ function is called with the lock, and lets go of it. */
@@ -79,8 +94,7 @@ static void plan_from_shelf(struct ps_claim *claim)
 	ps_plan_piece(&place.source, place.data, place.room, &claim->piece);
 }
 
-/* Planning many small ranges takes too long for the lock, so the lane borrows all of the stretch.
- */
+/* Planning many small ranges takes too long for the lock, so the lane borrows the stretch. */
 static void plan_alone(struct ps_claim *claim, char *slot, uint64_t slot_bytes)
 {
 	struct pinstage_transfer *transfer = claim->transfer;

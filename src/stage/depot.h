@@ -24,7 +24,8 @@ static inline bool ps_kernel_may_use(const struct ps_memory *memory, enum ps_dir
 	uint64_t barred = direction == PS_TO_DEVICE ? PINSTAGE_MEMORY_DEVICE_READ_ONLY
 						    : PINSTAGE_MEMORY_DEVICE_WRITE_ONLY;
 
-	return !memory->image && !(memory->flags & (barred | PS_IN_HOST_MEMORY));
+	return !memory->image && !memory->foreign &&
+	       !(memory->flags & (barred | PS_IN_HOST_MEMORY));
 }
 
 void ps_depots_init(struct pinstage_queue *queue);

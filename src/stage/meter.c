@@ -11,8 +11,7 @@ static uint64_t nanoseconds(struct timeval time)
 	return ps_nanoseconds(time.tv_sec, (uint64_t)time.tv_usec * PS_MICROSECOND);
 }
 
-/* Time off the CPU is the disk's only if the thread read from one. Else the CPU was not to be had.
- */
+/* Time off the CPU is the disk's if the thread read from one, and else a wait for a CPU. */
 void ps_meter_work(struct ps_meter *meter, struct ps_stopwatch *watch)
 {
 	struct ps_stopwatch now = { 0 };

@@ -49,7 +49,6 @@ struct pinstage_queue {
 	pthread_mutex_t lock;
 	bool closing;
 	struct ps_transfer_list running; /* whoever was served last stands last */
-	const void *served_series;	 /* only ever compared */
 	struct ps_gate gate;
 	struct ps_sweeper sweeper;
 	uint64_t pinned_bytes;

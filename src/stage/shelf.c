@@ -8,8 +8,7 @@
 /* A request for more than a pool's reserve would have it replaced, and not be served from it. */
 #define LARGEST_BLOCK (256 * PS_MIB)
 
-/* Smaller blocks than the largest are the dregs of a pool, and only so many are worth asking for.
- */
+/* Smaller blocks are the dregs of a pool, and only so many are worth asking for. */
 #define SPARE_BLOCKS 256
 #define SMALLEST_BLOCK (64 * PS_KIB)
 

@@ -2,12 +2,18 @@
 #include "stage/writes.h"
 
 #include "io/output.h"
+#include "stage/arrange.h"
 
 /* Below these, the page cache takes a save at once, and merges its writes. */
 #define LARGE_SAVE (32 * PS_MIB)
 #define SHORT_WRITE (256 * PS_KIB)
 
-/* The items from the first on that follow each other in one file, and where they end. */
+static bool is_solid(const struct ps_box *box)
+{
+	return ps_box_end(box, &box->file) - box->file.offset == ps_box_bytes(box);
+}
+
+/* Passes the first item and the solid ones that follow it in its file, and says where they end. */
 static const struct ps_item *run_of(const struct ps_item *first, const struct ps_item *past,
 				    uint64_t *end)
 {
@@ -16,28 +22,22 @@ static const struct ps_item *run_of(const struct ps_item *first, const struct ps
 	do {
 		*end = ps_box_end(&item->box, &item->box.file);
 		item++;
-	} while (item < past && item->file == first->file && item->box.file.offset == *end);
+	} while (item < past && item->file == first->file && item->box.file.offset == *end &&
+		 is_solid(&first->box) && is_solid(&item->box));
 	return item;
 }
 
-static bool is_solid(const struct ps_box *box)
-{
-	return ps_box_end(box, &box->file) - box->file.offset == ps_box_bytes(box);
-}
-
-/* Buffered writes go one at a time, and reach the disk only later. But short ones are merged there.
- */
+/* Of items that overlap, one's buffered end could put a stale page over the other's block. */
 bool ps_writes_suit_direct(const struct pinstage_transfer *transfer)
 {
 	const struct ps_item *past = transfer->items + transfer->item_count;
-	uint64_t writes = 0, end;
+	uint64_t total = transfer->info.total_bytes, writes = 0, end;
 
 	for (const struct ps_item *item = transfer->items; item < past;
 	     item = run_of(item, past, &end))
-		writes++;
-	for (const struct ps_item *item = transfer->items; item < past; item++)
-		writes += is_solid(&item->box) ? 0 : item->box.rows * item->box.planes;
-	return transfer->info.total_bytes >= ps_max(LARGE_SAVE, writes * SHORT_WRITE);
+		writes += is_solid(&item->box) ? 1 : item->box.rows * item->box.planes;
+	return total >= LARGE_SAVE && total / writes >= SHORT_WRITE &&
+	       !ps_transfer_may_overlap(transfer);
 }
 
 void ps_writes_reserve(const struct pinstage_transfer *transfer)

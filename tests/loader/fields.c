@@ -122,7 +122,7 @@ static void load_inputs_and_targets(const struct setup *setup)
 	CHECK_EQ(loader_info(&feed).taken_bytes, 2 * 3 * 6);
 }
 
-/* One field for each conversion, and another that keeps a host copy. An odd header misaligns all.
+/* One field for each conversion, and one with a host copy. An odd header misaligns all.
  */
 static void load_every_conversion(const struct setup *setup)
 {

@@ -11,8 +11,7 @@
 #define ENDLESS PINSTAGE_LOADER_ENDLESS
 #define SHUFFLE PINSTAGE_LOADER_SHUFFLE
 
-/* Appends a digit for each record, a "+" before each that is padding, and a space for each batch.
- */
+/* Appends a digit for each record, a "+" before each that is padding, a space for each batch. */
 static char *spell_epoch(const struct feed *feed, char *text)
 {
 	for (uint64_t left = loader_info(feed).batches; left; left--) {

@@ -49,8 +49,12 @@ static void report_routes(const struct setup *setup)
 	const bool mapped = setup->options.route == PINSTAGE_ROUTE_MAPPED, pins = setup_pins(setup);
 	struct pinstage_field fields[3] = { make_field(RECORD, RECORDS) };
 	struct pinstage_loader_info info = run_epoch(setup, fields, 1);
+	/* Only mlock pins for the host, and it may be refused. */
+	const bool loose = pins && (info.fallbacks & PINSTAGE_FALLBACK_LOCK);
 
 	note_case("a plain field");
+	CHECK(!loose || on_backend(PINSTAGE_BACKEND_HOST));
+	info.fallbacks ^= loose ? PINSTAGE_FALLBACK_LOCK : 0;
 	if (setup->options.route != PINSTAGE_ROUTE_DIRECT) {
 		CHECK_EQ(info.direct_bytes, 0);
 		CHECK_EQ(info.fallbacks, mapped && !pins ? PINSTAGE_FALLBACK_MAPPED : 0);
@@ -59,7 +63,7 @@ static void report_routes(const struct setup *setup)
 		CHECK_EQ(info.fallbacks, 0);
 	}
 	CHECK_EQ(info.mapped_bytes, pins ? BYTES : 0);
-	CHECK_EQ(info.pinned_bytes, pins ? BYTES : 0);
+	CHECK_EQ(info.pinned_bytes, pins && !loose ? BYTES : 0);
 	CHECK(!pins || io_requests_seen() == 0);
 	if (mapped)
 		check_strict(setup, fields, !pins);
@@ -73,7 +77,7 @@ static void report_routes(const struct setup *setup)
 	fields[2].flags = PINSTAGE_FIELD_HOST_COPY;
 	info = run_epoch(setup, fields, 3);
 	CHECK_EQ(info.mapped_bytes, BYTES);
-	CHECK_EQ(info.pinned_bytes, BYTES);
+	CHECK_EQ(info.pinned_bytes, loose ? 0 : BYTES);
 }
 
 static void refuse_to_pin(void)
@@ -202,8 +206,7 @@ static void hold_reads(bool hold)
 	(hold ? hold_io : let_io_go)();
 }
 
-/* Only the kernel's count of blocks tells a wait for the disk from any other. The probe reads one.
- */
+/* Only the kernel's count of blocks tells a wait for the disk from others. This reads one. */
 static bool disk_reads_are_counted(void)
 {
 	struct rusage usage;

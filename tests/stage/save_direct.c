@@ -5,6 +5,8 @@
 #include "support/spoil.h"
 #include "support/target.h"
 
+#include <sys/stat.h>
+
 #define BLOCK (4 * KIB)
 #define LARGE (32 * MIB)
 
@@ -77,6 +79,35 @@ static void choose_by_size(const struct setup *setup)
 	CHECK_EQ(replace_with(setup, 2 * MIB).direct_bytes, 0);
 }
 
+/* All of a large buffer, and then an extent of it that starts so far before the end of that. */
+static struct pinstage_transfer_info save_with_a_tail(const struct setup *setup, const char *path,
+						      uint64_t overlap, uint64_t row_stride)
+{
+	struct job job = make_replacement(path, LARGE);
+	struct pinstage_extent extents[] = { job.extent, job.extent };
+	struct pinstage_transfer_info info;
+
+	extents[1].file_offset = LARGE - overlap;
+	extents[1].length = MIB;
+	extents[1].rows = 2;
+	extents[1].file_row_stride = row_stride;
+	info = finish(start_save(setup, extents, COUNT(extents)));
+	OK(pinstage_file_commit(job.extent.file, PATIENCE));
+	return info;
+}
+
+static void mind_gaps_and_overlaps(const struct setup *setup)
+{
+	const char *path = make_target();
+	struct stat status;
+
+	CHECK_EQ(save_with_a_tail(setup, path, 1, MIB).direct_bytes, 0);
+	CHECK_EQ(save_with_a_tail(setup, path, 0, 8 * LARGE).direct_bytes, LARGE + 2 * MIB);
+	CHECK_EQ(stat(path, &status), 0);
+	CHECK_EQ(status.st_size, 9 * LARGE + MIB);
+	CHECK_LE((uint64_t)status.st_blocks * 512, 2 * LARGE);
+}
+
 static void save_despite_failing_direct_writes(const struct setup *base)
 {
 	struct pinstage_queue_options strict = ONE_LANE;
@@ -103,6 +134,7 @@ TEST(save_direct, a_large_save_to_a_created_file_goes_direct_and_a_refusal_is_re
 	require_direct();
 	setup = make_setup(DEFAULT_QUEUE);
 	CHECK_EQ(save_and_check(&setup, LARGE).direct_bytes, 0);
+	mind_gaps_and_overlaps(&setup);
 	for_each_engine(DEFAULT_QUEUE, choose_by_size);
 	for_each_engine(ONE_LANE, save_despite_failing_direct_writes);
 }

@@ -84,5 +84,6 @@ int ps_cuda_borrow(struct pinstage_device *device, struct ps_memory *memory)
 			       "at 0x%llx, or its mapped part; check the size",
 			       memory->bytes, memory->native, first.bytes, first.start);
 	memory->migrates = first.managed;
+	memory->foreign = first.context && first.context != device->context;
 	return 0;
 }

@@ -2,8 +2,10 @@
 /* The caller's own CUDA contexts and streams. */
 #include "support/cuda.h"
 #include "support/native.h"
+#include "support/scatter.h"
 #include "support/scope.h"
 #include "support/setup.h"
+#include "support/standin.h"
 
 #include <string.h>
 
@@ -136,4 +138,25 @@ TEST(cuda_context, null_is_the_legacy_stream_and_a_stream_of_another_context_is_
 	FAILS(pinstage_stream_wrap_cuda(the_device(), cuda_make_stream(cuda_make_context()),
 					&legacy.stream),
 	      EXDEV);
+}
+
+TEST(cuda_context, scattered_extents_reach_memory_of_another_context_without_a_kernel)
+{
+	struct pinstage_buffer *buffer;
+	struct setup setup;
+
+	require_cuda();
+	setup = make_setup(SMALL_QUEUE);
+	OK(pinstage_buffer_wrap_cuda(the_device(), cuda_make_memory(cuda_make_context(), MIB), MIB,
+				     &buffer));
+	own_buffer(buffer);
+	for (int saving = 0; saving < 2; saving++) {
+		struct scatter *scatter = make_scatter(&setup, saving, 200);
+
+		scatter_add_file(scatter, MIB);
+		scatter_add_store(scatter, store_of(buffer));
+		scatter_fill(scatter, (struct mix){ .length = 100 });
+		scatter_run(scatter);
+	}
+	CHECK(!standin() || !standin()->calls_of("cuLaunchKernel"));
 }
