@@ -50,12 +50,11 @@ CONVERSIONS(X)
 #undef X
 
 static const struct {
-	unsigned int unit, growth;
+	unsigned int unit, result; /* the sizes of an element, before and after */
 	void (*convert)(char *to, const char *from, uint64_t count);
 } conversions[] = { [PINSTAGE_CONVERT_NONE] = { 1, 1, NULL },
 #define X(name, narrow, wide, operation) \
-	[PINSTAGE_CONVERT_##             \
-		name] = { sizeof(narrow), sizeof(wide) / sizeof(narrow), convert_##name },
+	[PINSTAGE_CONVERT_##name] = { sizeof(narrow), sizeof(wide), convert_##name },
 		    CONVERSIONS(X)
 #undef X
 };
@@ -67,7 +66,7 @@ unsigned int ps_conversion_unit(uint32_t conversion)
 
 unsigned int ps_conversion_growth(enum pinstage_conversion conversion)
 {
-	return conversions[conversion].growth;
+	return conversions[conversion].result / conversions[conversion].unit;
 }
 
 void ps_convert(enum pinstage_conversion conversion, char *to, const char *from, uint64_t length)

@@ -168,8 +168,9 @@ int ps_field_import(struct ps_field *fields, uint64_t count, const struct pinsta
 	field->shards = calloc(theirs->path_count, sizeof(*field->shards));
 	if (!field->shards)
 		return ps_fail_memory();
-	while (!err && field->shard_count < theirs->path_count)
+	do
 		err = add_shard(fields, field, theirs, members);
+	while (!err && field->shard_count < theirs->path_count);
 	if (!err)
 		err = theirs->table ? take_table(field, theirs) : take_sizes(field, theirs);
 	if (!err && field->records != fields->records)

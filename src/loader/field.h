@@ -37,8 +37,8 @@ struct ps_range {
 };
 
 /*
- * Checks the caller's field for the last of so many, and adds to the members those of its files
- * that the others do not have. Free it also after a failure.
+ * Checks the caller's field, which has paths, for the last of so many, and adds to the members
+ * those of its files that the others do not have. Free it also after a failure.
  */
 int ps_field_import(struct ps_field *fields, uint64_t count, const struct pinstage_field *theirs,
 		    struct ps_members *members);

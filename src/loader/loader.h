@@ -59,7 +59,8 @@ struct pinstage_loader {
 void ps_loader_fill(struct pinstage_loader *loader, struct pinstage_batch *batch,
 		    uint64_t position);
 
-void *ps_prefetcher_run(void *loader);
+/* A thread's function, whose argument is the loader. */
+void *ps_prefetcher_run(void *argument);
 
 /* Stops the prefetchers, and frees what was loading. It lets go of the lock meanwhile. */
 void ps_prefetcher_halt_locked(struct pinstage_loader *loader);

@@ -36,7 +36,7 @@ bool ps_writes_suit_direct(const struct pinstage_transfer *transfer)
 	for (const struct ps_item *item = transfer->items; item < past;
 	     item = run_of(item, past, &end))
 		writes += is_solid(&item->box) ? 1 : item->box.rows * item->box.planes;
-	return total >= LARGE_SAVE && total / writes >= SHORT_WRITE &&
+	return total >= LARGE_SAVE && writes <= total / SHORT_WRITE &&
 	       !ps_transfer_may_overlap(transfer);
 }
 

@@ -8,10 +8,10 @@
 
 /* A read or write at an offset, on either engine, that is about to reach the kernel. */
 struct io_request {
-	unsigned number; /* from 1, since spoil_io() */
 	uintptr_t address;
 	uint64_t offset;
 	uint64_t length; /* lower it for a short result */
+	unsigned number; /* from 1, since spoil_io() */
 	int error;	 /* set it to an errno, and no byte moves */
 };
 

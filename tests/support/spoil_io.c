@@ -64,7 +64,7 @@ void misalign(struct io_request *request)
 
 static struct io_request spoilt(uintptr_t address, uint64_t offset, uint64_t length)
 {
-	struct io_request request = { ++requests_seen, address, offset, length, 0 };
+	struct io_request request = { address, offset, length, ++requests_seen, 0 };
 	void (*spoil)(struct io_request *) = spoiler;
 
 	if (spoil)
