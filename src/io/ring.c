@@ -103,6 +103,11 @@ int ps_ring_fd(const struct ps_ring *ring)
 	return ring->uring.ring_fd;
 }
 
+unsigned int ps_ring_outstanding(const struct ps_ring *ring)
+{
+	return ring ? ring->outstanding : 0;
+}
+
 bool ps_ring_full(const struct ps_ring *ring)
 {
 	return ring->outstanding == DEPTH;

@@ -15,6 +15,9 @@ bool ps_ring_register(struct ps_ring *ring, char *data, uint64_t bytes);
 
 int ps_ring_fd(const struct ps_ring *ring);
 
+/* Requests that have not come back. 0 for NULL. */
+unsigned int ps_ring_outstanding(const struct ps_ring *ring);
+
 bool ps_ring_full(const struct ps_ring *ring);
 
 /* Prepares the request's next step. The ring must not be full. */

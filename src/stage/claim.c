@@ -2,6 +2,13 @@
 /* Which lane moves which piece. */
 #include "stage/schedule.h"
 
+/*
+ * As many requests as a disk's queue usually holds. Those beyond it wait in the kernel, on threads
+ * and locks, which takes more CPU and delivers less. Nobody is woken when they fall below this: the
+ * lane whose requests have come back claims next.
+ */
+#define DISK_DEPTH 256
+
 static struct ps_stretch *fullest_stretch(const struct pinstage_transfer *transfer)
 {
 	struct ps_stretch *fullest = NULL;
@@ -34,7 +41,8 @@ static struct ps_stretch *pick_stretch(struct pinstage_transfer *transfer, unsig
 /* A write can hold up its lane, so none starts from the shelf while the source is being copied. */
 static bool has_work(const struct pinstage_transfer *transfer)
 {
-	if (transfer->stopping || transfer->serial_taken)
+	if (transfer->stopping || transfer->serial_taken ||
+	    (transfer->fine && transfer->queue->fine_requests >= DISK_DEPTH))
 		return false;
 	return transfer->unclaimed || (!transfer->uncopied && !ps_shelf_empty(&transfer->shelf));
 }

@@ -26,7 +26,8 @@ struct lane {
 	uint64_t fallbacks;
 	uint64_t slot_bytes; /* that it uses */
 	uint64_t piece_bytes;
-	bool waited_for_link; /* since its last claim */
+	bool waited_for_link;	    /* since its last claim */
+	unsigned int fine_requests; /* its part of the queue's */
 	struct ps_stopwatch watch;
 	struct ps_slot slots[PS_SLOTS];
 };
@@ -90,6 +91,19 @@ static enum ps_claim_result take_work(struct lane *lane)
 	return result;
 }
 
+/* With nothing left to start, those that are not over are with the disk. */
+static void count_fine_requests(struct lane *lane)
+{
+	unsigned int count = 0;
+
+	for (const struct ps_slot *slot = lane->slots; slot < lane->slots + PS_SLOTS; slot++)
+		if (slot->state == PS_SLOT_IO && slot->claim.transfer->fine)
+			count = ps_ring_outstanding(lane->engine.ring);
+	if (count != lane->fine_requests)
+		lane->seat->queue->fine_requests += count - lane->fine_requests;
+	lane->fine_requests = count;
+}
+
 static bool drive_io(struct lane *lane)
 {
 	struct ps_request *request;
@@ -102,7 +116,10 @@ static bool drive_io(struct lane *lane)
 		ps_slot_take_request(request->owner, request);
 		any = true;
 	}
-	return any || ps_engine_ready(&lane->engine);
+	if (ps_engine_ready(&lane->engine))
+		return true;
+	count_fine_requests(lane);
+	return any;
 }
 
 /* When to look at the slots again, should no descriptor say so first. */

@@ -34,6 +34,7 @@ struct pinstage_queue {
 	void *streams[PS_DIRECTIONS];
 	struct ps_depot depots[PS_DIRECTIONS + PS_PIN_DEPOTS];
 	atomic_uint pinned_pieces; /* so far; they take their depots in turn */
+	atomic_uint fine_requests; /* of fine transfers, that the lanes' rings are waiting for */
 	struct ps_meter meter;
 	struct ps_sizing sizing;
 	enum pinstage_engine engine; /* the first lane settles it before the queue is handed out */
