@@ -94,6 +94,11 @@ void ps_error_save(struct ps_error *error, int code)
 	memcpy(error->text, last_error, strlen(last_error) + 1);
 }
 
+void ps_error_save_outcome(struct ps_error *error, int code)
+{
+	ps_error_save(error, code == -ETIMEDOUT ? -EIO : code);
+}
+
 int ps_error_raise(const struct ps_error *error)
 {
 	if (error->code)

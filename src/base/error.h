@@ -44,6 +44,9 @@ static inline int ps_error_label(int code, const char *kind, const char *label)
 /* Keeps this thread's last error, with its code. */
 void ps_error_save(struct ps_error *error, int code);
 
+/* The same, with -EIO for a file server's timeout: from a wait, that must only mean "not yet". */
+void ps_error_save_outcome(struct ps_error *error, int code);
+
 /* Makes a kept error this thread's last, if there is one, and returns its code. */
 int ps_error_raise(const struct ps_error *error);
 

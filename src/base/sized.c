@@ -40,6 +40,21 @@ int ps_sized_import(void *ours, size_t our_size, const void *theirs, const char 
 	return 0;
 }
 
+int ps_sized_import_nth(void *ours, size_t our_size, const void *array, uint64_t index,
+			const char *name, const char *kind)
+{
+	const char *theirs;
+	uint64_t size;
+
+	memcpy(&size, array, sizeof(size));
+	theirs = (const char *)array + index * size;
+	if (memcmp(theirs, &size, sizeof(size)) != 0)
+		return ps_fail(EINVAL,
+			       "%s %" PRIu64 ": its struct_size differs from that of the first",
+			       kind, index);
+	return ps_sized_import(ours, our_size, theirs, name);
+}
+
 int ps_sized_export(void *theirs, const void *ours, size_t our_size, const char *name)
 {
 	uint64_t size;

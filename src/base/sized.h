@@ -9,6 +9,10 @@
 /* Reads a caller's struct into ours. What it lacks, or all of it if it is NULL, becomes zero. */
 int ps_sized_import(void *ours, size_t our_size, const void *theirs, const char *name);
 
+/* The same for one of a caller's array, in which all have one size. Kind is what errors call it. */
+int ps_sized_import_nth(void *ours, size_t our_size, const void *array, uint64_t index,
+			const char *name, const char *kind);
+
 /* Fills a caller's struct from ours. Its size stays, and fields that we lack become zero. */
 int ps_sized_export(void *theirs, const void *ours, size_t our_size, const char *name);
 

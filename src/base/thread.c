@@ -44,6 +44,13 @@ uint64_t ps_nap(uint64_t waited_ns)
 	return ps_clamp(waited_ns / 4, 30 * PS_MICROSECOND, 500 * PS_MICROSECOND);
 }
 
+void ps_take_nap(uint64_t waited_ns)
+{
+	struct timespec nap = ps_timespec(ps_nap(waited_ns));
+
+	nanosleep(&nap, NULL);
+}
+
 bool ps_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline)
 {
 	struct timespec until = ps_timespec(deadline);

@@ -30,6 +30,9 @@ struct timespec ps_timespec(uint64_t ns);
 /* How long to sleep before polling a driver again: the longer it has taken, the longer. */
 uint64_t ps_nap(uint64_t waited_ns);
 
+/* Sleeps that long. */
+void ps_take_nap(uint64_t waited_ns);
+
 /* False once the deadline has passed. */
 bool ps_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A draft is a new file that is to replace another in one step. Where the filesystem allows, it has
- * no name until then, so not even a kill leaves it behind.
+ * no name until then, so a kill while it is written leaves nothing behind.
  */
 #ifndef PS_IO_DRAFT_H
 #define PS_IO_DRAFT_H

@@ -104,8 +104,7 @@ static void *commit(void *argument)
 	ps_draft_unname(&output->draft);
 
 	pthread_mutex_lock(&output->lock);
-	/* A file server can time out too, but from a wait that must only mean "still running". */
-	ps_error_save(&output->error, err == -ETIMEDOUT ? -EIO : err);
+	ps_error_save_outcome(&output->error, err);
 	output->committed = true;
 	pthread_cond_broadcast(&output->changed);
 	pthread_mutex_unlock(&output->lock);

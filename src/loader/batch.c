@@ -8,8 +8,8 @@
 
 #include <stdlib.h>
 
-/* The largest batch that a table allows is often far above any that comes. */
-int ps_column_size(const struct ps_field *field, uint64_t records, uint64_t *bytes)
+/* A column can grow, and the largest batch that a table allows is often far above any to come. */
+static int first_size(const struct ps_field *field, uint64_t records, uint64_t *bytes)
 {
 	uint64_t growth = ps_conversion_growth(field->conversion), most, usual;
 
@@ -54,7 +54,7 @@ static int make_column(struct ps_column *column, const struct ps_field *field,
 		       struct pinstage_device *device, uint64_t records)
 {
 	uint64_t bytes;
-	int err = ps_column_size(field, records, &bytes);
+	int err = first_size(field, records, &bytes);
 
 	column->host_copy = field->host_copy;
 	if (!err)

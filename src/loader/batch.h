@@ -47,9 +47,6 @@ struct pinstage_batch {
 
 TAILQ_HEAD(ps_batch_list, pinstage_batch);
 
-/* What to allow for a field in a batch of so many records. It grows if need be. */
-int ps_column_size(const struct ps_field *field, uint64_t records, uint64_t *bytes);
-
 /* Gives a column room for so many bytes. It loses its contents, and after a failure has no room. */
 int ps_column_resize(struct ps_column *column, struct pinstage_device *device, uint64_t bytes);
 

@@ -8,19 +8,13 @@
 #include "stage/route.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static int read_field(const struct pinstage_field *fields, uint64_t index,
 		      struct pinstage_field *ours)
 {
-	const char *theirs = (const char *)fields + index * fields->struct_size;
-	int err;
+	int err =
+		ps_sized_import_nth(ours, sizeof(*ours), fields, index, "pinstage_field", "field");
 
-	if (memcmp(theirs, fields, sizeof(fields->struct_size)) != 0)
-		return ps_fail(EINVAL,
-			       "field %" PRIu64 ": its struct_size differs from that of the first",
-			       index);
-	err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_field");
 	if (!err && (!ours->paths || !ours->path_count))
 		return ps_fail(EINVAL, "field %" PRIu64 ": it has no paths; give it at least one",
 			       index);
@@ -69,9 +63,7 @@ static int fall_back(struct ps_dataset *set, const struct pinstage_queue *queue,
 		     struct ps_field *field, const char *why)
 {
 	field->route = PINSTAGE_ROUTE_BUFFERED;
-	if (set->route != PINSTAGE_ROUTE_AUTO)
-		set->fallbacks |= set->route == PINSTAGE_ROUTE_DIRECT ? PINSTAGE_FALLBACK_DIRECT
-								      : PINSTAGE_FALLBACK_MAPPED;
+	set->fallbacks |= ps_route_fallback(set->route);
 	return ps_route_refused(queue, set->route, ps_field_name(field), why);
 }
 

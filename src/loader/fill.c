@@ -171,6 +171,5 @@ void ps_loader_fill(struct pinstage_loader *loader, struct pinstage_batch *batch
 		err = add_field(&filling, &set->fields[i], &batch->columns[i]);
 	if (!err)
 		err = submit_part(&filling);
-	/* A file server can time out too, but from a wait that must only mean "not yet". */
-	ps_error_save(&batch->error, err == -ETIMEDOUT ? -EIO : err);
+	ps_error_save_outcome(&batch->error, err);
 }

@@ -197,11 +197,8 @@ static void await_fences(struct pinstage_loader *loader)
 
 	ps_error_save(&before, -EIO);
 	TAILQ_FOREACH(batch, &loader->fenced, link) {
-		while (!loader->device->backend->event_poll(loader->device, batch->fence)) {
-			struct timespec nap = ps_timespec(ps_nap(ps_now() - since));
-
-			nanosleep(&nap, NULL);
-		}
+		while (!loader->device->backend->event_poll(loader->device, batch->fence))
+			ps_take_nap(ps_now() - since);
 	}
 	ps_error_raise(&before);
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The files of a data set, of which only so many are open at a time. One thread at a time uses
- * them. */
+/*
+ * The files of a data set, of which only so many are open at a time. Nothing here takes a lock, so
+ * several threads may use them only if all are open.
+ */
 #ifndef PS_LOADER_MEMBERS_H
 #define PS_LOADER_MEMBERS_H
 

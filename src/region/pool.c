@@ -225,11 +225,8 @@ static void await_fences(struct pinstage_pool *pool)
 
 	ps_error_save(&before, -EIO);
 	for (ps_pool_poll_fences(pool, true); !TAILQ_EMPTY(&pool->fences);
-	     ps_pool_poll_fences(pool, true)) {
-		struct timespec nap = ps_timespec(ps_nap(ps_now() - since));
-
-		nanosleep(&nap, NULL);
-	}
+	     ps_pool_poll_fences(pool, true))
+		ps_take_nap(ps_now() - since);
 	ps_error_raise(&before);
 }
 

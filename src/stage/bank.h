@@ -28,7 +28,7 @@ int ps_slots_take(struct ps_lane_seat *seat);
 /* Sets seat->slots from the queue's pool, ahead of that. -ENOMEM if it has no room now. */
 int ps_slots_draw(struct ps_lane_seat *seat);
 
-/* For a lane that cannot even do that. */
+/* For a lane that will never call ps_slots_take(). */
 void ps_slots_forgo(struct ps_lane_seat *seat);
 
 /* Waits until the slots can be copied, and gives their attachment if that may have a stride. */

@@ -8,7 +8,6 @@
 #include "stage/queue.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* Reading through a gap no wider than this, or a quarter of a row, is cheaper than another read. */
 #define SMALL_GAP 256
@@ -259,14 +258,12 @@ static int check_until_end(const struct ps_item *item, uint64_t count, enum ps_d
 static int import_one(struct pinstage_transfer *transfer, const struct pinstage_extent *extents,
 		      uint64_t index, uint64_t count)
 {
-	const char *theirs = (const char *)extents + index * extents->struct_size;
 	struct pinstage_extent extent;
 	struct ps_item item;
 	int err;
 
-	if (memcmp(theirs, extents, sizeof(extents->struct_size)) != 0)
-		return REFUSE(EINVAL, index, "its struct_size differs from that of the first");
-	err = ps_sized_import(&extent, sizeof(extent), theirs, "pinstage_extent");
+	err = ps_sized_import_nth(&extent, sizeof(extent), extents, index, "pinstage_extent",
+				  "extent");
 	if (err)
 		return err;
 	if (extent.group > count)

@@ -36,12 +36,11 @@ struct ps_item {
 	struct ps_box box;
 	struct pinstage_file *file;
 	struct pinstage_buffer *buffer;
-	char *address; /* of the buffer, if buffered I/O may use it in place of a slot */
-	char *mirror;  /* where the host keeps a copy of the buffer, if it does */
-	const struct ps_pin
-		*pin;	      /* for a straight range on the mapped route, in place of a window */
-	uint64_t gap;	      /* a read may run through this much before a row, to save another */
-	bool direct_in_place; /* and direct reads too, where they are aligned */
+	char *address;		  /* of the buffer, if buffered I/O may use it in place of a slot */
+	char *mirror;		  /* where the host keeps a copy of the buffer, if it does */
+	const struct ps_pin *pin; /* in place of a window, for a straight mapped range */
+	uint64_t gap;		  /* a read may run through this much before a row */
+	bool direct_in_place;	  /* aligned direct I/O may use the address too */
 	bool on_host;
 	bool saved;    /* so its requests can hold nothing but its bytes */
 	bool sparse;   /* it leaves out many of the pages between its ends in the file */
@@ -115,9 +114,8 @@ struct ps_move {
 struct ps_piece {
 	struct ps_stretch source;
 	char *slot;
-	uint64_t used; /* of the slot, at its fullest */
-	struct ps_scrap
-		*table; /* room there for a scrap for each move, if a kernel may be of use */
+	uint64_t used;		/* of the slot, at its fullest */
+	struct ps_scrap *table; /* room there for a scrap a move, if a kernel may be of use */
 	unsigned int span_count;
 	unsigned int move_count;
 	struct ps_span spans[PS_PIECE_SPANS];

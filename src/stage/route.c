@@ -45,6 +45,13 @@ int ps_route_check(uint32_t route)
 	return 0;
 }
 
+uint64_t ps_route_fallback(enum pinstage_route route)
+{
+	if (route == PINSTAGE_ROUTE_DIRECT)
+		return PINSTAGE_FALLBACK_DIRECT;
+	return route == PINSTAGE_ROUTE_MAPPED ? PINSTAGE_FALLBACK_MAPPED : 0;
+}
+
 int ps_route_refused(const struct pinstage_queue *queue, enum pinstage_route route,
 		     const char *file, const char *why)
 {
@@ -107,10 +114,7 @@ static int route_items(struct pinstage_transfer *transfer, enum pinstage_route r
 		if (route == PINSTAGE_ROUTE_BUFFERED || can_take(transfer, item, route))
 			continue;
 		item->route = PINSTAGE_ROUTE_BUFFERED;
-		if (route == PINSTAGE_ROUTE_DIRECT)
-			transfer->info.fallbacks |= PINSTAGE_FALLBACK_DIRECT;
-		else if (route == PINSTAGE_ROUTE_MAPPED)
-			transfer->info.fallbacks |= PINSTAGE_FALLBACK_MAPPED;
+		transfer->info.fallbacks |= ps_route_fallback(route);
 		err = ps_route_refused(transfer->queue, route, item->file->name,
 				       "pinstage(7) says when it is");
 	}
@@ -167,11 +171,10 @@ static int cut_stretches(struct pinstage_transfer *transfer)
 	return 0;
 }
 
-static unsigned int lanes_for(const struct pinstage_queue *queue, const struct ps_stretch *stretch,
+static unsigned int lanes_for(const struct pinstage_queue *queue, enum pinstage_route route,
 			      bool fine)
 {
 	const struct ps_sizing *sizing = &queue->sizing;
-	enum pinstage_route route = stretch->route;
 
 	/* The driver registers one window at a time. */
 	if (route == PINSTAGE_ROUTE_MAPPED && queue->device->mapping_reader == PS_MAPPING_BY_DMA)
@@ -201,8 +204,8 @@ static void weigh(struct pinstage_transfer *transfer)
 	transfer->ranges = ranges;
 	transfer->fine = ranges > FINE_RANGES && total / ranges < sizing->slot_bytes / FINE_RANGES;
 	for (uint64_t i = 0; !transfer->serial && i < transfer->stretch_count; i++)
-		lanes = ps_max(lanes,
-			       lanes_for(transfer->queue, &transfer->stretches[i], transfer->fine));
+		lanes = ps_max(lanes, lanes_for(transfer->queue, transfer->stretches[i].route,
+						transfer->fine));
 	transfer->work = ps_route_work(total, ranges, pinned);
 	transfer->lanes_useful = (unsigned int)ps_clamp(transfer->work / sizing->slot_bytes, 1,
 							ps_min(lanes, sizing->lanes));
@@ -224,19 +227,24 @@ bool ps_route_needs_memory(const struct pinstage_transfer *transfer)
 	       transfer->info.total_bytes >= ALWAYS_FITS;
 }
 
-int ps_route_transfer(struct pinstage_transfer *transfer, uint64_t available)
+static bool suits_cache(const struct pinstage_transfer *transfer, uint64_t available)
 {
-	enum pinstage_route route = transfer->options.route;
 	uint64_t bytes = transfer->info.total_bytes;
-	int err;
 
+	if (transfer->direction == PS_FROM_DEVICE)
+		return !ps_writes_suit_direct(transfer);
 	/* On the host, the destination and the page cache compete for the same memory. */
 	if (ps_device_is_host(transfer->queue->device))
 		available -= ps_min(available, bytes);
-	if (route == PINSTAGE_ROUTE_AUTO &&
-	    (transfer->direction == PS_FROM_DEVICE
-		     ? !ps_writes_suit_direct(transfer)
-		     : !ps_route_needs_memory(transfer) || bytes <= available / 2))
+	return !ps_route_needs_memory(transfer) || bytes <= available / 2;
+}
+
+int ps_route_transfer(struct pinstage_transfer *transfer, uint64_t available)
+{
+	enum pinstage_route route = transfer->options.route;
+	int err;
+
+	if (route == PINSTAGE_ROUTE_AUTO && suits_cache(transfer, available))
 		route = PINSTAGE_ROUTE_BUFFERED;
 	err = route_items(transfer, route);
 	return err ? err : ps_route_stretches(transfer);

@@ -26,6 +26,9 @@ bool ps_route_needs_memory(const struct pinstage_transfer *transfer);
 /* Of a caller's number. */
 int ps_route_check(uint32_t route);
 
+/* The flag that tells a caller who asked for this route that it was not taken, or 0. */
+uint64_t ps_route_fallback(enum pinstage_route route);
+
 /* -ENOTSUP if the queue is strict and this file refuses a route that was asked for by name. */
 int ps_route_refused(const struct pinstage_queue *queue, enum pinstage_route route,
 		     const char *file, const char *why);

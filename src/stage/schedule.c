@@ -86,12 +86,11 @@ void ps_schedule_stop(struct pinstage_transfer *transfer, const struct ps_error 
 	pthread_mutex_unlock(&queue->lock);
 }
 
-/* A file server can time out too, but from a wait that must only ever mean "still running". */
 void ps_schedule_fail(struct pinstage_transfer *transfer, int err)
 {
 	struct ps_error error = { 0 };
 
-	ps_error_save(&error, err == -ETIMEDOUT ? -EIO : err);
+	ps_error_save_outcome(&error, err);
 	ps_schedule_stop(transfer, &error);
 }
 

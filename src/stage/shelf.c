@@ -48,8 +48,9 @@ static uint64_t padding_of(const struct pinstage_transfer *transfer, uint64_t by
 }
 
 /* The padding is asked for by itself, so that a reserve of just the source's size is used. */
-int ps_shelf_open(struct pinstage_transfer *transfer, struct pinstage_pool *pool)
+int ps_shelf_open(struct pinstage_transfer *transfer)
 {
+	struct pinstage_pool *pool = transfer->options.pool;
 	struct ps_shelf *shelf = &transfer->shelf;
 	uint64_t bytes = ps_min(transfer->info.total_bytes,
 				ps_min(pool->counts.max_bytes, ps_memory_total()));

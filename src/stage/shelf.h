@@ -29,8 +29,8 @@ struct ps_shelf {
 	uint64_t emptied;
 };
 
-/* Takes what the pool has now, as far as the transfer, which has its stretches, can use it. */
-int ps_shelf_open(struct pinstage_transfer *transfer, struct pinstage_pool *pool);
+/* Takes what its pool has now, as far as the transfer, which has its stretches, can use it. */
+int ps_shelf_open(struct pinstage_transfer *transfer);
 
 /* Plans the next piece of a stretch into a place. False if there is none left. */
 bool ps_shelf_fill(struct ps_shelf *shelf, struct ps_stretch *stretch, uint64_t slot_bytes,

@@ -45,7 +45,7 @@ static int prepare(struct pinstage_transfer *transfer, const struct pinstage_ext
 	err = ps_route_transfer(transfer,
 				ps_route_needs_memory(transfer) ? ps_memory_available("") : 0);
 	if (!err && transfer->options.pool && transfer->item_count && !transfer->serial)
-		err = ps_shelf_open(transfer, transfer->options.pool);
+		err = ps_shelf_open(transfer);
 	return err;
 }
 

@@ -33,11 +33,12 @@ bool ps_writes_suit_direct(const struct pinstage_transfer *transfer)
 	const struct ps_item *past = transfer->items + transfer->item_count;
 	uint64_t total = transfer->info.total_bytes, writes = 0, end;
 
+	if (total < LARGE_SAVE)
+		return false;
 	for (const struct ps_item *item = transfer->items; item < past;
 	     item = run_of(item, past, &end))
 		writes += is_solid(&item->box) ? 1 : item->box.rows * item->box.planes;
-	return total >= LARGE_SAVE && writes <= total / SHORT_WRITE &&
-	       !ps_transfer_may_overlap(transfer);
+	return writes <= total / SHORT_WRITE && !ps_transfer_may_overlap(transfer);
 }
 
 void ps_writes_reserve(const struct pinstage_transfer *transfer)
