@@ -3,11 +3,11 @@
 #include "stage/schedule.h"
 
 /*
- * As many requests as a disk's queue usually holds. Those beyond it wait in the kernel, on threads
- * and locks, which takes more CPU and delivers less. Nobody is woken when they fall below this: the
- * lane whose requests have come back claims next.
+ * Twice as many requests as a disk's queue usually holds, so that it stays full while lanes refill.
+ * More would wait in the kernel, on threads and locks, which takes CPU and delivers less. Nobody is
+ * woken when they fall below this: the lane whose requests have come back claims next.
  */
-#define DISK_DEPTH 256
+#define DISK_DEPTH 512
 
 static struct ps_stretch *fullest_stretch(const struct pinstage_transfer *transfer)
 {

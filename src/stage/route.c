@@ -26,7 +26,10 @@
 /* Shorter ranges are better served by read-ahead than by a trip to the disk each. */
 #define SHORT_RANGE (256 * PS_KIB)
 
-/* Direct reads in flight that keep a disk busy. More lanes than hold this would only cost CPU. */
+/*
+ * Direct reads in flight that keep a disk busy. More lanes than hold this would only cost CPU.
+ * A save takes every lane, since a disk's write rate goes on rising with the depth.
+ */
 #define DIRECT_DEPTH (32 * PS_MIB)
 
 /* Handling a range costs about as much as reading this many more bytes. */
@@ -171,15 +174,16 @@ static int cut_stretches(struct pinstage_transfer *transfer)
 	return 0;
 }
 
-static unsigned int lanes_for(const struct pinstage_queue *queue, enum pinstage_route route,
-			      bool fine)
+static unsigned int lanes_for(const struct pinstage_transfer *transfer, enum pinstage_route route)
 {
+	const struct pinstage_queue *queue = transfer->queue;
 	const struct ps_sizing *sizing = &queue->sizing;
 
 	/* The driver registers one window at a time. */
 	if (route == PINSTAGE_ROUTE_MAPPED && queue->device->mapping_reader == PS_MAPPING_BY_DMA)
 		return 1;
-	if (route == PINSTAGE_ROUTE_DIRECT && queue->engine == PINSTAGE_ENGINE_URING && !fine)
+	if (route == PINSTAGE_ROUTE_DIRECT && queue->engine == PINSTAGE_ENGINE_URING &&
+	    transfer->direction == PS_TO_DEVICE && !transfer->fine)
 		return (unsigned int)ps_divide_up(DIRECT_DEPTH, ps_lane_bytes(sizing));
 	return sizing->lanes;
 }
@@ -204,8 +208,7 @@ static void weigh(struct pinstage_transfer *transfer)
 	transfer->ranges = ranges;
 	transfer->fine = ranges > FINE_RANGES && total / ranges < sizing->slot_bytes / FINE_RANGES;
 	for (uint64_t i = 0; !transfer->serial && i < transfer->stretch_count; i++)
-		lanes = ps_max(lanes, lanes_for(transfer->queue, transfer->stretches[i].route,
-						transfer->fine));
+		lanes = ps_max(lanes, lanes_for(transfer, transfer->stretches[i].route));
 	transfer->work = ps_route_work(total, ranges, pinned);
 	transfer->lanes_useful = (unsigned int)ps_clamp(transfer->work / sizing->slot_bytes, 1,
 							ps_min(lanes, sizing->lanes));
