@@ -38,7 +38,7 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all 
 ALL_CPPFLAGS = -D_GNU_SOURCE -DCL_TARGET_OPENCL_VERSION=120 -Iinclude $(CUDA_CPPFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=c11 -pthread -fPIC $(WARNINGS) $(SANITIZERS) $(CFLAGS)
 ALL_LDFLAGS = -pthread $(SANITIZERS) $(CFLAGS) $(LDFLAGS)
-LIBS := -luring -lnuma -ldl
+LIBS := -luring -lnuma -ljansson -ldl
 
 LIB_SOURCES := $(filter-out $(if $(HAVE_CUDA),,src/device/cuda/%), \
 	$(wildcard src/*/*.c src/*/*/*.c))
@@ -84,7 +84,7 @@ $(BUILD)/libpinstage.a: $(LIB_OBJECTS)
 	$(AR) rcs $@ $(BUILD)/obj/libpinstage.o
 
 $(BUILD)/pinstage: $(TOOL_OBJECTS) $(BUILD)/libpinstage.a
-	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS) -ljansson
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS)
 
 deps:
 	tools/packaging/install-deps

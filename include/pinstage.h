@@ -22,6 +22,7 @@
 #include <pinstage/shape.h>
 #include <pinstage/stream.h>
 #include <pinstage/system.h>
+#include <pinstage/tensors.h>
 #include <pinstage/texture.h>
 #include <pinstage/transfer.h>
 

@@ -43,6 +43,7 @@ struct pinstage_pool;
 struct pinstage_queue;
 struct pinstage_region;
 struct pinstage_stream;
+struct pinstage_tensors;
 struct pinstage_texture;
 struct pinstage_transfer;
 

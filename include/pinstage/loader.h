@@ -25,6 +25,11 @@ enum pinstage_field_flag {
 /*
  * One column of a data set: its samples, say, or their labels. Records are numbered from 0, through
  * the files in order or along the table, and none spans two files. All of it is copied.
+ *
+ * NumPy's .npy files are known by their content, unless there is a table or header_bytes. Only
+ * their arrays are then read, in the machine's byte order; all must have one type, and shapes that
+ * differ only in the first axis. The sizes below are whole elements, and a conversion can only
+ * widen that type.
  */
 struct pinstage_field {
 	uint64_t struct_size; /* the same in every field of an array */
@@ -34,7 +39,7 @@ struct pinstage_field {
 	const uint64_t *header_bytes; /* to pass over at the start of each file; NULL for none */
 
 	/* Either records of one size... */
-	uint64_t record_bytes;
+	uint64_t record_bytes; /* Default, for .npy files alone: one index of the first axis */
 	uint64_t stride;      /* from the start of one to that of the next. Default: record_bytes */
 	uint64_t part_offset; /* of the bytes that this field takes from each record */
 	uint64_t part_bytes;  /* Default: the rest of the record */
@@ -118,6 +123,18 @@ struct pinstage_loader_info {
 	uint32_t prefetch; /* as in effect */
 };
 
+/* What a field delivers for each record, after any conversion. Borrowed from the loader. */
+struct pinstage_record_info {
+	uint64_t struct_size;
+	uint64_t bytes; /* 0 for a field with a table */
+	/* Of .npy files; otherwise all 0. The dtype is as in struct pinstage_tensor_info. The shape
+	 * is the arrays' without the first axis; with a size, stride or part, it is one row of
+	 * elements. */
+	const char *dtype;
+	uint64_t rank;
+	const uint64_t *shape;
+};
+
 /*
  * Makes a loader of batches on the queue's device. It opens every file, reads a few records to know
  * the data set by, and allocates its ring; but it loads no batch before the first call to take a
@@ -128,7 +145,8 @@ struct pinstage_loader_info {
  * differ in their number of records, a rank outside the world, or an endless loader with no batch
  * in an epoch. -ERANGE: the table leaves a file, or the order names a record that there is not.
  * -ESPIPE: a file that cannot seek. -EOVERFLOW: a batch's size overflows. -ENOTSUP: a strict queue
- * was refused the route, for any field. Or an error of pinstage_file_open().
+ * was refused the route, for any field; or an array is in Fortran order, or is big-endian and is
+ * widened or has records. Or an error of pinstage_file_open(), or of pinstage_tensors_open().
  */
 PINSTAGE_API int pinstage_loader_create(struct pinstage_queue *queue,
 					const struct pinstage_field *fields, uint64_t field_count,
@@ -171,6 +189,10 @@ PINSTAGE_API int pinstage_loader_restore_state(struct pinstage_loader *loader, c
 
 PINSTAGE_API int pinstage_loader_query(struct pinstage_loader *loader,
 				       struct pinstage_loader_info *info);
+
+/* Fields count from 0, as they were given. -ERANGE: there is no such field. */
+PINSTAGE_API int pinstage_loader_query_field(const struct pinstage_loader *loader, uint64_t field,
+					     struct pinstage_record_info *info);
 
 /*
  * Stops loading. Batches that are held stay valid, and the ring goes with the last of them; that

@@ -1,0 +1,197 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef PINSTAGE_TENSORS_H
+#define PINSTAGE_TENSORS_H
+
+#include <pinstage/transfer.h>
+
+PINSTAGE_BEGIN_DECLS
+
+#define PINSTAGE_TENSOR_MAX_RANK 64
+
+enum pinstage_tensors_format {
+	PINSTAGE_TENSORS_SAFETENSORS = 1,
+	PINSTAGE_TENSORS_NPY,
+	PINSTAGE_TENSORS_GGUF,
+};
+
+enum pinstage_tensors_flag {
+	/* The promise of PINSTAGE_FILE_IMMUTABLE, for every file. */
+	PINSTAGE_TENSORS_IMMUTABLE = 1 << 0,
+};
+
+struct pinstage_tensors_options {
+	uint64_t struct_size;
+	uint64_t flags; /* enum pinstage_tensors_flag */
+};
+
+/* What the next three reports point to is borrowed from the catalogue. */
+
+struct pinstage_tensors_info {
+	uint64_t struct_size;
+	uint64_t format; /* enum pinstage_tensors_format */
+	uint64_t count;	 /* of tensors */
+	uint64_t bytes;	 /* that they come to */
+	uint64_t file_count;
+	const char *const *files; /* the paths of those that can hold tensors, so not of an index */
+	uint64_t metadata_count;
+};
+
+enum pinstage_tensor_flag {
+	/* In the file. A load gives the machine's order. */
+	PINSTAGE_TENSOR_BIG_ENDIAN = 1 << 0,
+	/* The first axis is the fastest, as the strides say. */
+	PINSTAGE_TENSOR_FORTRAN_ORDER = 1 << 1,
+	/* Its elements are NumPy's records, strings, dates or the like. The dtype is NumPy's. */
+	PINSTAGE_TENSOR_OPAQUE = 1 << 2,
+};
+
+struct pinstage_tensor_info {
+	uint64_t struct_size;
+	const char *name;  /* as in the file, so not always UTF-8 or fit for a terminal */
+	const char *dtype; /* as safetensors names it ("BF16"), or else GGUF ("Q4_K"), or "C128" */
+	uint32_t flags;	   /* enum pinstage_tensor_flag */
+	uint32_t rank;
+	const uint64_t *shape;	 /* in NumPy's order of axes, also for GGUF */
+	const uint64_t *strides; /* in elements */
+	/* So many elements take so many bytes. More than one if they are quantised, or smaller than
+	 * a byte; nothing may divide such a block. */
+	uint64_t block_elements;
+	uint64_t block_bytes;
+	uint64_t bytes;
+	uint64_t file;	 /* an index into the catalogue's files */
+	uint64_t offset; /* from the start of that */
+};
+
+enum pinstage_metadata_flag {
+	/* The value is a number, a boolean or an array, written as JSON. Otherwise it is a string.
+	 */
+	PINSTAGE_METADATA_JSON = 1 << 0,
+};
+
+struct pinstage_metadata_info {
+	uint64_t struct_size;
+	uint64_t flags; /* enum pinstage_metadata_flag */
+	const char *key;
+	const char *value; /* followed by a NUL, but a string may hold others */
+	uint64_t value_bytes;
+};
+
+/* Part of an axis, in elements. A value, with no struct_size. */
+struct pinstage_slice {
+	uint64_t start;
+	uint64_t count; /* may be 0 */
+};
+
+/* A tensor of a catalogue, or a box of one, and the memory that it is to be loaded into. */
+struct pinstage_tensor_target {
+	uint64_t struct_size;		     /* the same in every target of an array */
+	uint64_t index;			     /* in the catalogue */
+	const struct pinstage_slice *slices; /* one for each axis. Default: all of the tensor */
+	struct pinstage_buffer *buffer;
+	uint64_t offset; /* in bytes */
+	/* In elements, one for each axis. Default: packed, with the axes in the file's order. */
+	const uint64_t *strides;
+};
+
+/* A tensor in memory that is to be saved. */
+struct pinstage_tensor_source {
+	uint64_t struct_size; /* the same in every source of an array */
+	const char *name;     /* UTF-8 */
+	const char *dtype;    /* one of safetensors' */
+	uint64_t rank;
+	const uint64_t *shape;
+	struct pinstage_buffer *buffer;
+	uint64_t offset;	 /* in bytes */
+	const uint64_t *strides; /* in elements. Default: packed, with the last axis the fastest */
+};
+
+/*
+ * Reads the headers of tensor files, all of one format, into a catalogue. A path may be a file, an
+ * index of shards, any part of a split GGUF file, a model's directory, or that of a repository in
+ * the Hugging Face cache. Tensors count from 0, by file and then by offset. The catalogue is owned
+ * by the caller, keeps its files open, and never changes.
+ *
+ * -EBADMSG: not a tensor file, a damaged one, or a name that occurs twice. -ENODATA: a file that
+ * ends too soon. -ENOTSUP: pickled objects, or a type or version that is not known. -EFBIG: a
+ * header above the limits. -ENOENT: a missing shard, or a directory without tensors. -EINVAL: paths
+ * of different formats, or a directory with several models. -ESPIPE: a file that cannot seek. Or an
+ * error of pinstage_file_open().
+ */
+PINSTAGE_API int pinstage_tensors_open(const char *const *paths, uint64_t count,
+				       const struct pinstage_tensors_options *options,
+				       struct pinstage_tensors **tensors);
+
+PINSTAGE_API int pinstage_tensors_query(const struct pinstage_tensors *tensors,
+					struct pinstage_tensors_info *info);
+
+/* -ERANGE, from both: there is no such index. A key that repeats is listed once, the first time. */
+PINSTAGE_API int pinstage_tensors_query_tensor(const struct pinstage_tensors *tensors,
+					       uint64_t index, struct pinstage_tensor_info *info);
+PINSTAGE_API int pinstage_tensors_query_metadata(struct pinstage_tensors *tensors, uint64_t index,
+						 struct pinstage_metadata_info *info);
+
+/* The index of the tensor that has exactly this name. -ENOENT: there is none. */
+PINSTAGE_API int pinstage_tensors_find(const struct pinstage_tensors *tensors, const char *name,
+				       uint64_t *index);
+
+/*
+ * Makes a target, with nothing but its size and index, of each tensor that any pattern matches, in
+ * the catalogue's order; with no patterns, of all. A pattern that is a tensor's name matches that
+ * alone, and any other is one of fnmatch(3). The caller sets the first target's struct_size, and
+ * the count to how many there is room for; it becomes how many were made.
+ *
+ * -ENOENT: a pattern matches nothing. -ERANGE: there is too little room.
+ */
+PINSTAGE_API int pinstage_tensors_select(const struct pinstage_tensors *tensors,
+					 const char *const *patterns, uint64_t pattern_count,
+					 struct pinstage_tensor_target *targets, uint64_t *count);
+
+/*
+ * Allocates one buffer for all the targets, which have no strides, and sets the buffer and offset
+ * of each. They lie in order, each at a multiple of the alignment: a power of two, or 0 for the
+ * device's. The buffer is owned by the caller. After a failure the targets are as they were.
+ *
+ * Errors are those of pinstage_buffer_alloc(), and those of a load for a target's index and slices.
+ */
+PINSTAGE_API int pinstage_tensors_alloc(const struct pinstage_tensors *tensors,
+					struct pinstage_device *device,
+					struct pinstage_tensor_target *targets, uint64_t count,
+					uint64_t alignment, struct pinstage_buffer **buffer);
+
+/*
+ * Starts loading the targets, roughly in order, as pinstage_transfer_load() does extents. The
+ * target at position n is group n + 1, for pinstage_transfer_wait_group(). Nothing that is passed
+ * need outlive the call.
+ *
+ * Further errors are -ERANGE: no such tensor, or a slice that leaves its shape. -EINVAL: a slice or
+ * stride that divides a block, or strides that overlap. -ENOTSUP: big-endian records or quantised
+ * blocks. -ESTALE: a file has been written since the catalogue was opened.
+ */
+PINSTAGE_API int pinstage_tensors_load(const struct pinstage_tensors *tensors,
+				       struct pinstage_queue *queue,
+				       const struct pinstage_tensor_target *targets, uint64_t count,
+				       const struct pinstage_transfer_options *options,
+				       struct pinstage_transfer **transfer);
+
+/*
+ * Starts writing a whole safetensors file, as pinstage_transfer_save() does extents. With a file
+ * from pinstage_file_create(), pinstage_file_commit() then puts it in place atomically. Metadata is
+ * NULL, or keys and values in turn, in UTF-8, up to a NULL key. Wider types are stored first, so
+ * that every tensor is aligned.
+ *
+ * Further errors are -EINVAL: a file that is not empty, a name or key that repeats or is not UTF-8,
+ * a type that safetensors lacks, a stride of 0, or a shape or stride that divides a block. -EFBIG:
+ * the header would pass 100 MB, which other readers refuse.
+ */
+PINSTAGE_API int pinstage_tensors_save(struct pinstage_file *file, struct pinstage_queue *queue,
+				       const struct pinstage_tensor_source *sources, uint64_t count,
+				       const char *const *metadata,
+				       const struct pinstage_transfer_options *options,
+				       struct pinstage_transfer **transfer);
+
+/* Loads that are under way go on. */
+PINSTAGE_API void pinstage_tensors_release(struct pinstage_tensors *tensors);
+
+PINSTAGE_END_DECLS
+
+#endif
