@@ -38,6 +38,12 @@ static inline uint64_t ps_max(uint64_t a, uint64_t b)
 	return a > b ? a : b;
 }
 
+/* For qsort(). */
+static inline int ps_compare(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
 static inline uint64_t ps_clamp(uint64_t value, uint64_t low, uint64_t high)
 {
 	return ps_min(ps_max(value, low), high);

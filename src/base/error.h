@@ -31,6 +31,15 @@ static inline int ps_negative(int code)
 #define ps_fail_null(what) ps_fail(EINVAL, "%s: %s must not be NULL", __func__, what)
 #define ps_fail_memory() ps_fail(ENOMEM, "out of memory; free some or raise the process's limit")
 
+/* -ERANGE unless a caller's index is below the count. Kind is what is counted. */
+static inline int ps_check_index(uint64_t index, uint64_t count, const char *kind)
+{
+	if (index < count)
+		return 0;
+	return ps_fail(ERANGE, "there is no %s %" PRIu64 " among %" PRIu64 "; they count from 0",
+		       kind, index, count);
+}
+
 void ps_error_prefix(const char *kind, const char *label);
 
 /* Puts a thing's kind and label before the last error, if there are both. Returns the code. */

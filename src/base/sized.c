@@ -71,6 +71,18 @@ int ps_sized_export(void *theirs, const void *ours, size_t our_size, const char 
 	return 0;
 }
 
+int ps_sized_export_nth(void *array, uint64_t index, const void *ours, size_t our_size,
+			const char *name)
+{
+	uint64_t size;
+	int err = size_of(array, name, &size);
+
+	if (err)
+		return err;
+	return ps_sized_export(memcpy((char *)array + index * size, &size, sizeof(size)), ours,
+			       our_size, name);
+}
+
 int ps_check_flags(uint64_t flags, uint64_t known, const char *name)
 {
 	if (flags & ~known)

@@ -16,6 +16,10 @@ int ps_sized_import_nth(void *ours, size_t our_size, const void *array, uint64_t
 /* Fills a caller's struct from ours. Its size stays, and fields that we lack become zero. */
 int ps_sized_export(void *theirs, const void *ours, size_t our_size, const char *name);
 
+/* The same for one of a caller's array, which gets the size of the first. */
+int ps_sized_export_nth(void *array, uint64_t index, const void *ours, size_t our_size,
+			const char *name);
+
 int ps_check_flags(uint64_t flags, uint64_t known, const char *name);
 
 #endif

@@ -191,3 +191,15 @@ int ps_request_result(const struct ps_request *request)
 		       "it, or lower the offset or the length",
 		       file->name, (uint64_t)file->position);
 }
+
+int ps_file_read(struct pinstage_file *file, char *data, uint64_t offset, uint64_t length)
+{
+	struct ps_request request = {
+		.file = file, .offset = offset, .length = length, .needed = length
+	};
+
+	request.data = data;
+	for (bool over = !length; !over;)
+		over = account(&request, perform(&request));
+	return ps_request_result(&request);
+}

@@ -67,6 +67,9 @@ bool ps_engine_ready(const struct ps_engine *engine);
 /* What to poll until then: at most one entry, plus one for each sequential request. */
 unsigned int ps_engine_watch(const struct ps_engine *engine, struct pollfd *fds);
 
+/* One buffered read of a file that can seek, on this thread. */
+int ps_file_read(struct pinstage_file *file, char *data, uint64_t offset, uint64_t length);
+
 /* Takes a system call's errno, or 0 if it moved nothing. A disk's own ENODATA is a bad sector. */
 static inline void ps_request_fail(struct ps_request *request, int errnum)
 {

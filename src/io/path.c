@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -35,6 +36,19 @@ bool ps_path_beside(char *result, const char *path, const char *name)
 	memmove(result, path, kept);
 	memcpy(result + kept, name, strlen(name) + 1);
 	return true;
+}
+
+bool ps_path_ends(const char *path, const char *suffix)
+{
+	return strlen(path) >= strlen(suffix) &&
+	       strcmp(path + strlen(path) - strlen(suffix), suffix) == 0;
+}
+
+bool ps_path_is_directory(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 bool ps_path_in_proc(const char *path)

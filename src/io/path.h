@@ -19,6 +19,8 @@ const char *ps_path_last(const char *path);
 /* The name, in the directory of the path. False, with errno set, if that is too long. */
 bool ps_path_beside(char *result, const char *path, const char *name);
 
+bool ps_path_ends(const char *path, const char *suffix);
+bool ps_path_is_directory(const char *path);
 bool ps_path_in_proc(const char *path);
 
 /*

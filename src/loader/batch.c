@@ -138,12 +138,10 @@ int pinstage_batch_query_field(const struct pinstage_batch *batch, uint64_t fiel
 	struct pinstage_field_info ours;
 	int err = ps_check(batch);
 
+	if (!err)
+		err = ps_check_index(field, batch->column_count, "field");
 	if (err)
 		return err;
-	if (field >= batch->column_count)
-		return ps_fail(ERANGE,
-			       "there is no field %" PRIu64 " among %" PRIu64 "; they count from 0",
-			       field, batch->column_count);
 	column = &batch->columns[field];
 	ours = (struct pinstage_field_info){ .buffer = column->buffer,
 					     .bytes = column->bytes,

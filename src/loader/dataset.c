@@ -50,15 +50,6 @@ int ps_dataset_import(struct ps_dataset *set, const struct pinstage_field *field
 	return err;
 }
 
-int ps_dataset_open(struct ps_dataset *set, struct ps_member *member)
-{
-	int err = 0;
-
-	while (!member->file && (err = ps_members_open(&set->members, member)) == 1)
-		ps_members_close_some(&set->members);
-	return err;
-}
-
 static int fall_back(struct ps_dataset *set, const struct pinstage_queue *queue,
 		     struct ps_field *field, const char *why)
 {
@@ -138,7 +129,7 @@ static int route_direct(struct ps_dataset *set, struct pinstage_queue *queue,
 			struct ps_field *field)
 {
 	struct ps_item probe = { .conversion = field->conversion, .unit = 1 };
-	int err = ps_dataset_open(set, field->shards->member);
+	int err = ps_members_force_open(&set->members, field->shards->member);
 
 	if (err)
 		return err;

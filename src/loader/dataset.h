@@ -25,9 +25,6 @@ int ps_dataset_import(struct ps_dataset *set, const struct pinstage_field *field
 int ps_dataset_route(struct ps_dataset *set, struct pinstage_queue *queue,
 		     enum pinstage_route route, bool jumbled);
 
-/* Opens a member while no transfer is using any. */
-int ps_dataset_open(struct ps_dataset *set, struct ps_member *member);
-
 void ps_dataset_free(struct ps_dataset *set);
 
 #endif

@@ -17,16 +17,31 @@ static int check_form(const struct pinstage_field *theirs)
 		return ps_fail(EINVAL, "its reserved member must be 0");
 	if (!ps_conversion_unit(theirs->conversion))
 		return ps_fail(EINVAL, "unknown conversion %u", theirs->conversion);
-	if (theirs->table ? sized : !theirs->record_bytes || theirs->table_count)
+	if (theirs->table ? sized : theirs->table_count)
 		return ps_fail(EINVAL, "give it either record_bytes or a table");
-	if (!theirs->table && !ps_range_within(theirs->part_offset, ps_max(theirs->part_bytes, 1),
-					       theirs->record_bytes))
+	return ps_check_flags(theirs->flags, PINSTAGE_FIELD_ALLOW_TAIL | PINSTAGE_FIELD_HOST_COPY,
+			      "field");
+}
+
+static int check_sizes(const struct pinstage_field *theirs)
+{
+	if (!theirs->record_bytes)
+		return ps_fail(EINVAL,
+			       "give it either record_bytes or a table, since %s is not read as a "
+			       ".npy file",
+			       theirs->paths[0]);
+	if (!ps_range_within(theirs->part_offset, ps_max(theirs->part_bytes, 1),
+			     theirs->record_bytes))
 		return ps_fail(EINVAL,
 			       "a part of %" PRIu64 " bytes at offset %" PRIu64
 			       " leaves a record of %" PRIu64 " bytes; move it or shrink it",
 			       theirs->part_bytes, theirs->part_offset, theirs->record_bytes);
-	return ps_check_flags(theirs->flags, PINSTAGE_FIELD_ALLOW_TAIL | PINSTAGE_FIELD_HOST_COPY,
-			      "field");
+	return 0;
+}
+
+static int blame(uint64_t index, int err)
+{
+	return err ? ps_fail(-err, "field %" PRIu64 ": %s", index, pinstage_last_error()) : 0;
 }
 
 static int check_elements(const struct ps_field *field, const char *path, uint64_t length)
@@ -67,16 +82,23 @@ static int add_shard(const struct ps_field *fields, struct ps_field *field,
 	shard->member = find_twin(fields, field, index, path);
 	if (!shard->member)
 		err = ps_members_add(members, path, &shard->member);
-	if (!err && shard->member->bytes < shard->header_bytes)
+	if (err)
+		return err;
+	if (shard->member->bytes < shard->header_bytes)
 		return ps_fail(EINVAL,
 			       "%s has %" PRIu64 " bytes, fewer than its header of %" PRIu64, path,
 			       shard->member->bytes, shard->header_bytes);
-	return err;
+	shard->bytes = shard->member->bytes - shard->header_bytes;
+	if (theirs->table || theirs->header_bytes ||
+	    !ps_array_suspected(field->array, path, !index))
+		return 0;
+	err = ps_members_force_open(members, shard->member);
+	return err ? err : ps_array_admit(&field->array, shard, !index);
 }
 
 static int count_records(struct ps_field *field, struct ps_shard *shard, bool allow_tail)
 {
-	uint64_t bytes = shard->member->bytes - shard->header_bytes;
+	uint64_t bytes = shard->bytes;
 
 	if (!allow_tail && bytes % field->record_bytes)
 		return ps_fail(
@@ -95,11 +117,16 @@ static int count_records(struct ps_field *field, struct ps_shard *shard, bool al
 	return 0;
 }
 
-static int take_sizes(struct ps_field *field, const struct pinstage_field *theirs)
+static int take_sizes(struct ps_field *field, uint64_t index, struct pinstage_field *theirs)
 {
 	bool allow_tail = theirs->stride || (theirs->flags & PINSTAGE_FIELD_ALLOW_TAIL);
-	int err;
+	int err = field->array ? ps_array_complete(field->array, theirs) : 0;
 
+	if (!err)
+		err = blame(index, check_sizes(theirs));
+	if (err)
+		return err;
+	field->conversion = theirs->conversion;
 	field->record_bytes = theirs->record_bytes;
 	field->stride = theirs->stride ? theirs->stride : theirs->record_bytes;
 	field->part_offset = theirs->part_offset;
@@ -117,7 +144,6 @@ static int check_entry(const struct ps_field *field, uint64_t record)
 {
 	const struct pinstage_record *entry = &field->table[record];
 	const struct ps_shard *shard;
-	uint64_t bytes;
 
 	if (entry->file >= field->shard_count)
 		return ps_fail(ERANGE,
@@ -125,13 +151,12 @@ static int check_entry(const struct ps_field *field, uint64_t record)
 			       " from %s on; they count from 0",
 			       record, entry->file, field->shard_count, ps_field_name(field));
 	shard = &field->shards[entry->file];
-	bytes = shard->member->bytes - shard->header_bytes;
-	if (!ps_range_within(entry->offset, entry->length, bytes))
+	if (!ps_range_within(entry->offset, entry->length, shard->bytes))
 		return ps_fail(ERANGE,
 			       "record %" PRIu64 ", of %" PRIu64 " bytes at offset %" PRIu64
 			       ", leaves %s, which has %" PRIu64 "%s; check the table",
-			       record, entry->length, entry->offset, shard->member->path, bytes,
-			       shard->header_bytes ? " after its header" : "");
+			       record, entry->length, entry->offset, shard->member->path,
+			       shard->bytes, shard->header_bytes ? " after its header" : "");
 	return check_elements(field, shard->member->path, entry->length);
 }
 
@@ -155,14 +180,14 @@ static int take_table(struct ps_field *field, const struct pinstage_field *their
 	return err;
 }
 
-int ps_field_import(struct ps_field *fields, uint64_t count, const struct pinstage_field *theirs,
+int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_field *theirs,
 		    struct ps_members *members)
 {
 	struct ps_field *field = &fields[count - 1];
 	int err = check_form(theirs);
 
 	if (err)
-		return ps_fail(-err, "field %" PRIu64 ": %s", count - 1, pinstage_last_error());
+		return blame(count - 1, err);
 	field->conversion = theirs->conversion;
 	field->host_copy = theirs->flags & PINSTAGE_FIELD_HOST_COPY;
 	field->shards = calloc(theirs->path_count, sizeof(*field->shards));
@@ -172,7 +197,8 @@ int ps_field_import(struct ps_field *fields, uint64_t count, const struct pinsta
 		err = add_shard(fields, field, theirs, members);
 	while (!err && field->shard_count < theirs->path_count);
 	if (!err)
-		err = theirs->table ? take_table(field, theirs) : take_sizes(field, theirs);
+		err = theirs->table ? take_table(field, theirs)
+				    : take_sizes(field, count - 1, theirs);
 	if (!err && field->records != fields->records)
 		return ps_fail(EINVAL,
 			       "field %" PRIu64 " (%s) has %" PRIu64
@@ -185,5 +211,6 @@ int ps_field_import(struct ps_field *fields, uint64_t count, const struct pinsta
 void ps_field_free(struct ps_field *field)
 {
 	free(field->shards);
+	free(field->array);
 	free(field->table);
 }

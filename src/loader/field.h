@@ -3,7 +3,7 @@
 #ifndef PS_LOADER_FIELD_H
 #define PS_LOADER_FIELD_H
 
-#include "loader/members.h"
+#include "loader/array.h"
 
 #include <pinstage/loader.h>
 
@@ -11,6 +11,7 @@
 struct ps_shard {
 	struct ps_member *member;
 	uint64_t header_bytes;
+	uint64_t bytes; /* that hold records, after the header */
 	uint64_t first; /* the number of its first record, unless there is a table */
 };
 
@@ -18,6 +19,7 @@ struct ps_field {
 	struct ps_shard *shards;
 	uint64_t shard_count;
 	uint64_t records;
+	struct ps_array_form *array;   /* NULL unless its files are .npy */
 	struct pinstage_record *table; /* or NULL, and then the next four say */
 	uint64_t record_bytes;
 	uint64_t stride;
@@ -37,10 +39,10 @@ struct ps_range {
 };
 
 /*
- * Checks the caller's field, which has paths, for the last of so many, and adds to the members
- * those of its files that the others do not have. Free it also after a failure.
+ * Checks and completes a copy of the caller's field, which has paths, for the last of so many, and
+ * adds to the members those of its files that the others do not have. Free it also after a failure.
  */
-int ps_field_import(struct ps_field *fields, uint64_t count, const struct pinstage_field *theirs,
+int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_field *theirs,
 		    struct ps_members *members);
 
 void ps_field_free(struct ps_field *field);

@@ -50,7 +50,7 @@ static int open_member(struct filling *filling, struct ps_member *member)
 	if (err != 1)
 		return err;
 	err = finish_part(filling);
-	return err ? err : ps_dataset_open(set, member);
+	return err ? err : ps_members_force_open(&set->members, member);
 }
 
 static int go_direct(struct filling *filling, struct ps_item *item)

@@ -123,6 +123,15 @@ int ps_members_open(struct ps_members *members, struct ps_member *member)
 	return err;
 }
 
+int ps_members_force_open(struct ps_members *members, struct ps_member *member)
+{
+	int err = 0;
+
+	while (!member->file && (err = ps_members_open(members, member)) == 1)
+		ps_members_close_some(members);
+	return err;
+}
+
 void ps_members_expect_direct(struct ps_members *members)
 {
 	members->max_open = ps_divide_up(members->max_open, 2);

@@ -36,8 +36,9 @@ int ps_members_add(struct ps_members *members, const char *path, struct ps_membe
 /* Opens one that is closed. 1 if ps_members_close_some() must come first. */
 int ps_members_open(struct ps_members *members, struct ps_member *member);
 
-/* No transfer may be using any. */
+/* No transfer may be using any. The second does what it takes to have one open. */
 void ps_members_close_some(struct ps_members *members);
+int ps_members_force_open(struct ps_members *members, struct ps_member *member);
 
 /* Both are for before the first transfer. A file that is read directly takes two descriptors. */
 void ps_members_expect_direct(struct ps_members *members);

@@ -51,20 +51,13 @@ static void absorb(uint64_t *digest, uint64_t value)
 static int absorb_sample(uint64_t *digest, struct ps_dataset *set, struct ps_range range)
 {
 	char bytes[SAMPLE_BYTES];
-	struct ps_request request = { .data = bytes, .offset = range.offset };
-	struct ps_engine engine;
-	int err = ps_dataset_open(set, range.member);
+	uint64_t length = ps_min(range.length, sizeof(bytes));
+	int err = ps_members_force_open(&set->members, range.member);
 
-	request.file = range.member->file;
-	request.length = request.needed = ps_min(range.length, sizeof(bytes));
-	if (!err && request.length) {
-		ps_engine_init(&engine);
-		ps_engine_queue(&engine, &request);
-		ps_engine_commit(&engine);
-		err = ps_request_result(ps_engine_reap(&engine));
-	}
 	if (!err)
-		absorb(digest, fnv1a(bytes, request.length));
+		err = ps_file_read(range.member->file, bytes, range.offset, length);
+	if (!err)
+		absorb(digest, fnv1a(bytes, length));
 	return err;
 }
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A loader's statistics. */
+/* A loader's statistics, and its other reports. */
+#include "base/convert.h"
 #include "base/sized.h"
 #include "base/thread.h"
 #include "loader/loader.h"
@@ -79,4 +80,25 @@ int pinstage_loader_query(struct pinstage_loader *loader, struct pinstage_loader
 	ours.fallbacks |= loader->set.fallbacks;
 	ours.prefetch = loader->ring_size - 1;
 	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_loader_info");
+}
+
+int pinstage_loader_query_field(const struct pinstage_loader *loader, uint64_t field,
+				struct pinstage_record_info *info)
+{
+	struct pinstage_record_info ours = { 0 };
+	const struct ps_field *found;
+	int err = ps_check(loader);
+
+	if (!err)
+		err = ps_check_index(field, loader->set.field_count, "field");
+	if (err)
+		return err;
+	found = &loader->set.fields[field];
+	ours.bytes = found->part_bytes * ps_conversion_growth(found->conversion);
+	if (found->array) {
+		ours.dtype = found->array->delivered;
+		ours.rank = found->array->rank;
+		ours.shape = found->array->shape;
+	}
+	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_record_info");
 }

@@ -119,10 +119,8 @@ static struct ps_scrap scrap_of(const struct carriage *carriage, const struct ps
 
 static int compare_handles(const void *a, const void *b)
 {
-	uintptr_t first = ((const struct ps_move *)a)->memory->native;
-	uintptr_t second = ((const struct ps_move *)b)->memory->native;
-
-	return (first > second) - (first < second);
+	return ps_compare(((const struct ps_move *)a)->memory->native,
+			  ((const struct ps_move *)b)->memory->native);
 }
 
 /* Without pointers, a launch reaches one buffer. */

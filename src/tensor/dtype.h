@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/* Types of elements. */
+#ifndef PS_TENSOR_DTYPE_H
+#define PS_TENSOR_DTYPE_H
+
+#include "base/arith.h"
+
+#include <pinstage/transfer.h>
+
+#define PS_HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
+
+struct ps_dtype {
+	const char *name;
+	uint64_t block_elements;
+	uint64_t block_bytes;
+	/* The size of the numbers that a change of byte order reverses; 0 if they are not alike. */
+	unsigned int number_bytes;
+};
+
+/* Both give NULL if there is no such type. */
+const struct ps_dtype *ps_dtype_of_safetensors(const char *name);
+const struct ps_dtype *ps_dtype_of_gguf(uint64_t number);
+
+/* False if the elements are not whole blocks, or come to 2^63 bytes or more. */
+bool ps_dtype_bytes(const struct ps_dtype *dtype, uint64_t elements, uint64_t *bytes);
+
+/* What turns a file's byte order into the machine's, or back. -ENOTSUP if nothing can. */
+int ps_dtype_reorder(const struct ps_dtype *dtype, bool big_endian, uint32_t *conversion);
+
+#endif

@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: MIT */
+/* A magic string, a version, two counts, keys with their values, tensors, and then aligned data. */
+#include "tensor/formats.h"
+#include "tensor/gguf_value.h"
+
+#include <string.h>
+
+#define VERSION_AT 4
+#define DEFAULT_ALIGNMENT 32
+
+/* The keys that say where tensors are. */
+enum setting {
+	ALIGNMENT,
+	SPLIT_NUMBER,
+	SPLIT_PARTS,
+	SPLIT_TENSORS,
+	SETTINGS,
+};
+
+static const char *const setting_keys[] = { "general.alignment", "split.no", "split.count",
+					    "split.tensors.count" };
+
+struct parser {
+	struct pinstage_tensors *tensors;
+	struct ps_gguf_cursor cursor;
+	uint64_t settings[SETTINGS];
+	bool seen[SETTINGS];
+};
+
+/* Nothing else shows the byte order. */
+static int take_version(struct ps_gguf_cursor *cursor)
+{
+	uint64_t version = ps_gguf_number(cursor, sizeof(uint32_t));
+
+	cursor->big_endian = !(version & UINT16_MAX);
+	if (cursor->big_endian)
+		version = __builtin_bswap32((uint32_t)version);
+	if (!cursor->err && version != 2 && version != 3)
+		return ps_header_fail(
+			cursor->header, ENOTSUP,
+			"it is of version %" PRIu64 " of GGUF; those known are 2 and 3", version);
+	return cursor->err;
+}
+
+/* The cursor is a copy, at the value's type. */
+static int take_setting(struct parser *parser, struct ps_gguf_cursor cursor, const char *key)
+{
+	for (enum setting setting = 0; setting < SETTINGS; setting++) {
+		uint64_t value;
+
+		if (strcmp(key, setting_keys[setting]) != 0)
+			continue;
+		if (!ps_gguf_count(&cursor, &value))
+			return ps_header_fail(cursor.header, EBADMSG, "its %s is not a count", key);
+		if (parser->seen[setting] && parser->settings[setting] != value)
+			return ps_header_fail(cursor.header, EBADMSG,
+					      "it gives %s twice, as %" PRIu64 " and as %" PRIu64,
+					      key, parser->settings[setting], value);
+		parser->seen[setting] = true;
+		parser->settings[setting] = value;
+	}
+	return 0;
+}
+
+static int take_metadata(struct parser *parser)
+{
+	struct ps_gguf_cursor *cursor = &parser->cursor;
+	struct pinstage_tensors *tensors = parser->tensors;
+	struct ps_gguf_string key = ps_gguf_string(cursor), value = { .at = cursor->at };
+	struct ps_gguf_cursor start = *cursor, again = *cursor;
+	struct ps_metadata entry = { .big_endian = cursor->big_endian };
+	int err;
+
+	ps_gguf_value(cursor, NULL);
+	if (cursor->err)
+		return cursor->err;
+	value.bytes = cursor->at - value.at;
+	entry.encoded = ps_gguf_number(&again, sizeof(uint32_t)) != PS_GGUF_STRING;
+	if (entry.encoded)
+		entry.flags = PINSTAGE_METADATA_JSON;
+	else
+		value = ps_gguf_string(&again);
+	entry.key = cursor->header->data + key.at;
+	entry.value = cursor->header->data + value.at;
+	entry.bytes = value.bytes;
+	err = ps_catalogue_add_metadata(tensors, entry, key.bytes);
+	return err ? err
+		   : take_setting(parser, start,
+				  tensors->metadata[tensors->metadata_count - 1].key);
+}
+
+#define REFUSE(cursor, errnum, name, format, ...)                                          \
+	ps_header_fail((cursor)->header, errnum, "tensor '%.*s': " format,                 \
+		       (int)ps_min((name).bytes, 200), (cursor)->header->data + (name).at, \
+		       ##__VA_ARGS__)
+
+/* The file lists the fastest axis first. */
+static int take_tensor(struct parser *parser)
+{
+	struct ps_gguf_cursor *cursor = &parser->cursor;
+	struct ps_gguf_string name = ps_gguf_string(cursor);
+	uint64_t shape[PINSTAGE_TENSOR_MAX_RANK], type, row;
+	struct ps_tensor tensor = { .shape = shape,
+				    .rank = (uint32_t)ps_gguf_number(cursor, sizeof(uint32_t)),
+				    .flags = cursor->big_endian ? PINSTAGE_TENSOR_BIG_ENDIAN : 0 };
+
+	if (tensor.rank > PS_COUNT(shape))
+		return REFUSE(cursor, EBADMSG, name, "its shape has %u sizes, and the limit is %d",
+			      tensor.rank, PINSTAGE_TENSOR_MAX_RANK);
+	for (uint32_t axis = tensor.rank; axis--;)
+		shape[axis] = ps_gguf_number(cursor, sizeof(uint64_t));
+	type = ps_gguf_number(cursor, sizeof(uint32_t));
+	tensor.offset = ps_gguf_number(cursor, sizeof(uint64_t));
+	if (cursor->err)
+		return cursor->err;
+	tensor.dtype = ps_dtype_of_gguf(type);
+	if (!tensor.dtype)
+		return REFUSE(cursor, ENOTSUP, name,
+			      "unknown type %" PRIu64 "; use a newer library", type);
+	row = tensor.rank ? shape[tensor.rank - 1] : 1;
+	if (row % tensor.dtype->block_elements)
+		return REFUSE(cursor, EBADMSG, name,
+			      "its rows of %" PRIu64
+			      " are not whole blocks of %s, which hold %" PRIu64,
+			      row, tensor.dtype->name, tensor.dtype->block_elements);
+	tensor.name = cursor->header->data + name.at;
+	return ps_catalogue_add(parser->tensors, tensor, name.bytes);
+}
+
+static int apply_settings(const struct parser *parser, uint64_t first)
+{
+	const struct ps_header *header = parser->cursor.header;
+	struct pinstage_tensors *tensors = parser->tensors;
+	const uint64_t *settings = parser->settings;
+	uint64_t alignment = settings[ALIGNMENT];
+
+	if (!alignment || alignment > UINT32_MAX || (alignment & (alignment - 1)))
+		return ps_header_fail(
+			header, EBADMSG,
+			"its alignment of %" PRIu64 " is not a power of two below 2^32", alignment);
+	if (settings[SPLIT_PARTS] > 1) {
+		if (settings[SPLIT_NUMBER] >= settings[SPLIT_PARTS])
+			return ps_header_fail(header, EBADMSG,
+					      "its split.no of %" PRIu64
+					      " is not below its split.count",
+					      settings[SPLIT_NUMBER]);
+		tensors->files[tensors->file_count - 1].split =
+			(struct ps_split){ settings[SPLIT_NUMBER], settings[SPLIT_PARTS],
+					   settings[SPLIT_TENSORS] };
+	}
+	return ps_catalogue_place(tensors, first, ps_round_up(parser->cursor.at, alignment));
+}
+
+int ps_gguf_read(struct pinstage_tensors *tensors, struct ps_header *header)
+{
+	struct parser parser = { tensors,
+				 { header, .at = VERSION_AT },
+				 .settings[ALIGNMENT] = DEFAULT_ALIGNMENT };
+	uint64_t first = tensors->count, count, keys;
+	int err = take_version(&parser.cursor);
+
+	if (err)
+		return err;
+	count = ps_gguf_number(&parser.cursor, sizeof(uint64_t));
+	keys = ps_gguf_number(&parser.cursor, sizeof(uint64_t));
+	err = parser.cursor.err;
+	if (!err && ps_max(count, keys) > PS_MAX_TENSORS)
+		return ps_header_fail(header, EFBIG,
+				      "it claims %" PRIu64 " tensors and %" PRIu64
+				      " keys, and the limit of each is %" PRIu64,
+				      count, keys, PS_MAX_TENSORS);
+	while (!err && keys--)
+		err = take_metadata(&parser);
+	while (!err && count--)
+		err = take_tensor(&parser);
+	return err ? err : apply_settings(&parser, first);
+}

@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: MIT */
+/* Targets: their memory, and their extents. */
+#include "base/sized.h"
+#include "device/device.h"
+#include "tensor/catalogue.h"
+#include "tensor/cutout.h"
+
+#include <pinstage/buffer.h>
+#include <stddef.h>
+#include <stdlib.h>
+
+#define TARGET "pinstage_tensor_target"
+
+/* A caller's target, checked against its tensor. */
+struct target {
+	struct pinstage_tensor_target given;
+	const struct ps_tensor *tensor;
+	uint64_t first; /* element, in the file */
+	uint64_t bytes; /* when it is packed */
+	uint64_t counts[PINSTAGE_TENSOR_MAX_RANK];
+	uint64_t packed_strides[PINSTAGE_TENSOR_MAX_RANK];
+};
+
+static int take_slices(struct target *target)
+{
+	const struct ps_tensor *tensor = target->tensor;
+
+	target->first = 0;
+	for (uint32_t axis = 0; axis < tensor->rank; axis++) {
+		struct pinstage_slice slice = { 0, tensor->shape[axis] };
+
+		if (target->given.slices)
+			slice = target->given.slices[axis];
+		if (!ps_range_within(slice.start, slice.count, tensor->shape[axis]))
+			return ps_fail(ERANGE,
+				       "a slice of %" PRIu64 " from %" PRIu64
+				       " leaves axis %u, whose size is %" PRIu64,
+				       slice.count, slice.start, axis, tensor->shape[axis]);
+		target->counts[axis] = slice.count;
+		target->first += slice.start * tensor->strides[axis];
+	}
+	return ps_pack(tensor->dtype, target->counts, tensor->rank,
+		       tensor->flags & PINSTAGE_TENSOR_FORTRAN_ORDER, target->packed_strides,
+		       &target->bytes);
+}
+
+static int import_target(const struct pinstage_tensors *tensors,
+			 const struct pinstage_tensor_target *targets, uint64_t position,
+			 struct target *target)
+{
+	int err = ps_sized_import_nth(&target->given, sizeof(target->given), targets, position,
+				      TARGET, "target");
+
+	if (!err)
+		err = ps_check_index(target->given.index, tensors->count, "tensor");
+	if (err)
+		return err;
+	target->tensor = &tensors->all[target->given.index];
+	return ps_catalogue_blame(tensors, target->tensor, take_slices(target));
+}
+
+static int check_targets(const struct pinstage_tensors *tensors,
+			 const struct pinstage_tensor_target *targets, uint64_t count)
+{
+	if (count && !targets)
+		return ps_fail(EINVAL, "the targets must not be NULL");
+	return ps_check(tensors);
+}
+
+struct layout {
+	uint64_t alignment;
+	uint64_t end;
+	struct pinstage_buffer *buffer; /* NULL while it is only measured */
+};
+
+static int lay_out(const struct pinstage_tensors *tensors, struct pinstage_tensor_target *targets,
+		   uint64_t count, struct layout *layout)
+{
+	struct target target;
+
+	layout->end = 0;
+	for (uint64_t i = 0; i < count; i++) {
+		int err = import_target(tensors, targets, i, &target);
+
+		if (err)
+			return err;
+		if (target.given.strides ||
+		    target.given.struct_size < offsetof(struct pinstage_tensor_target, strides))
+			return ps_fail(EINVAL,
+				       "target %" PRIu64
+				       " must have a buffer and an offset to set, and no strides",
+				       i);
+		target.given.buffer = layout->buffer;
+		target.given.offset = ps_round_up(layout->end, layout->alignment);
+		if (!ps_range_within(target.given.offset, target.bytes, INT64_MAX))
+			return ps_fail(EOVERFLOW,
+				       "the size of the targets overflows; load fewer at a time");
+		layout->end = target.given.offset + target.bytes;
+		if (layout->buffer)
+			ps_sized_export_nth(targets, i, &target.given, sizeof(target.given),
+					    TARGET);
+	}
+	return 0;
+}
+
+int pinstage_tensors_alloc(const struct pinstage_tensors *tensors, struct pinstage_device *device,
+			   struct pinstage_tensor_target *targets, uint64_t count,
+			   uint64_t alignment, struct pinstage_buffer **buffer)
+{
+	struct layout layout = { 0 };
+	int err = buffer ? ps_check(device) : ps_fail_null("the out-pointer");
+
+	if (!err)
+		err = check_targets(tensors, targets, count);
+	if (err)
+		return err;
+	if (alignment & (alignment - 1))
+		return ps_fail(EINVAL, "an alignment of %" PRIu64 " is not a power of two",
+			       alignment);
+	layout.alignment = alignment ? alignment : device->info.alignment;
+	err = lay_out(tensors, targets, count, &layout);
+	if (!err)
+		err = pinstage_buffer_alloc(device, layout.end, &layout.buffer);
+	if (err)
+		return err;
+	*buffer = layout.buffer;
+	return lay_out(tensors, targets, count, &layout);
+}
+
+/* Its header would no longer say where the tensors are. */
+static int check_fresh(const struct ps_holder *holder)
+{
+	int err = ps_file_check_unchanged(holder->file, holder->bytes);
+
+	if (err == -ESTALE || err == -ENODATA)
+		return ps_fail(ESTALE, "%s has changed since its header was read; open it again",
+			       holder->file->name);
+	return err;
+}
+
+static int list_target(const struct pinstage_tensors *tensors, const struct target *target,
+		       uint32_t group, struct ps_extents *extents)
+{
+	const struct ps_tensor *tensor = target->tensor;
+	struct ps_cutout cutout = {
+		.dtype = tensor->dtype,
+		.rank = tensor->rank,
+		.counts = target->counts,
+		.file_strides = tensor->strides,
+		.memory_strides =
+			target->given.strides ? target->given.strides : target->packed_strides,
+		.first = target->first,
+	};
+	struct pinstage_extent pattern = { .struct_size = sizeof(pattern),
+					   .file = tensors->files[tensor->file].file,
+					   .buffer = target->given.buffer,
+					   .file_offset = tensor->offset,
+					   .buffer_offset = target->given.offset,
+					   .group = group };
+	int err = ps_dtype_reorder(tensor->dtype, tensor->flags & PINSTAGE_TENSOR_BIG_ENDIAN,
+				   &pattern.conversion);
+
+	if (!err)
+		err = ps_cutout_list(&cutout, &pattern, extents);
+	return ps_catalogue_blame(tensors, tensor, err);
+}
+
+int pinstage_tensors_load(const struct pinstage_tensors *tensors, struct pinstage_queue *queue,
+			  const struct pinstage_tensor_target *targets, uint64_t count,
+			  const struct pinstage_transfer_options *options,
+			  struct pinstage_transfer **transfer)
+{
+	struct ps_extents extents = { 0 };
+	uint64_t checked_file = UINT64_MAX;
+	struct target target;
+	int err = check_targets(tensors, targets, count);
+
+	for (uint64_t i = 0; !err && i < count; i++) {
+		err = import_target(tensors, targets, i, &target);
+		if (!err && target.tensor->file != checked_file) {
+			checked_file = target.tensor->file;
+			err = check_fresh(&tensors->files[checked_file]);
+		}
+		if (!err)
+			err = list_target(tensors, &target, (uint32_t)(i + 1), &extents);
+	}
+	if (!err)
+		err = pinstage_transfer_load(queue, extents.all, extents.count, options, transfer);
+	free(extents.all);
+	return err;
+}

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: MIT */
+/* What a caller asks of a catalogue. */
+#include "base/sized.h"
+#include "tensor/gguf_value.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+
+int pinstage_tensors_query(const struct pinstage_tensors *tensors,
+			   struct pinstage_tensors_info *info)
+{
+	struct pinstage_tensors_info ours;
+	int err = ps_check(tensors);
+
+	if (err)
+		return err;
+	ours = (struct pinstage_tensors_info){ .format = tensors->format,
+					       .count = tensors->count,
+					       .bytes = tensors->bytes,
+					       .file_count = tensors->file_count,
+					       .files = tensors->paths,
+					       .metadata_count = tensors->metadata_count };
+	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_tensors_info");
+}
+
+int pinstage_tensors_query_tensor(const struct pinstage_tensors *tensors, uint64_t index,
+				  struct pinstage_tensor_info *info)
+{
+	const struct ps_tensor *tensor;
+	struct pinstage_tensor_info ours;
+	int err = ps_check(tensors);
+
+	if (!err)
+		err = ps_check_index(index, tensors->count, "tensor");
+	if (err)
+		return err;
+	tensor = &tensors->all[index];
+	ours = (struct pinstage_tensor_info){ .name = tensor->name,
+					      .dtype = tensor->dtype->name,
+					      .flags = tensor->flags,
+					      .rank = tensor->rank,
+					      .shape = tensor->shape,
+					      .strides = tensor->strides,
+					      .block_elements = tensor->dtype->block_elements,
+					      .block_bytes = tensor->dtype->block_bytes,
+					      .bytes = tensor->bytes,
+					      .file = tensor->file,
+					      .offset = tensor->offset };
+	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_tensor_info");
+}
+
+int pinstage_tensors_query_metadata(struct pinstage_tensors *tensors, uint64_t index,
+				    struct pinstage_metadata_info *info)
+{
+	struct pinstage_metadata_info ours;
+	struct ps_metadata *entry;
+	int err = ps_check(tensors);
+
+	if (!err)
+		err = ps_check_index(index, tensors->metadata_count, "key");
+	if (err)
+		return err;
+	entry = &tensors->metadata[index];
+	pthread_mutex_lock(&tensors->lock);
+	if (entry->encoded)
+		err = ps_gguf_decode(entry, &tensors->arena);
+	ours = (struct pinstage_metadata_info){ .flags = entry->flags,
+						.key = entry->key,
+						.value = entry->value,
+						.value_bytes = entry->bytes };
+	pthread_mutex_unlock(&tensors->lock);
+	return err ? err : ps_sized_export(info, &ours, sizeof(ours), "pinstage_metadata_info");
+}
+
+static int fail_absent(const struct pinstage_tensors *tensors, const char *verb, const char *name)
+{
+	return ps_fail(ENOENT, "no tensor in %s%s %s " PS_NAME "; check it against their names",
+		       tensors->file_count ? tensors->paths[0] : "the catalogue",
+		       tensors->file_count > 1 ? " or the files after it" : "", verb, name);
+}
+
+int pinstage_tensors_find(const struct pinstage_tensors *tensors, const char *name, uint64_t *index)
+{
+	const struct ps_name *found;
+	int err = name && index ? ps_check(tensors) : ps_fail_null("the name and the out-pointer");
+
+	if (err)
+		return err;
+	found = ps_names_find(tensors->names, tensors->count, name);
+	if (!found)
+		return fail_absent(tensors, "is called", name);
+	*index = found->index;
+	return 0;
+}
+
+/* A name with brackets in it would not match itself as a pattern. */
+static int mark(const struct pinstage_tensors *tensors, const char *pattern, bool *chosen)
+{
+	const struct ps_name *exact;
+	bool any = false;
+
+	if (!pattern)
+		return ps_fail(EINVAL, "a pattern must not be NULL");
+	exact = ps_names_find(tensors->names, tensors->count, pattern);
+	if (exact)
+		any = chosen[exact->index] = true;
+	for (uint64_t i = 0; !exact && i < tensors->count; i++)
+		if (fnmatch(pattern, tensors->all[i].name, 0) == 0)
+			any = chosen[i] = true;
+	return any ? 0 : fail_absent(tensors, "matches", pattern);
+}
+
+/* Without marks, all are chosen. */
+static int make_targets(const struct pinstage_tensors *tensors, const bool *chosen,
+			struct pinstage_tensor_target *targets, uint64_t *count)
+{
+	uint64_t needed = 0;
+	int err = 0;
+
+	for (uint64_t i = 0; i < tensors->count; i++)
+		needed += !chosen || chosen[i];
+	if (needed > *count)
+		return ps_fail(ERANGE, "%" PRIu64 " tensors match, but there is room for %" PRIu64,
+			       needed, *count);
+	for (uint64_t i = 0, made = 0; !err && made < needed; i++) {
+		struct pinstage_tensor_target target = { .index = i };
+
+		if (!chosen || chosen[i])
+			err = ps_sized_export_nth(targets, made++, &target, sizeof(target),
+						  "pinstage_tensor_target");
+	}
+	if (!err)
+		*count = needed;
+	return err;
+}
+
+int pinstage_tensors_select(const struct pinstage_tensors *tensors, const char *const *patterns,
+			    uint64_t pattern_count, struct pinstage_tensor_target *targets,
+			    uint64_t *count)
+{
+	bool *chosen = NULL;
+	int err = ps_check(tensors);
+
+	if (err)
+		return err;
+	if (!count || (*count && !targets) || (pattern_count && !patterns))
+		return ps_fail_null("the patterns, the targets and their count");
+	if (pattern_count) {
+		chosen = calloc(tensors->count + 1, sizeof(*chosen));
+		if (!chosen)
+			return ps_fail_memory();
+	}
+	for (uint64_t i = 0; !err && i < pattern_count; i++)
+		err = mark(tensors, patterns[i], chosen);
+	if (!err)
+		err = make_targets(tensors, chosen, targets, count);
+	free(chosen);
+	return err;
+}

@@ -1,0 +1,290 @@
+/* SPDX-License-Identifier: MIT */
+/* Writing a safetensors file. Its header is one more extent, from host memory. */
+#include "base/sized.h"
+#include "tensor/cutout.h"
+#include "tensor/formats.h"
+#include "tensor/json.h"
+
+#include <endian.h>
+#include <pinstage/buffer.h>
+#include <pinstage/device.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The safetensors library reads no longer one. */
+#define LONGEST_HEADER 100000000
+
+/* Of the widest type, and so of the data's start. */
+#define ALIGNMENT 8
+
+struct entry {
+	const char *name; /* first, for ps_names_sort() */
+	struct pinstage_tensor_source source;
+	const struct ps_dtype *dtype;
+};
+
+struct saving {
+	struct pinstage_file *file;
+	struct entry *entries;
+	uint64_t count;
+	FILE *header;
+	bool has_members;
+	uint64_t data_bytes;
+	struct ps_extents
+		extents; /* with offsets from the start of the data, until that is known */
+};
+
+static int blame(const struct saving *saving, const struct entry *entry, int err)
+{
+	if (err)
+		ps_error_word("cannot save tensor " PS_NAME " in %s: %s", entry->name,
+			      saving->file->name, pinstage_last_error());
+	return err;
+}
+
+static int check_entry(struct entry *entry)
+{
+	const struct pinstage_tensor_source *source = &entry->source;
+
+	if (strcmp(source->name, PS_SAFETENSORS_METADATA) == 0)
+		return ps_fail(EINVAL, "the format keeps that name for itself");
+	if (source->rank > PINSTAGE_TENSOR_MAX_RANK || (source->rank && !source->shape))
+		return ps_fail(EINVAL, "it needs a shape of at most %d sizes",
+			       PINSTAGE_TENSOR_MAX_RANK);
+	entry->dtype = ps_dtype_of_safetensors(source->dtype);
+	if (!entry->dtype)
+		return ps_fail(EINVAL, "safetensors has no type " PS_NAME, source->dtype);
+	return 0;
+}
+
+/* The elements of the array begin with their names. */
+static int check_unique(const struct saving *saving, const void *array, size_t element_bytes,
+			uint64_t count, const char *kind)
+{
+	struct ps_name *names = ps_names_sort(array, element_bytes, count);
+	uint64_t repeat;
+	int err = 0;
+
+	if (!names)
+		return ps_fail_memory();
+	repeat = ps_names_repeat(names, count, 0);
+	if (repeat < count)
+		err = ps_fail(EINVAL, "cannot save %s: the %s " PS_NAME " occurs twice",
+			      saving->file->name, kind, names[repeat].text);
+	free(names);
+	return err;
+}
+
+static int import_sources(struct saving *saving, const struct pinstage_tensor_source *sources)
+{
+	if (saving->count > PS_MAX_TENSORS)
+		return ps_fail(EFBIG, "cannot save %" PRIu64 " tensors in %s; split them",
+			       saving->count, saving->file->name);
+	saving->entries = calloc(saving->count + 1, sizeof(*saving->entries));
+	if (!saving->entries)
+		return ps_fail_memory();
+	for (uint64_t i = 0; i < saving->count; i++) {
+		struct entry *entry = &saving->entries[i];
+		int err = ps_sized_import_nth(&entry->source, sizeof(entry->source), sources, i,
+					      "pinstage_tensor_source", "source");
+
+		entry->name = entry->source.name;
+		if (!err && (!entry->name || !entry->source.dtype))
+			return ps_fail(EINVAL,
+				       "source %" PRIu64 ": its name and dtype must not be NULL",
+				       i);
+		if (!err)
+			err = blame(saving, entry, check_entry(entry));
+		if (err)
+			return err;
+	}
+	return check_unique(saving, saving->entries, sizeof(*saving->entries), saving->count,
+			    "name");
+}
+
+static int put_text(struct saving *saving, const char *before, const char *text)
+{
+	json_t *string = json_string(text);
+
+	if (!string)
+		return ps_fail(EINVAL, "cannot save " PS_NAME " in %s, as it is not UTF-8", text,
+			       saving->file->name);
+	fputs(before, saving->header);
+	return ps_json_put(saving->header, string) ? 0 : ps_fail_memory();
+}
+
+static int begin_member(struct saving *saving, const char *name)
+{
+	const char *before = saving->has_members ? "," : "";
+
+	saving->has_members = true;
+	return put_text(saving, before, name);
+}
+
+static int put_metadata(struct saving *saving, const char *const *metadata)
+{
+	uint64_t count = 0;
+	int err;
+
+	for (; metadata && metadata[2 * count]; count++)
+		if (!metadata[2 * count + 1])
+			return ps_fail(EINVAL, "the value of key " PS_NAME " must not be NULL",
+				       metadata[2 * count]);
+	if (!count)
+		return 0;
+	err = check_unique(saving, metadata, 2 * sizeof(*metadata), count, "key");
+	if (!err)
+		err = begin_member(saving, PS_SAFETENSORS_METADATA);
+	for (uint64_t i = 0; !err && i < 2 * count; i++)
+		err = put_text(saving, i % 2 ? ":" : i ? "," : ":{", metadata[i]);
+	fputc('}', saving->header);
+	return err;
+}
+
+static int list_extents(struct saving *saving, const struct entry *entry)
+{
+	const struct pinstage_tensor_source *source = &entry->source;
+	uint64_t strides[PINSTAGE_TENSOR_MAX_RANK], bytes;
+	struct ps_cutout cutout = { .dtype = entry->dtype,
+				    .rank = (uint32_t)source->rank,
+				    .counts = source->shape,
+				    .file_strides = strides,
+				    .memory_strides = source->strides ? source->strides : strides,
+				    .saved = true };
+	struct pinstage_extent pattern = { .struct_size = sizeof(pattern),
+					   .file = saving->file,
+					   .buffer = source->buffer,
+					   .file_offset = saving->data_bytes,
+					   .buffer_offset = source->offset };
+	int err = ps_pack(entry->dtype, source->shape, cutout.rank, false, strides, &bytes);
+
+	if (!err && !ps_range_within(saving->data_bytes, bytes, INT64_MAX))
+		err = ps_fail(EOVERFLOW, "with it the file's size overflows");
+	if (!err)
+		err = ps_dtype_reorder(entry->dtype, false, &pattern.conversion);
+	if (err)
+		return err;
+	saving->data_bytes += bytes;
+	return ps_cutout_list(&cutout, &pattern, &saving->extents);
+}
+
+static int put_tensor(struct saving *saving, const struct entry *entry)
+{
+	uint64_t start = saving->data_bytes;
+	int err = blame(saving, entry, list_extents(saving, entry));
+
+	if (!err)
+		err = begin_member(saving, entry->name);
+	if (err)
+		return err;
+	fprintf(saving->header, ":{\"dtype\":\"%s\",\"shape\":[", entry->dtype->name);
+	for (uint64_t axis = 0; axis < entry->source.rank; axis++)
+		fprintf(saving->header, "%s%" PRIu64, axis ? "," : "", entry->source.shape[axis]);
+	fprintf(saving->header, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", start,
+		saving->data_bytes);
+	return 0;
+}
+
+static uint64_t alignment_of(const struct ps_dtype *dtype)
+{
+	return dtype->block_elements == 1 ? dtype->block_bytes : 1;
+}
+
+/* The format allows no padding between tensors, so only their order can align them. */
+static int put_all(struct saving *saving, const char *const *metadata)
+{
+	int err;
+
+	fprintf(saving->header, "%*s{", PS_SAFETENSORS_LENGTH_BYTES, "");
+	err = put_metadata(saving, metadata);
+	for (uint64_t alignment = ALIGNMENT; alignment; alignment /= 2)
+		for (uint64_t i = 0; !err && i < saving->count; i++)
+			if (alignment_of(saving->entries[i].dtype) == alignment)
+				err = put_tensor(saving, &saving->entries[i]);
+	fputc('}', saving->header);
+	fprintf(saving->header, "%*s", (int)(-ftell(saving->header) & (ALIGNMENT - 1)), "");
+	return err;
+}
+
+/* In a buffer of the library's own, since the transfer outlives this call. */
+static int keep_header(const struct saving *saving, char *text, uint64_t bytes,
+		       struct pinstage_buffer **buffer)
+{
+	uint64_t length = bytes - PS_SAFETENSORS_LENGTH_BYTES, encoded = htole64(length);
+	struct pinstage_device *host = NULL;
+	int err;
+
+	if (length > LONGEST_HEADER)
+		return ps_fail(EFBIG,
+			       "the header of %s would have %" PRIu64
+			       " bytes, and readers refuse more than %d; split it",
+			       saving->file->name, length, LONGEST_HEADER);
+	memcpy(text, &encoded, sizeof(encoded));
+	err = pinstage_device_open("host", &host);
+	if (!err)
+		err = pinstage_buffer_alloc(host, bytes, buffer);
+	pinstage_device_release(host);
+	return err ? err : pinstage_buffer_write(*buffer, 0, text, bytes, NULL);
+}
+
+/* Makes the header, as the first extent, and moves the others past it. */
+static int compose(struct saving *saving, const char *const *metadata)
+{
+	struct pinstage_extent first = { .struct_size = sizeof(first), .file = saving->file };
+	struct ps_extents *extents = &saving->extents;
+	char *text = NULL;
+	size_t bytes = 0;
+	int err = ps_extents_add(extents, &first);
+
+	if (err)
+		return err;
+	saving->header = open_memstream(&text, &bytes);
+	err = saving->header ? put_all(saving, metadata) : 0;
+	if ((!ps_json_close(saving->header) || !text) && !err)
+		err = ps_fail_memory();
+	if (!err)
+		err = keep_header(saving, text, bytes, &extents->all->buffer);
+	free(text);
+	extents->all->length = bytes;
+	for (uint64_t i = 1; i < extents->count; i++)
+		extents->all[i].file_offset += bytes;
+	return err;
+}
+
+/* Whatever lay beyond the new end would stay, and spoil it. */
+static int check_empty(struct pinstage_file *file)
+{
+	struct pinstage_file_info info = { .struct_size = sizeof(info) };
+	int err = pinstage_file_query(file, &info);
+
+	if (!err && info.bytes && !file->block_device)
+		return ps_fail(EINVAL,
+			       "%s is not empty; save to a file from pinstage_file_create()",
+			       file->name);
+	return err;
+}
+
+int pinstage_tensors_save(struct pinstage_file *file, struct pinstage_queue *queue,
+			  const struct pinstage_tensor_source *sources, uint64_t count,
+			  const char *const *metadata,
+			  const struct pinstage_transfer_options *options,
+			  struct pinstage_transfer **transfer)
+{
+	struct saving saving = { .file = file, .count = count };
+	int err = count && !sources ? ps_fail_null("the sources") : ps_check(file);
+
+	if (!err)
+		err = check_empty(file);
+	if (!err)
+		err = import_sources(&saving, sources);
+	if (!err)
+		err = compose(&saving, metadata);
+	if (!err)
+		err = pinstage_transfer_save(queue, saving.extents.all, saving.extents.count,
+					     options, transfer);
+	if (saving.extents.count)
+		pinstage_buffer_release(saving.extents.all->buffer);
+	free(saving.extents.all);
+	free(saving.entries);
+	return err;
+}

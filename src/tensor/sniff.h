@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* What a file is, by its first bytes. */
+#ifndef PS_TENSOR_SNIFF_H
+#define PS_TENSOR_SNIFF_H
+
+#include "tensor/header.h"
+
+/* Beside enum pinstage_tensors_format. */
+#define PS_FORMAT_INDEX 0
+
+/* The format, or an error that says what the file is instead. */
+int ps_sniff(const struct ps_header *header);
+
+/* Where text starts: after the byte order mark that some editors write. */
+uint64_t ps_sniff_text(const struct ps_header *header);
+
+#endif
