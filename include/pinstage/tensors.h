@@ -112,7 +112,7 @@ struct pinstage_tensor_source {
  * by the caller, keeps its files open, and never changes.
  *
  * -EBADMSG: not a tensor file, a damaged one, or a name that occurs twice. -ENODATA: a file that
- * ends too soon. -ENOTSUP: pickled objects, or a type or version that is not known. -EFBIG: a
+ * ends too soon. -ENOTSUP: pickles or an archive, or a type or version that is not known. -EFBIG: a
  * header above the limits. -ENOENT: a missing shard, or a directory without tensors. -EINVAL: paths
  * of different formats, or a directory with several models. -ESPIPE: a file that cannot seek. Or an
  * error of pinstage_file_open().
@@ -148,8 +148,9 @@ PINSTAGE_API int pinstage_tensors_select(const struct pinstage_tensors *tensors,
 
 /*
  * Allocates one buffer for all the targets, which have no strides, and sets the buffer and offset
- * of each. They lie in order, each at a multiple of the alignment: a power of two, or 0 for the
- * device's. The buffer is owned by the caller. After a failure the targets are as they were.
+ * of each. They lie in order, at offsets that are multiples of the alignment: a power of two, or 0
+ * for the device's. The buffer is owned by the caller. After a failure the targets are as they
+ * were.
  *
  * Errors are those of pinstage_buffer_alloc(), and those of a load for a target's index and slices.
  */

@@ -9,6 +9,9 @@
 /* Fewer separate copies than this, or larger ones on average, are made as they are. */
 #define MANY_COPIES 32
 
+/* So many small copies are worth the kernel, however large the others are. */
+#define VERY_MANY_COPIES 1024
+
 /* Reading through a gap this wide is cheaper than another read, and touches no other page. */
 #define GAP_BETWEEN_ITEMS 1024
 
@@ -21,6 +24,7 @@ _Static_assert(sizeof(struct ps_item) <= PS_LARGEST_PERMUTED, "items are permute
 struct tally {
 	uint64_t requests;
 	uint64_t copies;
+	uint64_t small_copies;
 };
 
 struct ps_item *ps_items_alloc(uint64_t count)
@@ -53,9 +57,12 @@ static struct tally tally_of(const struct pinstage_transfer *transfer)
 		bool packed = last && last->buffer == item->buffer &&
 			      box->memory.offset == memory_end && ps_box_straight(box) &&
 			      (joins ? !gap : !padded);
+		uint64_t copies = padded ? ps_item_ranges(item) : box->planes;
 
 		tally.requests += ps_item_ranges(item) - joins;
-		tally.copies += (padded ? ps_item_ranges(item) : box->planes) - packed;
+		tally.copies += copies - packed;
+		if (ps_box_bytes(box) < PS_SMALL_COPY * copies)
+			tally.small_copies += copies - packed;
 		file_end = ps_box_end(box, &box->file);
 		memory_end = ps_box_end(box, &box->memory);
 		last = item;
@@ -162,6 +169,8 @@ void ps_transfer_arrange(struct pinstage_transfer *transfer)
 	tally = tally_of(transfer);
 	if (on_host + for_kernel == count)
 		sort_if_it_pays(transfer, for_kernel, &tally);
+	if (for_kernel && tally.small_copies >= VERY_MANY_COPIES)
+		open_depot(transfer);
 	if (!are_small(transfer, tally.copies) || (for_kernel && !open_depot(transfer)) ||
 	    tally.requests > count / 2)
 		return;

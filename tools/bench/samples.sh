@@ -34,6 +34,10 @@ make_file() {
 	truncate -s "$bytes" "$file"
 }
 
+evict() {
+	dd if="$1" iflag=nocache count=0 status=none
+}
+
 # describe SIZE
 describe() {
 	local device
