@@ -4,16 +4,11 @@
 #define ARRAY_H
 
 #include "dtype.h"
+#include "slice.h"
 
 #include <stdbool.h>
 
 #define MAX_RANK 3
-
-struct axis {
-	uint64_t size;
-	uint64_t start, count;
-	bool dropped; /* by a bare index, so that the box has no such dimension */
-};
 
 struct array {
 	const struct dtype *dtype; /* of whole bytes. NULL if there is no array */

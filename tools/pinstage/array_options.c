@@ -2,58 +2,10 @@
 #include "array_options.h"
 
 #include "command.h"
+#include "scan.h"
 
-#include <ctype.h>
-#include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-/* One of a slice's items, as it was written. */
-struct item {
-	enum {
-		ITEM_INDEX,
-		ITEM_RANGE,
-		ITEM_ELLIPSIS
-	} kind;
-	int64_t start, stop, step;
-	bool has_stop;
-	const char *text;
-	int length;
-};
-
-static bool take_word(const char **text, const char *word)
-{
-	*text += strspn(*text, " ");
-	if (strncmp(*text, word, strlen(word)) != 0)
-		return false;
-	*text += strlen(word);
-	return true;
-}
-
-/* One that is too large becomes the largest, which no shape has room for. */
-static bool take_integer(const char **text, int64_t *number)
-{
-	const char *start = *text + strspn(*text, " ");
-	char *end;
-
-	if (!isdigit((unsigned char)start[*start == '-']))
-		return false;
-	*number = strtoll(start, &end, 10);
-	*text = end;
-	return true;
-}
-
-static bool at_end(const char *text)
-{
-	return !text[strspn(text, " ")];
-}
-
-/* As in Python, the last item may have a comma too. */
-static bool take_separator(const char **text)
-{
-	return take_word(text, ",") || at_end(*text);
-}
 
 static int parse_dtype(const char *name, const struct dtype **dtype)
 {
@@ -101,81 +53,13 @@ static int parse_shape(const char *shape, const struct dtype *dtype, struct arra
 	return STATUS_OK;
 }
 
-static bool take_item(const char **text, struct item *item)
-{
-	bool has_start;
-
-	*item = (struct item){ .step = 1, .text = *text + strspn(*text, " ") };
-	has_start = take_integer(text, &item->start);
-	if (take_word(text, ":")) {
-		item->kind = ITEM_RANGE;
-		item->has_stop = take_integer(text, &item->stop);
-		if (take_word(text, ":"))
-			take_integer(text, &item->step);
-	} else if (!has_start) {
-		item->kind = ITEM_ELLIPSIS;
-		if (!take_word(text, "..."))
-			return false;
-	}
-	item->length = (int)(*text - item->text);
-	return take_separator(text);
-}
-
-static int cut(struct axis *axis, unsigned int number, const struct item *item)
-{
-	int64_t size = (int64_t)axis->size;
-	int64_t start = item->start < 0 ? item->start + size : item->start;
-	int64_t stop = item->stop < 0 ? item->stop + size : item->stop;
-
-	if (item->step != 1)
-		return fail_usage("--slice: %.*s has a step, and only a solid box can be loaded; "
-				  "drop the step",
-				  item->length, item->text);
-	if (!item->has_stop)
-		stop = item->kind == ITEM_INDEX && start < size ? start + 1 : size;
-	if (start < 0 || stop < 0 || start > size || stop > size ||
-	    (item->kind == ITEM_INDEX && start == size))
-		return fail_usage("--slice: %.*s is outside axis %u of the shape, whose size is "
-				  "%" PRId64 "; the slowest axis comes first",
-				  item->length, item->text, number, size);
-	if (stop < start)
-		return fail_usage("--slice: %.*s ends before it starts, on an axis of size %" PRId64
-				  "; write START:STOP",
-				  item->length, item->text, size);
-	axis->start = (uint64_t)start;
-	axis->count = (uint64_t)(stop - start);
-	axis->dropped = item->kind == ITEM_INDEX;
-	return STATUS_OK;
-}
-
-static int parse_slice(const char *slice, struct array *array)
+static int parse_slice(const char *text, struct array *array)
 {
 	struct axis *axes = array->axes + MAX_RANK - array->rank;
-	unsigned int count = 0, ellipsis = UINT32_MAX;
-	struct item items[MAX_RANK], item;
-	const char *text = slice;
-	int status = STATUS_OK;
+	struct slice slice;
+	int status = slice_parse(&slice, text);
 
-	do {
-		if (!take_item(&text, &item) || (item.kind == ITEM_ELLIPSIS && ellipsis <= count))
-			return fail_usage("--slice cannot be '%s'; give a range or an index for "
-					  "each axis, as in 10:20,:,-1",
-					  slice);
-		if (item.kind == ITEM_ELLIPSIS)
-			ellipsis = count;
-		else if (count < array->rank)
-			items[count++] = item;
-		else
-			return fail_usage("--slice %s has more dimensions than the shape's %u",
-					  slice, array->rank);
-	} while (!at_end(text));
-
-	for (unsigned int i = 0; !status && i < count; i++) {
-		unsigned int number = i < ellipsis ? i : i + array->rank - count;
-
-		status = cut(&axes[number], number, &items[i]);
-	}
-	return status;
+	return status ? status : slice_cut(&slice, axes, array->rank, NULL);
 }
 
 int array_from_options(struct array *array, const struct array_options *options)

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "array_report.h"
 
+#include "units.h"
+
 #include <inttypes.h>
 
 struct format_text {
@@ -54,12 +56,9 @@ json_t *array_json(const struct array *array, enum into into, const struct layou
 
 static void print_dimensions(struct dimensions dimensions, FILE *stream)
 {
-	unsigned int first = MAX_RANK - dimensions.rank;
+	unsigned int rank = dimensions.rank ? dimensions.rank : 1;
 
-	if (!dimensions.rank)
-		fputs("1", stream);
-	for (unsigned int i = first; i < MAX_RANK; i++)
-		fprintf(stream, "%s%" PRIu64, i > first ? " x " : "", dimensions.sizes[i]);
+	fputs(shape_text(dimensions.sizes + MAX_RANK - rank, rank).text, stream);
 }
 
 void print_array(const struct array *array, enum into into, const struct layout *layout,

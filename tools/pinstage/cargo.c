@@ -2,7 +2,7 @@
 #include "cargo.h"
 
 #include "command.h"
-#include "interrupt.h"
+#include "output.h"
 #include "units.h"
 #include "verify.h"
 
@@ -252,9 +252,7 @@ int cargo_verify(const struct cargo *cargo, bool quiet)
 
 int cargo_save(const struct cargo *cargo, struct pinstage_file *file, bool quiet)
 {
-	struct progress progress = progress_start("writing", cargo->sums.done_bytes, quiet);
 	struct pinstage_extent *extents = list_extents(cargo);
-	struct pinstage_transfer_info info;
 	struct pinstage_transfer *transfer;
 	uint64_t offset = 0;
 	int err;
@@ -269,10 +267,7 @@ int cargo_save(const struct cargo *cargo, struct pinstage_file *file, bool quiet
 	}
 	err = pinstage_transfer_save(cargo->queue, extents, cargo->part_count, NULL, &transfer);
 	free(extents);
-	if (!err)
-		err = progress_follow(&progress, transfer, &info);
-	progress_clear();
-	return interrupted() ? STATUS_FAILED : check(err);
+	return err ? check(err) : output_follow(transfer, quiet);
 }
 
 void cargo_release(struct cargo *cargo)

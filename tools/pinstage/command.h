@@ -12,6 +12,7 @@ enum status {
 };
 
 int command_load(int argc, char **argv);
+int command_inspect(int argc, char **argv);
 int command_batches(int argc, char **argv);
 int command_bench(int argc, char **argv);
 int command_doctor(int argc, char **argv);

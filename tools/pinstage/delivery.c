@@ -36,6 +36,15 @@ double delivery_rate(const struct delivery *delivery, uint64_t amount)
 	return delivery->cost.seconds > 0 ? (double)amount / delivery->cost.seconds : 0;
 }
 
+void print_loaded(const struct delivery *delivery, FILE *stream)
+{
+	uint64_t bytes = delivery->sums.done_bytes;
+
+	fprintf(stream, "loaded %s into %s (%s) in %.3f s: %.2f GB/s%s\n", SIZE(bytes),
+		delivery->device->name, delivery->device->model, delivery->cost.seconds,
+		delivery_rate(delivery, bytes) / GB, delivery->verified ? ", verified" : "");
+}
+
 void print_costs(const struct delivery *delivery, FILE *stream)
 {
 	const struct pinstage_queue_info *queue = &delivery->queue;
@@ -48,8 +57,8 @@ void print_costs(const struct delivery *delivery, FILE *stream)
 		if (by_route[route])
 			fprintf(stream, "%s %s, ", SIZE(by_route[route]), route_names[route]);
 	fprintf(stream, "%u %s lane%s, %s pinned, %.2f s of CPU, %.2f s of set-up\n", queue->lanes,
-		engine_names[queue->engine], queue->lanes == 1 ? "" : "s",
-		SIZE(queue->pinned_bytes), delivery->cost.cpu_seconds, delivery->setup.seconds);
+		engine_names[queue->engine], plural(queue->lanes), SIZE(queue->pinned_bytes),
+		delivery->cost.cpu_seconds, delivery->setup.seconds);
 	fflush(stream);
 	print_fallbacks(sums->fallbacks | queue->fallbacks);
 }

@@ -23,6 +23,9 @@ json_t *delivery_json(const struct delivery *delivery);
 /* 0 if there was nothing to time. */
 double delivery_rate(const struct delivery *delivery, uint64_t amount);
 
+/* Starts the summary of a load: a line on its size, device and rate. */
+void print_loaded(const struct delivery *delivery, FILE *stream);
+
 /* Ends a summary: a line on routes, lanes and costs, then the notes on standard error. */
 void print_costs(const struct delivery *delivery, FILE *stream);
 

@@ -3,12 +3,13 @@
 #include "array_options.h"
 #include "array_report.h"
 #include "cargo.h"
+#include "catalogue.h"
 #include "command.h"
 #include "delivery.h"
+#include "load_tensors.h"
 #include "options.h"
 #include "output.h"
 #include "report.h"
-#include "units.h"
 
 #include <stdlib.h>
 
@@ -24,9 +25,16 @@ static const char help[] =
 	"Each file may hold a raw array, which starts at --offset. Dimensions go slowest first.\n"
 	"  --shape D,D,D   its one, two or three dimensions\n"
 	"  --dtype TYPE    its elements, as safetensors names them: U8, I16, BF16, F32, C64...\n"
-	"  --slice S,S,S   load only this box, written as in NumPy but without steps\n"
+	"  --slice S,S,S   load only this box, written as in NumPy but without steps;\n"
+	"                  K/N is part K, from 0, of N equal parts of an axis\n"
 	"  --swap          reverse the bytes of each number\n"
 	"  --into KIND     linear (the default), pitched or image\n"
+	"\n"
+	"These load the tensors of safetensors, NumPy or GGUF files, as does a PATH that is a\n"
+	"model's directory or an index of shards. --slice then applies to each tensor.\n"
+	"  --tensors       all of them\n"
+	"  --tensor GLOB   those whose names match; may be repeated\n"
+	"  --save FILE     write what was loaded as a safetensors file\n"
 	"\n"
 	"Examples:\n"
 	"  pinstage load model.bin --verify\n"
@@ -37,12 +45,16 @@ static const char help[] =
 	"  pinstage load sim.raw --shape 999,999,999 --dtype f32 --slice 8:-8,:,:500 --into "
 	"pitched\n"
 	"  pinstage load film.raw --offset 128 --shape 90,480,640 --dtype U8 --slice -1 --out "
-	"last\n";
+	"last\n"
+	"  pinstage load model.gguf --tensors --verify\n"
+	"  pinstage load llama/ --tensor '*proj.weight' --slice :,1/4 --save rank1.safetensors\n";
 
 struct load {
 	struct common_options common;
 	struct input_options range;
 	const char *out;
+	bool of_tensors;
+	struct tensor_options tensors;
 	struct cargo cargo;
 	struct output output;
 	struct delivery delivery;
@@ -68,28 +80,61 @@ static int parse_array(struct load *load, const struct array_options *options)
 	return STATUS_OK;
 }
 
+static bool means_tensors(const struct load *load)
+{
+	for (int i = 0; i < load->common.operand_count; i++)
+		if (names_a_model(load->common.operands[i]))
+			return true;
+	return load->of_tensors || load->tensors.patterns.count || load->tensors.save;
+}
+
+static int parse_tensors(struct load *load, const struct option_spec *specs, const char *slice)
+{
+	for (const struct option_spec *spec = specs; spec->name; spec++)
+		if (spec->given && *spec->given)
+			return fail_usage("--%s cannot go with tensors, whose files say where and "
+					  "what they are; drop it, or name files to load as bytes",
+					  spec->name);
+	load->of_tensors = true;
+	load->tensors.slice = slice;
+	load->tensors.out = load->out;
+	load->tensors.verify = load->range.reread;
+	return STATUS_OK;
+}
+
 static int parse(struct load *load, int argc, char **argv)
 {
 	struct array_options array = { 0 };
+	/* Those that note whether they were given are the ones that tensors refuse. */
 	const struct option_spec specs[] = {
-		{ "offset", .size = &load->range.offset },
-		{ "length", .size = &load->range.length },
+		{ "offset", .size = &load->range.offset, .given = &(bool){ false } },
+		{ "length", .size = &load->range.length, .given = &(bool){ false } },
+		{ "shape", .text = &array.shape, .given = &(bool){ false } },
+		{ "dtype", .text = &array.dtype, .given = &(bool){ false } },
+		{ "swap", .flag = &array.swap, .given = &array.swap },
+		{ "into", .choice = &load->cargo.into, .choices = into_names,
+		  .given = &(bool){ false } },
+		{ "slice", .text = &array.slice },
 		{ "verify", .flag = &load->range.reread },
 		{ "out", .text = &load->out },
-		{ "shape", .text = &array.shape },
-		{ "dtype", .text = &array.dtype },
-		{ "slice", .text = &array.slice },
-		{ "swap", .flag = &array.swap },
-		{ "into", .choice = &load->cargo.into, .choices = into_names },
+		{ "tensors", .flag = &load->of_tensors },
+		{ "tensor", .words = &load->tensors.patterns },
+		{ "save", .text = &load->tensors.save },
 		{ 0 },
 	};
 	int status = parse_options(argc, argv, specs, help, &load->common);
 
-	if (!status && !load->common.operand_count)
+	if (status)
+		return status;
+	if (!load->common.operand_count)
 		return fail_usage("load needs a PATH; see 'pinstage load --help'");
+	if (means_tensors(load))
+		return parse_tensors(load, specs, array.slice);
+	if (array.slice && !array.shape)
+		return fail_usage("--slice needs an array; give --tensors, or --shape and --dtype");
 	load->range.immutable = load->common.immutable;
 	load->cargo.route = load->common.route;
-	return status ? status : parse_array(load, &array);
+	return parse_array(load, &array);
 }
 
 static int open_inputs(struct load *load)
@@ -168,11 +213,8 @@ static void print_summary(const struct load *load, FILE *stream)
 {
 	const struct cargo *cargo = &load->cargo;
 	const struct delivery *delivery = &load->delivery;
-	uint64_t bytes = delivery->sums.done_bytes;
 
-	fprintf(stream, "loaded %s into %s (%s) in %.3f s: %.2f GB/s%s\n", SIZE(bytes),
-		cargo->device_info.name, cargo->device_info.model, delivery->cost.seconds,
-		delivery_rate(delivery, bytes) / GB, delivery->verified ? ", verified" : "");
+	print_loaded(delivery, stream);
 	if (cargo->array.dtype) {
 		if (cargo->input_count > 1)
 			fprintf(stream, "%zu files, each ", cargo->input_count);
@@ -182,22 +224,30 @@ static void print_summary(const struct load *load, FILE *stream)
 	print_costs(delivery, stream);
 }
 
+static int load_bytes(struct load *load)
+{
+	int status = run(load);
+	FILE *results = load->output.is_stdout ? stderr : stdout;
+
+	if (!status && load->common.json)
+		status = print_json(result_json(load), results);
+	else if (!status && !load->common.quiet)
+		print_summary(load, results);
+	output_close(&load->output);
+	cargo_release(&load->cargo);
+	return status;
+}
+
 int command_load(int argc, char **argv)
 {
 	struct load load = { .range.length = TO_THE_END,
 			     .delivery.device = &load.cargo.device_info,
 			     .delivery.queue.struct_size = sizeof(load.delivery.queue) };
 	int status = parse(&load, argc, argv);
-	FILE *results;
 
 	if (!status)
-		status = run(&load);
-	results = load.output.is_stdout ? stderr : stdout;
-	if (!status && load.common.json)
-		status = print_json(result_json(&load), results);
-	else if (!status && !load.common.quiet)
-		print_summary(&load, results);
-	output_close(&load.output);
-	cargo_release(&load.cargo);
+		status = load.of_tensors ? load_tensors(&load.common, &load.tensors)
+					 : load_bytes(&load);
+	free(load.tensors.patterns.items);
 	return status;
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "command.h"
 #include "interrupt.h"
+#include "printable.h"
 #include "progress.h"
-#include "report.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,8 +16,9 @@ static const char help[] =
 	"Usage: pinstage COMMAND [OPTION]...\n"
 	"Move bytes from files into GPU memory at the speed of the link.\n"
 	"\n"
-	"  load PATH...     load files into device memory\n"
-	"  batches FILE...  deliver their records there in batches, shuffled or in order\n"
+	"  load PATH...     load files, or the tensors in them, into device memory\n"
+	"  inspect PATH...  list the tensors of safetensors, NumPy or GGUF files\n"
+	"  batches FILE...  deliver records to device memory in batches, shuffled or in order\n"
 	"  bench [FILE]     measure this machine's limits, and each route against them\n"
 	"  doctor [PATH]    find what holds this machine back, and how to mend it\n"
 	"  --version        print the version\n"
@@ -25,6 +26,8 @@ static const char help[] =
 	"Examples:\n"
 	"  pinstage load model.bin --verify\n"
 	"  pinstage load ct.raw --shape 400,512,512 --dtype I16 --into image\n"
+	"  pinstage inspect model.gguf\n"
+	"  pinstage load llama/ --tensor '*proj.weight' --slice :,1/4\n"
 	"  pinstage batches train.bin --record 4k --batch 1024 --seed 1\n"
 	"  pinstage bench --size 4GiB\n"
 	"  pinstage doctor /data\n"
@@ -67,6 +70,8 @@ static int dispatch(int argc, char **argv)
 		return fail_usage("no command; try 'pinstage load FILE' or 'pinstage --help'");
 	if (strcmp(word, "load") == 0)
 		return command_load(argc - 1, argv + 1);
+	if (strcmp(word, "inspect") == 0)
+		return command_inspect(argc - 1, argv + 1);
 	if (strcmp(word, "batches") == 0)
 		return command_batches(argc - 1, argv + 1);
 	if (strcmp(word, "bench") == 0)

@@ -69,6 +69,17 @@ static int take_number(const struct option_spec *spec, const char *value)
 	return STATUS_OK;
 }
 
+static int take_another(struct words *words, const char *value)
+{
+	const char **items = reallocarray(words->items, words->count + 1, sizeof(*items));
+
+	if (!items)
+		return fail_memory();
+	words->items = items;
+	items[words->count++] = value;
+	return STATUS_OK;
+}
+
 static int take(const struct option_spec *spec, const char *value)
 {
 	if (spec->flag && value)
@@ -85,6 +96,8 @@ static int take(const struct option_spec *spec, const char *value)
 		*spec->text = value;
 		return STATUS_OK;
 	}
+	if (spec->words)
+		return take_another(spec->words, value);
 	if (spec->choice)
 		return take_choice(spec, value);
 	return spec->size ? take_size(spec, value) : take_number(spec, value);

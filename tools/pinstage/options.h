@@ -5,12 +5,20 @@
 
 #include <pinstage.h>
 #include <stdbool.h>
+#include <stddef.h>
+
+/* The values of an option that may be repeated. Whoever parses it frees the items. */
+struct words {
+	const char **items;
+	size_t count;
+};
 
 /* One of the pointers from flag to choice says what kind it is, and where its value goes. */
 struct option_spec {
 	const char *name;
 	bool *flag;
 	const char **text;
+	struct words *words;
 	uint64_t *size;	  /* at least min */
 	uint32_t *number; /* from min to max */
 	uint64_t *count;  /* likewise */

@@ -3,6 +3,7 @@
 
 #include "command.h"
 #include "interrupt.h"
+#include "progress.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -31,6 +32,19 @@ int output_open(struct output *output, const char *path)
 	options.flags |= PINSTAGE_FILE_SEQUENTIAL;
 	options.name = "standard output";
 	return check(pinstage_file_wrap(STDOUT_FILENO, &options, &output->file));
+}
+
+int output_follow(struct pinstage_transfer *transfer, bool quiet)
+{
+	struct pinstage_transfer_info info = { .struct_size = sizeof(info) };
+	struct progress progress;
+	int err;
+
+	pinstage_transfer_query(transfer, &info);
+	progress = progress_start("writing", info.total_bytes, quiet);
+	err = progress_follow(&progress, transfer, &info);
+	progress_clear();
+	return interrupted() ? STATUS_FAILED : check(err);
 }
 
 int output_commit(struct output *output)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Where --out goes. A regular file is replaced whole or not at all, so it may be one of the inputs.
- * Pipes, devices and open descriptors are written as they are.
+ * Where --out and --save go. A regular file is replaced whole or not at all, so it may be one of
+ * the inputs. Pipes, devices and open descriptors are written as they are.
  */
 #ifndef OUTPUT_H
 #define OUTPUT_H
@@ -15,6 +15,9 @@ struct output {
 };
 
 int output_open(struct output *output, const char *path);
+
+/* Waits for a save, with a bar, and releases it. */
+int output_follow(struct pinstage_transfer *transfer, bool quiet);
 
 /* Makes what was written durable, and puts it in the target's place. */
 int output_commit(struct output *output);

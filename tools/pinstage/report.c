@@ -2,6 +2,7 @@
 #include "report.h"
 
 #include "command.h"
+#include "printable.h"
 
 #include <pinstage.h>
 #include <stdlib.h>
@@ -68,26 +69,15 @@ json_t *text_json(const char *text)
 	return string;
 }
 
-char *make_printable(char *text)
-{
-	json_t *utf8 = json_string(text);
-
-	for (unsigned char *c = (unsigned char *)text; *c; c++) {
-		if (*c < ' ' || *c == 0x7f || (*c >= 0x80 && !utf8))
-			*c = '?';
-		else if (c[0] == 0xc2 && c[1] < 0xa0) /* the controls from U+0080 to U+009F */
-			c[0] = c[1] = '?';
-	}
-	json_decref(utf8);
-	return text;
-}
-
 int print_json(json_t *object, FILE *stream)
 {
-	if (!object)
-		return fail_memory();
-	json_dumpf(object, stream, JSON_REAL_PRECISION(6));
-	fputc('\n', stream);
+	char *source = object ? json_dumps(object, JSON_REAL_PRECISION(6)) : NULL;
+
 	json_decref(object);
+	if (!source)
+		return fail_memory();
+	print_json_source(source, strlen(source), stream);
+	fputc('\n', stream);
+	free(source);
 	return STATUS_OK;
 }

@@ -16,9 +16,6 @@ void print_fallbacks(uint64_t fallbacks);
 /* Paths and drivers' names need not be UTF-8. In one that is not, only ASCII is kept. */
 json_t *text_json(const char *text);
 
-/* Puts '?' for whatever a terminal might obey, and for what text_json() would drop. */
-char *make_printable(char *text);
-
 /* Takes over the object, which is NULL if memory ran out. */
 int print_json(json_t *object, FILE *stream);
 

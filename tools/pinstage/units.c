@@ -70,3 +70,14 @@ struct size_text size_text(uint64_t bytes)
 		snprintf(size.text, sizeof(size.text), "%.2f %ciB", value, *prefix);
 	return size;
 }
+
+struct shape_text shape_text(const uint64_t *sizes, uint64_t rank)
+{
+	struct shape_text shape = { "scalar" };
+	size_t used = 0;
+
+	for (uint64_t i = 0; i < rank; i++)
+		used += (size_t)snprintf(shape.text + used, sizeof(shape.text) - used, "%s%" PRIu64,
+					 i ? " x " : "", sizes[i]);
+	return shape;
+}

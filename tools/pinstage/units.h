@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Sizes as people write and read them. */
+/* Sizes and shapes as people write and read them. */
 #ifndef UNITS_H
 #define UNITS_H
 
+#include <pinstage.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -21,6 +22,17 @@ struct size_text {
 };
 struct size_text size_text(uint64_t bytes);
 #define SIZE(bytes) (size_text(bytes).text)
+
+/* "768 x 3072", or "scalar". */
+struct shape_text {
+	char text[PINSTAGE_TENSOR_MAX_RANK * sizeof("18446744073709551615 x ")];
+};
+struct shape_text shape_text(const uint64_t *sizes, uint64_t rank);
+
+static inline const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
 
 static inline uint64_t smaller(uint64_t a, uint64_t b)
 {

@@ -10,7 +10,9 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,50 +21,38 @@
 
 struct comparison {
 	const struct pinstage_extent *extent;
-	const struct array *array;
-	int fd; /* -1: the seed's noise is expected */
-	uint64_t seed;
-	const char *name;
+	chunk_check *judge;
+	const void *context;
 	struct progress *progress;
 	_Atomic uint64_t next;
 	atomic_bool failed;
 	pthread_mutex_t terminal; /* guards the progress bar and the one complaint */
 };
 
-/* True for the first thread to fail, which is the one to say why. */
-static bool fails_first(struct comparison *comparison)
-{
-	bool first;
+/* What an extent should hold. */
+struct reference {
+	uint64_t offset;
+	const struct array *array;
+	int fd; /* -1: the seed's noise is expected */
+	uint64_t seed;
+	const char *name;
+};
 
-	pthread_mutex_lock(&comparison->terminal);
-	first = !atomic_exchange(&comparison->failed, true);
-	pthread_mutex_unlock(&comparison->terminal);
-	return first;
+bool object_to(struct chunk *chunk, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(chunk->objection, sizeof(chunk->objection), format, args);
+	va_end(args);
+	return false;
 }
 
-/* Where a byte of the extent is in the file, and how many from there on are neighbours. */
-static uint64_t locate(const struct comparison *comparison, uint64_t at, uint64_t *run)
+bool is_whole(struct chunk *chunk, int64_t got, uint64_t length, const char *name)
 {
-	*run = UINT64_MAX;
-	return comparison->extent->file_offset +
-	       (comparison->array ? array_locate(comparison->array, at, run) : at);
-}
-
-static bool read_run(struct comparison *comparison, uint64_t offset, uint64_t length, char *data)
-{
-	int64_t got = read_at(comparison->fd, data, length, offset);
-	int errnum = errno;
-
-	if (got != (int64_t)length && fails_first(comparison))
-		complain("cannot read %s again to verify it: %s", comparison->name,
-			 got < 0 ? strerror(errnum) : "it has shrunk");
-	return got == (int64_t)length;
-}
-
-/* The bytes that --swap reverses; 1 without it. */
-static uint64_t swap_bytes(const struct array *array)
-{
-	return array && array->swap ? array_element_bytes(array) / array->dtype->components : 1;
+	return got >= (int64_t)length ||
+	       object_to(chunk, "cannot read %s again to verify it: %s", name,
+			 got < 0 ? strerror(errno) : "it has shrunk");
 }
 
 static void reverse_each(char *data, uint64_t length, uint64_t unit)
@@ -77,22 +67,16 @@ static void reverse_each(char *data, uint64_t length, uint64_t unit)
 	}
 }
 
-static bool fetch_expected(struct comparison *comparison, uint64_t at, uint64_t length,
-			   char *expected)
+uint64_t first_difference(char *expected, const char *from_device, uint64_t length, uint64_t unit)
 {
-	if (comparison->fd < 0) {
-		noise_fill(expected, length, comparison->seed, at);
-		return true;
-	}
-	for (uint64_t done = 0, run; done < length; done += run) {
-		uint64_t offset = locate(comparison, at + done, &run);
+	uint64_t same = 0;
 
-		run = smaller(run, length - done);
-		if (interrupted() || !read_run(comparison, offset, run, expected + done))
-			return false;
-	}
-	reverse_each(expected, length, swap_bytes(comparison->array));
-	return true;
+	reverse_each(expected, length, unit);
+	if (memcmp(expected, from_device, length) == 0)
+		return length;
+	while (expected[same] == from_device[same])
+		same++;
+	return same ^ (unit - 1);
 }
 
 /* The largest box of at most so many elements that starts at one, counted row by row. */
@@ -130,91 +114,131 @@ static int read_packed(struct pinstage_buffer *buffer, uint64_t at, uint64_t len
 	return err;
 }
 
-static void compare(struct comparison *comparison, uint64_t at, uint64_t length, char *expected,
-		    char *from_device)
+static void compare(struct comparison *comparison, struct chunk *chunk, char *memory)
 {
 	const struct pinstage_extent *extent = comparison->extent;
-	uint64_t same = 0, run;
+	bool good;
 
-	if (!fetch_expected(comparison, at, length, expected))
-		return;
-	if (read_packed(extent->buffer, extent->buffer_offset + at, length, from_device)) {
-		if (fails_first(comparison))
-			complain("%s", pinstage_last_error());
-	} else if (memcmp(expected, from_device, length) != 0 && fails_first(comparison)) {
-		while (expected[same] == from_device[same])
-			same++;
-		same ^= swap_bytes(comparison->array) - 1; /* its place before it was swapped */
-		complain("device memory differs from %s at offset %" PRIu64
-			 "; %sreport this as a bug",
-			 comparison->name, locate(comparison, at + same, &run),
-			 comparison->fd < 0 ? "" : "unless the file has changed meanwhile, ");
-	}
+	chunk->from_device = memory;
+	chunk->expected = memory + chunk->length;
+	if (read_packed(extent->buffer, extent->buffer_offset + chunk->at, chunk->length, memory))
+		good = object_to(chunk, "%s", pinstage_last_error());
+	else
+		good = comparison->judge(comparison->context, chunk);
+
+	pthread_mutex_lock(&comparison->terminal);
+	if (!good && !atomic_exchange(&comparison->failed, true))
+		complain("%s", chunk->objection);
+	comparison->progress->banked += chunk->length;
+	if (!comparison->failed)
+		progress_show(comparison->progress, comparison->progress->banked);
+	pthread_mutex_unlock(&comparison->terminal);
 }
 
 static void *compare_chunks(void *argument)
 {
 	struct comparison *comparison = argument;
 	uint64_t total = comparison->extent->length;
-	uint64_t chunk = smaller(CHUNK, total);
-	char *memory = malloc(2 * chunk);
-	uint64_t at;
+	uint64_t most = smaller(CHUNK, total);
+	char *memory = malloc(2 * most);
+	struct chunk chunk;
 
 	/* A thread that finds no memory leaves its share to the others. */
 	while (memory && !comparison->failed && !interrupted() &&
-	       (at = atomic_fetch_add(&comparison->next, chunk)) < total) {
-		uint64_t length = smaller(chunk, total - at);
-
-		compare(comparison, at, length, memory, memory + chunk);
-		pthread_mutex_lock(&comparison->terminal);
-		comparison->progress->banked += length;
-		if (!comparison->failed)
-			progress_show(comparison->progress, comparison->progress->banked);
-		pthread_mutex_unlock(&comparison->terminal);
+	       (chunk.at = atomic_fetch_add(&comparison->next, most)) < total) {
+		chunk.length = smaller(most, total - chunk.at);
+		compare(comparison, &chunk, memory);
 	}
 	free(memory);
 	return NULL;
 }
 
-static int compare_all(struct comparison *comparison)
+int verify_chunks(const struct pinstage_extent *extent, chunk_check *judge, const void *context,
+		  struct progress *progress)
 {
-	uint64_t length = comparison->extent->length;
+	struct comparison comparison = { .extent = extent,
+					 .judge = judge,
+					 .context = context,
+					 .progress = progress,
+					 .terminal = PTHREAD_MUTEX_INITIALIZER };
 
-	if (length)
-		run_in_parallel((unsigned int)smaller(THREADS, length / (4 * CHUNK)),
-				compare_chunks, comparison);
-	if (comparison->failed || interrupted())
+	if (extent->length)
+		run_in_parallel((unsigned int)smaller(THREADS, extent->length / (4 * CHUNK)),
+				compare_chunks, &comparison);
+	if (comparison.failed || interrupted())
 		return STATUS_FAILED;
-	if (comparison->next < length)
-		return fail("out of memory while verifying %s", comparison->name);
-	return STATUS_OK;
+	return comparison.next < extent->length ? fail_memory() : STATUS_OK;
+}
+
+/* Where a byte of the extent is in the file, and how many from there on are neighbours. */
+static uint64_t locate(const struct reference *reference, uint64_t at, uint64_t *run)
+{
+	*run = UINT64_MAX;
+	return reference->offset +
+	       (reference->array ? array_locate(reference->array, at, run) : at);
+}
+
+/* The bytes that --swap reverses; 1 without it. */
+static uint64_t swap_bytes(const struct array *array)
+{
+	return array && array->swap ? array_element_bytes(array) / array->dtype->components : 1;
+}
+
+static bool fetch_expected(const struct reference *reference, struct chunk *chunk)
+{
+	if (reference->fd < 0) {
+		noise_fill(chunk->expected, chunk->length, reference->seed, chunk->at);
+		return true;
+	}
+	for (uint64_t done = 0, run; done < chunk->length; done += run) {
+		uint64_t offset = locate(reference, chunk->at + done, &run);
+
+		run = smaller(run, chunk->length - done);
+		if (interrupted())
+			return object_to(chunk, "cancelled");
+		if (!is_whole(chunk, read_at(reference->fd, chunk->expected + done, run, offset),
+			      run, reference->name))
+			return false;
+	}
+	return true;
+}
+
+static bool check_reference(const void *context, struct chunk *chunk)
+{
+	const struct reference *reference = context;
+	uint64_t same, run;
+
+	if (!fetch_expected(reference, chunk))
+		return false;
+	same = first_difference(chunk->expected, chunk->from_device, chunk->length,
+				swap_bytes(reference->array));
+	return same == chunk->length ||
+	       object_to(chunk,
+			 "device memory differs from %s at offset %" PRIu64
+			 "; %sreport this as a bug",
+			 reference->name, locate(reference, chunk->at + same, &run),
+			 reference->fd < 0 ? "" : "unless the file has changed meanwhile, ");
 }
 
 int verify(const struct pinstage_extent *extent, const struct array *array, int fd,
 	   const char *name, struct progress *progress)
 {
-	struct comparison comparison = { .extent = extent,
-					 .array = array,
-					 .fd = fd,
-					 .name = name,
-					 .progress = progress,
-					 .terminal = PTHREAD_MUTEX_INITIALIZER };
+	const struct reference reference = {
+		.offset = extent->file_offset, .array = array, .fd = fd, .name = name
+	};
 
-	return compare_all(&comparison);
+	return verify_chunks(extent, check_reference, &reference, progress);
 }
 
 int verify_noise(struct pinstage_buffer *buffer, uint64_t offset, uint64_t length, uint64_t seed)
 {
-	struct pinstage_extent extent = { .buffer = buffer,
-					  .buffer_offset = offset,
-					  .length = length };
+	const struct pinstage_extent extent = { .buffer = buffer,
+						.buffer_offset = offset,
+						.length = length };
+	const struct reference reference = { .fd = -1,
+					     .seed = seed,
+					     .name = "the bytes that were sent" };
 	struct progress unseen = progress_start("verifying", length, true);
-	struct comparison comparison = { .extent = &extent,
-					 .fd = -1,
-					 .seed = seed,
-					 .name = "the bytes that were sent",
-					 .progress = &unseen,
-					 .terminal = PTHREAD_MUTEX_INITIALIZER };
 
-	return compare_all(&comparison);
+	return verify_chunks(&extent, check_reference, &reference, &unseen);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "doctor/print.h"
 #include "doctor/probe.h"
-#include "report.h"
+#include "printable.h"
 #include "units.h"
 
 #include <inttypes.h>

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* Loaded tensors on their way back into files: --out and --save. */
+#ifndef TENSOR_OUTPUT_H
+#define TENSOR_OUTPUT_H
+
+#include "selection.h"
+
+/* Their bytes as they are on the device, tightly packed. */
+int write_tensors(const struct selection *selection, struct pinstage_queue *queue,
+		  struct pinstage_file *file, bool quiet);
+
+/* Refuses the types that safetensors lacks, which needs nothing to be loaded. */
+int check_savable(const struct selection *selection);
+
+/* As a safetensors file, with the metadata that one can hold. */
+int save_tensors(const struct selection *selection, struct pinstage_queue *queue,
+		 struct pinstage_file *file, bool quiet);
+
+#endif
