@@ -92,6 +92,7 @@ test_slices_mean_what_they_do_in_numpy() {
 		1:,3,2|1:5,3:4,2:3|4
 		-1,-1,-1|4:5,5:6,6:7|
 		:,6:|0:5,6:6,0:7|5,0,7
+		4/5,1/2,0/1|4:5,3:6,0:7|1,3,7
 		:0|0:0,0:6,0:7|0,6,7
 	EOF
 }
@@ -223,6 +224,11 @@ test_a_wrong_slice_is_wrong_usage() {
 		::2|has a step
 		:,::-1|has a step
 		:,:,:|more dimensions than the shape's 2
+		:,1/4|1/4 does not divide axis 1 .* size is 6
+		2/2|is no part
+		-1/2|is no part
+		0/0|is no part
+		1/|cannot be
 		,1|cannot be
 		1-2|cannot be
 		1:2:1:1|cannot be

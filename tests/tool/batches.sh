@@ -200,6 +200,36 @@ test_progress_of_batches_is_drawn_on_a_terminal() {
 	grep -qE 'loading \[#+-+\] +[0-9]+% of 8.00 MiB' terminal
 }
 
+each_device_npy_shards_give_batches_of_their_rows() {
+	numbered 0 299 | npy first '<u2' False 100,3,4
+	npy empty '<u2' False 0,3,4 </dev/null
+	numbered 300 449 | dd conv=swab status=none | npy second '>u2' False 50,3,4
+	echo trailing >>first
+	batches first empty second --batch 16 --seed 1 --verify --ids --out copy --json >lines 2>report
+	xargs -n 1 <lines | awk '{ for (i = 0; i < 3; i++) printf "%07d\n", 3 * $1 + i }' | cmp - copy
+	holds report '.records == 150 and .record_bytes == 24 and .dtype == "U16" and
+		.record_shape == [3, 4] and .verified'
+}
+
+test_windows_of_batches_run_over_the_array_of_a_npy_file() {
+	printf abcdefgh | npy letters '|u1' False 2,4
+	[[ $(batches letters --record 3 --stride 2 --batch 2 --verify --out -) == abccdeefg ]]
+	[[ $(batches letters --stride 3 --batch 2 --verify --out -) == abcddefg ]]
+	batches letters --batch 2 | grep -x 'each record is 4 U8'
+	batches data --record 1m --stride 1m --batch 2 --json >report
+	holds report '.record_bytes == 1048576 and (has("dtype") or has("record_shape") | not)'
+}
+
+test_batches_refuse_npy_files_that_have_no_rows_in_common() {
+	printf abcdefgh | npy letters '|u1' False 2,4
+	printf abcdefgh | npy columns '|u1' True 2,4
+	printf abcdefgh | npy pairs '|u1' False 4,2
+	refused 1 'columns.*Fortran' batches columns --batch 1
+	refused 1 'pairs' batches letters pairs --batch 1
+	refused 1 'absent: No such file' batches absent --batch 1
+	refused 2 'needs --record.* data is not a .npy' batches letters data --batch 1
+}
+
 test_batches_refuse_files_that_hold_no_whole_records() {
 	refused 1 "data.* $SIZE.* 4096" batches data --record 4k --batch 1
 	refused 1 'absent: No such file' batches absent --record 1 --batch 1

@@ -4,7 +4,7 @@
 
 test_a_bad_path_is_named() {
 	refused 1 'cannot open absent: No such file.*check the path' load data absent
-	refused 1 '\.: Is a directory' load .
+	refused 1 'cannot open data/x: Not a directory' load data/x
 	refused 1 'cannot open two\?lines' load $'two\nlines'
 }
 
@@ -56,7 +56,7 @@ test_a_path_may_look_like_an_option() {
 
 test_every_command_has_help_with_examples() {
 	local command
-	for command in '' load batches bench doctor; do
+	for command in '' load inspect batches bench doctor; do
 		pinstage ${command:+"$command"} --help >stdout
 		grep -q '^Examples:' stdout
 	done

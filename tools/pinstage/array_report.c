@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "array_report.h"
 
+#include "report.h"
 #include "units.h"
 
 #include <inttypes.h>
@@ -25,11 +26,7 @@ static struct format_text format_text(struct pinstage_format format)
 
 static json_t *dimensions_json(struct dimensions dimensions)
 {
-	json_t *list = json_array();
-
-	for (unsigned int i = MAX_RANK - dimensions.rank; i < MAX_RANK; i++)
-		json_array_append_new(list, json_integer((json_int_t)dimensions.sizes[i]));
-	return list;
+	return shape_json(dimensions.sizes + MAX_RANK - dimensions.rank, dimensions.rank);
 }
 
 json_t *array_json(const struct array *array, enum into into, const struct layout *layout)

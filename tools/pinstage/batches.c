@@ -1,24 +1,29 @@
 /* SPDX-License-Identifier: MIT */
 /* pinstage batches */
+#include "catalogue.h"
 #include "command.h"
 #include "consumer.h"
 #include "delivery.h"
 #include "input.h"
 #include "options.h"
 #include "output.h"
+#include "plain.h"
+#include "printable.h"
 #include "units.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
 static const char help[] =
-	"Usage: pinstage batches FILE... --record SIZE --batch N [OPTION]...\n"
+	"Usage: pinstage batches FILE... [--record SIZE] --batch N [OPTION]...\n"
 	"Deliver an epoch of records to device memory in batches, and say how fast that was.\n"
 	"Records are numbered from 0, through the files in the order given.\n"
+	"Of NumPy's .npy files only the arrays are read, in the machine's byte order.\n"
 	"\n"
-	"  --record SIZE   the size of a record\n"
+	"  --record SIZE   the size of a record (default for .npy: one index of the first axis)\n"
 	"  --stride SIZE   from the start of one to that of the next; leaves out each file's tail\n"
 	"  --batch N       records in a batch\n"
 	"  --seed S        shuffle, by this number and the epoch\n"
@@ -32,6 +37,7 @@ static const char help[] =
 	"  --out PATH      write the batches to a file, or with '-' to standard output\n"
 	"\n"
 	"Examples:\n"
+	"  pinstage batches images-*.npy --batch 256 --seed 1\n"
 	"  pinstage batches train-*.bin --record 4k --batch 1024 --seed 1\n"
 	"  pinstage batches train.bin --record 4k --batch 1024 --seed 1 --route mapped --verify\n"
 	"  pinstage batches tokens.bin --record 2050 --stride 2 --batch 12 --seed 0 --ids | head\n"
@@ -57,11 +63,26 @@ struct batches {
 	struct pinstage_device *device;
 	struct pinstage_device_info device_info;
 	struct pinstage_loader_info info;
+	struct pinstage_record_info record;
 	struct records reference;
 	struct output output;
 	struct consumer consumer;
 	struct delivery delivery;
 };
+
+/* What cannot be opened is left to the library, which finds the words. */
+static bool may_be_npy(const char *path)
+{
+	static const char magic[] = "\x93NUMPY";
+	char start[sizeof(magic)] = "";
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
+
+	if (fd < 0)
+		return true;
+	read_at(fd, start, strlen(magic), 0);
+	close(fd);
+	return strcmp(start, magic) == 0;
+}
 
 static int check_usage(const struct batches *batches, bool has_rank)
 {
@@ -72,8 +93,11 @@ static int check_usage(const struct batches *batches, bool has_rank)
 	for (uint64_t i = 0; i < batches->field.path_count; i++)
 		if (strcmp(batches->field.paths[i], "-") == 0)
 			return fail_usage("batches cannot read '-', as it seeks; name a FILE");
-	if (!batches->field.record_bytes)
-		return fail_usage("batches needs --record, the size of a record in bytes");
+	for (uint64_t i = 0; !batches->field.record_bytes && i < batches->field.path_count; i++)
+		if (!may_be_npy(batches->field.paths[i]))
+			return fail_usage("batches needs --record, the size of a record in bytes, "
+					  "as %s is not a .npy file",
+					  batches->field.paths[i]);
 	if (!options->batch_size)
 		return fail_usage("batches needs --batch, the number of records in a batch");
 	if (has_rank && !options->world)
@@ -131,6 +155,20 @@ static int open_output(struct batches *batches)
 	return STATUS_OK;
 }
 
+static int make_loader(struct batches *batches)
+{
+	struct consumer *consumer = &batches->consumer;
+	int err = pinstage_loader_create(consumer->queue, &batches->field, 1, &batches->options,
+					 &consumer->loader);
+
+	if (!err)
+		err = pinstage_loader_query(consumer->loader, &batches->info);
+	if (!err)
+		err = pinstage_loader_query_field(consumer->loader, 0, &batches->record);
+	batches->field.record_bytes = batches->record.bytes;
+	return check(err);
+}
+
 static int set_up(struct batches *batches)
 {
 	struct consumer *consumer = &batches->consumer;
@@ -143,10 +181,7 @@ static int set_up(struct batches *batches)
 		status = check(pinstage_queue_create(batches->device, &batches->common.queue,
 						     &consumer->queue));
 	if (!status)
-		status = check(pinstage_loader_create(consumer->queue, &batches->field, 1,
-						      &batches->options, &consumer->loader));
-	if (!status)
-		status = check(pinstage_loader_query(consumer->loader, &batches->info));
+		status = make_loader(batches);
 	if (!status && batches->skip > batches->info.batches)
 		return fail("--skip %" PRIu64 " is more than the %" PRIu64
 			    " batches that an epoch gives; lower it",
@@ -154,7 +189,8 @@ static int set_up(struct batches *batches)
 	if (status || !batches->delivery.verified)
 		return status;
 	consumer->reference = &batches->reference;
-	return records_open(consumer->reference, &batches->field);
+	return batches->record.dtype ? records_open_arrays(consumer->reference, &batches->field)
+				     : records_open(consumer->reference, &batches->field);
 }
 
 static struct progress start_bar(const struct batches *batches)
@@ -209,10 +245,12 @@ static int run(struct batches *batches)
 static json_t *result_json(const struct batches *batches)
 {
 	const struct pinstage_loader_info *info = &batches->info;
+	const struct pinstage_record_info *record = &batches->record;
 	json_t *object = delivery_json(&batches->delivery);
 
 	/* clang-format off */
-	json_object_update_new(object, json_pack("{sI sI sf sI sI si sI ss sf s{sf sf sf}}",
+	json_object_update_new(object, json_pack("{sI sI sI sf sI sI si sI ss sf s{sf sf sf}}",
+		"record_bytes", (json_int_t)batches->record.bytes,
 		"records", (json_int_t)batches->consumer.records,
 		"batches", (json_int_t)info->taken_batches,
 		"records_per_second", delivery_rate(&batches->delivery, batches->consumer.records),
@@ -227,7 +265,18 @@ static json_t *result_json(const struct batches *batches)
 			"disk", (double)info->disk_ns / 1e9,
 			"link", (double)info->link_ns / 1e9));
 	/* clang-format on */
+	if (record->dtype)
+		json_object_update_new(object, json_pack("{so so}", "dtype",
+							 text_json(record->dtype), "record_shape",
+							 shape_json(record->shape, record->rank)));
 	return object;
+}
+
+static void print_record(const struct pinstage_record_info *record, FILE *stream)
+{
+	fprintf(stream, "each record is %s ", shape_text(record->shape, record->rank).text);
+	print_text(record->dtype, strlen(record->dtype), LONGEST_DTYPE, stream);
+	fputc('\n', stream);
 }
 
 static void print_summary(const struct batches *batches, FILE *stream)
@@ -245,6 +294,8 @@ static void print_summary(const struct batches *batches, FILE *stream)
 		records, info->records, SIZE(batches->field.record_bytes),
 		batches->options.flags & PINSTAGE_LOADER_SHUFFLE ? "shuffled" : "in order",
 		delivery_rate(delivery, records) / 1e6, limits[info->limit].verdict);
+	if (batches->record.dtype)
+		print_record(&batches->record, stream);
 	if (info->pinned_bytes)
 		fprintf(stream, "the data set was pinned in the page cache: %s, beside --pinned\n",
 			SIZE(info->pinned_bytes));
@@ -255,7 +306,8 @@ int command_batches(int argc, char **argv)
 {
 	struct batches batches = { .field.struct_size = sizeof(batches.field),
 				   .options.struct_size = sizeof(batches.options),
-				   .info.struct_size = sizeof(batches.info) };
+				   .info.struct_size = sizeof(batches.info),
+				   .record.struct_size = sizeof(batches.record) };
 	int status = parse(&batches, argc, argv);
 	FILE *results;
 

@@ -6,6 +6,9 @@
 #include <pinstage.h>
 #include <stdbool.h>
 
+/* In characters, for people to read. That of NumPy's records can run to pages. */
+#define LONGEST_DTYPE 40
+
 struct catalogue {
 	struct pinstage_tensors *tensors;
 	struct pinstage_tensors_info info;

@@ -10,7 +10,6 @@
 
 /* A longer cell moves the rest of its own row, and not that of every other. */
 #define WIDEST_COLUMN 80
-#define LONGEST_DTYPE 40
 #define LONGEST_VALUE 72
 
 enum column {

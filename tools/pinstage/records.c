@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "records.h"
 
+#include "catalogue.h"
 #include "command.h"
 #include "interrupt.h"
 #include "plain.h"
 #include "units.h"
+#include "verify.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -35,26 +37,62 @@ static int turn_to(struct records *records, uint64_t file)
 	return STATUS_OK;
 }
 
-int records_open(struct records *records, const struct pinstage_field *field)
+static int measure_file(struct records *records, uint64_t file, uint64_t *bytes)
 {
+	off_t size;
+
+	if (turn_to(records, file))
+		return STATUS_FAILED;
+	size = lseek(records->fd, 0, SEEK_END);
+	*bytes = size > 0 ? (uint64_t)size : 0;
+	return STATUS_OK;
+}
+
+static int measure_array(struct records *records, uint64_t file, uint64_t *bytes)
+{
+	struct catalogue catalogue;
+	int status = catalogue_open(&catalogue, &records->field->paths[file], 1, false);
+
+	if (!status) {
+		struct pinstage_tensor_info array = catalogue_tensor(&catalogue, 0);
+
+		records->shards[file].offset = array.offset;
+		records->shards[file].swap_bytes = tensor_swap_bytes(&array);
+		*bytes = array.bytes;
+	}
+	catalogue_close(&catalogue);
+	return status;
+}
+
+static int open_shards(struct records *records, const struct pinstage_field *field,
+		       int (*measure)(struct records *records, uint64_t file, uint64_t *bytes))
+{
+	uint64_t count = 0, bytes;
+
 	*records = (struct records){ .field = field,
-				     .firsts = calloc(field->path_count + 1, sizeof(uint64_t)),
+				     .shards = calloc(field->path_count, sizeof(struct shard)),
 				     .chunks = malloc(2 * CHUNK),
 				     .fd = -1 };
-	if (!records->firsts || !records->chunks)
+	if (!records->shards || !records->chunks)
 		return fail_memory();
 	for (uint64_t file = 0; file < field->path_count; file++) {
-		uint64_t count = 0;
-		off_t size;
-
-		if (turn_to(records, file))
+		records->shards[file] = (struct shard){ .first = count, .swap_bytes = 1 };
+		if (measure(records, file, &bytes))
 			return STATUS_FAILED;
-		size = lseek(records->fd, 0, SEEK_END);
-		if (size >= (off_t)field->record_bytes)
-			count = ((uint64_t)size - field->record_bytes) / stride_of(field) + 1;
-		records->firsts[file + 1] = records->firsts[file] + count;
+		if (bytes >= field->record_bytes)
+			count += (bytes - field->record_bytes) / stride_of(field) + 1;
 	}
 	return STATUS_OK;
+}
+
+int records_open(struct records *records, const struct pinstage_field *field)
+{
+	return open_shards(records, field, measure_file);
+}
+
+int records_open_arrays(struct records *records, const struct pinstage_field *field)
+{
+	return open_shards(records, field, measure_array);
 }
 
 /* The last whose first record is not after this one, which passes over empty files. */
@@ -65,7 +103,7 @@ static uint64_t file_of(const struct records *records, uint64_t number)
 	while (high - low > 1) {
 		uint64_t middle = low + (high - low) / 2;
 
-		if (records->firsts[middle] <= number)
+		if (records->shards[middle].first <= number)
 			low = middle;
 		else
 			high = middle;
@@ -78,10 +116,12 @@ static int compare(struct records *records, uint64_t number, uint64_t within,
 		   const char *from_device, uint64_t length)
 {
 	uint64_t file = file_of(records, number);
-	uint64_t offset = (number - records->firsts[file]) * stride_of(records->field) + within;
+	const struct shard *shard = &records->shards[file];
+	uint64_t offset =
+		shard->offset + (number - shard->first) * stride_of(records->field) + within;
 	const char *path = records->field->paths[file];
 	char *expected = records->chunks + CHUNK;
-	uint64_t same = 0;
+	uint64_t same;
 	int64_t got;
 
 	if (turn_to(records, file))
@@ -90,10 +130,9 @@ static int compare(struct records *records, uint64_t number, uint64_t within,
 	if (got != (int64_t)length)
 		return fail("cannot read record %" PRIu64 " of %s again to verify it: %s", number,
 			    path, got < 0 ? strerror(errno) : "it has shrunk");
-	if (memcmp(expected, from_device, length) == 0)
+	same = first_difference(expected, from_device, length, shard->swap_bytes);
+	if (same == length)
 		return STATUS_OK;
-	while (expected[same] == from_device[same])
-		same++;
 	return fail("record %" PRIu64 " in device memory differs from %s at offset %" PRIu64
 		    "; unless the file has changed meanwhile, report this as a bug",
 		    number, path, offset + same);
@@ -125,6 +164,6 @@ void records_close(struct records *records)
 {
 	if (records->field && records->fd >= 0)
 		close(records->fd);
-	free(records->firsts);
+	free(records->shards);
 	free(records->chunks);
 }

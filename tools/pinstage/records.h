@@ -5,16 +5,26 @@
 
 #include <pinstage.h>
 
+/* Where a file's records are. */
+struct shard {
+	uint64_t first; /* the number of its first record */
+	uint64_t offset;
+	uint64_t swap_bytes; /* of the numbers that arrive reversed; 1 if none do */
+};
+
 struct records {
 	const struct pinstage_field *field; /* only its paths, record_bytes and stride count */
-	uint64_t *firsts; /* each file's first record and, last, how many there are */
-	char *chunks;	  /* one from the device, and one from the files */
-	uint64_t file;	  /* the only one that is open, since there may be many */
+	struct shard *shards;
+	char *chunks;  /* one from the device, and one from the files */
+	uint64_t file; /* the only one that is open, since there may be many */
 	int fd;
 };
 
 /* The field must outlive them. They must be closed even if this fails. */
 int records_open(struct records *records, const struct pinstage_field *field);
+
+/* The same for .npy files, whose records are in their arrays. The library says where those are. */
+int records_open_arrays(struct records *records, const struct pinstage_field *field);
 
 /* Reads a buffer back and checks that it starts with the records of these numbers, packed. */
 int records_verify(struct records *records, struct pinstage_buffer *buffer, const uint64_t *numbers,

@@ -69,6 +69,15 @@ json_t *text_json(const char *text)
 	return string;
 }
 
+json_t *shape_json(const uint64_t *sizes, uint64_t rank)
+{
+	json_t *list = json_array();
+
+	for (uint64_t i = 0; i < rank; i++)
+		json_array_append_new(list, json_integer((json_int_t)sizes[i]));
+	return list;
+}
+
 int print_json(json_t *object, FILE *stream)
 {
 	char *source = object ? json_dumps(object, JSON_REAL_PRECISION(6)) : NULL;

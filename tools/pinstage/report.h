@@ -16,6 +16,8 @@ void print_fallbacks(uint64_t fallbacks);
 /* Paths and drivers' names need not be UTF-8. In one that is not, only ASCII is kept. */
 json_t *text_json(const char *text);
 
+json_t *shape_json(const uint64_t *sizes, uint64_t rank);
+
 /* Takes over the object, which is NULL if memory ran out. */
 int print_json(json_t *object, FILE *stream);
 
