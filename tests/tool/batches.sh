@@ -203,12 +203,17 @@ test_progress_of_batches_is_drawn_on_a_terminal() {
 each_device_npy_shards_give_batches_of_their_rows() {
 	numbered 0 299 | npy first '<u2' False 100,3,4
 	npy empty '<u2' False 0,3,4 </dev/null
-	numbered 300 449 | dd conv=swab status=none | npy second '>u2' False 50,3,4
+	numbered 300 449 | npy second '<u2' False 50,3,4
 	echo trailing >>first
 	batches first empty second --batch 16 --seed 1 --verify --ids --out copy --json >lines 2>report
 	xargs -n 1 <lines | awk '{ for (i = 0; i < 3; i++) printf "%07d\n", 3 * $1 + i }' | cmp - copy
 	holds report '.records == 150 and .record_bytes == 24 and .dtype == "U16" and
 		.record_shape == [3, 4] and .verified'
+}
+
+test_big_endian_npy_shards_give_batches_in_the_order_of_the_machine() {
+	printf 0123456789abcdef | npy big '>u4' False 2,2
+	[[ $(batches big big --batch 3 --verify --out -) == 32107654ba98fedc32107654ba98fedc ]]
 }
 
 test_windows_of_batches_run_over_the_array_of_a_npy_file() {
