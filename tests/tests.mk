@@ -9,7 +9,7 @@ CUDA_TEST_SOURCES := $(wildcard tests/libcuda/*.c tests/support/cuda*.c tests/de
 	tests/region/*cuda*.c)
 STANDIN_SOURCES := $(if $(HAVE_CUDA),$(wildcard tests/libcuda/*.c))
 SUITE_SOURCES := $(filter-out $(if $(HAVE_CUDA),,$(CUDA_TEST_SOURCES)), $(wildcard \
-	$(patsubst %,tests/%/*.c,support base io device device/* region stage loader)))
+	$(patsubst %,tests/%/*.c,support base io device device/* region stage tensor loader)))
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 
 test_objects = $(1:%.c=$(BUILD)/obj/%.o)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The rules that hold for every function. */
+#include "support/catalogue.h"
 #include "support/region.h"
 #include "support/scope.h"
 #include "support/setup.h"
@@ -47,6 +48,7 @@ TEST(arguments, null_objects_are_harmless_where_there_is_no_result)
 	pinstage_queue_release(NULL);
 	pinstage_region_release(NULL);
 	pinstage_stream_release(NULL);
+	pinstage_tensors_release(NULL);
 	pinstage_texture_release(NULL);
 	pinstage_transfer_cancel(NULL);
 	pinstage_transfer_release(NULL);
@@ -190,6 +192,54 @@ static void refuse_null_for_transfers(const struct setup *setup, const struct jo
 	FAILS(pinstage_transfer_query(transfer, NULL), EINVAL);
 }
 
+static void refuse_null_for_tensors(struct pinstage_queue *queue, struct pinstage_buffer *buffer)
+{
+	const char *path =
+		write_safetensors(make_scratch_path(), &SCALAR("w", "U8"), 1, "{`a`:``}");
+	struct pinstage_tensor_source source = SOURCE(.name = "w", .dtype = "U8");
+	struct pinstage_tensors *tensors = open_tensors(path);
+	struct pinstage_tensor_target target = TARGET(.index = 0);
+	struct pinstage_file *file = create_file(path);
+	struct pinstage_transfer *transfer;
+	uint64_t one = 1;
+
+	FAILS(try_open(NULL, 1), EINVAL);
+	FAILS(try_open(&path, 0), EINVAL);
+	FAILS(try_open(STRINGS(path, NULL), 2), EINVAL);
+	FAILS(pinstage_tensors_open(&path, 1, NULL, NULL), EINVAL);
+	FAILS(pinstage_tensors_query(NULL, &SIZED(pinstage_tensors_info, .count = 0)), EINVAL);
+	FAILS(pinstage_tensors_query(tensors, NULL), EINVAL);
+	FAILS(pinstage_tensors_query_tensor(NULL, 0, &SIZED(pinstage_tensor_info, .rank = 0)),
+	      EINVAL);
+	FAILS(pinstage_tensors_query_tensor(tensors, 0, NULL), EINVAL);
+	FAILS(pinstage_tensors_query_metadata(NULL, 0, &SIZED(pinstage_metadata_info, .flags = 0)),
+	      EINVAL);
+	FAILS(pinstage_tensors_query_metadata(tensors, 0, NULL), EINVAL);
+	FAILS(pinstage_tensors_find(NULL, "w", &one), EINVAL);
+	FAILS(pinstage_tensors_find(tensors, NULL, &one), EINVAL);
+	FAILS(pinstage_tensors_find(tensors, "w", NULL), EINVAL);
+	FAILS(pinstage_tensors_select(NULL, NULL, 0, &target, &one), EINVAL);
+	FAILS(pinstage_tensors_select(tensors, NULL, 1, &target, &one), EINVAL);
+	FAILS(pinstage_tensors_select(tensors, STRINGS(NULL), 1, &target, &one), EINVAL);
+	FAILS(pinstage_tensors_select(tensors, NULL, 0, NULL, &one), EINVAL);
+	FAILS(pinstage_tensors_select(tensors, NULL, 0, &target, NULL), EINVAL);
+	FAILS(pinstage_tensors_alloc(NULL, the_device(), &target, 1, 0, &buffer), EINVAL);
+	FAILS(pinstage_tensors_alloc(tensors, NULL, &target, 1, 0, &buffer), EINVAL);
+	FAILS(pinstage_tensors_alloc(tensors, the_device(), NULL, 1, 0, &buffer), EINVAL);
+	FAILS(pinstage_tensors_alloc(tensors, the_device(), &target, 1, 0, NULL), EINVAL);
+	FAILS(pinstage_tensors_load(tensors, queue, &target, 1, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_save(file, queue, &source, 1, NULL, NULL, &transfer), EINVAL);
+	target.buffer = source.buffer = buffer;
+	FAILS(pinstage_tensors_load(NULL, queue, &target, 1, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_load(tensors, NULL, &target, 1, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_load(tensors, queue, NULL, 1, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_load(tensors, queue, &target, 1, NULL, NULL), EINVAL);
+	FAILS(pinstage_tensors_save(NULL, queue, &source, 1, NULL, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_save(file, NULL, &source, 1, NULL, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_save(file, queue, NULL, 1, NULL, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_save(file, queue, &source, 1, NULL, NULL, NULL), EINVAL);
+}
+
 TEST(arguments, a_required_argument_that_is_null_is_refused)
 {
 	struct setup setup = make_setup(SMALL_QUEUE);
@@ -201,6 +251,7 @@ TEST(arguments, a_required_argument_that_is_null_is_refused)
 	refuse_null_for_regions(job.extent.file);
 	refuse_null_for_files(&job);
 	refuse_null_for_transfers(&setup, &job);
+	refuse_null_for_tensors(setup.queue, job.extent.buffer);
 	FAILS(pinstage_device_get_opencl(NULL, NULL, NULL), EINVAL);
 	FAILS(pinstage_buffer_get_opencl(NULL, &(struct _cl_mem *){ NULL }), EINVAL);
 }
@@ -239,6 +290,7 @@ TEST(arguments, unknown_flags_and_values_are_refused_and_out_pointers_left_alone
 	struct setup setup = make_setup(SMALL_QUEUE);
 	struct job job = make_load(&setup, 1);
 	struct pinstage_transfer *transfer = (void *)&job;
+	struct pinstage_tensors *tensors = (void *)&job;
 	struct pinstage_region *region = (void *)&job;
 	struct pinstage_queue *queue = (void *)&job;
 	struct pinstage_file *file = (void *)&job;
@@ -249,6 +301,10 @@ TEST(arguments, unknown_flags_and_values_are_refused_and_out_pointers_left_alone
 	FAILS(pinstage_region_alloc(1, &SIZED(pinstage_region_options, .flags = UNKNOWN_FLAG),
 				    &region),
 	      EINVAL);
+	FAILS(pinstage_tensors_open(STRINGS(job.sample->path), 1,
+				    &SIZED(pinstage_tensors_options, .flags = UNKNOWN_FLAG),
+				    &tensors),
+	      EINVAL);
 	for (size_t i = 0; i < COUNT(queue_options); i++) {
 		note_case("queue options %zu", i);
 		FAILS(pinstage_queue_create(the_device(), &queue_options[i], &queue), EINVAL);
@@ -258,5 +314,5 @@ TEST(arguments, unknown_flags_and_values_are_refused_and_out_pointers_left_alone
 					     &transfer),
 		      EINVAL);
 	CHECK(file == (void *)&job && region == (void *)&job && queue == (void *)&job &&
-	      transfer == (void *)&job);
+	      transfer == (void *)&job && tensors == (void *)&job);
 }

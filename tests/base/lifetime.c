@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Objects keep what they depend on alive, and do not survive fork(). */
+#include "support/catalogue.h"
 #include "support/native.h"
 #include "support/scope.h"
 #include "support/setup.h"
@@ -11,6 +12,16 @@
 #include <unistd.h>
 
 #define SIZE (2 * MIB + 3)
+
+static void drop_in_any_order(void **objects, size_t count, uint64_t *random)
+{
+	for (size_t left = count; left; left--) {
+		size_t chosen = below(random, left);
+
+		drop(objects[chosen]);
+		objects[chosen] = objects[left - 1];
+	}
+}
 
 /* Starts a save, and releases everything that it needs while it runs: the device, too. */
 static void release_during_a_save(uint64_t *random)
@@ -26,14 +37,25 @@ static void release_during_a_save(uint64_t *random)
 
 	OK(pinstage_buffer_write(extent.buffer, 0, bytes, SIZE, NULL));
 	transfer = start_save(&setup, &extent, 1);
-	for (size_t left = COUNT(objects); left; left--) {
-		size_t chosen = below(random, left);
-
-		drop(objects[chosen]);
-		objects[chosen] = objects[left - 1];
-	}
+	drop_in_any_order(objects, COUNT(objects), random);
 	finish(transfer);
 	CHECK_SAMPLE(sample, 0, bytes, SIZE);
+}
+
+static void release_during_a_load_of_tensors(uint64_t *random)
+{
+	struct tensor tensor = TENSOR("w", "U8", SIZE);
+	struct pinstage_tensors *tensors =
+		open_tensors(write_safetensors(make_scratch_path(), &tensor, 1, NULL));
+	struct pinstage_buffer *buffer = make_guarded_buffer(SIZE), *view;
+	struct setup setup = make_setup(SMALL_QUEUE);
+	struct pinstage_transfer *transfer;
+
+	OK(pinstage_buffer_view(buffer, 0, NULL, NULL, &view));
+	transfer = start_tensor_load(&setup, tensors, &TARGET(.buffer = own_buffer(view)), 1);
+	drop_in_any_order((void *[]){ tensors, setup.queue, view }, 3, random);
+	finish(transfer);
+	CHECK_BUFFER(buffer, 0, tensor.bytes, SIZE);
 }
 
 TEST(lifetime, a_transfer_goes_on_while_its_objects_are_released_in_any_order)
@@ -45,6 +67,7 @@ TEST(lifetime, a_transfer_goes_on_while_its_objects_are_released_in_any_order)
 
 		note_case("round %d", round);
 		release_during_a_save(&random);
+		release_during_a_load_of_tensors(&random);
 		scope_close(scope);
 	}
 }
@@ -143,6 +166,29 @@ static void use_shapes_in_child(struct pinstage_buffer *buffer, struct pinstage_
 	pinstage_image_release(image);
 }
 
+static void use_tensors_in_child(const struct setup *setup, const struct job *job,
+				 struct pinstage_tensors *tensors)
+{
+	struct pinstage_tensor_target target = TARGET(.buffer = job->extent.buffer);
+	struct pinstage_transfer *transfer;
+	struct pinstage_buffer *buffer;
+	uint64_t one = 1;
+
+	FAILS(pinstage_tensors_query(tensors, &SIZED(pinstage_tensors_info, .count = 0)), ECHILD);
+	FAILS(pinstage_tensors_query_tensor(tensors, 0, &SIZED(pinstage_tensor_info, .rank = 0)),
+	      ECHILD);
+	FAILS(pinstage_tensors_query_metadata(tensors, 0,
+					      &SIZED(pinstage_metadata_info, .flags = 0)),
+	      ECHILD);
+	FAILS(pinstage_tensors_find(tensors, "w", &one), ECHILD);
+	FAILS(pinstage_tensors_select(tensors, NULL, 0, &target, &one), ECHILD);
+	FAILS(pinstage_tensors_alloc(tensors, the_device(), &target, 1, 0, &buffer), ECHILD);
+	FAILS(pinstage_tensors_load(tensors, setup->queue, &target, 1, NULL, &transfer), ECHILD);
+	FAILS(pinstage_tensors_save(job->extent.file, setup->queue, NULL, 0, NULL, NULL, &transfer),
+	      ECHILD);
+	pinstage_tensors_release(tensors);
+}
+
 static void use_in_child(const struct setup *setup, const struct job *job,
 			 struct pinstage_transfer *transfer)
 {
@@ -181,6 +227,9 @@ TEST(lifetime, a_child_of_fork_can_neither_use_nor_release_objects)
 	struct setup setup = make_setup(SMALL_QUEUE);
 	struct job job = make_load(&setup, SIZE);
 	struct pinstage_transfer *transfer = start_load(&setup, &job.extent, 1);
+	struct tensor tensor = TENSOR("w", "F32", 5);
+	struct pinstage_tensors *tensors =
+		open_tensors(write_safetensors(make_scratch_path(), &tensor, 1, "{`a`:``}"));
 	struct pinstage_image *image = NULL;
 	pid_t child;
 
@@ -189,10 +238,12 @@ TEST(lifetime, a_child_of_fork_can_neither_use_nor_release_objects)
 	child = fork();
 	if (child == 0) {
 		use_shapes_in_child(job.extent.buffer, image);
+		use_tensors_in_child(&setup, &job, tensors);
 		use_in_child(&setup, &job, transfer);
 		leave_child();
 	}
 	check_child_succeeds(child);
 	finish(transfer);
 	CHECK_LOADED(job);
+	check_loads(&setup, tensors, &tensor, 1);
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Each allocation fails in turn. */
+#include "support/catalogue.h"
 #include "support/shaped.h"
 #include "support/spoil.h"
 #include "support/target.h"
@@ -124,6 +125,85 @@ static void shape_while_short_of_memory(const struct sample *sample, unsigned nt
 	}
 }
 
+/* A file that has a matrix, "w", and what leads to it. */
+static struct tensor matrix;
+static const char *model_path;
+
+/* Reads all metadata, and loads two columns of the matrix. */
+static int try_columns(struct pinstage_queue *queue, struct pinstage_buffer **buffer)
+{
+	struct pinstage_metadata_info metadata = { .struct_size = sizeof(metadata) };
+	const struct pinstage_slice columns[] = { { 0, 3 }, { 1, 2 } };
+	struct pinstage_tensor_target target = TARGET(.index = 0);
+	struct pinstage_transfer *transfer = NULL;
+	struct pinstage_tensors *tensors = NULL;
+	int err = pinstage_tensors_open(&model_path, 1, NULL, &tensors);
+
+	for (uint64_t i = 0; !err && i < tensors_info(tensors).metadata_count; i++)
+		err = pinstage_tensors_query_metadata(tensors, i, &metadata);
+	if (!err)
+		err = pinstage_tensors_select(tensors, STRINGS("[w]"), 1, &target,
+					      &(uint64_t){ 1 });
+	target.slices = columns;
+	if (!err)
+		err = pinstage_tensors_alloc(tensors, the_device(), &target, 1, 0, buffer);
+	if (!err)
+		err = pinstage_tensors_load(tensors, queue, &target, 1, NULL, &transfer);
+	if (!err)
+		err = pinstage_transfer_wait(transfer, PATIENCE);
+	pinstage_transfer_release(transfer);
+	pinstage_tensors_release(tensors);
+	return err;
+}
+
+static void slice_while_short_of_memory(const struct sample *sample, unsigned nth, bool *reached)
+{
+	struct setup setup = make_setup(SMALLEST_QUEUE);
+	struct pinstage_buffer *buffer = NULL;
+	int err;
+
+	(void)sample;
+	note_more(", %s", matrix.path);
+	fail_allocation(nth);
+	err = try_columns(setup.queue, &buffer);
+	*reached = allocation_failed();
+	own_buffer(buffer);
+	FAILS(err, err && *reached ? ENOMEM : 0);
+	for (uint64_t row = 0; !err && row < 3; row++)
+		CHECK_BUFFER(buffer, 2 * row, matrix.bytes + 4 * row + 1, 2);
+}
+
+static void save_tensor_while_short_of_memory(const struct sample *sample, unsigned nth,
+					      bool *reached)
+{
+	struct pinstage_tensor_source source =
+		SOURCE(.name = "w", .dtype = "U8", .rank = 1, .shape = NUMBERS(100),
+		       .buffer = make_buffer_holding(sample->bytes, 100));
+	struct tensor saved = TENSOR("w", "U8", 100);
+	struct setup setup = make_setup(SMALLEST_QUEUE);
+	struct pinstage_file *file = create_file(saved.path = make_target());
+	struct pinstage_transfer *transfer = NULL;
+	struct pinstage_tensors *tensors;
+	int err;
+
+	fail_allocation(nth);
+	err = pinstage_tensors_save(file, setup.queue, &source, 1, STRINGS("a", "b", NULL), NULL,
+				    &transfer);
+	if (own_transfer(transfer))
+		err = pinstage_file_commit(file, PATIENCE);
+	*reached = allocation_failed();
+	FAILS(err, err && *reached ? ENOMEM : 0);
+	if (err) {
+		CHECK_OLD_FILE(saved.path);
+		return;
+	}
+	saved.bytes = sample->bytes;
+	saved.size = 100;
+	saved.offset = read_blob(saved.path)->size - saved.size;
+	check_loads(&setup, tensors = open_tensors(saved.path), &saved, 1);
+	check_metadata_string(tensors, 0, "a", "b");
+}
+
 /* Gives the number of rounds. */
 static unsigned fail_each_allocation(void (*run)(const struct sample *, unsigned, bool *))
 {
@@ -159,4 +239,32 @@ TEST(shortage, whichever_allocation_fails_shaped_memory_is_right_or_gives_enomem
 TEST(shortage, whichever_allocation_fails_a_save_is_whole_or_gives_enomem_and_leaves_the_old_file)
 {
 	CHECK(fail_each_allocation(save_while_short_of_memory) > 10);
+}
+
+TEST(shortage, whichever_allocation_fails_tensors_are_right_or_give_enomem_and_leak_nothing)
+{
+	struct gguf *gguf = begin_gguf(3, false);
+	const char *index = make_named_path("model.safetensors.index.json");
+
+	on_the_host_only();
+	matrix = TENSOR("w", "I8", 3, 4);
+	model_path = path_beside(index, ".");
+	write_npy(path_beside(index, "w.npy"), &matrix);
+	CHECK(fail_each_allocation(slice_while_short_of_memory) > 10);
+
+	gguf_key(gguf, "tokens", GGUF_ARRAY);
+	gguf_array(gguf, GGUF_STRING, 1);
+	gguf_string(gguf, "token");
+	gguf_pair(gguf, "split.no", GGUF_U16, 0);
+	gguf_pair(gguf, "split.count", GGUF_U16, 2);
+	write_gguf(path_beside(index, "m-00001-of-00002.gguf"), gguf, NULL, 0);
+	gguf_pair(gguf = begin_gguf(3, false), "split.no", GGUF_U16, 1);
+	gguf_pair(gguf, "split.count", GGUF_U16, 2);
+	write_gguf(path_beside(index, "m-00002-of-00002.gguf"), gguf, &matrix, 1);
+	CHECK(fail_each_allocation(slice_while_short_of_memory) > 10);
+
+	write_safetensors(path_beside(index, "shard"), &matrix, 1, "{`a`:`b`}");
+	write_blob(index, make_blob(json_text("{`weight_map`:{`w`:`shard`}}")));
+	CHECK(fail_each_allocation(slice_while_short_of_memory) > 10);
+	CHECK(fail_each_allocation(save_tensor_while_short_of_memory) > 5);
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Structs from programs that were built against older and newer headers. */
+#include "support/catalogue.h"
 #include "support/scope.h"
 #include "support/setup.h"
 #include "support/shaped.h"
@@ -207,4 +208,88 @@ TEST(sized, a_struct_is_neither_read_nor_written_past_its_size)
 	      EINVAL);
 	MENTIONS("struct_size");
 	use_older_shapes();
+}
+
+/* Two structs of any size, that start as the given ones do. */
+static uint8_t *make_pair(const void *values, size_t value_size, uint64_t size)
+{
+	uint8_t *pair = own_memory(2 * size);
+
+	for (size_t i = 0; i < 2; i++) {
+		memcpy(pair + i * size, (const uint8_t *)values + i * value_size,
+		       size < value_size ? size : value_size);
+		memcpy(pair + i * size, &size, sizeof(size));
+	}
+	return pair;
+}
+
+static void walk_targets(const struct setup *setup, const struct tensor *two, uint64_t size)
+{
+	struct pinstage_tensors *tensors = open_tensors(two->path);
+	uint8_t *targets = make_pair((struct pinstage_tensor_target[2]){ 0 },
+				     sizeof(struct pinstage_tensor_target), size);
+	struct pinstage_buffer *buffer;
+	uint64_t count = 2;
+
+	memset(targets + size, 0xff, size);
+	OK(pinstage_tensors_select(tensors, NULL, 0, (void *)targets, &count));
+	OK(pinstage_tensors_alloc(tensors, the_device(), (void *)targets, 2, 1, &buffer));
+	own_buffer(buffer);
+	OK(try_tensor_load(setup, tensors, (void *)targets, 2));
+	CHECK_BUFFER(buffer, 0, two->bytes, two[0].size + two[1].size);
+	targets[size > sizeof(struct pinstage_tensor_target) ? 2 * size - 1 : size] += 8;
+	FAILS(try_tensor_load(setup, tensors, (void *)targets, 2),
+	      size > sizeof(struct pinstage_tensor_target) ? E2BIG : EINVAL);
+}
+
+static void walk_sources(const struct setup *setup, uint64_t size)
+{
+	struct pinstage_buffer *buffer = make_buffer_holding("xy", 2);
+	const struct pinstage_tensor_source two[] = {
+		SOURCE(.name = "a", .dtype = "U8", .buffer = buffer, .offset = 1),
+		SOURCE(.name = "b", .dtype = "U8", .buffer = buffer),
+	};
+	uint8_t *sources = make_pair(two, sizeof(*two), size);
+	const char *path = make_scratch_path();
+	struct pinstage_file *file = create_file(path);
+	struct pinstage_transfer *transfer;
+	const struct blob *saved;
+
+	OK(pinstage_tensors_save(file, setup->queue, (void *)sources, 2, NULL, NULL, &transfer));
+	own_transfer(transfer);
+	OK(pinstage_file_commit(file, PATIENCE));
+	saved = read_blob(path);
+	CHECK_TEXT(saved->bytes + saved->size - 2, "yx");
+	sources[size > sizeof(*two) ? 2 * size - 1 : size] += 8;
+	FAILS(pinstage_tensors_save(create_file(path), setup->queue, (void *)sources, 2, NULL, NULL,
+				    &transfer),
+	      size > sizeof(*two) ? E2BIG : EINVAL);
+}
+
+TEST(sized, the_structs_of_tensors_may_be_older_or_newer)
+{
+	const size_t kept = offsetof(struct pinstage_tensor_info, dtype);
+	struct pinstage_tensor_info blank = { 0 }, *older = make_older(&blank, kept, sizeof(blank));
+	struct tensor two[] = { TENSOR("a", "U8", 3), TENSOR("b", "F32", 5) };
+	const char *path = write_safetensors(make_scratch_path(), two, 2, NULL);
+	const size_t options = sizeof(struct pinstage_tensors_options);
+	struct pinstage_tensors *tensors;
+	struct setup setup;
+
+	on_the_host_only();
+	setup = make_setup(ONE_LANE);
+	FAILS(pinstage_tensors_open(&path, 1, make_newer(options, 1), &tensors), E2BIG);
+	OK(pinstage_tensors_open(&path, 1, make_newer(options, 0), &tensors));
+	OK(pinstage_tensors_query_tensor(own_tensors(tensors), 1, older));
+	CHECK_TEXT(older->name, "b");
+	CHECK_BYTES(&older->dtype, make_filled(0xff, sizeof(blank)), sizeof(blank) - kept);
+	FAILS(pinstage_tensors_query_tensor(tensors, 1, &blank), EINVAL);
+	FAILS(pinstage_tensors_select(tensors, NULL, 0, (struct pinstage_tensor_target[2]){ 0 },
+				      &(uint64_t){ 2 }),
+	      EINVAL);
+	MENTIONS("struct_size");
+	walk_targets(&setup, two, offsetof(struct pinstage_tensor_target, strides));
+	walk_targets(&setup, two, sizeof(struct pinstage_tensor_target) + EXTRA);
+	walk_sources(&setup, offsetof(struct pinstage_tensor_source, strides));
+	walk_sources(&setup, sizeof(struct pinstage_tensor_source) + EXTRA);
 }

@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: MIT */
+#include "fuzz/fuzz.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MOST_LOADED_BYTES 4096 /* of a tensor */
+
+void broken(const char *file, int line, const char *condition)
+{
+	fprintf(stderr, "%s:%d: %s is false\nlast error: %s\n", file, line, condition,
+		pinstage_last_error());
+	abort();
+}
+
+static void check_refusal(int err)
+{
+	const char *message = pinstage_last_error();
+
+	/* The last four are those of opening a shard. */
+	REQUIRE(err == -EBADMSG || err == -ENODATA || err == -ENOTSUP || err == -EFBIG ||
+		err == -EINVAL || err == -ENOENT || err == -ENOTDIR || err == -EISDIR ||
+		err == -ENAMETOOLONG);
+	REQUIRE(message[0]);
+	for (; *message; message++)
+		REQUIRE((unsigned char)*message >= ' ');
+}
+
+/* In the file, a tensor is packed in the order that its flags say. */
+static void check_shape(const struct pinstage_tensor_info *tensor)
+{
+	const bool fortran = tensor->flags & PINSTAGE_TENSOR_FORTRAN_ORDER;
+	uint64_t elements = 1, bytes;
+
+	REQUIRE(tensor->rank <= PINSTAGE_TENSOR_MAX_RANK && tensor->block_elements);
+	for (uint32_t axis = 0; axis < tensor->rank; axis++)
+		if (!tensor->shape[axis])
+			elements = 0;
+	for (uint32_t n = 0; elements && n < tensor->rank; n++) {
+		const uint32_t axis = fortran ? n : tensor->rank - 1 - n;
+
+		REQUIRE(tensor->strides[axis] == elements);
+		REQUIRE(!__builtin_mul_overflow(elements, tensor->shape[axis], &elements));
+	}
+	REQUIRE(elements % tensor->block_elements == 0);
+	REQUIRE(!__builtin_mul_overflow(elements / tensor->block_elements, tensor->block_bytes,
+					&bytes));
+	REQUIRE(tensor->bytes == bytes);
+}
+
+static int load(const struct pinstage_tensors *tensors, uint64_t index, void *to, uint64_t size)
+{
+	static struct pinstage_device *host;
+	static struct pinstage_queue *queue;
+	const struct pinstage_queue_options options = { .struct_size = sizeof(options),
+							.max_pinned_bytes = 65536,
+							.engine = PINSTAGE_ENGINE_THREADS };
+	struct pinstage_tensor_target target = { .struct_size = sizeof(target), .index = index };
+	struct pinstage_transfer *transfer = NULL;
+	int err;
+
+	if (!queue) {
+		REQUIRE(pinstage_device_open("host", &host) == 0);
+		REQUIRE(pinstage_queue_create(host, &options, &queue) == 0);
+	}
+	REQUIRE(pinstage_buffer_wrap_host(host, to, size, &target.buffer) == 0);
+	err = pinstage_tensors_load(tensors, queue, &target, 1, NULL, &transfer);
+	if (!err)
+		err = pinstage_transfer_wait(transfer, PINSTAGE_FOREVER);
+	pinstage_transfer_release(transfer);
+	pinstage_buffer_release(target.buffer);
+	return err;
+}
+
+/* Whether they are the same once each run of so many bytes is reversed. */
+static bool is_mirrored(const uint8_t *one, const uint8_t *other, uint64_t size, uint64_t unit)
+{
+	if (size % unit)
+		return false;
+	for (uint64_t i = 0; i < size; i++)
+		if (one[i] != other[i ^ (unit - 1)])
+			return false;
+	return true;
+}
+
+static void check_load(const struct pinstage_tensors *tensors, uint64_t index,
+		       const struct pinstage_tensor_info *tensor, int fd)
+{
+	const bool big_endian = tensor->flags & PINSTAGE_TENSOR_BIG_ENDIAN;
+	const uint64_t size = tensor->bytes;
+	uint8_t stored[MOST_LOADED_BYTES], loaded[MOST_LOADED_BYTES] = { 0 };
+	int err = load(tensors, index, loaded, size);
+	bool same = false;
+
+	if (err == -ENOTSUP && big_endian)
+		return;
+	REQUIRE(err == 0);
+	REQUIRE(!size || pread(fd, stored, size, (off_t)tensor->offset) == (ssize_t)size);
+	for (uint64_t unit = 1; unit <= (big_endian ? 8 : 1); unit *= 2)
+		same |= is_mirrored(loaded, stored, size, unit);
+	REQUIRE(same);
+}
+
+static void check_tensor(const struct pinstage_tensors *tensors, uint64_t index,
+			 const struct pinstage_tensor_info *tensor, const char *path)
+{
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+	struct stat status;
+	uint64_t found;
+
+	REQUIRE(fd >= 0 && fstat(fd, &status) == 0);
+	REQUIRE(tensor->dtype[0]);
+	REQUIRE(pinstage_tensors_find(tensors, tensor->name, &found) == 0 && found == index);
+	check_shape(tensor);
+	REQUIRE(tensor->bytes <= (uint64_t)status.st_size);
+	REQUIRE(tensor->offset <= (uint64_t)status.st_size - tensor->bytes);
+	if (tensor->bytes <= MOST_LOADED_BYTES)
+		check_load(tensors, index, tensor, fd);
+	close(fd);
+}
+
+static void check_tensors(const struct pinstage_tensors *tensors,
+			  const struct pinstage_tensors_info *info)
+{
+	struct pinstage_tensor_info tensor = { .struct_size = sizeof(tensor) }, before = tensor;
+	uint64_t bytes = 0, end = 0;
+
+	for (uint64_t i = 0; i < info->count; i++, before = tensor) {
+		REQUIRE(pinstage_tensors_query_tensor(tensors, i, &tensor) == 0);
+		REQUIRE(tensor.file < info->file_count && tensor.file >= before.file);
+		if (tensor.file > before.file)
+			before.offset = end = 0;
+		check_tensor(tensors, i, &tensor, info->files[tensor.file]);
+		REQUIRE(tensor.offset >= before.offset);
+		if (tensor.bytes) {
+			REQUIRE(tensor.offset >= end);
+			end = tensor.offset + tensor.bytes;
+		}
+		bytes += tensor.bytes;
+	}
+	REQUIRE(info->bytes == bytes);
+}
+
+static void check_metadata(struct pinstage_tensors *tensors, uint64_t index)
+{
+	struct pinstage_metadata_info entry = { .struct_size = sizeof(entry) }, earlier = entry;
+
+	REQUIRE(pinstage_tensors_query_metadata(tensors, index, &entry) == 0);
+	REQUIRE(entry.value[entry.value_bytes] == '\0');
+	if (entry.flags & PINSTAGE_METADATA_JSON) {
+		json_t *json = json_loadb(
+			entry.value, entry.value_bytes,
+			JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+
+		REQUIRE(json);
+		json_decref(json);
+	}
+	for (uint64_t i = 0; i < index; i++) {
+		REQUIRE(pinstage_tensors_query_metadata(tensors, i, &earlier) == 0);
+		REQUIRE(strcmp(earlier.key, entry.key) != 0);
+	}
+}
+
+/* An index names nothing outside its directory, and no other file names any at all. */
+static void check_file(const char *path, const char *file)
+{
+	const size_t directory = (size_t)(strrchr(path, '/') + 1 - path);
+
+	REQUIRE(strncmp(file, path, directory) == 0 && !strstr(file + directory - 1, "/../"));
+}
+
+void examine(const char *path)
+{
+	struct pinstage_tensors_info info = { .struct_size = sizeof(info) };
+	struct pinstage_tensors *tensors;
+	int err = pinstage_tensors_open(&path, 1, NULL, &tensors);
+
+	if (err) {
+		check_refusal(err);
+		return;
+	}
+	REQUIRE(pinstage_tensors_query(tensors, &info) == 0);
+	for (uint64_t i = 0; i < info.file_count; i++)
+		check_file(path, info.files[i]);
+	check_tensors(tensors, &info);
+	for (uint64_t i = 0; i < info.metadata_count; i++)
+		check_metadata(tensors, i);
+	pinstage_tensors_release(tensors);
+}
+
+void examine_bytes(const void *start, size_t start_size, const void *rest, size_t rest_size)
+{
+	const int fd = memfd_create("input", MFD_CLOEXEC);
+	char path[32];
+
+	REQUIRE(fd >= 0);
+	REQUIRE(write(fd, start, start_size) == (ssize_t)start_size);
+	REQUIRE(write(fd, rest, rest_size) == (ssize_t)rest_size);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	examine(path);
+	close(fd);
+}
+
+void examine_framed(const void *magic, size_t magic_size, size_t length_bytes, const uint8_t *data,
+		    size_t size)
+{
+	const size_t length = strnlen((const char *)data, size), skipped = length + (length < size);
+	const size_t start_size = magic_size + length_bytes + length;
+	uint8_t *start = malloc(start_size);
+
+	REQUIRE(start);
+	memcpy(start, magic, magic_size);
+	for (size_t i = 0; i < length_bytes; i++)
+		start[magic_size + i] = (uint8_t)((uint64_t)length >> 8 * i);
+	memcpy(start + magic_size + length_bytes, data, length);
+	examine_bytes(start, start_size, data + skipped, size - skipped);
+	free(start);
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* What the targets of libFuzzer share. A failed check aborts. */
+#ifndef TESTS_FUZZ_FUZZ_H
+#define TESTS_FUZZ_FUZZ_H
+
+#include <pinstage.h>
+#include <stddef.h>
+#include <stdnoreturn.h>
+
+#define REQUIRE(condition) ((condition) ? (void)0 : broken(__FILE__, __LINE__, #condition))
+noreturn void broken(const char *file, int line, const char *condition);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Opens a path. That fails in a documented way, or gives a catalogue that is true to its files. */
+void examine(const char *path);
+
+/* The same for a file that holds the one and then the other. */
+void examine_bytes(const void *start, size_t start_size, const void *rest, size_t rest_size);
+
+/*
+ * Puts the length of the header in front, which mutations would seldom get right. In the input a
+ * NUL ends the header, and is left out of the file.
+ */
+void examine_framed(const void *magic, size_t magic_size, size_t length_bytes, const uint8_t *data,
+		    size_t size);
+
+#endif
