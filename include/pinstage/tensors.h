@@ -63,8 +63,7 @@ struct pinstage_tensor_info {
 };
 
 enum pinstage_metadata_flag {
-	/* The value is a number, a boolean or an array, written as JSON. Otherwise it is a string.
-	 */
+	/* The value is no string, but a number, a boolean or an array, written as JSON. */
 	PINSTAGE_METADATA_JSON = 1 << 0,
 };
 

@@ -20,6 +20,9 @@
 /* Mapped and registered at a time. More gains nothing, and the last copy overlaps nothing. */
 #define WINDOW_BYTES (64 * PS_MIB)
 
+/* A window costs as much as thousands of small reads, so only few small ranges get one each. */
+#define FEW_WINDOWS 32
+
 /* A load below this is buffered without a look at the page cache or at free memory. */
 #define ALWAYS_FITS (32 * PS_MIB)
 
@@ -65,13 +68,15 @@ int ps_route_refused(const struct pinstage_queue *queue, enum pinstage_route rou
 		       queue->device->info.name, why);
 }
 
-static bool can_map(const struct pinstage_device *device, const struct ps_item *item)
+static bool can_map(const struct pinstage_transfer *transfer, const struct ps_item *item)
 {
+	const struct pinstage_device *device = ps_item_device(item, transfer->queue->device);
+
 	if (!ps_box_straight(&item->box) || item->conversion || item->buffer->memory.image ||
 	    device->mapping_reader == PS_MAPPING_UNREAD)
 		return false;
 	if (item->file->flags & PINSTAGE_FILE_IMMUTABLE)
-		return true;
+		return item->box.length >= PS_SMALL_COPY || transfer->item_count <= FEW_WINDOWS;
 	return device->mapping_reader == PS_MAPPING_BY_DMA && !item->buffer->memory.migrates &&
 	       item->box.length >= PS_SMALL_COPY;
 }
@@ -98,7 +103,7 @@ static bool can_take(const struct pinstage_transfer *transfer, struct ps_item *i
 	if (ps_file_sequential(item->file))
 		return false;
 	if (route == PINSTAGE_ROUTE_MAPPED)
-		return !item->saved && can_map(ps_item_device(item, transfer->queue->device), item);
+		return !item->saved && can_map(transfer, item);
 	if (route == PINSTAGE_ROUTE_AUTO &&
 	    (item->saved ? !ps_file_is_draft(item->file)
 			 : ps_box_bytes(&item->box) / ps_item_ranges(item) < SHORT_RANGE))

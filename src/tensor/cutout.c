@@ -203,6 +203,28 @@ static bool is_empty(const struct ps_cutout *cutout)
 	return !cutout->dtype->block_bytes;
 }
 
+/* Of a cutout that is not empty. */
+static int take_box(const struct ps_cutout *cutout, struct folded *box, uint64_t *reach)
+{
+	int err;
+
+	box->first = cutout->first;
+	sort_axes(cutout, box);
+	err = check_strides(cutout, box, reach);
+	if (err)
+		return err;
+	fold(box);
+	return turn_into_bytes(cutout->dtype, box) ? 0 : fail_divided(cutout->dtype);
+}
+
+int ps_cutout_check(const struct ps_cutout *cutout)
+{
+	struct folded box;
+	uint64_t reach;
+
+	return is_empty(cutout) ? 0 : take_box(cutout, &box, &reach);
+}
+
 int ps_cutout_list(const struct ps_cutout *cutout, const struct pinstage_extent *pattern,
 		   struct ps_extents *extents)
 {
@@ -218,15 +240,8 @@ int ps_cutout_list(const struct ps_cutout *cutout, const struct pinstage_extent 
 		nothing.file_offset = nothing.buffer_offset = 0;
 		return ps_extents_add(extents, &nothing);
 	}
-	box.first = cutout->first;
-	sort_axes(cutout, &box);
-	err = check_strides(cutout, &box, &reach);
+	err = take_box(cutout, &box, &reach);
 	if (!err)
 		err = check_room(cutout->dtype, pattern, reach);
-	if (err)
-		return err;
-	fold(&box);
-	if (!turn_into_bytes(cutout->dtype, &box))
-		return fail_divided(cutout->dtype);
-	return add_all(&box, *pattern, extents);
+	return err ? err : add_all(&box, *pattern, extents);
 }

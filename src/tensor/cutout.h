@@ -7,8 +7,7 @@
 
 #include <pinstage/tensors.h>
 
-/* All of its numbers are elements. Its side in the file lies within a tensor that has been packed.
- */
+/* In elements. Its side in the file lies within a tensor that has been packed. */
 struct ps_cutout {
 	const struct ps_dtype *dtype;
 	uint32_t rank;
@@ -26,10 +25,12 @@ struct ps_extents {
 
 int ps_extents_add(struct ps_extents *extents, const struct pinstage_extent *extent);
 
-/* The strides and the size of a shape without gaps. -EOVERFLOW, or -EINVAL if it divides a block.
- */
+/* Strides and size of a shape without gaps. -EOVERFLOW, or -EINVAL if it divides a block. */
 int ps_pack(const struct ps_dtype *dtype, const uint64_t *shape, uint32_t rank, bool fortran_order,
 	    uint64_t *strides, uint64_t *bytes);
+
+/* Gives the errors that listing it would, whatever the buffer. */
+int ps_cutout_check(const struct ps_cutout *cutout);
 
 /*
  * Adds at least one extent. The pattern has all but the geometry, with its offsets at the tensor's

@@ -129,7 +129,10 @@ static int read_record(struct ps_literal *text, struct scalar *record)
 				return 0;
 		} else if (!open_field(text)) {
 			return fail_syntax();
-		} else if (depth < MAX_NESTING && ps_literal_word(text, "[")) {
+		} else if (ps_literal_word(text, "[")) {
+			if (depth == MAX_NESTING)
+				return ps_fail(EFBIG, "its records nest more than %d deep",
+					       MAX_NESTING);
 			sums[depth++] = 0;
 			continue;
 		} else {

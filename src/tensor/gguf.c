@@ -105,7 +105,7 @@ static int take_tensor(struct parser *parser)
 				    .flags = cursor->big_endian ? PINSTAGE_TENSOR_BIG_ENDIAN : 0 };
 
 	if (tensor.rank > PS_COUNT(shape))
-		return REFUSE(cursor, EBADMSG, name, "its shape has %u sizes, and the limit is %d",
+		return REFUSE(cursor, EFBIG, name, "its shape has %u sizes, and the limit is %d",
 			      tensor.rank, PINSTAGE_TENSOR_MAX_RANK);
 	for (uint32_t axis = tensor.rank; axis--;)
 		shape[axis] = ps_gguf_number(cursor, sizeof(uint64_t));
@@ -138,6 +138,12 @@ static int apply_settings(const struct parser *parser, uint64_t first)
 		return ps_header_fail(
 			header, EBADMSG,
 			"its alignment of %" PRIu64 " is not a power of two below 2^32", alignment);
+	for (uint64_t i = first; i < tensors->count; i++)
+		if (tensors->all[i].offset % alignment)
+			return ps_catalogue_blame(
+				tensors, &tensors->all[i],
+				ps_fail(EBADMSG, "its offset is not a multiple of %" PRIu64,
+					alignment));
 	if (settings[SPLIT_PARTS] > 1) {
 		if (settings[SPLIT_NUMBER] >= settings[SPLIT_PARTS])
 			return ps_header_fail(header, EBADMSG,

@@ -21,6 +21,21 @@ struct target {
 	uint64_t packed_strides[PINSTAGE_TENSOR_MAX_RANK];
 };
 
+static struct ps_cutout cutout_of(const struct target *target)
+{
+	const struct ps_tensor *tensor = target->tensor;
+
+	return (struct ps_cutout){
+		.dtype = tensor->dtype,
+		.rank = tensor->rank,
+		.counts = target->counts,
+		.file_strides = tensor->strides,
+		.memory_strides =
+			target->given.strides ? target->given.strides : target->packed_strides,
+		.first = target->first,
+	};
+}
+
 static int take_slices(struct target *target)
 {
 	const struct ps_tensor *tensor = target->tensor;
@@ -76,6 +91,7 @@ struct layout {
 static int lay_out(const struct pinstage_tensors *tensors, struct pinstage_tensor_target *targets,
 		   uint64_t count, struct layout *layout)
 {
+	struct ps_cutout cutout;
 	struct target target;
 
 	layout->end = 0;
@@ -90,6 +106,10 @@ static int lay_out(const struct pinstage_tensors *tensors, struct pinstage_tenso
 				       "target %" PRIu64
 				       " must have a buffer and an offset to set, and no strides",
 				       i);
+		cutout = cutout_of(&target);
+		err = ps_catalogue_blame(tensors, target.tensor, ps_cutout_check(&cutout));
+		if (err)
+			return err;
 		target.given.buffer = layout->buffer;
 		target.given.offset = ps_round_up(layout->end, layout->alignment);
 		if (!ps_range_within(target.given.offset, target.bytes, INT64_MAX))
@@ -142,15 +162,7 @@ static int list_target(const struct pinstage_tensors *tensors, const struct targ
 		       uint32_t group, struct ps_extents *extents)
 {
 	const struct ps_tensor *tensor = target->tensor;
-	struct ps_cutout cutout = {
-		.dtype = tensor->dtype,
-		.rank = tensor->rank,
-		.counts = target->counts,
-		.file_strides = tensor->strides,
-		.memory_strides =
-			target->given.strides ? target->given.strides : target->packed_strides,
-		.first = target->first,
-	};
+	struct ps_cutout cutout = cutout_of(target);
 	struct pinstage_extent pattern = { .struct_size = sizeof(pattern),
 					   .file = tensors->files[tensor->file].file,
 					   .buffer = target->given.buffer,

@@ -43,13 +43,15 @@ static int take_value(struct parser *parser, enum key key)
 		if (ps_literal_tuple(text, parser->shape, PS_COUNT(parser->shape),
 				     &parser->tensor.rank))
 			return 0;
-		return ps_fail(EBADMSG, "its shape is not a tuple of up to %d sizes",
+		return ps_fail(parser->tensor.rank == PS_COUNT(parser->shape) ? EFBIG : EBADMSG,
+			       "the shape in its header is not a tuple of up to %d sizes",
 			       PINSTAGE_TENSOR_MAX_RANK);
 	}
 	if (ps_literal_word(text, "True"))
 		parser->tensor.flags |= PINSTAGE_TENSOR_FORTRAN_ORDER;
 	else if (!ps_literal_word(text, "False"))
-		return ps_fail(EBADMSG, "its fortran_order is neither True nor False");
+		return ps_fail(EBADMSG,
+			       "the fortran_order in its header is neither True nor False");
 	return 0;
 }
 

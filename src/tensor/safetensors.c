@@ -81,7 +81,9 @@ static int take_tensor(struct parser *parser, const char *name, const json_t *en
 	if (!dtype)
 		return REFUSE(parser, EBADMSG, name, "it has no dtype");
 	if (!take_numbers(dimensions, shape, PS_COUNT(shape)))
-		return REFUSE(parser, EBADMSG, name, "its shape is not a list of up to %d sizes",
+		return REFUSE(parser,
+			      json_array_size(dimensions) > PS_COUNT(shape) ? EFBIG : EBADMSG, name,
+			      "its shape is not a list of up to %d sizes",
 			      PINSTAGE_TENSOR_MAX_RANK);
 	if (json_array_size(offsets) != 2 || !take_numbers(offsets, range, 2) ||
 	    range[0] > range[1])
@@ -111,24 +113,21 @@ static int take_member(void *parser, const char *key, json_t *value)
 	return take_tensor(parser, key, value);
 }
 
+#define UNCLAIMED ", from %" PRIu64 " to %" PRIu64 ", belong to no tensor; get an undamaged copy"
+
 /* The format forbids spare bytes. A download that was resumed badly has some, and wrong tensors. */
 static int check_filled(const struct parser *parser, uint64_t first, uint64_t end)
 {
 	const struct pinstage_tensors *tensors = parser->tensors;
-	uint64_t next = parser->header->file->regular ? parser->header->file_bytes : 0;
+	const struct ps_header *header = parser->header;
 
-	for (uint64_t i = first; i < tensors->count; i++) {
-		if (tensors->all[i].offset > end) {
-			next = tensors->all[i].offset;
-			break;
-		}
-		end += tensors->all[i].bytes;
-	}
-	if (next > end)
-		return ps_header_fail(parser->header, EBADMSG,
-				      "%" PRIu64 " bytes at offset %" PRIu64
-				      " belong to no tensor, so it is damaged; get another copy",
-				      next - end, end);
+	for (uint64_t i = first; i < tensors->count; end += tensors->all[i++].bytes)
+		if (tensors->all[i].offset > end)
+			return REFUSE(parser, EBADMSG, tensors->all[i].name,
+				      "the bytes before it" UNCLAIMED, end, tensors->all[i].offset);
+	if (header->file->regular && header->file_bytes > end)
+		return ps_header_fail(header, EBADMSG, "its last bytes" UNCLAIMED, end,
+				      header->file_bytes);
 	return 0;
 }
 

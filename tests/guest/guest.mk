@@ -20,5 +20,5 @@ test-programs: $(if $(SANITIZE),,$(if $(HAVE_CUDA),$(BUILD)/tests/guest/suite))
 $(BUILD)/tests/guest/suite: $(LIB_OBJECTS) \
 	$(call test_objects,$(GUEST_SOURCES) $(filter tests/support/%,$(SUITE_SOURCES)))
 	@mkdir -p $(@D)
-	$(CC) $(ALL_LDFLAGS) $(WRAPPED:%=-Wl,--wrap=%) -o $@ $^ $(LIBS) -lcriterion -ljansson \
+	$(CC) $(ALL_LDFLAGS) $(WRAPPED:%=-Wl,--wrap=%) -o $@ $^ $(LIBS) -lcriterion \
 		-l:libOpenCL.so.1

@@ -199,7 +199,7 @@ static const struct {
 	{ { ARRAY("'>u2'", "(4, 6)") },
 	  { .conversion = PINSTAGE_CONVERT_U16_TO_32 },
 	  ENOTSUP,
-	  "big-endian" },
+	  "byte order" },
 	{ { ARRAY("[('a', '>u2'), ('b', '|u1')]", "(4,)") }, { 0 }, ENOTSUP, "big-endian" },
 	{ { "{'descr': '<u2', 'fortran_order': True, 'shape': (4, 6)}" },
 	  { 0 },
@@ -212,13 +212,15 @@ static const struct {
 
 TEST(loader_npy, arrays_that_disagree_with_each_other_or_the_field_are_refused_with_the_cause)
 {
-	const char *paths[] = { make_scratch_path(), make_scratch_path() };
+	const char *first = make_scratch_path(), *bytes = make_scratch_path();
+	const char *array = make_named_path("second.npy");
 	struct setup setup;
 
 	on_the_host_only();
 	setup = make_setup(ONE_LANE);
 	for (size_t i = 0; i < COUNT(refusals); i++) {
 		const char *const *headers = refusals[i].headers;
+		const char *paths[] = { first, headers[1] && *headers[1] ? array : bytes };
 		struct pinstage_field field = refusals[i].field;
 		size_t scope = scope_open();
 

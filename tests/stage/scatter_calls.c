@@ -131,6 +131,25 @@ TEST(scatter_calls, a_slot_is_one_copy_and_one_launch_of_a_kernel_that_is_loaded
 	CHECK_EQ(standin()->calls_of("cuModuleLoadData"), 1);
 }
 
+TEST(scatter_calls, very_many_small_ranges_share_copies_even_beside_one_that_outweighs_them)
+{
+	const uint64_t small = 1100, large = 300 * MIB;
+	const uint64_t size = small * 2 * LENGTH + large;
+	struct scatter *scatter;
+	struct setup setup;
+
+	require_standin();
+	setup = make_setup(DEFAULT_QUEUE);
+	scatter = make_simple_scatter(&setup, false, small + 1, size, size);
+	for (uint64_t i = 0; i <= small; i++)
+		scatter_add(scatter, 0, 0,
+			    (struct pinstage_extent){ .struct_size = sizeof(struct pinstage_extent),
+						      .file_offset = i * LENGTH,
+						      .buffer_offset = 2 * i * LENGTH,
+						      .length = i < small ? LENGTH : large });
+	CHECK_LE(calls_for(scatter, 0).in, small / 2);
+}
+
 TEST(scatter_calls, no_kernel_touches_a_buffer_in_a_way_that_its_flags_forbid)
 {
 	struct setup setup;

@@ -50,7 +50,7 @@ static const struct damage {
 	{ ONE("F24", "4", "0,12"), 12, ENOTSUP, "F24" },
 	{ ONE("f32", "1", "0,4"), 4, ENOTSUP, "f32" },
 	{ ONE("Q8_0", "32", "0,34"), 34, ENOTSUP, "Q8_0" },
-	{ ONE("U8\\u0000x", "4", "0,4"), 4, ENOTSUP, "bias" },
+	{ ONE("U8\\u0000x", "4", "0,4"), 4, EBADMSG, "dtype" },
 	{ "{`bias`:{`shape`:[4],`data_offsets`:[0,4]}}", 4, EBADMSG, "dtype" },
 	{ "{`bias`:{`dtype`:`U8`,`data_offsets`:[0,1]}}", 1, EBADMSG, "shape" },
 	{ "{`bias`:{`dtype`:`U8`,`shape`:[4]}}", 4, EBADMSG, "data_offsets" },
@@ -145,7 +145,7 @@ static const struct {
 	{ BYTES("<!doctype html><title>Sign in</title>"), EBADMSG, "HTML" },
 	{ BYTES("\r\n  <html><head><title>502 Bad Gateway</title></head></html>"), EBADMSG,
 	  "HTML" },
-	{ BYTES("PK\3\4\0\0\10\10\0\0\0\0\0\0\0\0archive/data.pkl"), EBADMSG, "zip" },
+	{ BYTES("PK\3\4\0\0\10\10\0\0\0\0\0\0\0\0archive/data.pkl"), ENOTSUP, "zip" },
 	{ BYTES("\x80\2\x8a\nl\xfc\x9c\x46\xf9 j\xa8P\x19.\x80\2M\xe9\3."), ENOTSUP, "pickle" },
 	{ BYTES("\x80\4\x95\20\0\0\0\0\0\0\0}\x94\x8c\1a\x94K\1s."), ENOTSUP, "pickle" },
 	{ BYTES("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), EBADMSG,
@@ -153,7 +153,7 @@ static const struct {
 	{ BYTES(""), ENODATA, "empty" },
 	{ BYTES("{\"architectures\": [\"GPT2LMHeadModel\"]}"), EBADMSG, "JSON" },
 	{ BYTES("Entry not found"), EBADMSG, "safetensors" },
-	{ BYTES("x"), EBADMSG, "safetensors" },
+	{ BYTES("x"), ENODATA, "download" },
 };
 
 TEST(not_tensors, the_message_says_what_a_look_alike_is_whatever_it_is_called)

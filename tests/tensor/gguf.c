@@ -66,10 +66,11 @@ TEST(gguf, big_endian_blocks_are_listed_and_refused_by_a_load)
 	MENTIONS("big-endian");
 }
 
-TEST(gguf, the_first_alignment_key_says_where_data_starts)
+TEST(gguf, the_alignment_key_says_where_data_starts_and_may_repeat_but_not_disagree)
 {
 	static const uint64_t alignments[] = { 1, 8, 64, 4096 };
 	struct tensor two[] = { TENSOR("a", "I8", 3), TENSOR("b", "F32", 5) };
+	struct gguf *torn = begin_gguf(3, false);
 	struct setup setup;
 
 	on_the_host_only();
@@ -79,10 +80,13 @@ TEST(gguf, the_first_alignment_key_says_where_data_starts)
 
 		note_case("alignment %" PRIu64, gguf->alignment = alignments[i / 2]);
 		gguf_pair(gguf, "general.alignment", GGUF_U32, gguf->alignment);
-		gguf_pair(gguf, "general.alignment", GGUF_U32, 512);
+		gguf_pair(gguf, "general.alignment", GGUF_U32, gguf->alignment);
 		check_loads(&setup, open_tensors(write_gguf(make_scratch_path(), gguf, two, 2)),
 			    two, 2);
 	}
+	gguf_pair(torn, "general.alignment", GGUF_U32, 32);
+	gguf_pair(torn, "general.alignment", GGUF_U32, 512);
+	CHECK_REFUSED(write_gguf(make_scratch_path(), torn, two, 2), EBADMSG, "twice");
 }
 
 TEST(gguf, tensors_are_listed_by_offset_and_may_have_room_between_and_after_them)

@@ -194,7 +194,7 @@ TEST(tensor_load, a_bad_target_is_refused_before_any_byte_moves)
 		{ TARGET(.slices = SLICES({ UINT64_MAX, 2 }, { 0, 6 })), ERANGE },
 		{ TARGET(.offset = 1000 - 95), ERANGE },
 		{ TARGET(.strides = NUMBERS(82, 1)), ERANGE },
-		{ TARGET(.offset = UINT64_MAX), EOVERFLOW },
+		{ TARGET(.offset = UINT64_MAX), ERANGE },
 		{ TARGET(.strides = NUMBERS(UINT64_C(1) << 62, 1)), EOVERFLOW },
 		{ TARGET(.strides = NUMBERS(5, 1)), EINVAL },
 		{ TARGET(.strides = NUMBERS(1, 3)), EINVAL },

@@ -238,7 +238,7 @@ test_doctor_tells_people_the_same_and_quietly_only_the_findings() {
 
 test_doctor_keeps_names_as_text() {
 	pinstage doctor --device host $'é\e[2J\n\xc2\x9b' >stdout
-	grep -qE '^path +é\?\[2J\?\?\?$' stdout
+	grep -qE '^path +é\?\[2J\?\?$' stdout
 	pinstage doctor --device host $'a\x9b\xff' >stdout
 	grep -qE '^path +a\?\?$' stdout
 	examine $'é\e"\n'

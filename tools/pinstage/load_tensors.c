@@ -85,9 +85,8 @@ static int deliver(struct load *load)
 	int err = pinstage_tensors_load(selection->catalogue.tensors, load->queue,
 					selection->targets, selection->count, &options, &transfer);
 
-	if (err)
-		return selection_check(selection, err);
-	err = progress_follow(&progress, transfer, &load->delivery.sums);
+	if (!err)
+		err = progress_follow(&progress, transfer, &load->delivery.sums);
 	load->delivery.cost = meter_since(start);
 	progress_clear();
 	return check(err);

@@ -89,14 +89,6 @@ static uint64_t fitting_end(const struct selection *selection, uint64_t first,
 	return n;
 }
 
-int selection_check(const struct selection *selection, int err)
-{
-	/* Only the library knows which boxes divide a block. */
-	if (err == -EINVAL && selection->slices)
-		return fail_usage("--slice: %s; take whole blocks", pinstage_last_error());
-	return check(err);
-}
-
 int selection_allocate(struct selection *selection, struct pinstage_device *device,
 		       const struct pinstage_device_info *info)
 {
@@ -111,8 +103,11 @@ int selection_allocate(struct selection *selection, struct pinstage_device *devi
 		end = fitting_end(selection, first, info);
 		err = pinstage_tensors_alloc(selection->catalogue.tensors, device,
 					     selection->targets + first, end - first, 0, &buffer);
+		/* Only the library knows which boxes divide a block. */
+		if (err == -EINVAL && selection->slices)
+			return fail_usage("--slice: %s; take whole blocks", pinstage_last_error());
 		if (err)
-			return selection_check(selection, err);
+			return check(err);
 		selection->device_bytes += pinstage_buffer_size(buffer);
 	}
 	return STATUS_OK;

@@ -34,9 +34,6 @@ int selection_choose(struct selection *selection, const struct words *patterns,
 
 void selection_get(const struct selection *selection, uint64_t position, struct box *box);
 
-/* As check(), for a call that was given the targets, and so may have refused --slice. */
-int selection_check(const struct selection *selection, int err);
-
 /* Finds room for every box, so that none is read unless all fit. */
 int selection_allocate(struct selection *selection, struct pinstage_device *device,
 		       const struct pinstage_device_info *info);
