@@ -63,7 +63,7 @@ struct pinstage_tensor_info {
 };
 
 enum pinstage_metadata_flag {
-	/* The value is no string, but a number, a boolean or an array, written as JSON. */
+	/* The value is no string but, say, a number or an array, written as JSON. */
 	PINSTAGE_METADATA_JSON = 1 << 0,
 };
 
@@ -79,6 +79,7 @@ struct pinstage_metadata_info {
 struct pinstage_slice {
 	uint64_t start;
 	uint64_t count; /* may be 0 */
+	uint64_t step;	/* from one that is taken to the next. Default: 1 */
 };
 
 /* A tensor of a catalogue, or a box of one, and the memory that it is to be loaded into. */
@@ -108,13 +109,13 @@ struct pinstage_tensor_source {
  * Reads the headers of tensor files, all of one format, into a catalogue. A path may be a file, an
  * index of shards, any part of a split GGUF file, a model's directory, or that of a repository in
  * the Hugging Face cache. Tensors count from 0, by file and then by offset. The catalogue is owned
- * by the caller, keeps its files open, and never changes.
+ * by the caller, and never changes.
  *
  * -EBADMSG: not a tensor file, a damaged one, or a name that occurs twice. -ENODATA: a file that
  * ends too soon. -ENOTSUP: pickles or an archive, or a type or version that is not known. -EFBIG: a
  * header above the limits. -ENOENT: a missing shard, or a directory without tensors. -EINVAL: paths
- * of different formats, or a directory with several models. -ESPIPE: a file that cannot seek. Or an
- * error of pinstage_file_open().
+ * of different formats, or a directory with several indexes. -ESPIPE: a file that cannot seek. Or
+ * an error of pinstage_file_open().
  */
 PINSTAGE_API int pinstage_tensors_open(const char *const *paths, uint64_t count,
 				       const struct pinstage_tensors_options *options,
@@ -165,7 +166,7 @@ PINSTAGE_API int pinstage_tensors_alloc(const struct pinstage_tensors *tensors,
  *
  * Further errors are -ERANGE: no such tensor, or a slice that leaves its shape. -EINVAL: a slice or
  * stride that divides a block, or strides that overlap. -ENOTSUP: big-endian records or quantised
- * blocks. -ESTALE: a file has been written since the catalogue was opened.
+ * blocks. -ESTALE: a file shows that it has been written since the catalogue was opened.
  */
 PINSTAGE_API int pinstage_tensors_load(const struct pinstage_tensors *tensors,
 				       struct pinstage_queue *queue,

@@ -41,7 +41,8 @@ static inline bool ps_object_drop(struct ps_object *object)
 static inline int ps_object_check(const struct ps_object *object, const char *name)
 {
 	if (ps_object_inherited(object))
-		return ps_fail(ECHILD, "the %s was made before fork(); make another in the child",
+		return ps_fail(ECHILD,
+			       "cannot use the %s from before fork(); make another in the child",
 			       name);
 	return 0;
 }

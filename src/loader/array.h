@@ -25,8 +25,8 @@ struct ps_array_form {
 bool ps_array_suspected(const struct ps_array_form *form, const char *path, bool first);
 
 /*
- * Has a shard, which is open, cover just its array if it is one. The first shard of a field decides
- * whether all are; it sets the form, which the caller frees, or leaves that NULL.
+ * Has a shard, which is open, cover just its array if it is one. The first of a field that is not
+ * empty decides whether all are; it sets the form, which the caller frees, or leaves that NULL.
  */
 int ps_array_admit(struct ps_array_form **form, struct ps_shard *shard, bool first);
 

@@ -74,6 +74,7 @@ static int add_shard(const struct ps_field *fields, struct ps_field *field,
 	uint64_t index = field->shard_count++;
 	struct ps_shard *shard = &field->shards[index];
 	const char *path = theirs->paths[index];
+	bool first = !field->has_bytes;
 	int err = 0;
 
 	if (!path)
@@ -89,11 +90,11 @@ static int add_shard(const struct ps_field *fields, struct ps_field *field,
 			       "%s has %" PRIu64 " bytes, fewer than its header of %" PRIu64, path,
 			       shard->member->bytes, shard->header_bytes);
 	shard->bytes = shard->member->bytes - shard->header_bytes;
-	if (theirs->table || theirs->header_bytes ||
-	    !ps_array_suspected(field->array, path, !index))
+	field->has_bytes |= shard->bytes > 0;
+	if (theirs->table || theirs->header_bytes || !ps_array_suspected(field->array, path, first))
 		return 0;
 	err = ps_members_force_open(members, shard->member);
-	return err ? err : ps_array_admit(&field->array, shard, !index);
+	return err ? err : ps_array_admit(&field->array, shard, first);
 }
 
 static int count_records(struct ps_field *field, struct ps_shard *shard, bool allow_tail)

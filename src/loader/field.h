@@ -20,6 +20,7 @@ struct ps_field {
 	uint64_t shard_count;
 	uint64_t records;
 	struct ps_array_form *array;   /* NULL unless its files are .npy */
+	bool has_bytes;		       /* in any of the shards so far */
 	struct pinstage_record *table; /* or NULL, and then the next four say */
 	uint64_t record_bytes;
 	uint64_t stride;

@@ -156,10 +156,11 @@ static int check_names(const struct pinstage_tensors *tensors)
 	if (first->file == second->file)
 		return ps_catalogue_blame(tensors, first,
 					  ps_fail(EBADMSG, "its name occurs twice"));
-	return ps_fail(EBADMSG,
-		       "the name " PS_NAME
-		       " occurs twice, in %s and in %s; name one of them, or an index",
-		       first->name, path_of(tensors, first->file), path_of(tensors, second->file));
+	return ps_fail(
+		EBADMSG,
+		"the name " PS_NAME
+		" occurs twice, in %s and in %s; name one of them, or an index that picks one",
+		first->name, path_of(tensors, first->file), path_of(tensors, second->file));
 }
 
 static int drop_repeated_keys(struct pinstage_tensors *tensors)

@@ -9,6 +9,9 @@
 /* Axes that an extent has beside its row. */
 #define IN_AN_EXTENT 2
 
+/* Each takes 300 bytes, so more would only run the machine out of memory. */
+#define MAX_EXTENTS (UINT64_C(1) << 24)
+
 struct axis {
 	uint64_t count;
 	uint64_t file, memory; /* strides */
@@ -180,8 +183,11 @@ static int add_all(const struct folded *box, struct pinstage_extent extent,
 	extent.buffer_plane_stride = box->axes[1].memory;
 	for (const struct axis *axis = outer; axis < end; axis++)
 		count *= axis->count;
-	if (extents->count + count > UINT32_MAX)
-		return ps_fail(EOVERFLOW, "it has too many separate parts for one transfer");
+	if (extents->count + count > MAX_EXTENTS)
+		return ps_fail(EOVERFLOW,
+			       "with it a transfer has more than %" PRIu64
+			       " separate parts; move less at a time, or keep the file's layout",
+			       MAX_EXTENTS);
 	for (uint64_t i = 0; !err && i < count; i++) {
 		struct pinstage_extent next = extent;
 		uint64_t rest = i;

@@ -58,27 +58,37 @@ static bool has_directory(const char *parent, const char *name, char path[PATH_M
 	return join(path, parent, name) && ps_path_is_directory(path);
 }
 
+static int follow_reference(const char *path, const char *snapshots, char snapshot[PATH_MAX])
+{
+	char text[NAME_MAX + 1] = "", commit[NAME_MAX + 1];
+	struct pinstage_file *file;
+	int err = pinstage_file_open(path, NULL, &file);
+
+	if (err)
+		return err;
+	if (file->regular)
+		err = ps_file_read(file, text, 0, ps_min(file->bytes, NAME_MAX));
+	pinstage_file_release(file);
+	if (!err &&
+	    (sscanf(text, " %255[0-9A-Za-z_-]", commit) != 1 || !join(snapshot, snapshots, commit)))
+		return ps_fail(EBADMSG, "%s names no snapshot; name one in %s", path, snapshots);
+	return err;
+}
+
 /* A repository in the Hugging Face cache names its current snapshot in refs/main. */
 static int find_snapshot(const char *repository, char snapshot[PATH_MAX])
 {
-	char path[PATH_MAX], snapshots[PATH_MAX], commit[NAME_MAX + 1] = "";
+	char path[PATH_MAX], snapshots[PATH_MAX];
 	struct ps_listing all = { 0 };
-	FILE *reference;
 	int err;
 
 	if (!has_directory(repository, "snapshots", snapshots) ||
 	    !(has_directory(repository, "refs", path) || has_directory(repository, "blobs", path)))
 		return 0;
-	reference = join(path, repository, "refs/main") ? fopen(path, "re") : NULL;
-	if (reference) {
-		bool named = fscanf(reference, " %255[0-9A-Za-z_-]", commit) == 1;
-
-		fclose(reference);
-		if (!named || !join(snapshot, snapshots, commit))
-			return ps_fail(EBADMSG, "%s names no snapshot; name one in %s", path,
-				       snapshots);
-		return 0;
-	}
+	err = join(path, repository, "refs/main") ? follow_reference(path, snapshots, snapshot)
+						  : -ENOENT;
+	if (err != -ENOENT)
+		return err;
 	err = list_all(snapshots, &all);
 	if (!err && all.count != 1)
 		err = ps_fail(all.count ? EINVAL : ENOENT,
@@ -113,8 +123,7 @@ static int peek(const char *path, struct ps_header *header, int *format)
 		       : *format;
 }
 
-/* A model may have indexes of pickles too, and a pipeline has a model_index.json of another kind.
- */
+/* A model may have indexes of other formats, and a pipeline a model_index.json of another kind. */
 static int is_other_index(const char *path)
 {
 	static const char key[] = "\"weight_map\"";
@@ -126,7 +135,8 @@ static int is_other_index(const char *path)
 		return 0;
 	if (strstr(name, "safetensors"))
 		return 1;
-	if (strstr(name, ".bin.") || strstr(name, ".h5.") || strstr(name, ".msgpack."))
+	if (strstr(name, ".bin.") || strstr(name, ".h5.") || strstr(name, ".msgpack.") ||
+	    strstr(name, ".pdparams."))
 		return 0;
 	result = peek(path, &header, &format);
 	if (!result && format == PS_FORMAT_INDEX)
@@ -137,21 +147,25 @@ static int is_other_index(const char *path)
 	return result;
 }
 
-/* By name first, so that a file that is not what it should be gives an error and is not left out.
- */
+/* By name first, so that a damaged file gives an error and is not left out. */
+static bool is_called(const char *path, const char *suffix)
+{
+	return ps_path_ends(path, suffix) && !ps_path_is_directory(path);
+}
+
 static int is_safetensors(const char *path)
 {
-	return ps_path_ends(path, ".safetensors");
+	return is_called(path, ".safetensors");
 }
 
 static int is_gguf(const char *path)
 {
-	return ps_path_ends(path, ".gguf");
+	return is_called(path, ".gguf");
 }
 
 static int is_npy(const char *path)
 {
-	return ps_path_ends(path, ".npy");
+	return is_called(path, ".npy");
 }
 
 static int is_tensors_by_content(const char *path)

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MAP "weight_map"
+
 struct index {
 	struct ps_header *header;
 	json_t *map;
@@ -19,7 +21,7 @@ static int take_member(void *context, const char *key, json_t *value)
 {
 	struct index *index = context;
 
-	if (strcmp(key, "weight_map") != 0)
+	if (strcmp(key, MAP) != 0)
 		return 0;
 	if (index->map || !json_is_object(value))
 		return ps_header_fail(index->header, EBADMSG, "its weight_map %s",
@@ -43,6 +45,16 @@ static bool stays_inside(const char *path)
 	return true;
 }
 
+/* Without any "./" before it. NULL if it is no path. */
+static const char *shard_of(const json_t *value)
+{
+	const char *path = ps_json_text(value);
+
+	while (path && strncmp(path, "./", 2) == 0)
+		path += 1 + strspn(path + 1, "/");
+	return path;
+}
+
 static int list_shards(struct index *index)
 {
 	const char *name;
@@ -53,9 +65,12 @@ static int list_shards(struct index *index)
 			       "%s is JSON without a weight_map, so it is no index; if it was "
 			       "downloaded, it may be the server's error",
 			       index->header->file->name);
+	if (!json_object_size(index->map))
+		return ps_header_fail(index->header, EBADMSG,
+				      "its weight_map is empty; name the shards instead");
 	index->shards = json_object();
 	json_object_foreach(index->map, name, value) {
-		const char *shard = ps_json_text(value);
+		const char *shard = shard_of(value);
 
 		if (!shard)
 			return ps_header_fail(index->header, EBADMSG,
@@ -85,8 +100,7 @@ static int add_shard(struct pinstage_tensors *tensors, struct index *index, cons
 	if (err)
 		return err;
 	for (uint64_t i = first; i < tensors->count; i++) {
-		const char *listed =
-			json_string_value(json_object_get(index->map, tensors->all[i].name));
+		const char *listed = shard_of(json_object_get(index->map, tensors->all[i].name));
 
 		if (!listed || strcmp(listed, shard) == 0)
 			tensors->all[kept++] = tensors->all[i];
@@ -134,8 +148,13 @@ static int add_shards(struct pinstage_tensors *tensors, struct index *index)
 int ps_index_follow(struct pinstage_tensors *tensors, struct ps_header *header)
 {
 	struct index index = { .header = header };
-	struct ps_json_reader reader = { header,	 ps_sniff_text(header), header->file_bytes,
-					 PS_MAX_TENSORS, take_member,		&index };
+	struct ps_json_reader reader = { .header = header,
+					 .at = ps_sniff_text(header),
+					 .end = header->file_bytes,
+					 .map = MAP,
+					 .most_keys = PS_MAX_TENSORS,
+					 .take_member = take_member,
+					 .context = &index };
 	int err = ps_header_need(header, 0, header->file_bytes);
 
 	if (!err)

@@ -5,7 +5,7 @@
 
 #define MAX_DEPTH 32
 
-/* Objects, arrays and the items of arrays, in one member. An empty object takes 230 bytes. */
+/* Objects, arrays, items and keys in one member. An empty object takes 230 bytes. */
 #define MAX_PARTS 65536
 
 #define PARSING (JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL)
@@ -15,6 +15,7 @@ struct census {
 	uint64_t arrays; /* a bit for each depth that is one */
 	uint64_t members;
 	uint64_t parts, keys; /* of the latest member */
+	bool is_map;	      /* that is the one whose keys count apart */
 };
 
 /* Gives the place of the closing quote. */
@@ -37,11 +38,21 @@ static void count(struct census *census, char mark)
 	} else if (mark == ',') {
 		census->parts += census->arrays & 1;
 	} else if (census->depth > 1) {
-		census->keys++;
+		census->keys += census->is_map;
+		census->parts += !census->is_map;
 	} else {
 		census->members++;
 		census->parts = census->keys = 0;
 	}
+}
+
+static bool names_map(const struct ps_json_reader *reader, uint64_t quote)
+{
+	const char *text = reader->header->data + quote + 1;
+	size_t length = strlen(reader->map);
+
+	return reader->end - quote > length + 1 && memcmp(text, reader->map, length) == 0 &&
+	       text[length] == '"';
 }
 
 static int fail_excess(const struct ps_json_reader *reader, uint64_t limit, const char *what)
@@ -62,6 +73,8 @@ static int scan(const struct ps_json_reader *reader)
 
 	for (uint64_t at = reader->at; at < reader->end; at++) {
 		if (text[at] == '"') {
+			if (census.depth == 1)
+				census.is_map = names_map(reader, at);
 			at = skip_string(text, at, reader->end);
 			continue;
 		}
@@ -72,7 +85,7 @@ static int scan(const struct ps_json_reader *reader)
 			return fail_excess(reader, MAX_DEPTH, "levels of depth");
 		if (census.parts > MAX_PARTS)
 			return fail_excess(reader, MAX_PARTS,
-					   "objects, arrays and items in an entry");
+					   "objects, arrays, items and keys in an entry");
 		if (census.keys > reader->most_keys)
 			return fail_excess(reader, reader->most_keys, "keys in an entry");
 		if (census.members > PS_MAX_TENSORS + 1) /* and the metadata */

@@ -11,7 +11,8 @@
 struct ps_json_reader {
 	const struct ps_header *header;
 	uint64_t at, end;   /* of the text in that */
-	uint64_t most_keys; /* within one member */
+	const char *map;    /* the one member that may be large */
+	uint64_t most_keys; /* within that */
 	/* It may hold a reference to the value. Strings in that can contain NUL. */
 	int (*take_member)(void *context, const char *key, json_t *value);
 	void *context;

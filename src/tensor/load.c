@@ -18,6 +18,7 @@ struct target {
 	uint64_t first; /* element, in the file */
 	uint64_t bytes; /* when it is packed */
 	uint64_t counts[PINSTAGE_TENSOR_MAX_RANK];
+	uint64_t file_strides[PINSTAGE_TENSOR_MAX_RANK];
 	uint64_t packed_strides[PINSTAGE_TENSOR_MAX_RANK];
 };
 
@@ -29,11 +30,18 @@ static struct ps_cutout cutout_of(const struct target *target)
 		.dtype = tensor->dtype,
 		.rank = tensor->rank,
 		.counts = target->counts,
-		.file_strides = tensor->strides,
+		.file_strides = target->file_strides,
 		.memory_strides =
 			target->given.strides ? target->given.strides : target->packed_strides,
 		.first = target->first,
 	};
+}
+
+static bool lies_within(struct pinstage_slice slice, uint64_t size)
+{
+	if (!slice.count)
+		return slice.start <= size;
+	return slice.start < size && slice.count - 1 <= (size - 1 - slice.start) / slice.step;
 }
 
 static int take_slices(struct target *target)
@@ -42,16 +50,20 @@ static int take_slices(struct target *target)
 
 	target->first = 0;
 	for (uint32_t axis = 0; axis < tensor->rank; axis++) {
-		struct pinstage_slice slice = { 0, tensor->shape[axis] };
+		struct pinstage_slice slice = { .count = tensor->shape[axis] };
 
 		if (target->given.slices)
 			slice = target->given.slices[axis];
-		if (!ps_range_within(slice.start, slice.count, tensor->shape[axis]))
-			return ps_fail(ERANGE,
-				       "a slice of %" PRIu64 " from %" PRIu64
-				       " leaves axis %u, whose size is %" PRIu64,
-				       slice.count, slice.start, axis, tensor->shape[axis]);
+		if (!slice.step || slice.count < 2)
+			slice.step = 1;
+		if (!lies_within(slice, tensor->shape[axis]))
+			return ps_fail(
+				ERANGE,
+				"a slice of %" PRIu64 " from %" PRIu64 " in steps of %" PRIu64
+				" leaves axis %u, whose size is %" PRIu64,
+				slice.count, slice.start, slice.step, axis, tensor->shape[axis]);
 		target->counts[axis] = slice.count;
+		target->file_strides[axis] = slice.step * tensor->strides[axis];
 		target->first += slice.start * tensor->strides[axis];
 	}
 	return ps_pack(tensor->dtype, target->counts, tensor->rank,

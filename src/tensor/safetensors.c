@@ -136,9 +136,13 @@ int ps_safetensors_read(struct pinstage_tensors *tensors, struct ps_header *head
 	uint64_t length = ps_decode(header->data, PS_SAFETENSORS_LENGTH_BYTES, false);
 	uint64_t first = tensors->count, end = PS_SAFETENSORS_LENGTH_BYTES + length;
 	struct parser parser = { .tensors = tensors, .header = header };
-	struct ps_json_reader reader = { header,      PS_SAFETENSORS_LENGTH_BYTES,
-					 end,	      MAX_KEYS,
-					 take_member, &parser };
+	struct ps_json_reader reader = { .header = header,
+					 .at = PS_SAFETENSORS_LENGTH_BYTES,
+					 .end = end,
+					 .map = PS_SAFETENSORS_METADATA,
+					 .most_keys = MAX_KEYS,
+					 .take_member = take_member,
+					 .context = &parser };
 	int err = ps_header_need(header, reader.at, length);
 
 	if (!err)

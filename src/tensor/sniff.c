@@ -88,7 +88,7 @@ int ps_sniff(const struct ps_header *header)
 		return PINSTAGE_TENSORS_NPY;
 	if (is_text && has(header, past_space(header, ps_sniff_text(header)), MAGIC("{")))
 		return PS_FORMAT_INDEX;
-	if (has(header, past_space(header, PS_SAFETENSORS_LENGTH_BYTES), MAGIC("{")))
+	if (!is_text && has(header, past_space(header, PS_SAFETENSORS_LENGTH_BYTES), MAGIC("{")))
 		return PINSTAGE_TENSORS_SAFETENSORS;
 	return fail_unknown(header, is_text);
 }

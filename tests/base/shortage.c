@@ -133,7 +133,7 @@ static const char *model_path;
 static int try_columns(struct pinstage_queue *queue, struct pinstage_buffer **buffer)
 {
 	struct pinstage_metadata_info metadata = { .struct_size = sizeof(metadata) };
-	const struct pinstage_slice columns[] = { { 0, 3 }, { 1, 2 } };
+	const struct pinstage_slice columns[] = { { 0, 3, 1 }, { 1, 2, 1 } };
 	struct pinstage_tensor_target target = TARGET(.index = 0);
 	struct pinstage_transfer *transfer = NULL;
 	struct pinstage_tensors *tensors = NULL;

@@ -143,6 +143,7 @@ static const struct {
 	  EBADMSG, "Git LFS" },
 	{ BYTES("<!DOCTYPE html>\n<html><body>404</body></html>"), EBADMSG, "HTML" },
 	{ BYTES("<!doctype html><title>Sign in</title>"), EBADMSG, "HTML" },
+	{ BYTES("<style>\n{ color: red }</style>"), EBADMSG, "HTML" },
 	{ BYTES("\r\n  <html><head><title>502 Bad Gateway</title></head></html>"), EBADMSG,
 	  "HTML" },
 	{ BYTES("PK\3\4\0\0\10\10\0\0\0\0\0\0\0\0archive/data.pkl"), ENOTSUP, "zip" },

@@ -105,6 +105,20 @@ TEST(limits, the_items_and_keys_of_one_member_are_bounded_and_those_in_strings_d
 	put_text(json, "\"last\":\"\"}}");
 	CHECK_REFUSED(write_json(json, false), EFBIG, "");
 
+	json = make_blob("{\"weight_mapping\":{");
+	for (uint64_t i = 0; i < MOST_ITEMS; i++)
+		put_text(json, "\"%" PRIx64 "\":\"\",", i);
+	put_text(json, "\"last\":\"\"}}");
+	CHECK_REFUSED(write_json(json, true), EFBIG, "65536");
+
+	json = make_blob("{\"__metadata__\":{");
+	for (uint64_t i = 0; i < MOST_ITEMS; i++)
+		put_text(json, "\"%" PRIx64 "\":\"\",", i);
+	put_text(json, "\"last\":\"\"},"
+		       "\"w\":{\"dtype\":\"U8\",\"shape\":[],\"data_offsets\":[0,1]}}");
+	CHECK_EQ(tensors_info(open_tensors(write_json(json, false))).metadata_count,
+		 MOST_ITEMS + 1);
+
 	json = make_blob(ENTRY_START "\"");
 	put_repeated(json, "[{\\\":,", 2 * MOST_ITEMS);
 	put_text(json, "\\\\\"}}");

@@ -173,9 +173,9 @@ TEST(tensor_load, a_quarter_of_a_tensor_loads_with_device_memory_for_that_quarte
 	for (uint64_t rank = 0; rank < 4; rank++) {
 		note_case("rank %" PRIu64, rank);
 		load_quarter(&setup, &matrix,
-			     SLICES({ rank * ROWS / 4, ROWS / 4 }, { 0, COLUMNS }));
+			     SLICES({ rank * ROWS / 4, ROWS / 4, 1 }, { 0, COLUMNS, 1 }));
 		load_quarter(&setup, &matrix,
-			     SLICES({ 0, ROWS }, { rank * COLUMNS / 4, COLUMNS / 4 }));
+			     SLICES({ 0, ROWS, 1 }, { rank * COLUMNS / 4, COLUMNS / 4, 1 }));
 	}
 }
 
@@ -187,11 +187,14 @@ TEST(tensor_load, a_bad_target_is_refused_before_any_byte_moves)
 		int errnum;
 	} cases[] = {
 		{ TARGET(.index = 2), ERANGE },
-		{ TARGET(.slices = SLICES({ 0, 5 }, { 0, 6 })), ERANGE },
-		{ TARGET(.slices = SLICES({ 0, 4 }, { 6, 1 })), ERANGE },
-		{ TARGET(.slices = SLICES({ 5, 0 }, { 0, 6 })), ERANGE },
-		{ TARGET(.slices = SLICES({ 0, 0 }, { 0, 7 })), ERANGE },
-		{ TARGET(.slices = SLICES({ UINT64_MAX, 2 }, { 0, 6 })), ERANGE },
+		{ TARGET(.slices = SLICES({ 0, 5, 1 }, { 0, 6, 1 })), ERANGE },
+		{ TARGET(.slices = SLICES({ 0, 4, 1 }, { 6, 1, 1 })), ERANGE },
+		{ TARGET(.slices = SLICES({ 5, 0, 1 }, { 0, 6, 1 })), ERANGE },
+		{ TARGET(.slices = SLICES({ 0, 0, 1 }, { 0, 7, 1 })), ERANGE },
+		{ TARGET(.slices = SLICES({ UINT64_MAX, 2, 1 }, { 0, 6, 1 })), ERANGE },
+		{ TARGET(.slices = SLICES({ 0, 3, 2 }, { 0, 6, 1 })), ERANGE },
+		{ TARGET(.slices = SLICES({ 1, 2, UINT64_MAX }, { 0, 6, 1 })), ERANGE },
+		{ TARGET(.index = 1, .slices = SLICES({ 0, 2, 1 }, { 0, 32, 2 })), EINVAL },
 		{ TARGET(.offset = 1000 - 95), ERANGE },
 		{ TARGET(.strides = NUMBERS(82, 1)), ERANGE },
 		{ TARGET(.offset = UINT64_MAX), ERANGE },
@@ -200,8 +203,8 @@ TEST(tensor_load, a_bad_target_is_refused_before_any_byte_moves)
 		{ TARGET(.strides = NUMBERS(1, 3)), EINVAL },
 		{ TARGET(.strides = NUMBERS(0, 1)), EINVAL },
 		{ TARGET(.strides = NUMBERS(6, 0)), EINVAL },
-		{ TARGET(.index = 1, .slices = SLICES({ 0, 2 }, { 16, 32 })), EINVAL },
-		{ TARGET(.index = 1, .slices = SLICES({ 0, 2 }, { 0, 48 })), EINVAL },
+		{ TARGET(.index = 1, .slices = SLICES({ 0, 2, 1 }, { 16, 32, 1 })), EINVAL },
+		{ TARGET(.index = 1, .slices = SLICES({ 0, 2, 1 }, { 0, 48, 1 })), EINVAL },
 		{ TARGET(.index = 1, .strides = NUMBERS(80, 1)), EINVAL },
 		{ TARGET(.index = 1, .strides = NUMBERS(128, 2)), EINVAL },
 	};
@@ -224,6 +227,25 @@ TEST(tensor_load, a_bad_target_is_refused_before_any_byte_moves)
 			MENTIONS(all[targets[1].index].name);
 	}
 	CHECK_FILLED(buffer, 0, GUARD, 1000);
+}
+
+TEST(tensor_load, a_box_of_too_many_separate_parts_is_refused_before_it_takes_the_memory)
+{
+	const struct pinstage_slice slices[] = {
+		{ 0, 4100, 2 }, { 0, 4100, 2 }, { 0, 2, 2 }, { 0, 2, 2 }
+	};
+	const char *path = write_blob(
+		make_scratch_path(),
+		frame_npy(1, "{'descr':'u1','fortran_order':False,'shape':(8201,8201,3,3)}", 0));
+	struct pinstage_tensor_target target = TARGET(.slices = slices);
+	struct setup setup;
+
+	on_the_host_only();
+	setup = make_setup(ONE_LANE);
+	CHECK_EQ(truncate(path, GIB), 0);
+	target.buffer = make_guarded_buffer(4 * UINT64_C(4100) * 4100);
+	FAILS(try_tensor_load(&setup, open_tensors(path), &target, 1), EOVERFLOW);
+	MENTIONS("separate parts");
 }
 
 TEST(tensor_load, a_file_that_was_written_since_is_stale_and_one_that_was_replaced_is_not)

@@ -133,7 +133,7 @@ TEST(npy, records_strings_and_dates_are_opaque_and_load_unless_they_are_big_endi
 		const char *path = write_header(
 			3, formatted(HEADER("%s", "(4,)"), opaque_types[i].descr), 4 * item_bytes);
 		struct pinstage_tensor_target target =
-			TARGET(.slices = SLICES({ 1, 2 }),
+			TARGET(.slices = SLICES({ 1, 2, 1 }),
 			       .buffer = make_guarded_buffer(2 * item_bytes));
 		struct pinstage_tensors *tensors;
 		struct pinstage_tensor_info info;

@@ -164,7 +164,7 @@ TEST(safetensors, a_tensor_beyond_four_gibibytes_loads)
 	tensors = open_tensors(sample->path);
 	CHECK_EQ(tensors_info(tensors).bytes, far + 7);
 	CHECK_EQ(tensor_info(tensors, 1).offset, file->size + far);
-	targets[0] = TARGET(.slices = SLICES({ far - 3, 3 }), .buffer = make_guarded_buffer(10));
+	targets[0] = TARGET(.slices = SLICES({ far - 3, 3, 1 }), .buffer = make_guarded_buffer(10));
 	targets[1] = TARGET(.index = 1, .buffer = targets[0].buffer, .offset = 3);
 	OK(try_tensor_load(&setup, tensors, targets, 2));
 	CHECK_BUFFER(targets[0].buffer, 0, bytes, 10);

@@ -108,9 +108,9 @@ TEST(select, alloc_lays_targets_out_in_order_at_the_alignment_with_room_for_the_
 		{ 8192, { 0, 8192, 16384, 16384, 24576, 32768 } },
 	};
 	struct pinstage_tensor_target targets[] = {
-		TARGET(.index = 1), TARGET(.index = 0, .slices = SLICES({ 1, 2 }, { 3, 3 })),
+		TARGET(.index = 1), TARGET(.index = 0, .slices = SLICES({ 1, 2, 1 }, { 3, 3, 1 })),
 		TARGET(.index = 4), TARGET(.index = 5),
-		TARGET(.index = 1), TARGET(.index = 3, .slices = SLICES({ 0, 4 }, { 2, 2 })),
+		TARGET(.index = 1), TARGET(.index = 3, .slices = SLICES({ 0, 4, 1 }, { 2, 2, 1 })),
 	};
 	struct pinstage_tensors *tensors = open_model();
 	struct pinstage_device *host = open_device("host");
@@ -137,8 +137,8 @@ TEST(select, a_failed_alloc_leaves_the_targets_as_they_were)
 		int errnum;
 	} cases[] = {
 		{ TARGET(.index = TENSORS), 0, ERANGE },
-		{ TARGET(.index = 1, .slices = SLICES({ 2, 2 })), 0, ERANGE },
-		{ TARGET(.index = 3, .slices = SLICES({ 0, 4 }, { 1, 2 })), 0, EINVAL },
+		{ TARGET(.index = 1, .slices = SLICES({ 2, 2, 1 })), 0, ERANGE },
+		{ TARGET(.index = 3, .slices = SLICES({ 0, 4, 1 }, { 1, 2, 1 })), 0, EINVAL },
 		{ TARGET(.index = 1, .strides = NUMBERS(1)), 0, EINVAL },
 		{ TARGET(.index = 1), 24, EINVAL },
 		{ TARGET(.index = 1), UINT64_C(1) << 60, ENOMEM },

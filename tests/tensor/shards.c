@@ -129,6 +129,9 @@ TEST(shards, an_index_is_known_by_content_and_may_name_files_further_down)
 	check_model(write_text(model.directory, "map",
 			       "\r\n {`weight_map`:{" WHOLE_MAP "},`more`:[1.5,{`a`:null}]}"),
 		    model.tensors, 4);
+	check_model(write_index(model.directory, "map",
+				"`embed`:`.//" FIRST "`,`norm`:`" SECOND "`,`head`:`./" SECOND "`"),
+		    model.tensors, 4);
 	write_safetensors(inside(model.directory, "a..b/..c"), &deep, 1, NULL);
 	check_model(write_index(model.directory, "map", "`deep`:`a..b/..c`"), &deep, 1);
 }
@@ -181,6 +184,7 @@ TEST(shards, a_damaged_or_stale_index_is_refused_with_the_file_and_the_cause)
 		{ "{`weight_map`:{`embed`:``}}", EBADMSG, INDEX, "embed" },
 		{ "{`weight_map`:{`embed`:1}}", EBADMSG, INDEX, "embed" },
 		{ "{`weight_map`:[`" FIRST "`]}", EBADMSG, INDEX, "weight_map" },
+		{ "{`weight_map`:{}}", EBADMSG, INDEX, "empty" },
 		{ "{`metadata`:{}}", EBADMSG, INDEX, "weight_map" },
 		{ "{`weight_map`:{" WHOLE_MAP "}} x", EBADMSG, INDEX, "JSON" },
 	};
@@ -209,6 +213,8 @@ TEST(directory, an_index_comes_before_safetensors_then_gguf_then_npy_then_any_kn
 	write_text(directory, "config.json", "{`n_layer`:12}");
 	write_text(directory, "README.md", "# A model\n");
 	write_safetensors(inside(directory, "onnx/model.safetensors"), two, 2, NULL);
+	write_text(directory, "old.safetensors/README.md", "");
+	write_index(directory, "model_state.pdparams.index.json", "`a`:`model_state.pdparams`");
 	CHECK_EQ(mkfifo(inside(directory, "pipe"), 0600), 0);
 	CHECK_REFUSED(directory, ENOENT, "tensor");
 
@@ -258,6 +264,11 @@ TEST(directory, links_of_the_cache_lead_to_blobs_and_shards_are_found_beside_the
 	check_model(index, model.tensors, 4);
 	check_model(model.directory, model.tensors, 4);
 	check_model(model.tensors[0].path, model.tensors, 2);
+	CHECK_EQ(mkdir(inside(cache, "refs"), 0700), 0);
+	CHECK_REFUSED(cache, EINVAL, "3 snapshots");
+	CHECK_EQ(mkfifo(inside(cache, "refs/main"), 0600), 0);
+	CHECK_REFUSED(cache, EBADMSG, "no snapshot");
+	CHECK_EQ(unlink(inside(cache, "refs/main")), 0);
 	write_text(cache, "refs/main", COMMIT);
 	check_model(cache, model.tensors, 4);
 	write_text(cache, "refs/main", COMMIT "\n");

@@ -81,12 +81,17 @@ static void choose_slices(struct box *box, const struct tensor *tensor, bool who
 	for (uint32_t axis = 0; axis < tensor->rank; axis++) {
 		const uint64_t unit = unit_of(tensor, axis), units = tensor->shape[axis] / unit;
 		uint64_t count = whole || below(random, 2) ? units : 1 + below(random, units);
+		uint64_t step = 1, reach;
 
 		if (!whole && below(random, 60) == 0)
 			count = 0;
+		if (!whole && unit == 1 && count > 1 && below(random, 2))
+			step = 1 + below(random, (units - 1) / (count - 1));
+		reach = count ? (count - 1) * step + 1 : 0;
 		box->slices[axis] =
-			(struct pinstage_slice){ unit * below(random, units - count + 1),
-						 unit * count };
+			(struct pinstage_slice){ unit * below(random, units - reach + 1),
+						 unit * count,
+						 step == 1 ? below(random, 2) : step };
 	}
 }
 
@@ -136,8 +141,9 @@ static uint64_t move_box_plainly(const struct box *box, const struct tensor *ten
 		for (uint32_t axis = 0; axis < tensor->rank; axis++) {
 			const uint64_t count = box->slices[axis].count / units[axis];
 			const uint64_t at = rest % count * units[axis];
+			const uint64_t step = box->slices[axis].step ? box->slices[axis].step : 1;
 
-			from += (box->slices[axis].start + at) * tensor_stride(tensor, axis);
+			from += (box->slices[axis].start + at * step) * tensor_stride(tensor, axis);
 			to += at * box->strides[axis];
 			rest /= count;
 		}

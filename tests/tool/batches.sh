@@ -216,6 +216,12 @@ test_big_endian_npy_shards_give_batches_in_the_order_of_the_machine() {
 	[[ $(batches big big --batch 3 --verify --out -) == 32107654ba98fedc32107654ba98fedc ]]
 }
 
+test_an_empty_first_file_does_not_make_records_of_a_npy_header() {
+	printf abcdefgh | npy letters '|u1' False 2,4
+	: >nothing
+	[[ $(batches nothing letters --record 4 --batch 2 --out -) == abcdefgh ]]
+}
+
 test_windows_of_batches_run_over_the_array_of_a_npy_file() {
 	printf abcdefgh | npy letters '|u1' False 2,4
 	[[ $(batches letters --record 3 --stride 2 --batch 2 --verify --out -) == abccdeefg ]]

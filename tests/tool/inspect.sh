@@ -77,8 +77,8 @@ test_inspect_keeps_metadata_exact_in_json_and_short_in_the_table() {
 	pinstage inspect model --json >report
 	holds report '.format == "gguf" and (.tensors[0] | .dtype == "Q8_0" and .shape == [4, 96] and
 		.bytes == 408) and (.metadata | del(.largest)) == {real: 0.12345678901234566, flag: true,
-		larger: "18446744073709551615", digits: "12", nul: "a\u0000", list: [range(1; 1001)]}'
-	grep -qF '"largest": 9223372036854775807,' report
+		larger: 18446744073709551615, digits: "12", nul: "a\u0000", list: [range(1; 1001)]}'
+	grep -qF '"largest": 9223372036854775807, "larger": 18446744073709551615,' report
 	pinstage inspect model | grep -xE '  list +\[1, ?2,.{60,66}\.\.\.'
 }
 

@@ -138,6 +138,14 @@ test_a_save_keeps_the_metadata_and_types_that_safetensors_can_hold() {
 	holds header '.__metadata__ == {"general.name": "tiny"}'
 }
 
+test_a_save_is_refused_early_for_a_reserved_name_or_the_path_of_out() {
+	printf ab | npy __metadata__.npy '|u1' False 1,2
+	refused 1 '--save .*no such name' load __metadata__.npy --save saved
+	small_model
+	refused 2 '--out and --save both name same' load model --save same --out same
+	[[ ! -e saved && ! -e same ]]
+}
+
 test_a_save_may_replace_its_source_or_go_down_a_pipe() {
 	small_model
 	load model --save - --json 2>report | cat >piped

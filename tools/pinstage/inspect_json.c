@@ -6,7 +6,6 @@
 #include "printable.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <string.h>
 
 /* The key's quotes and whatever separates it are part of what goes before. */
@@ -59,19 +58,12 @@ static void print_totals(const struct totals *totals, uint64_t files)
 	fputs("}}", stdout);
 }
 
-/* Jansson only judges it. The library's own text is printed, so that no digit changes. */
 static void print_value(const struct pinstage_metadata_info *entry)
 {
-	json_t *parsed = entry->flags & PINSTAGE_METADATA_JSON
-				 ? json_loadb(entry->value, entry->value_bytes,
-					      JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL)
-				 : NULL;
-
-	if (parsed)
+	if (entry->flags & PINSTAGE_METADATA_JSON)
 		print_json_source(entry->value, entry->value_bytes, stdout);
 	else
 		print_json_string(entry->value, entry->value_bytes, stdout);
-	json_decref(parsed);
 }
 
 static int print_metadata(const struct catalogue *catalogue)

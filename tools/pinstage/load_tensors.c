@@ -11,6 +11,7 @@
 #include "units.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 struct load {
 	const struct common_options *common;
@@ -54,6 +55,9 @@ static int open_outputs(struct load *load)
 		status = output_open(&load->save, options->save);
 	if (!status && load->out.is_stdout && load->save.is_stdout)
 		return fail_usage("--out and --save both need standard output; give one a file");
+	if (!status && options->out && options->save && strcmp(options->out, options->save) == 0)
+		return fail_usage("--out and --save both name %s; give one another file",
+				  options->out);
 	return status;
 }
 

@@ -42,7 +42,8 @@ static int give_slices(struct selection *selection)
 		selection_get(selection, n, &box);
 		selection->targets[n].slices = next;
 		for (uint32_t i = 0; i < box.tensor.rank; i++)
-			*next++ = (struct pinstage_slice){ box.axes[i].start, box.axes[i].count };
+			*next++ =
+				(struct pinstage_slice){ box.axes[i].start, box.axes[i].count, 1 };
 	}
 	return STATUS_OK;
 }

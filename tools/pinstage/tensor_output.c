@@ -60,6 +60,12 @@ int check_savable(const struct selection *selection)
 			return fail("--save cannot write tensor '%.200s': safetensors has no type "
 				    "%.200s; choose others with --tensor, or use --out",
 				    box.tensor.name, box.tensor.dtype);
+		if (!is_plain_utf8(box.tensor.name, strlen(box.tensor.name)) ||
+		    strcmp(box.tensor.name, "__metadata__") == 0)
+			return fail(
+				"--save cannot write tensor '%.200s': safetensors allows no such "
+				"name; choose others with --tensor, or use --out",
+				box.tensor.name);
 	}
 	return STATUS_OK;
 }
