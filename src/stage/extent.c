@@ -9,8 +9,14 @@
 
 #include <stdlib.h>
 
-/* Reading through a gap no wider than this, or a quarter of a row, is cheaper than another read. */
-#define SMALL_GAP 256
+/*
+ * Reading through a gap no wider than this, or a quarter of a row, is cheaper than another read.
+ * This one holds no whole page, so it asks no more of a disk.
+ */
+#define SMALL_GAP (4 * PS_KIB - 1)
+
+/* The same where short rows are copied out of a view, and cost no system call. */
+#define SMALL_GAP_IN_A_VIEW 256
 
 /* A request for each row costs more than copying shorter ones out of a slot. */
 #define WORTH_A_REQUEST (32 * PS_KIB)
@@ -197,7 +203,10 @@ static void characterise(struct ps_item *item, const struct pinstage_transfer *t
 		item->unit += element;
 	if (direction == PS_TO_DEVICE && !ps_file_sequential(item->file) &&
 	    !ps_box_straight(&item->box)) {
-		item->gap = ps_max(SMALL_GAP, item->box.length / 4);
+		bool has_view = item->file->flags & PINSTAGE_FILE_IMMUTABLE;
+
+		item->gap =
+			ps_max(has_view ? SMALL_GAP_IN_A_VIEW : SMALL_GAP, item->box.length / 4);
 		item->sparse = is_sparse(&item->box);
 	}
 	item->on_host = ps_device_is_host(item->buffer->device);

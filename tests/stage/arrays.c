@@ -213,7 +213,8 @@ static void read_parts_of_a_volume(const struct setup *setup)
 		BOX(.width = 2048, .height = 5, .depth = 32, .source_y = 9),
 		BOX(.width = 2000, .height = 20, .depth = 9, .source_x = 11),
 		BOX(.width = 1640, .height = 20, .depth = 9, .source_x = 400),
-		BOX(.width = 1600, .height = 20, .depth = 9, .source_x = 400),
+		BOX(.width = 1025, .height = 20, .depth = 9, .source_x = 400),
+		BOX(.width = 1024, .height = 20, .depth = 9, .source_x = 400),
 		BOX(.width = 16, .height = 64, .depth = 8, .source_x = 999),
 	};
 	struct pinstage_extent extent =
@@ -221,20 +222,24 @@ static void read_parts_of_a_volume(const struct setup *setup)
 		      .file_offset = 77, .file_shape = &volume,
 		      .buffer = alloc_buffer(the_device(), 2 * MIB));
 
-	spoil_io(count_bytes);
 	for (size_t i = 0; i < COUNT(boxes); i++) {
 		uint64_t wanted = 4 * boxes[i].width * boxes[i].height * boxes[i].depth;
+		uint64_t gap = 4 * (volume.width - boxes[i].width);
+		uint64_t gaps = gap < 4 * KIB ? (boxes[i].height - 1) * boxes[i].depth : 0;
 
 		note_case("box %zu", i);
 		bytes_read = 0;
+		spoil_io(count_bytes);
 		extent.box = &boxes[i];
 		finish(start_load(setup, &extent, 1));
 		CHECK_LE(wanted, bytes_read);
-		CHECK_LE(bytes_read, wanted + wanted / 4);
+		CHECK_LE(bytes_read, wanted + gaps * gap);
+		if (gaps)
+			CHECK_LE(io_requests_seen(), 2 * boxes[i].depth + 8);
 	}
 }
 
-TEST(arrays, a_box_reads_at_most_a_quarter_more_than_itself)
+TEST(arrays, a_box_is_read_through_gaps_that_hold_no_page_and_around_the_others)
 {
 	for_each_engine(ONE_LANE, read_parts_of_a_volume);
 }
