@@ -99,7 +99,7 @@ static int take_array(struct ps_array_form **first, struct ps_shard *shard,
 
 	if (!err)
 		err = make_form(shard->member->path, tensors->all, &form);
-	if (!err) {
+	if (form) {
 		shard->header_bytes = tensors->all->offset;
 		shard->bytes = tensors->all->bytes;
 	}
@@ -108,7 +108,7 @@ static int take_array(struct ps_array_form **first, struct ps_shard *shard,
 		*first = form;
 		return err;
 	}
-	if (!err)
+	if (form)
 		err = check_alike(*first, form);
 	free(form);
 	return err;

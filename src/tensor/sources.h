@@ -6,7 +6,7 @@
 #include "tensor/catalogue.h"
 
 /* Adds the shards that an index names, less the tensors that it puts in another. */
-int ps_index_follow(struct pinstage_tensors *tensors, struct ps_header *index);
+int ps_index_follow(struct pinstage_tensors *tensors, struct ps_header *header);
 
 /* Whether a part of a split file has been added by way of another. */
 bool ps_split_has(const struct pinstage_tensors *tensors, const char *path);

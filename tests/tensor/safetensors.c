@@ -55,6 +55,7 @@ TEST(safetensors, any_spelling_of_the_json_is_understood)
 	static const char *const headers[] = {
 		"{`w`:{`dtype`:`I16`,`shape`:[2,3],`data_offsets`:[0,12]}}       ",
 		"{`w`:{`data_offsets`:[0,12],`shape`:[2,3],`dtype`:`I16`}}",
+		/* NOLINTNEXTLINE(bugprone-suspicious-missing-comma) */
 		"{\n\t`w` : {\r\n `dtype` : `I16` , `shape` : [ 2 , 3 ] , `data_offsets`: [0, "
 		"12]\n}\n}\n",
 		" {`w`:{`dtype`:`I16`,`shape`:[2,3],`data_offsets`:[0,12]}}",
