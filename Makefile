@@ -5,6 +5,9 @@
 #   make guest-deps install QEMU and fetch a kernel, for the tests that need a machine of their own
 #   make demo       load and verify a file
 #   make test       run the suite on every back end that is present
+#   make python-deps  make a virtual environment with what the Python binding's checks need
+#   make wheel      the Python binding, with every library that it needs, in build/wheel/
+#   make bench-peers  race the binding against other loaders, on a GPU
 #   make lint       clang-format, clang-tidy, shellcheck, mandoc
 #   make install    honours PREFIX and DESTDIR
 #
@@ -109,6 +112,7 @@ clean:
 	rm -rf $(BUILD)
 
 include tests/tests.mk
+include tools/python/python.mk
 
 C_FILES = $(shell find include src tools tests man -name '*.[ch]')
 SCRIPTS = $(shell grep -rlE '^#!.*\b(ba)?sh$$' .ci tools tests)

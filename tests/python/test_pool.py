@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: MIT
+"""Pinned arrays."""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+
+import pinstage
+from support import HAS_GPU, needs_gpu, noise, same
+
+DEVICE = "cuda" if HAS_GPU else "cpu"
+
+
+def test_arrays_have_their_shape_and_type_and_outlive_the_pool(path):
+    pool, values = pinstage.Pool(device=DEVICE), noise((30, 7), "float32")
+    tensor = pool.empty((30, 7), torch.float32)
+    array = pool.empty([30, 7], np.float32, framework="np")
+    assert [pool.empty(shape, "bfloat16").shape for shape in ((), 0, (2, 0))] == [(), (0,), (2, 0)]
+    del pool
+    values.tofile(path)
+    for target in tensor, array:
+        pinstage.read_into(path, target)
+    same(tensor.numpy(), values)
+    same(array, values)
+
+
+def test_memory_goes_back_with_the_last_view_and_the_budget_holds():
+    pool = pinstage.Pool(4 << 20, device=DEVICE)
+    view = pool.empty(4 << 20, "uint8")[5:9]
+    address = view.data_ptr() - 5
+    assert pool.used_bytes == 4 << 20
+    with pytest.raises(MemoryError, match="4194304 are in use"):
+        pool.empty(1, "uint8")
+    del view
+    assert pool.empty(4 << 20, "uint8").data_ptr() == address
+    if HAS_GPU:
+        torch.cuda.synchronize()
+    pool.trim()
+    assert pool.held_bytes == 0
+
+
+@pytest.mark.skipif(not os.path.exists("/sys/devices/system/node/node0"), reason="needs NUMA")
+def test_a_node_that_is_not_there_is_refused():
+    with pytest.raises(RuntimeError, match="999"):
+        pinstage.Pool(device=DEVICE, node=999).empty(1, "uint8")
+
+
+@needs_gpu
+def test_pytorch_sees_it_as_pinned_and_a_copy_under_way_keeps_it():
+    pool = pinstage.Pool(4 << 20)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        source = pool.empty(4 << 20, "uint8").fill_(1)
+        assert source.is_pinned()
+        torch.cuda._sleep(200_000_000)
+        copy = source.to("cuda", non_blocking=True)
+        del source
+        pool.empty(4 << 20, "uint8").fill_(2)
+        assert copy.unique().tolist() == [1]

@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: MIT
+"""Builds the C library, and puts it inside the package."""
+
+import importlib.metadata
+import os
+import subprocess
+import sysconfig
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+LIBRARY = "libpinstage.so.1"
+
+
+def cuda_home() -> Path:
+    for file in importlib.metadata.files("nvidia-cuda-runtime") or ():
+        if file.parts[-2:] == ("include", "cuda.h"):
+            return Path(file.locate()).parents[1]
+    raise RuntimeError("the package nvidia-cuda-runtime has no include/cuda.h")
+
+
+class LibraryHook(BuildHookInterface):  # type: ignore[misc, type-arg, unused-ignore]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if version == "editable":
+            raise RuntimeError("an editable install would lack the library; leave out -e")
+        checkout = Path(self.root).resolve().parents[1]
+        self.scratch = tempfile.TemporaryDirectory()
+        library = f"{self.scratch.name}/{LIBRARY}"
+        settings = [f"BUILD={self.scratch.name}", f"CUDA_HOME={cuda_home()}"]
+        settings.append(f"CFLAGS={os.environ.get('CFLAGS', '-O2')}")
+        if subprocess.call(["make", f"-sj{os.cpu_count() or 1}", *settings, library], cwd=checkout):
+            raise RuntimeError(
+                "the C library did not build. On Debian it needs build-essential, liburing-dev, "
+                "libnuma-dev, libjansson-dev and opencl-c-headers"
+            )
+        platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        build_data["force_include"][library] = f"pinstage/{LIBRARY}"
+        build_data["force_include"][str(checkout / "LICENSE")] = "pinstage/LICENSE"
+        build_data["tag"] = f"py3-none-{platform}"
+        build_data["pure_python"] = False
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        self.scratch.cleanup()

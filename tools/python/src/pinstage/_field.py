@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: MIT
+"""The columns of a data set."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from ctypes import c_char_p, c_uint64
+from typing import Any, SupportsIndex
+
+from . import _dtypes as dtypes
+from . import _structs as structs
+from ._catalogue import Catalogue, Entry
+from ._library import Path, array_of, encode_paths, unsigned
+
+
+def as_shape(shape: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
+    sizes = shape if isinstance(shape, Iterable) else [shape]
+    return tuple(unsigned("a size", size) for size in sizes)
+
+
+def _widening(narrow: str, wide: str) -> int:
+    """Unsigned numbers fit a wider type of either sort."""
+    name = f"CONVERT_{dtypes.TO_LIBRARY.get(narrow)}_TO_{8 * dtypes.BYTES[wide]}"
+    if not hasattr(structs, name) or not wide.startswith(("int", narrow[:3])):
+        raise TypeError(f"cannot widen {narrow} to {wide}, which must be an integer that holds it")
+    return int(getattr(structs, name))
+
+
+class Field:
+    """One column of a data set: records of one shape, in any number of files.
+
+    Raw files need a dtype. A .npy file has its own, and by default a record is one of its rows.
+
+    stride, start and record count elements: a record begins every stride and has record of them,
+    of which this field takes its shape from start on. widen is a wider type of integer.
+    """
+
+    def __init__(
+        self,
+        paths: Path | Iterable[Path],
+        dtype: Any = None,
+        shape: int | Iterable[int] | None = None,
+        *,
+        header_bytes: int | Sequence[int] | None = None,
+        stride: int | None = None,
+        start: int = 0,
+        record: int | None = None,
+        widen: Any = None,
+    ) -> None:
+        self._paths = encode_paths(paths)
+        self._dtype = None if dtype is None else dtypes.named(dtype)
+        self._shape = None if shape is None else as_shape(shape)
+        self._widen = None if widen is None else dtypes.named(widen)
+        self._stride = 0 if stride is None else unsigned("stride", stride, least=1)
+        self._start = unsigned("start", start)
+        self._record = None if record is None else unsigned("record", record, least=1)
+        self._headers = None if header_bytes is None else as_shape(header_bytes)
+        if self._headers is not None and not isinstance(header_bytes, Iterable):
+            self._headers *= len(self._paths)
+        if self._headers is not None and len(self._headers) != len(self._paths):
+            raise ValueError("header_bytes must be one number, or one for each path")
+        if not self._paths:
+            raise ValueError("a field needs at least one path")
+        if self._shape is not None and not all(self._shape):
+            raise ValueError(f"a record of shape {self._shape} is empty")
+        if self._shape is None and (self._stride or self._start or self._record):
+            raise ValueError("stride, start and record need a shape")
+
+    def _array(self) -> Entry | None:
+        """That of the file by which the library tells .npy from raw."""
+        path = next((path for path in self._paths if os.path.getsize(path)), None)
+        if path is None or self._headers is not None or os.path.isdir(path):
+            return None
+        try:
+            catalogue = Catalogue(path, immutable=False)
+        except (ValueError, EOFError, OSError):
+            if path.endswith(b".npy"):
+                raise
+            return None
+        return catalogue.entry(0) if catalogue.is_npy else None
+
+    def _stored(self) -> tuple[str, int, tuple[int, ...]]:
+        """The type in the files, its bytes, and the shape of a record."""
+        array = self._array()
+        where = os.fsdecode(self._paths[0])
+        if array is None:
+            if self._dtype is None:
+                raise TypeError(f"{where} is no .npy file, so use a Field with a dtype and a shape")
+            return self._dtype, dtypes.BYTES[self._dtype], self._shape or ()
+        dtype = dtypes.FROM_LIBRARY.get(array.dtype, array.dtype)
+        if self._dtype not in (None, dtype):
+            raise TypeError(f"{where} holds {dtype}, not {self._dtype}")
+        return dtype, array.block_bytes, array.shape[1:] if self._shape is None else self._shape
+
+    def _describe(self) -> tuple[structs.Field, str, tuple[int, ...]]:
+        """For the library; and the type and shape of a record as it arrives."""
+        dtype, size, shape = self._stored()
+        count = math.prod(shape)
+        field = structs.Field(
+            paths=array_of(c_char_p, self._paths),
+            path_count=len(self._paths),
+            record_bytes=unsigned("a record", size * (self._record or self._start + count)),
+            stride=unsigned("a stride", size * self._stride),
+            part_offset=unsigned("a start", size * self._start),
+            part_bytes=unsigned("a shape", size * count),
+        )
+        if self._headers is not None:
+            field.header_bytes = array_of(c_uint64, self._headers)
+        if self._widen and self._widen != dtype:
+            field.conversion = _widening(dtype, self._widen)
+        return field, self._widen or dtype, shape

@@ -1,0 +1,170 @@
+# SPDX-License-Identifier: MIT
+"""The frameworks whose arrays can be made. None is imported until it is asked for."""
+
+import ast
+import functools
+import importlib
+import sys
+from abc import ABC, abstractmethod
+from typing import Any
+
+from . import _dtypes as dtypes
+
+Shape = tuple[int, ...]
+
+
+class Framework(ABC):
+    module_name: str
+
+    def __init__(self) -> None:
+        self.module: Any = importlib.import_module(self.module_name)
+
+    @abstractmethod
+    def dtype(self, name: str) -> Any:
+        """Its type of that name, which may also be NumPy's description of an opaque one."""
+
+    @abstractmethod
+    def empty(self, shape: Shape, dtype: Any, gpu: int | None, fortran: bool = False) -> Any: ...
+
+    @abstractmethod
+    def packed(self, array: Any) -> Any:
+        """The same values, in C order and the machine's byte order."""
+
+    def over(self, memory: Any, dtype: Any) -> Any:
+        """One row of elements in host memory, which it keeps alive."""
+        return self.module.frombuffer(memory, dtype=dtype)
+
+    def current_gpu(self) -> int:
+        raise ValueError("NumPy's arrays are on the CPU; use framework='pt' or 'cupy' for a GPU")
+
+    def stream(self, gpu: int) -> int:
+        return 0
+
+    def gpu_of(self, device: Any) -> int | None:
+        gpu = parse_device(device)
+        if gpu is None:
+            return None
+        current = self.current_gpu()
+        return current if gpu < 0 else gpu
+
+
+class Torch(Framework):
+    module_name = "torch"
+
+    def dtype(self, name: str) -> Any:
+        if name not in dtypes.BYTES or not hasattr(self.module, name):
+            raise TypeError(f"this PyTorch has no type {name}; try framework='np'")
+        return getattr(self.module, name)
+
+    def empty(self, shape: Shape, dtype: Any, gpu: int | None, fortran: bool = False) -> Any:
+        device = "cpu" if gpu is None else f"cuda:{gpu}"
+        if not fortran:
+            return self.module.empty(shape, dtype=dtype, device=device)
+        reverse = self.module.empty(shape[::-1], dtype=dtype, device=device)
+        return reverse.permute(tuple(reversed(range(len(shape)))))
+
+    def packed(self, array: Any) -> Any:
+        return array.detach().resolve_conj().resolve_neg().contiguous()
+
+    def current_gpu(self) -> int:
+        return int(self.module.cuda.current_device())
+
+    def stream(self, gpu: int) -> int:
+        return int(self.module.cuda.current_stream(gpu).cuda_stream)
+
+
+class NumPy(Framework):
+    module_name = "numpy"
+
+    def dtype(self, name: str) -> Any:
+        if name == dtypes.PAIRS:
+            name = "uint8"
+        if name.startswith("["):
+            return self.module.lib.format.descr_to_dtype(ast.literal_eval(name))
+        if name.startswith(("bfloat", "float8")):
+            try:
+                return getattr(importlib.import_module("ml_dtypes"), name)
+            except (ImportError, AttributeError):
+                raise TypeError(f"NumPy needs the package ml_dtypes for {name}") from None
+        return self.module.dtype(name)
+
+    def empty(self, shape: Shape, dtype: Any, gpu: int | None, fortran: bool = False) -> Any:
+        return self.module.empty(shape, dtype, "F" if fortran else "C")
+
+    def packed(self, array: Any) -> Any:
+        native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+        return self.module.asarray(array, native, "C")
+
+
+class CuPy(Framework):
+    module_name = "cupy"
+
+    def dtype(self, name: str) -> Any:
+        return framework_named("np").dtype(name)
+
+    def empty(self, shape: Shape, dtype: Any, gpu: int | None, fortran: bool = False) -> Any:
+        with self.module.cuda.Device(gpu):
+            return self.module.empty(shape, dtype, "F" if fortran else "C")
+
+    def packed(self, array: Any) -> Any:
+        with array.device:
+            return array.copy("C")
+
+    def over(self, memory: Any, dtype: Any) -> Any:
+        return framework_named("np").over(memory, dtype)
+
+    def current_gpu(self) -> int:
+        return int(self.module.cuda.runtime.getDevice())
+
+    def stream(self, gpu: int) -> int:
+        return int(self.module.cuda.get_current_stream(gpu).ptr)
+
+    def gpu_of(self, device: Any) -> int:
+        gpu = super().gpu_of("cuda" if device is None else device)
+        if gpu is None:
+            raise ValueError("CuPy's arrays are on a GPU; use framework='np' for the CPU")
+        return gpu
+
+
+_BY_NAME: dict[str, type[Framework]] = {
+    **dict.fromkeys(("pt", "torch", "pytorch"), Torch),
+    **dict.fromkeys(("np", "numpy"), NumPy),
+    "cupy": CuPy,
+}
+
+
+@functools.cache
+def framework_named(name: str) -> Framework:
+    if name not in _BY_NAME:
+        raise ValueError(f"framework must be 'pt', 'np' or 'cupy', not {name!r}")
+    try:
+        return _BY_NAME[name]()
+    except ModuleNotFoundError as error:
+        message = f"{error}; install it, or pass another framework: 'pt', 'np' or 'cupy'"
+        raise ModuleNotFoundError(message, name=error.name) from None
+
+
+def framework_of(array: Any) -> Framework | None:
+    for name, kind in (("torch", "Tensor"), ("numpy", "ndarray"), ("cupy", "ndarray")):
+        if isinstance(array, getattr(sys.modules.get(name), kind, ())):
+            return framework_named(name)
+    return None
+
+
+def framework_on_gpu() -> Framework | None:
+    """The one that this process does its GPU work with."""
+    if "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
+        return framework_named("torch")
+    return framework_named("cupy") if "cupy" in sys.modules else None
+
+
+def parse_device(device: Any) -> int | None:
+    """A GPU's ordinal, -1 for the current one, or None for the CPU."""
+    device = getattr(device, "id", device)
+    name = f"cuda:{device}" if isinstance(device, int) else str(device)
+    kind, colon, ordinal = name.partition(":")
+    if device is None or kind == "cpu":
+        return None
+    if kind != "cuda" or (colon and not ordinal.isdecimal()):
+        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+    return int(ordinal) if colon else -1

@@ -1,0 +1,207 @@
+# SPDX-License-Identifier: MIT
+"""Tensors that have not been read yet."""
+
+import math
+import operator
+from collections.abc import Sequence
+from ctypes import c_uint64
+from typing import Any, NamedTuple
+
+from . import _dtypes as dtypes
+from . import _structs as structs
+from ._arrays import view_of
+from ._catalogue import Catalogue, Entry
+from ._frameworks import Framework
+from ._library import array_of, c
+from ._transfer import Transfer, finish, start
+from ._view import View, packed_strides
+
+
+class Source(NamedTuple):
+    """A catalogue, and where its tensors go."""
+
+    catalogue: Catalogue
+    framework: Framework
+    gpu: int | None
+
+
+# What is taken of an axis. A number also drops it.
+_Part = range | int
+
+
+def _take(part: range, index: Any) -> _Part:
+    if isinstance(index, slice):
+        taken = part[index]
+        if taken.step < 0:
+            raise ValueError("a step must be positive")
+        return taken
+    if isinstance(index, bool) or not hasattr(index, "__index__"):
+        raise TypeError(f"an index must be a number, a slice or '...', not {index!r}")
+    if not -len(part) <= operator.index(index) < len(part):
+        raise IndexError(f"index {index} is outside an axis of {len(part)}")
+    return part[operator.index(index)]
+
+
+def _one_for_each_axis(index: Any, rank: int) -> list[Any]:
+    indices = list(index) if isinstance(index, tuple) else [index]
+    dots = [at for at, item in enumerate(indices) if item is Ellipsis]
+    if len(dots) > 1 or len(indices) - len(dots) > rank:
+        raise IndexError(f"{index!r} has too many indices for {rank} axes")
+    at = dots[0] if dots else len(indices)
+    indices[at : at + 1] = [slice(None)] * (rank - len(indices) + len(dots))
+    return indices
+
+
+def _slice_of(part: _Part) -> structs.Slice:
+    if isinstance(part, int):
+        return structs.Slice(part, 1, 1)
+    return structs.Slice(part.start if part else 0, len(part), part.step)
+
+
+class LazyTensor:
+    """A tensor in a file, or a slice of one. Indexing gives another, and reads nothing."""
+
+    __slots__ = ("_entry", "_parts", "_source", "shape")
+
+    def __init__(self, source: Source, entry: Entry, parts: Sequence[_Part] | None = None) -> None:
+        self._source, self._entry, self._parts = source, entry, parts
+        self.shape: tuple[int, ...] = entry.shape
+        if parts is not None:
+            self.shape = tuple(len(part) for part in parts if isinstance(part, range))
+
+    @property
+    def name(self) -> str:
+        return self._entry.name
+
+    @property
+    def dtype(self) -> str:
+        """As the file names it, such as "BF16" or "Q4_K"."""
+        return self._entry.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self._entry.block_bytes // self._entry.block_elements
+
+    def __repr__(self) -> str:
+        return f"<LazyTensor {self.name!r}, {self.dtype}{list(self.shape)}>"
+
+    def __getitem__(self, index: Any) -> "LazyTensor":
+        indices = iter(_one_for_each_axis(index, len(self.shape)))
+        parts = [
+            _take(part, next(indices)) if isinstance(part, range) else part
+            for part in self._all_parts()
+        ]
+        return LazyTensor(self._source, self._entry, parts)
+
+    def narrow(self, dim: int, start: int, length: int) -> "LazyTensor":
+        """As in PyTorch: unlike a slice, it may not leave the axis."""
+        size = self.shape[dim]
+        first = start + size if start < 0 else start
+        if not 0 <= first <= first + length <= size:
+            raise IndexError(f"{length} from {start} leaves axis {dim} of {self!r}")
+        return self[(slice(None),) * (dim % len(self.shape)) + (slice(first, first + length),)]
+
+    def read(self) -> Any:
+        """Gives it as a new array of the framework's, on the device."""
+        transfer, arrays = read_all([self])
+        finish(transfer)
+        return arrays[0]
+
+    def read_into(self, array: Any) -> None:
+        """Fills an array of its shape and type, with any strides, on any device."""
+        finish(self.read_into_async(array))
+
+    def read_into_async(self, array: Any) -> Transfer:
+        """Starts read_into(). The array must be left alone until the transfer has ended."""
+        view = view_of(array)
+        self._check_fits(view)
+        return _start([self], [view], [self._strides_in(view)])
+
+    def _all_parts(self) -> Sequence[_Part]:
+        return [range(size) for size in self.shape] if self._parts is None else self._parts
+
+    def _has_rows_of_blocks(self) -> bool:
+        last = self._all_parts()[-1]
+        return isinstance(last, range) and len(last) % self._entry.block_elements == 0
+
+    def _array_shape(self) -> tuple[int, ...]:
+        """Blocks are given as their bytes."""
+        entry = self._entry
+        if entry.block_elements == 1:
+            return self.shape
+        if not self._has_rows_of_blocks():
+            return (self.nbytes,)
+        return (*self.shape[:-1], self.shape[-1] // entry.block_elements * entry.block_bytes)
+
+    def _array_dtype(self) -> str:
+        if self._entry.flags & structs.TENSOR_OPAQUE:
+            return self.dtype
+        return dtypes.FROM_LIBRARY.get(self.dtype, "uint8")
+
+    def _allocate(self) -> Any:
+        _, framework, gpu = self._source
+        fortran = bool(self._entry.flags & structs.TENSOR_FORTRAN_ORDER)
+        try:
+            dtype = framework.dtype(self._array_dtype())
+        except TypeError as error:
+            raise TypeError(f"cannot load {self!r}: {error}") from None
+        return framework.empty(self._array_shape(), dtype, gpu, fortran)
+
+    def _check_fits(self, view: View) -> None:
+        view.check_writable()
+        entry, shape = self._entry, self._array_shape()
+        if entry.flags & structs.TENSOR_OPAQUE:
+            fits = view.itemsize == entry.block_bytes
+        else:
+            as_bytes = entry.block_elements > 1 and view.dtype == "uint8"
+            fits = as_bytes or view.dtype == self._array_dtype()
+        if not fits:
+            raise TypeError(
+                f"{self!r} needs an array of {self._array_dtype()}, not of {view.dtype}; "
+                "read() it and convert that"
+            )
+        if view.shape != shape:
+            fault = "is too small" if view.nbytes < self.nbytes else "has another shape"
+            raise ValueError(f"the destination {fault}: {self!r} needs {shape}, not {view.shape}")
+
+    def _strides_in(self, view: View) -> list[int] | None:
+        """In elements, for each axis of the whole tensor. None if they are packed."""
+        entry = self._entry
+        if not view.nbytes:
+            return None
+        if entry.block_elements > 1 and not self._has_rows_of_blocks():
+            if view.nbytes > 1 and view.strides != packed_strides(view.shape, 1):
+                raise view.no_box("the bytes of a block must lie together")
+            return None
+        strides = []
+        for axis, (size, stride) in enumerate(zip(view.shape, view.strides, strict=True)):
+            within_blocks = entry.block_elements > 1 and axis == len(view.shape) - 1
+            if size > 1 and (stride != 1 if within_blocks else stride % entry.block_bytes):
+                raise view.no_box("a stride divides an element or a block")
+            blocks = stride // entry.block_bytes
+            strides.append(1 if within_blocks or size < 2 else blocks * entry.block_elements)
+        kept = iter(strides)
+        return [next(kept) if isinstance(part, range) else 1 for part in self._all_parts()]
+
+
+def _start(
+    tensors: Sequence[LazyTensor], views: Sequence[View], strides: Sequence[list[int] | None]
+) -> Transfer:
+    buffers = [view.wrap() for view in views]
+    targets = []
+    for tensor, buffer, its_strides in zip(tensors, buffers, strides, strict=True):
+        target = structs.TensorTarget(index=tensor._entry.number, buffer=buffer)
+        if tensor._parts:
+            target.slices = array_of(structs.Slice, [_slice_of(part) for part in tensor._parts])
+        if its_strides:
+            target.strides = array_of(c_uint64, its_strides)
+        targets.append(target)
+    arguments = array_of(structs.TensorTarget, targets), len(targets)
+    return start(c.tensors_load, views, arguments, subject=tensors[0]._source.catalogue.handle)
+
+
+def read_all(tensors: Sequence[LazyTensor]) -> tuple[Transfer, list[Any]]:
+    """Starts reading tensors of one source into new arrays."""
+    arrays = [tensor._allocate() for tensor in tensors]
+    views = [view_of(array) for array in arrays]
+    return _start(tensors, views, [None] * len(views)), arrays

@@ -1,0 +1,248 @@
+# SPDX-License-Identifier: MIT
+"""Batches of records."""
+
+import array
+import atexit
+import ctypes
+import os
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from ctypes import byref, c_void_p
+from typing import Any
+
+from . import _structs as structs
+from ._arrays import view_of
+from ._device import queue_of, wrap_stream
+from ._field import Field
+from ._frameworks import framework_named
+from ._library import Handle, LoaderHandle, Path, array_of, c, check, choice, unsigned, wait
+
+Files = Field | Path | Iterable[Path]
+
+_ROUTES = {
+    "auto": structs.ROUTE_AUTO,
+    "buffered": structs.ROUTE_BUFFERED,
+    "direct": structs.ROUTE_DIRECT,
+    "mapped": structs.ROUTE_MAPPED,
+}
+
+_loaders: "weakref.WeakSet[Loader]" = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    for loader in list(_loaders):
+        loader.close()
+
+
+def _fields_of(data: Any) -> tuple[list[Field], Callable[[list[Any]], Any]]:
+    """And how to give their arrays the form that the data has."""
+    if isinstance(data, Mapping):
+        keys = list(data)
+        fields = [item if isinstance(item, Field) else Field(item) for item in data.values()]
+        return fields, lambda arrays: dict(zip(keys, arrays, strict=True))
+    if not isinstance(data, (Field, str, bytes, os.PathLike)):
+        data = list(data)
+        if any(isinstance(item, Field) for item in data):
+            return [item if isinstance(item, Field) else Field(item) for item in data], tuple
+    return [data if isinstance(data, Field) else Field(data)], lambda arrays: arrays[0]
+
+
+def _rank_and_world(rank: int | None, world: int | None) -> tuple[int, int]:
+    if (rank is None) != (world is None):
+        raise ValueError("give both rank and world, or neither")
+    if rank is not None and world is not None:
+        return rank, world
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
+        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    return 0, 1
+
+
+def _numbers(order: Iterable[int]) -> "array.array[int]":
+    try:
+        numbers = array.array("Q", order.tolist() if hasattr(order, "tolist") else list(order))
+    except OverflowError:
+        raise ValueError("the order has a number that is negative, or too large") from None
+    if not numbers:
+        raise ValueError("the order is empty")
+    return numbers
+
+
+class Loader:
+    """Batches on a device, each an array of its own. Every iteration is an epoch.
+
+    data is a .npy file or a list of its shards, a Field, or a tuple or a mapping of fields.
+    A batch is likewise an array, or a tuple or a dict of them.
+    """
+
+    def __init__(
+        self,
+        data: Files | Iterable[Files] | Mapping[Any, Files],
+        batch_size: int = 1,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        order: Iterable[int] | None = None,
+        drop_last: bool = False,
+        pad: bool = False,
+        rank: int | None = None,
+        world: int | None = None,
+        device: Any = None,
+        framework: str = "pt",
+        prefetch: int | None = None,
+        immutable: bool = False,
+        route: str = "auto",
+    ) -> None:
+        self._framework = framework_named(framework)
+        self._gpu = self._framework.gpu_of(device)
+        self.rank, self.world = _rank_and_world(rank, world)
+        self.batch_size = unsigned("batch_size", batch_size, least=1)
+        wanted = {
+            structs.LOADER_ENDLESS: True,  # so that it prefetches across epochs
+            structs.LOADER_SHUFFLE: shuffle,
+            structs.LOADER_DROP_REMAINDER: drop_last,
+            structs.LOADER_PAD_REMAINDER: pad,
+            structs.LOADER_IMMUTABLE: immutable,
+        }
+        options = structs.LoaderOptions(
+            flags=sum(flag for flag, chosen in wanted.items() if chosen),
+            batch_size=self.batch_size,
+            seed=unsigned("seed", seed) if shuffle else 0,
+            rank=unsigned("rank", self.rank, bits=32),
+            world=unsigned("world", self.world, least=1, bits=32),
+            prefetch=0 if prefetch is None else unsigned("prefetch", prefetch, least=1, bits=32),
+            route=choice("route", route, _ROUTES),
+        )
+        if order is not None:
+            numbers = _numbers(order)
+            options.order, options.order_count = numbers.buffer_info()
+        self._create(data, options)
+        records = options.order_count or self._info().records
+        self._rows: int = self.batch_size if pad else min(self.batch_size, records)
+        self._indices = b""
+        self._pass: object | None = None  # the iteration that has begun since it was last moved
+        self._restored = False
+        self._skips_a_pass = False
+
+    def _create(self, data: Any, options: structs.LoaderOptions) -> None:
+        fields, self._form = _fields_of(data)
+        described = [field._describe() for field in fields]
+        self._records = [(shape, self._framework.dtype(dtype)) for _, dtype, shape in described]
+        natives = array_of(structs.Field, [native for native, _, _ in described])
+        self._open_handle: Handle | None = LoaderHandle().made_by(
+            c.loader_create, queue_of(self._gpu), natives, len(natives), byref(options)
+        )
+        _loaders.add(self)
+
+    @property
+    def _handle(self) -> Handle:
+        handle = self._open_handle
+        if handle is None:
+            raise ValueError("the loader is closed")
+        return handle
+
+    def _info(self) -> structs.LoaderInfo:
+        info = structs.LoaderInfo()
+        check(c.loader_query(self._handle, byref(info)))
+        return info
+
+    def close(self) -> None:
+        """Stops loading. Batches stay valid."""
+        self._open_handle = None
+
+    def __enter__(self) -> "Loader":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        """The batches that this rank gets in a whole epoch."""
+        return int(self._info().batches)
+
+    @property
+    def epoch(self) -> int:
+        """That of the next batch."""
+        info = self._info()
+        return int(info.epoch if info.batches_left else info.epoch + 1)
+
+    @property
+    def indices(self) -> list[int]:
+        """The numbers of the latest batch's records."""
+        return array.array("Q", self._indices).tolist()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Has the next iteration be that epoch, or what a state just loaded has left of it."""
+        epoch, info = unsigned("epoch", epoch), self._info()
+        resumes = self._restored and epoch == info.epoch
+        is_next = epoch == self.epoch and info.batches_left in (0, info.batches)
+        if not resumes and not is_next:
+            check(c.loader_seek(self._handle, epoch, 0))
+        self._restored, self._skips_a_pass = resumes, resumes and not info.batches_left
+        self._pass = None
+
+    def state_dict(self) -> dict[str, str]:
+        """How far the batches that were taken have come. Any later release loads it."""
+        state = ctypes.create_string_buffer(structs.LOADER_STATE_BYTES)
+        check(c.loader_save_state(self._handle, state))
+        return {"position": state.raw.hex()}
+
+    def load_state_dict(self, state: Mapping[str, str]) -> None:
+        """Has the next iteration go on from there. The ranks and the batch size may differ."""
+        try:
+            position = bytes.fromhex(state["position"])
+        except (KeyError, TypeError, ValueError):
+            raise ValueError("that is not what a Loader's state_dict() gives") from None
+        check(c.loader_restore_state(self._handle, position, len(position)))
+        self._pass, self._restored, self._skips_a_pass = None, True, False
+
+    def __iter__(self) -> Iterator[Any]:
+        info = self._info()
+        if self._skips_a_pass:
+            self._skips_a_pass = self._restored = False
+            return iter(())
+        batches = info.batches_left or info.batches
+        if self._pass and batches != info.batches:
+            check(c.loader_seek(self._handle, info.epoch + 1, 0))
+            batches = info.batches
+        self._pass, self._restored = object(), False
+        return self._iterate(self._pass, batches)
+
+    def _iterate(self, this_pass: object, batches: int) -> Iterator[Any]:
+        for _ in range(batches):
+            if self._pass is not this_pass:
+                raise RuntimeError("the loader was moved, or iterated anew, during this iteration")
+            yield self._take()
+
+    def _take(self) -> Any:
+        """The arrays come first, so that a batch for which there is no room is not lost."""
+        handle, framework, gpu = self._handle, self._framework, self._gpu
+        arrays = [
+            framework.empty((self._rows, *shape), dtype, gpu) for shape, dtype in self._records
+        ]
+        stream = None if gpu is None else wrap_stream(gpu, framework.stream(gpu))
+        batch, info = c_void_p(), structs.BatchInfo()
+        try:
+            check(wait(lambda ns: c.loader_next(handle, ns, byref(batch))))
+            check(c.batch_query(batch, byref(info)))
+            self._indices = ctypes.string_at(info.records, 8 * info.count)
+            for number, target in enumerate(arrays):
+                _copy_field(batch, number, target, stream)
+        finally:
+            if c.batch_release(batch, stream):
+                c.batch_release(batch, None)  # the stream has failed, and runs nothing more
+        if info.count < self._rows:
+            arrays = [whole[: info.count] for whole in arrays]
+        return self._form(arrays)
+
+
+def _copy_field(batch: c_void_p, number: int, target: Any, stream: Handle | None) -> None:
+    """Out of the ring, which is filled again."""
+    field = structs.FieldInfo()
+    check(c.batch_query_field(batch, number, byref(field)))
+    box = structs.Box(width=field.bytes)
+    check(c.buffer_copy(view_of(target).wrap(), field.buffer, byref(box), stream))

@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: MIT
+"""Opening and loading tensor files."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from ._catalogue import Catalogue, Names
+from ._frameworks import framework_named
+from ._lazy import LazyTensor, Source
+from ._library import Path, unsigned
+from ._prefetch import prefetch
+
+
+class Slice:
+    """What safetensors' get_slice() gives: indexing it reads."""
+
+    def __init__(self, tensor: LazyTensor) -> None:
+        self._tensor = tensor
+
+    def get_shape(self) -> list[int]:
+        return list(self._tensor.shape)
+
+    def get_dtype(self) -> str:
+        return self._tensor.dtype
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._tensor[index].read()
+
+
+class safe_open:
+    """The tensors of safetensors, GGUF or .npy files, of their index, or of a directory."""
+
+    def __init__(
+        self,
+        filename: Path | Iterable[Path],
+        framework: str = "pt",
+        device: Any = None,
+        *,
+        immutable: bool = False,
+    ) -> None:
+        chosen = framework_named(framework)
+        gpu = chosen.gpu_of(device)
+        self._open_source: Source | None = Source(Catalogue(filename, immutable), chosen, gpu)
+
+    @property
+    def _source(self) -> Source:
+        source = self._open_source
+        if source is None:
+            raise ValueError("the tensor file is closed")
+        return source
+
+    def close(self) -> None:
+        """Lazy tensors and iterators stay valid, and keep the files open."""
+        self._open_source = None
+
+    def __enter__(self) -> "safe_open":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def keys(self) -> list[str]:
+        """The names, sorted."""
+        return sorted(self)
+
+    def offset_keys(self) -> list[str]:
+        """The names in the order of the files, in which they load fastest."""
+        return list(self)
+
+    def __iter__(self) -> Iterator[str]:
+        catalogue = self._source.catalogue
+        return (catalogue.entry(number).name for number in range(catalogue.count))
+
+    def __len__(self) -> int:
+        return self._source.catalogue.count
+
+    def __contains__(self, name: str) -> bool:
+        try:
+            self._source.catalogue.find(name)
+        except KeyError:
+            return False
+        return True
+
+    def __getitem__(self, name: str) -> LazyTensor:
+        source = self._source
+        return LazyTensor(source, source.catalogue.entry(source.catalogue.find(name)))
+
+    def metadata(self) -> dict[str, Any] | None:
+        return self._source.catalogue.metadata() or None
+
+    def get_tensor(self, name: str) -> Any:
+        return self[name].read()
+
+    def get_slice(self, name: str) -> Slice:
+        return Slice(self[name])
+
+    def tensors(
+        self,
+        names: Names | None = None,
+        *,
+        slices: Mapping[str, Any] | None = None,
+        budget: int = 1 << 30,
+    ) -> Iterator[tuple[str, Any]]:
+        """Gives (name, tensor) in the order of the files, with up to budget bytes read ahead."""
+        return prefetch(self._choose(names, slices), unsigned("budget", budget))
+
+    def _choose(
+        self, names: Names | None, slices: Mapping[str, Any] | None
+    ) -> Iterator[LazyTensor]:
+        source = self._source
+        indices: dict[int, Any] = {}
+        for pattern, index in (slices or {}).items():
+            for number in source.catalogue.select(pattern):
+                indices.setdefault(number, index)
+
+        def lazy(number: int) -> LazyTensor:
+            whole = LazyTensor(source, source.catalogue.entry(number))
+            try:
+                return whole[indices[number]] if number in indices else whole
+            except IndexError as error:
+                raise IndexError(f"cannot slice {whole!r}: {error}") from None
+
+        return map(lazy, source.catalogue.select(names))
+
+
+def load_file(
+    filename: Path | Iterable[Path],
+    device: Any = None,
+    *,
+    framework: str = "pt",
+    names: Names | None = None,
+    slices: Mapping[str, Any] | None = None,
+    immutable: bool = False,
+) -> dict[str, Any]:
+    """Loads the tensors of files, of their index, or of a directory.
+
+    names chooses some, by names, globs or a test. slices maps names or globs to indices.
+    """
+    with safe_open(filename, framework, device, immutable=immutable) as file:
+        return dict(prefetch(file._choose(names, slices)))

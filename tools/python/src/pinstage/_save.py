@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: MIT
+"""Saving tensors."""
+
+from collections.abc import Mapping
+from ctypes import c_char_p, c_uint64
+from typing import Any
+
+from . import _dtypes as dtypes
+from . import _structs as structs
+from ._arrays import view_of
+from ._frameworks import Torch, framework_of
+from ._library import FileHandle, Handle, Path, array_of, c, encode, encode_path
+from ._transfer import finish, start
+from ._view import View
+
+
+def _has_rows(view: View) -> bool:
+    """If not, the library would move it an element at a time, or could not at all."""
+    strides = [stride for size, stride in zip(view.shape, view.strides, strict=True) if size > 1]
+    if not view.ascends() or any(stride % view.itemsize for stride in strides):
+        return False
+    return not strides or strides[-1] == view.itemsize
+
+
+def _view_to_save(array: Any) -> View:
+    framework = framework_of(array)
+    if isinstance(framework, Torch):
+        array = array.resolve_conj().resolve_neg()
+    view = view_of(array)
+    if framework and (view.dtype not in dtypes.TO_LIBRARY or not _has_rows(view)):
+        return view_of(framework.packed(array))
+    return view
+
+
+def _source(name: str, view: View, buffer: Handle) -> structs.TensorSource:
+    if view.dtype not in dtypes.TO_LIBRARY:
+        raise TypeError(f"cannot save tensor {name!r}: safetensors has no type {view.dtype}")
+    shape, strides = list(view.shape), []
+    for size, stride in zip(view.shape, view.strides, strict=True):
+        if size > 1 and stride % view.itemsize:
+            raise view.no_box("a stride divides an element")
+        strides.append(stride // view.itemsize if size > 1 and view.nbytes else 1)
+    if view.dtype == dtypes.PAIRS:
+        if not shape or strides[-1] != 1:
+            raise view.no_box("pairs need a last axis that has no gaps")
+        shape[-1] *= 2
+        strides = [2 * stride for stride in strides[:-1]] + [1]
+    return structs.TensorSource(
+        name=encode(name),
+        dtype=dtypes.TO_LIBRARY[view.dtype].encode(),
+        rank=len(shape),
+        shape=array_of(c_uint64, shape),
+        buffer=buffer,
+        strides=array_of(c_uint64, strides),
+    )
+
+
+def save_file(
+    tensors: Mapping[str, Any], filename: Path, metadata: Mapping[str, str] | None = None
+) -> None:
+    """Replaces a file with these tensors as safetensors, atomically and durably."""
+    views = [_view_to_save(array) for array in tensors.values()]
+    buffers = [view.wrap() for view in views]
+    sources = [_source(*each) for each in zip(tensors, views, buffers, strict=True)]
+    pairs = [encode(text) for pair in (metadata or {}).items() for text in pair]
+    file = FileHandle().made_by(c.file_create, encode_path(filename), None)
+    arguments = (
+        array_of(structs.TensorSource, sources),
+        len(sources),
+        array_of(c_char_p, [*pairs, None]),
+    )
+    finish(start(c.tensors_save, views, arguments, subject=file, draft=file))

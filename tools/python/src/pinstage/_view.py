@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: MIT
+"""Where an array's elements are."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ._device import wrap_memory
+from ._library import Handle
+
+
+class View(NamedTuple):
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes
+    itemsize: int
+    dtype: str
+    owner: Any  # keeps the memory where it is
+    writable: bool = True
+    gpu: int | None = None
+    stream: int | Callable[[int], int] = 0  # or what gives the current one of a GPU
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.itemsize
+
+    def current_stream(self) -> int:
+        stream = self.stream(self.gpu or 0) if callable(self.stream) else self.stream
+        return 0 if stream == 1 else stream  # both are the legacy default stream
+
+    def ascends(self) -> bool:
+        axes = zip(self.shape, self.strides, strict=True)
+        return not self.nbytes or all(stride > 0 for count, stride in axes if count > 1)
+
+    def no_box(self, cause: str) -> ValueError:
+        return ValueError(
+            f"an array of shape {self.shape} with strides of {self.strides} bytes is no box: "
+            f"{cause}; use a contiguous array"
+        )
+
+    def check_writable(self) -> None:
+        if not self.writable:
+            raise ValueError("the destination is read-only")
+
+    def wrap(self) -> Handle:
+        """A buffer from its first element to its last."""
+        if not self.ascends():
+            raise self.no_box("a stride is zero or negative")
+        axes = zip(self.shape, self.strides, strict=True)
+        reach = sum((count - 1) * stride for count, stride in axes) + self.itemsize
+        return wrap_memory(self.gpu, self.address, reach if self.nbytes else 0)
+
+
+def packed_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) * itemsize for axis in range(len(shape)))
