@@ -52,7 +52,7 @@ def _device_sums(tensor: torch.Tensor) -> list[int]:
     pieces = torch.split(tensor.reshape(-1).view(torch.uint8), PIECE_BYTES)
     # A clone is aligned for 64-bit words, wherever the tensor lies.
     words = (piece.clone().view(torch.int64) for piece in pieces)
-    return torch.stack([(each * weights[: len(each)]).sum() for each in words]).tolist()
+    return list(torch.stack([(each * weights[: len(each)]).sum() for each in words]).tolist())
 
 
 class Models:

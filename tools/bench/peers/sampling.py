@@ -96,7 +96,7 @@ def _child(work: Callable[[Tell], None], pipe: Connection, log: int) -> None:
         work(tell)
     except WrongResult as fault:
         tell({"status": "wrong", "reason": str(fault)})
-    except Exception as error:  # noqa: BLE001 - a peer may raise anything
+    except Exception as error:  # a peer may raise anything
         traceback.print_exc()
         reason = " ".join(f"{type(error).__name__}: {error}".split())
         tell({"status": "failed", "reason": reason[:300]})
