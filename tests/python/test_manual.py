@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: MIT
+"""The manual and the README, held against the package."""
+
+import inspect
+import re
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import pinstage
+from support import HAS_GPU, noise, same
+
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "man/man7/pinstage-python.7").read_text()
+
+
+def call_of(name, function):
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.name != "self"
+    ]
+    return name + str(inspect.Signature(parameters)).replace("'", '"')
+
+
+def test_the_page_has_every_public_name_with_its_parameters():
+    text = " ".join(PAGE.split())
+    wanted = []
+    for name in set(pinstage.__all__) - {"__version__"}:
+        item = getattr(pinstage, name)
+        wanted.append(name if name in ("LazyTensor", "Transfer") else call_of(name, item))
+        for key, member in vars(item).items() if inspect.isclass(item) else ():
+            if not key.startswith("_"):
+                wanted.append(call_of(key, member) if callable(member) else f"{key} ")
+    assert len(wanted) > 30
+    assert [each for each in wanted if each not in text] == []
+
+
+def run(examples, **names):
+    """Gives the variables that they leave, and the arguments of each call of step()."""
+    steps = []
+    names |= {"pinstage": pinstage, "torch": torch, "step": lambda *batch: steps.append(batch)}
+    for example in examples:
+        exec(example if HAS_GPU else example.replace('"cuda"', '"cpu"'), names)
+    return names, [torch.cat(column).cpu().numpy() for column in zip(*steps, strict=True)]
+
+
+def make_model():
+    model = {name: torch.randn(512, 256, dtype=torch.bfloat16) for name in ("gate", "up")}
+    Path("model").mkdir()
+    pinstage.save_file(model, "model/model.safetensors")
+    return model
+
+
+def test_the_examples_of_the_readme(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, images, scan = make_model(), noise((1000, 8, 8)), noise((64, 256, 256), "float32")
+    np.save("images.npy", images)
+    np.save("labels.npy", np.arange(1000))
+    Path("scan.raw").write_bytes(bytes(512) + scan.tobytes())
+    names, (x, y) = run(re.findall("```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S))
+    assert torch.equal(pinstage.load_file("copy.safetensors")["up"], model["up"])
+    assert sorted(y) == list(range(1000))
+    same(x, images[y])
+    same(names["volume"].cpu().numpy(), scan)
+
+
+def test_the_examples_of_the_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = make_model()
+    np.arange(50 * 1024 + 1, dtype="uint16").tofile("tokens.bin")
+    examples = re.findall(r"\.Bd .*?\n(.*?)\.Ed", PAGE.partition(".Sh EXAMPLES")[2], re.S)
+    names, (inputs, targets) = run(examples, rank=1)
+    assert torch.equal(names["fused"].cpu(), torch.cat([model["gate"][256:], model["up"][256:]]))
+    assert inputs.shape == (50 - 32, 1024)
+    same(targets, inputs + 1)
