@@ -75,7 +75,7 @@ int ps_order_settle(struct ps_order *order, const struct pinstage_loader_options
 	if (order->endless && !ps_order_batches_left(order, 0))
 		return ps_fail(EINVAL,
 			       "an epoch of %" PRIu64 " records of %s has no step of %" PRIu64
-			       ", so an endless loader would give nothing; use smaller batches",
+			       "; use smaller batches, or pad the remainder",
 			       order->length, name, order->step);
 	return options->order ? copy_own(order, options->order, records, name) : 0;
 }

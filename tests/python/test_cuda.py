@@ -67,6 +67,13 @@ def test_transfers_come_after_the_work_on_the_current_stream(path, side):
         assert set(np.fromfile(path, "int32")) == {2}
 
 
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_tensors_on_several_gpus_are_saved(path):
+    tensors = {str(gpu): torch.full((9,), gpu, device=gpu) for gpu in range(2)}
+    pinstage.save_file(tensors, path)
+    assert [tensor.tolist() for tensor in pinstage.load_file(path).values()] == [[0] * 9, [1] * 9]
+
+
 @needs_cupy
 def test_transfers_come_after_the_work_on_the_stream_of_cupy_or_of_an_interface(path):
     import cupy

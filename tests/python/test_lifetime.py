@@ -67,8 +67,41 @@ def test_a_transfer_keeps_its_array_until_it_ends_and_no_longer(pipe):
     gc.collect()
     assert alive() is not None
     del cycle
-    gc.collect()
+    with pytest.warns(RuntimeWarning, match="a read that nobody waited for.*cancel"):
+        gc.collect()
     assert alive() is None
+
+
+def test_a_finalizer_can_use_a_loader_of_the_same_cycle(tmp_path):
+    def batches(loader):
+        try:
+            yield from loader
+        finally:
+            states.append(loader.state_dict())
+
+    np.save(tmp_path / "a.npy", np.arange(9))
+    loader = pinstage.Loader(tmp_path / "a.npy")
+    cycle = [batches(loader)]
+    cycle.append(cycle)
+    next(cycle[0])
+    states = [loader.state_dict()]
+    del loader, cycle
+    gc.collect()
+    assert states == [states[0]] * 2
+
+
+def test_a_write_is_finished_when_a_child_of_multiprocessing_ends(path):
+    script = """
+        import multiprocessing, sys, pinstage
+        def write():
+            global kept
+            kept = pinstage.write_from_async(sys.argv[1], bytes(20 << 20))
+        child = multiprocessing.get_context("fork").Process(target=write)
+        child.start()
+        child.join()
+    """
+    python(script, path)
+    assert path.stat().st_size == 20 << 20
 
 
 def test_a_dropped_write_is_finished_and_warns_if_it_fails(path):
@@ -76,7 +109,10 @@ def test_a_dropped_write_is_finished_and_warns_if_it_fails(path):
     pinstage.write_from_async(path, values.copy())
     assert path.read_bytes() == values.tobytes()
     with pytest.warns(RuntimeWarning, match="No space left"):
-        pinstage.write_from_async("/dev/full", values)
+        transfer = pinstage.write_from_async("/dev/full", values)
+        while not transfer.done():
+            pass
+        del transfer
 
 
 def test_exit_with_work_in_flight_is_clean_and_finishes_writes(place, pipe, tmp_path):
@@ -113,10 +149,11 @@ def test_a_child_cannot_use_its_parents_objects_but_can_make_its_own(pipe, tmp_p
         block = pool.empty(9, "int8", framework="np")
         transfer = pinstage.read_into_async(pipe, target := bytearray(4))
         if not os.fork():
-            for use in loader.__iter__, file.keys, lazy.read, transfer.wait, pool.trim:
+            fill = lambda: pinstage.read_into(path, block)
+            for use in loader.__iter__, file.keys, lazy.read, transfer.wait, pool.trim, fill:
                 try:
                     use()
-                except RuntimeError as error:
+                except (RuntimeError, ValueError) as error:
                     print("fork()" in str(error))
             del block
             print(pinstage.load_file(path, framework="np")["a"])
@@ -127,7 +164,7 @@ def test_a_child_cannot_use_its_parents_objects_but_can_make_its_own(pipe, tmp_p
         print(target.decode(), next(iter(loader)))
     """
     process = python(script, pipe[0], tmp_path / "a.npy")
-    assert process.stdout == "True\n" * 5 + "[0 1 2 3]\n0\nlate [0 1 2 3]\n"
+    assert process.stdout == "True\n" * 6 + "[0 1 2 3]\n0\nlate [0 1 2 3]\n"
     assert process.stderr == ""
 
 
@@ -144,6 +181,11 @@ def test_threads_share_a_file_while_the_queues_are_replaced(place, path):
 
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(work, tensors))
+
+
+def test_bad_settings_are_refused_at_once():
+    with pytest.raises(ValueError, match="too small"):
+        pinstage.configure(max_pinned_bytes=5)
 
 
 def test_no_descriptor_is_left_behind(tmp_path):

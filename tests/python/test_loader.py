@@ -3,6 +3,7 @@
 
 import itertools
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -49,7 +50,7 @@ def test_batches_are_typed_shaped_in_step_and_stay_intact(place, shards, path):
 def test_windows_of_tokens_arrive_widened_with_their_targets(place, path):
     tokens = noise(1000, "uint16")
     tokens.tofile(path)
-    window = {"shape": 8, "stride": 5, "record": 9, "widen": torch.int64}
+    window = {"shape": 8, "stride": 5, "length": 9, "widen": torch.int64}
     fields = Field(path, "uint16", **window), Field(path, "U16", start=1, **window)
     inputs, targets = next(iter(Loader(fields, 10**9, **place.options)))
     windows = np.lib.stride_tricks.sliding_window_view(tokens, 9)[::5].astype("int64")
@@ -68,6 +69,47 @@ def test_an_order_of_the_callers_is_followed_and_the_remainder_is_as_asked(numbe
     assert epoch_of(Loader(numbers, 2, order=order)) == [[7, 7], [102, 0], [5]]
     assert epoch_of(Loader(numbers, 2, order=order, drop_last=True)) == [[7, 7], [102, 0]]
     assert epoch_of(Loader(numbers, 6, order=order, pad=True)) == [[7, 7, 102, 0, 5, 7]]
+
+
+def test_a_tuple_has_fields_where_a_list_has_shards(shards, numbers):
+    images, indices = next(iter(Loader((shards, numbers), 103, shuffle=True, framework="np")))
+    same(images, IMAGES[indices])
+    assert len(Loader((numbers, numbers))) == 103
+    assert len(Loader([numbers, numbers])) == 206
+
+
+def test_ranks_that_may_not_drop_are_padded_and_can_tell(numbers):
+    seen = []
+    for rank in range(2):
+        loader = Loader(numbers, 10, drop_last=False, rank=rank, world=2)
+        for batch in loader:
+            seen += batch[: len(batch) - loader.padding].tolist()
+    assert sorted(seen) == list(range(103))
+
+
+def test_a_batch_is_not_lost_to_an_exception(numbers, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    loader = Loader(numbers, 50)
+    iterator = iter(loader)
+    next(iterator)
+    state = loader.state_dict()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(pinstage._loader, "_copy_field", interrupt)
+        next(iterator)
+    assert loader.state_dict() == state
+    assert sum(epoch_of(iterator), []) == list(range(50, 103))
+
+
+def test_an_iterator_that_is_never_used_leaves_a_restored_position_alone(numbers):
+    stopped, resumed = Loader(numbers, 100), Loader(numbers, 100)
+    next(iter(stopped))
+    resumed.load_state_dict(stopped.state_dict())
+    iter(resumed)
+    iter(resumed)
+    resumed.set_epoch(0)
+    assert epoch_of(resumed) == [[100, 101, 102]]
 
 
 def test_each_iteration_is_the_next_epoch_unless_one_is_set(numbers):
@@ -208,6 +250,9 @@ def test_training_has_the_losses_of_plain_indexing_also_across_a_stop(tmp_path):
         (lambda npy, raw: Loader(npy, rank=1), ValueError, "both"),
         (lambda npy, raw: Loader(npy, order=[-1]), ValueError, "negative"),
         (lambda npy, raw: Loader(npy, order=[103]), ValueError, "103"),
+        (lambda npy, raw: Loader(npy, order=np.ones(103, bool)), TypeError, "mask"),
+        (lambda npy, raw: Loader(npy, 60, rank=0, world=2), ValueError, "no step of 120.*pad"),
+        (lambda npy, raw: pickle.dumps(Loader(npy)), TypeError, "state_dict"),
         (lambda npy, raw: Loader(npy, order=[]), ValueError, "empty"),
         (lambda npy, raw: Loader(npy, route="fast"), ValueError, "route"),
         (lambda npy, raw: Loader(npy).load_state_dict({}), ValueError, "state_dict"),

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import pinstage
-from support import HAS_GPU, needs_gpu, noise, same
+from support import HAS_GPU, needs_gpu, noise, python, same
 
 DEVICE = "cuda" if HAS_GPU else "cpu"
 
@@ -35,8 +35,6 @@ def test_memory_goes_back_with_the_last_view_and_the_budget_holds():
         pool.empty(1, "uint8")
     del view
     assert pool.empty(4 << 20, "uint8").data_ptr() == address
-    if HAS_GPU:
-        torch.cuda.synchronize()
     pool.trim()
     assert pool.held_bytes == 0
 
@@ -48,13 +46,29 @@ def test_a_node_that_is_not_there_is_refused():
 
 
 @needs_gpu
-def test_pytorch_sees_it_as_pinned_and_a_copy_under_way_keeps_it():
-    pool = pinstage.Pool(4 << 20)
-    with torch.cuda.stream(torch.cuda.Stream()):
-        source = pool.empty(4 << 20, "uint8").fill_(1)
-        assert source.is_pinned()
+def test_pytorch_sees_it_as_pinned_from_the_start():
+    script = "import pinstage; print(pinstage.Pool().empty(9, 'uint8').is_pinned())"
+    assert python(script).stdout == "True\n"
+
+
+@needs_gpu
+@pytest.mark.parametrize("named", [False, True], ids=["any stream", "a named stream"])
+def test_a_copy_under_way_keeps_it(named):
+    pool, stream = pinstage.Pool(4 << 20), torch.cuda.Stream()
+    source = pool.empty(4 << 20, "uint8", stream=stream if named else None).fill_(1)
+    with torch.cuda.stream(stream):
+        copy = torch.empty_like(source, device="cuda")
         torch.cuda._sleep(200_000_000)
-        copy = source.to("cuda", non_blocking=True)
-        del source
-        pool.empty(4 << 20, "uint8").fill_(2)
-        assert copy.unique().tolist() == [1]
+        copy.copy_(source, non_blocking=True)
+    del source
+    pool.empty(4 << 20, "uint8").fill_(2)
+    stream.synchronize()
+    assert copy.unique().tolist() == [1]
+
+
+@needs_gpu
+def test_what_is_dropped_is_reused_long_before_the_budget_is_spent():
+    pool = pinstage.Pool(4 << 30)
+    for _ in range(40):
+        pool.empty(32 << 20, "uint8")
+    assert pool.held_bytes <= 320 << 20

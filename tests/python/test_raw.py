@@ -119,10 +119,15 @@ def read_only():
     return values
 
 
-def freed():
+def shrunk(size):
     tensor = torch.zeros(4)
-    tensor.untyped_storage().resize_(0)
+    tensor.untyped_storage().resize_(size)
     return tensor
+
+
+def mapped_read_only():
+    with pytest.warns(UserWarning, match="not writable"):
+        return torch.frombuffer(mmap.mmap(-1, 8, prot=mmap.PROT_READ), dtype=torch.uint8)[::2]
 
 
 @pytest.mark.parametrize(
@@ -140,7 +145,9 @@ def freed():
         (lambda: torch.zeros(4, device="meta"), ValueError, "meta"),
         (lambda: torch.zeros(4).to_sparse(), ValueError, "sparse"),
         (lambda: torch.zeros(4, dtype=torch.complex64).conj(), ValueError, "signs"),
-        (freed, ValueError, "no memory"),
+        (lambda: shrunk(0), ValueError, "no memory"),
+        (lambda: shrunk(15), ValueError, "too small"),
+        (mapped_read_only, ValueError, "read-only"),
         (lambda: [0, 0], TypeError, "list is no array"),
     ],
 )
@@ -218,3 +225,32 @@ def test_transfers_can_be_awaited_together(pipe):
         return target
 
     assert asyncio.run(both()) == b"echo"
+
+
+def test_cancelling_an_await_cancels_the_read(pipe):
+    target = bytearray(4)
+    transfer = pinstage.read_into_async(pipe[0], target)
+    with pytest.raises(asyncio.TimeoutError):
+        asyncio.run(asyncio.wait_for(transfer, 0.01))
+    os.write(pipe[1], b"late")
+    assert (os.read(pipe[1], 4), target) == (b"late", bytes(4))
+
+
+def test_of_two_writes_to_one_file_the_later_stays(path):
+    alias = f"{path.parent}/./{path.name}"
+    writes = (
+        pinstage.write_from_async(path, bytes(20 << 20)),
+        pinstage.write_from_async(alias, b"2"),
+    )
+    for write in writes:
+        write.wait()
+    assert path.read_bytes() == b"2"
+
+
+def test_autograd_learns_that_a_tensor_has_changed(path):
+    path.write_bytes(bytes(4))
+    parameter = torch.ones(1, requires_grad=True)
+    square = parameter * parameter
+    pinstage.read_into(path, parameter)
+    with pytest.raises(RuntimeError, match="modified by an inplace"):
+        square.backward()

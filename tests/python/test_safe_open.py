@@ -25,9 +25,10 @@ def model(path):
 
 def test_it_answers_as_safetensors_does(model):
     def answers(package):
-        with package.safe_open(model, framework="pt", device="cpu") as file:
+        with package.safe_open(model, framework="pt", device="cpu", backend="mmap") as file:
             part = file.get_slice("w")
             tensors = file.get_tensor("s"), part[1:3, :, ::2], part[..., 5], part[2], part[4:99]
+            tensors += part[None], part[[0, 2]], part[torch.tensor([1])], file.get_tensors()["b"]
             names = file.keys(), file.offset_keys()
             facts = *names, file.metadata(), part.get_shape(), part.get_dtype()
             return facts, [(tensor.dtype, tensor.tolist()) for tensor in tensors]
@@ -97,6 +98,7 @@ def test_shards_of_a_fused_parameter_are_filled_at_once(place, model):
         (lambda b: b[::-1], ValueError, "positive"),
         (lambda b: b[[0, 1]], TypeError, "index"),
         (lambda b: b[True], TypeError, "index"),
+        (lambda b: b[torch.tensor([1])], TypeError, "index"),
         (lambda b: b.narrow(0, 2, 2), IndexError, "leaves"),
     ],
 )
@@ -117,7 +119,7 @@ def test_the_iterator_reads_ahead_within_its_budget_and_keeps_no_tensor(path, mo
 
     monkeypatch.setattr(_frameworks.NumPy, "empty", watched)
     names, ahead = [], []
-    for name, array in pinstage.safe_open(path, "np").tensors("t*", budget=budget):
+    for name, array in pinstage.safe_open(path, "np").tensors("t*", budget_bytes=budget):
         same(array, tensors[name])
         names.append(name)
         ahead.append(len(made) - len(names))
@@ -130,7 +132,7 @@ def test_the_iterator_reads_ahead_within_its_budget_and_keeps_no_tensor(path, mo
 def test_an_iterator_may_be_left_halfway(place, path):
     tensors = {str(number): noise(500_000) for number in range(9)}
     safetensors.numpy.save_file(tensors, path)
-    iterator = pinstage.safe_open(path, **place.options).tensors(budget=8_000_000)
+    iterator = pinstage.safe_open(path, **place.options).tensors(budget_bytes=8_000_000)
     name, array = next(iterator)
     del iterator
     same(place.get(array), tensors[name])

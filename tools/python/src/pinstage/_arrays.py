@@ -2,6 +2,8 @@
 """Views of a framework's arrays, and of anything with the array interface of CUDA or a buffer."""
 
 import ctypes
+import errno
+import os
 import sys
 from ctypes import POINTER, c_char_p, c_int, c_ssize_t, c_void_p, py_object
 from typing import Any
@@ -58,9 +60,9 @@ def _of_torch(tensor: Any, framework: Framework) -> View:
     if tensor.is_conj() or tensor.is_neg():
         raise ValueError("the tensor's memory holds other signs than it shows; resolve them")
     itemsize, address = tensor.element_size(), tensor.data_ptr()
-    if tensor.numel() and not (address and tensor.untyped_storage().nbytes()):
+    if tensor.numel() and not address:
         raise ValueError(f"this {type(tensor).__name__} has no memory of its own")
-    return View(
+    view = View(
         address,
         tuple(tensor.shape),
         tuple(stride * itemsize for stride in tensor.stride()),
@@ -70,6 +72,9 @@ def _of_torch(tensor: Any, framework: Framework) -> View:
         gpu=device.index if device.type == "cuda" else None,
         stream=framework.stream,
     )
+    if view.reach and tensor.storage_offset() * itemsize + view.reach > view.owner.nbytes():
+        raise ValueError("the tensor's storage has been shrunk, and is too small for it")
+    return view
 
 
 def _of_numpy(array: Any) -> View:
@@ -142,3 +147,33 @@ def view_of(array: Any) -> View:
             "interface nor the buffer protocol"
         ) from None
     return _of_buffer(memory)
+
+
+def _takes_writes(address: int) -> bool:
+    """Has the kernel put a byte back where it was. PyTorch does not know a read-only mapping."""
+    byte = (ctypes.c_char * 1).from_address(address)
+    reader, writer = os.pipe()
+    try:
+        os.write(writer, byte)
+        os.readv(reader, [byte])
+    except OSError as error:
+        if error.errno != errno.EFAULT:
+            raise
+        return False
+    finally:
+        os.close(reader)
+        os.close(writer)
+    return True
+
+
+def destination(array: Any) -> View:
+    """The view of a caller's array that is about to be filled."""
+    view = view_of(array)
+    if not view.writable:
+        raise ValueError("the destination is read-only")
+    if view.gpu is None and view.nbytes and not _takes_writes(view.address):
+        raise ValueError("the destination is mapped read-only, or is a pool's from before fork()")
+    framework = framework_of(array)
+    if isinstance(framework, Torch):
+        framework.module.autograd.graph.increment_version(array)
+    return view

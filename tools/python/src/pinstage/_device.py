@@ -43,12 +43,14 @@ os.register_at_fork(after_in_child=_forget_the_parents)
 def configure(
     *, max_pinned_bytes: int | None = None, threads: int | None = None, engine: str = "auto"
 ) -> None:
-    """Sets what each device's queue may use from now on, and lets go of the present queues."""
+    """Sets all that a device's queue may use from now on, and lets go of the present queues."""
     settings = {
         "max_pinned_bytes": unsigned("max_pinned_bytes", max_pinned_bytes or 0),
         "max_lanes": unsigned("threads", threads or 0, bits=32),
         "engine": choice("engine", engine, _ENGINES),
     }
+    options = structs.QueueOptions(**settings)
+    QueueHandle().made_by(c.queue_create, device_of(None), byref(options))  # refuses bad ones now
     with _lock:
         _settings.update(settings)
         _queues.clear()

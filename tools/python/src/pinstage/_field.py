@@ -31,7 +31,7 @@ class Field:
 
     Raw files need a dtype. A .npy file has its own, and by default a record is one of its rows.
 
-    stride, start and record count elements: a record begins every stride and has record of them,
+    stride, start and length count elements: a record begins every stride and has length of them,
     of which this field takes its shape from start on. widen is a wider type of integer.
     """
 
@@ -44,7 +44,7 @@ class Field:
         header_bytes: int | Sequence[int] | None = None,
         stride: int | None = None,
         start: int = 0,
-        record: int | None = None,
+        length: int | None = None,
         widen: Any = None,
     ) -> None:
         self._paths = encode_paths(paths)
@@ -53,7 +53,7 @@ class Field:
         self._widen = None if widen is None else dtypes.named(widen)
         self._stride = 0 if stride is None else unsigned("stride", stride, least=1)
         self._start = unsigned("start", start)
-        self._record = None if record is None else unsigned("record", record, least=1)
+        self._length = None if length is None else unsigned("length", length, least=1)
         self._headers = None if header_bytes is None else as_shape(header_bytes)
         if self._headers is not None and not isinstance(header_bytes, Iterable):
             self._headers *= len(self._paths)
@@ -63,8 +63,8 @@ class Field:
             raise ValueError("a field needs at least one path")
         if self._shape is not None and not all(self._shape):
             raise ValueError(f"a record of shape {self._shape} is empty")
-        if self._shape is None and (self._stride or self._start or self._record):
-            raise ValueError("stride, start and record need a shape")
+        if self._shape is None and (self._stride or self._start or self._length):
+            raise ValueError("stride, start and length need a shape")
 
     def _array(self) -> Entry | None:
         """That of the file by which the library tells .npy from raw."""
@@ -99,7 +99,7 @@ class Field:
         field = structs.Field(
             paths=array_of(c_char_p, self._paths),
             path_count=len(self._paths),
-            record_bytes=unsigned("a record", size * (self._record or self._start + count)),
+            record_bytes=unsigned("a record", size * (self._length or self._start + count)),
             stride=unsigned("a stride", size * self._stride),
             part_offset=unsigned("a start", size * self._start),
             part_bytes=unsigned("a shape", size * count),

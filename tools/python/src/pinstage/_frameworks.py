@@ -2,15 +2,28 @@
 """The frameworks whose arrays can be made. None is imported until it is asked for."""
 
 import ast
+import ctypes
 import functools
 import importlib
+import mmap
 import sys
 from abc import ABC, abstractmethod
+from ctypes import c_int, c_size_t, c_void_p
 from typing import Any
 
 from . import _dtypes as dtypes
 
 Shape = tuple[int, ...]
+
+_HUGE_ARRAY = 4 << 20
+_madvise = ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t, c_int)(("madvise", ctypes.CDLL(None)))
+
+
+def _prefer_huge_pages(address: int, size: int) -> None:
+    """As NumPy does by itself. Faulting in small pages takes longer than filling them."""
+    if size >= _HUGE_ARRAY:
+        skipped = -address % mmap.PAGESIZE
+        _madvise(address + skipped, size - skipped, mmap.MADV_HUGEPAGE)
 
 
 class Framework(ABC):
@@ -58,10 +71,10 @@ class Torch(Framework):
 
     def empty(self, shape: Shape, dtype: Any, gpu: int | None, fortran: bool = False) -> Any:
         device = "cpu" if gpu is None else f"cuda:{gpu}"
-        if not fortran:
-            return self.module.empty(shape, dtype=dtype, device=device)
-        reverse = self.module.empty(shape[::-1], dtype=dtype, device=device)
-        return reverse.permute(tuple(reversed(range(len(shape)))))
+        tensor = self.module.empty(shape[::-1] if fortran else shape, dtype=dtype, device=device)
+        if gpu is None:
+            _prefer_huge_pages(tensor.data_ptr(), tensor.nbytes)
+        return tensor.permute(tuple(reversed(range(len(shape))))) if fortran else tensor
 
     def packed(self, array: Any) -> Any:
         return array.detach().resolve_conj().resolve_neg().contiguous()
@@ -71,6 +84,9 @@ class Torch(Framework):
 
     def stream(self, gpu: int) -> int:
         return int(self.module.cuda.current_stream(gpu).cuda_stream)
+
+    def synchronize(self, gpu: int) -> None:
+        self.module.cuda.synchronize(gpu)
 
 
 class NumPy(Framework):
@@ -119,6 +135,9 @@ class CuPy(Framework):
     def stream(self, gpu: int) -> int:
         return int(self.module.cuda.get_current_stream(gpu).ptr)
 
+    def synchronize(self, gpu: int) -> None:
+        self.module.cuda.Device(gpu).synchronize()
+
     def gpu_of(self, device: Any) -> int:
         gpu = super().gpu_of("cuda" if device is None else device)
         if gpu is None:
@@ -151,11 +170,11 @@ def framework_of(array: Any) -> Framework | None:
     return None
 
 
-def framework_on_gpu() -> Framework | None:
+def framework_on_gpu() -> Torch | CuPy | None:
     """The one that this process does its GPU work with."""
     if "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
-        return framework_named("torch")
-    return framework_named("cupy") if "cupy" in sys.modules else None
+        return Torch()
+    return CuPy() if "cupy" in sys.modules else None
 
 
 def parse_device(device: Any) -> int | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from . import _dtypes as dtypes
 from . import _structs as structs
-from ._arrays import view_of
+from ._arrays import destination, view_of
 from ._catalogue import Catalogue, Entry
 from ._frameworks import Framework
 from ._library import array_of, c
@@ -29,13 +29,21 @@ class Source(NamedTuple):
 _Part = range | int
 
 
+def is_plain(index: Any) -> bool:
+    """Whether it is a slice, an ellipsis or one number."""
+    if isinstance(index, slice) or index is Ellipsis:
+        return True
+    is_mask = "bool" in str(getattr(index, "dtype", type(index)))
+    return hasattr(index, "__index__") and not is_mask and not getattr(index, "ndim", 0)
+
+
 def _take(part: range, index: Any) -> _Part:
     if isinstance(index, slice):
         taken = part[index]
         if taken.step < 0:
             raise ValueError("a step must be positive")
         return taken
-    if isinstance(index, bool) or not hasattr(index, "__index__"):
+    if not is_plain(index):
         raise TypeError(f"an index must be a number, a slice or '...', not {index!r}")
     if not -len(part) <= operator.index(index) < len(part):
         raise IndexError(f"index {index} is outside an axis of {len(part)}")
@@ -113,7 +121,7 @@ class LazyTensor:
 
     def read_into_async(self, array: Any) -> Transfer:
         """Starts read_into(). The array must be left alone until the transfer has ended."""
-        view = view_of(array)
+        view = destination(array)
         self._check_fits(view)
         return _start([self], [view], [self._strides_in(view)])
 
@@ -148,7 +156,6 @@ class LazyTensor:
         return framework.empty(self._array_shape(), dtype, gpu, fortran)
 
     def _check_fits(self, view: View) -> None:
-        view.check_writable()
         entry, shape = self._entry, self._array_shape()
         if entry.flags & structs.TENSOR_OPAQUE:
             fits = view.itemsize == entry.block_bytes
@@ -185,7 +192,10 @@ class LazyTensor:
 
 
 def _start(
-    tensors: Sequence[LazyTensor], views: Sequence[View], strides: Sequence[list[int] | None]
+    tensors: Sequence[LazyTensor],
+    views: Sequence[View],
+    strides: Sequence[list[int] | None],
+    private: bool = False,
 ) -> Transfer:
     buffers = [view.wrap() for view in views]
     targets = []
@@ -197,11 +207,12 @@ def _start(
             target.strides = array_of(c_uint64, its_strides)
         targets.append(target)
     arguments = array_of(structs.TensorTarget, targets), len(targets)
-    return start(c.tensors_load, views, arguments, subject=tensors[0]._source.catalogue.handle)
+    catalogue = tensors[0]._source.catalogue.handle
+    return start(c.tensors_load, views, arguments, subject=catalogue, private=private)
 
 
 def read_all(tensors: Sequence[LazyTensor]) -> tuple[Transfer, list[Any]]:
     """Starts reading tensors of one source into new arrays."""
     arrays = [tensor._allocate() for tensor in tensors]
     views = [view_of(array) for array in arrays]
-    return _start(tensors, views, [None] * len(views)), arrays
+    return _start(tensors, views, [None] * len(views), private=True), arrays

@@ -7,8 +7,8 @@ import operator
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from ctypes import c_char_p, c_int, c_int64, c_uint64, c_void_p
-from typing import Any, ClassVar, SupportsIndex
+from ctypes import c_char_p, c_int, c_int64, c_uint64, c_void_p, py_object
+from typing import Any, SupportsIndex
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -157,7 +157,7 @@ def _without_nul(encoded: bytes) -> bytes:
 
 def encode(text: str) -> bytes:
     if not isinstance(text, str):
-        raise TypeError(f"names, keys and values must be str, not {type(text).__name__}")
+        raise TypeError(f"names, keys and values must be str, not {text!r:.80}")
     return _without_nul(text.encode(errors="surrogateescape"))
 
 
@@ -179,13 +179,18 @@ def array_of(kind: Any, items: Sequence[Any]) -> Any:
     return (kind * len(items))(*items)
 
 
+_untrack = ctypes.PYFUNCTYPE(None, py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
+
+# Ctrl-C is lost if it strikes in a finalizer that is written in Python. One made by this is not.
+_as_method = ctypes.PYFUNCTYPE(py_object, py_object)(("PyInstanceMethod_New", ctypes.pythonapi))
+
+
 class Handle(c_void_p):
     """An object of the library's, which goes with the last reference. A call holds one too."""
 
-    release: ClassVar[Any]
-
-    def __del__(self) -> None:
-        self.release(self)
+    def __init__(self) -> None:
+        # In a cycle, the collector would release it while other finalizers can still use it.
+        _untrack(self)
 
     def made_by(self, function: Any, *arguments: Any) -> Any:
         check(function(*arguments, ctypes.byref(self)))
@@ -193,36 +198,36 @@ class Handle(c_void_p):
 
 
 class BufferHandle(Handle):
-    release = c.buffer_release
+    __del__ = _as_method(c.buffer_release)
 
 
 class DeviceHandle(Handle):
-    release = c.device_release
+    __del__ = _as_method(c.device_release)
 
 
 class FileHandle(Handle):
-    release = c.file_release
+    __del__ = _as_method(c.file_release)
 
 
 class LoaderHandle(Handle):
-    release = c.loader_release
+    __del__ = _as_method(c.loader_release)
 
 
 class PoolHandle(Handle):
-    release = c.pool_release
+    __del__ = _as_method(c.pool_release)
 
 
 class QueueHandle(Handle):
-    release = c.queue_release
+    __del__ = _as_method(c.queue_release)
 
 
 class StreamHandle(Handle):
-    release = c.stream_release
+    __del__ = _as_method(c.stream_release)
 
 
 class TensorsHandle(Handle):
-    release = c.tensors_release
+    __del__ = _as_method(c.tensors_release)
 
 
 class TransferHandle(Handle):
-    release = c.transfer_release
+    __del__ = _as_method(c.transfer_release)

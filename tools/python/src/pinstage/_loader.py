@@ -9,7 +9,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from ctypes import byref, c_void_p
-from typing import Any
+from typing import Any, NoReturn
 
 from . import _structs as structs
 from ._arrays import view_of
@@ -43,8 +43,8 @@ def _fields_of(data: Any) -> tuple[list[Field], Callable[[list[Any]], Any]]:
         fields = [item if isinstance(item, Field) else Field(item) for item in data.values()]
         return fields, lambda arrays: dict(zip(keys, arrays, strict=True))
     if not isinstance(data, (Field, str, bytes, os.PathLike)):
-        data = list(data)
-        if any(isinstance(item, Field) for item in data):
+        are_fields, data = isinstance(data, tuple), list(data)
+        if are_fields or any(isinstance(item, Field) for item in data):
             return [item if isinstance(item, Field) else Field(item) for item in data], tuple
     return [data if isinstance(data, Field) else Field(data)], lambda arrays: arrays[0]
 
@@ -63,8 +63,11 @@ def _rank_and_world(rank: int | None, world: int | None) -> tuple[int, int]:
 
 
 def _numbers(order: Iterable[int]) -> "array.array[int]":
+    listed = order.tolist() if hasattr(order, "tolist") else list(order)
+    if listed and isinstance(listed[0], bool):
+        raise TypeError("the order must have the numbers of records, and not be a mask")
     try:
-        numbers = array.array("Q", order.tolist() if hasattr(order, "tolist") else list(order))
+        numbers = array.array("Q", listed)
     except OverflowError:
         raise ValueError("the order has a number that is negative, or too large") from None
     if not numbers:
@@ -75,7 +78,7 @@ def _numbers(order: Iterable[int]) -> "array.array[int]":
 class Loader:
     """Batches on a device, each an array of its own. Every iteration is an epoch.
 
-    data is a .npy file or a list of its shards, a Field, or a tuple or a mapping of fields.
+    data is a .npy file, a list of its shards or a Field; or a tuple or a mapping of those.
     A batch is likewise an array, or a tuple or a dict of them.
     """
 
@@ -87,7 +90,7 @@ class Loader:
         shuffle: bool = False,
         seed: int = 0,
         order: Iterable[int] | None = None,
-        drop_last: bool = False,
+        drop_last: bool | None = None,
         pad: bool = False,
         rank: int | None = None,
         world: int | None = None,
@@ -101,6 +104,7 @@ class Loader:
         self._gpu = self._framework.gpu_of(device)
         self.rank, self.world = _rank_and_world(rank, world)
         self.batch_size = unsigned("batch_size", batch_size, least=1)
+        pad = pad or (drop_last is False and self.world > 1)
         wanted = {
             structs.LOADER_ENDLESS: True,  # so that it prefetches across epochs
             structs.LOADER_SHUFFLE: shuffle,
@@ -123,8 +127,9 @@ class Loader:
         self._create(data, options)
         records = options.order_count or self._info().records
         self._rows: int = self.batch_size if pad else min(self.batch_size, records)
-        self._indices = b""
-        self._pass: object | None = None  # the iteration that has begun since it was last moved
+        self._indices, self._padding = b"", 0
+        self._pass: object | None = None  # stands for the one iteration that may go on
+        self._begun = False  # a batch has been taken since it was last moved
         self._restored = False
         self._skips_a_pass = False
 
@@ -160,6 +165,11 @@ class Loader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a Loader cannot be pickled; make another, and give it this one's state_dict()"
+        )
+
     def __len__(self) -> int:
         """The batches that this rank gets in a whole epoch."""
         return int(self._info().batches)
@@ -175,6 +185,11 @@ class Loader:
         """The numbers of the latest batch's records."""
         return array.array("Q", self._indices).tolist()
 
+    @property
+    def padding(self) -> int:
+        """How many of those, at the end, only fill it up."""
+        return self._padding
+
     def set_epoch(self, epoch: int) -> None:
         """Has the next iteration be that epoch, or what a state just loaded has left of it."""
         epoch, info = unsigned("epoch", epoch), self._info()
@@ -183,13 +198,19 @@ class Loader:
         if not resumes and not is_next:
             check(c.loader_seek(self._handle, epoch, 0))
         self._restored, self._skips_a_pass = resumes, resumes and not info.batches_left
-        self._pass = None
+        self._pass, self._begun = None, False
 
     def state_dict(self) -> dict[str, str]:
         """How far the batches that were taken have come. Any later release loads it."""
+        return {"position": self._position().hex()}
+
+    def _position(self) -> bytes:
         state = ctypes.create_string_buffer(structs.LOADER_STATE_BYTES)
         check(c.loader_save_state(self._handle, state))
-        return {"position": state.raw.hex()}
+        return state.raw
+
+    def _move_to(self, position: bytes) -> None:
+        check(c.loader_restore_state(self._handle, position, len(position)))
 
     def load_state_dict(self, state: Mapping[str, str]) -> None:
         """Has the next iteration go on from there. The ranks and the batch size may differ."""
@@ -197,29 +218,19 @@ class Loader:
             position = bytes.fromhex(state["position"])
         except (KeyError, TypeError, ValueError):
             raise ValueError("that is not what a Loader's state_dict() gives") from None
-        check(c.loader_restore_state(self._handle, position, len(position)))
-        self._pass, self._restored, self._skips_a_pass = None, True, False
+        self._move_to(position)
+        self._pass, self._begun, self._restored, self._skips_a_pass = None, False, True, False
 
     def __iter__(self) -> Iterator[Any]:
         info = self._info()
-        if self._skips_a_pass:
-            self._skips_a_pass = self._restored = False
-            return iter(())
-        batches = info.batches_left or info.batches
-        if self._pass and batches != info.batches:
+        batches = 0 if self._skips_a_pass else info.batches_left or info.batches
+        if self._begun and batches != info.batches:
             check(c.loader_seek(self._handle, info.epoch + 1, 0))
             batches = info.batches
-        self._pass, self._restored = object(), False
-        return self._iterate(self._pass, batches)
-
-    def _iterate(self, this_pass: object, batches: int) -> Iterator[Any]:
-        for _ in range(batches):
-            if self._pass is not this_pass:
-                raise RuntimeError("the loader was moved, or iterated anew, during this iteration")
-            yield self._take()
+        self._pass, self._begun = object(), False
+        return _Pass(self, batches)
 
     def _take(self) -> Any:
-        """The arrays come first, so that a batch for which there is no room is not lost."""
         handle, framework, gpu = self._handle, self._framework, self._gpu
         arrays = [
             framework.empty((self._rows, *shape), dtype, gpu) for shape, dtype in self._records
@@ -230,6 +241,7 @@ class Loader:
             check(wait(lambda ns: c.loader_next(handle, ns, byref(batch))))
             check(c.batch_query(batch, byref(info)))
             self._indices = ctypes.string_at(info.records, 8 * info.count)
+            self._padding = info.padding
             for number, target in enumerate(arrays):
                 _copy_field(batch, number, target, stream)
         finally:
@@ -238,6 +250,35 @@ class Loader:
         if info.count < self._rows:
             arrays = [whole[: info.count] for whole in arrays]
         return self._form(arrays)
+
+
+class _Pass:
+    """An iteration. Unlike a generator it survives an exception, and no batch is lost to one."""
+
+    def __init__(self, loader: Loader, batches: int) -> None:
+        self._loader, self._token, self._left = loader, loader._pass, batches
+
+    def __iter__(self) -> "_Pass":
+        return self
+
+    def __next__(self) -> Any:
+        loader, left = self._loader, self._left
+        if loader._pass is self._token:
+            loader._restored = loader._skips_a_pass = False
+        elif left:
+            raise RuntimeError("the loader was moved, or iterated anew, during this iteration")
+        if not left:
+            raise StopIteration
+        position, begun = loader._position(), loader._begun
+        try:
+            batch = loader._take()
+            self._left, loader._begun = left - 1, True
+            return batch
+        except BaseException:
+            self._left, loader._begun = left, begun
+            if loader._position() != position:
+                loader._move_to(position)
+            raise
 
 
 def _copy_field(batch: c_void_p, number: int, target: Any, stream: Handle | None) -> None:

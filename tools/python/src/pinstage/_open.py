@@ -6,7 +6,7 @@ from typing import Any
 
 from ._catalogue import Catalogue, Names
 from ._frameworks import framework_named
-from ._lazy import LazyTensor, Source
+from ._lazy import LazyTensor, Source, is_plain
 from ._library import Path, unsigned
 from ._prefetch import prefetch
 
@@ -24,7 +24,9 @@ class Slice:
         return self._tensor.dtype
 
     def __getitem__(self, index: Any) -> Any:
-        return self._tensor[index].read()
+        if all(map(is_plain, index if isinstance(index, tuple) else [index])):
+            return self._tensor[index].read()
+        return self._tensor.read()[index]
 
 
 class safe_open:
@@ -37,6 +39,7 @@ class safe_open:
         device: Any = None,
         *,
         immutable: bool = False,
+        backend: str | None = None,
     ) -> None:
         chosen = framework_named(framework)
         gpu = chosen.gpu_of(device)
@@ -91,6 +94,9 @@ class safe_open:
     def get_tensor(self, name: str) -> Any:
         return self[name].read()
 
+    def get_tensors(self) -> dict[str, Any]:
+        return dict(prefetch(self._choose(None, None)))
+
     def get_slice(self, name: str) -> Slice:
         return Slice(self[name])
 
@@ -99,10 +105,10 @@ class safe_open:
         names: Names | None = None,
         *,
         slices: Mapping[str, Any] | None = None,
-        budget: int = 1 << 30,
+        budget_bytes: int = 1 << 30,
     ) -> Iterator[tuple[str, Any]]:
-        """Gives (name, tensor) in the order of the files, with up to budget bytes read ahead."""
-        return prefetch(self._choose(names, slices), unsigned("budget", budget))
+        """Gives (name, tensor) in the order of the files, with up to budget_bytes read ahead."""
+        return prefetch(self._choose(names, slices), unsigned("budget_bytes", budget_bytes))
 
     def _choose(
         self, names: Names | None, slices: Mapping[str, Any] | None
@@ -131,10 +137,12 @@ def load_file(
     names: Names | None = None,
     slices: Mapping[str, Any] | None = None,
     immutable: bool = False,
+    backend: str | None = None,
 ) -> dict[str, Any]:
     """Loads the tensors of files, of their index, or of a directory.
 
     names chooses some, by names, globs or a test. slices maps names or globs to indices.
+    backend is accepted for the sake of safetensors' callers, and ignored.
     """
     with safe_open(filename, framework, device, immutable=immutable) as file:
         return dict(prefetch(file._choose(names, slices)))

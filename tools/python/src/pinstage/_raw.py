@@ -5,9 +5,9 @@ from ctypes import byref
 from typing import Any, NamedTuple
 
 from . import _structs as structs
-from ._arrays import view_of
+from ._arrays import destination, view_of
 from ._library import FileHandle, Path, c, encode_path, unsigned
-from ._transfer import Transfer, finish, start
+from ._transfer import Draft, Transfer, finish, start
 from ._view import View
 
 
@@ -39,7 +39,7 @@ def _extent(view: View, axes: list[_Axis]) -> structs.Extent:
         else:
             box.append(axis)
     if len(box) > 3:
-        raise view.no_box("it has gaps on more than two axes")
+        raise view.no_box("more than two axes have gaps or are out of order")
     row, rows, planes = box + [_Axis(1, 0, 0)] * (3 - len(box))
     return structs.Extent(
         length=row.size,
@@ -54,8 +54,7 @@ def _extent(view: View, axes: list[_Axis]) -> structs.Extent:
 
 def read_into_async(path: Path, array: Any, offset: int = 0) -> Transfer:
     """Starts read_into(). The array must be left alone until the transfer has ended."""
-    view = view_of(array)
-    view.check_writable()
+    view = destination(array)
     buffer = view.wrap()
     extent = _extent(view, sorted(_axes(view), key=lambda axis: axis.in_memory))
     extent.file_offset = unsigned("offset", offset)
@@ -74,7 +73,7 @@ def write_from_async(path: Path, array: Any) -> Transfer:
     view = view_of(array)
     buffer = view.wrap()
     extent = _extent(view, _axes(view))
-    file = FileHandle().made_by(c.file_create, encode_path(path), None)
+    file = Draft(path)
     extent.file, extent.buffer = file, buffer
     transfer = start(c.transfer_save, [view], (byref(extent), 1), draft=file)
     c.file_commit(file, 0)  # goes on in the background, and the transfer gives its result

@@ -9,8 +9,8 @@ from . import _dtypes as dtypes
 from . import _structs as structs
 from ._arrays import view_of
 from ._frameworks import Torch, framework_of
-from ._library import FileHandle, Handle, Path, array_of, c, encode, encode_path
-from ._transfer import finish, start
+from ._library import Handle, Path, array_of, c, encode
+from ._transfer import Draft, finish, start
 from ._view import View
 
 
@@ -22,14 +22,28 @@ def _has_rows(view: View) -> bool:
     return not strides or strides[-1] == view.itemsize
 
 
-def _view_to_save(array: Any) -> View:
+def _view_to_save(array: Any, gpu: int | None) -> View:
+    """One transfer serves one GPU, so what is on another goes by way of the host."""
     framework = framework_of(array)
     if isinstance(framework, Torch):
         array = array.resolve_conj().resolve_neg()
     view = view_of(array)
+    if framework and None not in (gpu, view.gpu) and view.gpu != gpu:
+        return _view_to_save(array.cpu() if isinstance(framework, Torch) else array.get(), gpu)
     if framework and (view.dtype not in dtypes.TO_LIBRARY or not _has_rows(view)):
         return view_of(framework.packed(array))
     return view
+
+
+def _views(tensors: Mapping[str, Any]) -> list[View]:
+    views, gpu = [], None
+    for name, array in tensors.items():
+        try:
+            views.append(_view_to_save(array, gpu))
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"cannot save tensor {name!r}: {error}") from None
+        gpu = views[-1].gpu if gpu is None else gpu
+    return views
 
 
 def _source(name: str, view: View, buffer: Handle) -> structs.TensorSource:
@@ -59,11 +73,11 @@ def save_file(
     tensors: Mapping[str, Any], filename: Path, metadata: Mapping[str, str] | None = None
 ) -> None:
     """Replaces a file with these tensors as safetensors, atomically and durably."""
-    views = [_view_to_save(array) for array in tensors.values()]
+    views = _views(tensors)
     buffers = [view.wrap() for view in views]
     sources = [_source(*each) for each in zip(tensors, views, buffers, strict=True)]
     pairs = [encode(text) for pair in (metadata or {}).items() for text in pair]
-    file = FileHandle().made_by(c.file_create, encode_path(filename), None)
+    file = Draft(filename)
     arguments = (
         array_of(structs.TensorSource, sources),
         len(sources),

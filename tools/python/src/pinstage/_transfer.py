@@ -1,33 +1,80 @@
 # SPDX-License-Identifier: MIT
 """Transfers, and the memory that has to outlive them."""
 
-import atexit
 import errno
 import os
 import warnings
 import weakref
 from collections.abc import Generator, Sequence
 from ctypes import byref
+from multiprocessing.util import Finalize, is_exiting
 from typing import Any
 
 from . import _structs as structs
 from ._device import queue_of, wrap_stream
 from ._library import (
+    FileHandle,
     Handle,
+    Path,
     TransferHandle,
     c,
     check,
     deadline_in,
+    encode_path,
     exception,
     last_error,
     wait,
 )
 from ._view import View
 
-# Held here and not by the transfer, so that the collector cannot free the memory before it.
-_in_flight: dict[int, tuple[weakref.ref["Transfer"], Sequence[View]]] = {}
+_SHORTEST_NAP, _LONGEST_NAP = 0.0001, 0.005
 
-os.register_at_fork(after_in_child=_in_flight.clear)
+
+class _Work:
+    """The library's transfer, the file that it may have to commit, and the arrays."""
+
+    def __init__(self, views: Sequence[View], draft: Handle | None) -> None:
+        self.running: tuple[Handle, Handle | None, Sequence[View]] | None
+        self.running = TransferHandle(), draft, views
+        self.is_write = draft is not None
+        self.result = 0, ""
+
+    def settle(self, deadline: float | None) -> bool:
+        running = self.running
+        if not running:
+            return True
+        transfer, draft, _ = running
+        result = wait(lambda ns: c.transfer_wait(transfer, ns), deadline) if transfer else 0
+        if transfer and not result and draft is not None:
+            result = wait(lambda ns: c.file_commit(draft, ns), deadline)
+        if result == -errno.ETIMEDOUT:
+            return False
+        self.result = result, last_error() if result else ""
+        self.running = None
+        return True
+
+    def stop(self) -> None:
+        running = self.running
+        if running:
+            c.transfer_cancel(running[0])
+            self.settle(None)
+
+    def abandon(self, private: bool) -> None:
+        """Nobody has seen how it ends."""
+        try:
+            if self.is_write:
+                self.settle(None)
+        finally:
+            self.stop()
+        if self.result[0] and (self.is_write or not (private or is_exiting())):
+            kind = "write" if self.is_write else "read"
+            message = f"a {kind} that nobody waited for is not complete: {self.result[1]}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
+_latest_writes: "weakref.WeakValueDictionary[bytes, _Work]" = weakref.WeakValueDictionary()
+
+os.register_at_fork(after_in_child=_latest_writes.clear)
 
 
 class Transfer:
@@ -36,78 +83,61 @@ class Transfer:
     When it is dropped, or the interpreter exits, a read is cancelled and a write is finished.
     """
 
-    def __init__(self, views: Sequence[View], draft: Handle | None = None) -> None:
-        self._running: tuple[Handle, Handle | None] | None = TransferHandle(), draft
-        self._result = 0, ""
-        self._process = os.getpid()
-        _in_flight[id(self)] = weakref.ref(self), views
+    def __init__(self, work: _Work, private: bool) -> None:
+        self._work = work
+        # It holds the arrays where the collector cannot free them first. Unlike weakref.finalize,
+        # it runs when a child of multiprocessing ends, and never in another process than this.
+        self._guard = Finalize(self, work.abandon, (private,), exitpriority=0)
 
     def wait(self, timeout: float | None = None) -> None:
         """Waits until a read has arrived or a write is durable, and raises what went wrong."""
-        if not self._settle(deadline_in(timeout)):
+        if not self._work.settle(deadline_in(timeout)):
             raise TimeoutError("the transfer is still running; wait again")
-        if self._result[0]:
-            raise exception(*self._result)
+        self._guard.cancel()
+        if self._work.result[0]:
+            raise exception(*self._work.result)
 
     def wait_reusable(self, timeout: float | None = None) -> None:
         """Waits until the array may be changed, which for a write is before it is durable."""
-        running = self._running
-        if not running or running[1] is None:
+        running = self._work.running
+        if not running or not self._work.is_write:
             return self.wait(timeout)
         check(wait(lambda ns: c.transfer_wait_reusable(running[0], ns), deadline_in(timeout)))
 
     def done(self) -> bool:
         """Whether wait() would return, or raise, at once."""
-        return self._settle(deadline_in(0))
+        return self._work.settle(deadline_in(0))
 
     def cancel(self) -> None:
         """Stops it unless it is too late, and returns once nothing touches the array."""
-        running = self._running
-        if running:
-            c.transfer_cancel(running[0])
-            self._settle(None)
+        self._work.stop()
+        self._guard.cancel()
 
     def __await__(self) -> Generator[Any, None, None]:
         import asyncio
 
-        return asyncio.to_thread(self.wait).__await__()
-
-    def _settle(self, deadline: float | None) -> bool:
-        running = self._running
-        if not running:
-            return True
-        result = wait(lambda ns: c.transfer_wait(running[0], ns), deadline)
-        if not result and running[1] is not None:
-            result = wait(lambda ns: c.file_commit(running[1], ns), deadline)
-        if result == -errno.ETIMEDOUT:
-            return False
-        self._result = result, last_error() if result else ""
-        self._forget()
-        return True
-
-    def _forget(self) -> None:
-        self._running = None
-        _in_flight.pop(id(self), None)
-
-    def __del__(self) -> None:
-        running = self._running
-        if not running or self._process != os.getpid():
-            return
-        if not running[0]:
-            self._forget()
-        elif running[1] is None:
+        nap = _SHORTEST_NAP
+        try:
+            while not self.done():
+                yield from asyncio.sleep(nap).__await__()
+                nap = min(2 * nap, _LONGEST_NAP)
+        except asyncio.CancelledError:
             self.cancel()
-        elif self._settle(None) and self._result[0]:
-            message = f"a write that nobody waited for failed: {self._result[1]}"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            raise
+        self.wait()
 
 
-@atexit.register
-def _end_all() -> None:
-    for reference, _ in list(_in_flight.values()):
-        transfer = reference()
-        if transfer:
-            transfer.__del__()
+class Draft(FileHandle):
+    """A file that replaces the one at its path when it is committed."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        encoded = encode_path(path)
+        self.place = os.path.realpath(encoded)
+        earlier = _latest_writes.get(self.place)
+        if earlier:
+            earlier.settle(None)  # or it could land last
+        self.made_by(c.file_create, encoded, None)
 
 
 def _place_of(views: Sequence[View]) -> tuple[int | None, int]:
@@ -125,22 +155,27 @@ def start(
     arguments: Sequence[Any],
     *,
     subject: Handle | None = None,
-    draft: Handle | None = None,
+    draft: Draft | None = None,
+    private: bool = False,
 ) -> Transfer:
-    """Calls function([subject,] queue, *arguments, options, &transfer), after the arrays' work."""
+    """Calls function([subject,] queue, *arguments, options, &transfer), after the arrays' work.
+
+    The arrays of a private read are nobody else's until it has ended.
+    """
     gpu, native = _place_of(views)
     stream = wrap_stream(gpu, native)
     first = (queue_of(gpu),) if subject is None else (subject, queue_of(gpu))
-    transfer = Transfer(views, draft)
-    assert transfer._running
     options = structs.TransferOptions(after=stream)
+    work = _Work(views, draft)
+    transfer = Transfer(work, private)
+    assert work.running
     try:
-        transfer._running[0].made_by(function, *first, *arguments, byref(options))
+        work.running[0].made_by(function, *first, *arguments, byref(options))
     except BaseException:
-        if transfer._running[0]:
-            transfer.cancel()
-        transfer._forget()
+        transfer.cancel()
         raise
+    if draft is not None:
+        _latest_writes[draft.place] = work
     return transfer
 
 

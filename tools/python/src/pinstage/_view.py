@@ -38,17 +38,17 @@ class View(NamedTuple):
             f"{cause}; use a contiguous array"
         )
 
-    def check_writable(self) -> None:
-        if not self.writable:
-            raise ValueError("the destination is read-only")
+    @property
+    def reach(self) -> int:
+        """The bytes from its first element to the end of its last."""
+        axes = zip(self.shape, self.strides, strict=True)
+        last = sum((count - 1) * stride for count, stride in axes)
+        return last + self.itemsize if self.nbytes else 0
 
     def wrap(self) -> Handle:
-        """A buffer from its first element to its last."""
         if not self.ascends():
             raise self.no_box("a stride is zero or negative")
-        axes = zip(self.shape, self.strides, strict=True)
-        reach = sum((count - 1) * stride for count, stride in axes) + self.itemsize
-        return wrap_memory(self.gpu, self.address, reach if self.nbytes else 0)
+        return wrap_memory(self.gpu, self.address, self.reach)
 
 
 def packed_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
