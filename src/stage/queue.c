@@ -2,6 +2,7 @@
 #include "stage/queue.h"
 
 #include "base/sized.h"
+#include "base/thread.h"
 #include "host/limits.h"
 #include "host/node.h"
 #include "region/pool.h"
@@ -134,17 +135,20 @@ static int start_first_lane(struct pinstage_queue *queue)
 }
 
 /*
- * When a threaded process outgrows its descriptor table, all who open anything wait some ten
- * milliseconds for an RCU grace period. Better now than while lanes are starting under a transfer.
+ * When a threaded process outgrows its descriptor table, all who need the new part wait ten or
+ * twenty milliseconds for an RCU grace period. So that begins now, on a thread which has nothing
+ * else to do, and passes while the caller submits and the lanes pin their slots.
  */
-static void grow_descriptor_table(const struct pinstage_queue *queue)
+static void *grow_descriptor_table(void *argument)
 {
+	const struct pinstage_queue *queue = argument;
 	int newest = queue->seats[0].wake_fd;
 	int fd = fcntl(newest, F_DUPFD_CLOEXEC,
 		       newest + DESCRIPTORS_PER_LANE * (int)queue->sizing.lanes + 8);
 
 	if (fd >= 0)
 		close(fd);
+	return NULL;
 }
 
 int ps_queue_create(struct pinstage_device *device, const struct pinstage_queue_options *options,
@@ -178,7 +182,8 @@ int ps_queue_create(struct pinstage_device *device, const struct pinstage_queue_
 		pinstage_queue_release(queue);
 		return err;
 	}
-	grow_descriptor_table(queue);
+	queue->has_grower =
+		sizing.lanes > 1 && !ps_thread_start(&queue->grower, grow_descriptor_table, queue);
 	*out = queue;
 	return 0;
 }
@@ -219,6 +224,8 @@ int pinstage_queue_query(struct pinstage_queue *queue, struct pinstage_queue_inf
 /* The gate and lanes start lanes, but only later ones, so in this order every thread is known. */
 static void stop_threads(struct pinstage_queue *queue)
 {
+	if (queue->has_grower)
+		pthread_join(queue->grower, NULL);
 	pthread_mutex_lock(&queue->lock);
 	queue->closing = true;
 	for (unsigned int i = 0; i < queue->lanes_started; i++)

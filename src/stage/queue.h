@@ -40,8 +40,10 @@ struct pinstage_queue {
 	enum pinstage_engine engine; /* the first lane settles it before the queue is handed out */
 	bool strict;
 	bool strict_engine;
-	bool shared;	/* other processes read the same files */
-	cpu_set_t cpus; /* for lanes; empty if unknown */
+	bool shared;	  /* other processes read the same files */
+	cpu_set_t cpus;	  /* for lanes; empty if unknown */
+	pthread_t grower; /* of the descriptor table */
+	bool has_grower;
 
 	/*
 	 * Guards all that follows, and the state of every transfer on the queue. It is never held

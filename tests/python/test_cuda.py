@@ -95,6 +95,17 @@ def test_transfers_come_after_the_work_on_the_stream_of_cupy_or_of_an_interface(
 
 
 @needs_gpu
+def test_a_model_takes_few_allocations_of_the_drivers_and_no_more_memory_than_it_needs(path):
+    pinstage.save_file({str(number): noise(3_000_001) for number in range(10)}, path)
+    script = """
+        import sys, torch, pinstage
+        tensors = pinstage.load_file(sys.argv[1], "cuda")
+        print(torch.cuda.memory_stats()["num_device_alloc"], torch.cuda.memory_reserved() >> 20)
+    """
+    assert python(script, path).stdout == "1 116\n"
+
+
+@needs_gpu
 def test_batches_are_right_on_a_stream_that_lags_behind(tmp_path):
     values = noise((400, 1000))
     np.save(tmp_path / "a.npy", values)

@@ -147,6 +147,11 @@ INSTANTTENSOR = (
     ),
     Variant("buffered", environment={"INSTANTTENSOR_BACKEND": "BUFFERED"}),
     Variant("mmap", environment={"INSTANTTENSOR_BACKEND": "MMAP"}),
+    Variant(
+        "mmap-16",
+        environment={"INSTANTTENSOR_BACKEND": "MMAP", "INSTANTTENSOR_CONCURRENCY": "16"},
+        conditions=IN_MEMORY,
+    ),
 )
 
 # docs/overview.md, "Basic API usage". The bounce memory, 16 MiB by default, is split into two
@@ -154,7 +159,12 @@ INSTANTTENSOR = (
 FASTSAFETENSORS = (
     Variant("direct-64m", {"bounce_mib": 64}, conditions=("cold",)),
     Variant("buffered-16m", {"bounce_mib": 16}, {"FASTSAFETENSORS_ODIRECT": "0"}),
-    Variant("buffered-64m", {"bounce_mib": 64}, {"FASTSAFETENSORS_ODIRECT": "0"}, IN_MEMORY),
+    *(
+        Variant(
+            f"buffered-{mib}m", {"bounce_mib": mib}, {"FASTSAFETENSORS_ODIRECT": "0"}, IN_MEMORY
+        )
+        for mib in (64, 128, 256)
+    ),
 )
 
 # docs/src/env-vars.md. The default reads directly, and sync_buffered uses 16 threads. io_uring
@@ -188,7 +198,10 @@ def kvikio_environment(task_mib: int, direct: bool = False) -> dict[str, str]:
 KVIKIO = (
     Variant("direct-4m", environment=kvikio_environment(4, direct=True), conditions=("cold",)),
     Variant("buffered-4m", environment=kvikio_environment(4)),
-    Variant("buffered-1m", environment=kvikio_environment(1), conditions=IN_MEMORY),
+    *(
+        Variant(f"buffered-{mib}m", environment=kvikio_environment(mib), conditions=IN_MEMORY)
+        for mib in (1, 8, 16)
+    ),
 )
 
 PER_ITEM = (Variant("12-workers", {"workers": 12}),)

@@ -43,6 +43,9 @@ class Framework(ABC):
     def packed(self, array: Any) -> Any:
         """The same values, in C order and the machine's byte order."""
 
+    @abstractmethod
+    def address(self, array: Any) -> int: ...
+
     def over(self, memory: Any, dtype: Any) -> Any:
         """One row of elements in host memory, which it keeps alive."""
         return self.module.frombuffer(memory, dtype=dtype)
@@ -70,7 +73,7 @@ class Torch(Framework):
         return getattr(self.module, name)
 
     def empty(self, shape: Shape, dtype: Any, gpu: int | None, fortran: bool = False) -> Any:
-        device = "cpu" if gpu is None else f"cuda:{gpu}"
+        device = "cpu" if gpu is None else gpu
         tensor = self.module.empty(shape[::-1] if fortran else shape, dtype=dtype, device=device)
         if gpu is None:
             _prefer_huge_pages(tensor.data_ptr(), tensor.nbytes)
@@ -79,11 +82,16 @@ class Torch(Framework):
     def packed(self, array: Any) -> Any:
         return array.detach().resolve_conj().resolve_neg().contiguous()
 
+    def address(self, array: Any) -> int:
+        return int(array.data_ptr())
+
     def current_gpu(self) -> int:
         return int(self.module.cuda.current_device())
 
     def stream(self, gpu: int) -> int:
-        return int(self.module.cuda.current_stream(gpu).cuda_stream)
+        # The public way makes an object, and a loader asks for every batch.
+        raw = getattr(self.module._C, "_cuda_getCurrentRawStream", None)
+        return int(raw(gpu) if raw else self.module.cuda.current_stream(gpu).cuda_stream)
 
     def synchronize(self, gpu: int) -> None:
         self.module.cuda.synchronize(gpu)
@@ -111,6 +119,9 @@ class NumPy(Framework):
         native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
         return self.module.asarray(array, native, "C")
 
+    def address(self, array: Any) -> int:
+        return int(array.ctypes.data)
+
 
 class CuPy(Framework):
     module_name = "cupy"
@@ -125,6 +136,9 @@ class CuPy(Framework):
     def packed(self, array: Any) -> Any:
         with array.device:
             return array.copy("C")
+
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)
 
     def over(self, memory: Any, dtype: Any) -> Any:
         return framework_named("np").over(memory, dtype)

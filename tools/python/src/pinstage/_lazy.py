@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Tensors that have not been read yet."""
 
+import contextlib
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from ctypes import c_uint64
 from typing import Any, NamedTuple
 
@@ -15,6 +16,11 @@ from ._frameworks import Framework
 from ._library import array_of, c
 from ._transfer import Transfer, finish, start
 from ._view import View, packed_strides
+
+# The most that is taken from the driver for tensors together, and that one of them can then hold.
+_RESERVED_BYTES = 1 << 30
+_ALIGNMENT = 512  # of PyTorch's and CuPy's allocators
+_SMALL_BYTES = 1 << 20  # PyTorch keeps these apart
 
 
 class Source(NamedTuple):
@@ -211,8 +217,25 @@ def _start(
     return start(c.tensors_load, views, arguments, subject=catalogue, private=private)
 
 
-def read_all(tensors: Sequence[LazyTensor]) -> tuple[Transfer, list[Any]]:
+def _allocate_together(tensors: Sequence[LazyTensor]) -> Iterator[Any]:
+    """Has the framework's allocator ask the driver once for many, as each call holds up copies."""
+    _, framework, gpu = tensors[0]._source
+    sizes = [-(-tensor.nbytes // _ALIGNMENT) * _ALIGNMENT for tensor in tensors]
+    sizes = [size if size > _SMALL_BYTES else 0 for size in sizes]
+    end = 0
+    for at, tensor in enumerate(tensors):
+        if gpu is not None and at == end:
+            total, end = sizes[at], at + 1
+            while end < len(sizes) and total + sizes[end] <= _RESERVED_BYTES:
+                total, end = total + sizes[end], end + 1
+            if total > sizes[at]:
+                with contextlib.suppress(MemoryError, RuntimeError):  # they may still fit apart
+                    framework.empty((total,), framework.dtype("uint8"), gpu)
+        yield tensor._allocate()
+
+
+def read_all(tensors: Sequence[LazyTensor], together: bool = False) -> tuple[Transfer, list[Any]]:
     """Starts reading tensors of one source into new arrays."""
-    arrays = [tensor._allocate() for tensor in tensors]
+    arrays = list(_allocate_together(tensors) if together else map(LazyTensor._allocate, tensors))
     views = [view_of(array) for array in arrays]
     return _start(tensors, views, [None] * len(views), private=True), arrays

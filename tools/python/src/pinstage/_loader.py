@@ -12,10 +12,9 @@ from ctypes import byref, c_void_p
 from typing import Any, NoReturn
 
 from . import _structs as structs
-from ._arrays import view_of
-from ._device import queue_of, wrap_stream
+from ._device import queue_of, wrap_memory, wrap_stream
 from ._field import Field
-from ._frameworks import framework_named
+from ._frameworks import Shape, framework_named
 from ._library import Handle, LoaderHandle, Path, array_of, c, check, choice, unsigned, wait
 
 Files = Field | Path | Iterable[Path]
@@ -124,24 +123,28 @@ class Loader:
         if order is not None:
             numbers = _numbers(order)
             options.order, options.order_count = numbers.buffer_info()
-        self._create(data, options)
+        kinds = self._create(data, options)
         records = options.order_count or self._info().records
         self._rows: int = self.batch_size if pad else min(self.batch_size, records)
+        self._layouts = [((self._rows, *shape), dtype) for shape, dtype in kinds]
+        self._stream: tuple[int | None, Handle | None] = None, None  # the last that was current
         self._indices, self._padding = b"", 0
         self._pass: object | None = None  # stands for the one iteration that may go on
         self._begun = False  # a batch has been taken since it was last moved
         self._restored = False
         self._skips_a_pass = False
 
-    def _create(self, data: Any, options: structs.LoaderOptions) -> None:
+    def _create(self, data: Any, options: structs.LoaderOptions) -> list[tuple[Shape, Any]]:
+        """Gives the shape and the type of each field's records."""
         fields, self._form = _fields_of(data)
         described = [field._describe() for field in fields]
-        self._records = [(shape, self._framework.dtype(dtype)) for _, dtype, shape in described]
+        kinds = [(shape, self._framework.dtype(dtype)) for _, dtype, shape in described]
         natives = array_of(structs.Field, [native for native, _, _ in described])
         self._open_handle: Handle | None = LoaderHandle().made_by(
             c.loader_create, queue_of(self._gpu), natives, len(natives), byref(options)
         )
         _loaders.add(self)
+        return kinds
 
     @property
     def _handle(self) -> Handle:
@@ -230,12 +233,17 @@ class Loader:
         self._pass, self._begun = object(), False
         return _Pass(self, batches)
 
+    def _current_stream(self) -> Handle | None:
+        if self._gpu is None:
+            return None
+        native, known = self._framework.stream(self._gpu), self._stream
+        if known[0] != native:
+            known = self._stream = native, wrap_stream(self._gpu, native)
+        return known[1]
+
     def _take(self) -> Any:
-        handle, framework, gpu = self._handle, self._framework, self._gpu
-        arrays = [
-            framework.empty((self._rows, *shape), dtype, gpu) for shape, dtype in self._records
-        ]
-        stream = None if gpu is None else wrap_stream(gpu, framework.stream(gpu))
+        handle, framework, stream = self._handle, self._framework, self._current_stream()
+        arrays = [framework.empty(shape, dtype, self._gpu) for shape, dtype in self._layouts]
         batch, info = c_void_p(), structs.BatchInfo()
         try:
             check(wait(lambda ns: c.loader_next(handle, ns, byref(batch))))
@@ -243,13 +251,21 @@ class Loader:
             self._indices = ctypes.string_at(info.records, 8 * info.count)
             self._padding = info.padding
             for number, target in enumerate(arrays):
-                _copy_field(batch, number, target, stream)
+                self._copy_field(batch, number, target, stream)
         finally:
             if c.batch_release(batch, stream):
                 c.batch_release(batch, None)  # the stream has failed, and runs nothing more
         if info.count < self._rows:
             arrays = [whole[: info.count] for whole in arrays]
         return self._form(arrays)
+
+    def _copy_field(self, batch: c_void_p, number: int, target: Any, stream: Handle | None) -> None:
+        """Out of the ring, which is filled again."""
+        field = structs.FieldInfo()
+        check(c.batch_query_field(batch, number, byref(field)))
+        memory = wrap_memory(self._gpu, self._framework.address(target), target.nbytes)
+        box = structs.Box(width=field.bytes)
+        check(c.buffer_copy(memory, field.buffer, byref(box), stream))
 
 
 class _Pass:
@@ -279,11 +295,3 @@ class _Pass:
             if loader._position() != position:
                 loader._move_to(position)
             raise
-
-
-def _copy_field(batch: c_void_p, number: int, target: Any, stream: Handle | None) -> None:
-    """Out of the ring, which is filled again."""
-    field = structs.FieldInfo()
-    check(c.batch_query_field(batch, number, byref(field)))
-    box = structs.Box(width=field.bytes)
-    check(c.buffer_copy(view_of(target).wrap(), field.buffer, byref(box), stream))

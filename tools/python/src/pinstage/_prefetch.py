@@ -34,8 +34,8 @@ def _runs(tensors: Iterable[LazyTensor], budget: float) -> Iterator[tuple[list[L
         yield run, size
 
 
-def _start(run: list[LazyTensor]) -> tuple[Transfer, deque[tuple[LazyTensor, Any]]]:
-    transfer, arrays = read_all(run)
+def _start(run: list[LazyTensor], budget: float) -> tuple[Transfer, deque[tuple[LazyTensor, Any]]]:
+    transfer, arrays = read_all(run, together=budget == math.inf)
     return transfer, deque(zip(run, arrays, strict=True))
 
 
@@ -56,7 +56,7 @@ def prefetch(tensors: Iterable[LazyTensor], budget: float = math.inf) -> Iterato
     try:
         while run or started:
             while run and (not started or held + size <= budget):
-                started.append(_start(run))
+                started.append(_start(run, budget))
                 held += size
                 run, size = next(runs, ([], 0))
             transfer, waiting = started[0]
