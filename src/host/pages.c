@@ -82,6 +82,14 @@ int ps_pages_withhold(const struct ps_pages *pages)
 	return 0;
 }
 
+void ps_pages_bar(const struct ps_pages *pages)
+{
+	if (pages->bytes)
+		(void)mmap(pages->data, pages->bytes, PROT_NONE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1,
+			   0);
+}
+
 /* The sanitizers replace mlock() by a function that does nothing and reports success. */
 int ps_pages_lock(const struct ps_pages *pages)
 {

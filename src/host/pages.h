@@ -33,6 +33,9 @@ void ps_pages_prefer_huge(void *data, uint64_t bytes);
 /* Keeps them from children of fork(). Copy-on-write would part us from those that DMA fills. */
 int ps_pages_withhold(const struct ps_pages *pages);
 
+/* In such a child: keeps their place empty, so that an old pointer cannot reach new memory. */
+void ps_pages_bar(const struct ps_pages *pages);
+
 int ps_pages_lock(const struct ps_pages *pages);
 
 /* Read-only and shared. The offset is a multiple of the page size. */

@@ -3,6 +3,7 @@
 
 #include "base/arith.h"
 
+#include <pthread.h>
 #include <search.h>
 
 /* Under the process's lock. */
@@ -27,11 +28,31 @@ static int compare(const void *left, const void *right)
 	return (uintptr_t)b->data + b->bytes <= (uintptr_t)a->data;
 }
 
+static void bar_region(const void *node, VISIT visit, int depth)
+{
+	(void)depth;
+	if (visit == postorder || visit == leaf)
+		ps_pages_bar(&(*(struct pinstage_region *const *)node)->own);
+}
+
+/* The lock was held across the fork, so the tree is whole. */
+static void in_child(void)
+{
+	twalk(registry.tree, bar_region);
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, in_child);
+}
+
 int ps_registry_add(struct pinstage_region *region)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct pinstage_region **found;
 	int err = 0;
 
+	pthread_once(&once, watch_forks);
 	lock_registry();
 	found = tsearch(region, &registry.tree, compare);
 	if (!found)

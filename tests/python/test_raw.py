@@ -5,6 +5,7 @@ import array
 import asyncio
 import mmap
 import os
+import warnings
 
 import numpy as np
 import pytest
@@ -126,7 +127,8 @@ def shrunk(size):
 
 
 def mapped_read_only():
-    with pytest.warns(UserWarning, match="not writable"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         return torch.frombuffer(mmap.mmap(-1, 8, prot=mmap.PROT_READ), dtype=torch.uint8)[::2]
 
 

@@ -73,8 +73,12 @@ static void use_in_child(const struct source *source, struct pinstage_region *re
 	struct pinstage_buffer *buffer;
 	struct pinstage_region *other;
 
-	if (source->origin == PINSTAGE_ORIGIN_ALLOCATED)
-		CHECK_EQ(smaps_of(data, source->size).mapped, 0);
+	if (source->origin == PINSTAGE_ORIGIN_ALLOCATED) {
+		struct smaps place = smaps_of(data, source->size);
+
+		CHECK(place.mapped >= source->size);
+		CHECK_EQ(place.writable + place.resident, 0);
+	}
 	FAILS(try_region(source, ATTACHED, &other), ECHILD);
 	if (source->file)
 		FAILS(try_region(source, UNATTACHED, &other), ECHILD);
@@ -92,7 +96,7 @@ static void use_in_child(const struct source *source, struct pinstage_region *re
 		FAILS(pinstage_region_get_cuda(region, NULL, &(unsigned long long){ 0 }), ECHILD);
 	pinstage_region_release(region);
 
-	/* What is the child's own works, even at addresses where the parent has a region. */
+	/* What is the child's own works, even memory that is a region of the parent's. */
 	other = alloc_region(source->size, UNATTACHED);
 	FAILS(pinstage_region_attach(other, the_device()), ECHILD);
 	adopt_region(source->memory && !on_real_gpu() ? source->memory : map_private(source->size),
