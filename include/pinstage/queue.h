@@ -15,6 +15,8 @@ enum pinstage_engine {
 enum pinstage_queue_flag {
 	/* Fail with -ENOTSUP, not fall back, if an engine or route asked for by name is refused. */
 	PINSTAGE_QUEUE_STRICT = 1 << 0,
+	/* The default for max_lanes leaves a quarter of the CPUs to the caller's threads. */
+	PINSTAGE_QUEUE_SPARE_CPUS = 1 << 1,
 };
 
 struct pinstage_queue_options {

@@ -43,6 +43,15 @@ static int settle_budget(struct pinstage_queue_options *ours, const struct pinst
 	return 0;
 }
 
+static uint32_t default_lanes(const struct pinstage_queue_options *options)
+{
+	uint64_t cpus = ps_cpus_usable() / options->processes;
+
+	if (options->flags & PINSTAGE_QUEUE_SPARE_CPUS)
+		cpus -= cpus / 4;
+	return (uint32_t)ps_clamp(cpus, 1, DEFAULT_LANES);
+}
+
 static int import_options(struct pinstage_queue_options *ours,
 			  const struct pinstage_queue_options *theirs)
 {
@@ -61,9 +70,9 @@ static int import_options(struct pinstage_queue_options *ours,
 	if (!ours->processes)
 		ours->processes = 1;
 	if (!ours->max_lanes)
-		ours->max_lanes =
-			(uint32_t)ps_clamp(ps_cpus_usable() / ours->processes, 1, DEFAULT_LANES);
-	return ps_check_flags(ours->flags, PINSTAGE_QUEUE_STRICT, "queue");
+		ours->max_lanes = default_lanes(ours);
+	return ps_check_flags(ours->flags, PINSTAGE_QUEUE_STRICT | PINSTAGE_QUEUE_SPARE_CPUS,
+			      "queue");
 }
 
 static void configure(struct pinstage_queue *queue, const struct pinstage_queue_options *options)

@@ -19,6 +19,8 @@ static uint32_t max_lanes_with(struct pinstage_queue_options options)
 
 TEST(queue, the_lanes_are_this_process_share_of_the_cpus_it_may_use)
 {
+	struct pinstage_queue_options sparing =
+		SIZED(pinstage_queue_options, .flags = PINSTAGE_QUEUE_SPARE_CPUS);
 	uint32_t alone = max_lanes_with(DEFAULT_QUEUE), cpus;
 	cpu_set_t allowed;
 
@@ -28,6 +30,8 @@ TEST(queue, the_lanes_are_this_process_share_of_the_cpus_it_may_use)
 	CHECK(alone >= 1 && alone <= cpus && alone <= 16);
 	CHECK_LE(max_lanes_with(SIZED(pinstage_queue_options, .processes = 2)), (cpus + 1) / 2);
 	CHECK_EQ(max_lanes_with(SIZED(pinstage_queue_options, .processes = cpus)), 1);
+	CHECK_LE(max_lanes_with(sparing), cpus - cpus / 4);
+	CHECK_LE(alone - alone / 4, max_lanes_with(sparing));
 	CHECK_EQ(max_lanes_with(SIZED(pinstage_queue_options, .processes = UINT32_MAX)), 1);
 
 	CPU_ZERO(&allowed);

@@ -26,7 +26,7 @@ _ENGINES = {
 
 _lock = threading.RLock()  # guards making what is in the next two, and the settings
 _devices: dict[int | None, Handle] = {}
-_queues: dict[int | None, Handle] = {}
+_queues: dict[tuple[int | None, int], Handle] = {}
 _settings: dict[str, int] = {}
 
 
@@ -70,12 +70,13 @@ def _local_processes() -> int:
     return unsigned("LOCAL_WORLD_SIZE", int(count), bits=32) if count.isdecimal() else 1
 
 
-def queue_of(gpu: int | None) -> Handle:
+def queue_of(gpu: int | None, flags: int = 0) -> Handle:
     with _lock:
-        if gpu not in _queues:
-            options = structs.QueueOptions(processes=_local_processes(), **_settings)
-            _queues[gpu] = QueueHandle().made_by(c.queue_create, device_of(gpu), byref(options))
-        return _queues[gpu]
+        if (gpu, flags) not in _queues:
+            options = structs.QueueOptions(flags=flags, processes=_local_processes(), **_settings)
+            queue = QueueHandle().made_by(c.queue_create, device_of(gpu), byref(options))
+            _queues[gpu, flags] = queue
+        return _queues[gpu, flags]
 
 
 def wrap_stream(gpu: int | None, native: int) -> Handle | None:

@@ -140,8 +140,9 @@ class Loader:
         described = [field._describe() for field in fields]
         kinds = [(shape, self._framework.dtype(dtype)) for _, dtype, shape in described]
         natives = array_of(structs.Field, [native for native, _, _ in described])
+        queue = queue_of(self._gpu, structs.QUEUE_SPARE_CPUS)
         self._open_handle: Handle | None = LoaderHandle().made_by(
-            c.loader_create, queue_of(self._gpu), natives, len(natives), byref(options)
+            c.loader_create, queue, natives, len(natives), byref(options)
         )
         _loaders.add(self)
         return kinds
