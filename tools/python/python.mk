@@ -6,7 +6,7 @@ PYTHON ?= python3
 VENV ?= $(BUILD)/venv
 PYTHON_SOURCES := tools/python/src/pinstage tools/python/hatch_build.py tools/bench/peers
 
-# Where the race makes its files, some 20 GB of them.
+# Where the race makes its files, 12 GB of them. It also copies 8 GB to /dev/shm.
 BENCH_DIR ?= /var/tmp/pinstage-peers
 
 .PHONY: python-deps wheel lint-python bench-peers
