@@ -118,6 +118,8 @@ static int place(struct ps_tensor *tensor, const struct ps_tensor *before, uint6
 			       "it ends at offset %" PRIu64
 			       ", but the file at %" PRIu64 PS_FETCH_AGAIN,
 			       tensor->offset + tensor->bytes, file_bytes);
+	/* A file without any data may end before the padding that would lead up to it. */
+	tensor->offset = ps_min(tensor->offset, file_bytes);
 	if (before && tensor->bytes && tensor->offset < before->offset + before->bytes)
 		return ps_fail(EBADMSG, "it overlaps " PS_NAME " at offset %" PRIu64, before->name,
 			       tensor->offset);
