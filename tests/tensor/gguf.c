@@ -122,22 +122,15 @@ TEST(gguf, a_file_with_no_tensor_may_end_before_its_data_would_start)
 
 TEST(gguf, an_empty_tensor_lies_within_a_file_that_ends_before_its_data_would_start)
 {
-	struct pinstage_tensor_info info = { .struct_size = sizeof(info) };
 	struct gguf *gguf = begin_gguf(3, false);
-	struct pinstage_tensors *tensors;
-	uint64_t header_bytes;
-	const char *path;
+	struct pinstage_tensor_info info;
 
 	on_the_host_only();
 	gguf_entry(gguf, &TENSOR("empty", "F32", 0, 3), 0, 0);
-	header_bytes = gguf->blob->size;
-	CHECK(header_bytes % 32);
-	path = write_blob(make_scratch_path(), end_gguf(gguf, 0));
-	CHECK_EQ(truncate(path, (off_t)header_bytes), 0);
-	tensors = open_tensors(path);
-	CHECK_EQ(pinstage_tensors_query_tensor(tensors, 0, &info), 0);
+	CHECK(gguf->blob->size % 32);
+	info = tensor_info(open_tensors(write_blob(make_scratch_path(), gguf->blob)), 0);
 	CHECK_EQ(info.bytes, 0);
-	CHECK_EQ(info.offset, header_bytes);
+	CHECK_EQ(info.offset, gguf->blob->size);
 }
 
 /* The value, without the spaces that JSON allows. No string in it may have any. */
