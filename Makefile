@@ -8,8 +8,11 @@
 #   make python-deps  make a virtual environment with what the Python binding's checks need
 #   make wheel      the Python binding, with every library that it needs, in build/wheel/
 #   make bench-peers  race the binding against other loaders, on a GPU
-#   make lint       clang-format, clang-tidy, shellcheck, mandoc
-#   make install    honours PREFIX and DESTDIR
+#   make lint       the layers, clang-format, clang-tidy, shellcheck, mandoc
+#   make abi-check  hold the ABI against its baseline, which "make abi-baseline" rewrites
+#   make install    and uninstall; they honour PREFIX, LIBDIR and DESTDIR
+#   make dist       a reproducible tarball, in build/
+#   make deb        Debian packages, in build/deb/; "make deb-deps" installs what that needs
 #
 # SANITIZE=address,undefined builds with those sanitizers; give it a BUILD of its own.
 # CUDA_HOME says where include/cuda.h is; CUDA_HOME= leaves CUDA out.
@@ -18,12 +21,6 @@ VERSION := $(shell sed -n 's/.*PINSTAGE_VERSION "\(.*\)"/\1/p' include/pinstage/
 SONAME := libpinstage.so.1
 
 BUILD ?= build
-PREFIX ?= /usr/local
-BINDIR ?= $(PREFIX)/bin
-LIBDIR ?= $(PREFIX)/lib
-INCLUDEDIR ?= $(PREFIX)/include
-MANDIR ?= $(PREFIX)/share/man
-
 CFLAGS ?= -O2 -g
 OBJCOPY ?= objcopy
 CUDA_HOME ?= $(patsubst %/include/cuda.h,%,$(firstword \
@@ -49,7 +46,7 @@ TOOL_SOURCES := $(wildcard tools/pinstage/*.c tools/pinstage/*/*.c)
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o)
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/obj/%.o)
 
-.PHONY: all deps demo lint install clean FORCE
+.PHONY: all deps demo lint clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/pinstage $(BUILD)/libpinstage.so $(BUILD)/libpinstage.a
@@ -97,21 +94,11 @@ demo: $(BUILD)/pinstage
 	$(BUILD)/pinstage load $(BUILD)/demo.bin --verify
 	@rm $(BUILD)/demo.bin
 
-install: all
-	install -Dm755 $(BUILD)/pinstage '$(DESTDIR)$(BINDIR)/pinstage'
-	install -Dm644 -t '$(DESTDIR)$(LIBDIR)' $(BUILD)/$(SONAME) $(BUILD)/libpinstage.a
-	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libpinstage.so'
-	install -Dm644 -t '$(DESTDIR)$(INCLUDEDIR)' include/pinstage.h
-	install -Dm644 -t '$(DESTDIR)$(INCLUDEDIR)/pinstage' include/pinstage/*.h
-	sed -e 's|@PREFIX@|$(PREFIX)|' -e 's|@LIBDIR@|$(LIBDIR)|' -e 's|@VERSION@|$(VERSION)|' \
-		-e 's|@INCLUDEDIR@|$(INCLUDEDIR)|' tools/packaging/pinstage.pc.in >$(BUILD)/pinstage.pc
-	install -Dm644 -t '$(DESTDIR)$(LIBDIR)/pkgconfig' $(BUILD)/pinstage.pc
-	tools/packaging/install-man '$(DESTDIR)$(MANDIR)'
-
 clean:
 	rm -rf $(BUILD)
 
 include tests/tests.mk
+include tools/packaging/packaging.mk
 include tools/python/python.mk
 
 C_FILES = $(shell find include src tools tests man -name '*.[ch]')
@@ -121,8 +108,9 @@ TIDIED := $(filter-out $(if $(HAVE_CUDA),,man/examples/cuda%),$(TIDIED))
 TIDIED := $(filter-out $(if $(wildcard /usr/include/EGL/egl.h),,%/cuda_opengl.c),$(TIDIED))
 
 lint: $(TIDIED:%=tidy/%)
+	CC='$(CC)' tests/layers
 	clang-format --dry-run --Werror $(C_FILES)
-	shellcheck -x $(SCRIPTS)
+	shellcheck -x $(SCRIPTS) tools/packaging/completion.bash
 	mandoc -Tlint -Wwarning man/man?/*
 
 tidy/%: FORCE

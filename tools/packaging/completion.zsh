@@ -1,0 +1,62 @@
+#compdef pinstage
+# SPDX-License-Identifier: MIT
+
+local -a options array=(
+	'--shape=[the dimensions of a raw array, slowest first]:dimensions: '
+	'--dtype=[its elements]:type:(BOOL U8 U16 U32 U64 I8 I16 I32 I64 F16 BF16 F32 F64 C64 F8_E4M3 F8_E5M2)'
+	'--slice=[only this box]:slices: '
+	'--swap[reverse the bytes of each number]'
+) readback=(
+	'--verify[read device memory back and compare it]'
+	'--out=[write device memory to a file]:file:_files'
+)
+
+if ((CURRENT == 2)); then
+	compadd -- load inspect batches bench doctor --version --help
+	return
+fi
+
+case $words[2] in
+load)
+	options=($array $readback
+		'--offset=[start at this offset of each file]:size: '
+		'--length=[load this much of each file]:size: '
+		'--into=[the kind of device memory]:kind:(linear pitched image)'
+		'--tensors[load all tensors]'
+		'*--tensor=[load the tensors whose names match]:glob: '
+		'--save=[write the tensors as a safetensors file]:file:_files')
+	;;
+batches)
+	options=($readback
+		'--record=[the size of a record]:size: '
+		'--stride=[from one record to the next]:size: '
+		'--batch=[records in a batch]:number: '
+		'--seed=[shuffle by this number]:number: '
+		'--epoch=[the epoch, from 0]:number: '
+		'--rank=[take the share of this rank]:number: '
+		'--world=[the number of ranks]:number: '
+		'--skip=[start after so many batches]:number: '
+		'--prefetch=[load so many batches ahead]:number: '
+		'--ids[print the record numbers of each batch]')
+	;;
+bench)
+	options=($array
+		'--size=[move this much]:size: '
+		'--runs=[report the median of so many runs]:number: '
+		'--rows=[measure only these rows]:rows: ')
+	;;
+esac
+
+shift words
+((CURRENT--))
+_arguments -S $options \
+	'--device=[the device]:device:(auto host cuda opencl)' \
+	'--engine=[how files are read]:engine:(auto uring threads)' \
+	'--route=[the way that bytes take]:route:(auto buffered direct mapped)' \
+	'--immutable[promise that nobody changes the files]' \
+	'--pinned=[pin at most this much host memory]:size: ' \
+	'--threads=[use at most so many lanes]:number: ' \
+	'--json[print the result as one JSON object]' \
+	'--quiet[print no progress, notes or summary]' \
+	'--help[list the options]' \
+	'*:file:_files'
