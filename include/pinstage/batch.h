@@ -6,7 +6,7 @@
 
 PINSTAGE_BEGIN_DECLS
 
-/* What these two reports point to is borrowed, until the batch is released. */
+/* What these two reports point to is borrowed, until the batch is put back. */
 
 struct pinstage_batch_info {
 	uint64_t struct_size;
@@ -17,7 +17,7 @@ struct pinstage_batch_info {
 	const uint64_t *records; /* their numbers */
 };
 
-struct pinstage_field_info {
+struct pinstage_batch_field_info {
 	uint64_t struct_size;
 	struct pinstage_buffer *buffer; /* the records, packed from its start. It may be larger */
 	uint64_t bytes;			/* that they come to, after any conversion */
@@ -33,17 +33,16 @@ PINSTAGE_API int pinstage_batch_query(const struct pinstage_batch *batch,
 
 /* Fields count from 0, as they were given. -ERANGE: there is no such field. */
 PINSTAGE_API int pinstage_batch_query_field(const struct pinstage_batch *batch, uint64_t field,
-					    struct pinstage_field_info *info);
+					    struct pinstage_batch_field_info *info);
 
 /*
  * Gives a batch back to the ring: at once with a NULL stream, otherwise when the work now on the
  * stream is complete. It does not wait for that, unless the loader has been released and this is
  * its last batch. A NULL batch does nothing. After a failure the batch is still the caller's.
  *
- * -EXDEV: the stream belongs to another context. -EINVAL: it has been released already.
+ * -EXDEV: the stream belongs to another context. -EINVAL: it has been put back already.
  */
-PINSTAGE_API int pinstage_batch_release(struct pinstage_batch *batch,
-					struct pinstage_stream *after);
+PINSTAGE_API int pinstage_batch_put(struct pinstage_batch *batch, struct pinstage_stream *after);
 
 PINSTAGE_END_DECLS
 

@@ -42,7 +42,8 @@ PINSTAGE_API int pinstage_buffer_create(struct pinstage_device *device,
 /*
  * Makes a buffer of part of another, from any offset in bytes, and keeps that alive. This is also
  * how wrapped memory gets a shape and a label. A NULL shape is the rest of the parent, as bytes;
- * pitches left 0 are packed. It has the parent's access flags, which the options may narrow.
+ * pitches left 0 are packed, but a padded parent needs them given. It has the parent's access
+ * flags, which the options may narrow.
  *
  * The view is owned by the caller. -ERANGE: it leaves the parent. -EINVAL: a misaligned sub-buffer,
  * access that the parent lacks, options with data, or the pixels of an image.

@@ -56,7 +56,7 @@ PINSTAGE_API int pinstage_image_get_cuda(const struct pinstage_image *image,
 					 struct CUarray_st **array);
 
 /* Borrowed, until the texture is rebound or released. */
-PINSTAGE_API int pinstage_texture_get_cuda(struct pinstage_texture *texture,
+PINSTAGE_API int pinstage_texture_get_cuda(const struct pinstage_texture *texture,
 					   unsigned long long *object);
 
 /*
@@ -81,7 +81,7 @@ PINSTAGE_API int pinstage_stream_wrap_cuda(struct pinstage_device *device,
  * A NULL device means the first CUDA device that it was attached to.
  * -EINVAL: it is not DEVICE_MAPPED, or not attached there.
  */
-PINSTAGE_API int pinstage_region_get_cuda(struct pinstage_region *region,
+PINSTAGE_API int pinstage_region_get_cuda(const struct pinstage_region *region,
 					  struct pinstage_device *device,
 					  unsigned long long *pointer);
 

@@ -71,7 +71,8 @@ PINSTAGE_API int pinstage_file_create(const char *path, const struct pinstage_fi
  */
 PINSTAGE_API int pinstage_file_commit(struct pinstage_file *file, int64_t timeout_ns);
 
-PINSTAGE_API int pinstage_file_query(struct pinstage_file *file, struct pinstage_file_info *info);
+PINSTAGE_API int pinstage_file_query(const struct pinstage_file *file,
+				     struct pinstage_file_info *info);
 
 /* The file goes with the last of its transfers. That waits for a commit that has been started. */
 PINSTAGE_API void pinstage_file_release(struct pinstage_file *file);

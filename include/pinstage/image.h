@@ -80,8 +80,9 @@ struct pinstage_image_shape {
 
 /*
  * Lists the formats that a device has for a type of image, with the DEVICE_ flags given. On entry
- * count is the room in formats, which may be NULL if that is 0; on return it is how many there are,
- * even if they did not all fit. That is 0 for a type that the device lacks.
+ * count is the room in formats; it becomes how many there are, which is 0 for a type that the
+ * device lacks. With no formats and no room, they are only counted. -ERANGE: there is too little
+ * room.
  */
 PINSTAGE_API int pinstage_image_list_formats(struct pinstage_device *device, uint32_t type,
 					     uint64_t flags, struct pinstage_format *formats,

@@ -114,7 +114,7 @@ struct pinstage_loader_info {
 	uint64_t direct_bytes;
 	uint64_t mapped_bytes;
 	uint64_t elapsed_ns; /* until the latest batch was taken */
-	uint64_t starved_ns; /* in waits that outlasted the work on the batches released */
+	uint64_t starved_ns; /* in waits that outlasted the work on the batches put back */
 	/* Summed over the queue's lanes: at work, waiting for reads, and waiting for copies. */
 	uint64_t cpu_ns;
 	uint64_t disk_ns;
@@ -124,7 +124,7 @@ struct pinstage_loader_info {
 };
 
 /* What a field delivers for each record, after any conversion. Borrowed from the loader. */
-struct pinstage_record_info {
+struct pinstage_loader_field_info {
 	uint64_t struct_size;
 	uint64_t bytes; /* 0 for a field with a table */
 	/* Of .npy files; otherwise all 0. The dtype is as in struct pinstage_tensor_info. The shape
@@ -155,13 +155,13 @@ PINSTAGE_API int pinstage_loader_create(struct pinstage_queue *queue,
 
 /*
  * Takes the next batch, which has arrived and can be used on any stream. It is the caller's until
- * pinstage_batch_release(). At the end of a loader that is not endless, it is NULL.
+ * pinstage_batch_put(). At the end of a loader that is not endless, it is NULL.
  *
  * -ETIMEDOUT: it has not arrived yet. -ENOBUFS: the caller holds every batch of the ring. Any other
  * error is that of loading it: as of pinstage_transfer_wait() or of opening a file, or -ESTALE for
  * a file that was changed while it was pinned, or changed or replaced while it was not open. Such a
  * batch does not count as taken, and its error repeats until a seek or a restore. If work that a
- * batch was released behind has failed, that place of the ring gives -EIO for good.
+ * batch was put behind has failed, that place of the ring gives -EIO for good.
  */
 PINSTAGE_API int pinstage_loader_next(struct pinstage_loader *loader, int64_t timeout_ns,
 				      struct pinstage_batch **batch);
@@ -176,8 +176,10 @@ PINSTAGE_API int pinstage_loader_seek(struct pinstage_loader *loader, uint64_t e
 /*
  * Writes PINSTAGE_LOADER_STATE_BYTES that say how far the batches that were taken have come. Ranks
  * that have taken equally many have the same state. Any later release, on any machine, restores it.
+ * -ERANGE: the size, which is the room for it, is too small.
  */
-PINSTAGE_API int pinstage_loader_save_state(struct pinstage_loader *loader, void *state);
+PINSTAGE_API int pinstage_loader_save_state(const struct pinstage_loader *loader, void *state,
+					    uint64_t size);
 
 /*
  * Goes on from a saved state, in constant time; the rank, world and batch size may differ from what
@@ -187,16 +189,16 @@ PINSTAGE_API int pinstage_loader_save_state(struct pinstage_loader *loader, void
 PINSTAGE_API int pinstage_loader_restore_state(struct pinstage_loader *loader, const void *state,
 					       uint64_t size);
 
-PINSTAGE_API int pinstage_loader_query(struct pinstage_loader *loader,
+PINSTAGE_API int pinstage_loader_query(const struct pinstage_loader *loader,
 				       struct pinstage_loader_info *info);
 
 /* Fields count from 0, as they were given. -ERANGE: there is no such field. */
 PINSTAGE_API int pinstage_loader_query_field(const struct pinstage_loader *loader, uint64_t field,
-					     struct pinstage_record_info *info);
+					     struct pinstage_loader_field_info *info);
 
 /*
  * Stops loading. Batches that are held stay valid, and the ring goes with the last of them; that
- * waits for the work that batches were released behind.
+ * waits for the work that batches were put behind.
  */
 PINSTAGE_API void pinstage_loader_release(struct pinstage_loader *loader);
 

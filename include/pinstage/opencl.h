@@ -56,10 +56,10 @@ PINSTAGE_API int pinstage_image_wrap_opencl(struct pinstage_device *device, stru
  * OpenGL before any use, and releases it after. -ENOTSUP: the device does not advertise
  * cl_khr_gl_sharing, or its context was not made from an OpenGL one. -EINVAL: no such renderbuffer.
  */
-PINSTAGE_API int pinstage_image_wrap_renderbuffer(struct pinstage_device *device,
-						  uint32_t renderbuffer,
-						  const struct pinstage_memory_options *options,
-						  struct pinstage_image **image);
+PINSTAGE_API int
+pinstage_image_wrap_renderbuffer_opencl(struct pinstage_device *device, uint32_t renderbuffer,
+					const struct pinstage_memory_options *options,
+					struct pinstage_image **image);
 
 /* Borrowed. */
 PINSTAGE_API int pinstage_image_get_opencl(const struct pinstage_image *image,
@@ -77,7 +77,7 @@ PINSTAGE_API int pinstage_stream_wrap_opencl(struct pinstage_device *device,
  * open to both at all times, and mapping it only waits. -EINVAL: the region is not attached to an
  * OpenCL device.
  */
-PINSTAGE_API int pinstage_region_get_opencl(struct pinstage_region *region,
+PINSTAGE_API int pinstage_region_get_opencl(const struct pinstage_region *region,
 					    struct _cl_mem **memory);
 
 /*

@@ -75,7 +75,8 @@ PINSTAGE_API int pinstage_pool_put(struct pinstage_pool *pool, void *block,
 /* Releases idle regions until at most keep_bytes are held, or none is idle. */
 PINSTAGE_API int pinstage_pool_trim(struct pinstage_pool *pool, uint64_t keep_bytes);
 
-PINSTAGE_API int pinstage_pool_query(struct pinstage_pool *pool, struct pinstage_pool_info *info);
+PINSTAGE_API int pinstage_pool_query(const struct pinstage_pool *pool,
+				     struct pinstage_pool_info *info);
 
 /*
  * Blocks that are out stay valid, and can still be put. The pool goes with the last of them and the

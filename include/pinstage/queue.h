@@ -60,7 +60,7 @@ PINSTAGE_API int pinstage_queue_create(struct pinstage_device *device,
 				       const struct pinstage_queue_options *options,
 				       struct pinstage_queue **queue);
 
-PINSTAGE_API int pinstage_queue_query(struct pinstage_queue *queue,
+PINSTAGE_API int pinstage_queue_query(const struct pinstage_queue *queue,
 				      struct pinstage_queue_info *info);
 
 /*

@@ -2,7 +2,7 @@
 #ifndef PINSTAGE_REGION_H
 #define PINSTAGE_REGION_H
 
-#include <pinstage/common.h>
+#include <pinstage/grid.h>
 #include <pinstage/shape.h>
 
 PINSTAGE_BEGIN_DECLS
@@ -71,14 +71,7 @@ struct pinstage_region_info {
 	uint32_t locked;   /* 1 if mlock or hugetlb keeps it in memory */
 	uint32_t devices;  /* how many it is attached to */
 	uint32_t reserved;
-	/* Its shape, with nothing left zero. Unless it is pitched, one row of the bytes asked for.
-	 */
-	uint64_t element_bytes;
-	uint64_t width;
-	uint64_t height;
-	uint64_t depth;
-	uint64_t row_pitch;
-	uint64_t plane_pitch;
+	struct pinstage_grid grid; /* for the CPU. One row of bytes, unless it was given a shape */
 };
 
 struct pinstage_page_info {
@@ -106,9 +99,9 @@ PINSTAGE_API int pinstage_region_alloc(uint64_t size, const struct pinstage_regi
  * pinstage_region_query() gives the pitches.
  * -EINVAL: a width of 0, or a pitch that is too narrow. -EOVERFLOW: the size overflows.
  */
-PINSTAGE_API int pinstage_region_alloc_pitched(const struct pinstage_shape *shape,
-					       const struct pinstage_region_options *options,
-					       struct pinstage_region **region);
+PINSTAGE_API int pinstage_region_create(const struct pinstage_shape *shape,
+					const struct pinstage_region_options *options,
+					struct pinstage_region **region);
 
 /*
  * Faults in and locks the caller's memory, at any alignment. It stays the caller's, must outlive
@@ -153,11 +146,11 @@ PINSTAGE_API int pinstage_region_attach(struct pinstage_region *region,
 PINSTAGE_API void *pinstage_region_data(const struct pinstage_region *region);
 
 /* -ENODATA: it maps a file that has shrunk into its range, so what was read may be wrong. */
-PINSTAGE_API int pinstage_region_query(struct pinstage_region *region,
+PINSTAGE_API int pinstage_region_query(const struct pinstage_region *region,
 				       struct pinstage_region_info *info);
 
 /* Asks the kernel where the pages are now. That takes time in proportion to the process's size. */
-PINSTAGE_API int pinstage_region_query_pages(struct pinstage_region *region,
+PINSTAGE_API int pinstage_region_query_pages(const struct pinstage_region *region,
 					     struct pinstage_page_info *info);
 
 /* No copy or kernel may still be using the memory. On CUDA this waits for running kernels. */

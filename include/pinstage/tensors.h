@@ -7,11 +7,12 @@
 PINSTAGE_BEGIN_DECLS
 
 #define PINSTAGE_TENSOR_MAX_RANK 64
+#define PINSTAGE_SLICE_REST UINT64_MAX /* as a count: up to the end of the axis */
 
 enum pinstage_tensors_format {
-	PINSTAGE_TENSORS_SAFETENSORS = 1,
-	PINSTAGE_TENSORS_NPY,
-	PINSTAGE_TENSORS_GGUF,
+	PINSTAGE_TENSORS_FORMAT_SAFETENSORS = 1,
+	PINSTAGE_TENSORS_FORMAT_NPY,
+	PINSTAGE_TENSORS_FORMAT_GGUF,
 };
 
 enum pinstage_tensors_flag {
@@ -49,8 +50,8 @@ struct pinstage_tensor_info {
 	uint64_t struct_size;
 	const char *name;  /* as in the file, so not always UTF-8 or fit for a terminal */
 	const char *dtype; /* as safetensors names it ("BF16"), or else GGUF ("Q4_K"), or "C128" */
-	uint32_t flags;	   /* enum pinstage_tensor_flag */
-	uint32_t rank;
+	uint64_t flags;	   /* enum pinstage_tensor_flag */
+	uint64_t rank;
 	const uint64_t *shape;	 /* in NumPy's order of axes, also for GGUF */
 	const uint64_t *strides; /* in elements */
 	/* So many elements take so many bytes. More than one if they are quantised, or smaller than
@@ -127,18 +128,22 @@ PINSTAGE_API int pinstage_tensors_query(const struct pinstage_tensors *tensors,
 /* -ERANGE, from both: there is no such index. A key that repeats is listed once, the first time. */
 PINSTAGE_API int pinstage_tensors_query_tensor(const struct pinstage_tensors *tensors,
 					       uint64_t index, struct pinstage_tensor_info *info);
-PINSTAGE_API int pinstage_tensors_query_metadata(struct pinstage_tensors *tensors, uint64_t index,
+PINSTAGE_API int pinstage_tensors_query_metadata(const struct pinstage_tensors *tensors,
+						 uint64_t index,
 						 struct pinstage_metadata_info *info);
 
-/* The index of the tensor that has exactly this name. -ENOENT: there is none. */
+/* The index of the tensor, or of the metadata, of exactly this name. -ENOENT: there is none. */
 PINSTAGE_API int pinstage_tensors_find(const struct pinstage_tensors *tensors, const char *name,
 				       uint64_t *index);
+PINSTAGE_API int pinstage_tensors_find_metadata(const struct pinstage_tensors *tensors,
+						const char *key, uint64_t *index);
 
 /*
  * Makes a target, with nothing but its size and index, of each tensor that any pattern matches, in
  * the catalogue's order; with no patterns, of all. A pattern that is a tensor's name matches that
  * alone, and any other is one of fnmatch(3). The caller sets the first target's struct_size, and
- * the count to how many there is room for; it becomes how many were made.
+ * the count to how many there is room for; it becomes how many were made. With no targets and no
+ * room, they are only counted.
  *
  * -ENOENT: a pattern matches nothing. -ERANGE: there is too little room.
  */
@@ -154,8 +159,8 @@ PINSTAGE_API int pinstage_tensors_select(const struct pinstage_tensors *tensors,
  *
  * Errors are those of pinstage_buffer_alloc(), and those of a load for a target's index and slices.
  */
-PINSTAGE_API int pinstage_tensors_alloc(const struct pinstage_tensors *tensors,
-					struct pinstage_device *device,
+PINSTAGE_API int pinstage_tensors_alloc(struct pinstage_device *device,
+					const struct pinstage_tensors *tensors,
 					struct pinstage_tensor_target *targets, uint64_t count,
 					uint64_t alignment, struct pinstage_buffer **buffer);
 
@@ -168,8 +173,8 @@ PINSTAGE_API int pinstage_tensors_alloc(const struct pinstage_tensors *tensors,
  * stride that divides a block, or strides that overlap. -ENOTSUP: big-endian records or quantised
  * blocks. -ESTALE: a file shows that it has been written since the catalogue was opened.
  */
-PINSTAGE_API int pinstage_tensors_load(const struct pinstage_tensors *tensors,
-				       struct pinstage_queue *queue,
+PINSTAGE_API int pinstage_tensors_load(struct pinstage_queue *queue,
+				       const struct pinstage_tensors *tensors,
 				       const struct pinstage_tensor_target *targets, uint64_t count,
 				       const struct pinstage_transfer_options *options,
 				       struct pinstage_transfer **transfer);
@@ -184,7 +189,7 @@ PINSTAGE_API int pinstage_tensors_load(const struct pinstage_tensors *tensors,
  * a type that safetensors lacks, a stride of 0, or a shape or stride that divides a block. -EFBIG:
  * the header would pass 100 MB, which other readers refuse.
  */
-PINSTAGE_API int pinstage_tensors_save(struct pinstage_file *file, struct pinstage_queue *queue,
+PINSTAGE_API int pinstage_tensors_save(struct pinstage_queue *queue, struct pinstage_file *file,
 				       const struct pinstage_tensor_source *sources, uint64_t count,
 				       const char *const *metadata,
 				       const struct pinstage_transfer_options *options,

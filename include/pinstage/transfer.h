@@ -42,7 +42,8 @@ enum pinstage_conversion {
 /*
  * A box of bytes that has one place in a file and another in a buffer: planes of rows of length
  * bytes. A straight range needs only the fields down to length. A stride left zero packs rows or
- * planes tightly. On the side that is written, rows must ascend and not overlap.
+ * planes tightly, but a padded buffer needs them given. On the side that is written, rows must
+ * ascend and not overlap.
  *
  * Or a box of elements, if file_shape or box is set. The file then has an array of that shape at
  * file_offset, and the fields from buffer_offset to buffer_plane_stride are 0. With no file_shape
@@ -76,8 +77,9 @@ enum pinstage_transfer_flag {
 
 struct pinstage_transfer_options {
 	uint64_t struct_size;
-	uint32_t flags;		       /* enum pinstage_transfer_flag */
+	uint64_t flags;		       /* enum pinstage_transfer_flag */
 	uint32_t route;		       /* enum pinstage_route */
+	uint32_t reserved;	       /* 0 */
 	struct pinstage_stream *after; /* start once the work now on this stream is complete */
 	/* For a save: copy as much of the source as fits into blocks of this pool first, and write
 	 * from there. They are taken now, without waiting, and go back when the transfer ends. A
@@ -142,7 +144,7 @@ PINSTAGE_API int pinstage_transfer_wait(struct pinstage_transfer *transfer, int6
 
 /*
  * Waits until the extents of one group have arrived and returns 0, whatever becomes of the rest.
- * If the transfer ends without them, returns its error. -EINVAL: no extent had this group.
+ * If the transfer ends without them, returns its error. -ERANGE: no extent had this group.
  */
 PINSTAGE_API int pinstage_transfer_wait_group(struct pinstage_transfer *transfer, uint32_t group,
 					      int64_t timeout_ns);
@@ -171,7 +173,7 @@ PINSTAGE_API int pinstage_transfer_precede(struct pinstage_transfer *transfer,
  */
 PINSTAGE_API int pinstage_transfer_get_fd(struct pinstage_transfer *transfer, int *fd);
 
-PINSTAGE_API int pinstage_transfer_query(struct pinstage_transfer *transfer,
+PINSTAGE_API int pinstage_transfer_query(const struct pinstage_transfer *transfer,
 					 struct pinstage_transfer_info *info);
 
 /*

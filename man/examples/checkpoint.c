@@ -63,7 +63,9 @@ static void start(struct run *run, struct pinstage_device *device,
 static void learn(struct run *run, struct pinstage_batch *batch)
 {
 	static uint8_t weights[WEIGHTS], samples[WEIGHTS];
-	struct pinstage_field_info info = { .struct_size = sizeof(info) };
+	struct pinstage_batch_field_info info = {
+		.struct_size = sizeof(info),
+	};
 
 	check(pinstage_batch_query_field(batch, 0, &info));
 	check(pinstage_buffer_read(info.buffer, 0, samples, info.bytes,
@@ -84,7 +86,7 @@ static void train(struct run *run, uint64_t until)
 		check(pinstage_loader_next(run->loader, PINSTAGE_FOREVER,
 					   &batch));
 		learn(run, batch);
-		check(pinstage_batch_release(batch, NULL));
+		check(pinstage_batch_put(batch, NULL));
 	}
 }
 
@@ -122,8 +124,8 @@ static struct pinstage_transfer *save(struct run *run,
 	struct pinstage_transfer *transfer;
 
 	run->header.step = run->step;
-	check(pinstage_loader_save_state(run->loader,
-					 run->header.loader));
+	check(pinstage_loader_save_state(run->loader, run->header.loader,
+					 sizeof(run->header.loader)));
 	lay_out(run, file, extents);
 	check(pinstage_transfer_save(run->queue, extents, 2, &options,
 				     &transfer));

@@ -90,8 +90,12 @@ static struct pinstage_loader *open_loader(struct pinstage_device *device,
 static void launch(CUfunction kernel, struct pinstage_batch *batch,
 		   CUdeviceptr sums, CUstream stream)
 {
-	struct pinstage_batch_info info = { .struct_size = sizeof(info) };
-	struct pinstage_field_info part = { .struct_size = sizeof(part) };
+	struct pinstage_batch_info info = {
+		.struct_size = sizeof(info),
+	};
+	struct pinstage_batch_field_info part = {
+		.struct_size = sizeof(part),
+	};
 	CUdeviceptr tokens[2];
 	void *arguments[] = { &tokens[0], &tokens[1], &sums };
 
@@ -128,8 +132,9 @@ static void verify(const char *path, const uint64_t *sums)
 
 int main(int argc, char **argv)
 {
-	struct pinstage_loader_info info = { .struct_size =
-						     sizeof(info) };
+	struct pinstage_loader_info info = {
+		.struct_size = sizeof(info),
+	};
 	struct pinstage_device *device;
 	struct pinstage_loader *loader;
 	struct pinstage_stream *wrap;
@@ -160,7 +165,7 @@ int main(int argc, char **argv)
 		if (!batch)
 			break;
 		launch(kernel, batch, sums, stream);
-		check(pinstage_batch_release(batch, wrap));
+		check(pinstage_batch_put(batch, wrap));
 	}
 
 	check_cuda(cuStreamSynchronize(stream));

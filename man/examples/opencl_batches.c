@@ -34,7 +34,9 @@ static void check_cl(cl_int status)
 static void launch(cl_kernel kernel, struct pinstage_batch *batch,
 		   cl_command_queue commands)
 {
-	struct pinstage_field_info info = { .struct_size = sizeof(info) };
+	struct pinstage_batch_field_info info = {
+		.struct_size = sizeof(info),
+	};
 	cl_mem memory;
 
 	check(pinstage_batch_query_field(batch, 0, &info));
@@ -77,7 +79,7 @@ static void run_epoch(struct pinstage_device *device, const char *path,
 					   &batch));
 		if (batch)
 			launch(kernel, batch, commands);
-		check(pinstage_batch_release(batch, wrap));
+		check(pinstage_batch_put(batch, wrap));
 	} while (batch);
 	pinstage_stream_release(wrap);
 	pinstage_loader_release(loader);

@@ -70,7 +70,7 @@ static void save(struct pinstage_queue *queue, const char *path,
 			.offset = targets[i].offset,
 		};
 	check(pinstage_file_create(path, NULL, &file));
-	check(pinstage_tensors_save(file, queue, sources, count, metadata,
+	check(pinstage_tensors_save(queue, file, sources, count, metadata,
 				    NULL, &transfer));
 	check(pinstage_file_commit(file, PINSTAGE_FOREVER));
 	pinstage_transfer_release(transfer);
@@ -113,9 +113,9 @@ int main(int argc, const char **argv)
 
 	check(pinstage_device_open(NULL, &device));
 	check(pinstage_queue_create(device, NULL, &queue));
-	check(pinstage_tensors_alloc(tensors, device, targets, count, 0,
+	check(pinstage_tensors_alloc(device, tensors, targets, count, 0,
 				     &buffer));
-	check(pinstage_tensors_load(tensors, queue, targets, count, NULL,
+	check(pinstage_tensors_load(queue, tensors, targets, count, NULL,
 				    &transfer));
 	for (uint32_t i = 0; i < count; i++) {
 		check(pinstage_transfer_wait_group(transfer, i + 1,

@@ -38,6 +38,12 @@ static inline bool ps_object_drop(struct ps_object *object)
 	       atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) == 1;
 }
 
+/* A call that only reports takes a const object, which it may still lock or bring up to date. */
+static inline void *ps_mutable(const void *part)
+{
+	return (void *)part;
+}
+
 static inline int ps_object_check(const struct ps_object *object, const char *name)
 {
 	if (ps_object_inherited(object))

@@ -3,6 +3,7 @@
 #ifndef PS_BASE_SHAPE_H
 #define PS_BASE_SHAPE_H
 
+#include <pinstage/grid.h>
 #include <pinstage/shape.h>
 #include <stdbool.h>
 
@@ -27,6 +28,18 @@ static inline struct pinstage_shape ps_shape_linear(uint64_t bytes)
 	};
 }
 
+static inline struct pinstage_grid ps_shape_grid(const struct pinstage_shape *shape,
+						 uint64_t address)
+{
+	return (struct pinstage_grid){ .address = address,
+				       .element_bytes = shape->element_bytes,
+				       .width = shape->width,
+				       .height = shape->height,
+				       .depth = shape->depth,
+				       .row_pitch = shape->row_pitch,
+				       .plane_pitch = shape->plane_pitch };
+}
+
 static inline uint64_t ps_shape_row_bytes(const struct pinstage_shape *shape)
 {
 	return shape->width * shape->element_bytes;
@@ -42,6 +55,12 @@ static inline uint64_t ps_shape_end(const struct pinstage_shape *shape)
 {
 	return (shape->depth - 1) * shape->plane_pitch + (shape->height - 1) * shape->row_pitch +
 	       ps_shape_row_bytes(shape);
+}
+
+/* Whether any bytes lie between its elements. */
+static inline bool ps_shape_padded(const struct pinstage_shape *shape)
+{
+	return ps_shape_end(shape) != ps_shape_row_bytes(shape) * shape->height * shape->depth;
 }
 
 #endif

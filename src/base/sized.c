@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "base/sized.h"
 
-#include "base/arith.h"
 #include "base/error.h"
 
 #include <string.h>
@@ -9,10 +8,10 @@
 /* No struct will grow this large, so a larger size is an uninitialised one. */
 #define LARGEST_STRUCT 16384
 
-static int size_of(const void *theirs, const char *name, uint64_t *size)
+static int size_of(const void *theirs, size_t least, const char *name, uint64_t *size)
 {
 	memcpy(size, theirs, sizeof(*size));
-	if (*size < sizeof(*size) || *size > LARGEST_STRUCT || *size % sizeof(*size))
+	if (*size < least || *size > LARGEST_STRUCT || *size % sizeof(*size))
 		return ps_fail(EINVAL, "struct_size is %" PRIu64 "; set it to sizeof(struct %s)",
 			       *size, name);
 	return 0;
@@ -27,7 +26,7 @@ int ps_sized_import(void *ours, size_t our_size, const void *theirs, const char 
 	memset(ours, 0, our_size);
 	if (!theirs)
 		return 0;
-	err = size_of(theirs, name, &size);
+	err = size_of(theirs, our_size, name, &size);
 	if (err)
 		return err;
 	for (uint64_t i = our_size; i < size; i++)
@@ -36,7 +35,7 @@ int ps_sized_import(void *ours, size_t our_size, const void *theirs, const char 
 				       "struct %s sets a field at byte %" PRIu64
 				       " that this library does not know; use a newer one",
 				       name, i);
-	memcpy(ours, theirs, ps_min(size, our_size));
+	memcpy(ours, theirs, our_size);
 	return 0;
 }
 
@@ -62,11 +61,11 @@ int ps_sized_export(void *theirs, const void *ours, size_t our_size, const char 
 
 	if (!theirs)
 		return ps_fail(EINVAL, "the struct %s must not be NULL", name);
-	err = size_of(theirs, name, &size);
+	err = size_of(theirs, our_size, name, &size);
 	if (err)
 		return err;
 	memset(theirs, 0, size);
-	memcpy(theirs, ours, ps_min(size, our_size));
+	memcpy(theirs, ours, our_size);
 	memcpy(theirs, &size, sizeof(size));
 	return 0;
 }
@@ -75,7 +74,7 @@ int ps_sized_export_nth(void *array, uint64_t index, const void *ours, size_t ou
 			const char *name)
 {
 	uint64_t size;
-	int err = size_of(array, name, &size);
+	int err = size_of(array, our_size, name, &size);
 
 	if (err)
 		return err;

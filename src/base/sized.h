@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* Public structs, which start with their size so that they can grow. */
+/*
+ * Public structs, which start with their size so that they can grow. One that is shorter than in
+ * 1.0 is a slip, such as the size of a pointer, and is refused rather than half read. None has
+ * grown yet, so the least is our own size; the first that does must bring its size in 1.0 here.
+ */
 #ifndef PS_BASE_SIZED_H
 #define PS_BASE_SIZED_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* Reads a caller's struct into ours. What it lacks, or all of it if it is NULL, becomes zero. */
+/* Reads a caller's struct into ours. NULL is all zeros. */
 int ps_sized_import(void *ours, size_t our_size, const void *theirs, const char *name);
 
 /* The same for one of a caller's array, in which all have one size. Kind is what errors call it. */

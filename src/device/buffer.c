@@ -136,6 +136,13 @@ static int frame(struct ps_memory *view, const struct ps_memory *parent, uint64_
 		view->shape = ps_shape_linear(parent->bytes - ps_min(offset, parent->bytes));
 	if (err)
 		return err;
+	if (shape && ps_shape_padded(&parent->shape) &&
+	    ((view->shape.height > 1 && !shape->row_pitch) ||
+	     (view->shape.depth > 1 && !shape->plane_pitch)))
+		return ps_fail(EINVAL,
+			       "the parent is padded, so a view's pitches have no default; its own "
+			       "are %" PRIu64 " and %" PRIu64,
+			       parent->shape.row_pitch, parent->shape.plane_pitch);
 	view->bytes = ps_shape_end(&view->shape);
 	if (!ps_range_within(offset, view->bytes, parent->bytes))
 		return ps_fail(ERANGE,
@@ -238,18 +245,10 @@ int pinstage_buffer_get_opencl(const struct pinstage_buffer *buffer, struct _cl_
 
 static struct pinstage_grid grid_of(const struct pinstage_buffer *buffer)
 {
-	const struct pinstage_shape *shape = &buffer->memory.shape;
 	bool by_pointer = buffer->device->backend->has_pointers && !buffer->memory.image;
 
-	return (struct pinstage_grid){
-		.address = by_pointer ? ps_buffer_address(buffer) : buffer->memory.origin,
-		.element_bytes = shape->element_bytes,
-		.width = shape->width,
-		.height = shape->height,
-		.depth = shape->depth,
-		.row_pitch = shape->row_pitch,
-		.plane_pitch = shape->plane_pitch,
-	};
+	return ps_shape_grid(&buffer->memory.shape,
+			     by_pointer ? ps_buffer_address(buffer) : buffer->memory.origin);
 }
 
 int pinstage_buffer_query(const struct pinstage_buffer *buffer, struct pinstage_buffer_info *info)

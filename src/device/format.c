@@ -111,13 +111,14 @@ int pinstage_image_list_formats(struct pinstage_device *device, uint32_t type, u
 		err = ask(device, type, flags, &list);
 	if (err)
 		return err;
-	for (unsigned int i = 0; i < list.count; i++) {
-		if (!ps_format_bytes(list.formats[i]))
-			continue;
-		if (found < *count)
-			formats[found] = list.formats[i];
-		found++;
-	}
+	for (unsigned int i = 0; i < list.count; i++)
+		if (ps_format_bytes(list.formats[i]))
+			list.formats[found++] = list.formats[i];
+	if (formats && found > *count)
+		return ps_fail(ERANGE, "there are %" PRIu64 " formats, but room for %" PRIu64,
+			       found, *count);
+	for (uint64_t i = 0; formats && i < found; i++)
+		formats[i] = list.formats[i];
 	*count = found;
 	return 0;
 }

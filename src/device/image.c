@@ -238,9 +238,9 @@ int pinstage_image_wrap_opencl(struct pinstage_device *device, struct _cl_mem *m
 	return hand_out(pixels, err ? err : borrow(pixels, (uintptr_t)memory), image);
 }
 
-int pinstage_image_wrap_renderbuffer(struct pinstage_device *device, uint32_t renderbuffer,
-				     const struct pinstage_memory_options *options,
-				     struct pinstage_image **image)
+int pinstage_image_wrap_renderbuffer_opencl(struct pinstage_device *device, uint32_t renderbuffer,
+					    const struct pinstage_memory_options *options,
+					    struct pinstage_image **image)
 {
 	struct pinstage_buffer *pixels = NULL;
 	struct ps_memory shared = { 0 };

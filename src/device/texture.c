@@ -227,15 +227,15 @@ int pinstage_texture_rebind(struct pinstage_texture *texture, struct pinstage_bu
 	return err;
 }
 
-int pinstage_texture_get_cuda(struct pinstage_texture *texture, unsigned long long *object)
+int pinstage_texture_get_cuda(const struct pinstage_texture *texture, unsigned long long *object)
 {
 	int err = object ? ps_check(texture) : ps_fail_null("the out-pointer");
 
 	if (err)
 		return err;
-	pthread_mutex_lock(&texture->lock);
+	pthread_mutex_lock(ps_mutable(&texture->lock));
 	*object = texture->native;
-	pthread_mutex_unlock(&texture->lock);
+	pthread_mutex_unlock(ps_mutable(&texture->lock));
 	return 0;
 }
 

@@ -227,7 +227,7 @@ int pinstage_file_wrap(int fd, const struct pinstage_file_options *options,
 	return ps_file_adopt(fd, ours.name, ours.flags, file);
 }
 
-int pinstage_file_query(struct pinstage_file *file, struct pinstage_file_info *info)
+int pinstage_file_query(const struct pinstage_file *file, struct pinstage_file_info *info)
 {
 	struct pinstage_file_info ours = { 0 };
 	int err = ps_check(file);
@@ -238,7 +238,7 @@ int pinstage_file_query(struct pinstage_file *file, struct pinstage_file_info *i
 	if (ps_file_sequential(file))
 		ours.bytes = file->position;
 	else
-		err = ps_file_refresh_size(file, &ours.bytes);
+		err = ps_file_refresh_size(ps_mutable(file), &ours.bytes);
 	return err ? err : ps_sized_export(info, &ours, sizeof(ours), "pinstage_file_info");
 }
 

@@ -94,8 +94,8 @@ static int take_array(struct ps_array_form **first, struct ps_shard *shard,
 {
 	struct pinstage_tensors *tensors = ps_catalogue_new(0);
 	struct ps_array_form *form = NULL;
-	int err =
-		tensors ? ps_format_read(tensors, header, PINSTAGE_TENSORS_NPY) : ps_fail_memory();
+	int err = tensors ? ps_format_read(tensors, header, PINSTAGE_TENSORS_FORMAT_NPY)
+			  : ps_fail_memory();
 
 	if (!err)
 		err = make_form(shard->member->path, tensors->all, &form);
@@ -128,11 +128,11 @@ int ps_array_admit(struct ps_array_form **form, struct ps_shard *shard, bool fir
 
 	err = ps_header_open(&header, shard->member->file);
 	format = err ? err : ps_sniff(&header);
-	if (format == PINSTAGE_TENSORS_NPY && (first || *form))
+	if (format == PINSTAGE_TENSORS_FORMAT_NPY && (first || *form))
 		err = take_array(form, shard, &header);
 	else if (!err && format < 0 && ps_path_ends(path, ".npy"))
 		err = format;
-	else if (!err && (format == PINSTAGE_TENSORS_NPY || *form))
+	else if (!err && (format == PINSTAGE_TENSORS_FORMAT_NPY || *form))
 		err = ps_fail(EINVAL, "%s is %sa .npy file, unlike the first of its field", path,
 			      *form ? "not " : "");
 	free(header.data);

@@ -132,10 +132,10 @@ int pinstage_batch_query(const struct pinstage_batch *batch, struct pinstage_bat
 }
 
 int pinstage_batch_query_field(const struct pinstage_batch *batch, uint64_t field,
-			       struct pinstage_field_info *info)
+			       struct pinstage_batch_field_info *info)
 {
 	const struct ps_column *column;
-	struct pinstage_field_info ours;
+	struct pinstage_batch_field_info ours;
 	int err = ps_check(batch);
 
 	if (!err)
@@ -143,12 +143,12 @@ int pinstage_batch_query_field(const struct pinstage_batch *batch, uint64_t fiel
 	if (err)
 		return err;
 	column = &batch->columns[field];
-	ours = (struct pinstage_field_info){ .buffer = column->buffer,
-					     .bytes = column->bytes,
-					     .host = column->mirror,
-					     .offsets = column->offsets,
-					     .offset_buffer = column->offset_buffer };
+	ours = (struct pinstage_batch_field_info){ .buffer = column->buffer,
+						   .bytes = column->bytes,
+						   .host = column->mirror,
+						   .offsets = column->offsets,
+						   .offset_buffer = column->offset_buffer };
 	if (column->host_copy && !column->mirror)
 		ours.host = (void *)ps_buffer_address(column->buffer);
-	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_field_info");
+	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_batch_field_info");
 }

@@ -28,7 +28,7 @@ struct pinstage_batch {
 	bool filled;
 	atomic_bool held;
 
-	/* Marked by whoever holds it, and polled once it has been released. */
+	/* Marked by whoever holds it, and polled once it has been put back. */
 	void *fence;
 	const void *fence_stream; /* only ever compared */
 	bool spoilt;		  /* that work failed, and error says so for good */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A batch goes round: a prefetcher, which is a thread of the loader's, takes a free one and submits
- * its transfer; it is loading until the caller takes it; held until it is released; and then
+ * its transfer; it is loading until the caller takes it; held until it is put back; and then
  * fenced, if that was behind a stream, until a prefetcher sees the stream pass.
  */
 #ifndef PS_LOADER_LOADER_H

@@ -36,10 +36,10 @@ static bool pass_fence(struct pinstage_loader *loader)
 		passed = device->backend->event_poll(device, batch->fence);
 		step_in(loader);
 		if (passed < 0)
-			ps_error_save(
-				&batch->error,
-				ps_fail(EIO, "the work that a batch was released behind failed: %s",
-					pinstage_last_error()));
+			ps_error_save(&batch->error,
+				      ps_fail(EIO,
+					      "the work that a batch was put behind failed: %s",
+					      pinstage_last_error()));
 		if (passed) {
 			batch->spoilt = passed < 0;
 			TAILQ_REMOVE(&loader->fenced, batch, link);

@@ -44,7 +44,7 @@ static int await_submission_locked(struct pinstage_loader *loader, uint64_t dead
 	if (loader->held == loader->ring_size)
 		return ps_fail(
 			ENOBUFS,
-			"all %u batches of the ring are held; release one, or raise the prefetch",
+			"all %u batches of the ring are held; put one back, or raise the prefetch",
 			loader->ring_size);
 	loader->awaited = true;
 	while (in_time && !is_filled_locked(loader)) {
@@ -171,15 +171,19 @@ int pinstage_loader_seek(struct pinstage_loader *loader, uint64_t epoch, uint64_
 	return 0;
 }
 
-int pinstage_loader_save_state(struct pinstage_loader *loader, void *state)
+int pinstage_loader_save_state(const struct pinstage_loader *loader, void *state, uint64_t size)
 {
 	int err = state ? ps_check(loader) : ps_fail_null("the state");
 
 	if (err)
 		return err;
-	pthread_mutex_lock(&loader->lock);
+	if (size < PINSTAGE_LOADER_STATE_BYTES)
+		return ps_fail(ERANGE,
+			       "a loader's state takes %d bytes, but there is room for %" PRIu64,
+			       PINSTAGE_LOADER_STATE_BYTES, size);
+	pthread_mutex_lock(ps_mutable(&loader->lock));
 	ps_state_write(&loader->identity, loader->taken, state);
-	pthread_mutex_unlock(&loader->lock);
+	pthread_mutex_unlock(ps_mutable(&loader->lock));
 	return 0;
 }
 
@@ -210,7 +214,7 @@ static void give_back_locked(struct pinstage_loader *loader, struct pinstage_bat
 		pthread_cond_signal(&loader->for_prefetcher);
 }
 
-int pinstage_batch_release(struct pinstage_batch *batch, struct pinstage_stream *after)
+int pinstage_batch_put(struct pinstage_batch *batch, struct pinstage_stream *after)
 {
 	struct pinstage_loader *loader;
 	bool last;
@@ -222,7 +226,7 @@ int pinstage_batch_release(struct pinstage_batch *batch, struct pinstage_stream 
 	if (after)
 		err = ps_stream_check(after, loader->device);
 	if (!err && !atomic_exchange(&batch->held, false))
-		return ps_fail(EINVAL, "the batch has been released already; release each once");
+		return ps_fail(EINVAL, "the batch has been put back already; put each once");
 	if (!err && after) {
 		batch->fence_stream = after->native;
 		err = loader->device->backend->event_mark(loader->device, after->native,

@@ -58,14 +58,14 @@ static uint64_t spent(const struct pinstage_loader *loader, enum ps_use use)
 	return loader->queue->meter.spent_ns[use] - loader->tally.spent_before[use];
 }
 
-int pinstage_loader_query(struct pinstage_loader *loader, struct pinstage_loader_info *info)
+int pinstage_loader_query(const struct pinstage_loader *loader, struct pinstage_loader_info *info)
 {
 	struct pinstage_loader_info ours;
 	int err = ps_check(loader);
 
 	if (err)
 		return err;
-	pthread_mutex_lock(&loader->lock);
+	pthread_mutex_lock(ps_mutable(&loader->lock));
 	ours = loader->tally.info;
 	ours.epoch = loader->taken.epoch;
 	ours.batches_left = ps_order_batches_left(&loader->order, loader->taken.position);
@@ -73,7 +73,7 @@ int pinstage_loader_query(struct pinstage_loader *loader, struct pinstage_loader
 	ours.disk_ns = spent(loader, PS_USE_DISK);
 	ours.link_ns = spent(loader, PS_USE_LINK);
 	ours.limit = judge(&loader->tally, &ours);
-	pthread_mutex_unlock(&loader->lock);
+	pthread_mutex_unlock(ps_mutable(&loader->lock));
 	ours.records = loader->identity.records;
 	ours.batches = ps_order_batches_left(&loader->order, 0);
 	ours.pinned_bytes = loader->set.pinned_bytes;
@@ -83,9 +83,9 @@ int pinstage_loader_query(struct pinstage_loader *loader, struct pinstage_loader
 }
 
 int pinstage_loader_query_field(const struct pinstage_loader *loader, uint64_t field,
-				struct pinstage_record_info *info)
+				struct pinstage_loader_field_info *info)
 {
-	struct pinstage_record_info ours = { 0 };
+	struct pinstage_loader_field_info ours = { 0 };
 	const struct ps_field *found;
 	int err = ps_check(loader);
 
@@ -100,5 +100,5 @@ int pinstage_loader_query_field(const struct pinstage_loader *loader, uint64_t f
 		ours.rank = found->array->rank;
 		ours.shape = found->array->shape;
 	}
-	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_record_info");
+	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_loader_field_info");
 }

@@ -189,9 +189,9 @@ int pinstage_region_alloc(uint64_t size, const struct pinstage_region_options *o
 	return region ? alloc(size, NULL, options, region) : ps_fail_null("the out-pointer");
 }
 
-int pinstage_region_alloc_pitched(const struct pinstage_shape *shape,
-				  const struct pinstage_region_options *options,
-				  struct pinstage_region **region)
+int pinstage_region_create(const struct pinstage_shape *shape,
+			   const struct pinstage_region_options *options,
+			   struct pinstage_region **region)
 {
 	if (!shape || !region)
 		return ps_fail_null("the shape and the out-pointer");

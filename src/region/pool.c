@@ -179,19 +179,19 @@ int pinstage_pool_trim(struct pinstage_pool *pool, uint64_t keep_bytes)
 	return 0;
 }
 
-int pinstage_pool_query(struct pinstage_pool *pool, struct pinstage_pool_info *info)
+int pinstage_pool_query(const struct pinstage_pool *pool, struct pinstage_pool_info *info)
 {
 	struct pinstage_pool_info ours;
 	int err = ps_check(pool);
 
 	if (err)
 		return err;
-	ps_pool_poll_fences(pool, true);
-	pthread_mutex_lock(&pool->lock);
+	ps_pool_poll_fences(ps_mutable(pool), true);
+	pthread_mutex_lock(ps_mutable(&pool->lock));
 	ours = pool->counts;
 	ours.pinned_bytes = pool->heap.pinned_bytes;
 	ours.regions = pool->heap.count;
-	pthread_mutex_unlock(&pool->lock);
+	pthread_mutex_unlock(ps_mutable(&pool->lock));
 	ours.peak_held_bytes = ps_max(ours.peak_held_bytes, ours.held_bytes);
 	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_pool_info");
 }

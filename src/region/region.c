@@ -92,12 +92,7 @@ struct pinstage_region_info ps_region_describe(struct pinstage_region *region)
 		.label = region->label,
 		.origin = region->origin,
 		.locked = region->locked,
-		.element_bytes = region->shape.element_bytes,
-		.width = region->shape.width,
-		.height = region->shape.height,
-		.depth = region->shape.depth,
-		.row_pitch = region->shape.row_pitch,
-		.plane_pitch = region->shape.plane_pitch,
+		.grid = ps_shape_grid(&region->shape, (uintptr_t)region->data),
 	};
 
 	pthread_mutex_lock(&region->lock);
@@ -113,14 +108,14 @@ struct pinstage_region_info ps_region_describe(struct pinstage_region *region)
 	return info;
 }
 
-int pinstage_region_query(struct pinstage_region *region, struct pinstage_region_info *info)
+int pinstage_region_query(const struct pinstage_region *region, struct pinstage_region_info *info)
 {
 	struct pinstage_region_info ours;
 	int err = ps_check(region);
 
 	if (err)
 		return err;
-	ours = ps_region_describe(region);
+	ours = ps_region_describe(ps_mutable(region));
 	if (region->file)
 		err = ps_file_check_intact(region->file, region->file_end);
 	if (!err)
@@ -128,7 +123,8 @@ int pinstage_region_query(struct pinstage_region *region, struct pinstage_region
 	return ps_error_label(err, "region", region->label);
 }
 
-int pinstage_region_query_pages(struct pinstage_region *region, struct pinstage_page_info *info)
+int pinstage_region_query_pages(const struct pinstage_region *region,
+				struct pinstage_page_info *info)
 {
 	struct pinstage_page_info ours = { 0 };
 	int err = ps_check(region);

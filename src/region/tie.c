@@ -176,11 +176,11 @@ static int get_native(struct pinstage_region *region, const struct ps_backend *b
 	return ps_error_label(err, "region", region->label);
 }
 
-int pinstage_region_get_cuda(struct pinstage_region *region, struct pinstage_device *device,
+int pinstage_region_get_cuda(const struct pinstage_region *region, struct pinstage_device *device,
 			     unsigned long long *pointer)
 {
 	uintptr_t native = 0;
-	int err = pointer ? get_native(region, &ps_cuda_backend, device, &native)
+	int err = pointer ? get_native(ps_mutable(region), &ps_cuda_backend, device, &native)
 			  : ps_fail_null("the out-pointer");
 
 	if (!err)
@@ -188,10 +188,10 @@ int pinstage_region_get_cuda(struct pinstage_region *region, struct pinstage_dev
 	return err;
 }
 
-int pinstage_region_get_opencl(struct pinstage_region *region, struct _cl_mem **memory)
+int pinstage_region_get_opencl(const struct pinstage_region *region, struct _cl_mem **memory)
 {
 	uintptr_t native = 0;
-	int err = memory ? get_native(region, &ps_opencl_backend, NULL, &native)
+	int err = memory ? get_native(ps_mutable(region), &ps_opencl_backend, NULL, &native)
 			 : ps_fail_null("the out-pointer");
 
 	if (!err)

@@ -90,6 +90,21 @@ static int take_elements(const struct pinstage_transfer *transfer,
 	return err;
 }
 
+/* Rows that are packed by default would run into the padding, and shear what the buffer holds. */
+static int check_strides_given(const struct pinstage_extent *extent)
+{
+	const struct pinstage_shape *shape = &extent->buffer->memory.shape;
+
+	if (((extent->rows > 1 && !extent->buffer_row_stride) ||
+	     (extent->planes > 1 && !extent->buffer_plane_stride)) &&
+	    ps_shape_padded(shape))
+		return ps_fail(EINVAL,
+			       "the buffer is padded, so its strides have no default; its pitches "
+			       "are %" PRIu64 " and %" PRIu64,
+			       shape->row_pitch, shape->plane_pitch);
+	return 0;
+}
+
 /* Checks the wide box in the buffer, and scales that side of the item's down. */
 static int take_widening(const struct pinstage_transfer *transfer,
 			 const struct pinstage_extent *extent, struct ps_item *item)
@@ -282,6 +297,8 @@ static int import_one(struct pinstage_transfer *transfer, const struct pinstage_
 		return REFUSE(EINVAL, index, "unknown conversion %u", extent.conversion);
 	item = item_of(&extent);
 	err = check_objects(transfer, index, item.file, item.buffer);
+	if (!err)
+		err = pass_on(check_strides_given(&extent), index);
 	if (!err && ps_conversion_growth(item.conversion) > 1)
 		err = pass_on(take_widening(transfer, &extent, &item), index);
 	if (!err && (extent.file_shape || extent.box))

@@ -209,7 +209,7 @@ int pinstage_queue_create(struct pinstage_device *device,
 	return err;
 }
 
-int pinstage_queue_query(struct pinstage_queue *queue, struct pinstage_queue_info *info)
+int pinstage_queue_query(const struct pinstage_queue *queue, struct pinstage_queue_info *info)
 {
 	struct pinstage_queue_info ours = { 0 };
 	int err = ps_check(queue);
@@ -220,13 +220,13 @@ int pinstage_queue_query(struct pinstage_queue *queue, struct pinstage_queue_inf
 	ours.max_lanes = queue->sizing.lanes;
 	ours.slots_per_lane = PS_SLOTS;
 	ours.slot_bytes = queue->sizing.slot_bytes;
-	pthread_mutex_lock(&queue->lock);
+	pthread_mutex_lock(ps_mutable(&queue->lock));
 	for (unsigned int i = 0; i < queue->lanes_started; i++)
 		ours.lanes += queue->seats[i].running;
 	ours.pinned_bytes = queue->pinned_bytes;
 	ours.peak_mapped_bytes = queue->sweeper.peak_bytes;
 	ours.fallbacks = queue->fallbacks;
-	pthread_mutex_unlock(&queue->lock);
+	pthread_mutex_unlock(ps_mutable(&queue->lock));
 	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_queue_info");
 }
 

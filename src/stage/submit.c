@@ -23,6 +23,8 @@ static int import_options(struct pinstage_transfer *transfer,
 		err = ps_check_flags(ours->flags, PINSTAGE_TRANSFER_UNTIL_END, "transfer");
 	if (!err)
 		err = ps_route_check(ours->route);
+	if (!err && ours->reserved)
+		err = ps_fail(EINVAL, "the transfer's reserved option must be 0");
 	if (!err && ours->after)
 		err = ps_stream_check(ours->after, transfer->queue->device);
 	if (!err && ours->pool && transfer->direction == PS_TO_DEVICE)

@@ -70,7 +70,7 @@ int pinstage_transfer_wait_group(struct pinstage_transfer *transfer, uint32_t gr
 	if (err)
 		return err;
 	if (!group || group >= transfer->group_count || !transfer->groups[group].used)
-		return ps_fail(EINVAL, "no extent of the transfer is in group %u", group);
+		return ps_fail(ERANGE, "no extent of the transfer is in group %u", group);
 	err = await(transfer, has_arrived, group, timeout_ns);
 	return err < 0 ? err : 0;
 }
@@ -133,7 +133,8 @@ int pinstage_transfer_get_fd(struct pinstage_transfer *transfer, int *fd)
 	return err;
 }
 
-int pinstage_transfer_query(struct pinstage_transfer *transfer, struct pinstage_transfer_info *info)
+int pinstage_transfer_query(const struct pinstage_transfer *transfer,
+			    struct pinstage_transfer_info *info)
 {
 	struct pinstage_transfer_info ours;
 	int err = ps_check(transfer);

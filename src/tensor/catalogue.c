@@ -14,7 +14,7 @@ struct pinstage_tensors *ps_catalogue_new(uint64_t file_flags)
 		return NULL;
 	ps_object_init(&tensors->object);
 	pthread_mutex_init(&tensors->lock, NULL);
-	tensors->format = PINSTAGE_TENSORS_SAFETENSORS;
+	tensors->format = PINSTAGE_TENSORS_FORMAT_SAFETENSORS;
 	tensors->file_flags = file_flags;
 	return tensors;
 }

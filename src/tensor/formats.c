@@ -9,9 +9,9 @@ static const struct {
 	const char *name;
 	int (*read)(struct pinstage_tensors *tensors, struct ps_header *header);
 } formats[] = {
-	[PINSTAGE_TENSORS_SAFETENSORS] = { "safetensors", ps_safetensors_read },
-	[PINSTAGE_TENSORS_NPY] = { ".npy", ps_npy_read },
-	[PINSTAGE_TENSORS_GGUF] = { "GGUF", ps_gguf_read },
+	[PINSTAGE_TENSORS_FORMAT_SAFETENSORS] = { "safetensors", ps_safetensors_read },
+	[PINSTAGE_TENSORS_FORMAT_NPY] = { ".npy", ps_npy_read },
+	[PINSTAGE_TENSORS_FORMAT_GGUF] = { "GGUF", ps_gguf_read },
 };
 
 int ps_format_read(struct pinstage_tensors *tensors, struct ps_header *header, int format)

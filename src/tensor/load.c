@@ -6,7 +6,6 @@
 #include "tensor/cutout.h"
 
 #include <pinstage/buffer.h>
-#include <stddef.h>
 #include <stdlib.h>
 
 #define TARGET "pinstage_tensor_target"
@@ -44,6 +43,12 @@ static bool lies_within(struct pinstage_slice slice, uint64_t size)
 	return slice.start < size && slice.count - 1 <= (size - 1 - slice.start) / slice.step;
 }
 
+static uint64_t rest_of(struct pinstage_slice slice, uint64_t size)
+{
+	return slice.start < size ? (size - 1 - slice.start) / (slice.step ? slice.step : 1) + 1
+				  : 0;
+}
+
 static int take_slices(struct target *target)
 {
 	const struct ps_tensor *tensor = target->tensor;
@@ -54,6 +59,8 @@ static int take_slices(struct target *target)
 
 		if (target->given.slices)
 			slice = target->given.slices[axis];
+		if (slice.count == PINSTAGE_SLICE_REST)
+			slice.count = rest_of(slice, tensor->shape[axis]);
 		if (!slice.step || slice.count < 2)
 			slice.step = 1;
 		if (!lies_within(slice, tensor->shape[axis]))
@@ -112,12 +119,9 @@ static int lay_out(const struct pinstage_tensors *tensors, struct pinstage_tenso
 
 		if (err)
 			return err;
-		if (target.given.strides ||
-		    target.given.struct_size < offsetof(struct pinstage_tensor_target, strides))
+		if (target.given.strides)
 			return ps_fail(EINVAL,
-				       "target %" PRIu64
-				       " must have a buffer and an offset to set, and no strides",
-				       i);
+				       "target %" PRIu64 " is to be packed; give it no strides", i);
 		cutout = cutout_of(&target);
 		err = ps_catalogue_blame(tensors, target.tensor, ps_cutout_check(&cutout));
 		if (err)
@@ -135,7 +139,7 @@ static int lay_out(const struct pinstage_tensors *tensors, struct pinstage_tenso
 	return 0;
 }
 
-int pinstage_tensors_alloc(const struct pinstage_tensors *tensors, struct pinstage_device *device,
+int pinstage_tensors_alloc(struct pinstage_device *device, const struct pinstage_tensors *tensors,
 			   struct pinstage_tensor_target *targets, uint64_t count,
 			   uint64_t alignment, struct pinstage_buffer **buffer)
 {
@@ -189,7 +193,7 @@ static int list_target(const struct pinstage_tensors *tensors, const struct targ
 	return ps_catalogue_blame(tensors, tensor, err);
 }
 
-int pinstage_tensors_load(const struct pinstage_tensors *tensors, struct pinstage_queue *queue,
+int pinstage_tensors_load(struct pinstage_queue *queue, const struct pinstage_tensors *tensors,
 			  const struct pinstage_tensor_target *targets, uint64_t count,
 			  const struct pinstage_transfer_options *options,
 			  struct pinstage_transfer **transfer)

@@ -20,7 +20,7 @@ static int add_file(struct pinstage_tensors *tensors, const char *path)
 	else
 		err = format < 0 ? format : ps_format_read(tensors, &header, format);
 	ps_format_close(&header);
-	if (!err && format == PINSTAGE_TENSORS_GGUF)
+	if (!err && format == PINSTAGE_TENSORS_FORMAT_GGUF)
 		err = ps_split_follow(tensors, count, metadata_count);
 	return err;
 }

@@ -5,6 +5,7 @@
 
 #include <fnmatch.h>
 #include <stdlib.h>
+#include <string.h>
 
 int pinstage_tensors_query(const struct pinstage_tensors *tensors,
 			   struct pinstage_tensors_info *info)
@@ -49,7 +50,7 @@ int pinstage_tensors_query_tensor(const struct pinstage_tensors *tensors, uint64
 	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_tensor_info");
 }
 
-int pinstage_tensors_query_metadata(struct pinstage_tensors *tensors, uint64_t index,
+int pinstage_tensors_query_metadata(const struct pinstage_tensors *tensors, uint64_t index,
 				    struct pinstage_metadata_info *info)
 {
 	struct pinstage_metadata_info ours;
@@ -61,14 +62,14 @@ int pinstage_tensors_query_metadata(struct pinstage_tensors *tensors, uint64_t i
 	if (err)
 		return err;
 	entry = &tensors->metadata[index];
-	pthread_mutex_lock(&tensors->lock);
+	pthread_mutex_lock(ps_mutable(&tensors->lock));
 	if (entry->encoded)
-		err = ps_gguf_decode(entry, &tensors->arena);
+		err = ps_gguf_decode(entry, ps_mutable(&tensors->arena));
 	ours = (struct pinstage_metadata_info){ .flags = entry->flags,
 						.key = entry->key,
 						.value = entry->value,
 						.value_bytes = entry->bytes };
-	pthread_mutex_unlock(&tensors->lock);
+	pthread_mutex_unlock(ps_mutable(&tensors->lock));
 	return err ? err : ps_sized_export(info, &ours, sizeof(ours), "pinstage_metadata_info");
 }
 
@@ -91,6 +92,23 @@ int pinstage_tensors_find(const struct pinstage_tensors *tensors, const char *na
 		return fail_absent(tensors, "is called", name);
 	*index = found->index;
 	return 0;
+}
+
+/* Keys never change, so this needs no lock. */
+int pinstage_tensors_find_metadata(const struct pinstage_tensors *tensors, const char *key,
+				   uint64_t *index)
+{
+	int err = key && index ? ps_check(tensors) : ps_fail_null("the key and the out-pointer");
+
+	if (err)
+		return err;
+	for (uint64_t i = 0; i < tensors->metadata_count; i++) {
+		if (strcmp(tensors->metadata[i].key, key) == 0) {
+			*index = i;
+			return 0;
+		}
+	}
+	return ps_fail(ENOENT, "the metadata has no key " PS_NAME, key);
 }
 
 /* A name with brackets in it would not match itself as a pattern. */
@@ -119,10 +137,10 @@ static int make_targets(const struct pinstage_tensors *tensors, const bool *chos
 
 	for (uint64_t i = 0; i < tensors->count; i++)
 		needed += !chosen || chosen[i];
-	if (needed > *count)
+	if (targets && needed > *count)
 		return ps_fail(ERANGE, "%" PRIu64 " tensors match, but there is room for %" PRIu64,
 			       needed, *count);
-	for (uint64_t i = 0, made = 0; !err && made < needed; i++) {
+	for (uint64_t i = 0, made = 0; targets && !err && made < needed; i++) {
 		struct pinstage_tensor_target target = { .index = i };
 
 		if (!chosen || chosen[i])

@@ -264,7 +264,7 @@ static int check_empty(struct pinstage_file *file)
 	return err;
 }
 
-int pinstage_tensors_save(struct pinstage_file *file, struct pinstage_queue *queue,
+int pinstage_tensors_save(struct pinstage_queue *queue, struct pinstage_file *file,
 			  const struct pinstage_tensor_source *sources, uint64_t count,
 			  const char *const *metadata,
 			  const struct pinstage_transfer_options *options,

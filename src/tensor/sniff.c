@@ -83,12 +83,12 @@ int ps_sniff(const struct ps_header *header)
 	bool is_text = !memchr(header->data, 0, ps_min(header->bytes, PS_SAFETENSORS_LENGTH_BYTES));
 
 	if (has(header, 0, MAGIC("GGUF")))
-		return PINSTAGE_TENSORS_GGUF;
+		return PINSTAGE_TENSORS_FORMAT_GGUF;
 	if (has(header, 0, MAGIC("\x93NUMPY")))
-		return PINSTAGE_TENSORS_NPY;
+		return PINSTAGE_TENSORS_FORMAT_NPY;
 	if (is_text && has(header, past_space(header, ps_sniff_text(header)), MAGIC("{")))
 		return PS_FORMAT_INDEX;
 	if (!is_text && has(header, past_space(header, PS_SAFETENSORS_LENGTH_BYTES), MAGIC("{")))
-		return PINSTAGE_TENSORS_SAFETENSORS;
+		return PINSTAGE_TENSORS_FORMAT_SAFETENSORS;
 	return fail_unknown(header, is_text);
 }

@@ -8,8 +8,8 @@
 
 bool ps_split_has(const struct pinstage_tensors *tensors, const char *path)
 {
-	for (uint64_t i = 0; tensors->format == PINSTAGE_TENSORS_GGUF && i < tensors->file_count;
-	     i++)
+	for (uint64_t i = 0;
+	     tensors->format == PINSTAGE_TENSORS_FORMAT_GGUF && i < tensors->file_count; i++)
 		if (tensors->files[i].split.parts &&
 		    strcmp(tensors->files[i].file->name, path) == 0)
 			return true;

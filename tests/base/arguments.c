@@ -116,8 +116,8 @@ static void refuse_null_for_images(struct pinstage_buffer *buffer)
 	FAILS(pinstage_image_query(NULL, &shape), EINVAL);
 	FAILS(pinstage_image_get_opencl(NULL, &(struct _cl_mem *){ NULL }), EINVAL);
 	FAILS(pinstage_image_wrap_opencl(the_device(), NULL, NULL, &image), EINVAL);
-	FAILS(pinstage_image_wrap_renderbuffer(NULL, 1, NULL, &image), EINVAL);
-	FAILS(pinstage_image_wrap_renderbuffer(the_device(), 1, NULL, NULL), EINVAL);
+	FAILS(pinstage_image_wrap_renderbuffer_opencl(NULL, 1, NULL, &image), EINVAL);
+	FAILS(pinstage_image_wrap_renderbuffer_opencl(the_device(), 1, NULL, NULL), EINVAL);
 	FAILS(pinstage_texture_create(NULL, NULL, &texture), EINVAL);
 	FAILS(pinstage_texture_create(buffer, NULL, NULL), EINVAL);
 	FAILS(pinstage_texture_rebind(NULL, buffer), EINVAL);
@@ -134,9 +134,8 @@ static void refuse_null_for_regions(struct pinstage_file *file)
 	struct pinstage_buffer *buffer;
 
 	FAILS(pinstage_region_alloc(1, NULL, NULL), EINVAL);
-	FAILS(pinstage_region_alloc_pitched(NULL, NULL, &region), EINVAL);
-	FAILS(pinstage_region_alloc_pitched(&SIZED(pinstage_shape, .width = 1), NULL, NULL),
-	      EINVAL);
+	FAILS(pinstage_region_create(NULL, NULL, &region), EINVAL);
+	FAILS(pinstage_region_create(&SIZED(pinstage_shape, .width = 1), NULL, NULL), EINVAL);
 	FAILS(pinstage_region_adopt(NULL, 1, NULL, &region), EINVAL);
 	FAILS(pinstage_region_adopt(own_memory(1), 1, NULL, NULL), EINVAL);
 	FAILS(pinstage_region_map_file(NULL, 0, 1, NULL, &region), EINVAL);
@@ -218,26 +217,30 @@ static void refuse_null_for_tensors(struct pinstage_queue *queue, struct pinstag
 	FAILS(pinstage_tensors_find(NULL, "w", &one), EINVAL);
 	FAILS(pinstage_tensors_find(tensors, NULL, &one), EINVAL);
 	FAILS(pinstage_tensors_find(tensors, "w", NULL), EINVAL);
+	FAILS(pinstage_tensors_find_metadata(NULL, "k", &one), EINVAL);
+	FAILS(pinstage_tensors_find_metadata(tensors, NULL, &one), EINVAL);
+	FAILS(pinstage_tensors_find_metadata(tensors, "k", NULL), EINVAL);
+	FAILS(pinstage_tensors_find_metadata(tensors, "absent", &one), ENOENT);
 	FAILS(pinstage_tensors_select(NULL, NULL, 0, &target, &one), EINVAL);
 	FAILS(pinstage_tensors_select(tensors, NULL, 1, &target, &one), EINVAL);
 	FAILS(pinstage_tensors_select(tensors, STRINGS(NULL), 1, &target, &one), EINVAL);
 	FAILS(pinstage_tensors_select(tensors, NULL, 0, NULL, &one), EINVAL);
 	FAILS(pinstage_tensors_select(tensors, NULL, 0, &target, NULL), EINVAL);
-	FAILS(pinstage_tensors_alloc(NULL, the_device(), &target, 1, 0, &buffer), EINVAL);
-	FAILS(pinstage_tensors_alloc(tensors, NULL, &target, 1, 0, &buffer), EINVAL);
-	FAILS(pinstage_tensors_alloc(tensors, the_device(), NULL, 1, 0, &buffer), EINVAL);
-	FAILS(pinstage_tensors_alloc(tensors, the_device(), &target, 1, 0, NULL), EINVAL);
-	FAILS(pinstage_tensors_load(tensors, queue, &target, 1, NULL, &transfer), EINVAL);
-	FAILS(pinstage_tensors_save(file, queue, &source, 1, NULL, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_alloc(the_device(), NULL, &target, 1, 0, &buffer), EINVAL);
+	FAILS(pinstage_tensors_alloc(NULL, tensors, &target, 1, 0, &buffer), EINVAL);
+	FAILS(pinstage_tensors_alloc(the_device(), tensors, NULL, 1, 0, &buffer), EINVAL);
+	FAILS(pinstage_tensors_alloc(the_device(), tensors, &target, 1, 0, NULL), EINVAL);
+	FAILS(pinstage_tensors_load(queue, tensors, &target, 1, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_save(queue, file, &source, 1, NULL, NULL, &transfer), EINVAL);
 	target.buffer = source.buffer = buffer;
-	FAILS(pinstage_tensors_load(NULL, queue, &target, 1, NULL, &transfer), EINVAL);
-	FAILS(pinstage_tensors_load(tensors, NULL, &target, 1, NULL, &transfer), EINVAL);
-	FAILS(pinstage_tensors_load(tensors, queue, NULL, 1, NULL, &transfer), EINVAL);
-	FAILS(pinstage_tensors_load(tensors, queue, &target, 1, NULL, NULL), EINVAL);
-	FAILS(pinstage_tensors_save(NULL, queue, &source, 1, NULL, NULL, &transfer), EINVAL);
-	FAILS(pinstage_tensors_save(file, NULL, &source, 1, NULL, NULL, &transfer), EINVAL);
-	FAILS(pinstage_tensors_save(file, queue, NULL, 1, NULL, NULL, &transfer), EINVAL);
-	FAILS(pinstage_tensors_save(file, queue, &source, 1, NULL, NULL, NULL), EINVAL);
+	FAILS(pinstage_tensors_load(queue, NULL, &target, 1, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_load(NULL, tensors, &target, 1, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_load(queue, tensors, NULL, 1, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_load(queue, tensors, &target, 1, NULL, NULL), EINVAL);
+	FAILS(pinstage_tensors_save(queue, NULL, &source, 1, NULL, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_save(NULL, file, &source, 1, NULL, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_save(queue, file, NULL, 1, NULL, NULL, &transfer), EINVAL);
+	FAILS(pinstage_tensors_save(queue, file, &source, 1, NULL, NULL, NULL), EINVAL);
 }
 
 TEST(arguments, a_required_argument_that_is_null_is_refused)
@@ -284,6 +287,7 @@ TEST(arguments, unknown_flags_and_values_are_refused_and_out_pointers_left_alone
 	const struct pinstage_transfer_options transfer_options[] = {
 		SIZED(pinstage_transfer_options, .flags = UNKNOWN_FLAG),
 		SIZED(pinstage_transfer_options, .route = PINSTAGE_ROUTE_MAPPED + 1),
+		SIZED(pinstage_transfer_options, .reserved = 1),
 	};
 	struct pinstage_file_options file_options =
 		SIZED(pinstage_file_options, .flags = UNKNOWN_FLAG);

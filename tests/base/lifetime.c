@@ -182,9 +182,9 @@ static void use_tensors_in_child(const struct setup *setup, const struct job *jo
 	      ECHILD);
 	FAILS(pinstage_tensors_find(tensors, "w", &one), ECHILD);
 	FAILS(pinstage_tensors_select(tensors, NULL, 0, &target, &one), ECHILD);
-	FAILS(pinstage_tensors_alloc(tensors, the_device(), &target, 1, 0, &buffer), ECHILD);
-	FAILS(pinstage_tensors_load(tensors, setup->queue, &target, 1, NULL, &transfer), ECHILD);
-	FAILS(pinstage_tensors_save(job->extent.file, setup->queue, NULL, 0, NULL, NULL, &transfer),
+	FAILS(pinstage_tensors_alloc(the_device(), tensors, &target, 1, 0, &buffer), ECHILD);
+	FAILS(pinstage_tensors_load(setup->queue, tensors, &target, 1, NULL, &transfer), ECHILD);
+	FAILS(pinstage_tensors_save(setup->queue, job->extent.file, NULL, 0, NULL, NULL, &transfer),
 	      ECHILD);
 	pinstage_tensors_release(tensors);
 }

@@ -146,9 +146,9 @@ static int try_columns(struct pinstage_queue *queue, struct pinstage_buffer **bu
 					      &(uint64_t){ 1 });
 	target.slices = columns;
 	if (!err)
-		err = pinstage_tensors_alloc(tensors, the_device(), &target, 1, 0, buffer);
+		err = pinstage_tensors_alloc(the_device(), tensors, &target, 1, 0, buffer);
 	if (!err)
-		err = pinstage_tensors_load(tensors, queue, &target, 1, NULL, &transfer);
+		err = pinstage_tensors_load(queue, tensors, &target, 1, NULL, &transfer);
 	if (!err)
 		err = pinstage_transfer_wait(transfer, PATIENCE);
 	pinstage_transfer_release(transfer);
@@ -187,7 +187,7 @@ static void save_tensor_while_short_of_memory(const struct sample *sample, unsig
 	int err;
 
 	fail_allocation(nth);
-	err = pinstage_tensors_save(file, setup.queue, &source, 1, STRINGS("a", "b", NULL), NULL,
+	err = pinstage_tensors_save(setup.queue, file, &source, 1, STRINGS("a", "b", NULL), NULL,
 				    &transfer);
 	if (own_transfer(transfer))
 		err = pinstage_file_commit(file, PATIENCE);

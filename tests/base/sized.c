@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Structs from programs that were built against older and newer headers. */
+/* Structs from programs that were built against newer headers, or got a size wrong. */
 #include "support/catalogue.h"
 #include "support/scope.h"
 #include "support/setup.h"
 #include "support/shaped.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #define EXTRA 16
@@ -17,14 +18,6 @@ static void *make_newer(size_t size, uint8_t last_byte)
 	words[0] = size + EXTRA;
 	((uint8_t *)words)[size + EXTRA - 1] = last_byte;
 	return words;
-}
-
-/* A struct that ends early, and is followed by bytes that must be neither read nor written. */
-static void *make_older(const void *value, uint64_t kept, size_t size)
-{
-	void *copy = memcpy(make_filled(0xff, size), value, kept);
-
-	return memcpy(copy, &kept, sizeof(kept));
 }
 
 static void try_newer_options(uint8_t last_byte, int errnum)
@@ -47,7 +40,7 @@ static void try_newer_options(uint8_t last_byte, int errnum)
 	      errnum);
 	own_region(region);
 	shape->width = 1;
-	FAILS(pinstage_region_alloc_pitched(shape, NULL, &region), errnum);
+	FAILS(pinstage_region_create(shape, NULL, &region), errnum);
 	own_region(region);
 	FAILS(pinstage_queue_create(the_device(),
 				    make_newer(sizeof(struct pinstage_queue_options), last_byte),
@@ -124,91 +117,89 @@ TEST(sized, longer_options_are_taken_only_if_the_rest_is_zero)
 
 TEST(sized, an_array_of_extents_is_walked_by_their_struct_size)
 {
-	const size_t sizes[] = { offsetof(struct pinstage_extent, rows),
-				 sizeof(struct pinstage_extent) + EXTRA };
+	const size_t size = sizeof(struct pinstage_extent) + EXTRA;
 	struct setup setup = make_setup(SMALL_QUEUE);
+	struct job job = make_load(&setup, 300);
+	uint8_t *array = own_memory(3 * size);
 
-	for (size_t i = 0; i < COUNT(sizes); i++) {
-		struct job job = make_load(&setup, 300);
-		uint8_t *array = own_memory(3 * sizes[i]);
+	for (uint64_t n = 0; n < 3; n++) {
+		struct pinstage_extent extent =
+			range(job.extent.file, 100 * n, job.extent.buffer, 100 * n, 100);
 
-		note_case("extents of %zu bytes", sizes[i]);
-		for (uint64_t n = 0; n < 3; n++) {
-			struct pinstage_extent extent =
-				range(job.extent.file, 100 * n, job.extent.buffer, 100 * n, 100);
+		extent.struct_size = size;
+		memcpy(array + n * size, &extent, sizeof(extent));
+	}
+	finish(start_load(&setup, (void *)array, 3));
+	CHECK_LOADED(job);
+	array[3 * size - 1] = 1;
+	FAILS(try_load(&setup, (void *)array, 3), E2BIG);
+}
 
-			extent.struct_size = sizes[i];
-			memcpy(array + n * sizes[i], &extent,
-			       offsetof(struct pinstage_extent, rows));
-		}
-		finish(start_load(&setup, (void *)array, 3));
-		CHECK_LOADED(job);
-		if (sizes[i] > sizeof(struct pinstage_extent)) {
-			array[3 * sizes[i] - 1] = 1;
-			FAILS(try_load(&setup, (void *)array, 3), E2BIG);
-		}
+TEST(sized, a_longer_report_keeps_its_size_and_ends_in_zeros)
+{
+	struct pinstage_queue_info *newer = make_newer(sizeof(*newer), 1);
+
+	OK(pinstage_queue_query(make_setup(SMALL_QUEUE).queue, newer));
+	CHECK_EQ(newer->struct_size, sizeof(*newer) + EXTRA);
+	CHECK_EQ(newer->lanes, 1);
+	CHECK_BYTES(newer + 1, own_memory(EXTRA), EXTRA);
+}
+
+TEST(sized, a_struct_that_is_shorter_than_in_any_release_is_refused)
+{
+	struct setup setup = make_setup(SMALL_QUEUE);
+	struct job job = make_load(&setup, 1);
+	struct pinstage_queue_options options = SMALL_QUEUE;
+	struct pinstage_queue_info info = { 0 };
+	struct pinstage_queue *queue;
+
+	for (uint64_t size = 0; size < sizeof(options); size += 4) {
+		note_case("%" PRIu64 " bytes", size);
+		options.struct_size = info.struct_size = job.extent.struct_size = size;
+		FAILS(pinstage_queue_create(the_device(), &options, &queue), EINVAL);
+		MENTIONS("struct_size");
+		FAILS(pinstage_queue_query(setup.queue, &info), EINVAL);
+		CHECK_EQ(info.lanes, 0);
+		FAILS(try_load(&setup, &job.extent, 1), EINVAL);
 	}
 }
 
-static void use_older_shapes(void)
-{
-	const size_t kept = offsetof(struct pinstage_buffer_info, label);
-	struct pinstage_buffer_info blank = { 0 }, *older = make_older(&blank, kept, sizeof(blank));
-	struct pinstage_buffer *buffer;
-	char bytes[3] = "";
+/* Programs that were built against 1.0 pass these sizes. Before one grows, see src/base/sized.h. */
+#define AS_IN_1_0(name, bytes) \
+	_Static_assert(sizeof(struct pinstage_##name) == (bytes), #name " has grown")
 
-	OK(pinstage_buffer_create(
-		the_device(),
-		make_older(&SHAPE(.width = 3), offsetof(struct pinstage_shape, height),
-			   sizeof(struct pinstage_shape)),
-		make_older(&NO_OPTIONS, offsetof(struct pinstage_memory_options, label),
-			   sizeof(struct pinstage_memory_options)),
-		&buffer));
-	OK(pinstage_buffer_query(own_buffer(buffer), older));
-	CHECK_EQ(older->bytes, 3);
-	CHECK_BYTES(&older->label, make_filled(0xff, sizeof(blank)), sizeof(blank) - kept);
-	OK(pinstage_buffer_write_box(buffer,
-				     make_older(&BOX(.width = 3),
-						offsetof(struct pinstage_box, height),
-						sizeof(struct pinstage_box)),
-				     bytes, NULL, NULL));
-	FAILS(pinstage_buffer_query(buffer, &blank), EINVAL);
-	MENTIONS("struct_size");
-	FAILS(pinstage_buffer_read_box(buffer, &(struct pinstage_box){ .width = 1 }, bytes, NULL,
-				       NULL),
-	      EINVAL);
-	MENTIONS("struct_size");
-}
-
-TEST(sized, a_struct_is_neither_read_nor_written_past_its_size)
-{
-	const size_t kept = offsetof(struct pinstage_queue_info, max_lanes);
-	struct pinstage_queue_info blank = { 0 }, *older = make_older(&blank, kept, sizeof(blank));
-	struct pinstage_queue_info *newer = make_newer(sizeof(blank), 0);
-	struct pinstage_queue *queue;
-
-	OK(pinstage_queue_create(the_device(),
-				 make_older(&SMALL_QUEUE,
-					    offsetof(struct pinstage_queue_options, engine),
-					    sizeof(struct pinstage_queue_options)),
-				 &queue));
-	OK(pinstage_queue_query(own_queue(queue), older));
-	CHECK_EQ(older->struct_size, kept);
-	CHECK_EQ(older->lanes, 1);
-	CHECK_BYTES(&older->max_lanes, make_filled(0xff, sizeof(blank)), sizeof(blank) - kept);
-
-	OK(pinstage_queue_query(queue, newer));
-	CHECK_EQ(newer->struct_size, sizeof(blank) + EXTRA);
-	CHECK_LE(newer->pinned_bytes, SMALL_QUEUE.max_pinned_bytes);
-	CHECK_BYTES(newer + 1, own_memory(EXTRA), EXTRA);
-
-	FAILS(pinstage_queue_query(queue, &blank), EINVAL);
-	MENTIONS("struct_size");
-	FAILS(pinstage_queue_create(the_device(), &(struct pinstage_queue_options){ 0 }, &queue),
-	      EINVAL);
-	MENTIONS("struct_size");
-	use_older_shapes();
-}
+AS_IN_1_0(batch_field_info, 48);
+AS_IN_1_0(batch_info, 48);
+AS_IN_1_0(box, 80);
+AS_IN_1_0(buffer_info, 88);
+AS_IN_1_0(device_info, 360);
+AS_IN_1_0(extent, 120);
+AS_IN_1_0(field, 96);
+AS_IN_1_0(file_info, 24);
+AS_IN_1_0(file_options, 24);
+AS_IN_1_0(image_shape, 56);
+AS_IN_1_0(loader_field_info, 40);
+AS_IN_1_0(loader_info, 144);
+AS_IN_1_0(loader_options, 72);
+AS_IN_1_0(memory_options, 56);
+AS_IN_1_0(metadata_info, 40);
+AS_IN_1_0(page_info, 8224);
+AS_IN_1_0(pool_info, 120);
+AS_IN_1_0(pool_options, 40);
+AS_IN_1_0(queue_info, 56);
+AS_IN_1_0(queue_options, 48);
+AS_IN_1_0(region_info, 120);
+AS_IN_1_0(region_options, 48);
+AS_IN_1_0(shape, 56);
+AS_IN_1_0(system_info, 48);
+AS_IN_1_0(tensor_info, 96);
+AS_IN_1_0(tensor_source, 64);
+AS_IN_1_0(tensor_target, 48);
+AS_IN_1_0(tensors_info, 56);
+AS_IN_1_0(tensors_options, 16);
+AS_IN_1_0(texture_options, 40);
+AS_IN_1_0(transfer_info, 64);
+AS_IN_1_0(transfer_options, 40);
 
 /* Two structs of any size, that start as the given ones do. */
 static uint8_t *make_pair(const void *values, size_t value_size, uint64_t size)
@@ -216,8 +207,7 @@ static uint8_t *make_pair(const void *values, size_t value_size, uint64_t size)
 	uint8_t *pair = own_memory(2 * size);
 
 	for (size_t i = 0; i < 2; i++) {
-		memcpy(pair + i * size, (const uint8_t *)values + i * value_size,
-		       size < value_size ? size : value_size);
+		memcpy(pair + i * size, (const uint8_t *)values + i * value_size, value_size);
 		memcpy(pair + i * size, &size, sizeof(size));
 	}
 	return pair;
@@ -233,13 +223,14 @@ static void walk_targets(const struct setup *setup, const struct tensor *two, ui
 
 	memset(targets + size, 0xff, size);
 	OK(pinstage_tensors_select(tensors, NULL, 0, (void *)targets, &count));
-	OK(pinstage_tensors_alloc(tensors, the_device(), (void *)targets, 2, 1, &buffer));
+	OK(pinstage_tensors_alloc(the_device(), tensors, (void *)targets, 2, 1, &buffer));
 	own_buffer(buffer);
 	OK(try_tensor_load(setup, tensors, (void *)targets, 2));
 	CHECK_BUFFER(buffer, 0, two->bytes, two[0].size + two[1].size);
-	targets[size > sizeof(struct pinstage_tensor_target) ? 2 * size - 1 : size] += 8;
-	FAILS(try_tensor_load(setup, tensors, (void *)targets, 2),
-	      size > sizeof(struct pinstage_tensor_target) ? E2BIG : EINVAL);
+	targets[2 * size - 1] = 1;
+	FAILS(try_tensor_load(setup, tensors, (void *)targets, 2), E2BIG);
+	targets[size] += 8;
+	FAILS(try_tensor_load(setup, tensors, (void *)targets, 2), EINVAL);
 }
 
 static void walk_sources(const struct setup *setup, uint64_t size)
@@ -255,21 +246,19 @@ static void walk_sources(const struct setup *setup, uint64_t size)
 	struct pinstage_transfer *transfer;
 	const struct blob *saved;
 
-	OK(pinstage_tensors_save(file, setup->queue, (void *)sources, 2, NULL, NULL, &transfer));
+	OK(pinstage_tensors_save(setup->queue, file, (void *)sources, 2, NULL, NULL, &transfer));
 	own_transfer(transfer);
 	OK(pinstage_file_commit(file, PATIENCE));
 	saved = read_blob(path);
 	CHECK_TEXT(saved->bytes + saved->size - 2, "yx");
-	sources[size > sizeof(*two) ? 2 * size - 1 : size] += 8;
-	FAILS(pinstage_tensors_save(create_file(path), setup->queue, (void *)sources, 2, NULL, NULL,
+	sources[2 * size - 1] = 1;
+	FAILS(pinstage_tensors_save(setup->queue, create_file(path), (void *)sources, 2, NULL, NULL,
 				    &transfer),
-	      size > sizeof(*two) ? E2BIG : EINVAL);
+	      E2BIG);
 }
 
-TEST(sized, the_structs_of_tensors_may_be_older_or_newer)
+TEST(sized, the_structs_of_tensors_may_be_newer)
 {
-	const size_t kept = offsetof(struct pinstage_tensor_info, dtype);
-	struct pinstage_tensor_info blank = { 0 }, *older = make_older(&blank, kept, sizeof(blank));
 	struct tensor two[] = { TENSOR("a", "U8", 3), TENSOR("b", "F32", 5) };
 	const char *path = write_safetensors(make_scratch_path(), two, 2, NULL);
 	const size_t options = sizeof(struct pinstage_tensors_options);
@@ -280,16 +269,11 @@ TEST(sized, the_structs_of_tensors_may_be_older_or_newer)
 	setup = make_setup(ONE_LANE);
 	FAILS(pinstage_tensors_open(&path, 1, make_newer(options, 1), &tensors), E2BIG);
 	OK(pinstage_tensors_open(&path, 1, make_newer(options, 0), &tensors));
-	OK(pinstage_tensors_query_tensor(own_tensors(tensors), 1, older));
-	CHECK_TEXT(older->name, "b");
-	CHECK_BYTES(&older->dtype, make_filled(0xff, sizeof(blank)), sizeof(blank) - kept);
-	FAILS(pinstage_tensors_query_tensor(tensors, 1, &blank), EINVAL);
+	own_tensors(tensors);
 	FAILS(pinstage_tensors_select(tensors, NULL, 0, (struct pinstage_tensor_target[2]){ 0 },
 				      &(uint64_t){ 2 }),
 	      EINVAL);
 	MENTIONS("struct_size");
-	walk_targets(&setup, two, offsetof(struct pinstage_tensor_target, strides));
 	walk_targets(&setup, two, sizeof(struct pinstage_tensor_target) + EXTRA);
-	walk_sources(&setup, offsetof(struct pinstage_tensor_source, strides));
 	walk_sources(&setup, sizeof(struct pinstage_tensor_source) + EXTRA);
 }

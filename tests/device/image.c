@@ -15,25 +15,25 @@
 static void check_list(uint32_t type)
 {
 	struct formats all = formats_of(type, 0);
-	struct pinstage_format room[3] = { 0 };
+	struct pinstage_format room[2] = { 0 };
 	uint64_t count = 2;
 
-	OK(pinstage_image_list_formats(the_device(), type, 0, room, &count));
-	CHECK_EQ(count, all.count);
+	FAILS(pinstage_image_list_formats(the_device(), type, 0, room, &count),
+	      has_image_type(type) ? ERANGE : 0);
 	CHECK_EQ(formats_hold(all, RGBA8), has_image_type(type));
 	if (!has_image_type(type)) {
 		CHECK_EQ(count, 0);
 		return;
 	}
-	CHECK_BYTES(room, all.list, 2 * sizeof(room[0]));
-	CHECK_EQ(room[2].order, 0);
+	MENTIONS_NUMBER(all.count);
+	CHECK(count == 2 && !room[0].order);
 	CHECK(formats_hold(formats_of(type, PINSTAGE_MEMORY_DEVICE_READ_ONLY), RGBA8));
 	/* 1, 2 or 4 channels of six kinds of integer, of half or of float. */
 	if (on_backend(PINSTAGE_BACKEND_CUDA))
-		CHECK_EQ(count, 3 * 8);
+		CHECK_EQ(all.count, 3 * 8);
 }
 
-TEST(image, formats_are_counted_even_where_they_do_not_fit_and_none_for_a_missing_type)
+TEST(image, formats_are_listed_if_they_all_fit_and_none_for_a_missing_type)
 {
 	for (uint32_t type = FIRST_IMAGE_TYPE; type <= LAST_IMAGE_TYPE; type++) {
 		note_case("type %u", type);

@@ -110,3 +110,19 @@ TEST(view, one_that_leaves_its_parent_or_is_misaligned_is_refused_with_the_limit
 	      EINVAL);
 	CHECK(!view);
 }
+
+TEST(view, a_padded_parent_gives_its_pitches_no_default)
+{
+	struct pinstage_shape shape = SHAPE(.width = 5, .height = 3, .depth = 2, .row_pitch = 8);
+	struct pinstage_buffer *parent = make_view(alloc_buffer(the_device(), 48), 0, shape,
+						   NO_OPTIONS),
+			       *view;
+
+	FAILS(pinstage_buffer_view(parent, 0, &SHAPE(.width = 5, .height = 3), NULL, &view),
+	      EINVAL);
+	MENTIONS_NUMBER(8);
+	FAILS(pinstage_buffer_view(parent, 0, &shape, NULL, &view), EINVAL);
+	MENTIONS_NUMBER(24);
+	shape.plane_pitch = 24;
+	CHECK_EQ(buffer_info(make_view(parent, 0, shape, NO_OPTIONS)).bytes, 45);
+}

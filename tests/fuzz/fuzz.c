@@ -72,7 +72,7 @@ static int load(const struct pinstage_tensors *tensors, uint64_t index, void *to
 		REQUIRE(pinstage_queue_create(host, &options, &queue) == 0);
 	}
 	REQUIRE(pinstage_buffer_wrap_host(host, to, size, &target.buffer) == 0);
-	err = pinstage_tensors_load(tensors, queue, &target, 1, NULL, &transfer);
+	err = pinstage_tensors_load(queue, tensors, &target, 1, NULL, &transfer);
 	if (!err)
 		err = pinstage_transfer_wait(transfer, PINSTAGE_FOREVER);
 	pinstage_transfer_release(transfer);

@@ -59,14 +59,14 @@ static void use_in_child(const struct setup *setup, struct feed *feed, struct pi
 	FAILS(try_loader(setup, feed->fields, 1, feed->options), ECHILD);
 	FAILS(try_next(feed, PINSTAGE_FOREVER), ECHILD);
 	FAILS(pinstage_loader_seek(feed->loader, 0, 0), ECHILD);
-	FAILS(pinstage_loader_save_state(feed->loader, state), ECHILD);
+	FAILS(pinstage_loader_save_state(feed->loader, state, PINSTAGE_LOADER_STATE_BYTES), ECHILD);
 	FAILS(try_restore(feed, state), ECHILD);
 	FAILS(pinstage_loader_query(feed->loader, &SIZED(pinstage_loader_info, .epoch = 0)),
 	      ECHILD);
 	FAILS(pinstage_batch_query(batch, &SIZED(pinstage_batch_info, .epoch = 0)), ECHILD);
-	FAILS(pinstage_batch_query_field(batch, 0, &SIZED(pinstage_field_info, .bytes = 0)),
+	FAILS(pinstage_batch_query_field(batch, 0, &SIZED(pinstage_batch_field_info, .bytes = 0)),
 	      ECHILD);
-	OK(pinstage_batch_release(batch, NULL));
+	OK(pinstage_batch_put(batch, NULL));
 	pinstage_loader_release(feed->loader);
 }
 
@@ -119,7 +119,7 @@ static int try_epoch(const struct setup *setup, struct feed *feed, struct pinsta
 					 &feed->options, &feed->loader);
 
 	if (own_loader(feed->loader))
-		err = pinstage_loader_save_state(feed->loader, state);
+		err = pinstage_loader_save_state(feed->loader, state, PINSTAGE_LOADER_STATE_BYTES);
 	if (!err)
 		err = try_restore(feed, state);
 	for (size_t i = 0; !err && i < 2; i++) {

@@ -49,9 +49,9 @@ static struct feed feed_of(const struct setup *setup, const struct shards *shard
 	return feed;
 }
 
-static struct pinstage_record_info record_info(const struct feed *feed, uint64_t field)
+static struct pinstage_loader_field_info record_info(const struct feed *feed, uint64_t field)
 {
-	struct pinstage_record_info info = { .struct_size = sizeof(info) };
+	struct pinstage_loader_field_info info = { .struct_size = sizeof(info) };
 
 	OK(pinstage_loader_query_field(feed->loader, field, &info));
 	return info;
@@ -101,7 +101,7 @@ static void load_layout(const struct setup *setup, const struct layout *layout)
 {
 	struct shards shards = make_shards(layout->descr, layout->row_shape, layout->row_bytes);
 	struct pinstage_field field = layout->field;
-	struct pinstage_record_info info;
+	struct pinstage_loader_field_info info;
 	struct feed feed;
 
 	field.struct_size = sizeof(field);
@@ -148,7 +148,7 @@ TEST(loader_npy, a_table_or_header_bytes_make_the_files_plain_bytes_of_no_type)
 		      .header_bytes = NUMBERS(0)),
 		FIELD(.paths = &path, .path_count = 1, .table = table, .table_count = 2),
 	};
-	struct pinstage_record_info info;
+	struct pinstage_loader_field_info info;
 	struct setup setup;
 	struct feed feed;
 
@@ -166,7 +166,8 @@ TEST(loader_npy, a_table_or_header_bytes_make_the_files_plain_bytes_of_no_type)
 	FAILS(pinstage_loader_query_field(feed.loader, 3, &info), ERANGE);
 	FAILS(pinstage_loader_query_field(feed.loader, 0, NULL), EINVAL);
 	FAILS(pinstage_loader_query_field(NULL, 0, &info), EINVAL);
-	FAILS(pinstage_loader_query_field(feed.loader, 0, &(struct pinstage_record_info){ 0 }),
+	FAILS(pinstage_loader_query_field(feed.loader, 0,
+					  &(struct pinstage_loader_field_info){ 0 }),
 	      EINVAL);
 }
 

@@ -173,7 +173,7 @@ static void refuse_null(const struct setup *setup, const struct pinstage_field *
 {
 	struct feed feed = make_feed(setup, field, 1, DEFAULTS);
 	struct pinstage_batch *batch = own_batch(take(&feed));
-	struct pinstage_field_info info = { .struct_size = sizeof(info) };
+	struct pinstage_batch_field_info info = { .struct_size = sizeof(info) };
 	uint8_t *state = saved_state(&feed);
 
 	note_case("missing arguments");
@@ -182,8 +182,10 @@ static void refuse_null(const struct setup *setup, const struct pinstage_field *
 	FAILS(pinstage_loader_next(NULL, 0, &batch), EINVAL);
 	FAILS(pinstage_loader_next(feed.loader, 0, NULL), EINVAL);
 	FAILS(pinstage_loader_seek(NULL, 0, 0), EINVAL);
-	FAILS(pinstage_loader_save_state(NULL, state), EINVAL);
-	FAILS(pinstage_loader_save_state(feed.loader, NULL), EINVAL);
+	FAILS(pinstage_loader_save_state(NULL, state, PINSTAGE_LOADER_STATE_BYTES), EINVAL);
+	FAILS(pinstage_loader_save_state(feed.loader, NULL, sizeof(state)), EINVAL);
+	FAILS(pinstage_loader_save_state(feed.loader, state, PINSTAGE_LOADER_STATE_BYTES - 1),
+	      ERANGE);
 	FAILS(pinstage_loader_restore_state(NULL, state, PINSTAGE_LOADER_STATE_BYTES), EINVAL);
 	FAILS(try_restore(&feed, NULL), EINVAL);
 	FAILS(pinstage_loader_query(NULL, &SIZED(pinstage_loader_info, .records = 0)), EINVAL);
@@ -193,7 +195,7 @@ static void refuse_null(const struct setup *setup, const struct pinstage_field *
 	FAILS(pinstage_batch_query_field(NULL, 0, &info), EINVAL);
 	FAILS(pinstage_batch_query_field(batch, 0, NULL), EINVAL);
 	FAILS(pinstage_batch_query_field(batch, 1, &info), ERANGE);
-	OK(pinstage_batch_release(NULL, NULL));
+	OK(pinstage_batch_put(NULL, NULL));
 	pinstage_loader_release(NULL);
 	check_rest_of_epoch(&feed, 0, 1);
 }

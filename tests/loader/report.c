@@ -143,7 +143,7 @@ static bool take_at_leisure(const struct feed *feed, unsigned pauses)
 			pause_a_while();
 		if (pinstage_loader_next(feed->loader, 0, &batch))
 			return false;
-		OK(pinstage_batch_release(batch, NULL));
+		OK(pinstage_batch_put(batch, NULL));
 	}
 	return true;
 }
@@ -176,7 +176,7 @@ static uint64_t starve(const struct feed *feed, void (*hold)(bool), int64_t dela
 	hold(true);
 	do {
 		CHECK(batch);
-		OK(pinstage_batch_release(batch, NULL));
+		OK(pinstage_batch_put(batch, NULL));
 		position += BATCH;
 	} while (pinstage_loader_next(feed->loader, delay, &batch) == 0);
 	hold(false);

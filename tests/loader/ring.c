@@ -77,7 +77,7 @@ static void release_behind(struct slow_work *work, const struct feed *feed,
 	gate_close(&work->side);
 	OK(pinstage_buffer_read(field_info(batch, 0).buffer, 0, work->result, BATCH_BYTES,
 				work->side.stream));
-	OK(pinstage_batch_release(batch, work->side.stream));
+	OK(pinstage_batch_put(batch, work->side.stream));
 }
 
 static void check_work(const struct slow_work *work)
@@ -118,7 +118,7 @@ static void never_synchronise(const struct slow_work *work, const struct feed *f
 		OK(pinstage_buffer_read(field_info(batch, 0).buffer, 0,
 					work->result + i * BATCH_BYTES, BATCH_BYTES,
 					work->side.stream));
-		OK(pinstage_batch_release(batch, work->side.stream));
+		OK(pinstage_batch_put(batch, work->side.stream));
 	}
 	for (uint64_t i = 0; i < COUNT(records); i++)
 		records[i] = model_record_at(feed, 1, i);
@@ -175,11 +175,11 @@ static void fail_to_release(void)
 	struct feed feed = make_feed(&setup, &field, 1, LOADER(.batch_size = BATCH, .prefetch = 1));
 	struct pinstage_batch *batch = own_batch(take(&feed));
 
-	FAILS(pinstage_batch_release(batch, foreign.stream), EXDEV);
+	FAILS(pinstage_batch_put(batch, foreign.stream), EXDEV);
 	check_rest_of_epoch(&feed, 0, BATCH);
 	if (standin()) {
 		standin()->fail("cuEventRecord", 1, STANDIN_FAIL_ONCE);
-		FAILS(pinstage_batch_release(batch, side.stream), EIO);
+		FAILS(pinstage_batch_put(batch, side.stream), EIO);
 		CHECK(standin()->recover());
 		OK(pinstage_loader_seek(feed.loader, 0, 1));
 		check_rest_of_epoch(&feed, 0, BATCH);

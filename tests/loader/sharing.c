@@ -49,7 +49,7 @@ TEST(loader_sharing, a_loader_takes_turns_as_one_transfer_and_reads_its_oldest_b
 	finish(transfer);
 	for (size_t i = 0; i < COUNT(feeds); i++)
 		for (int batch = 0; batch < BATCHES; batch++)
-			OK(pinstage_batch_release(take(&feeds[i]), NULL));
+			OK(pinstage_batch_put(take(&feeds[i]), NULL));
 
 	CHECK_EQ(io_requests_seen(), COUNT(reads));
 	for (size_t i = 0; i < COUNT(reads); i++) {

@@ -158,7 +158,7 @@ static void check_uniform(const struct setup *setup, struct tally tally)
 
 		CHECK_EQ(batch_info(batch).count, tally.length);
 		count_epoch(&tally, batch_info(batch).records);
-		OK(pinstage_batch_release(batch, NULL));
+		OK(pinstage_batch_put(batch, NULL));
 	}
 	check_chi_square(tally.placed, tally.classes, share * width, share * width);
 	note_more(", neighbours");

@@ -73,7 +73,7 @@ static struct pinstage_field fixed_field(uint64_t salt)
 
 static const uint64_t own_order[] = { 4, 4, 0, 2, 1, 0, 3 };
 
-/* Saved by version 0.1.0. Never change one: every later release has to restore them. */
+/* States of format version 1. Never change one: every later release has to restore them. */
 static const uint8_t frozen[][STATE_BYTES + 1] = {
 	"\x50\x53\x4c\x4f\x41\x44\x45\x52\x01\x00\x00\x00\x00\x00\x00\x00"
 	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"

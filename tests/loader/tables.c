@@ -25,7 +25,7 @@ static void load_a_short_table(const struct setup *setup)
 	static const uint64_t offsets[] = { 0, 5, 5, 6, 11, 11 };
 	struct pinstage_field field = make_table_field(table, COUNT(table));
 	struct sample *words = make_sparse_sample(0);
-	struct pinstage_field_info info;
+	struct pinstage_batch_field_info info;
 	struct feed feed;
 
 	note_case("a short table");

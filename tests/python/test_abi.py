@@ -22,7 +22,8 @@ def test_structs_and_constants_are_those_of_the_headers():
             for field, kind in [] if name == "Sized" else value._fields_:
                 claims.append(f"offsetof({struct}, {field}) == {getattr(value, field).offset}")
                 claims.append(f"sizeof((({struct} *)0)->{field}) == {ctypes.sizeof(kind)}")
-    claims.append(f"sizeof(struct pinstage_slice) == {ctypes.sizeof(_structs.Slice)}")
+            if name != "Sized":
+                claims.append(f"sizeof({struct}) == {ctypes.sizeof(value)}")
     assert len(claims) > 200
     source = "#include <pinstage.h>\n#include <stddef.h>\n"
     source += "".join(f'_Static_assert({claim}, "{claim}");\n' for claim in claims)

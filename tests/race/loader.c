@@ -60,7 +60,7 @@ static void check_field(const struct data *data, const struct pinstage_batch *ba
 			enum field field)
 {
 	const uint64_t *records = batch_info(batch).records;
-	struct pinstage_field_info info = { .struct_size = sizeof(info) };
+	struct pinstage_batch_field_info info = { .struct_size = sizeof(info) };
 	uint8_t wanted[BATCH * RECORD_BYTES];
 	uint64_t size = 0;
 
@@ -91,7 +91,7 @@ static void use_and_release(struct worker *worker, struct pinstage_batch *batch)
 		usleep((useconds_t)random_size(&worker->random, 2000));
 	check_field(worker->round->data, batch, FIXED);
 	check_field(worker->round->data, batch, VARYING);
-	OK(pinstage_batch_release(batch, below(&worker->random, 2) ? worker->round->stream : NULL));
+	OK(pinstage_batch_put(batch, below(&worker->random, 2) ? worker->round->stream : NULL));
 }
 
 /* Gives NULL at the end. The ring may be smaller than the number of workers. */
@@ -136,7 +136,7 @@ static void jump_about(struct worker *worker)
 {
 	uint8_t state[PINSTAGE_LOADER_STATE_BYTES];
 
-	OK(pinstage_loader_save_state(worker->loader, state));
+	OK(pinstage_loader_save_state(worker->loader, state, PINSTAGE_LOADER_STATE_BYTES));
 	for (int i = 0; i < JOBS; i++) {
 		switch (below(&worker->random, 10)) {
 		case 0:
@@ -147,7 +147,8 @@ static void jump_about(struct worker *worker)
 			OK(pinstage_loader_restore_state(worker->loader, state, sizeof(state)));
 			break;
 		case 2:
-			OK(pinstage_loader_save_state(worker->loader, state));
+			OK(pinstage_loader_save_state(worker->loader, state,
+						      PINSTAGE_LOADER_STATE_BYTES));
 			break;
 		case 3:
 			query(worker);

@@ -82,7 +82,7 @@ static void use_in_child(const struct source *source, struct pinstage_region *re
 	FAILS(try_region(source, ATTACHED, &other), ECHILD);
 	if (source->file)
 		FAILS(try_region(source, UNATTACHED, &other), ECHILD);
-	FAILS(pinstage_region_alloc_pitched(&SIZED(pinstage_shape, .width = 1), &ATTACHED, &other),
+	FAILS(pinstage_region_create(&SIZED(pinstage_shape, .width = 1), &ATTACHED, &other),
 	      ECHILD);
 	FAILS(pinstage_region_attach(region, the_device()), ECHILD);
 	FAILS(pinstage_region_query(region, &SIZED(pinstage_region_info, .bytes = 0)), ECHILD);

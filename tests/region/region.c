@@ -61,9 +61,10 @@ static void check_report(const struct source *source)
 	CHECK_EQ(info.devices, 0);
 	CHECK_EQ(info.bytes,
 		 source->file || source->memory ? source->size : round_up_to(source->size, PAGE));
-	CHECK(info.element_bytes == 1 && info.width == source->size && info.height == 1 &&
-	      info.depth == 1);
-	CHECK(info.row_pitch == source->size && info.plane_pitch == source->size);
+	CHECK(info.grid.element_bytes == 1 && info.grid.width == source->size &&
+	      info.grid.height == 1 && info.grid.depth == 1);
+	CHECK_EQ(info.grid.address, (uintptr_t)pinstage_region_data(region));
+	CHECK(info.grid.row_pitch == source->size && info.grid.plane_pitch == source->size);
 	CHECK_EQ(page_info(region).page_bytes, PAGE);
 	check_locking(region, false);
 	drop(region);

@@ -8,21 +8,22 @@
 static void check_rows(struct pinstage_region *region, const struct pinstage_region_info *info,
 		       const struct setup *setup)
 {
-	uint64_t row = info->width * info->element_bytes;
-	struct sample *sample = make_sample(row * info->height * info->depth);
+	uint64_t row = info->grid.width * info->grid.element_bytes;
+	struct sample *sample = make_sample(row * info->grid.height * info->grid.depth);
 	struct pinstage_extent extent =
 		range(open_file(sample->path, 0), 0, wrap_region(region), 0, row);
 	uint8_t *expected = own_memory(info->bytes);
 
-	extent.rows = info->height;
-	extent.planes = info->depth;
-	extent.buffer_row_stride = info->row_pitch;
-	extent.buffer_plane_stride = info->plane_pitch;
+	extent.rows = info->grid.height;
+	extent.planes = info->grid.depth;
+	extent.buffer_row_stride = info->grid.row_pitch;
+	extent.buffer_plane_stride = info->grid.plane_pitch;
 	finish(start_load(setup, &extent, 1));
 	for (uint64_t i = 0; i < sample->size; i++) {
-		uint64_t y = i / row % info->height, z = i / row / info->height;
+		uint64_t y = i / row % info->grid.height, z = i / row / info->grid.height;
 
-		expected[z * info->plane_pitch + y * info->row_pitch + i % row] = sample->bytes[i];
+		expected[z * info->grid.plane_pitch + y * info->grid.row_pitch + i % row] =
+			sample->bytes[i];
 	}
 	CHECK_BYTES(pinstage_region_data(region), expected, info->bytes);
 }
@@ -51,14 +52,14 @@ TEST(region_shape, pitches_are_as_given_or_chosen_and_rows_lie_where_they_say)
 		struct pinstage_region *region;
 
 		note_case("shape %zu", i);
-		OK(pinstage_region_alloc_pitched(&cases[i].asked, &ATTACHED, &region));
+		OK(pinstage_region_create(&cases[i].asked, &ATTACHED, &region));
 		info = region_info(own_region(region));
-		CHECK_EQ(info.element_bytes, cases[i].element_bytes);
-		CHECK_EQ(info.width, cases[i].asked.width);
-		CHECK_EQ(info.height, cases[i].height);
-		CHECK_EQ(info.depth, cases[i].depth);
-		CHECK_EQ(info.row_pitch, cases[i].row_pitch);
-		CHECK_EQ(info.plane_pitch, cases[i].plane_pitch);
+		CHECK_EQ(info.grid.element_bytes, cases[i].element_bytes);
+		CHECK_EQ(info.grid.width, cases[i].asked.width);
+		CHECK_EQ(info.grid.height, cases[i].height);
+		CHECK_EQ(info.grid.depth, cases[i].depth);
+		CHECK_EQ(info.grid.row_pitch, cases[i].row_pitch);
+		CHECK_EQ(info.grid.plane_pitch, cases[i].plane_pitch);
 		CHECK_EQ(info.bytes, round_up_to(cases[i].depth * cases[i].plane_pitch, PAGE));
 		CHECK(info.origin == PINSTAGE_ORIGIN_ALLOCATED && info.devices == 1);
 		check_rows(region, &info, &setup);
@@ -91,8 +92,8 @@ TEST(region_shape, narrow_pitches_and_sizes_that_overflow_are_refused)
 
 	for (size_t i = 0; i < COUNT(cases); i++) {
 		note_case("shape %zu", i);
-		FAILS(pinstage_region_alloc_pitched(&cases[i].shape,
-						    &REGION_OPTIONS(.label = "volume"), &region),
+		FAILS(pinstage_region_create(&cases[i].shape, &REGION_OPTIONS(.label = "volume"),
+					     &region),
 		      cases[i].errnum);
 		MENTIONS(cases[i].cause);
 	}

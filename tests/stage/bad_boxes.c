@@ -179,3 +179,21 @@ TEST(arrays, bytes_that_divide_a_pixel_are_refused)
 	CHECK_FILLED(pixels, 0, GUARD, pinstage_buffer_size(pixels));
 	CHECK_EQ(sample_size_now(save.sample), 0);
 }
+
+TEST(arrays, rows_of_bytes_need_their_strides_in_a_padded_buffer)
+{
+	struct setup setup = make_setup(ONE_LANE);
+	struct pinstage_extent extent = make_load(&setup, 48).extent;
+
+	extent.buffer =
+		make_view(extent.buffer, 0,
+			  SHAPE(.width = 5, .height = 3, .depth = 2, .row_pitch = 8), NO_OPTIONS);
+	extent.length = 5;
+	extent.rows = 3;
+	check_refusal(try_load(&setup, &extent, 1), EINVAL, 8);
+	extent.buffer_row_stride = 8;
+	extent.planes = 2;
+	check_refusal(try_load(&setup, &extent, 1), EINVAL, 24);
+	extent.buffer_plane_stride = 24;
+	finish(start_load(&setup, &extent, 1));
+}

@@ -213,9 +213,9 @@ static void await_groups(const struct setup *setup)
 		for (uint32_t i = group; i < COUNT(extents); i += GROUPS + 1)
 			CHECK_BUFFER(extents[i].buffer, 0, job.bytes + i * PART, PART);
 	}
-	FAILS(pinstage_transfer_wait_group(transfer, 0, 0), EINVAL);
-	FAILS(pinstage_transfer_wait_group(transfer, GROUPS + 1, 0), EINVAL);
-	FAILS(pinstage_transfer_wait_group(transfer, UINT32_MAX, 0), EINVAL);
+	FAILS(pinstage_transfer_wait_group(transfer, 0, 0), ERANGE);
+	FAILS(pinstage_transfer_wait_group(transfer, GROUPS + 1, 0), ERANGE);
+	FAILS(pinstage_transfer_wait_group(transfer, UINT32_MAX, 0), ERANGE);
 	finish(transfer);
 }
 

@@ -85,8 +85,11 @@ struct pinstage_tensor_info tensor_info(const struct pinstage_tensors *tensors, 
 struct pinstage_metadata_info metadata_info(struct pinstage_tensors *tensors, uint64_t index)
 {
 	struct pinstage_metadata_info info = { .struct_size = sizeof(info) };
+	uint64_t found;
 
 	OK(pinstage_tensors_query_metadata(tensors, index, &info));
+	OK(pinstage_tensors_find_metadata(tensors, info.key, &found));
+	CHECK_EQ(found, index);
 	CHECK_EQ(info.value[info.value_bytes], '\0');
 	return info;
 }
@@ -168,7 +171,7 @@ struct pinstage_transfer *start_tensor_load(const struct setup *setup,
 {
 	struct pinstage_transfer *transfer;
 
-	OK(pinstage_tensors_load(tensors, setup->queue, targets, count, &setup->options,
+	OK(pinstage_tensors_load(setup->queue, tensors, targets, count, &setup->options,
 				 &transfer));
 	return own_transfer(transfer);
 }
@@ -177,7 +180,7 @@ int try_tensor_load(const struct setup *setup, const struct pinstage_tensors *te
 		    const struct pinstage_tensor_target *targets, uint64_t count)
 {
 	struct pinstage_transfer *transfer = NULL;
-	int err = pinstage_tensors_load(tensors, setup->queue, targets, count, &setup->options,
+	int err = pinstage_tensors_load(setup->queue, tensors, targets, count, &setup->options,
 					&transfer);
 
 	CHECK_EQ(transfer == NULL, err != 0);
@@ -205,7 +208,7 @@ void check_loads(const struct setup *setup, const struct pinstage_tensors *tenso
 	uint8_t *wanted;
 
 	check_catalogue(tensors, expected, count);
-	OK(pinstage_tensors_alloc(tensors, the_device(), targets, count, 0, &buffer));
+	OK(pinstage_tensors_alloc(the_device(), tensors, targets, count, 0, &buffer));
 	size = pinstage_buffer_size(own_buffer(buffer));
 	wanted = make_filled(GUARD, size);
 	OK(pinstage_buffer_write(buffer, 0, wanted, size, NULL));

@@ -144,9 +144,9 @@ struct pinstage_batch_info batch_info(const struct pinstage_batch *batch)
 	return info;
 }
 
-struct pinstage_field_info field_info(const struct pinstage_batch *batch, uint64_t field)
+struct pinstage_batch_field_info field_info(const struct pinstage_batch *batch, uint64_t field)
 {
-	struct pinstage_field_info info = { .struct_size = sizeof(info) };
+	struct pinstage_batch_field_info info = { .struct_size = sizeof(info) };
 
 	OK(pinstage_batch_query_field(batch, field, &info));
 	return info;
@@ -163,7 +163,7 @@ struct pinstage_batch *take(const struct feed *feed)
 
 static void release_batch(void *batch)
 {
-	OK(pinstage_batch_release(batch, NULL));
+	OK(pinstage_batch_put(batch, NULL));
 }
 
 struct pinstage_batch *own_batch(struct pinstage_batch *batch)
@@ -184,7 +184,7 @@ uint8_t *saved_state(const struct feed *feed)
 {
 	uint8_t *state = make_filled(GUARD, PINSTAGE_LOADER_STATE_BYTES);
 
-	OK(pinstage_loader_save_state(feed->loader, state));
+	OK(pinstage_loader_save_state(feed->loader, state, PINSTAGE_LOADER_STATE_BYTES));
 	return state;
 }
 
@@ -217,7 +217,7 @@ static uint64_t model_batches_from(const struct feed *feed, uint64_t position)
 	return left / step_of(feed) + (keeps && left % step_of(feed));
 }
 
-static void check_field(const struct pinstage_field *field, struct pinstage_field_info got,
+static void check_field(const struct pinstage_field *field, struct pinstage_batch_field_info got,
 			struct pinstage_batch_info batch)
 {
 	const uint64_t offset_bytes = (batch.count + 1) * sizeof(uint64_t);

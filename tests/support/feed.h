@@ -37,7 +37,7 @@ int try_loader(const struct setup *setup, const struct pinstage_field *fields, u
 /* Also checks that the counts add up. */
 struct pinstage_loader_info loader_info(const struct feed *feed);
 struct pinstage_batch_info batch_info(const struct pinstage_batch *batch);
-struct pinstage_field_info field_info(const struct pinstage_batch *batch, uint64_t field);
+struct pinstage_batch_field_info field_info(const struct pinstage_batch *batch, uint64_t field);
 
 /* The next batch, which must come. It is not owned. */
 struct pinstage_batch *take(const struct feed *feed);

@@ -141,6 +141,9 @@ static void add_if_it_fits(struct scatter *scatter, struct mix mix, size_t file,
 	struct side in_buffer = random_side(random, &extent, buffer_row(&extent), unit, held->used,
 					    scatter->saving ? size : 0);
 
+	/* A buffer with rows may be padded, and its strides then have no default. */
+	if (!in_buffer.plane_stride && held->store.grid.height * held->store.grid.depth > 1)
+		in_buffer.plane_stride = (extent.rows ? extent.rows : 1) * in_buffer.row_stride;
 	set_sides(&extent, in_file, in_buffer);
 	if (side_end(&extent, in_file, extent.length) <= filed->sample->size &&
 	    side_end(&extent, in_buffer, buffer_row(&extent)) <= size)

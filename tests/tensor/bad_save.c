@@ -19,7 +19,7 @@ static int try_tensor_save(struct pinstage_file *file, const struct pinstage_ten
 	if (other)
 		sources[1] = *other;
 	sources[0].buffer = sources[1].buffer = make_guarded_buffer(100);
-	err = pinstage_tensors_save(file, setup.queue, sources, other ? 2 : 1, metadata, NULL,
+	err = pinstage_tensors_save(setup.queue, file, sources, other ? 2 : 1, metadata, NULL,
 				    &transfer);
 	if (err)
 		CHECK(!transfer && file_info(file).bytes == size);

@@ -40,7 +40,7 @@ static void load_every_type(struct gguf *gguf)
 		if (type->gguf != NOT_IN_GGUF && (!gguf->big_endian || type->block_elements == 1))
 			all[count++] = TENSOR(type->name, type->name, 3, 5 * type->block_elements);
 	tensors = open_tensors(write_gguf(make_scratch_path(), gguf, all, count));
-	CHECK_EQ(tensors_info(tensors).format, PINSTAGE_TENSORS_GGUF);
+	CHECK_EQ(tensors_info(tensors).format, PINSTAGE_TENSORS_FORMAT_GGUF);
 	check_loads(&setup, tensors, all, count);
 }
 

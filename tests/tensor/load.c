@@ -72,7 +72,7 @@ static void await_each_tensor(const struct setup *setup)
 		OK(pinstage_transfer_wait_group(transfer, i + 1, PATIENCE));
 		CHECK_BUFFER(targets[i].buffer, 0, all[indices[i]].bytes, all[indices[i]].size);
 	}
-	FAILS(pinstage_transfer_wait_group(transfer, COUNT(targets) + 1, 0), EINVAL);
+	FAILS(pinstage_transfer_wait_group(transfer, COUNT(targets) + 1, 0), ERANGE);
 	finish(transfer);
 }
 
@@ -150,7 +150,7 @@ static void load_quarter(const struct setup *setup, const struct tensor *matrix,
 	uint8_t *wanted = own_memory(QUARTER);
 	struct pinstage_buffer *buffer;
 
-	OK(pinstage_tensors_alloc(tensors, the_device(), &target, 1, 0, &buffer));
+	OK(pinstage_tensors_alloc(the_device(), tensors, &target, 1, 0, &buffer));
 	CHECK_EQ(pinstage_buffer_size(own_buffer(buffer)), QUARTER);
 	CHECK_EQ(finish(start_tensor_load(setup, tensors, &target, 1)).total_bytes, QUARTER);
 	for (uint64_t row = 0; row < slices[0].count; row++)

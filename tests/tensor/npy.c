@@ -29,7 +29,7 @@ TEST(npy, every_type_loads_in_the_machines_byte_order_and_fortran_order_is_strid
 			      (i & 2 ? PINSTAGE_TENSOR_FORTRAN_ORDER : 0);
 		note_case("%s, flags %u", array.dtype, array.flags);
 		tensors = open_tensors(write_npy(make_named_path("array.npy"), &array));
-		CHECK_EQ(tensors_info(tensors).format, PINSTAGE_TENSORS_NPY);
+		CHECK_EQ(tensors_info(tensors).format, PINSTAGE_TENSORS_FORMAT_NPY);
 		CHECK_BYTES(tensor_info(tensors, 0).strides,
 			    i & 2 ? NUMBERS(1, 2, 6) : NUMBERS(12, 4, 1), 3 * sizeof(uint64_t));
 		check_loads(&setup, tensors, &array, 1);

@@ -25,7 +25,7 @@ TEST(safetensors, every_type_is_listed_by_offset_with_its_shape_and_loads)
 		if (tensor_types[i].in_safetensors)
 			all[count++] = TENSOR(tensor_types[i].name, tensor_types[i].name, 3, 5, 4);
 	tensors = open_tensors(write_safetensors(make_scratch_path(), all, count, NULL));
-	CHECK_EQ(tensors_info(tensors).format, PINSTAGE_TENSORS_SAFETENSORS);
+	CHECK_EQ(tensors_info(tensors).format, PINSTAGE_TENSORS_FORMAT_SAFETENSORS);
 	CHECK_EQ(tensors_info(tensors).file_count, 1);
 	CHECK_EQ(tensors_info(tensors).metadata_count, 0);
 	check_loads(&setup, tensors, all, count);

@@ -14,7 +14,7 @@ static struct pinstage_transfer *start_tensor_save(const struct setup *setup,
 {
 	struct pinstage_transfer *transfer;
 
-	OK(pinstage_tensors_save(file, setup->queue, sources, count, metadata, &setup->options,
+	OK(pinstage_tensors_save(setup->queue, file, sources, count, metadata, &setup->options,
 				 &transfer));
 	return own_transfer(transfer);
 }

@@ -67,9 +67,12 @@ TEST(select, patterns_choose_each_tensor_once_in_the_catalogues_order)
 
 	for (size_t i = 0; i < COUNT(cases); i++) {
 		struct pinstage_tensor_target *targets = make_room();
-		uint64_t count = i % 2 ? TENSORS : strlen(cases[i].indices);
+		uint64_t count = i % 2 ? TENSORS : strlen(cases[i].indices), counted = 0;
 
 		note_case("case %zu", i);
+		OK(pinstage_tensors_select(tensors, cases[i].patterns, cases[i].pattern_count, NULL,
+					   &counted));
+		CHECK_EQ(counted, strlen(cases[i].indices));
 		OK(pinstage_tensors_select(tensors, cases[i].patterns, cases[i].pattern_count,
 					   targets, &count));
 		CHECK_EQ(count, strlen(cases[i].indices));
@@ -119,7 +122,7 @@ TEST(select, alloc_lays_targets_out_in_order_at_the_alignment_with_room_for_the_
 		struct pinstage_buffer *buffer;
 
 		note_case("case %zu", i);
-		OK(pinstage_tensors_alloc(tensors, host, targets, COUNT(targets),
+		OK(pinstage_tensors_alloc(host, tensors, targets, COUNT(targets),
 					  cases[i].alignment, &buffer));
 		CHECK_EQ(pinstage_buffer_size(own_buffer(buffer)), cases[i].offsets[5] + 4);
 		for (size_t n = 0; n < COUNT(targets); n++) {
@@ -155,7 +158,7 @@ TEST(select, a_failed_alloc_leaves_the_targets_as_they_were)
 		struct pinstage_buffer *buffer = NULL;
 
 		note_case("case %zu", i);
-		FAILS(pinstage_tensors_alloc(tensors, host, targets, 3, cases[i].alignment,
+		FAILS(pinstage_tensors_alloc(host, tensors, targets, 3, cases[i].alignment,
 					     &buffer),
 		      cases[i].errnum);
 		CHECK_BYTES(targets, before, sizeof(before));

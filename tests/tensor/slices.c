@@ -48,23 +48,23 @@ static void choose_shape(struct tensor *tensor, uint64_t *random)
 
 static struct tensor write_random_tensor(const char *path, uint64_t *random)
 {
-	const uint64_t format = PINSTAGE_TENSORS_SAFETENSORS + below(random, 3);
+	const uint64_t format = PINSTAGE_TENSORS_FORMAT_SAFETENSORS + below(random, 3);
 	const struct tensor_type *type;
 	struct tensor tensor;
 
 	do
 		type = &tensor_types[below(random, tensor_type_count)];
-	while (!(format == PINSTAGE_TENSORS_NPY	   ? type->npy != NULL
-		 : format == PINSTAGE_TENSORS_GGUF ? type->gguf != NOT_IN_GGUF
-						   : type->in_safetensors));
+	while (!(format == PINSTAGE_TENSORS_FORMAT_NPY	  ? type->npy != NULL
+		 : format == PINSTAGE_TENSORS_FORMAT_GGUF ? type->gguf != NOT_IN_GGUF
+							  : type->in_safetensors));
 	tensor = SCALAR("w", type->name);
-	if (format == PINSTAGE_TENSORS_NPY)
+	if (format == PINSTAGE_TENSORS_FORMAT_NPY)
 		tensor.flags = (below(random, 2) ? PINSTAGE_TENSOR_BIG_ENDIAN : 0) |
 			       (below(random, 2) ? PINSTAGE_TENSOR_FORTRAN_ORDER : 0);
 	choose_shape(&tensor, random);
-	if (format == PINSTAGE_TENSORS_NPY)
+	if (format == PINSTAGE_TENSORS_FORMAT_NPY)
 		write_npy(path, &tensor);
-	else if (format == PINSTAGE_TENSORS_GGUF)
+	else if (format == PINSTAGE_TENSORS_FORMAT_GGUF)
 		write_gguf(path, begin_gguf(3, type->block_elements == 1 && below(random, 2)),
 			   &tensor, 1);
 	else
@@ -219,4 +219,34 @@ TEST(slices, any_box_of_any_tensor_lands_at_its_strides_and_nowhere_else_on_ever
 {
 	for_each_engine_and_route(SMALL_QUEUE, load_random_boxes);
 	for_each_engine(SMALLEST_QUEUE, load_random_boxes);
+}
+
+TEST(slices, the_rest_of_an_axis_ends_with_its_last_element)
+{
+	static const struct {
+		uint64_t start, step, count;
+	} cases[] = { { 0, 0, 7 }, { 2, 1, 5 },		 { 0, 3, 3 },
+		      { 1, 3, 2 }, { 6, UINT64_MAX, 1 }, { 7, 2, 0 } };
+	struct tensor tensor = TENSOR("a", "U8", 7);
+	struct pinstage_tensors *tensors =
+		open_tensors(write_safetensors(make_scratch_path(), &tensor, 1, NULL));
+	struct setup setup = make_setup(ONE_LANE);
+	struct pinstage_slice slice = { .count = PINSTAGE_SLICE_REST };
+	struct pinstage_tensor_target target = TARGET(.slices = &slice);
+	struct pinstage_buffer *buffer;
+
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		note_case("case %zu", i);
+		slice.start = cases[i].start;
+		slice.step = cases[i].step;
+		OK(pinstage_tensors_alloc(the_device(), tensors, &target, 1, 1, &buffer));
+		CHECK_EQ(pinstage_buffer_size(own_buffer(buffer)), cases[i].count);
+		OK(try_tensor_load(&setup, tensors, &target, 1));
+		for (uint64_t n = 0; n < cases[i].count; n++)
+			CHECK_BUFFER(buffer, n,
+				     tensor.bytes + slice.start + n * (slice.step ? slice.step : 1),
+				     1);
+	}
+	slice.start = 8;
+	FAILS(try_tensor_load(&setup, tensors, &target, 1), ERANGE);
 }

@@ -242,7 +242,8 @@ static void refuse_without_asking(const char *reason)
 {
 	struct pinstage_image *image;
 
-	GIVES(pinstage_image_wrap_renderbuffer(device, RENDERBUFFER, NULL, &image), -ENOTSUP);
+	GIVES(pinstage_image_wrap_renderbuffer_opencl(device, RENDERBUFFER, NULL, &image),
+	      -ENOTSUP);
 	MENTIONS(reason);
 	cr_assert_eq(sharing.calls, 0);
 }
@@ -254,9 +255,9 @@ static void wrap_the_renderbuffer(void)
 	struct pinstage_buffer_info info = SIZED(pinstage_buffer_info, .bytes = 0);
 	struct pinstage_image *image;
 
-	GIVES(pinstage_image_wrap_renderbuffer(device, RENDERBUFFER,
-					       &SIZED(pinstage_memory_options, .flags = flags),
-					       &image),
+	GIVES(pinstage_image_wrap_renderbuffer_opencl(
+		      device, RENDERBUFFER, &SIZED(pinstage_memory_options, .flags = flags),
+		      &image),
 	      0);
 	/* The extension takes the device's access alone. */
 	cr_assert_eq(sharing.flags, CL_MEM_READ_ONLY);
@@ -291,7 +292,8 @@ Test(opencl, a_renderbuffer_is_wrapped_only_where_both_device_and_context_share_
 	sharing.properties[2] = CL_GL_CONTEXT_KHR;
 	sharing.properties[3] = 1;
 	wrap_the_renderbuffer();
-	GIVES(pinstage_image_wrap_renderbuffer(device, RENDERBUFFER + 1, NULL, &image), -EINVAL);
+	GIVES(pinstage_image_wrap_renderbuffer_opencl(device, RENDERBUFFER + 1, NULL, &image),
+	      -EINVAL);
 	MENTIONS("renderbuffer");
 	close_device();
 }

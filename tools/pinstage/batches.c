@@ -63,7 +63,7 @@ struct batches {
 	struct pinstage_device *device;
 	struct pinstage_device_info device_info;
 	struct pinstage_loader_info info;
-	struct pinstage_record_info record;
+	struct pinstage_loader_field_info record;
 	struct records reference;
 	struct output output;
 	struct consumer consumer;
@@ -245,7 +245,7 @@ static int run(struct batches *batches)
 static json_t *result_json(const struct batches *batches)
 {
 	const struct pinstage_loader_info *info = &batches->info;
-	const struct pinstage_record_info *record = &batches->record;
+	const struct pinstage_loader_field_info *record = &batches->record;
 	json_t *object = delivery_json(&batches->delivery);
 
 	/* clang-format off */
@@ -272,7 +272,7 @@ static json_t *result_json(const struct batches *batches)
 	return object;
 }
 
-static void print_record(const struct pinstage_record_info *record, FILE *stream)
+static void print_record(const struct pinstage_loader_field_info *record, FILE *stream)
 {
 	fprintf(stream, "each record is %s ", shape_text(record->shape, record->rank).text);
 	print_text(record->dtype, strlen(record->dtype), LONGEST_DTYPE, stream);

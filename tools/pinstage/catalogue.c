@@ -7,9 +7,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-const char *const format_names[] = { [PINSTAGE_TENSORS_SAFETENSORS] = "safetensors",
-				     [PINSTAGE_TENSORS_NPY] = "npy",
-				     [PINSTAGE_TENSORS_GGUF] = "gguf" };
+const char *const format_names[] = { [PINSTAGE_TENSORS_FORMAT_SAFETENSORS] = "safetensors",
+				     [PINSTAGE_TENSORS_FORMAT_NPY] = "npy",
+				     [PINSTAGE_TENSORS_FORMAT_GGUF] = "gguf" };
 
 bool names_a_model(const char *path)
 {

@@ -36,7 +36,7 @@ static int print_ids(const struct pinstage_batch_info *info)
 }
 
 /* One save at a time, which is all that a pipe takes. The next batches load meanwhile. */
-static int append(const struct consumer *consumer, const struct pinstage_field_info *field)
+static int append(const struct consumer *consumer, const struct pinstage_batch_field_info *field)
 {
 	const struct pinstage_extent extent = { .struct_size = sizeof(extent),
 						.file = consumer->out,
@@ -52,7 +52,7 @@ static int append(const struct consumer *consumer, const struct pinstage_field_i
 static int use(struct consumer *consumer, const struct pinstage_batch *batch)
 {
 	struct pinstage_batch_info info = { .struct_size = sizeof(info) };
-	struct pinstage_field_info field = { .struct_size = sizeof(field) };
+	struct pinstage_batch_field_info field = { .struct_size = sizeof(field) };
 	int status = check(pinstage_batch_query(batch, &info));
 
 	if (!status)
@@ -84,7 +84,7 @@ int consume(struct consumer *consumer, uint64_t epoch, uint64_t first, uint64_t 
 			consumer->cost = meter_since(start);
 		if (!status)
 			status = use(consumer, batch);
-		pinstage_batch_release(batch, NULL);
+		pinstage_batch_put(batch, NULL);
 	}
 	progress_clear();
 	return !status && consumer->ids && fflush(stdout) ? fail_to_print() : status;

@@ -117,6 +117,7 @@ static void aim_columns(struct pinstage_extent *extent, const struct geometry *g
 	extent->file_offset += box->source_z * extent->file_plane_stride +
 			       box->source_y * extent->file_row_stride +
 			       box->source_x * shape->element_bytes;
+	extent->buffer_row_stride = shape->element_bytes;
 	extent->buffer_plane_stride = grid->row_pitch;
 }
 

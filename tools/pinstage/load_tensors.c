@@ -86,7 +86,7 @@ static int deliver(struct load *load)
 	struct progress progress = progress_start("loading", selection->bytes, load->common->quiet);
 	struct pinstage_transfer *transfer;
 	struct meter start = meter_now();
-	int err = pinstage_tensors_load(selection->catalogue.tensors, load->queue,
+	int err = pinstage_tensors_load(load->queue, selection->catalogue.tensors,
 					selection->targets, selection->count, &options, &transfer);
 
 	if (!err)

@@ -12,6 +12,13 @@
 #include <string.h>
 #include <unistd.h>
 
+/* The command has the library inside, so they are built alike. */
+#ifdef PS_HAVE_CUDA
+#define BACK_ENDS "cuda opencl host"
+#else
+#define BACK_ENDS "opencl host"
+#endif
+
 static const char help[] =
 	"Usage: pinstage COMMAND [OPTION]...\n"
 	"Move bytes from files into GPU memory at the speed of the link.\n"
@@ -21,7 +28,7 @@ static const char help[] =
 	"  batches FILE...  deliver records to device memory in batches, shuffled or in order\n"
 	"  bench [FILE]     measure this machine's limits, and each route against them\n"
 	"  doctor [PATH]    find what holds this machine back, and how to mend it\n"
-	"  --version        print the version\n"
+	"  --version        print the version, and the back ends that are built in\n"
 	"\n"
 	"Examples:\n"
 	"  pinstage load model.bin --verify\n"
@@ -79,7 +86,7 @@ static int dispatch(int argc, char **argv)
 	if (strcmp(word, "doctor") == 0)
 		return command_doctor(argc - 1, argv + 1);
 	if (strcmp(word, "--version") == 0)
-		printf("pinstage %s\n", pinstage_version());
+		printf("pinstage %s\nback ends: %s\n", pinstage_version(), BACK_ENDS);
 	else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
 		fputs(help, stdout);
 	else

@@ -102,7 +102,7 @@ int selection_allocate(struct selection *selection, struct pinstage_device *devi
 		int err;
 
 		end = fitting_end(selection, first, info);
-		err = pinstage_tensors_alloc(selection->catalogue.tensors, device,
+		err = pinstage_tensors_alloc(device, selection->catalogue.tensors,
 					     selection->targets + first, end - first, 0, &buffer);
 		/* Only the library knows which boxes divide a block. */
 		if (err == -EINVAL && selection->slices)

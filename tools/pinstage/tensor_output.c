@@ -136,7 +136,7 @@ int save_tensors(const struct selection *selection, struct pinstage_queue *queue
 
 	if (!status) {
 		list_sources(selection, sources, numbers);
-		status = check(pinstage_tensors_save(file, queue, sources, selection->count,
+		status = check(pinstage_tensors_save(queue, file, sources, selection->count,
 						     *pairs ? pairs : NULL, NULL, &transfer));
 	}
 	free(pairs);

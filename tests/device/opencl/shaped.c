@@ -248,8 +248,9 @@ TEST(opencl, a_renderbuffer_is_refused_with_the_reason_where_opengl_shares_nothi
 	require_backend(PINSTAGE_BACKEND_OPENCL);
 	CL(clGetDeviceInfo(opencl_default_device(), CL_DEVICE_EXTENSIONS, 64 * KIB - 1, extensions,
 			   NULL));
-	FAILS(pinstage_image_wrap_renderbuffer(the_device(), 1, NULL, &image), ENOTSUP);
+	FAILS(pinstage_image_wrap_renderbuffer_opencl(the_device(), 1, NULL, &image), ENOTSUP);
 	MENTIONS(strstr(extensions, "cl_khr_gl_sharing") ? "context" : "cl_khr_gl_sharing");
-	FAILS(pinstage_image_wrap_renderbuffer(open_device("host"), 1, NULL, &image), EINVAL);
+	FAILS(pinstage_image_wrap_renderbuffer_opencl(open_device("host"), 1, NULL, &image),
+	      EINVAL);
 	CHECK(!image);
 }

@@ -59,11 +59,11 @@ static int take_once(const struct taker *taker, double *seconds)
 	*seconds = meter_clock() - start;
 	if (err)
 		return err;
-	err = pinstage_batch_release(batch, taker->stream);
+	err = pinstage_batch_put(batch, taker->stream);
 	if (taker->releases)
 		*seconds = meter_clock() - start;
 	if (err)
-		pinstage_batch_release(batch, NULL);
+		pinstage_batch_put(batch, NULL);
 	return err;
 }
 
@@ -90,7 +90,7 @@ static int take_all(struct taker *taker, struct trial *trial)
 static int verify_next(const struct taker *taker, const struct pinstage_field *field)
 {
 	struct pinstage_batch_info info = { .struct_size = sizeof(info) };
-	struct pinstage_field_info data = { .struct_size = sizeof(data) };
+	struct pinstage_batch_field_info data = { .struct_size = sizeof(data) };
 	struct pinstage_batch *batch = NULL;
 	struct records records;
 	int status = records_open(&records, field);
@@ -101,7 +101,7 @@ static int verify_next(const struct taker *taker, const struct pinstage_field *f
 			       pinstage_batch_query_field(batch, 0, &data));
 	if (!status)
 		status = records_verify(&records, data.buffer, info.records, info.count);
-	pinstage_batch_release(batch, NULL);
+	pinstage_batch_put(batch, NULL);
 	records_close(&records);
 	return status;
 }

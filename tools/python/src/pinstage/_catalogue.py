@@ -57,7 +57,7 @@ class Catalogue:
         self._info = structs.TensorsInfo()
         check(c.tensors_query(self.handle, byref(self._info)))
         self.count: int = self._info.count
-        self.is_npy: bool = self._info.format == structs.TENSORS_NPY
+        self.is_npy: bool = self._info.format == structs.TENSORS_FORMAT_NPY
 
     def entry(self, number: int) -> Entry:
         info = structs.TensorInfo()

@@ -212,9 +212,9 @@ def _start(
         if its_strides:
             target.strides = array_of(c_uint64, its_strides)
         targets.append(target)
-    arguments = array_of(structs.TensorTarget, targets), len(targets)
     catalogue = tensors[0]._source.catalogue.handle
-    return start(c.tensors_load, views, arguments, subject=catalogue, private=private)
+    arguments = catalogue, array_of(structs.TensorTarget, targets), len(targets)
+    return start(c.tensors_load, views, arguments, private=private)
 
 
 def _allocate_together(tensors: Sequence[LazyTensor]) -> Iterator[Any]:

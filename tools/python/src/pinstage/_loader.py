@@ -210,7 +210,7 @@ class Loader:
 
     def _position(self) -> bytes:
         state = ctypes.create_string_buffer(structs.LOADER_STATE_BYTES)
-        check(c.loader_save_state(self._handle, state))
+        check(c.loader_save_state(self._handle, state, len(state)))
         return state.raw
 
     def _move_to(self, position: bytes) -> None:
@@ -254,15 +254,15 @@ class Loader:
             for number, target in enumerate(arrays):
                 self._copy_field(batch, number, target, stream)
         finally:
-            if c.batch_release(batch, stream):
-                c.batch_release(batch, None)  # the stream has failed, and runs nothing more
+            if c.batch_put(batch, stream):
+                c.batch_put(batch, None)  # the stream has failed, and runs nothing more
         if info.count < self._rows:
             arrays = [whole[: info.count] for whole in arrays]
         return self._form(arrays)
 
     def _copy_field(self, batch: c_void_p, number: int, target: Any, stream: Handle | None) -> None:
         """Out of the ring, which is filled again."""
-        field = structs.FieldInfo()
+        field = structs.BatchFieldInfo()
         check(c.batch_query_field(batch, number, byref(field)))
         memory = wrap_memory(self._gpu, self._framework.address(target), target.nbytes)
         box = structs.Box(width=field.bytes)

@@ -79,8 +79,9 @@ def save_file(
     pairs = [encode(text) for pair in (metadata or {}).items() for text in pair]
     file = Draft(filename)
     arguments = (
+        file,
         array_of(structs.TensorSource, sources),
         len(sources),
         array_of(c_char_p, [*pairs, None]),
     )
-    finish(start(c.tensors_save, views, arguments, subject=file, draft=file))
+    finish(start(c.tensors_save, views, arguments, draft=file))

@@ -1,8 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The structs and constants of the C headers, under their names there less the prefix.
-
-A struct says its size, so one may end after the last field that is used here.
-"""
+"""The structs and constants of the C headers, under their names there less the prefix."""
 
 from ctypes import (
     POINTER,
@@ -24,7 +21,7 @@ CONVERT_U8_TO_16, CONVERT_U8_TO_32, CONVERT_U8_TO_64 = 4, 5, 6
 CONVERT_U16_TO_32, CONVERT_U16_TO_64, CONVERT_U32_TO_64 = 7, 8, 9
 CONVERT_I8_TO_16, CONVERT_I8_TO_32, CONVERT_I8_TO_64 = 10, 11, 12
 CONVERT_I16_TO_32, CONVERT_I16_TO_64, CONVERT_I32_TO_64 = 13, 14, 15
-TENSORS_NPY = 2
+TENSORS_FORMAT_NPY = 2
 TENSORS_IMMUTABLE = 1
 TENSOR_FORTRAN_ORDER, TENSOR_OPAQUE = 2, 4
 METADATA_JSON = 1
@@ -55,17 +52,24 @@ class DeviceInfo(Sized):
         + _of(c_int32, "numa_node")
         + _of(c_uint64, "memory_bytes max_buffer_bytes")
         + _of(c_char * 32, "name")
+        + _of(c_char * 256, "model")
+        + _of(c_char * 32, "pci_address")
+        + _of(c_uint64, "alignment")
     )
 
 
 class QueueOptions(Sized):
-    _fields_ = _of(c_uint64, "flags max_pinned_bytes") + _of(
-        c_uint32, "engine max_lanes processes reserved"
+    _fields_ = (
+        _of(c_uint64, "flags max_pinned_bytes")
+        + _of(c_uint32, "engine max_lanes processes reserved")
+        + _of(c_void_p, "pool")
     )
 
 
 class Box(Sized):
-    _fields_ = _of(c_uint64, "width")
+    _fields_ = _of(c_uint64, "width height depth") + _of(
+        c_uint64, "source_x source_y source_z target_x target_y target_z"
+    )
 
 
 class Extent(Sized):
@@ -73,11 +77,15 @@ class Extent(Sized):
         _of(c_void_p, "file buffer")
         + _of(c_uint64, "file_offset buffer_offset length rows planes")
         + _of(c_uint64, "file_row_stride file_plane_stride buffer_row_stride buffer_plane_stride")
+        + _of(c_uint32, "conversion group")
+        + _of(c_void_p, "file_shape box")
     )
 
 
 class TransferOptions(Sized):
-    _fields_ = _of(c_uint32, "flags route") + _of(c_void_p, "after")
+    _fields_ = (
+        _of(c_uint64, "flags") + _of(c_uint32, "route reserved") + _of(c_void_p, "after pool")
+    )
 
 
 class TensorsOptions(Sized):
@@ -95,9 +103,9 @@ class TensorsInfo(Sized):
 class TensorInfo(Sized):
     _fields_ = (
         _of(c_char_p, "name dtype")
-        + _of(c_uint32, "flags rank")
+        + _of(c_uint64, "flags rank")
         + _of(_NUMBERS, "shape strides")
-        + _of(c_uint64, "block_elements block_bytes bytes")
+        + _of(c_uint64, "block_elements block_bytes bytes file offset")
     )
 
 
@@ -158,15 +166,24 @@ class LoaderOptions(Sized):
 
 
 class LoaderInfo(Sized):
-    _fields_ = _of(c_uint64, "records batches epoch batches_left")
+    _fields_ = (
+        _of(c_uint64, "records batches epoch batches_left pinned_bytes fallbacks")
+        + _of(c_uint64, "taken_batches taken_bytes buffered_bytes direct_bytes mapped_bytes")
+        + _of(c_uint64, "elapsed_ns starved_ns cpu_ns disk_ns link_ns")
+        + _of(c_uint32, "limit prefetch")
+    )
 
 
 class BatchInfo(Sized):
     _fields_ = _of(c_uint64, "epoch index count padding") + _of(c_void_p, "records")
 
 
-class FieldInfo(Sized):
-    _fields_ = _of(c_void_p, "buffer") + _of(c_uint64, "bytes")
+class BatchFieldInfo(Sized):
+    _fields_ = (
+        _of(c_void_p, "buffer")
+        + _of(c_uint64, "bytes")
+        + _of(c_void_p, "host offsets offset_buffer")
+    )
 
 
 class RegionOptions(Sized):
@@ -185,6 +202,9 @@ class PoolOptions(Sized):
 
 
 class PoolInfo(Sized):
-    _fields_ = _of(c_char_p, "label") + _of(
-        c_uint64, "max_bytes held_bytes pinned_bytes used_bytes pending_bytes"
+    _fields_ = (
+        _of(c_char_p, "label")
+        + _of(c_uint64, "max_bytes held_bytes pinned_bytes used_bytes pending_bytes")
+        + _of(c_uint64, "slot_bytes peak_held_bytes peak_used_bytes regions")
+        + _of(c_uint64, "gets misses waits fallbacks")
     )

@@ -154,23 +154,22 @@ def start(
     views: Sequence[View],
     arguments: Sequence[Any],
     *,
-    subject: Handle | None = None,
     draft: Draft | None = None,
     private: bool = False,
 ) -> Transfer:
-    """Calls function([subject,] queue, *arguments, options, &transfer), after the arrays' work.
+    """Calls function(queue, *arguments, options, &transfer), after the arrays' work.
 
     The arrays of a private read are nobody else's until it has ended.
     """
     gpu, native = _place_of(views)
     stream = wrap_stream(gpu, native)
-    first = (queue_of(gpu),) if subject is None else (subject, queue_of(gpu))
+    queue = queue_of(gpu)
     options = structs.TransferOptions(after=stream)
     work = _Work(views, draft)
     transfer = Transfer(work, private)
     assert work.running
     try:
-        work.running[0].made_by(function, *first, *arguments, byref(options))
+        work.running[0].made_by(function, queue, *arguments, byref(options))
     except BaseException:
         transfer.cancel()
         raise
