@@ -249,7 +249,7 @@ static json_t *result_json(const struct batches *batches)
 	json_t *object = delivery_json(&batches->delivery);
 
 	/* clang-format off */
-	json_object_update_new(object, json_pack("{sI sI sI sf sI sI si sI ss sf s{sf sf sf}}",
+	json_object_update_new(object, json_pack("{sI sI sI sf sI sI si ss sf s{sf sf sf}}",
 		"record_bytes", (json_int_t)batches->record.bytes,
 		"records", (json_int_t)batches->consumer.records,
 		"batches", (json_int_t)info->taken_batches,
@@ -257,7 +257,6 @@ static json_t *result_json(const struct batches *batches)
 		"total_records", (json_int_t)info->records,
 		"epoch_batches", (json_int_t)info->batches,
 		"prefetch", (int)info->prefetch,
-		"peak_resident_bytes", (json_int_t)peak_resident_bytes(),
 		"limit", limits[info->limit].name,
 		"starved_seconds", (double)info->starved_ns / 1e9,
 		"lane_seconds",

@@ -9,7 +9,7 @@ json_t *delivery_json(const struct delivery *delivery)
 	const struct pinstage_transfer_info *sums = &delivery->sums;
 
 	/* clang-format off */
-	return json_pack("{ss so ss si sI sf sf sf sI sI sI si s{sI sI sI} so sb}",
+	return json_pack("{ss so ss si sI sf sf sf sI sI sI sI si s{sI sI sI} so sb}",
 		"device", delivery->device->name,
 		"model", text_json(delivery->device->model),
 		"engine", engine_names[delivery->queue.engine],
@@ -21,6 +21,7 @@ json_t *delivery_json(const struct delivery *delivery)
 		"disk_bytes", (json_int_t)delivery->cost.disk_bytes,
 		"pinned_bytes", (json_int_t)delivery->queue.pinned_bytes,
 		"peak_mapped_bytes", (json_int_t)delivery->queue.peak_mapped_bytes,
+		"peak_resident_bytes", (json_int_t)peak_resident_bytes(),
 		"lanes", (int)delivery->queue.lanes,
 		"routes",
 			"buffered", (json_int_t)sums->buffered_bytes,
