@@ -1,7 +1,7 @@
 #compdef pinstage
 # SPDX-License-Identifier: MIT
 
-local -a options array=(
+local -a own array=(
 	'--shape=[the dimensions of a raw array, slowest first]:dimensions: '
 	'--dtype=[its elements]:type:(BOOL U8 U16 U32 U64 I8 I16 I32 I64 F16 BF16 F32 F64 C64 F8_E4M3 F8_E5M2)'
 	'--slice=[only this box]:slices: '
@@ -18,7 +18,7 @@ fi
 
 case $words[2] in
 load)
-	options=($array $readback
+	own=($array $readback
 		'--offset=[start at this offset of each file]:size: '
 		'--length=[load this much of each file]:size: '
 		'--into=[the kind of device memory]:kind:(linear pitched image)'
@@ -27,7 +27,7 @@ load)
 		'--save=[write the tensors as a safetensors file]:file:_files')
 	;;
 batches)
-	options=($readback
+	own=($readback
 		'--record=[the size of a record]:size: '
 		'--stride=[from one record to the next]:size: '
 		'--batch=[records in a batch]:number: '
@@ -40,7 +40,7 @@ batches)
 		'--ids[print the record numbers of each batch]')
 	;;
 bench)
-	options=($array
+	own=($array
 		'--size=[move this much]:size: '
 		'--runs=[report the median of so many runs]:number: '
 		'--rows=[measure only these rows]:rows: ')
@@ -49,7 +49,7 @@ esac
 
 shift words
 ((CURRENT--))
-_arguments -S $options \
+_arguments -S $own \
 	'--device=[the device]:device:(auto host cuda opencl)' \
 	'--engine=[how files are read]:engine:(auto uring threads)' \
 	'--route=[the way that bytes take]:route:(auto buffered direct mapped)' \
