@@ -100,6 +100,20 @@ int ps_cuda_check(CUresult result, const char *device, const char *call)
 	case CUDA_ERROR_NOT_INITIALIZED:
 		remedy = "CUDA cannot be used after fork(), so start the child with exec";
 		break;
+	case CUDA_ERROR_ASSERT:
+	case CUDA_ERROR_EXTERNAL_DEVICE:
+	case CUDA_ERROR_HARDWARE_STACK_ERROR:
+	case CUDA_ERROR_ILLEGAL_ADDRESS:
+	case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+	case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+	case CUDA_ERROR_INVALID_PC:
+	case CUDA_ERROR_LAUNCH_FAILED:
+	case CUDA_ERROR_LAUNCH_TIMEOUT:
+	case CUDA_ERROR_MISALIGNED_ADDRESS:
+	case CUDA_ERROR_MPS_CLIENT_TERMINATED:
+		remedy = "the context is lost, so restart the process; check the program's "
+			 "kernels, and dmesg for Xid errors";
+		break;
 	default:
 		break;
 	}

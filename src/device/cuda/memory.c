@@ -72,18 +72,21 @@ static int pin(struct pinstage_device *device, struct ps_memory *memory, char *d
 static int alloc_on_host(struct pinstage_device *device, struct ps_memory *memory, char *data)
 {
 	CUdeviceptr pointer = 0;
+	CUresult result;
 	int err = data ? pin(device, memory, data)
 		       : PS_CUDA(device, MemHostAlloc, &memory->handle, memory->bytes,
 				 CU_MEMHOSTALLOC_DEVICEMAP);
 
 	if (err)
 		return err;
-	err = PS_CUDA(device, MemHostGetDevicePointer, &pointer, data ? data : memory->handle, 0);
-	if (err && !memory->handle)
+	result = PS_CUDA_TRY(device, MemHostGetDevicePointer, &pointer,
+			     data ? data : memory->handle, 0);
+	if (result == CUDA_ERROR_INVALID_VALUE && !memory->handle)
 		return ps_fail(EINVAL,
 			       "the data is pinned where kernels on %s cannot reach it; make its "
 			       "region with PINSTAGE_REGION_DEVICE_MAPPED",
 			       device->info.name);
+	err = ps_cuda_check(result, device->info.name, "cuMemHostGetDevicePointer");
 	if (err) {
 		ps_cuda_free(device, memory);
 		memory->handle = NULL;
