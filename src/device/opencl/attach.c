@@ -24,12 +24,23 @@ static bool destroy(struct wrap *wrap)
 {
 	if (wrap->unmapping)
 		ps_cl.ReleaseEvent(wrap->unmapping);
-	if (!ps_opencl_release_host(wrap->memory, &wrap->destroyed, ps_now() + PATIENCE))
+	if (!ps_opencl_release_watched(wrap->memory, &wrap->destroyed, ps_now() + PATIENCE))
 		return false;
 	ps_loan_return(&wrap->loan);
 	pthread_mutex_destroy(&wrap->lock);
 	free(wrap);
 	return true;
+}
+
+static cl_int enqueue_map(cl_command_queue queue, const struct ps_attachment *attachment)
+{
+	struct wrap *wrap = attachment->handle;
+	cl_int status;
+
+	ps_cl.EnqueueMapBuffer(queue, wrap->memory, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+			       attachment->bytes, 0, NULL, NULL, &status);
+	wrap->mapped = status == CL_SUCCESS;
+	return status;
 }
 
 /* The barriers are for a caller's queue that runs out of order. */
@@ -42,15 +53,12 @@ static int map(struct pinstage_device *device, const struct ps_attachment *attac
 
 	/* On the host, because lanes use the device's queue and must not wait for the caller's. */
 	if (wrap->unmapping)
-		err = PS_OPENCL(device, WaitForEvents, 1, &wrap->unmapping);
+		err = PS_OPENCL_WAIT(device, wrap->unmapping);
 	if (!err && stream)
 		err = PS_OPENCL(device, EnqueueBarrierWithWaitList, stream, 0, NULL, NULL);
 	if (err)
 		return err;
-	ps_cl.EnqueueMapBuffer(stream ? stream : ps_opencl_queue(device), wrap->memory, CL_TRUE,
-			       CL_MAP_READ | CL_MAP_WRITE, 0, attachment->bytes, 0, NULL, NULL,
-			       &status);
-	wrap->mapped = status == CL_SUCCESS;
+	status = enqueue_map(stream ? stream : ps_opencl_queue(device), attachment);
 	return ps_opencl_check(status, device->info.name, "clEnqueueMapBuffer");
 }
 
@@ -70,7 +78,7 @@ static int unmap(struct pinstage_device *device, const struct ps_attachment *att
 	wrap->unmapping = event;
 	wrap->mapped = false;
 	if (!stream)
-		return PS_OPENCL(device, WaitForEvents, 1, &event);
+		return PS_OPENCL_WAIT(device, event);
 	err = PS_OPENCL(device, EnqueueBarrierWithWaitList, stream, 1, &event, NULL);
 	return err ? err : PS_OPENCL(device, Flush, stream);
 }
@@ -93,12 +101,27 @@ int ps_opencl_hand_over(struct pinstage_device *device, const struct ps_attachme
 	return err;
 }
 
-int ps_opencl_attach(struct pinstage_device *device, struct ps_attachment *attachment)
+static int create(struct pinstage_device *device, const struct ps_attachment *attachment,
+		  struct wrap *wrap)
 {
 	cl_mem_flags access = attachment->flags & PINSTAGE_REGION_READ_ONLY ? CL_MEM_READ_ONLY
 									    : CL_MEM_READ_WRITE;
-	struct wrap *wrap;
 	cl_int status;
+
+	wrap->memory = ps_cl.CreateBuffer(device->context, access | CL_MEM_USE_HOST_PTR,
+					  attachment->bytes, attachment->data, &status);
+	if (status != CL_SUCCESS)
+		return ps_opencl_check_room(status, &device->info, "clCreateBuffer",
+					    attachment->bytes);
+	status = ps_opencl_watch(wrap->memory, &wrap->destroyed);
+	if (status != CL_SUCCESS)
+		ps_cl.ReleaseMemObject(wrap->memory);
+	return ps_opencl_check(status, device->info.name, "clSetMemObjectDestructorCallback");
+}
+
+int ps_opencl_attach(struct pinstage_device *device, struct ps_attachment *attachment)
+{
+	struct wrap *wrap;
 	int err;
 
 	if (attachment->bytes > device->info.max_buffer_bytes)
@@ -111,11 +134,8 @@ int ps_opencl_attach(struct pinstage_device *device, struct ps_attachment *attac
 	if (!wrap)
 		return ps_fail_memory();
 	err = ps_loan_take(&wrap->loan, attachment->data, attachment->bytes);
-	if (!err) {
-		wrap->memory = ps_cl.CreateBuffer(device->context, access | CL_MEM_USE_HOST_PTR,
-						  attachment->bytes, attachment->data, &status);
-		err = ps_opencl_check(status, device->info.name, "clCreateBuffer");
-	}
+	if (!err)
+		err = create(device, attachment, wrap);
 	if (err) {
 		ps_loan_return(&wrap->loan);
 		free(wrap);
@@ -124,7 +144,9 @@ int ps_opencl_attach(struct pinstage_device *device, struct ps_attachment *attac
 	pthread_mutex_init(&wrap->lock, NULL);
 	attachment->handle = wrap;
 	attachment->flags &= PINSTAGE_REGION_READ_ONLY;
-	err = ps_opencl_hand_over(device, attachment, PS_FROM_DEVICE, NULL);
+	if (attachment->writable)
+		err = ps_opencl_check_room(enqueue_map(ps_opencl_queue(device), attachment),
+					   &device->info, "clEnqueueMapBuffer", attachment->bytes);
 	if (err)
 		destroy(wrap);
 	return err;

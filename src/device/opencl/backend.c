@@ -6,19 +6,6 @@
 #include "device/opencl/kernel.h"
 #include "device/opencl/memory.h"
 
-/* A blocking write may return as soon as its source has been read, so the event is awaited too. */
-static int copy_now(struct pinstage_device *device, const struct ps_copy *copy)
-{
-	cl_event event;
-	int err = ps_opencl_enqueue(device, copy, ps_opencl_queue(device), CL_TRUE, &event);
-
-	if (err)
-		return err;
-	err = PS_OPENCL(device, WaitForEvents, 1, &event);
-	ps_cl.ReleaseEvent(event);
-	return err;
-}
-
 static int stream_create(struct pinstage_device *device, void **stream)
 {
 	int err = PS_OPENCL(device, RetainCommandQueue, ps_opencl_queue(device));
@@ -69,7 +56,7 @@ static int copy_async(struct pinstage_device *device, const struct ps_copy *copy
 		      void **event)
 {
 	cl_event fresh = NULL;
-	int err = ps_opencl_enqueue(device, copy, stream, CL_FALSE, event ? &fresh : NULL);
+	int err = ps_opencl_copy_queue(device, copy, stream, event ? &fresh : NULL);
 
 	return err || !event ? err : keep_event(device, stream, fresh, event);
 }
@@ -98,15 +85,19 @@ static int event_borrow(struct pinstage_device *device, void *native, void **eve
 	return err;
 }
 
+/* Asking for the status is no synchronisation point, so an event that is complete is waited for. */
 static int event_poll(struct pinstage_device *device, void *event)
 {
 	cl_int status;
 	int err = PS_OPENCL(device, GetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS,
 			    sizeof(status), &status, NULL);
 
-	if (!err && status < 0)
-		err = ps_opencl_check(status, device->info.name, "a queued command");
-	return err ? err : status == CL_COMPLETE;
+	if (err || status > CL_COMPLETE)
+		return err;
+	if (status == CL_COMPLETE)
+		status = ps_opencl_wait(event);
+	return status == CL_SUCCESS ? 1
+				    : ps_opencl_check(status, device->info.name, PS_OPENCL_COMMAND);
 }
 
 static int event_precede(struct pinstage_device *device, void *event, void *stream)
@@ -135,7 +126,7 @@ const struct ps_backend ps_opencl_backend = {
 	.attached_native = ps_opencl_attached_native,
 	.hand_over = ps_opencl_hand_over,
 	.takes = ps_opencl_takes,
-	.copy_now = copy_now,
+	.copy_now = ps_opencl_copy_now,
 	.stream_create = stream_create,
 	.stream_destroy = release_stream,
 	.stream_borrow = stream_borrow,

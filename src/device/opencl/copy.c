@@ -14,17 +14,17 @@ struct end {
 };
 
 struct command {
-	struct pinstage_device *device;
 	cl_command_queue queue;
 	cl_event *event;
+	const char *call; /* that was made for it */
 	struct end to, from;
 	size_t region[3];
 	cl_bool blocking;
 };
 
-#define ENQUEUE(command, function, ...)                                                         \
-	PS_OPENCL((command)->device, Enqueue##function, (command)->queue, __VA_ARGS__, 0, NULL, \
-		  (command)->event)
+#define ENQUEUE(command, function, ...)           \
+	((command)->call = "clEnqueue" #function, \
+	 ps_cl.Enqueue##function((command)->queue, __VA_ARGS__, 0, NULL, (command)->event))
 
 static bool is_packed(const struct ps_copy *copy, const struct ps_layout *at)
 {
@@ -83,7 +83,7 @@ static struct end end_of(const struct ps_end *ours)
 	return end;
 }
 
-static int enqueue_straight(const struct command *c)
+static cl_int enqueue_straight(struct command *c)
 {
 	if (c->from.host)
 		return ENQUEUE(c, WriteBuffer, c->to.memory, c->blocking, c->to.origin[0],
@@ -101,7 +101,7 @@ static void count_rows(struct end *end)
 	end->origin[0] %= end->row_pitch;
 }
 
-static int enqueue_rectangle(struct command *c)
+static cl_int enqueue_rectangle(struct command *c)
 {
 	struct end *to = &c->to, *from = &c->from;
 
@@ -120,8 +120,8 @@ static int enqueue_rectangle(struct command *c)
 		       to->slice_pitch);
 }
 
-static int enqueue_pixels(const struct command *c, const struct ps_copy *copy,
-			  enum pinstage_image_type type)
+static cl_int enqueue_pixels(struct command *c, const struct ps_copy *copy,
+			     enum pinstage_image_type type)
 {
 	const struct end *to = &c->to, *from = &c->from;
 
@@ -144,23 +144,19 @@ static int enqueue_pixels(const struct command *c, const struct ps_copy *copy,
 	return ENQUEUE(c, CopyImage, from->memory, to->memory, from->origin, to->origin, c->region);
 }
 
-static int enqueue(struct pinstage_device *device, const struct ps_copy *copy,
-		   cl_command_queue queue, cl_bool blocking, cl_event *event)
+static cl_int enqueue_as_it_is(struct command *c, const struct ps_copy *copy)
 {
 	const struct ps_end *pixels = ps_end_is_image(&copy->to) ? &copy->to : &copy->from;
-	struct command command = { .device = device,
-				   .queue = queue,
-				   .event = event,
-				   .blocking = blocking,
-				   .to = end_of(&copy->to),
-				   .from = end_of(&copy->from),
-				   .region = { copy->length, copy->rows, copy->planes } };
 
+	c->to = end_of(&copy->to);
+	c->from = end_of(&copy->from);
+	c->region[0] = copy->length;
+	c->region[1] = copy->rows;
+	c->region[2] = copy->planes;
 	if (!ps_end_is_image(pixels))
-		return ps_copy_straight(copy) ? enqueue_straight(&command)
-					      : enqueue_rectangle(&command);
-	command.region[0] /= pixels->memory->shape.element_bytes;
-	return enqueue_pixels(&command, copy, pixels->memory->image);
+		return ps_copy_straight(copy) ? enqueue_straight(c) : enqueue_rectangle(c);
+	c->region[0] /= pixels->memory->shape.element_bytes;
+	return enqueue_pixels(c, copy, pixels->memory->image);
 }
 
 static struct ps_memory outermost(const struct ps_memory *memory)
@@ -174,8 +170,7 @@ static struct ps_memory outermost(const struct ps_memory *memory)
  * Within the device, PoCL 3.1 crashes on a sub-buffer or a 1D buffer image in anything but a
  * straight copy of buffers. The buffer that they are part of holds the same bytes.
  */
-int ps_opencl_enqueue(struct pinstage_device *device, const struct ps_copy *copy,
-		      cl_command_queue queue, cl_bool blocking, cl_event *event)
+static cl_int enqueue(struct command *command, const struct ps_copy *copy)
 {
 	struct ps_copy outer = *copy;
 	struct ps_memory to, from;
@@ -186,5 +181,40 @@ int ps_opencl_enqueue(struct pinstage_device *device, const struct ps_copy *copy
 		outer.to.memory = &to;
 		outer.from.memory = &from;
 	}
-	return enqueue(device, &outer, queue, blocking, event);
+	return enqueue_as_it_is(command, &outer);
+}
+
+int ps_opencl_copy_queue(struct pinstage_device *device, const struct ps_copy *copy,
+			 cl_command_queue queue, cl_event *event)
+{
+	struct command command = { .queue = queue, .event = event };
+	cl_int status = enqueue(&command, copy);
+
+	return ps_opencl_check(status, device->info.name, command.call);
+}
+
+/* A blocking write may return as soon as its source has been read, so the event is awaited too. */
+cl_int ps_opencl_try_copy(struct pinstage_device *device, const struct ps_copy *copy,
+			  const char **call)
+{
+	cl_event event;
+	struct command command = { .queue = ps_opencl_queue(device),
+				   .event = &event,
+				   .blocking = CL_TRUE };
+	cl_int status = enqueue(&command, copy);
+
+	*call = status == CL_SUCCESS ? PS_OPENCL_COMMAND : command.call;
+	if (status != CL_SUCCESS)
+		return status;
+	status = ps_opencl_wait(event);
+	ps_cl.ReleaseEvent(event);
+	return status;
+}
+
+int ps_opencl_copy_now(struct pinstage_device *device, const struct ps_copy *copy)
+{
+	const char *call;
+	cl_int status = ps_opencl_try_copy(device, copy, &call);
+
+	return ps_opencl_check(status, device->info.name, call);
 }

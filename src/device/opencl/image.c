@@ -130,8 +130,7 @@ static int alloc_image(struct pinstage_device *device, struct ps_memory *memory,
 			ENOTSUP,
 			"%s cannot lay an image over this buffer; use one that is no sub-buffer",
 			device->info.name);
-	err = ps_opencl_establish(device, memory, made,
-				  ps_opencl_check(status, device->info.name, "clCreateImage"));
+	err = ps_opencl_establish(device, memory, made, status);
 	if (err)
 		return err;
 	err = check_pixel(device, memory);

@@ -5,6 +5,7 @@
 
 #include <CL/cl.h>
 #include <CL/cl_gl.h>
+#include <pinstage/device.h>
 
 /* All of OpenCL 1.2. */
 #define PS_OPENCL_FUNCTIONS(X)            \
@@ -74,8 +75,21 @@ int ps_opencl_load(void);
 /* 0 for CL_SUCCESS. Otherwise words the failure of the named call and gives its errno. */
 int ps_opencl_check(cl_int status, const char *device, const char *call);
 
+/* The same where the call needs so many bytes of the device, and any lack of resources is that. */
+int ps_opencl_check_room(cl_int status, const struct pinstage_device_info *device, const char *call,
+			 uint64_t bytes);
+
+/* Waits for a command. If that has failed, this is its own status, and not that of the wait. */
+cl_int ps_opencl_wait(cl_event event);
+
 /* Calls a function that returns its status, and gives 0 or an error that has been worded. */
 #define PS_OPENCL(device, function, ...) \
 	ps_opencl_check(ps_cl.function(__VA_ARGS__), (device)->info.name, "cl" #function)
+
+/* What errors call a command that was taken, and has failed. */
+#define PS_OPENCL_COMMAND "a queued command"
+
+#define PS_OPENCL_WAIT(device, event) \
+	ps_opencl_check(ps_opencl_wait(event), (device)->info.name, PS_OPENCL_COMMAND)
 
 #endif

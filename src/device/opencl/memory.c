@@ -4,6 +4,7 @@
 
 #include "base/arith.h"
 #include "base/thread.h"
+#include "device/opencl/copy.h"
 
 #include <stdlib.h>
 
@@ -41,67 +42,51 @@ static void CL_CALLBACK note_destruction(cl_mem memory, void *destroyed)
 	sem_post(destroyed);
 }
 
+cl_int ps_opencl_watch(cl_mem memory, sem_t *destroyed)
+{
+	sem_init(destroyed, 0, 0);
+	return ps_cl.SetMemObjectDestructorCallback(memory, note_destruction, destroyed);
+}
+
 /* The host memory must outlive the destructor callback, which can come after the release. */
-bool ps_opencl_release_host(cl_mem memory, sem_t *destroyed, uint64_t deadline)
+bool ps_opencl_release_watched(cl_mem memory, sem_t *destroyed, uint64_t deadline)
 {
 	struct timespec until = ps_timespec(deadline);
-	cl_int status;
 
-	sem_init(destroyed, 0, 0);
-	status = ps_cl.SetMemObjectDestructorCallback(memory, note_destruction, destroyed);
 	ps_cl.ReleaseMemObject(memory);
-	while (status == CL_SUCCESS &&
-	       (deadline == PS_NEVER ? sem_wait(destroyed)
-				     : sem_clockwait(destroyed, CLOCK_MONOTONIC, &until)))
+	while (deadline == PS_NEVER ? sem_wait(destroyed)
+				    : sem_clockwait(destroyed, CLOCK_MONOTONIC, &until))
 		if (errno != EINTR)
 			return false;
 	sem_destroy(destroyed);
-	return status == CL_SUCCESS;
+	return true;
 }
 
 /* The caller is about to reuse its data, so there is no giving up on the driver. */
 void ps_opencl_release(struct pinstage_device *device, const struct ps_memory *memory)
 {
 	(void)device;
-	if (!memory->handle)
+	if (memory->handle)
+		ps_opencl_release_watched(ps_opencl_handle(memory), memory->handle, PS_NEVER);
+	else
 		ps_cl.ReleaseMemObject(ps_opencl_handle(memory));
-	else if (ps_opencl_release_host(ps_opencl_handle(memory), memory->handle, PS_NEVER))
-		free(memory->handle);
+	free(memory->handle);
 }
 
-static const size_t corner[3] = { 0, 0, 0 }, one_pixel[3] = { 1, 1, 1 };
-
-static cl_int write_first(cl_command_queue queue, const struct ps_memory *memory, cl_event *event)
+static int watch_data(struct pinstage_device *device, struct ps_memory *memory)
 {
-	static const char zeros[LARGEST_PIXEL];
-	cl_mem made = ps_opencl_handle(memory);
+	sem_t *destroyed = malloc(sizeof(*destroyed));
+	int err;
 
-	if (memory->image)
-		return ps_cl.EnqueueWriteImage(queue, made, CL_TRUE, corner, one_pixel, 0, 0, zeros,
-					       0, NULL, event);
-	return ps_cl.EnqueueWriteBuffer(queue, made, CL_TRUE, 0, 1, zeros, 0, NULL, event);
-}
-
-static cl_int copy_first(cl_command_queue queue, const struct ps_memory *memory, cl_mem spare,
-			 cl_event *event)
-{
-	cl_mem made = ps_opencl_handle(memory);
-
-	if (memory->image)
-		return ps_cl.EnqueueCopyImageToBuffer(queue, made, spare, corner, one_pixel, 0, 0,
-						      NULL, event);
-	return ps_cl.EnqueueCopyBuffer(queue, made, spare, 0, 0, 1, 0, NULL, event);
-}
-
-static cl_int await(cl_event event)
-{
-	cl_int status = ps_cl.WaitForEvents(1, &event);
-
-	if (status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
-		ps_cl.GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(status),
-				   &status, NULL);
-	ps_cl.ReleaseEvent(event);
-	return status;
+	if (!destroyed)
+		return ps_fail_memory();
+	err = ps_opencl_check(ps_opencl_watch(ps_opencl_handle(memory), destroyed),
+			      device->info.name, "clSetMemObjectDestructorCallback");
+	if (err)
+		free(destroyed);
+	else
+		memory->handle = destroyed;
+	return err;
 }
 
 /*
@@ -111,50 +96,49 @@ static cl_int await(cl_event event)
  */
 static int use_first(struct pinstage_device *device, const struct ps_memory *memory)
 {
+	static const char zeros[LARGEST_PIXEL];
+	uint64_t length = memory->image ? memory->shape.element_bytes : 1;
+	struct ps_end first = { memory, { 0, length, length } };
+	struct ps_copy copy = {
+		first, { NULL, { (uintptr_t)zeros, length, length } }, length, 1, 1
+	};
+	const char *call = "clCreateBuffer";
+	struct ps_memory spare = { 0 };
 	cl_int status = CL_SUCCESS;
-	cl_mem spare = NULL;
-	cl_event event;
 
-	if (memory->flags & (PS_WITH_DATA | PS_HOST_CANNOT_WRITE))
-		spare = ps_cl.CreateBuffer(device->context, CL_MEM_READ_WRITE, LARGEST_PIXEL, NULL,
-					   &status);
+	if (memory->flags & (PS_WITH_DATA | PS_HOST_CANNOT_WRITE)) {
+		spare.native = (uintptr_t)ps_cl.CreateBuffer(device->context, CL_MEM_READ_WRITE,
+							     LARGEST_PIXEL, NULL, &status);
+		spare.whole = spare.native;
+		copy.to.memory = &spare;
+		copy.from = first;
+	}
 	if (status == CL_SUCCESS)
-		status = spare ? copy_first(ps_opencl_queue(device), memory, spare, &event)
-			       : write_first(ps_opencl_queue(device), memory, &event);
-	if (status == CL_SUCCESS)
-		status = await(event);
-	if (spare)
-		ps_cl.ReleaseMemObject(spare);
-	if (status == CL_OUT_OF_RESOURCES)
-		status = CL_MEM_OBJECT_ALLOCATION_FAILURE;
-	return ps_opencl_check(status, device->info.name, "the first use of new memory");
+		status = ps_opencl_try_copy(device, &copy, &call);
+	if (spare.native)
+		ps_opencl_release(device, &spare);
+	return ps_opencl_check_room(status, &device->info, call, memory->bytes);
 }
 
 int ps_opencl_establish(struct pinstage_device *device, struct ps_memory *memory, cl_mem made,
-			int err)
+			cl_int status)
 {
+	int err = ps_opencl_check_room(status, &device->info,
+				       memory->image ? "clCreateImage" : "clCreateBuffer",
+				       memory->bytes);
+
 	memory->native = (uintptr_t)made;
 	memory->handle = NULL;
-	/* Its buffer has been through all this. */
-	if (!err && memory->image == PINSTAGE_IMAGE_1D_BUFFER)
-		return 0;
-	if (!err && (memory->flags & PINSTAGE_MEMORY_USE_HOST)) {
-		memory->handle = malloc(sizeof(sem_t));
-		if (!memory->handle) {
-			ps_opencl_release(device, memory);
-			return ps_fail_memory();
-		}
-	}
+	/* The buffer of such an image has been through all this. */
+	if (err || memory->image == PINSTAGE_IMAGE_1D_BUFFER)
+		return err;
+	if (memory->flags & PINSTAGE_MEMORY_USE_HOST)
+		err = watch_data(device, memory);
 	if (!err)
 		err = use_first(device, memory);
-	if (err && made)
+	if (err)
 		ps_opencl_release(device, memory);
-	if (err != -ENOMEM)
-		return err;
-	return ps_fail(
-		ENOMEM,
-		"%s does not fit in what is free of the %s on %s; free some or load it in parts",
-		PS_SIZE(memory->bytes), PS_SIZE(device->info.memory_bytes), device->info.name);
+	return err;
 }
 
 int ps_opencl_alloc(struct pinstage_device *device, struct ps_memory *memory,
@@ -165,8 +149,7 @@ int ps_opencl_alloc(struct pinstage_device *device, struct ps_memory *memory,
 		ps_cl.CreateBuffer(device->context, ps_opencl_flags(memory->flags, recipe->data),
 				   memory->bytes, recipe->data, &status);
 
-	return ps_opencl_establish(device, memory, made,
-				   ps_opencl_check(status, device->info.name, "clCreateBuffer"));
+	return ps_opencl_establish(device, memory, made, status);
 }
 
 #define ASK(device, memory, name, value) \

@@ -17,7 +17,7 @@ cl_mem_flags ps_opencl_flags(uint64_t ours, const void *data);
 
 /* Takes what a clCreate function gave, and makes sure that the device has room for it. */
 int ps_opencl_establish(struct pinstage_device *device, struct ps_memory *memory, cl_mem made,
-			int err);
+			cl_int status);
 
 /* Checks a caller's memory object for its kind and context, and reads its type and access flags. */
 int ps_opencl_inspect(struct pinstage_device *device, struct ps_memory *memory,
@@ -26,11 +26,12 @@ int ps_opencl_inspect(struct pinstage_device *device, struct ps_memory *memory,
 /* Notes the outermost buffer, for memory that is all of this buffer or sub-buffer. */
 int ps_opencl_locate(struct pinstage_device *device, struct ps_memory *memory, cl_mem buffer);
 
-/*
- * Releases an object that lies in host memory, and waits for the driver to let go of that. The
- * semaphore is mere room for one. If this is false, the driver may still use either.
+/* For a new object that lies in host memory, so that its release has nothing left to fail in. */
+cl_int ps_opencl_watch(cl_mem memory, sem_t *destroyed);
+
+/* Waits for the driver to let go. If this is false, it may still use the memory or the semaphore.
  */
-bool ps_opencl_release_host(cl_mem memory, sem_t *destroyed, uint64_t deadline);
+bool ps_opencl_release_watched(cl_mem memory, sem_t *destroyed, uint64_t deadline);
 
 int ps_opencl_alloc(struct pinstage_device *device, struct ps_memory *memory,
 		    const struct ps_recipe *recipe);
