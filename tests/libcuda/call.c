@@ -167,6 +167,21 @@ static void set_switch(bool *setting, bool value)
 	pthread_mutex_unlock(&lock);
 }
 
+static void lose(void)
+{
+	set_switch(&settings.broken, true);
+}
+
+static void fail_unregistering(void)
+{
+	set_switch(&settings.fail_unregistering, true);
+}
+
+static void share_page_tables(void)
+{
+	set_switch(&settings.share_page_tables, true);
+}
+
 static void refuse_read_only(bool refuse)
 {
 	set_switch(&settings.refuse_read_only, refuse);
@@ -245,6 +260,9 @@ __attribute__((destructor)) static void check_leaks(void)
 __attribute__((visibility("default"))) const struct standin_hooks standin_hooks = {
 	.fail = fail,
 	.recover = recover,
+	.lose = lose,
+	.fail_unregistering = fail_unregistering,
+	.share_page_tables = share_page_tables,
 	.set_memory = set_memory,
 	.refuse_read_only = refuse_read_only,
 	.limit_registrations = limit_registrations,

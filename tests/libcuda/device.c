@@ -96,6 +96,8 @@ size_t device_attribute(CUdevice_attribute attribute)
 {
 	if (attribute == CU_DEVICE_ATTRIBUTE_MAX_PITCH)
 		return (size_t)settings.max_pitch;
+	if (attribute == CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)
+		return settings.share_page_tables;
 	if (attribute >= CU_DEVICE_ATTRIBUTE_MAX || !attributes[attribute])
 		die("attribute %d is not implemented", attribute);
 	return (size_t)attributes[attribute];

@@ -19,6 +19,12 @@ struct standin_hooks {
 	void (*fail)(const char *function, unsigned nth, enum standin_failure failure);
 	/* Withdraws that, and tells whether the call was reached. */
 	bool (*recover)(void);
+	/* A sticky error, now. */
+	void (*lose)(void);
+	/* Giving up host memory then gives the sticky error too, as it can with the driver. */
+	void (*fail_unregistering)(void);
+	/* From now on, devices say that they use the host's page tables, and so pin nothing. */
+	void (*share_page_tables)(void);
 	void (*set_memory)(uint64_t bytes_per_device);
 	void (*refuse_read_only)(bool refuse);
 	/* Larger registrations give CUDA_ERROR_OUT_OF_MEMORY. cuMemHostAlloc is not limited. */

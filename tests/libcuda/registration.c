@@ -148,7 +148,7 @@ CUresult cuMemHostUnregister(void *p)
 	if (!registration || registration->mapping || registration->address != (uintptr_t)p)
 		die("%p is not the start of a registration", p);
 	destroy(registration);
-	return CUDA_SUCCESS;
+	return settings.fail_unregistering ? completion_result() : CUDA_SUCCESS;
 }
 
 /* Every other small allocation, beginning with the first, does not start on a page. */
@@ -188,7 +188,7 @@ CUresult cuMemFreeHost(void *p)
 	if (registration->address != (uintptr_t)p)
 		die("%p is not the start of an allocation", p);
 	destroy(registration);
-	return CUDA_SUCCESS;
+	return settings.fail_unregistering ? completion_result() : CUDA_SUCCESS;
 }
 
 CUresult cuMemHostGetFlags(unsigned *pFlags, void *p)

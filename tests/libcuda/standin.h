@@ -61,6 +61,8 @@ struct settings {
 	bool refuse_read_only;
 	bool expect_overlaps;
 	bool hold_copies;
+	bool fail_unregistering;
+	bool share_page_tables;
 	bool broken; /* by a sticky error */
 };
 extern struct settings settings;
