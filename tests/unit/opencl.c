@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* OpenCL drivers that are not at hand, played by putting functions in front of one that is. */
-#include "device/opencl/loader.h"
+#include "device/opencl/context.h"
 #include "support/leaks.h"
 
 #include <criterion/criterion.h>
@@ -188,6 +188,85 @@ Test(opencl, a_failure_at_first_use_has_room_made_before_the_allocation_returns)
 	close_device();
 }
 
+static int waits_for_events;
+
+static cl_int CL_API_CALL count_wait(cl_uint count, const cl_event *events)
+{
+	waits_for_events++;
+	return real.WaitForEvents(count, events);
+}
+
+Test(opencl, an_event_is_waited_for_before_its_work_counts_as_complete)
+{
+	struct pinstage_region_options regions = SIZED(pinstage_region_options, .flags = 0);
+	struct pinstage_pool_info info = SIZED(pinstage_pool_info, .gets = 0);
+	struct pinstage_pool *pool;
+	cl_event event;
+	void *block;
+
+	open_device();
+	ps_cl.WaitForEvents = count_wait;
+	regions.device = device;
+	GIVES(pinstage_pool_create(&SIZED(pinstage_pool_options, .regions = &regions), &pool), 0);
+	GIVES(pinstage_pool_get(pool, BYTES, 0, &block), 0);
+	GIVES(real.EnqueueMarkerWithWaitList(ps_opencl_queue(device), 0, NULL, &event), CL_SUCCESS);
+	GIVES(real.WaitForEvents(1, &event), CL_SUCCESS);
+	GIVES(pinstage_pool_put_opencl(pool, block, event), 0);
+	GIVES(pinstage_pool_query(pool, &info), 0);
+	cr_assert(!info.used_bytes && waits_for_events == 1);
+	real.ReleaseEvent(event);
+	pinstage_pool_release(pool);
+	close_device();
+}
+
+static cl_mem CL_API_CALL count_sub_buffer(cl_mem buffer, cl_mem_flags flags,
+					   cl_buffer_create_type type, const void *range,
+					   cl_int *status)
+{
+	objects++;
+	return real.CreateSubBuffer(buffer, flags, type, range, status);
+}
+
+static cl_int CL_API_CALL copy_within_one_object(cl_command_queue queue, cl_mem from, cl_mem to,
+						 size_t start, size_t offset, size_t size,
+						 cl_uint waits, const cl_event *after,
+						 cl_event *event)
+{
+	cr_assert_eq(from, to);
+	return real.EnqueueCopyBuffer(queue, from, to, start, offset, size, waits, after, event);
+}
+
+Test(opencl, a_wrapped_sub_buffer_retains_its_buffer_and_is_copied_from_through_that)
+{
+	cl_buffer_region range = { 65536, BYTES };
+	struct pinstage_buffer *whole, *part, *view;
+	cl_mem memory, sub_buffer;
+	char result[4];
+
+	open_device();
+	ps_cl.CreateSubBuffer = count_sub_buffer;
+	ps_cl.EnqueueCopyBuffer = copy_within_one_object;
+	GIVES(pinstage_buffer_alloc(device, range.origin + range.size, &whole), 0);
+	GIVES(pinstage_buffer_get_opencl(whole, &memory), 0);
+	sub_buffer = real.CreateSubBuffer(memory, 0, CL_BUFFER_CREATE_TYPE_REGION, &range, NULL);
+	GIVES(pinstage_buffer_wrap_opencl(device, sub_buffer, &part), 0);
+	real.ReleaseMemObject(sub_buffer);
+	GIVES(pinstage_buffer_write(part, 0, "abc", 4, NULL), 0);
+	GIVES(pinstage_buffer_copy(whole, part, &SIZED(pinstage_box, .width = 4), NULL), 0);
+	GIVES(pinstage_buffer_read(whole, 0, result, 4, NULL), 0);
+	cr_assert_str_eq(result, "abc");
+
+	pinstage_buffer_release(whole);
+	cr_assert_eq(objects, 2);
+	GIVES(pinstage_buffer_view(
+		      part, 0, NULL,
+		      &SIZED(pinstage_memory_options, .flags = PINSTAGE_MEMORY_SUB_BUFFER), &view),
+	      0);
+	pinstage_buffer_release(part);
+	pinstage_buffer_release(view);
+	close_device();
+}
+
 /* A driver that may share with OpenGL, where there is one renderbuffer. */
 static struct {
 	const char *extensions;
@@ -295,5 +374,30 @@ Test(opencl, a_renderbuffer_is_wrapped_only_where_both_device_and_context_share_
 	GIVES(pinstage_image_wrap_renderbuffer_opencl(device, RENDERBUFFER + 1, NULL, &image),
 	      -EINVAL);
 	MENTIONS("renderbuffer");
+	close_device();
+}
+
+static const char *version;
+
+static cl_int CL_API_CALL get_version(cl_device_id id, cl_device_info name, size_t size,
+				      void *value, size_t *needed)
+{
+	if (name != CL_DEVICE_VERSION)
+		return real.GetDeviceInfo(id, name, size, value, needed);
+	return answer(version, strlen(version) + 1, size, value, needed);
+}
+
+Test(opencl, a_device_below_version_1_2_is_refused)
+{
+	struct pinstage_device *other;
+
+	open_device();
+	ps_cl.GetDeviceInfo = get_version;
+	version = "OpenCL 1.1 Mesa 22.3.6";
+	GIVES(pinstage_device_open("opencl", &other), -ENODEV);
+	MENTIONS("OpenCL 1.1;");
+	version = "OpenCL 1.2 ";
+	GIVES(pinstage_device_open("opencl", &other), 0);
+	pinstage_device_release(other);
 	close_device();
 }

@@ -5,6 +5,7 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 
 #define MAX_PLATFORMS 32
 #define MAX_DEVICES 256
@@ -78,6 +79,22 @@ static void set_name(struct pinstage_device *device)
 			snprintf(device->info.name, sizeof(device->info.name), "opencl:%d", i);
 }
 
+/* The loader has every function, and would call one that the driver lacks. */
+static int check_version(struct pinstage_device *device)
+{
+	char version[1024] = "";
+	int err = PS_OPENCL(device, GetDeviceInfo, device->id, CL_DEVICE_VERSION,
+			    sizeof(version) - 1, version, NULL);
+
+	if (!err &&
+	    (strncmp(version, "OpenCL 1.0 ", 11) == 0 || strncmp(version, "OpenCL 1.1 ", 11) == 0))
+		return ps_fail(
+			ENODEV,
+			"%s has only %.10s; update its driver to OpenCL 1.2, or use another device",
+			device->info.name, version);
+	return err;
+}
+
 static int describe(struct pinstage_device *device)
 {
 	struct pinstage_device_info *info = &device->info;
@@ -139,7 +156,9 @@ static int make(cl_context context, cl_device_id id, struct pinstage_device **ou
 	device = &opencl->common;
 	device->id = id;
 	set_name(device);
-	err = describe(device);
+	err = check_version(device);
+	if (!err)
+		err = describe(device);
 	if (!err)
 		err = take_context(device, context);
 	if (!err) {

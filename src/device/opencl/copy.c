@@ -168,14 +168,16 @@ static struct ps_memory outermost(const struct ps_memory *memory)
 
 /*
  * Within the device, PoCL 3.1 crashes on a sub-buffer or a 1D buffer image in anything but a
- * straight copy of buffers. The buffer that they are part of holds the same bytes.
+ * straight copy of buffers; and to use a buffer and its sub-buffer at once is undefined. The buffer
+ * that they are part of holds the same bytes.
  */
 static cl_int enqueue(struct command *command, const struct ps_copy *copy)
 {
 	struct ps_copy outer = *copy;
 	struct ps_memory to, from;
 
-	if (copy->to.memory && copy->from.memory && !ps_copy_linear(copy)) {
+	if (copy->to.memory && copy->from.memory &&
+	    (!ps_copy_linear(copy) || copy->to.memory->whole == copy->from.memory->whole)) {
 		to = outermost(copy->to.memory);
 		from = outermost(copy->from.memory);
 		outer.to.memory = &to;

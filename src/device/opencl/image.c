@@ -168,7 +168,7 @@ static int borrow_image(struct pinstage_device *device, struct ps_memory *memory
 		err = check_pixel(device, memory);
 	if (!err && memory->image == PINSTAGE_IMAGE_1D_BUFFER)
 		err = locate_store(device, memory);
-	return err ? err : PS_OPENCL(device, RetainMemObject, theirs);
+	return err ? err : ps_opencl_retain(device, memory);
 }
 
 /* 1 or 0, or an error. */

@@ -188,6 +188,35 @@ int ps_opencl_locate(struct pinstage_device *device, struct ps_memory *memory, c
 	return err ? err : ASK(device, buffer, CL_MEM_OFFSET, &memory->position);
 }
 
+static bool is_part(const struct ps_memory *memory)
+{
+	return memory->whole && memory->whole != memory->native;
+}
+
+/* A part keeps its buffer from being deleted, but gives no right to use that handle. */
+static int retain_whole(struct pinstage_device *device, const struct ps_memory *memory)
+{
+	int err = is_part(memory) ? PS_OPENCL(device, RetainMemObject, (cl_mem)memory->whole) : 0;
+
+	if (err)
+		ps_opencl_release(device, memory);
+	return err;
+}
+
+int ps_opencl_retain(struct pinstage_device *device, const struct ps_memory *memory)
+{
+	int err = PS_OPENCL(device, RetainMemObject, ps_opencl_handle(memory));
+
+	return err ? err : retain_whole(device, memory);
+}
+
+void ps_opencl_give_back(struct pinstage_device *device, const struct ps_memory *memory)
+{
+	ps_opencl_release(device, memory);
+	if (is_part(memory))
+		ps_cl.ReleaseMemObject((cl_mem)memory->whole);
+}
+
 int ps_opencl_borrow(struct pinstage_device *device, struct ps_memory *memory)
 {
 	cl_mem_object_type type;
@@ -197,7 +226,7 @@ int ps_opencl_borrow(struct pinstage_device *device, struct ps_memory *memory)
 		err = ASK(device, ps_opencl_handle(memory), CL_MEM_SIZE, &memory->bytes);
 	if (!err)
 		err = ps_opencl_locate(device, memory, ps_opencl_handle(memory));
-	return err ? err : PS_OPENCL(device, RetainMemObject, ps_opencl_handle(memory));
+	return err ? err : ps_opencl_retain(device, memory);
 }
 
 /* Sub-buffers do not nest, so each is cut from the outermost buffer. */
@@ -211,5 +240,7 @@ int ps_opencl_divide(struct pinstage_device *device, struct ps_memory *memory)
 
 	memory->native = (uintptr_t)made;
 	memory->origin = 0;
-	return ps_opencl_check(status, device->info.name, "clCreateSubBuffer");
+	if (status != CL_SUCCESS)
+		return ps_opencl_check(status, device->info.name, "clCreateSubBuffer");
+	return retain_whole(device, memory);
 }

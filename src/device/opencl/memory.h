@@ -26,6 +26,10 @@ int ps_opencl_inspect(struct pinstage_device *device, struct ps_memory *memory,
 /* Notes the outermost buffer, for memory that is all of this buffer or sub-buffer. */
 int ps_opencl_locate(struct pinstage_device *device, struct ps_memory *memory, cl_mem buffer);
 
+/* A caller's object, and the buffer that it has been located in. */
+int ps_opencl_retain(struct pinstage_device *device, const struct ps_memory *memory);
+void ps_opencl_give_back(struct pinstage_device *device, const struct ps_memory *memory);
+
 /* For a new object that lies in host memory, so that its release has nothing left to fail in. */
 cl_int ps_opencl_watch(cl_mem memory, sem_t *destroyed);
 
