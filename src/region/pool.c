@@ -208,7 +208,7 @@ int ps_pool_check_for_slots(const struct pinstage_pool *pool, const struct pinst
 		err = ps_fail(EINVAL, "read-only or write-combined memory cannot be a queue's "
 				      "slots; use another pool");
 	else if (!ps_device_is_host(device) && !(ours && ps_device_shares(ours, device)) &&
-		 !(ours && ours->backend == device->backend && ours->attach_pins &&
+		 !(ours && ours->backend == device->backend && ours->backend->attach_has_flags &&
 		   (pool->options.flags & PINSTAGE_REGION_PORTABLE)))
 		err = ps_fail(
 			EXDEV,

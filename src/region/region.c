@@ -99,10 +99,10 @@ struct pinstage_region_info ps_region_describe(struct pinstage_region *region)
 	info.fallbacks = region->fallbacks;
 	for (const struct ps_tie *tie = region->ties; tie; tie = tie->next) {
 		info.devices++;
-		if (tie->device->attach_pins) {
+		if (tie->device->attach_pins)
 			info.pinned_bytes = region->bytes;
+		if (tie->device->backend->attach_has_flags)
 			info.flags = tie->attachment.flags;
-		}
 	}
 	pthread_mutex_unlock(&region->lock);
 	return info;

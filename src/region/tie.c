@@ -36,8 +36,9 @@ static int share(const struct ps_tie *first, struct ps_tie *tie)
 		return 0;
 	return ps_fail(EXDEV, "it is attached in another context (on %s) than that of %s; %s",
 		       first->device->info.name, tie->device->info.name,
-		       first->device->attach_pins ? "make it with PINSTAGE_REGION_PORTABLE"
-						  : "put both devices in one context");
+		       first->device->backend->attach_has_flags
+			       ? "make it with PINSTAGE_REGION_PORTABLE"
+			       : "put both devices in one context");
 }
 
 /* A driver that does not pin pages may read them with the CPU. */

@@ -317,6 +317,27 @@ TEST(region_cuda, a_driver_without_read_only_registration_takes_only_writable_me
 	}
 }
 
+/* cuda.h says that registering then only faults pages in, so a truncation can take them away. */
+TEST(region_cuda, a_device_that_uses_the_hosts_page_tables_is_not_taken_to_pin)
+{
+	struct pinstage_region *region;
+	struct setup setup;
+
+	require_standin()->share_page_tables();
+	FAILS(pinstage_region_map_file(open_file(make_sample(SIZE)->path, 0), 0, SIZE, &ATTACHED,
+				       &region),
+	      ENOTSUP);
+	MENTIONS("PINSTAGE_FILE_IMMUTABLE");
+	setup = make_setup(SMALL_QUEUE);
+	setup.options.route = PINSTAGE_ROUTE_MAPPED;
+	CHECK_EQ(load_and_check(&setup, MIB).fallbacks, PINSTAGE_FALLBACK_MAPPED);
+
+	region = alloc_region(
+		SIZE, REGION_OPTIONS(.flags = PORTABLE | FROM_DRIVER, .device = the_device()));
+	CHECK_EQ(region_info(region).flags, PORTABLE | FROM_DRIVER);
+	CHECK_EQ(region_info(region).pinned_bytes, 0);
+}
+
 /* The stand-in aborts if a copy leaves one registration. */
 static void move_bytes_in_small_copies(const struct setup *setup)
 {

@@ -105,6 +105,7 @@ static int event_borrow(struct pinstage_device *device, void *native, void **eve
 const struct ps_backend ps_cuda_backend = {
 	.kind = PINSTAGE_BACKEND_CUDA,
 	.has_pointers = true,
+	.attach_has_flags = true,
 	.images = &ps_cuda_images,
 	.textures = &ps_cuda_textures,
 	.kernel = &ps_cuda_kernel,

@@ -66,7 +66,7 @@ static int describe(struct ps_cuda_device *cuda)
 	struct pinstage_device *device = &cuda->common;
 	struct pinstage_device_info *info = &device->info;
 	char address[32];
-	int read_only = 0;
+	int read_only = 0, page_tables = 0;
 	size_t total;
 	int err;
 
@@ -86,8 +86,13 @@ static int describe(struct ps_cuda_device *cuda)
 		ps_device_locate(device, address);
 	ps_cu.DeviceGetAttribute(&read_only, CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED,
 				 cuda->handle);
-	device->mapping_reader = read_only ? PS_MAPPING_BY_DMA : PS_MAPPING_UNREAD;
-	device->attach_pins = true;
+	/* A device that uses the host's page tables locks nothing, and would fault on a truncation.
+	 */
+	ps_cu.DeviceGetAttribute(&page_tables,
+				 CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES,
+				 cuda->handle);
+	device->attach_pins = !page_tables;
+	device->mapping_reader = read_only && !page_tables ? PS_MAPPING_BY_DMA : PS_MAPPING_UNREAD;
 	return 0;
 }
 
