@@ -3,25 +3,23 @@
 #include "device/buffer.h"
 
 #include "base/arith.h"
+#include "base/label.h"
 #include "base/sized.h"
 #include "device/access.h"
 
 #include <pinstage/cuda.h>
 #include <pinstage/opencl.h>
 #include <stdlib.h>
-#include <string.h>
 
 int ps_buffer_new(struct pinstage_device *device, const struct pinstage_memory_options *options,
 		  struct pinstage_buffer **out)
 {
-	const char *label = options && options->label ? options->label : "";
-	struct pinstage_buffer *buffer = calloc(1, sizeof(*buffer) + strlen(label) + 1);
+	struct pinstage_buffer *buffer =
+		ps_labelled_new(struct pinstage_buffer, options ? options->label : NULL);
 
 	if (!buffer)
 		return ps_fail_memory();
-	ps_object_init(&buffer->object);
 	ps_object_hold(&device->object);
-	memcpy(buffer->label, label, strlen(label) + 1);
 	buffer->device = device;
 	buffer->memory.flags = options ? options->flags : 0;
 	buffer->memory.shape = ps_shape_linear(0);
@@ -47,6 +45,11 @@ void ps_buffer_depend(struct pinstage_buffer *buffer, struct pinstage_buffer *pa
 	buffer->release_parent = release_parent;
 }
 
+static bool has_address(const struct pinstage_buffer *buffer)
+{
+	return buffer->device->backend->has_pointers && !buffer->memory.image;
+}
+
 int ps_buffer_hand_out(struct pinstage_buffer *buffer, int err, struct pinstage_buffer **out)
 {
 	if (err) {
@@ -55,7 +58,7 @@ int ps_buffer_hand_out(struct pinstage_buffer *buffer, int err, struct pinstage_
 		pinstage_buffer_release(buffer);
 		return err;
 	}
-	if (!buffer->parent && buffer->device->backend->has_pointers && !buffer->memory.image)
+	if (!buffer->parent && has_address(buffer))
 		buffer->memory.position = buffer->memory.native;
 	else if (!buffer->parent && !buffer->memory.whole)
 		buffer->memory.whole = buffer->memory.native;
@@ -245,10 +248,8 @@ int pinstage_buffer_get_opencl(const struct pinstage_buffer *buffer, struct _cl_
 
 static struct pinstage_grid grid_of(const struct pinstage_buffer *buffer)
 {
-	bool by_pointer = buffer->device->backend->has_pointers && !buffer->memory.image;
-
-	return ps_shape_grid(&buffer->memory.shape,
-			     by_pointer ? ps_buffer_address(buffer) : buffer->memory.origin);
+	return ps_shape_grid(&buffer->memory.shape, has_address(buffer) ? ps_buffer_address(buffer)
+									: buffer->memory.origin);
 }
 
 int pinstage_buffer_query(const struct pinstage_buffer *buffer, struct pinstage_buffer_info *info)

@@ -68,7 +68,7 @@ static inline struct ps_side ps_buffer_side(const struct pinstage_buffer *buffer
 /* Its first byte, on a back end that has pointers. */
 static inline uintptr_t ps_buffer_address(const struct pinstage_buffer *buffer)
 {
-	return buffer->memory.native + buffer->memory.origin;
+	return ps_memory_address(&buffer->memory);
 }
 
 #endif

@@ -92,10 +92,15 @@ static inline bool ps_end_is_1d_array(const struct ps_end *end)
 	return end->memory && end->memory->image == PINSTAGE_IMAGE_1D_ARRAY;
 }
 
-/* Where memory is known by pointers. */
+/* These two are for memory that is known by pointers. */
+static inline uintptr_t ps_memory_address(const struct ps_memory *memory)
+{
+	return memory->native + memory->origin;
+}
+
 static inline uintptr_t ps_end_address(const struct ps_end *end)
 {
-	return (end->memory ? end->memory->native + end->memory->origin : 0) + end->at.offset;
+	return (end->memory ? ps_memory_address(end->memory) : 0) + end->at.offset;
 }
 
 static inline struct ps_corner ps_end_corner(const struct ps_end *end)

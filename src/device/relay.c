@@ -9,10 +9,7 @@ static bool is_linear_memory(const struct ps_memory *memory)
 	return !memory->image || memory->image == PINSTAGE_IMAGE_1D_BUFFER;
 }
 
-/*
- * Within one 2D array NVIDIA's drivers read the layer that they write, and report success. Between
- * a 1D array and a buffer, its OpenCL reaches only the first layer.
- */
+/* Within one 2D array NVIDIA's drivers read the layer that they write, and report success. */
 bool ps_relay_needed(const struct pinstage_device *device, const struct ps_copy *copy)
 {
 	const struct ps_memory *to = copy->to.memory, *from = copy->from.memory;
@@ -21,7 +18,7 @@ bool ps_relay_needed(const struct pinstage_device *device, const struct ps_copy 
 		return false;
 	if (to->image == PINSTAGE_IMAGE_2D_ARRAY && to->whole == from->whole)
 		return true;
-	return device->backend == &ps_opencl_backend &&
+	return device->backend->relays_1d_arrays &&
 	       ((ps_end_is_1d_array(&copy->to) && is_linear_memory(from)) ||
 		(ps_end_is_1d_array(&copy->from) && is_linear_memory(to)));
 }

@@ -2,13 +2,13 @@
 /* A pool, and the coming and going of its regions. */
 #include "region/pool.h"
 
+#include "base/label.h"
 #include "base/sized.h"
 #include "base/thread.h"
 #include "host/limits.h"
 #include "host/room.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 int ps_pool_make_arena(const struct pinstage_pool *pool, uint64_t bytes, enum ps_arena_kind kind,
 		       struct ps_arena **out)
@@ -98,13 +98,10 @@ static int import_options(struct pinstage_pool_options *ours,
 static struct pinstage_pool *make(const struct pinstage_pool_options *options,
 				  const struct pinstage_region_options *regions)
 {
-	const char *label = regions->label ? regions->label : "";
-	struct pinstage_pool *pool = calloc(1, sizeof(*pool) + strlen(label) + 1);
+	struct pinstage_pool *pool = ps_labelled_new(struct pinstage_pool, regions->label);
 
 	if (!pool)
 		return NULL;
-	ps_object_init(&pool->object);
-	memcpy(pool->label, label, strlen(label) + 1);
 	pool->options = *regions;
 	pool->options.label = NULL; /* errors name the pool */
 	if (regions->device)

@@ -2,6 +2,7 @@
 /* What regions of every origin share: their making, their reports and their end. */
 #include "region/region.h"
 
+#include "base/label.h"
 #include "base/shape.h"
 #include "base/sized.h"
 #include "host/census.h"
@@ -10,22 +11,18 @@
 #include "region/registry.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 int ps_region_new(enum pinstage_origin origin, const struct pinstage_region_options *options,
 		  uint64_t size, struct pinstage_region **out)
 {
-	const char *label = options->label ? options->label : "";
 	struct pinstage_region *region;
 
 	if (!size)
 		return ps_fail(EINVAL, "a region cannot be empty; ask for at least one byte");
-	region = calloc(1, sizeof(*region) + strlen(label) + 1);
+	region = ps_labelled_new(struct pinstage_region, options->label);
 	if (!region)
 		return ps_fail_memory();
-	ps_object_init(&region->object);
 	pthread_mutex_init(&region->lock, NULL);
-	memcpy(region->label, label, strlen(label) + 1);
 	region->origin = origin;
 	region->wanted = options->flags;
 	region->shape = ps_shape_linear(size);

@@ -50,7 +50,7 @@ static CUDA_RESOURCE_DESC resource_of(const struct pinstage_device *device,
 		return resource;
 	}
 	resource.resType = CU_RESOURCE_TYPE_PITCH2D;
-	resource.res.pitch2D.devPtr = source->native + source->origin;
+	resource.res.pitch2D.devPtr = ps_memory_address(source);
 	resource.res.pitch2D.format = format.type;
 	resource.res.pitch2D.numChannels = format.channels;
 	resource.res.pitch2D.width = shape->width;
