@@ -25,8 +25,7 @@ int pinstage_device_on_low_memory(struct pinstage_device *device,
 	return 0;
 }
 
-/* The failure stays this thread's last error, whatever the caller's function has called. */
-static bool made_room(struct pinstage_device *device, uint64_t bytes)
+bool ps_device_make_room(struct pinstage_device *device, uint64_t bytes)
 {
 	static _Thread_local bool making;
 	int (*make_room)(void *context, uint64_t bytes);
@@ -38,7 +37,7 @@ static bool made_room(struct pinstage_device *device, uint64_t bytes)
 	make_room = device->make_room;
 	context = device->room_context;
 	pthread_mutex_unlock(&device->lock);
-	if (!make_room || making)
+	if (!make_room || making || bytes > device->info.max_buffer_bytes)
 		return false;
 	ps_error_save(&failure, -ENOMEM);
 	making = true;
@@ -74,7 +73,7 @@ static int obtain(struct pinstage_buffer *buffer, const struct ps_recipe *recipe
 
 	do
 		err = try_once(buffer->device, &buffer->memory, recipe);
-	while (err == -ENOMEM && made_room(buffer->device, buffer->memory.bytes));
+	while (err == -ENOMEM && ps_device_make_room(buffer->device, buffer->memory.bytes));
 	if (!err)
 		buffer->let_go = buffer->memory.image ? backend->images->free : backend->free;
 	return err;

@@ -121,9 +121,10 @@ struct ps_kernel_ops {
 
 struct ps_backend {
 	enum pinstage_backend kind;
-	bool has_pointers;     /* a buffer's native handle is its address */
-	bool copies_at_birth;  /* allocations take the data of COPY_HOST */
-	bool attach_has_flags; /* attachments honour all of a region's flags */
+	bool has_pointers;	/* a buffer's native handle is its address */
+	bool copies_at_birth;	/* allocations take the data of COPY_HOST */
+	bool attach_has_flags;	/* attachments honour all of a region's flags */
+	bool attach_takes_room; /* on the device, which the caller's function may make */
 	bool relays_1d_arrays; /* between one and a buffer, a copy may reach only the first layer */
 	const struct ps_image_ops *images;     /* optional */
 	const struct ps_texture_ops *textures; /* optional */

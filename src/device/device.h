@@ -28,6 +28,12 @@ void ps_device_adopt_thread(struct pinstage_device *device);
 int ps_device_attach(struct pinstage_device *device, struct ps_attachment *attachment);
 bool ps_device_detach(struct pinstage_device *device, const struct ps_attachment *attachment);
 
+/*
+ * After -ENOMEM, which stays the thread's last error: whether the caller's function has freed
+ * something. Under no lock, and never on a lane.
+ */
+bool ps_device_make_room(struct pinstage_device *device, uint64_t bytes);
+
 /* Whether the device has its kernel. The first call compiles it, which can take a while. */
 bool ps_device_load_kernel(struct pinstage_device *device);
 

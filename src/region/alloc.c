@@ -150,6 +150,29 @@ static int build(struct pinstage_region *region, const struct pinstage_region_op
 	return err;
 }
 
+static int make(struct pinstage_shape shape, const struct pinstage_region_options *options,
+		bool internal, struct pinstage_region **out)
+{
+	struct pinstage_region *region = NULL;
+	int err =
+		ps_region_new(PINSTAGE_ORIGIN_ALLOCATED, options, ps_shape_bytes(&shape), &region);
+
+	if (!err) {
+		region->shape = shape;
+		region->internal = internal;
+		err = build(region, options);
+	}
+	if (!err)
+		err = ps_registry_add(region);
+	return ps_region_hand_out(region, err, NULL, out);
+}
+
+int ps_region_alloc_internal(uint64_t size, const struct pinstage_region_options *options,
+			     struct pinstage_region **out)
+{
+	return make(ps_shape_linear(size), options, true, out);
+}
+
 static int import_shape(struct pinstage_shape *ours, const struct pinstage_shape *theirs)
 {
 	bool linear;
@@ -165,22 +188,12 @@ static int alloc(uint64_t size, const struct pinstage_shape *pitched,
 		 const struct pinstage_region_options *options, struct pinstage_region **out)
 {
 	struct pinstage_shape shape = ps_shape_linear(size);
-	struct pinstage_region *region = NULL;
 	struct pinstage_region_options ours;
 	int err = ps_region_import_options(&ours, options, PINSTAGE_ORIGIN_ALLOCATED);
 
 	if (!err && pitched)
 		err = import_shape(&shape, pitched);
-	if (!err)
-		err = ps_region_new(PINSTAGE_ORIGIN_ALLOCATED, &ours, ps_shape_bytes(&shape),
-				    &region);
-	if (!err) {
-		region->shape = shape;
-		err = build(region, &ours);
-	}
-	if (!err)
-		err = ps_registry_add(region);
-	return ps_region_hand_out(region, err, ours.label, out);
+	return ps_error_label(err ? err : make(shape, &ours, false, out), "region", ours.label);
 }
 
 int pinstage_region_alloc(uint64_t size, const struct pinstage_region_options *options,
@@ -217,6 +230,6 @@ int ps_region_finish(struct pinstage_region *region, struct pinstage_device *dev
 	int err = ps_region_lock_pages(region);
 
 	ps_region_unclaim(region);
-	region->divisible = true;
+	region->divisible = region->internal = true;
 	return err ? err : ps_region_tie(region, device);
 }

@@ -15,7 +15,7 @@ int ps_pool_make_arena(const struct pinstage_pool *pool, uint64_t bytes, enum ps
 {
 	struct pinstage_region *region;
 	struct ps_arena *arena;
-	int err = pinstage_region_alloc(bytes, &pool->options, &region);
+	int err = ps_region_alloc_internal(bytes, &pool->options, &region);
 
 	if (err)
 		return err;

@@ -26,6 +26,7 @@ struct pinstage_region {
 	uint64_t bytes;
 	bool writable;	/* by the CPU, and by a device without the kernel losing track */
 	bool divisible; /* see struct ps_attachment */
+	bool internal;	/* a queue's or a pool's, made where the caller cannot be called back */
 	bool locked;
 	uint64_t claimed_bytes; /* of room, which the kernel still counts as available */
 	bool abandoned;		/* to work that may still use it, so it is never unmapped */
@@ -71,7 +72,7 @@ void ps_region_unclaim(struct pinstage_region *region);
 
 int ps_region_lock_pages(struct pinstage_region *region);
 
-/* Does nothing for a NULL device. The region's lock must be held, once it has been handed out. */
+/* Does nothing for a NULL device. It takes the region's lock, and may call the caller back. */
 int ps_region_tie(struct pinstage_region *region, struct pinstage_device *device);
 
 /* Gives a region that has no memory some of the driver's. */
@@ -82,6 +83,10 @@ bool ps_region_untie(struct pinstage_region *region);
 
 /* All of the report that cannot fail. */
 struct pinstage_region_info ps_region_describe(struct pinstage_region *region);
+
+/* For a pool, with options that have been imported. */
+int ps_region_alloc_internal(uint64_t size, const struct pinstage_region_options *options,
+			     struct pinstage_region **out);
 
 /*
  * For a queue's slots, in steps, so that lanes can touch the pages in between: the first maps and

@@ -102,9 +102,24 @@ static int add(struct pinstage_region *region, struct pinstage_device *device,
 	return 0;
 }
 
+static bool made_room(const struct pinstage_region *region, struct pinstage_device *device)
+{
+	return !region->internal && device->backend->attach_takes_room &&
+	       ps_device_make_room(device, region->bytes);
+}
+
 int ps_region_tie(struct pinstage_region *region, struct pinstage_device *device)
 {
-	return !device || tied_to(region, device) ? 0 : add(region, device, attach);
+	int err;
+
+	if (!device)
+		return 0;
+	do {
+		pthread_mutex_lock(&region->lock);
+		err = tied_to(region, device) ? 0 : add(region, device, attach);
+		pthread_mutex_unlock(&region->lock);
+	} while (err == -ENOMEM && made_room(region, device));
+	return err;
 }
 
 int ps_region_tie_new(struct pinstage_region *region, struct pinstage_device *device)
@@ -139,12 +154,7 @@ int pinstage_region_attach(struct pinstage_region *region, struct pinstage_devic
 
 	if (!err)
 		err = ps_check(device);
-	if (err)
-		return err;
-	pthread_mutex_lock(&region->lock);
-	err = ps_region_tie(region, device);
-	pthread_mutex_unlock(&region->lock);
-	return ps_error_label(err, "region", region->label);
+	return err ? err : ps_error_label(ps_region_tie(region, device), "region", region->label);
 }
 
 static int look_up(struct pinstage_region *region, const struct ps_backend *backend,

@@ -188,6 +188,59 @@ Test(opencl, a_failure_at_first_use_has_room_made_before_the_allocation_returns)
 	close_device();
 }
 
+static void *CL_API_CALL map_buffer(cl_command_queue queue, cl_mem memory, cl_bool blocking,
+				    cl_map_flags flags, size_t offset, size_t size, cl_uint waits,
+				    const cl_event *after, cl_event *event, cl_int *status)
+{
+	*status = shortage.status;
+	if (shortage.lacking)
+		return NULL;
+	return real.EnqueueMapBuffer(queue, memory, blocking, flags, offset, size, waits, after,
+				     event, status);
+}
+
+/* It takes the region's lock. */
+static int query_and_make_room(void *region, uint64_t bytes)
+{
+	struct pinstage_region_info info = SIZED(pinstage_region_info, .bytes = 0);
+
+	GIVES(pinstage_region_query(region, &info), 0);
+	cr_assert_eq(bytes, info.bytes);
+	return make_room(&shortage, BYTES);
+}
+
+Test(opencl, room_is_made_for_the_wrap_of_a_callers_region_but_not_for_a_pool_or_a_queue)
+{
+	struct pinstage_region_options attached = SIZED(pinstage_region_options, .flags = 0);
+	struct pinstage_region *region, *other;
+	struct pinstage_queue *queue;
+	struct pinstage_pool *pool;
+
+	open_device();
+	attached.device = device;
+	ps_cl.EnqueueMapBuffer = map_buffer;
+	GIVES(pinstage_region_alloc(BYTES, NULL, &region), 0);
+	GIVES(pinstage_device_on_low_memory(device, query_and_make_room, region), 0);
+	shortage = (struct shortage){ CL_OUT_OF_RESOURCES, .lacking = 2, .spare = 2 };
+	GIVES(pinstage_queue_create(device, NULL, &queue), -ENOMEM);
+	GIVES(pinstage_pool_create(
+		      &SIZED(pinstage_pool_options, .reserve_bytes = BYTES, .regions = &attached),
+		      &pool),
+	      -ENOMEM);
+	cr_assert_eq(shortage.calls, 0);
+	GIVES(pinstage_region_alloc(BYTES, &attached, &other), 0);
+	cr_assert_eq(shortage.calls, 2);
+	pinstage_region_release(other);
+
+	shortage = (struct shortage){ CL_MEM_OBJECT_ALLOCATION_FAILURE, .lacking = 2, .spare = 1 };
+	GIVES(pinstage_region_attach(region, device), -ENOMEM);
+	MENTIONS("CL_MEM_OBJECT_ALLOCATION_FAILURE");
+	shortage.spare = 1;
+	GIVES(pinstage_region_attach(region, device), 0);
+	pinstage_region_release(region);
+	close_device();
+}
+
 static int waits_for_events;
 
 static cl_int CL_API_CALL count_wait(cl_uint count, const cl_event *events)

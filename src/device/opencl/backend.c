@@ -110,6 +110,7 @@ static int event_precede(struct pinstage_device *device, void *event, void *stre
 const struct ps_backend ps_opencl_backend = {
 	.kind = PINSTAGE_BACKEND_OPENCL,
 	.copies_at_birth = true,
+	.attach_takes_room = true,
 	.relays_1d_arrays = true, /* for NVIDIA's driver */
 	.images = &ps_opencl_images,
 	.kernel = &ps_opencl_kernel,
