@@ -11,7 +11,7 @@ PINSTAGE_BEGIN_DECLS
 struct pinstage_batch_info {
 	uint64_t struct_size;
 	uint64_t epoch;
-	uint64_t index;		 /* whole steps that lie before it in the epoch's order */
+	uint64_t index;		 /* in the epoch, from 0, as pinstage_loader_seek() takes it */
 	uint64_t count;		 /* of records */
 	uint64_t padding;	 /* so many of those, at its end, only fill it up */
 	const uint64_t *records; /* their numbers */

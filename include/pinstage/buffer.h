@@ -46,7 +46,7 @@ PINSTAGE_API int pinstage_buffer_create(struct pinstage_device *device,
  * flags, which the options may narrow.
  *
  * The view is owned by the caller. -ERANGE: it leaves the parent. -EINVAL: a misaligned sub-buffer,
- * access that the parent lacks, options with data, or the pixels of an image.
+ * access that the parent lacks, options with data, a missing pitch, or the pixels of an image.
  */
 PINSTAGE_API int pinstage_buffer_view(struct pinstage_buffer *parent, uint64_t offset,
 				      const struct pinstage_shape *shape,
@@ -75,8 +75,8 @@ PINSTAGE_API int pinstage_buffer_wrap_host(struct pinstage_device *device, void 
 					   uint64_t size, struct pinstage_buffer **buffer);
 
 /*
- * Makes all of a region a buffer of the "host" device, which keeps the region alive.
- * -EACCES: the CPU cannot write the region, or it maps a file.
+ * Makes all of a region, as one row of bytes, a buffer of the "host" device, which keeps the region
+ * alive. -EACCES: the CPU cannot write the region, or it maps a file.
  */
 PINSTAGE_API int pinstage_buffer_wrap_region(struct pinstage_region *region,
 					     struct pinstage_buffer **buffer);

@@ -6,7 +6,9 @@
  *   argument that is NULL gives -EINVAL. Out-pointers are left alone on failure.
  * - A struct starts with struct_size, which the caller sets to its sizeof, unless it says that
  *   it is a value. Fields left zero take their default, as does a NULL pointer to options. Unknown
- *   flags give -EINVAL; unknown trailing bytes that are not zero give -E2BIG.
+ *   flags, and a size below that of version 1.0, give -EINVAL; unknown trailing bytes that are not
+ *   zero give -E2BIG.
+ * - A timeout is in nanoseconds, and one of 0 never blocks.
  * - Objects keep what they depend on alive, so they can be released in any order. Releasing NULL
  *   does nothing. Any thread may use any object until it is released.
  * - Objects do not survive fork(). In the child, calls that would use one give -ECHILD and

@@ -61,9 +61,9 @@ PINSTAGE_API int pinstage_texture_get_cuda(const struct pinstage_texture *textur
 
 /*
  * Makes a module's texture reference of this name sample as the texture does, and again at every
- * rebind. A NULL name ends the latter for all of the module's references, as is due before it is
- * unloaded or they go to another texture. -ENOENT: it has no such reference. -ENOTSUP: the driver
- * no longer has references.
+ * rebind. With a NULL name the texture forgets all of the module's references; do that before the
+ * module is unloaded or they go to another texture, if a rebind may follow. -ENOENT: it has no such
+ * reference. -ENOTSUP: the driver no longer has references.
  */
 PINSTAGE_API int pinstage_texture_bind_cuda(struct pinstage_texture *texture,
 					    struct CUmod_st *module, const char *name);

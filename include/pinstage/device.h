@@ -41,12 +41,12 @@ PINSTAGE_API int pinstage_device_query(const struct pinstage_device *device,
  * Has a function called whenever the device has no room for a buffer or an image of so many bytes.
  * If it returns nonzero, because it has freed something, the allocation is tried again, as often as
  * that takes; if it returns 0, the allocation fails. It runs on the thread that allocates, under no
- * lock, and may call the library; allocations that it makes itself fail without it. That
- * thread is a loader's own when a field with a table needs a larger buffer, and the function must
- * not then take from, seek, restore or release that loader.
+ * lock, and may call the library; allocations that it makes itself fail without it. That thread is
+ * a loader's own when a field with a table needs a larger buffer, and the function must not then
+ * take from, seek, restore or release that loader.
  *
- * A size above max_buffer_bytes fails without it. It replaces the one before, though calls of that
- * which have begun go on. NULL is none.
+ * A size above max_buffer_bytes fails without it. NULL removes it. Replacing or removing it does
+ * not wait for calls that have begun.
  */
 PINSTAGE_API int pinstage_device_on_low_memory(struct pinstage_device *device,
 					       int (*make_room)(void *context, uint64_t bytes),

@@ -10,8 +10,9 @@
 #define PINSTAGE_GRID_U64 uint64_t
 #endif
 
-/* A value, which kernels take as it is: it has no struct_size and will never grow. No dimension is
- * left 0.
+/*
+ * A value, which kernels take as it is: it has no struct_size and will never grow. Every default of
+ * the shape is filled in.
  */
 struct pinstage_grid {
 	/* A pointer on CUDA and the host. On OpenCL, an offset into the cl_mem, which is 0 except

@@ -8,7 +8,7 @@ PINSTAGE_BEGIN_DECLS
 
 #define PINSTAGE_LOADER_STATE_BYTES 128
 
-/* Where a record of varying size is. A value, with no struct_size. */
+/* Where a record of varying size is. A value: it has no struct_size, and will never grow. */
 struct pinstage_record {
 	uint64_t file;	 /* an index into the field's paths */
 	uint64_t offset; /* from the end of that file's header */
@@ -76,8 +76,8 @@ struct pinstage_loader_options {
 	uint64_t batch_size; /* in records. Default: 1 */
 	uint64_t seed;	     /* 0 unless it shuffles */
 	uint64_t epoch;	     /* the first */
-	/* The record numbers of an epoch, which may repeat or leave out any; copied. Default: every
-	 * record, ascending. */
+	/* The record numbers of an epoch, which may repeat or leave out any; copied. NULL is every
+	 * record, ascending. With any other, a count of 0 makes the epoch empty. */
 	const uint64_t *order;
 	uint64_t order_count;
 	uint32_t rank;
@@ -146,7 +146,7 @@ struct pinstage_loader_field_info {
  * in an epoch. -ERANGE: the table leaves a file, or the order names a record that there is not.
  * -ESPIPE: a file that cannot seek. -EOVERFLOW: a batch's size overflows. -ENOTSUP: a strict queue
  * was refused the route, for any field; or an array is in Fortran order, or is big-endian and is
- * widened or has records. Or an error of pinstage_file_open(), or of pinstage_tensors_open().
+ * widened or structured. Or an error of pinstage_file_open(), or of pinstage_tensors_open().
  */
 PINSTAGE_API int pinstage_loader_create(struct pinstage_queue *queue,
 					const struct pinstage_field *fields, uint64_t field_count,
@@ -183,8 +183,9 @@ PINSTAGE_API int pinstage_loader_save_state(const struct pinstage_loader *loader
 
 /*
  * Goes on from a saved state, in constant time; the rank, world and batch size may differ from what
- * they were. After a failure the loader is as it was. -EBADMSG: not a state, or a damaged one.
- * -ENOTSUP: one from a later release. -EINVAL: one of another data set, order or seed.
+ * they were. After a failure the loader is as it was. -EBADMSG: not a state, a damaged one, or a
+ * size that is not the state's. -ENOTSUP: one from a later release. -EINVAL: one of another data
+ * set, order or seed.
  */
 PINSTAGE_API int pinstage_loader_restore_state(struct pinstage_loader *loader, const void *state,
 					       uint64_t size);

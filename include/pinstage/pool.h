@@ -35,7 +35,7 @@ struct pinstage_pool_info {
 	uint64_t gets;	    /* that succeeded */
 	uint64_t misses;    /* of those, the ones that had to make a region */
 	uint64_t waits;	    /* gets that found the budget spent, whatever became of them */
-	uint64_t fallbacks; /* of any region that it has made */
+	uint64_t fallbacks; /* enum pinstage_fallback, of any region that it has made */
 };
 
 /*

@@ -7,8 +7,8 @@
 PINSTAGE_BEGIN_DECLS
 
 /*
- * Planes of rows of elements. Element (x, y, z) is at z * plane_pitch + y * row_pitch + x * size.
- * A shape whose height and depth are both left 0 is called linear.
+ * Planes of rows of elements. A shape whose height and depth are both left 0 is called linear.
+ * Element (x, y, z) is at z * plane_pitch + y * row_pitch + x * element_bytes.
  */
 struct pinstage_shape {
 	uint64_t struct_size;
@@ -31,7 +31,7 @@ struct pinstage_shape {
  */
 struct pinstage_box {
 	uint64_t struct_size;
-	uint64_t width;	 /* may be 0 */
+	uint64_t width;	 /* may be 0, which is the only way to make the box empty */
 	uint64_t height; /* 0 means 1 */
 	uint64_t depth;	 /* 0 means 1 */
 	uint64_t source_x;

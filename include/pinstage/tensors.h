@@ -34,7 +34,7 @@ struct pinstage_tensors_info {
 	uint64_t bytes;	 /* that they come to */
 	uint64_t file_count;
 	const char *const *files; /* the paths of those that can hold tensors, so not of an index */
-	uint64_t metadata_count;
+	uint64_t metadata_count;  /* of those files; an index's own metadata is left out */
 };
 
 enum pinstage_tensor_flag {
@@ -76,10 +76,10 @@ struct pinstage_metadata_info {
 	uint64_t value_bytes;
 };
 
-/* Part of an axis, in elements. A value, with no struct_size. */
+/* Part of an axis, in elements. A value: it has no struct_size, and will never grow. */
 struct pinstage_slice {
 	uint64_t start;
-	uint64_t count; /* may be 0 */
+	uint64_t count; /* 0 takes nothing; see PINSTAGE_SLICE_REST */
 	uint64_t step;	/* from one that is taken to the next. Default: 1 */
 };
 

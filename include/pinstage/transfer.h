@@ -106,8 +106,8 @@ struct pinstage_transfer_info {
  * pinstage_file_commit().
  *
  * There may be millions. Neighbours in a file share a read or write, in any order unless there are
- * groups; and where many
- * small ones are scattered over device memory, a kernel of the library's moves them there.
+ * groups; and where many small ones are scattered over device memory, a kernel of the library's
+ * moves them there.
  *
  * A queue of any device also takes buffers of the "host" device. Those are read and written in
  * place, with no slot in between, unless there is a conversion or a pool, or short ranges lie close
@@ -161,8 +161,8 @@ PINSTAGE_API int pinstage_transfer_wait_reusable(struct pinstage_transfer *trans
  * until the last copy has been queued; -ETIMEDOUT if it has not been by then. A transfer that has
  * failed by that time gives its error, once it has ended. The stream is touched only on success.
  *
- * Copies that may not stand count only once their bytes have arrived: those from the mapping of a
- * file that is not immutable, and those bound for a sequential file.
+ * It blocks until the bytes have arrived where they come from the mapping of a file that is not
+ * immutable, or are bound for a sequential file.
  */
 PINSTAGE_API int pinstage_transfer_precede(struct pinstage_transfer *transfer,
 					   struct pinstage_stream *stream, int64_t timeout_ns);
