@@ -60,5 +60,11 @@ test_every_command_has_help_with_examples() {
 		pinstage ${command:+"$command"} --help >stdout
 		grep -q '^Examples:' stdout
 	done
-	pinstage --version | grep -E '^pinstage [0-9]+\.[0-9]+\.[0-9]+$'
+}
+
+test_the_version_names_the_back_ends_that_were_built() {
+	local version back_ends='opencl host'
+	version=$(sed -n 's/.*PINSTAGE_VERSION "\(.*\)"/\1/p' "$here/../../include/pinstage/common.h")
+	[[ $(<"$build/flags") != *-DPS_HAVE_CUDA* ]] || back_ends="cuda $back_ends"
+	pinstage --version | diff <(printf 'pinstage %s\nback ends: %s\n' "$version" "$back_ends") -
 }
