@@ -38,6 +38,7 @@ test_the_commands_are_those_listed() {
 # Each command is tried with every name in the sources' tables, so none can hide from the help.
 test_each_command_takes_just_the_listed_options() {
 	local command option
+	[[ $(<"$build/flags") != *-fsanitize* ]] || skip "too slow with sanitizers"
 	grep -rhoP '\{\s*(\.name = )?"\K[a-z0-9-]+(?=",\s*\.)' "$here/../../tools/pinstage" |
 		sed 's/^/--/' | sort -u >names
 	for command in $(commands); do
