@@ -30,6 +30,7 @@ enum trait {
 	COPYING = 1 << 1,   /* for the library's own copies */
 	RELEASING = 1 << 2, /* it has no result, and need only return */
 	ALLOCATING = 1 << 3,
+	ONLY_CUDA = 1 << 4,
 };
 
 /* One call, on a thread and a queue of its own. */
@@ -43,6 +44,7 @@ struct scene {
 	struct pinstage_transfer *transfer;
 	struct pinstage_loader *loader;
 	struct pinstage_batch *batches[2];
+	struct pinstage_texture *texture;
 	struct pinstage_pool *pool;
 	void *block;
 	pthread_t thread;
@@ -81,6 +83,16 @@ static void prepare_tensors(struct scene *scene)
 	prepare_load(scene);
 	scene->tensors = open_tensors(
 		write_safetensors(make_scratch_path(), &TENSOR("t", "U8", SIZE), 1, NULL));
+}
+
+static void prepare_texture(struct scene *scene)
+{
+	scene->job.extent.buffer =
+		create_buffer(SHAPE(.element_bytes = 4, .width = 64), NO_OPTIONS);
+	OK(pinstage_texture_create(scene->job.extent.buffer,
+				   &SIZED(pinstage_texture_options, .format = RGBA8),
+				   &scene->texture));
+	own_texture(scene->texture);
 }
 
 static void prepare_loader(struct scene *scene)
@@ -128,6 +140,14 @@ static void start_loading(struct scene *scene)
 {
 	OK(pinstage_transfer_load(scene->setup.queue, &scene->job.extent, 1, &scene->setup.options,
 				  &scene->transfer));
+}
+
+/* Until its last copy has been queued, a release would only cancel it. */
+static void queue_a_copy(struct scene *scene)
+{
+	scene->job.extent.length = KIB;
+	start_loading(scene);
+	OK(pinstage_transfer_precede(scene->transfer, scene->stream, PATIENCE));
 }
 
 static void start_saving(struct scene *scene)
@@ -218,6 +238,17 @@ static int save_at_once(struct scene *scene)
 	return pinstage_buffer_save(scene->job.extent.buffer, scene->target);
 }
 
+static int rebind(struct scene *scene)
+{
+	return pinstage_texture_rebind(scene->texture, scene->job.extent.buffer);
+}
+
+static int end_the_transfer(struct scene *scene)
+{
+	pinstage_transfer_release(scene->transfer);
+	return 0;
+}
+
 static int end_the_loader(struct scene *scene)
 {
 	pinstage_loader_release(scene->loader);
@@ -247,6 +278,8 @@ static const struct call calls[] = {
 	{ "a first batch", prepare_loader, NULL, next_batch, COPYING },
 	{ "a batch that was put", prepare_batches, put_batches, next_batch, PARKED },
 	{ "a block", prepare_pool, put_behind, get_a_block, PARKED },
+	{ "a texture", prepare_texture, NULL, rebind, COPYING | ONLY_CUDA },
+	{ "a transfer's end", prepare_load, queue_a_copy, end_the_transfer, COPYING | RELEASING },
 	{ "a loader's end", prepare_batches, put_batches, end_the_loader, PARKED | RELEASING },
 	{ "a pool's end", prepare_pool, put_behind, end_the_pool, PARKED | RELEASING },
 };
@@ -272,7 +305,8 @@ static size_t prepare_scenes(struct scene *scenes, enum trait trait, struct pins
 	struct scene *scene = scenes;
 
 	for (const struct call *call = calls; call < calls + COUNT(calls); call++) {
-		if (!(call->traits & trait))
+		if (!(call->traits & trait) ||
+		    (call->traits & ONLY_CUDA && !on_backend(PINSTAGE_BACKEND_CUDA)))
 			continue;
 		scene->call = call;
 		scene->stream = stream;
@@ -289,7 +323,8 @@ static void start_scene(struct scene *scene)
 	note_scene(scene);
 	if (scene->call->start)
 		scene->call->start(scene);
-	own_transfer(scene->transfer);
+	if (!(scene->call->traits & RELEASING))
+		own_transfer(scene->transfer);
 	CHECK_EQ(pthread_create(&scene->thread, NULL, wait_in_the_call, scene), 0);
 	EVENTUALLY(scene->started);
 }
