@@ -38,7 +38,9 @@ PINSTAGE_API int pinstage_device_query(const struct pinstage_device *device,
 				       struct pinstage_device_info *info);
 
 /*
- * Has a function called whenever the device has no room for a buffer or an image of so many bytes.
+ * Has a function called whenever the device has no room for so many bytes: of a buffer, of an
+ * image, or of the OpenCL wrap of a region that is not a pool's or a queue's.
+ *
  * If it returns nonzero, because it has freed something, the allocation is tried again, as often as
  * that takes; if it returns 0, the allocation fails. It runs on the thread that allocates, under no
  * lock, and may call the library; allocations that it makes itself fail without it. That thread is
