@@ -75,7 +75,7 @@ PINSTAGE_API int pinstage_buffer_wrap_host(struct pinstage_device *device, void 
 					   uint64_t size, struct pinstage_buffer **buffer);
 
 /*
- * Makes all of a region, as one row of bytes, a buffer of the "host" device, which keeps the region
+ * Makes a region, with its size or shape, a buffer of the "host" device, which keeps the region
  * alive. -EACCES: the CPU cannot write the region, or it maps a file.
  */
 PINSTAGE_API int pinstage_buffer_wrap_region(struct pinstage_region *region,

@@ -148,12 +148,15 @@ int pinstage_buffer_wrap_region(struct pinstage_region *region, struct pinstage_
 	if (err)
 		return err;
 	if (region->writable)
-		err = pinstage_buffer_wrap_host(NULL, region->data, region->bytes, buffer);
+		err = pinstage_buffer_wrap_host(NULL, region->data, ps_shape_bytes(&region->shape),
+						buffer);
 	else
 		err = ps_fail(EACCES, "memory that is not writable, or maps a file, cannot be a "
 				      "buffer; copy from it with pinstage_buffer_write");
 	if (!err) {
 		ps_object_hold(&region->object);
+		(*buffer)->memory.shape = region->shape;
+		(*buffer)->memory.linear = region->shape.height == 1 && region->shape.depth == 1;
 		(*buffer)->parent = region;
 		(*buffer)->release_parent = release_parent;
 	}

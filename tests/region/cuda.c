@@ -172,7 +172,7 @@ static void check_driver_memory(struct pinstage_region *region, uint64_t size, u
 /* A direct read pins the memory again, which the kernel need not allow for a driver's. */
 static void load_into(struct pinstage_region *region, const struct setup *setup)
 {
-	struct sample *sample = make_sample(region_info(region).bytes);
+	struct sample *sample = make_sample(region_info(region).grid.width);
 	struct pinstage_extent extent =
 		range(open_file(sample->path, 0), 0, wrap_region(region), 0, sample->size);
 

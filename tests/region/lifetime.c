@@ -45,7 +45,7 @@ static void outlive_the_region(void)
 
 	OK(pinstage_buffer_get_host(buffer, &data));
 	CHECK(data == pinstage_region_data(region));
-	CHECK_EQ(pinstage_buffer_size(buffer), region_info(region).bytes);
+	CHECK_EQ(pinstage_buffer_size(buffer), SIZE);
 	CHECK_EQ(device_info(pinstage_buffer_device(buffer)).backend, PINSTAGE_BACKEND_HOST);
 	drop(region);
 	CHECK_BUFFER(buffer, 0, source.bytes, SIZE);

@@ -12,8 +12,10 @@ static void check_rows(struct pinstage_region *region, const struct pinstage_reg
 	struct sample *sample = make_sample(row * info->grid.height * info->grid.depth);
 	struct pinstage_extent extent =
 		range(open_file(sample->path, 0), 0, wrap_region(region), 0, row);
+	struct pinstage_grid wrapped = buffer_info(extent.buffer).grid;
 	uint8_t *expected = own_memory(info->bytes);
 
+	CHECK_BYTES(&wrapped, &info->grid, sizeof(wrapped));
 	extent.rows = info->grid.height;
 	extent.planes = info->grid.depth;
 	extent.buffer_row_stride = info->grid.row_pitch;
