@@ -2,6 +2,7 @@
 #include "io/draft.h"
 
 #include "base/thread.h"
+#include "io/heritage.h"
 #include "io/path.h"
 
 #include <fcntl.h>
@@ -50,21 +51,11 @@ static int create(struct ps_draft *draft, mode_t mode)
 	return take_name(draft, -1, mode);
 }
 
-/* Only root may give a file away, and some filesystems have neither owners nor modes. */
-static void inherit(int fd, const struct stat *old)
-{
-	mode_t mode = old->st_mode & 0777;
-
-	/* What the old group was allowed must not pass to another. */
-	if (fchown(fd, old->st_uid, old->st_gid) && fchown(fd, (uid_t)-1, old->st_gid))
-		mode = (mode & ~S_IRWXG) | (mode & S_IRWXO) << 3;
-	fchmod(fd, mode);
-}
-
 int ps_draft_open(struct ps_draft *draft, const char *path, const struct stat *old,
 		  const char *name, int *fd)
 {
 	char directory[PATH_MAX];
+	int err;
 
 	if (!*ps_path_last(path))
 		return ps_fail_errno(*path ? EISDIR : ENOENT, "cannot create %s", name);
@@ -79,9 +70,10 @@ int ps_draft_open(struct ps_draft *draft, const char *path, const struct stat *o
 	*fd = draft->directory < 0 ? -1 : create(draft, old ? 0600 : 0666);
 	if (*fd < 0)
 		return ps_fail_errno(errno, "cannot create a file in the directory of %s", name);
-	if (old)
-		inherit(*fd, old);
-	return 0;
+	err = old ? ps_inherit(*fd, path, old) : 0;
+	if (err)
+		close(*fd);
+	return err;
 }
 
 /* A directory that may not be read is synced with its whole filesystem. Gives an errno. */

@@ -5,12 +5,17 @@
 #include "support/spoil.h"
 #include "support/target.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/capability.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #define SIZE 5000
@@ -138,6 +143,70 @@ TEST(create, links_are_followed_and_permissions_carry_over_with_or_without_o_tmp
 		keep_permissions(&setup);
 		take_awkward_names(&setup);
 	}
+}
+
+#define ACCESS_ACL "system.posix_acl_access"
+
+struct acl {
+	struct posix_acl_xattr_header header;
+	struct posix_acl_xattr_entry entries[5];
+};
+
+/* The mode shows it as 0660, although the file's group may do nothing. */
+static struct acl acl_for_one_user(void)
+{
+	const uint16_t both = htole16(ACL_READ | ACL_WRITE);
+
+	return (struct acl){ { htole32(POSIX_ACL_XATTR_VERSION) },
+			     { { htole16(ACL_USER_OBJ), both, UINT32_MAX },
+			       { htole16(ACL_USER), both, htole32(getuid()) },
+			       { htole16(ACL_GROUP_OBJ), 0, UINT32_MAX },
+			       { htole16(ACL_MASK), both, UINT32_MAX },
+			       { htole16(ACL_OTHER), 0, UINT32_MAX } } };
+}
+
+static void check_attribute(const char *path, const char *name, const void *expected, size_t size)
+{
+	char found[64];
+
+	CHECK_EQ(getxattr(path, name, found, sizeof(found)), size);
+	CHECK_BYTES(found, expected, size);
+}
+
+static void check_replaced_mode(const char *path, mode_t mode)
+{
+	OK(pinstage_file_commit(create_file(path), PATIENCE));
+	CHECK_EQ(status_of(path).st_mode, S_IFREG | mode);
+}
+
+TEST(create, the_acl_and_attributes_carry_over_and_where_they_cannot_nobody_gains_access)
+{
+	const struct acl acl = acl_for_one_user();
+	const char *path = make_target(), *plain = make_target();
+
+	if (setxattr(path, "user.origin", "run 7", 5, 0) ||
+	    setxattr(path, ACCESS_ACL, &acl, sizeof(acl), 0))
+		skip("needs ACLs and extended attributes, which the filesystem of $TMPDIR lacks");
+	check_replaced_mode(path, 0660);
+	check_attribute(path, ACCESS_ACL, &acl, sizeof(acl));
+	check_attribute(path, "user.origin", "run 7", 5);
+
+	note_case("the directory has an ACL for new files, and the old file has none");
+	CHECK_EQ(chmod(plain, 0640), 0);
+	CHECK_EQ(
+		setxattr(path_beside(plain, "."), "system.posix_acl_default", &acl, sizeof(acl), 0),
+		0);
+	check_replaced_mode(plain, 0640);
+	CHECK_EQ(getxattr(plain, ACCESS_ACL, NULL, 0), -1);
+
+	note_case("the ACL is refused");
+	refuse_system_call(SYS_fsetxattr, ENOSPC);
+	check_replaced_mode(path, 0600);
+
+	note_case("the group is refused");
+	refuse_system_call(SYS_fchown, EPERM);
+	CHECK_EQ(chmod(path, 0665), 0);
+	check_replaced_mode(path, 0644);
 }
 
 static void save_as_it_is(const struct setup *setup, const struct job *job)
