@@ -14,6 +14,11 @@
 
 #define ATTEMPTS 100
 
+static int link_as(const struct ps_draft *draft, int fd, const char *name)
+{
+	return linkat(AT_FDCWD, PS_FD_PATH(fd), draft->directory, name, AT_SYMLINK_FOLLOW);
+}
+
 /* Links the descriptor under a fresh name; or, given none, creates a file there and returns its. */
 static int take_name(struct ps_draft *draft, int fd, mode_t mode)
 {
@@ -28,8 +33,7 @@ static int take_name(struct ps_draft *draft, int fd, mode_t mode)
 		snprintf(draft->temporary, sizeof(draft->temporary), ".pinstage-%016" PRIx64,
 			 number);
 		if (fd >= 0)
-			result = linkat(AT_FDCWD, PS_FD_PATH(fd), draft->directory,
-					draft->temporary, AT_SYMLINK_FOLLOW);
+			result = link_as(draft, fd, draft->temporary);
 		else
 			result = openat(draft->directory, draft->temporary,
 					O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
@@ -61,6 +65,7 @@ int ps_draft_open(struct ps_draft *draft, const char *path, const struct stat *o
 		return ps_fail_errno(*path ? EISDIR : ENOENT, "cannot create %s", name);
 	if (old && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS))
 		return ps_fail_errno(errno, "cannot replace %s", name);
+	draft->replaces = old;
 	draft->target = strdup(ps_path_last(path));
 	if (!draft->target)
 		return ps_fail_memory();
@@ -87,18 +92,31 @@ static int sync_directory(const struct ps_draft *draft, int fd)
 	return errnum;
 }
 
-/* Nothing slow comes between the link and the rename, where a kill would leave the name behind. */
-int ps_draft_publish(struct ps_draft *draft, int fd, const char *name)
+/*
+ * A link cannot replace a file, so that takes a rename. Nothing slow comes between the two, where a
+ * kill would leave the temporary name behind.
+ */
+static int put_in_place(struct ps_draft *draft, int fd, const char *name)
 {
 	bool unnamed = !draft->temporary[0];
-	int errnum;
 
+	if (unnamed && !draft->replaces && link_as(draft, fd, draft->target) == 0)
+		return 0;
 	if (unnamed && take_name(draft, fd, 0) < 0)
 		return ps_fail_errno(errno, "cannot link the new %s into its directory", name);
 	if (renameat(draft->directory, draft->temporary, draft->directory, draft->target))
 		return ps_fail_errno(errno, "cannot put the new %s in place", name);
 	draft->temporary[0] = '\0';
+	return 0;
+}
 
+int ps_draft_publish(struct ps_draft *draft, int fd, const char *name)
+{
+	bool unnamed = !draft->temporary[0];
+	int errnum, err = put_in_place(draft, fd, name);
+
+	if (err)
+		return err;
 	/* The link changed the file too, which not every filesystem syncs with the directory. */
 	errnum = unnamed && fsync(fd) && errno != EINVAL ? errno : sync_directory(draft, fd);
 	if (errnum && errnum != EINVAL)

@@ -6,11 +6,13 @@
 #ifndef PS_IO_DRAFT_H
 #define PS_IO_DRAFT_H
 
+#include <stdbool.h>
 #include <sys/stat.h>
 
 struct ps_draft {
 	char *target;	    /* its name to be, in the directory. NULL if there is no draft */
 	int directory;	    /* O_PATH */
+	bool replaces;	    /* a file had that name when it was begun */
 	char temporary[32]; /* its name now; empty if it has none */
 };
 

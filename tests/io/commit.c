@@ -94,6 +94,23 @@ TEST(commit, it_syncs_renames_and_syncs_the_directory_and_a_step_that_fails_leav
 	check_steps("s");
 }
 
+TEST(commit, a_file_that_replaces_none_never_has_another_name_unless_one_has_come_meanwhile)
+{
+	struct setup setup = make_setup(ONE_LANE);
+
+	for (int raced = 0; raced < 2; raced++) {
+		const char *path = make_scratch_path();
+		struct job job = make_replacement(path, 5000);
+
+		if (raced)
+			write_old_file(path);
+		spoil_steps(NULL);
+		replace(&setup, path, &job);
+		check_steps(raced ? "sllrsd" : "slsd");
+		CHECK_EQ(count_beside(path), 0);
+	}
+}
+
 static atomic_bool sync_held;
 
 static int hold_sync(enum file_step step)
