@@ -12,6 +12,10 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#ifndef STATX_ATTR_MOUNT_ROOT /* before Linux 5.8 */
+#define STATX_ATTR_MOUNT_ROOT 0x2000
+#endif
+
 #define ATTEMPTS 100
 
 static int link_as(const struct ps_draft *draft, int fd, const char *name)
@@ -55,6 +59,15 @@ static int create(struct ps_draft *draft, mode_t mode)
 	return take_name(draft, -1, mode);
 }
 
+/* As a container's volume of one file is. The rename would say so only after all had been saved. */
+static bool is_mount_point(const char *path)
+{
+	struct statx status;
+
+	return statx(AT_FDCWD, path, 0, 0, &status) == 0 &&
+	       (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
 int ps_draft_open(struct ps_draft *draft, const char *path, const struct stat *old,
 		  const char *name, int *fd)
 {
@@ -65,6 +78,11 @@ int ps_draft_open(struct ps_draft *draft, const char *path, const struct stat *o
 		return ps_fail_errno(*path ? EISDIR : ENOENT, "cannot create %s", name);
 	if (old && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS))
 		return ps_fail_errno(errno, "cannot replace %s", name);
+	if (old && is_mount_point(path))
+		return ps_fail(EBUSY,
+			       "%s is a mount point, and cannot be replaced; mount its directory "
+			       "instead, or write it in place",
+			       name);
 	draft->replaces = old;
 	draft->target = strdup(ps_path_last(path));
 	if (!draft->target)
