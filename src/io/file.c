@@ -82,7 +82,8 @@ static int classify(struct pinstage_file *file)
 	file->block_device = S_ISBLK(status.st_mode);
 	if (file->regular)
 		fstatfs(file->buffered.fd, &filesystem);
-	file->stamp.inode = filesystem.f_type == FUSE_SUPER_MAGIC ? 0 : status.st_ino;
+	file->on_fuse = filesystem.f_type == FUSE_SUPER_MAGIC;
+	file->stamp.inode = file->on_fuse ? 0 : status.st_ino;
 	file->stamp.modified_ns =
 		ps_nanoseconds(status.st_mtim.tv_sec, (uint64_t)status.st_mtim.tv_nsec);
 	file->in_memory = filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC;

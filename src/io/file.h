@@ -27,11 +27,12 @@ struct pinstage_file {
 	bool readable;
 	bool regular;
 	bool block_device;
-	bool nonblocking;	/* the descriptor is our own, and has O_NONBLOCK */
-	bool in_memory;		/* on tmpfs or ramfs: always cached, and no disk to go direct to */
-	bool lacks_nowait;	/* its filesystem cannot try a read without blocking */
-	_Atomic uint64_t bytes; /* as last seen */
-	struct ps_stamp stamp;	/* when it was opened */
+	bool nonblocking; /* the descriptor is our own, and has O_NONBLOCK */
+	bool in_memory;	  /* on tmpfs or ramfs: always cached, and no disk to go direct to */
+	bool on_fuse;
+	bool lacks_nowait;	  /* its filesystem cannot try a read without blocking */
+	_Atomic uint64_t bytes;	  /* as last seen */
+	struct ps_stamp stamp;	  /* when it was opened */
 	struct ps_output *output; /* if it is for writing */
 
 	/* See view.h. The others are set before the first. */

@@ -91,6 +91,16 @@ static int sync_contents(const struct pinstage_file *file)
 	return ps_fail_errno(errno, "cannot sync %s", file->name);
 }
 
+/* A FUSE server may ignore fsync, and store the file, or fail to, when a descriptor is closed. */
+static int flush_contents(const struct pinstage_file *file)
+{
+	int fd = fcntl(file->buffered.fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+
+	if (fd < 0 || close(fd))
+		return ps_fail_errno(errno, "cannot flush %s", file->name);
+	return 0;
+}
+
 static void *commit(void *argument)
 {
 	struct pinstage_file *file = argument;
@@ -99,6 +109,8 @@ static void *commit(void *argument)
 
 	if (!err)
 		err = sync_contents(file);
+	if (!err && file->on_fuse)
+		err = flush_contents(file);
 	if (!err && ps_file_is_draft(file))
 		err = ps_draft_publish(&output->draft, file->buffered.fd, file->name);
 	ps_draft_unname(&output->draft);
