@@ -181,6 +181,12 @@ int ps_request_result(const struct ps_request *request)
 
 	if (!request->errnum)
 		return 0;
+	if (request->errnum == ENOSPC && file->block_device && !ps_file_sequential(file) &&
+	    reached >= file->bytes)
+		return ps_fail(ENOSPC,
+			       "%s has %" PRIu64 " bytes, so a save up to %" PRIu64
+			       " passes its end; lower the offset or the length",
+			       file->name, (uint64_t)file->bytes, end);
 	if (request->errnum != ENODATA)
 		return ps_fail_errno(request->errnum, "cannot %s %s at offset %" PRIu64,
 				     request->write ? "write" : "read", file->name, reached);
