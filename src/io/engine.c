@@ -7,6 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
+/* A call that blocks has no cause to give EAGAIN, but a FUSE server can, and for ever. */
+#define MAX_RETRIES 100
+
 void ps_engine_init(struct ps_engine *engine)
 {
 	engine->ring = NULL;
@@ -27,6 +30,7 @@ void ps_engine_queue(struct ps_engine *engine, struct ps_request *request)
 
 	request->done = 0;
 	request->errnum = 0;
+	request->retries = 0;
 	request->alignment = request->direct ? request->file->alignment : 0;
 	request->direct = request->alignment;
 	TAILQ_INSERT_TAIL(list, request, link);
@@ -37,9 +41,10 @@ static bool account(struct ps_request *request, int64_t result)
 {
 	if (result > 0) {
 		request->done += (uint64_t)result;
+		request->retries = 0;
 		return request->done >= request->needed;
 	}
-	if (result == -EINTR || result == -EAGAIN)
+	if (result == -EINTR || (result == -EAGAIN && ++request->retries <= MAX_RETRIES))
 		return false;
 	if (request->direct && (result == -EINVAL || result == -EOPNOTSUPP)) {
 		/* After a short read it may be only the rest that is out of line. */
@@ -107,6 +112,13 @@ static void start_queued(struct ps_engine *engine)
 	}
 }
 
+/* A ring gives up what it cannot start: it may have no more threads, or the disk's queue no room.
+ */
+static bool given_up(int64_t result)
+{
+	return result == -ECANCELED || result == -EAGAIN;
+}
+
 static void finish_stalled(struct ps_engine *engine, struct ps_request *request)
 {
 	TAILQ_REMOVE(&engine->stalled, request, link);
@@ -121,9 +133,8 @@ void ps_engine_commit(struct ps_engine *engine)
 	start_queued(engine);
 	if (engine->ring) {
 		ps_ring_submit(engine->ring);
-		/* A ring gives up what it cannot start, as when it may have no more threads. */
 		while ((request = ps_ring_complete(engine->ring, &result)))
-			advance(engine, request, result == -ECANCELED ? perform(request) : result);
+			advance(engine, request, given_up(result) ? perform(request) : result);
 	}
 	for (request = TAILQ_FIRST(&engine->stalled); request; request = next) {
 		next = TAILQ_NEXT(request, link);

@@ -32,6 +32,7 @@ struct ps_request {
 	/* The engine's. */
 	unsigned int alignment; /* if it is direct */
 	int table_index;
+	unsigned int retries; /* since a byte last moved */
 	TAILQ_ENTRY(ps_request) link;
 };
 

@@ -10,6 +10,9 @@
 #define TABLE_SIZE 4
 #define NOT_IN_TABLE (-1)
 
+/* Submissions that the kernel has no memory for, before that counts as a lasting error. */
+#define MAX_REFUSALS 100
+
 /*
  * Registering a file is a system call, which a few small reads would not earn back. Many do: each
  * takes a reference to a file that is not registered, and every lane contends for that count.
@@ -38,14 +41,14 @@ struct ps_ring {
 	bool broken;
 };
 
-/* IORING_OP_READ came with Linux 5.6, as did the probe. */
-static bool can_read(struct io_uring *uring)
+/* IORING_OP_READ came with Linux 5.6, as did the probe. A filter may refuse just the entering. */
+static int check_usable(struct io_uring *uring)
 {
 	struct io_uring_probe *probe = io_uring_get_probe_ring(uring);
 	bool can = probe && io_uring_opcode_supported(probe, IORING_OP_READ);
 
 	io_uring_free_probe(probe);
-	return can;
+	return can ? io_uring_get_events(uring) : -ENOSYS;
 }
 
 int ps_ring_open(struct ps_ring **out)
@@ -57,10 +60,8 @@ int ps_ring_open(struct ps_ring **out)
 	if (!ring)
 		return ps_fail_memory();
 	err = io_uring_queue_init(DEPTH, &ring->uring, 0);
-	if (!err && !can_read(&ring->uring)) {
+	if (!err && (err = check_usable(&ring->uring)))
 		io_uring_queue_exit(&ring->uring);
-		err = -ENOSYS;
-	}
 	if (err) {
 		free(ring);
 		return ps_fail_errno(-err,
@@ -181,11 +182,11 @@ void ps_ring_prepare(struct ps_ring *ring, struct ps_request *request)
  */
 void ps_ring_submit(struct ps_ring *ring)
 {
-	while (!ring->broken && !TAILQ_EMPTY(&ring->unsubmitted)) {
+	for (int refusals = 0; !ring->broken && !TAILQ_EMPTY(&ring->unsubmitted);) {
 		int taken = io_uring_submit(&ring->uring);
 
-		if (taken < 0 && taken != -EINTR && taken != -EAGAIN)
-			ring->broken = true;
+		if (taken <= 0 && taken != -EINTR)
+			ring->broken = (taken && taken != -EAGAIN) || ++refusals == MAX_REFUSALS;
 		for (; taken > 0; taken--) {
 			struct ps_request *request = TAILQ_FIRST(&ring->unsubmitted);
 

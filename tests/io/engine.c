@@ -59,6 +59,12 @@ TEST(engine, threads_take_over_where_io_uring_is_refused_unless_it_was_strictly_
 	MENTIONS("io_uring");
 }
 
+TEST(engine, a_ring_that_may_be_set_up_but_not_entered_counts_as_refused)
+{
+	refuse_system_call(SYS_io_uring_enter, EPERM);
+	CHECK(check_engine(SMALL_QUEUE, PINSTAGE_ENGINE_THREADS) & PINSTAGE_FALLBACK_URING);
+}
+
 TEST(engine, io_uring_works_without_registered_buffers_and_files)
 {
 	uint64_t fallbacks;

@@ -56,3 +56,21 @@ TEST(hazards, a_request_that_the_ring_gives_up_is_done_without_it)
 	load_and_check(&setup, 2 * MIB);
 	CHECK_LE(2, io_requests_seen());
 }
+
+static void say_try_again(struct io_request *request)
+{
+	request->error = EAGAIN;
+}
+
+static void load_for_ever_in_vain(const struct setup *setup)
+{
+	struct job job = make_load(setup, 5000);
+
+	spoil_io(say_try_again);
+	FAILS(try_load(setup, &job.extent, 1), EAGAIN);
+}
+
+TEST(hazards, a_read_that_always_says_to_try_again_is_an_error)
+{
+	for_each_engine(ONE_LANE, load_for_ever_in_vain);
+}
