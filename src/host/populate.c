@@ -9,8 +9,10 @@
 
 #include <linux/futex.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #ifndef MADV_POPULATE_READ
@@ -45,11 +47,35 @@ static int write_through_futex(struct ps_pages pages)
 	return 0;
 }
 
+/* The kernel compares a word with 0, and wakes and moves no waiter. */
+static int read_through_futex(struct ps_pages pages)
+{
+	uint64_t page = ps_page_size();
+	uint32_t unwatched = 0;
+
+	for (uint64_t at = 0; at < pages.bytes; at += page)
+		if (syscall(SYS_futex, pages.data + at, FUTEX_CMP_REQUEUE_PRIVATE, 0, NULL,
+			    &unwatched, 0) < 0 &&
+		    errno != EAGAIN)
+			return errno;
+	return 0;
+}
+
+/* Before Linux 6.9, MADV_POPULATE_READ tries for ever to read a page that gives an I/O error. */
+static bool advice_can_hang(void)
+{
+	struct utsname kernel;
+
+	return uname(&kernel) || strverscmp(kernel.release, "6.9") < 0;
+}
+
 /* A kernel that knows the advice refuses it only for a device's memory, which has no faults. */
 static int ask_kernel(struct ps_pages pages, bool writing)
 {
 	int advice = writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
 
+	if (!writing && advice_can_hang())
+		return read_through_futex(pages);
 	if (madvise(pages.data, pages.bytes, advice) == 0)
 		return 0;
 	if (errno != EINVAL)
