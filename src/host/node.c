@@ -2,12 +2,11 @@
 #include "host/node.h"
 
 #include "base/arith.h"
-#include "base/object.h"
+#include "base/error.h"
 #include "host/limits.h"
 #include "host/sysfs.h"
 
 #include <limits.h>
-#include <numa.h>
 #include <numaif.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,14 +50,14 @@ static struct node_set only(int node)
 	return set;
 }
 
-/* A list such as "0-1,4". */
+/* A list such as "0-1,4", of nodes or of CPUs. A node without CPUs has an empty one. */
 static bool read_set(const char *directory, const char *name, const char *key, struct node_set *set)
 {
 	struct ps_sysfs_line line;
 	char *text = ps_sysfs_find(directory, name, key, &line);
 
 	*set = (struct node_set){ 0 };
-	for (bool more = text; more; more = *text++ == ',') {
+	for (bool more = text && *text != '\n'; more; more = *text++ == ',') {
 		unsigned long first = strtoul(text, &text, 10);
 		unsigned long last = *text == '-' ? strtoul(text + 1, &text, 10) : first;
 
@@ -243,19 +242,20 @@ int ps_node_gather(int node, void *data, uint64_t bytes)
 	return 0;
 }
 
+/* Not through libnuma, which calls NUMA unavailable where a filter refuses get_mempolicy(). */
 void ps_node_narrow(int node, cpu_set_t *cpus, unsigned int needed)
 {
-	unsigned int generation = 0;
+	struct node_set its_cpus;
+	char name[32];
 	cpu_set_t near;
 
-	if (node == PS_NO_NODE || numa_available() < 0 || numa_max_node() < 1)
+	snprintf(name, sizeof(name), "node%d/cpulist", node);
+	if (node == PS_NO_NODE || !read_set(NODES, name, "", &its_cpus))
 		return;
 	CPU_ZERO(&near);
-	ps_process_lock(&generation); /* for libnuma's table of CPUs, which it fills at first use */
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, cpus) && numa_node_of_cpu(cpu) == node)
+	for (unsigned int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, cpus) && has(&its_cpus, cpu))
 			CPU_SET(cpu, &near);
-	ps_process_unlock();
 	if ((unsigned int)CPU_COUNT(&near) >= needed)
 		*cpus = near;
 }
