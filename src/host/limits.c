@@ -166,7 +166,7 @@ unsigned int ps_cpus_usable(void)
 
 uint64_t ps_descriptors_free(void)
 {
-	DIR *directory = opendir("/proc/self/fd");
+	DIR *directory = opendir("/proc/thread-self/fd");
 	struct rlimit limit = { 0 };
 	uint64_t open = 0;
 

@@ -10,11 +10,12 @@
 
 #define MAX_LINKS 40
 
+/* Those of /proc/self are the first thread's, and go when that ends. */
 struct ps_fd_path ps_fd_path(int fd)
 {
 	struct ps_fd_path path;
 
-	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+	snprintf(path.text, sizeof(path.text), "/proc/thread-self/fd/%d", fd);
 	return path;
 }
 

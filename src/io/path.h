@@ -9,7 +9,7 @@
 #include <stdbool.h>
 
 struct ps_fd_path {
-	char text[32];
+	char text[40];
 };
 struct ps_fd_path ps_fd_path(int fd);
 #define PS_FD_PATH(fd) (ps_fd_path(fd).text)

@@ -3,7 +3,10 @@
 #include "support/scope.h"
 #include "support/setup.h"
 #include "support/spoil.h"
+#include "support/target.h"
 
+#include <pthread.h>
+#include <sched.h>
 #include <sys/socket.h>
 
 TEST(hazards, a_socket_of_messages_is_refused_because_short_reads_would_lose_bytes)
@@ -73,4 +76,28 @@ static void load_for_ever_in_vain(const struct setup *setup)
 TEST(hazards, a_read_that_always_says_to_try_again_is_an_error)
 {
 	for_each_engine(ONE_LANE, load_for_ever_in_vain);
+}
+
+static void *commit_with_own_descriptors(void *path)
+{
+	if (unshare(CLONE_FILES))
+		return NULL;
+	spoil_steps(NULL);
+	OK(pinstage_file_commit(create_file(path), PINSTAGE_FOREVER));
+	scope_close(0);
+	return path;
+}
+
+TEST(hazards, a_descriptor_is_not_looked_up_among_those_of_the_first_thread)
+{
+	const char *path = make_target();
+	pthread_t thread;
+	void *done;
+
+	CHECK_EQ(pthread_create(&thread, NULL, commit_with_own_descriptors, (void *)path), 0);
+	CHECK_EQ(pthread_join(thread, &done), 0);
+	if (!done)
+		skip("needs unshare(2), which is refused here");
+	CHECK_FILE(path, NULL, 0);
+	CHECK_EQ(steps_seen()[1], STEP_SYNC);
 }
