@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Which engine a queue gets. */
-#include "support/scope.h"
-#include "support/setup.h"
 #include "support/spoil.h"
+#include "support/workload.h"
 
 #include <sys/syscall.h>
 
@@ -73,4 +72,18 @@ TEST(engine, io_uring_works_without_registered_buffers_and_files)
 	refuse_io_uring_registration();
 	fallbacks = check_engine(asking_for(PINSTAGE_ENGINE_URING, 0), PINSTAGE_ENGINE_URING);
 	CHECK(fallbacks & PINSTAGE_FALLBACK_FIXED);
+}
+
+/* The device is opened afterwards, so its driver meets the filter too. */
+TEST(engine, all_works_without_the_calls_that_docker_refuses)
+{
+	static const int calls[] = { SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register,
+				     SYS_mbind,		 SYS_get_mempolicy,  SYS_set_mempolicy,
+				     SYS_move_pages };
+
+	require_direct();
+	for (size_t i = 0; i < COUNT(calls); i++)
+		refuse_system_call(calls[i], EPERM);
+	refuse_system_call(SYS_clone3, ENOSYS);
+	check_workload(ONE_LANE, make_workload(), DIRECT_OPEN | MAPPED_OPEN);
 }

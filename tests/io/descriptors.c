@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: MIT */
+/* A process that has almost no descriptors left. */
+#include "support/workload.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define SHARDS 12
+
+static void restore_limit(void *limit)
+{
+	CHECK_EQ(setrlimit(RLIMIT_NOFILE, limit), 0);
+}
+
+/* The limit is on their numbers, and those in use have gaps between them. */
+static void leave_descriptors(unsigned spare)
+{
+	struct rlimit *before = own_memory(sizeof(*before));
+	int limit = 0;
+
+	note_case("%u descriptors; ", spare);
+	while (fcntl(limit, F_GETFD) >= 0 || spare--)
+		limit++;
+	CHECK_EQ(getrlimit(RLIMIT_NOFILE, before), 0);
+	CHECK_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ (rlim_t)limit, before->rlim_max }), 0);
+	own(before, restore_limit);
+}
+
+/* True if there were too few. */
+static bool ran_out(int err)
+{
+	if (err) {
+		FAILS(err, EMFILE);
+		MENTIONS("ulimit -n");
+	}
+	return err;
+}
+
+static const struct workload *workload;
+
+/* Checking a save takes one. A route that lacks a descriptor falls back. */
+static void work_with_few(const struct setup *setup)
+{
+	static const unsigned enough[WORKS] = { 1, 1, 1, 2 };
+
+	for (unsigned spare = 0; spare <= 3; spare++) {
+		size_t scope = scope_open();
+
+		leave_descriptors(spare);
+		for (enum work work = 0; work < (spare ? WORKS : WORK_SAVE); work++) {
+			struct outcome outcome = { 0 };
+
+			CHECK_EQ(ran_out(try_work(work, setup, workload, &outcome)),
+				 spare < enough[work]);
+			if (setup->options.route == PINSTAGE_ROUTE_DIRECT && spare == enough[work])
+				CHECK_EQ(outcome.fallbacks, PINSTAGE_FALLBACK_DIRECT);
+		}
+		scope_close(scope);
+	}
+}
+
+TEST(descriptors, with_however_few_each_job_is_done_or_says_to_raise_the_limit)
+{
+	on_the_host_only();
+	workload = make_workload();
+	for_each_engine_and_route(ONE_LANE, work_with_few);
+}
+
+TEST(descriptors, a_queue_does_without_the_ring_and_the_lanes_that_have_none)
+{
+	const uint64_t both = PINSTAGE_FALLBACK_URING | PINSTAGE_FALLBACK_LANES;
+	struct setup setup = { 0 };
+	struct pinstage_queue *queue;
+	struct job job;
+	size_t scope;
+
+	on_the_host_only();
+	job = make_load(&setup, 4 * MIB);
+	scope = scope_open();
+	leave_descriptors(0);
+	CHECK(ran_out(pinstage_queue_create(the_device(), &SMALL_QUEUE, &queue)));
+	scope_close(scope);
+
+	leave_descriptors(1);
+	setup = make_setup(SMALL_QUEUE);
+	finish(start_load(&setup, &job.extent, 1));
+	CHECK_LOADED(job);
+	start_endless_load(&setup, &job);
+	EVENTUALLY((queue_info(setup.queue).fallbacks & both) == both);
+	CHECK_EQ(queue_info(setup.queue).lanes, 1);
+}
+
+TEST(descriptors, a_model_with_more_shards_than_that_is_refused_and_never_opened_in_part)
+{
+	const char *first = make_scratch_path(), *directory = path_beside(first, ".");
+	struct tensor *tensors = make_tiny_tensors("U8", SHARDS);
+	struct blob *index = make_blob("");
+	struct setup setup;
+
+	on_the_host_only();
+	setup = make_setup(ONE_LANE);
+	for (unsigned i = 0; i < SHARDS; i++) {
+		write_safetensors(formatted("%s/%02u.safetensors", directory, i), &tensors[i], 1,
+				  NULL);
+		put_text(index, "%s\"%s\":\"%02u.safetensors\"", i ? "," : "", tensors[i].name, i);
+	}
+	for (unsigned indexed = 0; indexed < 2; indexed++) {
+		for (unsigned spare = 0; spare < SHARDS; spare++) {
+			size_t scope = scope_open();
+
+			leave_descriptors(spare);
+			CHECK(ran_out(try_open(&directory, 1)));
+			MENTIONS(directory);
+			scope_close(scope);
+		}
+		write_blob(path_beside(first, "model.safetensors.index.json"),
+			   make_blob(formatted("{\"weight_map\":{%s}}", index->bytes)));
+	}
+	leave_descriptors(SHARDS + 1);
+	check_loads(&setup, open_tensors(directory), tensors, SHARDS);
+}
