@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* A filesystem that really fills up. */
-#include "guest/machine.h"
-#include "support/scope.h"
-#include "support/target.h"
+#include "guest/storage.h"
 
+#include <fcntl.h>
 #include <sys/mount.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #define SIZE UINT64_C(28824000)
 
@@ -60,4 +60,44 @@ static void save_to_a_small_disk(const struct setup *setup)
 GUEST_TEST(disk, a_save_that_fills_it_gives_enospc_and_leaves_the_old_file_and_the_room)
 {
 	for_each_engine(ONE_LANE, save_to_a_small_disk);
+}
+
+static struct workload *workload;
+
+static void save_in_vain(const struct setup *setup)
+{
+	const uint64_t before = free_blocks(workload->path);
+	int disk = own_descriptor(open(workload->path, O_RDONLY | O_CLOEXEC));
+	struct outcome outcome;
+
+	FAILS(try_work(WORK_SAVE, setup, workload, &outcome), ENOSPC);
+	MENTIONS(workload->target);
+	EVENTUALLY(syncfs(disk) == 0 && free_blocks(workload->path) == before);
+}
+
+static void save_on_both_routes(const struct setup *setup)
+{
+	struct setup direct = *setup;
+
+	direct.options.route = PINSTAGE_ROUTE_DIRECT;
+	save_in_vain(setup);
+	save_in_vain(&direct);
+	check_work(WORK_LOAD, &direct, workload, DIRECT_OPEN);
+}
+
+/* It allocates blocks only when it writes them back, and has them back only after a commit. */
+STORAGE_TEST(disk, ext4_with_room_for_half_a_save_gives_enospc_and_keeps_the_old_file)
+{
+	struct sample *ballast;
+
+	work_on_ext4(16 * MIB);
+	workload = make_workload();
+	ballast = make_sparse_sample(0);
+	CHECK_EQ(syncfs(ballast->fd), 0);
+	CHECK(fallocate(ballast->fd, 0, 0, 16 * MIB) && errno == ENOSPC);
+	CHECK_EQ(ftruncate(ballast->fd,
+			   (off_t)(sample_size_now(ballast) - workload->image->size / 2)),
+		 0);
+	CHECK_EQ(syncfs(ballast->fd), 0);
+	for_each_engine(ONE_LANE, save_on_both_routes);
 }

@@ -1,21 +1,29 @@
 # SPDX-License-Identifier: MIT
 #
 #   tests/guest/suite    tests that need a machine of their own; tests/guest/run boots one
-#   tests/guest/vmlinuz  its kernel, which "make guest-deps" fetches
+#   tests/guest/moody    a FUSE filesystem for them
+#   tests/guest/kernel/  the machine's kernel and modules, which "make guest-deps" fetches
 
 GUEST_SOURCES := $(wildcard tests/guest/*.c)
-EXTRA_TEST_SOURCES += $(GUEST_SOURCES)
+MOODY_SOURCES := $(if $(shell pkg-config --exists fuse3 2>/dev/null && echo yes), \
+	tests/guest/fuse/moody.c)
+EXTRA_TEST_SOURCES += $(GUEST_SOURCES) $(MOODY_SOURCES)
 
 .PHONY: guest-deps
 
-guest-deps: $(BUILD)/tests/guest/vmlinuz
-	tools/packaging/install-deps qemu-system-x86 busybox-static cpio
+guest-deps: $(BUILD)/tests/guest/kernel/vmlinuz
+	tools/packaging/install-deps qemu-system-x86 busybox-static cpio e2fsprogs libfuse3-dev
 
 # After deps, because apt takes one caller at a time.
-$(BUILD)/tests/guest/vmlinuz: | deps
-	tools/packaging/fetch-guest-kernel $@
+$(BUILD)/tests/guest/kernel/vmlinuz: | deps
+	tools/packaging/fetch-guest-kernel $(@D) fuse loop overlay
 
-test-programs: $(if $(SANITIZE),,$(if $(HAVE_CUDA),$(BUILD)/tests/guest/suite))
+GUEST_PROGRAMS := $(BUILD)/tests/guest/suite $(if $(MOODY_SOURCES),$(BUILD)/tests/guest/moody)
+test-programs: $(if $(SANITIZE),,$(if $(HAVE_CUDA),$(GUEST_PROGRAMS)))
+
+$(BUILD)/tests/guest/moody: $(call test_objects,$(MOODY_SOURCES))
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ -lfuse3
 
 $(BUILD)/tests/guest/suite: $(LIB_OBJECTS) \
 	$(call test_objects,$(GUEST_SOURCES) $(filter tests/support/%,$(SUITE_SOURCES)))
