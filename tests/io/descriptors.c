@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A process that has almost no descriptors left. */
+#include "support/usage.h"
 #include "support/workload.h"
 
 #include <fcntl.h>
@@ -39,25 +40,28 @@ static bool ran_out(int err)
 
 static const struct workload *workload;
 
-/* Checking a save takes one. A route that lacks a descriptor falls back. */
+/* The direct route takes one more, and falls back without it. */
+static void work_with(const struct setup *setup, enum work work, unsigned spare)
+{
+	const unsigned enough = work == WORK_SAVE ? 2 : 1;
+	const int before = usage_now().descriptors;
+	struct outcome outcome = { 0 };
+	size_t scope = scope_open();
+
+	leave_descriptors(spare);
+	CHECK_EQ(ran_out(try_work(work, setup, workload, &outcome)), spare < enough);
+	if (setup->options.route == PINSTAGE_ROUTE_DIRECT && spare == enough)
+		CHECK_EQ(outcome.fallbacks, PINSTAGE_FALLBACK_DIRECT);
+	scope_close(scope);
+	EVENTUALLY(usage_now().descriptors == before);
+}
+
+/* Checking a save takes one. */
 static void work_with_few(const struct setup *setup)
 {
-	static const unsigned enough[WORKS] = { 1, 1, 1, 2 };
-
-	for (unsigned spare = 0; spare <= 3; spare++) {
-		size_t scope = scope_open();
-
-		leave_descriptors(spare);
-		for (enum work work = 0; work < (spare ? WORKS : WORK_SAVE); work++) {
-			struct outcome outcome = { 0 };
-
-			CHECK_EQ(ran_out(try_work(work, setup, workload, &outcome)),
-				 spare < enough[work]);
-			if (setup->options.route == PINSTAGE_ROUTE_DIRECT && spare == enough[work])
-				CHECK_EQ(outcome.fallbacks, PINSTAGE_FALLBACK_DIRECT);
-		}
-		scope_close(scope);
-	}
+	for (enum work work = 0; work < WORKS; work++)
+		for (unsigned spare = work == WORK_SAVE; spare <= 3; spare++)
+			work_with(setup, work, spare);
 }
 
 TEST(descriptors, with_however_few_each_job_is_done_or_says_to_raise_the_limit)
