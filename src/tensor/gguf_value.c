@@ -109,8 +109,8 @@ static json_t *real_json(uint64_t bits, unsigned int bytes)
 /* JSON cannot hold a string that is not UTF-8, so of one only the ASCII is kept. */
 static json_t *string_json(const char *text, uint64_t bytes)
 {
-	json_t *string = json_stringn(text, bytes);
-	char *ascii = string ? NULL : malloc(bytes + 1);
+	json_t *string;
+	char *ascii = ps_json_string(text, bytes, &string) == -EILSEQ ? malloc(bytes + 1) : NULL;
 
 	if (!ascii)
 		return string;
@@ -121,37 +121,33 @@ static json_t *string_json(const char *text, uint64_t bytes)
 	return string;
 }
 
-static bool put_number(FILE *stream, const struct type *type, uint64_t bits)
+static void put_number(struct ps_text *text, const struct type *type, uint64_t bits)
 {
-	switch (type->form) {
-	case UNSIGNED:
-		return fprintf(stream, "%" PRIu64, bits) > 0;
-	case SIGNED:
-		return fprintf(stream, "%" PRId64, extend_sign(bits, type->bytes)) > 0;
-	case REAL:
-		return ps_json_put(stream, real_json(bits, type->bytes));
-	default:
-		return fputs(bits ? "true" : "false", stream) >= 0;
-	}
+	if (type->form == UNSIGNED)
+		ps_text_print(text, "%" PRIu64, bits);
+	else if (type->form == SIGNED)
+		ps_text_print(text, "%" PRId64, extend_sign(bits, type->bytes));
+	else if (type->form == REAL)
+		ps_json_put(text, real_json(bits, type->bytes));
+	else
+		ps_text_print(text, "%s", bits ? "true" : "false");
 }
 
-static void take_scalar(struct ps_gguf_cursor *cursor, const struct type *type, FILE *stream)
+static void take_scalar(struct ps_gguf_cursor *cursor, const struct type *type,
+			struct ps_text *text)
 {
-	bool written;
-
 	if (type->form == STRING) {
 		struct ps_gguf_string string = ps_gguf_string(cursor);
 
-		written = !stream ||
-			  ps_json_put(stream,
-				      string_json(cursor->header->data + string.at, string.bytes));
+		if (text)
+			ps_json_put(text,
+				    string_json(cursor->header->data + string.at, string.bytes));
 	} else {
 		uint64_t bits = ps_gguf_number(cursor, type->bytes);
 
-		written = !stream || put_number(stream, type, bits);
+		if (text)
+			put_number(text, type, bits);
 	}
-	if (!written)
-		cursor->err = ps_fail_memory();
 }
 
 /* A count that the file cannot hold is refused at once, and not after a long walk. */
@@ -170,29 +166,29 @@ static struct level open_array(struct ps_gguf_cursor *cursor, bool skipping)
 	return level;
 }
 
-static void put_mark(FILE *stream, char mark)
+static void put_mark(struct ps_text *text, char mark)
 {
-	if (stream)
-		fputc(mark, stream);
+	if (text)
+		ps_text_add(text, &mark, 1);
 }
 
-void ps_gguf_value(struct ps_gguf_cursor *cursor, FILE *stream)
+void ps_gguf_value(struct ps_gguf_cursor *cursor, struct ps_text *text)
 {
 	struct level levels[MAX_NESTING + 1] = { { take_type(cursor), 1, 0 } }, *level = levels;
 
 	while (!cursor->err && (level > levels || !level->taken)) {
 		if (level->taken == level->count) {
-			put_mark(stream, ']');
+			put_mark(text, ']');
 			level--;
 			continue;
 		}
 		if (level->taken++)
-			put_mark(stream, ',');
+			put_mark(text, ',');
 		if (level->type->form != ARRAY) {
-			take_scalar(cursor, level->type, stream);
+			take_scalar(cursor, level->type, text);
 		} else if (level < levels + MAX_NESTING) {
-			put_mark(stream, '[');
-			*++level = open_array(cursor, !stream);
+			put_mark(text, '[');
+			*++level = open_array(cursor, !text);
 		} else {
 			cursor->err = ps_header_fail(
 				cursor->header, EFBIG,
@@ -207,19 +203,17 @@ int ps_gguf_decode(struct ps_metadata *entry, struct ps_arena *arena)
 {
 	struct ps_header encoded = { .data = (char *)entry->value, .bytes = entry->bytes };
 	struct ps_gguf_cursor cursor = { &encoded, .big_endian = entry->big_endian };
-	char *text = NULL, *kept = NULL;
-	size_t bytes = 0;
-	FILE *stream = open_memstream(&text, &bytes);
+	struct ps_text text = { 0 };
+	char *kept = NULL;
 
-	if (stream)
-		ps_gguf_value(&cursor, stream);
-	if (ps_json_close(stream) && text && !cursor.err)
-		kept = ps_arena_copy(arena, text, bytes);
-	free(text);
+	ps_gguf_value(&cursor, &text);
+	if (!text.lost && !cursor.err)
+		kept = ps_arena_copy(arena, text.data, text.bytes);
+	free(text.data);
 	if (!kept)
 		return ps_fail_memory();
 	entry->value = kept;
-	entry->bytes = bytes;
+	entry->bytes = text.bytes;
 	entry->encoded = false;
 	return 0;
 }

@@ -3,9 +3,8 @@
 #ifndef PS_TENSOR_GGUF_VALUE_H
 #define PS_TENSOR_GGUF_VALUE_H
 
+#include "base/text.h"
 #include "tensor/catalogue.h"
-
-#include <stdio.h>
 
 #define PS_GGUF_STRING 8 /* as the type of a value */
 
@@ -25,8 +24,8 @@ struct ps_gguf_string {
 uint64_t ps_gguf_number(struct ps_gguf_cursor *cursor, unsigned int bytes);
 struct ps_gguf_string ps_gguf_string(struct ps_gguf_cursor *cursor);
 
-/* Passes a type and a value of it. Unless the stream is NULL, it writes the value there as JSON. */
-void ps_gguf_value(struct ps_gguf_cursor *cursor, FILE *stream);
+/* Passes a type and a value of it. Unless the text is NULL, it writes the value there as JSON. */
+void ps_gguf_value(struct ps_gguf_cursor *cursor, struct ps_text *text);
 
 /* The same for a whole number, of any width. False if the value is something else, or negative. */
 bool ps_gguf_count(struct ps_gguf_cursor *cursor, uint64_t *count);

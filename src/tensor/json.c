@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 #include "tensor/json.h"
 
-#include <string.h>
+#include "tensor/json_value.h"
 
-#define MAX_DEPTH 32
+#include <stdlib.h>
+#include <string.h>
 
 /* Objects, arrays, items and keys in one member. An empty object takes 230 bytes. */
 #define MAX_PARTS 65536
-
-#define PARSING (JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL)
 
 struct census {
 	unsigned int depth;
@@ -62,7 +61,7 @@ static int fail_excess(const struct ps_json_reader *reader, uint64_t limit, cons
 			      what);
 }
 
-/* It only counts. Up to any error in the text, it sees what Jansson will. */
+/* It only counts. Up to any error in the text, it sees what the parser will. */
 static int scan(const struct ps_json_reader *reader)
 {
 	static const bool is_mark[256] = {
@@ -81,8 +80,8 @@ static int scan(const struct ps_json_reader *reader)
 		if (!is_mark[(unsigned char)text[at]])
 			continue;
 		count(&census, text[at]);
-		if (census.depth > MAX_DEPTH)
-			return fail_excess(reader, MAX_DEPTH, "levels of depth");
+		if (census.depth > PS_JSON_MAX_DEPTH)
+			return fail_excess(reader, PS_JSON_MAX_DEPTH, "levels of depth");
 		if (census.parts > MAX_PARTS)
 			return fail_excess(reader, MAX_PARTS,
 					   "objects, arrays, items and keys in an entry");
@@ -102,68 +101,46 @@ uint64_t ps_json_skip_space(const char *text, uint64_t at, uint64_t end)
 	return at;
 }
 
-static bool take_mark(struct ps_json_reader *reader, char mark)
-{
-	reader->at = ps_json_skip_space(reader->header->data, reader->at, reader->end);
-	if (reader->at == reader->end || reader->header->data[reader->at] != mark)
-		return false;
-	reader->at++;
-	return true;
-}
-
-static int fail_syntax(const struct ps_json_reader *reader, const char *why)
-{
-	return ps_header_fail(reader->header, EBADMSG,
-			      "its JSON is damaged at offset %" PRIu64 ": %s", reader->at, why);
-}
-
-static int take_value(struct ps_json_reader *reader, json_t **value)
-{
-	json_error_t error;
-
-	*value = json_loadb(reader->header->data + reader->at, reader->end - reader->at, PARSING,
-			    &error);
-	if (!*value && (!*error.text || json_error_code(&error) == json_error_out_of_memory))
-		return ps_fail_memory();
-	reader->at += (uint64_t)error.position;
-	return *value ? 0 : fail_syntax(reader, error.text);
-}
-
 static int take_member(struct ps_json_reader *reader)
 {
-	json_t *key, *value = NULL;
-	int err = take_value(reader, &key);
+	json_t *name, *value = NULL;
+	int err = ps_json_take_name(reader, &name);
 
-	if (!err && !ps_json_text(key))
-		err = fail_syntax(reader, "a name must be a string, without NUL");
-	if (!err && !take_mark(reader, ':'))
-		err = fail_syntax(reader, "':' expected");
 	if (!err)
-		err = take_value(reader, &value);
+		err = ps_json_take_value(reader, &value);
 	if (!err)
-		err = reader->take_member(reader->context, json_string_value(key), value);
-	json_decref(key);
+		err = reader->take_member(reader->context, json_string_value(name), value);
+	json_decref(name);
 	json_decref(value);
 	return err;
+}
+
+static int take_members(struct ps_json_reader *reader)
+{
+	if (!ps_json_take_mark(reader, '{'))
+		return ps_json_fail_syntax(reader, "'{' expected");
+	for (bool first = true; !ps_json_take_mark(reader, '}'); first = false) {
+		int err = first || ps_json_take_mark(reader, ',')
+				  ? take_member(reader)
+				  : ps_json_fail_syntax(reader, "',' or '}' expected");
+
+		if (err)
+			return err;
+	}
+	reader->at = ps_json_skip_space(reader->header->data, reader->at, reader->end);
+	if (reader->at < reader->end)
+		return ps_json_fail_syntax(reader, "text after the last '}'");
+	return 0;
 }
 
 int ps_json_read(struct ps_json_reader *reader)
 {
 	int err = scan(reader);
 
-	if (err)
-		return err;
-	if (!take_mark(reader, '{'))
-		return fail_syntax(reader, "'{' expected");
-	for (bool first = true; !take_mark(reader, '}'); first = false) {
-		if (!first && !take_mark(reader, ','))
-			return fail_syntax(reader, "',' or '}' expected");
-		err = take_member(reader);
-		if (err)
-			return err;
-	}
-	reader->at = ps_json_skip_space(reader->header->data, reader->at, reader->end);
-	return reader->at == reader->end ? 0 : fail_syntax(reader, "text after the last '}'");
+	if (!err)
+		err = take_members(reader);
+	free(reader->token.data);
+	return err;
 }
 
 const char *ps_json_text(const json_t *value)
@@ -173,17 +150,25 @@ const char *ps_json_text(const json_t *value)
 	return text && strlen(text) == json_string_length(value) ? text : NULL;
 }
 
-bool ps_json_put(FILE *stream, json_t *value)
+/* Jansson gives NULL for both, and only malloc() sets errno. */
+int ps_json_string(const char *text, uint64_t bytes, json_t **string)
 {
-	bool written = value && json_dumpf(value, stream, JSON_ENCODE_ANY | JSON_COMPACT) == 0;
-
-	json_decref(value);
-	return written;
+	errno = 0;
+	*string = json_stringn(text, bytes);
+	if (*string)
+		return 0;
+	return errno ? -ENOMEM : -EILSEQ;
 }
 
-bool ps_json_close(FILE *stream)
+static int add_dumped(const char *data, size_t bytes, void *text)
 {
-	bool whole = stream && !ferror(stream);
+	ps_text_add(text, data, bytes);
+	return 0;
+}
 
-	return stream && fclose(stream) == 0 && whole;
+void ps_json_put(struct ps_text *text, json_t *value)
+{
+	if (!value || json_dump_callback(value, add_dumped, text, JSON_ENCODE_ANY | JSON_COMPACT))
+		text->lost = true;
+	json_decref(value);
 }

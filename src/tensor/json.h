@@ -3,10 +3,10 @@
 #ifndef PS_TENSOR_JSON_H
 #define PS_TENSOR_JSON_H
 
+#include "base/text.h"
 #include "tensor/header.h"
 
 #include <jansson.h>
-#include <stdio.h>
 
 struct ps_json_reader {
 	const struct ps_header *header;
@@ -16,6 +16,7 @@ struct ps_json_reader {
 	/* It may hold a reference to the value. Strings in that can contain NUL. */
 	int (*take_member)(void *context, const char *key, json_t *value);
 	void *context;
+	struct ps_text token; /* the reader's own */
 };
 
 /*
@@ -30,10 +31,10 @@ uint64_t ps_json_skip_space(const char *text, uint64_t at, uint64_t end);
 /* NULL unless it is a string, and has no NUL. */
 const char *ps_json_text(const json_t *value);
 
-/* Takes over the value, and writes it. False if that is NULL, or on failure. */
-bool ps_json_put(FILE *stream, json_t *value);
+/* Gives -ENOMEM, or -EILSEQ for text that is not UTF-8, and words neither. */
+int ps_json_string(const char *text, uint64_t bytes, json_t **string);
 
-/* Closes a stream from open_memstream(), which may be NULL. False if any of it was lost. */
-bool ps_json_close(FILE *stream);
+/* Takes over the value, and writes it. NULL stands for one that there was no memory for. */
+void ps_json_put(struct ps_text *text, json_t *value);
 
 #endif

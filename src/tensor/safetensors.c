@@ -22,21 +22,16 @@ static int take_note(struct parser *parser, const char *key, json_t *value)
 {
 	struct ps_metadata entry = { key, json_string_value(value),
 				     .bytes = json_string_length(value) };
-	char *text = NULL;
-	size_t bytes = 0;
-	FILE *stream;
-	bool written;
+	struct ps_text text = { 0 };
 	int err;
 
 	if (entry.value)
 		return ps_catalogue_add_metadata(parser->tensors, entry, strlen(key));
-	stream = open_memstream(&text, &bytes);
-	written = stream && ps_json_put(stream, json_incref(value));
-	written &= ps_json_close(stream) && text;
-	entry = (struct ps_metadata){ key, text, bytes, .flags = PINSTAGE_METADATA_JSON };
-	err = written ? ps_catalogue_add_metadata(parser->tensors, entry, strlen(key))
-		      : ps_fail_memory();
-	free(text);
+	ps_json_put(&text, json_incref(value));
+	entry = (struct ps_metadata){ key, text.data, text.bytes, .flags = PINSTAGE_METADATA_JSON };
+	err = text.lost ? ps_fail_memory()
+			: ps_catalogue_add_metadata(parser->tensors, entry, strlen(key));
+	free(text.data);
 	return err;
 }
 

@@ -27,7 +27,7 @@ struct saving {
 	struct pinstage_file *file;
 	struct entry *entries;
 	uint64_t count;
-	FILE *header;
+	struct ps_text header;
 	bool has_members;
 	uint64_t data_bytes;
 	struct ps_extents
@@ -104,13 +104,14 @@ static int import_sources(struct saving *saving, const struct pinstage_tensor_so
 
 static int put_text(struct saving *saving, const char *before, const char *text)
 {
-	json_t *string = json_string(text);
+	json_t *string;
 
-	if (!string)
+	if (ps_json_string(text, strlen(text), &string) == -EILSEQ)
 		return ps_fail(EINVAL, "cannot save " PS_NAME " in %s, as it is not UTF-8", text,
 			       saving->file->name);
-	fputs(before, saving->header);
-	return ps_json_put(saving->header, string) ? 0 : ps_fail_memory();
+	ps_text_add(&saving->header, before, strlen(before));
+	ps_json_put(&saving->header, string);
+	return saving->header.lost ? ps_fail_memory() : 0;
 }
 
 static int begin_member(struct saving *saving, const char *name)
@@ -137,7 +138,7 @@ static int put_metadata(struct saving *saving, const char *const *metadata)
 		err = begin_member(saving, PS_SAFETENSORS_METADATA);
 	for (uint64_t i = 0; !err && i < 2 * count; i++)
 		err = put_text(saving, i % 2 ? ":" : i ? "," : ":{", metadata[i]);
-	fputc('}', saving->header);
+	ps_text_add(&saving->header, "}", 1);
 	return err;
 }
 
@@ -177,11 +178,12 @@ static int put_tensor(struct saving *saving, const struct entry *entry)
 		err = begin_member(saving, entry->name);
 	if (err)
 		return err;
-	fprintf(saving->header, ":{\"dtype\":\"%s\",\"shape\":[", entry->dtype->name);
+	ps_text_print(&saving->header, ":{\"dtype\":\"%s\",\"shape\":[", entry->dtype->name);
 	for (uint64_t axis = 0; axis < entry->source.rank; axis++)
-		fprintf(saving->header, "%s%" PRIu64, axis ? "," : "", entry->source.shape[axis]);
-	fprintf(saving->header, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", start,
-		saving->data_bytes);
+		ps_text_print(&saving->header, "%s%" PRIu64, axis ? "," : "",
+			      entry->source.shape[axis]);
+	ps_text_print(&saving->header, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", start,
+		      saving->data_bytes);
 	return 0;
 }
 
@@ -195,21 +197,22 @@ static int put_all(struct saving *saving, const char *const *metadata)
 {
 	int err;
 
-	fprintf(saving->header, "%*s{", PS_SAFETENSORS_LENGTH_BYTES, "");
+	ps_text_print(&saving->header, "%*s{", PS_SAFETENSORS_LENGTH_BYTES, "");
 	err = put_metadata(saving, metadata);
 	for (uint64_t alignment = ALIGNMENT; alignment; alignment /= 2)
 		for (uint64_t i = 0; !err && i < saving->count; i++)
 			if (alignment_of(saving->entries[i].dtype) == alignment)
 				err = put_tensor(saving, &saving->entries[i]);
-	fputc('}', saving->header);
-	fprintf(saving->header, "%*s", (int)(-ftell(saving->header) & (ALIGNMENT - 1)), "");
-	return err;
+	ps_text_add(&saving->header, "}", 1);
+	ps_text_print(&saving->header, "%*s", (int)(-saving->header.bytes & (ALIGNMENT - 1)), "");
+	return !err && saving->header.lost ? ps_fail_memory() : err;
 }
 
 /* In a buffer of the library's own, since the transfer outlives this call. */
-static int keep_header(const struct saving *saving, char *text, uint64_t bytes,
-		       struct pinstage_buffer **buffer)
+static int keep_header(const struct saving *saving, struct pinstage_buffer **buffer)
 {
+	char *text = saving->header.data;
+	uint64_t bytes = saving->header.bytes;
 	uint64_t length = bytes - PS_SAFETENSORS_LENGTH_BYTES, encoded = htole64(length);
 	struct pinstage_device *host = NULL;
 	int err;
@@ -232,22 +235,17 @@ static int compose(struct saving *saving, const char *const *metadata)
 {
 	struct pinstage_extent first = { .struct_size = sizeof(first), .file = saving->file };
 	struct ps_extents *extents = &saving->extents;
-	char *text = NULL;
-	size_t bytes = 0;
 	int err = ps_extents_add(extents, &first);
 
 	if (err)
 		return err;
-	saving->header = open_memstream(&text, &bytes);
-	err = saving->header ? put_all(saving, metadata) : 0;
-	if ((!ps_json_close(saving->header) || !text) && !err)
-		err = ps_fail_memory();
+	err = put_all(saving, metadata);
 	if (!err)
-		err = keep_header(saving, text, bytes, &extents->all->buffer);
-	free(text);
-	extents->all->length = bytes;
+		err = keep_header(saving, &extents->all->buffer);
+	free(saving->header.data);
+	extents->all->length = saving->header.bytes;
 	for (uint64_t i = 1; i < extents->count; i++)
-		extents->all[i].file_offset += bytes;
+		extents->all[i].file_offset += saving->header.bytes;
 	return err;
 }
 
