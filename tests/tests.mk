@@ -9,14 +9,14 @@ CUDA_TEST_SOURCES := $(wildcard tests/libcuda/*.c tests/support/cuda*.c tests/de
 	tests/region/*cuda*.c)
 STANDIN_SOURCES := $(if $(HAVE_CUDA),$(wildcard tests/libcuda/*.c))
 SUITE_SOURCES := $(filter-out $(if $(HAVE_CUDA),,$(CUDA_TEST_SOURCES)), $(wildcard \
-	$(patsubst %,tests/%/*.c,support base io device device/* region stage tensor loader)))
+	$(patsubst %,tests/%/*.c,support base io device device/* region stage tensor loader fault)))
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 
 test_objects = $(1:%.c=$(BUILD)/obj/%.o)
 
 # The calls that tests/support/ watches or spoils.
-WRAPPED := pread pwrite io_uring_submit malloc calloc realloc mmap munmap pthread_create \
-	openat fsync linkat renameat
+WRAPPED = $(shell nm $(call test_objects,$(wildcard tests/support/spoil*.c)) | \
+	sed -n 's/.* T __wrap_//p')
 
 # A folder with programs of its own adds them to test-programs, and their sources to
 # EXTRA_TEST_SOURCES.

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Releasing in any order, fork(), and running short of memory or threads. */
+/* Releasing in any order, and fork(). */
 #include "support/feed.h"
-#include "support/spoil.h"
-#include "support/usage.h"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -109,92 +107,4 @@ TEST(loader_lifetime, batches_outlast_a_fork_and_the_release_of_their_loader_que
 			fork_while_loading(fields, route);
 		scope_close(scope);
 	}
-}
-
-/* Takes all batches into the ring, and allocates nothing itself. */
-static int try_epoch(const struct setup *setup, struct feed *feed, struct pinstage_batch **batches)
-{
-	uint8_t state[PINSTAGE_LOADER_STATE_BYTES];
-	int err = pinstage_loader_create(setup->queue, feed->fields, feed->field_count,
-					 &feed->options, &feed->loader);
-
-	if (own_loader(feed->loader))
-		err = pinstage_loader_save_state(feed->loader, state, PINSTAGE_LOADER_STATE_BYTES);
-	if (!err)
-		err = try_restore(feed, state);
-	for (size_t i = 0; !err && i < 2; i++) {
-		err = pinstage_loader_next(feed->loader, PATIENCE, &batches[i]);
-		own_batch(batches[i]);
-	}
-	return err;
-}
-
-/* Tells whether the allocation was reached. A loader that has been made must recover. */
-static bool load_while_short_of_memory(const struct setup *setup, struct feed feed, unsigned nth)
-{
-	struct pinstage_batch *batches[2] = { NULL };
-	size_t scope = scope_open();
-	bool reached;
-	int err;
-
-	note_case("route %u, allocation %u", feed.options.route, nth);
-	fail_allocation(nth);
-	err = try_epoch(setup, &feed, batches);
-	reached = allocation_failed();
-	FAILS(err, err && reached ? ENOMEM : 0);
-	for (uint64_t i = 0; i < 2 && batches[i]; i++)
-		check_batch(&feed, batches[i], 0, i * BATCH);
-	if (err && feed.loader) {
-		OK(pinstage_loader_seek(feed.loader, 0, 1));
-		check_rest_of_epoch(&feed, 0, BATCH);
-	}
-	scope_close(scope);
-	return reached;
-}
-
-static void fail_each_allocation(const struct setup *setup, struct feed feed)
-{
-	struct usage before;
-	unsigned nth = 1;
-
-	/* Lets the queue and the drivers start what they keep. */
-	load_while_short_of_memory(setup, feed, 0);
-	before = usage_now();
-	while (load_while_short_of_memory(setup, feed, nth++))
-		check_usage_returns(before);
-	CHECK(nth > 10);
-}
-
-static void go_without_a_thread(const struct setup *setup, struct feed feed)
-{
-	struct pinstage_batch *batches[2] = { NULL };
-	int err;
-
-	note_case("no thread");
-	refuse_threads(true);
-	err = try_epoch(setup, &feed, batches);
-	refuse_threads(false);
-	FAILS(err, EAGAIN);
-	if (feed.loader) {
-		OK(pinstage_loader_seek(feed.loader, 0, 0));
-		check_rest_of_epoch(&feed, 0, 0);
-	}
-}
-
-TEST(loader_lifetime, whichever_allocation_fails_batches_are_right_or_give_enomem_and_none_leaks)
-{
-	struct setup setup = make_setup(ONE_LANE);
-	uint64_t order[2 * BATCH];
-	struct feed feed = { NULL, make_fields(), 3,
-			     LOADER(.flags = PINSTAGE_LOADER_IMMUTABLE, .batch_size = BATCH,
-				    .order = order, .order_count = COUNT(order), .world = 1,
-				    .prefetch = 1),
-			     COUNT(order) };
-
-	for (uint64_t i = 0; i < COUNT(order); i++)
-		order[i] = RECORDS - 1 - 2 * i;
-	fail_each_allocation(&setup, feed);
-	feed.options.route = PINSTAGE_ROUTE_MAPPED;
-	fail_each_allocation(&setup, feed);
-	go_without_a_thread(&setup, feed);
 }

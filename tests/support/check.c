@@ -12,11 +12,23 @@
 #include <unistd.h>
 
 static _Thread_local char setup_note[64], case_note[512];
+static const char *test_notes[2]; /* those of the test's thread */
 static pid_t test_thread;
 
 __attribute__((constructor)) static void remember_test_thread(void)
 {
 	test_thread = gettid();
+	test_notes[0] = setup_note;
+	test_notes[1] = case_note;
+}
+
+void tell_case(void)
+{
+	const char *const parts[] = { "case: ", test_notes[0], test_notes[1], "\n" };
+
+	for (size_t i = 0; *test_notes[1] && i < COUNT(parts); i++)
+		if (write(STDERR_FILENO, parts[i], strlen(parts[i])) < 0)
+			return;
 }
 
 void note_setup(const char *engine, const char *route)
@@ -42,6 +54,16 @@ void note_more(const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(case_note + used, sizeof(case_note) - used, format, arguments);
 	va_end(arguments);
+}
+
+uint64_t next_seed(void)
+{
+	static uint64_t taken;
+	const char *given = getenv("PINSTAGE_TEST_SEED");
+	uint64_t first = given ? strtoull(given, NULL, 0) : 1;
+
+	note_case("seed %" PRIu64 " of PINSTAGE_TEST_SEED=%" PRIu64, first + taken, first);
+	return first + taken++;
 }
 
 void fail(struct place place, const char *format, ...)

@@ -44,6 +44,15 @@ void note_setup(const char *engine, const char *route);
 void note_case(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void note_more(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/*
+ * For a random case, which it notes. Seeds count up in each test, from $PINSTAGE_TEST_SEED or else
+ * from 1, so a failure comes back with the same value.
+ */
+uint64_t next_seed(void);
+
+/* Prints what the test's own thread has noted. Fit for a signal handler. */
+void tell_case(void);
+
 struct place {
 	const char *file;
 	int line;

@@ -29,8 +29,17 @@ static void time_out(int signal_number)
 	abort();
 }
 
+/* Sanitizers and the stand-in abort too. */
+static void last_words(int signal_number)
+{
+	tell_case();
+	signal(signal_number, SIG_DFL);
+	raise(signal_number);
+}
+
 void test_begin(void)
 {
+	signal(SIGABRT, last_words);
 	signal(SIGALRM, time_out);
 	signal(SIGPIPE, SIG_DFL);
 	alarm(TIME_LIMIT_SECONDS);

@@ -7,14 +7,13 @@
 
 struct scatter *make_scatter(const struct setup *setup, bool saving, uint64_t capacity)
 {
-	static uint64_t seed;
 	struct scatter *scatter = own_memory(sizeof(*scatter));
 
 	*scatter = (struct scatter){
-		.setup = setup, .saving = saving, .random = ++seed, .capacity = capacity
+		.setup = setup, .saving = saving, .random = next_seed(), .capacity = capacity
 	};
 	scatter->extents = own_memory(capacity * sizeof(*scatter->extents));
-	note_case("%s, seed %" PRIu64 ", slots of %" PRIu64, saving ? "save" : "load", seed,
+	note_more(", %s, slots of %" PRIu64, saving ? "save" : "load",
 		  queue_info(setup->queue).slot_bytes);
 	return scatter;
 }

@@ -4,6 +4,7 @@
 #define TESTS_SUPPORT_SPOIL_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* A read or write at an offset, on either engine, that is about to reach the kernel. */
@@ -41,11 +42,33 @@ void spoil_steps(int (*spoil)(enum file_step step));
 /* Their letters, since spoil_steps(). */
 const char *steps_seen(void);
 
-/* Fails the nth malloc, calloc, realloc or mmap from now, on any thread, counting from 1. */
-void fail_allocation(unsigned nth);
+/* Stands for malloc and its kin, Jansson's included, and for mmap. */
+#define ALLOCATION "an allocation"
 
-/* Withdraws that, and tells whether the allocation was reached. */
+/* Of the C library, liburing or OpenCL, on any thread. */
+struct fault {
+	const char *function;
+	unsigned nth; /* from 1. With 0 nothing fails, and every function that is called is noted */
+	bool lasting; /* all later calls fail too, unless it is an interruption */
+};
+
+void plan_fault(struct fault fault);
+
+/* Gives the errno that the call has failed with, or 0 if it was not reached. */
+int withdraw_fault(void);
+
+/* Those that were noted, and then NULL. */
+const char *function_called(size_t index);
+
+/* For wrappers: whether this call is to fail. If so, errno has been set. */
+bool call_fails(const char *function, int errnum);
+
+/* The same for an ALLOCATION that fails once. Number 0 counts as reached. */
+void fail_allocation(unsigned nth);
 bool allocation_failed(void);
+
+/* How many objects and mappings of OpenCL's the library holds. */
+int opencl_references(void);
 
 /* Until the scope ends, mmap gives ENOMEM rather than hold so much more than it does now. */
 void limit_mappings(uint64_t bytes);

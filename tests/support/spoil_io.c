@@ -62,27 +62,30 @@ void misalign(struct io_request *request)
 		request->length--;
 }
 
-static struct io_request spoilt(uintptr_t address, uint64_t offset, uint64_t length)
+static struct io_request spoilt(const char *function, uintptr_t address, uint64_t offset,
+				uint64_t length)
 {
 	struct io_request request = { address, offset, length, ++requests_seen, 0 };
 	void (*spoil)(struct io_request *) = spoiler;
 
 	if (spoil)
 		spoil(&request);
+	if (call_fails(function, EIO))
+		request.error = EIO;
 	errno = request.error;
 	return request;
 }
 
 ssize_t __wrap_pread(int fd, void *data, size_t length, off_t offset)
 {
-	struct io_request request = spoilt((uintptr_t)data, (uint64_t)offset, length);
+	struct io_request request = spoilt("pread", (uintptr_t)data, (uint64_t)offset, length);
 
 	return request.error ? -1 : __real_pread(fd, data, request.length, offset);
 }
 
 ssize_t __wrap_pwrite(int fd, const void *data, size_t length, off_t offset)
 {
-	struct io_request request = spoilt((uintptr_t)data, (uint64_t)offset, length);
+	struct io_request request = spoilt("pwrite", (uintptr_t)data, (uint64_t)offset, length);
 
 	return request.error ? -1 : __real_pwrite(fd, data, request.length, offset);
 }
@@ -101,7 +104,7 @@ static struct refusal spoil_submission(struct io_uring_sqe *sqe)
 	if (sqe->opcode != IORING_OP_READ && sqe->opcode != IORING_OP_READ_FIXED &&
 	    sqe->opcode != IORING_OP_WRITE && sqe->opcode != IORING_OP_WRITE_FIXED)
 		return refusal;
-	request = spoilt(sqe->addr, sqe->off, sqe->len);
+	request = spoilt("a request on a ring", sqe->addr, sqe->off, sqe->len);
 	sqe->len = (uint32_t)request.length;
 	refusal.error = request.error;
 	if (refusal.error)
@@ -131,6 +134,8 @@ int __wrap_io_uring_submit(struct io_uring *ring)
 	size_t count = 0;
 	int submitted;
 
+	if (call_fails("io_uring_submit", ENOMEM))
+		return -ENOMEM;
 	for (unsigned i = ring->sq.sqe_head; i != ring->sq.sqe_tail; i++) {
 		CHECK(count < COUNT(refusals));
 		refusals[count] = spoil_submission(&ring->sq.sqes[i & *ring->sq.kring_mask]);

@@ -45,7 +45,7 @@ const char *steps_seen(void)
 	return seen;
 }
 
-static bool refused(enum file_step step)
+static bool refused(const char *function, enum file_step step)
 {
 	int (*spoil)(enum file_step) = spoiler;
 	size_t place = seen_count++;
@@ -53,7 +53,7 @@ static bool refused(enum file_step step)
 	if (place + 1 < sizeof(seen))
 		seen[place] = (char)step;
 	errno = spoil ? spoil(step) : 0;
-	return errno != 0;
+	return errno != 0 || call_fails(function, EIO);
 }
 
 int __wrap_openat(int directory, const char *path, int flags, ...)
@@ -63,11 +63,11 @@ int __wrap_openat(int directory, const char *path, int flags, ...)
 	mode_t mode;
 
 	if (!unnamed && !(flags & O_CREAT))
-		return __real_openat(directory, path, flags);
+		return call_fails("openat", EIO) ? -1 : __real_openat(directory, path, flags);
 	va_start(arguments, flags);
 	mode = va_arg(arguments, mode_t);
 	va_end(arguments);
-	if (refused(unnamed ? STEP_OPEN_UNNAMED : STEP_OPEN_NAMED))
+	if (refused("openat", unnamed ? STEP_OPEN_UNNAMED : STEP_OPEN_NAMED))
 		return -1;
 	return __real_openat(directory, path, flags, mode);
 }
@@ -75,18 +75,23 @@ int __wrap_openat(int directory, const char *path, int flags, ...)
 int __wrap_fsync(int fd)
 {
 	struct stat status;
-	bool directory = fstat(fd, &status) == 0 && S_ISDIR(status.st_mode);
+	bool directory = fstatat(fd, "", &status, AT_EMPTY_PATH) == 0 && S_ISDIR(status.st_mode);
 
-	return refused(directory ? STEP_SYNC_DIRECTORY : STEP_SYNC) ? -1 : __real_fsync(fd);
+	if (refused("fsync", directory ? STEP_SYNC_DIRECTORY : STEP_SYNC))
+		return -1;
+	return __real_fsync(fd);
 }
 
 int __wrap_linkat(int from_directory, const char *from, int to_directory, const char *to, int flags)
 {
-	return refused(STEP_LINK) ? -1
-				  : __real_linkat(from_directory, from, to_directory, to, flags);
+	if (refused("linkat", STEP_LINK))
+		return -1;
+	return __real_linkat(from_directory, from, to_directory, to, flags);
 }
 
 int __wrap_renameat(int from_directory, const char *from, int to_directory, const char *to)
 {
-	return refused(STEP_RENAME) ? -1 : __real_renameat(from_directory, from, to_directory, to);
+	if (refused("renameat", STEP_RENAME))
+		return -1;
+	return __real_renameat(from_directory, from, to_directory, to);
 }

@@ -18,57 +18,17 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-void *__real_malloc(size_t size);
-void *__real_calloc(size_t count, size_t size);
-void *__real_realloc(void *memory, size_t size);
 void *__real_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset);
 int __real_munmap(void *address, size_t length);
 int __real_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
 			  void *argument);
-__typeof__(__real_malloc) __wrap_malloc;
-__typeof__(__real_calloc) __wrap_calloc;
-__typeof__(__real_realloc) __wrap_realloc;
 __typeof__(__real_mmap) __wrap_mmap;
 __typeof__(__real_munmap) __wrap_munmap;
 __typeof__(__real_pthread_create) __wrap_pthread_create;
 
-static atomic_int allocations_left;
 static _Atomic int64_t mapping_limit; /* 0 for none */
 static atomic_bool threads_refused;
 static atomic_uint threads_wanted;
-
-void fail_allocation(unsigned nth)
-{
-	allocations_left = (int)nth;
-}
-
-bool allocation_failed(void)
-{
-	return atomic_exchange(&allocations_left, 0) <= 0;
-}
-
-static bool out_of_memory(void)
-{
-	if (allocations_left <= 0 || --allocations_left != 0)
-		return false;
-	errno = ENOMEM;
-	return true;
-}
-
-void *__wrap_malloc(size_t size)
-{
-	return out_of_memory() ? NULL : __real_malloc(size);
-}
-
-void *__wrap_calloc(size_t count, size_t size)
-{
-	return out_of_memory() ? NULL : __real_calloc(count, size);
-}
-
-void *__wrap_realloc(void *memory, size_t size)
-{
-	return out_of_memory() ? NULL : __real_realloc(memory, size);
-}
 
 static void stop_limiting(void *unused)
 {
@@ -92,7 +52,7 @@ static bool over_the_limit(size_t length)
 
 void *__wrap_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
-	void *mapping = out_of_memory() || over_the_limit(length)
+	void *mapping = call_fails(ALLOCATION, ENOMEM) || over_the_limit(length)
 				? MAP_FAILED
 				: __real_mmap(address, length, protection, flags, fd, offset);
 
@@ -124,7 +84,9 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
 			  void *argument)
 {
 	threads_wanted++;
-	return threads_refused ? EAGAIN : __real_pthread_create(thread, attributes, run, argument);
+	if (threads_refused || call_fails("pthread_create", EAGAIN))
+		return EAGAIN;
+	return __real_pthread_create(thread, attributes, run, argument);
 }
 
 void drop_capability(unsigned capability)

@@ -84,10 +84,10 @@ static void choose_box(struct trial *trial)
 
 struct trial make_trial(enum store_kind source, enum store_kind target, bool may_swap)
 {
-	static uint64_t seed;
-	struct trial trial = { .random = ++seed, .source.kind = source, .target.kind = target };
+	struct trial trial = { .random = next_seed(),
+			       .source.kind = source,
+			       .target.kind = target };
 
-	note_case("seed %" PRIu64, seed);
 	if (may_swap && below(&trial.random, 2))
 		trial.conversion = 1 + (uint32_t)below(&trial.random, 3);
 	trial.entire = below(&trial.random, 8) == 0;

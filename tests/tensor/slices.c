@@ -203,14 +203,12 @@ static void load_boxes(const struct setup *setup, const char *path, uint64_t ran
 
 static void load_random_boxes(const struct setup *setup)
 {
-	static uint64_t seed;
 	const char *path = make_scratch_path();
 
 	for (int trial = 0; trial < TRIALS; trial++) {
 		size_t scope = scope_open();
 
-		note_case("seed %" PRIu64, ++seed);
-		load_boxes(setup, path, seed);
+		load_boxes(setup, path, next_seed());
 		scope_close(scope);
 	}
 }
