@@ -1,156 +1,162 @@
 /* SPDX-License-Identifier: MIT */
-/* Boxes and conversions, against a plain loop. */
-#include "support/model.h"
-#include "support/scope.h"
-#include "support/setup.h"
+/* Lists of boxes, against a plain loop. A case has everything but its bytes from one seed. */
+#include "support/pool.h"
+#include "support/scatter.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#define BOXES 6		       /* in a transfer */
-#define MOST_BYTES (768 * KIB) /* in a box */
+#define PICK(random, array) (array)[below(random, COUNT(array))]
 
-struct box {
-	struct pinstage_extent extent; /* without its places */
-	struct side source, target;
-};
+/* Long enough to be mapped, and to hold whole blocks wherever it starts. */
+#define LONG_RANGE (260 * KIB)
 
-static uint64_t end_of(const struct box *box, const struct side *side)
+/* Any run of so many seeds has each engine, route and promise, with a long range and without. */
+#define CASES 32
+
+static struct setup choose_setup(uint64_t seed, uint64_t *random)
 {
-	return side_end(&box->extent, *side, box->extent.length);
+	static const uint64_t budgets[] = { 64 * KIB, 100001, 256 * KIB, MIB, 3 * MIB, 32 * MIB };
+	struct pinstage_queue_options options =
+		SIZED(pinstage_queue_options, .max_pinned_bytes = PICK(random, budgets),
+		      .engine = seed % 2 ? PINSTAGE_ENGINE_URING : PINSTAGE_ENGINE_THREADS);
+	struct setup setup;
+
+	options.max_lanes = 1 + (uint32_t)below(random, 4);
+	setup = make_setup(options);
+	setup.options.route = seed / 2 % 4;
+	setup.file_flags = seed / 8 % 2 ? PINSTAGE_FILE_IMMUTABLE : 0;
+	note_more(", engine %u, route %u, file flags %" PRIu64, options.engine, setup.options.route,
+		  setup.file_flags);
+	return setup;
 }
 
-/* Left out, exactly tight or padded; on the side that is read, also overlapping. */
-static uint64_t random_stride(uint64_t *random, uint64_t tight, bool may_overlap)
+static uint64_t random_size(uint64_t *random, uint64_t most)
 {
-	switch (below(random, may_overlap ? 5 : 4)) {
-	case 0:
-		return 0;
-	case 1:
-		return tight;
-	case 2:
-		return tight + 1 + below(random, 16);
-	case 3:
-		return tight + below(random, 6000);
-	default:
-		return 1 + below(random, tight + 1);
+	return 1 + below(random, most >> below(random, 6));
+}
+
+/* The first of each is large, and linear. */
+static void add_files_and_stores(struct scatter *scatter)
+{
+	uint64_t *random = &scatter->random;
+
+	scatter_add_file(scatter, 2 * LONG_RANGE + random_size(random, 2 * MIB));
+	scatter_add_store(scatter,
+			  store_of(alloc_buffer(the_device(), scatter->files->sample->size)));
+	for (uint64_t more = below(random, COUNT(scatter->files)); more; more--)
+		scatter_add_file(scatter, random_size(random, MIB));
+	for (uint64_t more = below(random, 4); more; more--) {
+		enum store_kind kind = STORE_LINEAR + below(random, STORE_KINDS - STORE_LINEAR);
+
+		if (below(random, 2))
+			scatter_add_store(
+				scatter,
+				store_of(alloc_buffer(the_device(), random_size(random, MIB))));
+		else if (!store_image_type(kind) || has_image_type(store_image_type(kind)))
+			scatter_add_shaped(scatter, kind);
 	}
 }
 
-static struct side random_side(uint64_t *random, struct pinstage_extent extent, uint64_t offset,
-			       bool may_overlap)
+static void add_long_range(struct scatter *scatter)
 {
-	struct side side = { .row_stride = random_stride(random, extent.length, may_overlap) };
+	uint64_t *random = &scatter->random, unit = below(random, 2) ? 1 : 4 * KIB;
+	struct pinstage_extent extent = range(NULL, 0, NULL, 0, LONG_RANGE);
 
-	extent.planes = 1;
-	side.plane_stride =
-		random_stride(random, side_end(&extent, side, extent.length), may_overlap);
-	side.offset = offset;
-	return side;
+	extent.file_offset = unit * below(random, 9000 / unit);
+	extent.buffer_offset = unit * below(random, 9000 / unit);
+	extent.length += unit * below(random, LONG_RANGE / 2 / unit);
+	scatter_add(scatter, 0, 0, extent);
 }
 
-static struct box random_box(uint64_t *random, uint64_t target_offset)
+/* Most are of one sort, since that is what a transfer is judged by. */
+static void add_extents(struct scatter *scatter)
 {
-	static const uint64_t longest[] = { 9, 300, 9000, MOST_BYTES };
-	struct box box = { .extent.struct_size = sizeof(box.extent) };
-	struct pinstage_extent *extent = &box.extent;
+	static const struct mix sorts[] = {
+		{ 9, 1, 1, 0 },	    { 300, 1, 1, 0 },	{ 100, 9, 4, 0 },	{ 8, 500, 2, 0 },
+		{ 9000, 40, 4, 0 }, { 20000, 3, 1, 0 }, { 900 * KIB, 1, 1, 0 },
+	};
+	static const uint64_t gaps[] = { 0, 16, 40, 300, 6000 }, counts[] = { 3, 30, 300, 4000 };
+	uint64_t *random = &scatter->random;
+	const struct mix usual = PICK(random, sorts);
+	const uint32_t any = scatter->saving ? PINSTAGE_CONVERT_SWAP64 : LAST_WIDENING;
+	const bool converts = below(random, 3);
 
-	extent->conversion = below(random, 2) ? (uint32_t)below(random, 4) : 0;
-	extent->length = below(random, longest[below(random, COUNT(longest))]);
-	extent->length -= extent->length % file_element(extent->conversion);
-	extent->rows = below(random, 40);
-	extent->planes = below(random, 5);
-	while (side_end(extent, (struct side){ 0 }, extent->length) > MOST_BYTES) {
-		if (extent->rows > extent->planes)
-			extent->rows /= 2;
+	scatter->widest_gap = PICK(random, gaps);
+	for (uint64_t left = PICK(random, counts); left; left--) {
+		struct mix mix = below(random, 16) ? usual : PICK(random, sorts);
+
+		mix.conversion = converts ? any : 0;
+		if (below(random, 64))
+			scatter_add_random(scatter, mix);
 		else
-			extent->planes /= 2;
+			scatter_add(
+				scatter, 0, 0,
+				range(NULL, scatter->files->used, NULL, scatter->stores->used, 0));
 	}
-	box.source = random_side(random, *extent, below(random, 100000), true);
-	box.target = random_side(random, *extent,
-				 target_offset + below(random, 2) * below(random, 5000), false);
-	return box;
+	if (below(random, 2))
+		shuffle_extents(scatter->extents, scatter->count);
 }
 
-static struct pinstage_extent to_extent(const struct box *box, struct pinstage_file *file,
-					struct pinstage_buffer *buffer, bool saving)
+/* What goes into the first buffer is one group, which is checked while the rest are under way. */
+static struct pinstage_transfer *start_in_groups(struct scatter *scatter)
 {
-	struct pinstage_extent extent = box->extent;
+	struct pinstage_transfer *transfer;
+	bool awaited = false;
 
-	extent.file = file;
-	extent.buffer = buffer;
-	set_sides(&extent, saving ? box->target : box->source, saving ? box->source : box->target);
-	return extent;
-}
-
-/* The source is no larger than the boxes need, so that a read past them is out of bounds. */
-static void move_boxes(const struct setup *setup, const struct box *boxes, bool saving)
-{
-	uint64_t source_size = 0,
-		 target_size = end_of(&boxes[BOXES - 1], &boxes[BOXES - 1].target) + 100, total = 0;
-	struct pinstage_extent extents[BOXES];
-	struct pinstage_buffer *buffer;
-	struct pinstage_file *file;
-	struct sample *sample;
-	uint8_t *in_buffer;
-
-	for (size_t i = 0; i < BOXES; i++)
-		if (source_size < end_of(&boxes[i], &boxes[i].source))
-			source_size = end_of(&boxes[i], &boxes[i].source);
-	sample = make_sample(saving ? target_size : source_size);
-	file = open_file(sample->path, saving ? PINSTAGE_FILE_WRITE : setup->file_flags);
-	in_buffer = make_random(saving ? source_size : target_size);
-	buffer = make_buffer_holding(in_buffer, saving ? source_size : target_size);
-	for (size_t i = 0; i < BOXES; i++) {
-		extents[i] = to_extent(&boxes[i], file, buffer, saving);
-		total += move_plainly(&extents[i], saving, sample->bytes, in_buffer);
+	for (struct pinstage_extent *e = scatter->extents; e < scatter->extents + scatter->count;
+	     e++) {
+		e->group = e->buffer == scatter->stores->store.buffer
+				   ? 1
+				   : (uint32_t)below(&scatter->random, scatter->count + 1);
+		awaited |= e->group == 1;
 	}
-	CHECK_EQ(finish((saving ? start_save : start_load)(setup, extents, BOXES)).total_bytes,
-		 total);
-	CHECK_BUFFER(buffer, 0, in_buffer, pinstage_buffer_size(buffer));
-	CHECK_SAMPLE(sample, 0, sample->bytes, sample->size);
-}
-
-static void move_random_boxes(const struct setup *setup, int transfers, bool saving)
-{
-	static uint64_t seed;
-
-	while (transfers--) {
-		uint64_t random = ++seed, target_offset = 0;
-		size_t scope = scope_open();
-		struct box boxes[BOXES];
-
-		note_case("seed %" PRIu64, seed);
-		for (size_t i = 0; i < BOXES; i++) {
-			boxes[i] = random_box(&random, target_offset);
-			target_offset = end_of(&boxes[i], &boxes[i].target);
-		}
-		move_boxes(setup, boxes, saving);
-		scope_close(scope);
+	transfer = scatter_start(scatter);
+	if (awaited) {
+		OK(pinstage_transfer_wait_group(transfer, 1, PATIENCE));
+		CHECK_STORE(scatter->stores->store);
 	}
+	return transfer;
 }
 
-static void load_random_boxes(const struct setup *setup)
+static void move_random_boxes(bool saving)
 {
-	move_random_boxes(setup, 6, false);
+	size_t scope = scope_open();
+	const uint64_t seed = next_seed();
+	const bool has_long_range = seed / 16 % 2;
+	uint64_t random = seed;
+	struct setup setup = choose_setup(seed, &random);
+	struct scatter *scatter = make_seeded_scatter(&setup, saving, 4001, random);
+	struct pinstage_transfer_info info;
+
+	add_files_and_stores(scatter);
+	if (has_long_range)
+		add_long_range(scatter);
+	add_extents(scatter);
+	if (below(&scatter->random, 8) == 0)
+		sample_evict(scatter->files->sample);
+	if (saving && below(&scatter->random, 3) == 0)
+		setup.options.pool =
+			make_pool(64 * KIB + random_size(&scatter->random, 4 * MIB), 0);
+	info = scatter_finish(scatter, below(&scatter->random, 3) ? scatter_start(scatter)
+								  : start_in_groups(scatter));
+	if (has_long_range && setup.options.route == PINSTAGE_ROUTE_DIRECT && scratch_has_direct())
+		CHECK(info.direct_bytes);
+	if (has_long_range && !saving && setup_maps(&setup))
+		CHECK_LE(LONG_RANGE, info.mapped_bytes);
+	scope_close(scope);
 }
 
-static void save_random_boxes(const struct setup *setup)
+TEST(boxes, random_lists_load_as_a_plain_loop_would_on_every_engine_and_route)
 {
-	move_random_boxes(setup, 20, true);
+	for (int i = 0; i < 3 * CASES; i++)
+		move_random_boxes(false);
 }
 
-TEST(boxes, random_ones_load_as_a_plain_loop_would)
+TEST(boxes, random_lists_save_as_a_plain_loop_would_on_every_engine_and_route)
 {
-	for_each_engine_and_route(SMALL_QUEUE, load_random_boxes);
-	for_each_engine_and_route(SMALLEST_QUEUE, load_random_boxes);
-	for_each_engine(DEFAULT_QUEUE, load_random_boxes);
-}
-
-TEST(boxes, random_ones_save_as_a_plain_loop_would)
-{
-	for_each_engine(SMALL_QUEUE, save_random_boxes);
-	for_each_engine(SMALLEST_QUEUE, save_random_boxes);
+	for (int i = 0; i < 2 * CASES; i++)
+		move_random_boxes(true);
 }
 
 TEST(boxes, a_column_of_big_endian_numbers_arrives_packed_and_swapped)

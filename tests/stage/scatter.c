@@ -71,39 +71,6 @@ TEST(scatter, ranges_of_any_length_move_exactly_at_every_alignment_of_both_ends)
 	}
 }
 
-static void move_mix(const struct setup *setup, bool saving, uint64_t count, struct mix mix)
-{
-	size_t scope = scope_open();
-	struct scatter *scatter = make_simple_scatter(setup, saving, count, MIB, MIB);
-
-	scatter_add_file(scatter, MIB / 2);
-	scatter_add_store(scatter, store_of(alloc_buffer(the_device(), MIB)));
-	scatter_fill(scatter, mix);
-	scatter_run(scatter);
-	scope_close(scope);
-}
-
-static void move_mixes(const struct setup *setup)
-{
-	bool can_save = setup->options.route != PINSTAGE_ROUTE_MAPPED;
-
-	for (int saving = 0; saving <= can_save; saving++) {
-		uint32_t any = saving ? PINSTAGE_CONVERT_SWAP64 : LAST_WIDENING;
-
-		move_mix(setup, saving, 1500, ranges);
-		move_mix(setup, saving, 400, (struct mix){ 100, 9, 4, any });
-		move_mix(setup, saving, 60, (struct mix){ 20000, 3, 1, any });
-		move_mix(setup, saving, 40, (struct mix){ 8, 500, 2, PINSTAGE_CONVERT_NONE });
-	}
-}
-
-TEST(scatter, small_boxes_with_conversions_move_as_a_plain_loop_would_on_any_route_and_budget)
-{
-	for_each_engine_and_route(SMALL_QUEUE, move_mixes);
-	for_each_engine_and_route(SMALLEST_QUEUE, move_mixes);
-	for_each_engine(DEFAULT_QUEUE, move_mixes);
-}
-
 TEST(scatter, a_million_extents_in_shuffled_order_load_and_save_in_one_transfer)
 {
 	const uint64_t count = 1000000;

@@ -9,21 +9,6 @@
 
 #define SIZE (64 * KIB)
 
-static void add_shaped(struct scatter *scatter, enum store_kind kind)
-{
-	uint32_t type = store_image_type(kind);
-	struct trial trial = { .random = next_random(&scatter->random),
-			       .element_bytes = 4,
-			       .format = RGBA8,
-			       .width = type && !image_has_rows(type) ? 8000 : 401,
-			       .height = type && !image_has_rows(type) ? 1 : 20,
-			       .depth = type && !image_has_planes(type) ? 1 : 2 };
-	struct store store = { .kind = kind };
-
-	make_store(&trial, &store, false);
-	scatter_add_store(scatter, store);
-}
-
 /* The parent stays open to the host, whatever the flags. */
 static void add_narrowed(struct scatter *scatter, uint64_t flags)
 {
@@ -68,7 +53,7 @@ static void add_every_kind(struct scatter *scatter)
 {
 	for (enum store_kind kind = STORE_LINEAR; kind < STORE_KINDS; kind++)
 		if (!store_image_type(kind) || has_image_type(store_image_type(kind)))
-			add_shaped(scatter, kind);
+			scatter_add_shaped(scatter, kind);
 	add_flagged(scatter, PINSTAGE_MEMORY_DEVICE_READ_ONLY);
 	add_flagged(scatter, PINSTAGE_MEMORY_DEVICE_WRITE_ONLY);
 	add_narrowed(scatter, PINSTAGE_MEMORY_SUB_BUFFER |

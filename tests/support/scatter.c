@@ -5,17 +5,25 @@
 
 #include <inttypes.h>
 
-struct scatter *make_scatter(const struct setup *setup, bool saving, uint64_t capacity)
+struct scatter *make_seeded_scatter(const struct setup *setup, bool saving, uint64_t capacity,
+				    uint64_t seed)
 {
 	struct scatter *scatter = own_memory(sizeof(*scatter));
 
-	*scatter = (struct scatter){
-		.setup = setup, .saving = saving, .random = next_seed(), .capacity = capacity
-	};
+	*scatter = (struct scatter){ .setup = setup,
+				     .saving = saving,
+				     .random = seed,
+				     .capacity = capacity,
+				     .widest_gap = 39 };
 	scatter->extents = own_memory(capacity * sizeof(*scatter->extents));
 	note_more(", %s, slots of %" PRIu64, saving ? "save" : "load",
 		  queue_info(setup->queue).slot_bytes);
 	return scatter;
+}
+
+struct scatter *make_scatter(const struct setup *setup, bool saving, uint64_t capacity)
+{
+	return make_seeded_scatter(setup, saving, capacity, next_seed());
 }
 
 void scatter_add_file(struct scatter *scatter, uint64_t size)
@@ -32,6 +40,21 @@ void scatter_add_store(struct scatter *scatter, struct store store)
 {
 	CHECK(scatter->store_count < COUNT(scatter->stores));
 	scatter->stores[scatter->store_count++].store = store;
+}
+
+void scatter_add_shaped(struct scatter *scatter, enum store_kind kind)
+{
+	uint32_t type = store_image_type(kind);
+	struct trial trial = { .random = next_random(&scatter->random),
+			       .element_bytes = 4,
+			       .format = RGBA8,
+			       .width = type && !image_has_rows(type) ? 8000 : 401,
+			       .height = type && !image_has_rows(type) ? 1 : 20,
+			       .depth = type && !image_has_planes(type) ? 1 : 2 };
+	struct store store = { .kind = kind };
+
+	make_store(&trial, &store, false);
+	scatter_add_store(scatter, store);
 }
 
 struct store store_of(struct pinstage_buffer *buffer)
@@ -88,9 +111,11 @@ void scatter_add(struct scatter *scatter, size_t file, size_t store, struct pins
 }
 
 /* Often none, so that neighbours can merge. */
-static uint64_t random_gap(uint64_t *random, uint64_t unit)
+static uint64_t random_gap(struct scatter *scatter, uint64_t unit)
 {
-	return below(random, 4) ? unit * below(random, 40 / unit) : 0;
+	uint64_t most = below(&scatter->random, 4) ? scatter->widest_gap / unit : 0;
+
+	return unit * below(&scatter->random, most + 1);
 }
 
 static struct pinstage_extent random_box(uint64_t *random, struct mix mix, uint64_t pixel)
@@ -109,53 +134,77 @@ static struct pinstage_extent random_box(uint64_t *random, struct mix mix, uint6
 	return extent;
 }
 
-/* After what has been used; but a source may start anywhere, and its rows may overlap. */
-static struct side random_side(uint64_t *random, const struct pinstage_extent *extent,
+/*
+ * After what has been used; but a source may start anywhere, or end with the last byte that there
+ * is, and its rows and planes may overlap.
+ */
+static struct side random_side(struct scatter *scatter, const struct pinstage_extent *extent,
 			       uint64_t length, uint64_t unit, uint64_t used, uint64_t source_size)
 {
-	struct side side = { .row_stride = length + random_gap(random, unit) };
+	struct side side = { .row_stride = length + random_gap(scatter, unit) };
+	uint64_t *random = &scatter->random, end;
 
 	if (source_size && below(random, 8) == 0)
 		side.row_stride = unit * (1 + below(random, length / unit));
 	if (source_size && below(random, 8) == 0)
 		used = below(random, source_size);
-	side.plane_stride = extent->rows * side.row_stride + length + random_gap(random, unit);
+	side.plane_stride = extent->rows * side.row_stride + length + random_gap(scatter, unit);
+	if (source_size && below(random, 8) == 0)
+		side.plane_stride = unit * (1 + below(random, side.plane_stride / unit));
 	if (below(random, 3) == 0)
 		side.plane_stride = 0;
-	side.offset = round_up_to(used, unit) + random_gap(random, unit);
+	side.offset = round_up_to(used, unit) + random_gap(scatter, unit);
+	end = side_end(extent, side, length);
+	if (end < source_size && below(random, 32) == 0)
+		side.offset += source_size - end;
 	return side;
 }
 
-static void add_if_it_fits(struct scatter *scatter, struct mix mix, size_t file, size_t store)
+/* Where that means the same. */
+static void leave_row_stride_out(struct side *side, uint64_t length)
 {
+	if (side->row_stride == length && side->offset % 3)
+		side->row_stride = 0;
+}
+
+void scatter_add_random(struct scatter *scatter, struct mix mix)
+{
+	uint64_t *random = &scatter->random;
+	const size_t file = below(random, scatter->file_count);
+	const size_t store = below(random, scatter->store_count);
 	const struct scatter_file *filed = &scatter->files[file];
 	const struct scatter_store *held = &scatter->stores[store];
 	uint64_t pixel = store_image_type(held->store.kind) ? held->store.grid.element_bytes : 1;
-	uint64_t *random = &scatter->random, size = pinstage_buffer_size(held->store.buffer);
+	uint64_t size = pinstage_buffer_size(held->store.buffer);
 	struct pinstage_extent extent = random_box(random, mix, pixel);
 	uint64_t unit =
 		extent.conversion >= FIRST_WIDENING ? buffer_element(extent.conversion) : pixel;
-	struct side in_file = random_side(random, &extent, extent.length, 1, filed->used,
+	struct side in_file = random_side(scatter, &extent, extent.length, 1, filed->used,
 					  scatter->saving ? 0 : filed->sample->size);
-	struct side in_buffer = random_side(random, &extent, buffer_row(&extent), unit, held->used,
+	struct side in_buffer = random_side(scatter, &extent, buffer_row(&extent), unit, held->used,
 					    scatter->saving ? size : 0);
 
+	leave_row_stride_out(&in_file, extent.length);
 	/* A buffer with rows may be padded, and its strides then have no default. */
-	if (!in_buffer.plane_stride && held->store.grid.height * held->store.grid.depth > 1)
+	if (held->store.grid.height * held->store.grid.depth <= 1)
+		leave_row_stride_out(&in_buffer, buffer_row(&extent));
+	else if (!in_buffer.plane_stride)
 		in_buffer.plane_stride = (extent.rows ? extent.rows : 1) * in_buffer.row_stride;
 	set_sides(&extent, in_file, in_buffer);
 	if (side_end(&extent, in_file, extent.length) <= filed->sample->size &&
 	    side_end(&extent, in_buffer, buffer_row(&extent)) <= size)
 		scatter_add(scatter, file, store, extent);
+	/* A source that has been read nearly to its end is read again. */
+	if (scatter->saving && held->used > size - size / 8)
+		scatter->stores[store].used = 0;
+	if (!scatter->saving && filed->used > filed->sample->size - filed->sample->size / 8)
+		scatter->files[file].used = 0;
 }
 
 void scatter_fill(struct scatter *scatter, struct mix mix)
 {
-	for (uint64_t left = scatter->capacity - scatter->count; left; left--) {
-		size_t file = below(&scatter->random, scatter->file_count);
-
-		add_if_it_fits(scatter, mix, file, below(&scatter->random, scatter->store_count));
-	}
+	for (uint64_t left = scatter->capacity - scatter->count; left; left--)
+		scatter_add_random(scatter, mix);
 	CHECK_LE(scatter->capacity / 2, scatter->count);
 	shuffle_extents(scatter->extents, scatter->count);
 }

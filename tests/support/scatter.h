@@ -27,6 +27,7 @@ struct scatter {
 	struct pinstage_extent *extents;
 	uint64_t count, capacity;
 	uint64_t bytes;
+	uint64_t widest_gap; /* between random extents, and between their rows */
 };
 
 /* The most that random extents have of each. */
@@ -37,8 +38,13 @@ struct mix {
 
 /* Takes the next seed, and notes the case. It has no file or store yet. */
 struct scatter *make_scatter(const struct setup *setup, bool saving, uint64_t capacity);
+struct scatter *make_seeded_scatter(const struct setup *setup, bool saving, uint64_t capacity,
+				    uint64_t seed);
 void scatter_add_file(struct scatter *scatter, uint64_t size);
 void scatter_add_store(struct scatter *scatter, struct store store);
+
+/* Of any kind but the first two, with some tens of KiB of elements of four bytes. */
+void scatter_add_shaped(struct scatter *scatter, enum store_kind kind);
 
 /* Fills a buffer that the host may write and read. */
 struct store store_of(struct pinstage_buffer *buffer);
@@ -54,7 +60,10 @@ struct scatter *make_even_scatter(const struct setup *setup, bool saving, uint64
 /* Gives the extent its file and buffer, and works out its effect. */
 void scatter_add(struct scatter *scatter, size_t file, size_t store, struct pinstage_extent extent);
 
-/* Adds random extents of any file and store, as far as they fit, and shuffles all. */
+/* Adds a random extent of any file and store, if it fits. */
+void scatter_add_random(struct scatter *scatter, struct mix mix);
+
+/* The same up to the capacity, of which at least half must fit. Then it shuffles all. */
 void scatter_fill(struct scatter *scatter, struct mix mix);
 
 void shuffle_extents(struct pinstage_extent *extents, uint64_t count);
