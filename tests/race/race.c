@@ -58,15 +58,22 @@ struct pinstage_stream *wrap_default_stream(struct pinstage_device *device)
 	return stream;
 }
 
-int open_scratch(void)
+int open_named_scratch(char *path, size_t room)
 {
 	const char *directory = getenv("TMPDIR");
-	char path[4096];
 	int fd;
 
-	snprintf(path, sizeof(path), "%s/pinstage-XXXXXX", directory ? directory : "/var/tmp");
+	snprintf(path, room, "%s/pinstage-XXXXXX", directory ? directory : "/var/tmp");
 	fd = mkstemp(path);
 	CHECK(fd >= 0);
+	return fd;
+}
+
+int open_scratch(void)
+{
+	char path[4096];
+	int fd = open_named_scratch(path, sizeof(path));
+
 	OK(unlink(path));
 	return fd;
 }
@@ -79,16 +86,22 @@ struct pinstage_file *wrap_file(int fd, uint64_t flags)
 	return file;
 }
 
-struct source make_source(uint64_t *random, uint64_t size)
+uint8_t *make_random(uint64_t *random, uint64_t size)
 {
 	uint64_t *words = malloc(size);
-	struct source source = { .bytes = (uint8_t *)words };
-	int fd = open_scratch();
 
 	CHECK(words && size % sizeof(*words) == 0);
 	for (uint64_t i = 0; i < size / sizeof(*words); i++)
 		words[i] = next_random(random);
-	CHECK(write(fd, words, size) == (ssize_t)size);
+	return (uint8_t *)words;
+}
+
+struct source make_source(uint64_t *random, uint64_t size)
+{
+	struct source source = { .bytes = make_random(random, size) };
+	int fd = open_scratch();
+
+	CHECK(write(fd, source.bytes, size) == (ssize_t)size);
 	source.file = wrap_file(fd, 0);
 	source.immutable_file = wrap_file(fd, PINSTAGE_FILE_IMMUTABLE);
 	OK(close(fd));

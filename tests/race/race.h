@@ -38,9 +38,13 @@ void join_thread(pthread_t thread);
 /* A wrap of the default stream on CUDA, owned by the caller. Otherwise NULL. */
 struct pinstage_stream *wrap_default_stream(struct pinstage_device *device);
 
-/* An empty file with no name, under $TMPDIR or /var/tmp. */
+/* An empty file under $TMPDIR or /var/tmp. That of the second has no name. */
+int open_named_scratch(char *path, size_t room);
 int open_scratch(void);
 struct pinstage_file *wrap_file(int fd, uint64_t flags);
+
+/* The caller frees them. */
+uint8_t *make_random(uint64_t *random, uint64_t size);
 
 /* Random bytes, and a file that holds them. */
 struct source {

@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: MIT
 #
 # Programs for ThreadSanitizer, which Criterion's runner does not survive. See tests/race/run.
+# One of them is also a test of endurance, for a build without a sanitizer and any device:
+#
+#   make build/tests/race/mixed && build/tests/race/mixed cuda 1 300
 
-RACE_PROGRAMS := $(addprefix $(BUILD)/tests/race/,queue pool scatter loader)
+RACE_PROGRAMS := $(addprefix $(BUILD)/tests/race/,queue pool scatter loader mixed)
 RACE_SOURCES := $(wildcard tests/race/*.c)
 RACE_SUPPORT := $(BUILD)/obj/tests/race/race.o $(BUILD)/obj/tests/race/rings.o \
 	$(BUILD)/obj/tests/support/random.o
@@ -11,6 +14,8 @@ EXTRA_TEST_SOURCES += $(RACE_SOURCES)
 .PHONY: race-programs
 
 race-programs: $(RACE_PROGRAMS) $(if $(HAVE_CUDA),$(BUILD)/tests/libcuda/libcuda.so.1)
+
+$(BUILD)/tests/race/mixed: $(BUILD)/obj/tests/race/gauge.o
 
 $(RACE_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(RACE_SUPPORT) $(LIB_OBJECTS)
 	@mkdir -p $(@D)
