@@ -105,7 +105,9 @@ static void start_queued(struct ps_engine *engine)
 			return;
 		TAILQ_REMOVE(&engine->queued, request, link);
 		look_ahead(TAILQ_FIRST(&engine->queued));
-		if (ring)
+		if (request->unwanted && *request->unwanted)
+			advance(engine, request, -ECANCELED);
+		else if (ring)
 			ps_ring_prepare(engine->ring, request);
 		else
 			advance(engine, request, perform(request));

@@ -25,6 +25,7 @@ struct ps_request {
 	bool direct;
 	bool viewed; /* copy it out of the file's view */
 	void *owner;
+	const atomic_bool *unwanted; /* or NULL. Once set, it ends with ECANCELED, unstarted */
 
 	uint64_t done;
 	int errnum; /* ENODATA for the end of the file */

@@ -51,6 +51,7 @@ static void queue_spans(struct ps_slot *slot)
 
 		request->owner = slot;
 		request->write = !loading(slot);
+		request->unwanted = loading(slot) ? &slot->claim.transfer->stopping : NULL;
 		ps_engine_queue(slot->engine, request);
 	}
 }

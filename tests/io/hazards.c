@@ -101,3 +101,27 @@ TEST(hazards, a_descriptor_is_not_looked_up_among_those_of_the_first_thread)
 	CHECK_FILE(path, NULL, 0);
 	CHECK_EQ(steps_seen()[1], STEP_SYNC);
 }
+
+/* A ring has taken 64 by then. */
+static void cancel_many_slow_reads(const struct setup *setup)
+{
+	const uint64_t rows = 200, stride = MIB;
+	struct pinstage_extent extent = range(open_file(make_sparse_sample(rows * stride)->path, 0),
+					      0, make_guarded_buffer(rows * 100), 0, 100);
+	struct pinstage_transfer *transfer;
+
+	extent.rows = rows;
+	extent.file_row_stride = stride;
+	hold_io();
+	transfer = start_load(setup, &extent, 1);
+	EVENTUALLY(io_requests_seen());
+	pinstage_transfer_cancel(transfer);
+	let_io_go();
+	FAILS(pinstage_transfer_wait(transfer, PATIENCE), ECANCELED);
+	CHECK_LE(io_requests_seen(), 64);
+}
+
+TEST(hazards, a_load_that_is_cancelled_starts_no_more_of_the_reads_of_its_piece)
+{
+	for_each_engine(ONE_LANE, cancel_many_slow_reads);
+}
