@@ -50,11 +50,13 @@ PINSTAGE_API int pinstage_file_wrap(int fd, const struct pinstage_file_options *
 /*
  * Begins a file that is to take the place of whatever is at the path: it is empty, takes any number
  * of saves, and is seen by nobody until it is committed. Releasing it before that abandons it, and
- * leaves nothing behind. A symbolic link is followed. The permissions of a file that is replaced
- * carry over, and its owner if the process may set that. WRITE is implied.
+ * leaves nothing behind. A symbolic link is followed. The permissions and ACL of a file that is
+ * replaced carry over, and its owner and user attributes if the process may set those. WRITE is
+ * implied.
  *
  * A pipe, a device or a descriptor's link such as /dev/stdout is opened and written as it is.
- * Errors are as above, and -EACCES: the old file or the directory may not be written.
+ * Errors are as above. -EACCES: the old file or the directory may not be written. -EBUSY: the old
+ * file is a mount point.
  */
 PINSTAGE_API int pinstage_file_create(const char *path, const struct pinstage_file_options *options,
 				      struct pinstage_file **file);
