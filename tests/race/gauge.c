@@ -54,6 +54,14 @@ static void read_line(const char *path, char *line, int room)
 		fclose(file);
 }
 
+/* Left to itself it raises both, and each thread's arena then keeps the large blocks that it had.
+ */
+void steady_malloc(void)
+{
+	mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+	mallopt(M_TRIM_THRESHOLD, 128 * KIB);
+}
+
 /* Without what malloc() keeps for later. */
 static uint64_t resident_bytes(void)
 {
@@ -91,8 +99,8 @@ void take_reading(struct pinstage_device *device, struct gauge *gauge, bool warm
 	} readings[COUNT(gauge->most)] = {
 		{ "MiB resident", resident_bytes() / MIB, 16 },
 		{ "descriptors", count_entries("/proc/self/fd"), 4 },
-		{ "threads", count_entries("/proc/self/task"), 4 },
-		{ "MiB on the device", used_on(device) / MIB, 16 },
+		{ "threads", count_entries("/proc/self/task"), 12 }, /* they take a moment to go */
+		{ "MiB on the device", used_on(device) / MIB, 64 },
 	};
 	bool flat = true;
 

@@ -11,7 +11,10 @@ struct gauge {
 	uint64_t most[4];
 };
 
-/* Prints one, and ends the line. Later on, one that is well above those fails the program. */
+/* Call it first, so that memory which has been freed does not count. */
+void steady_malloc(void);
+
+/* Prints a reading, and ends the line. Later on, one that is well above those fails the program. */
 void take_reading(struct pinstage_device *device, struct gauge *gauge, bool warming_up);
 
 #endif

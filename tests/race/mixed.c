@@ -431,6 +431,8 @@ int main(int argc, char **argv)
 	double began;
 	int fd;
 
+	if (seconds > 0)
+		steady_malloc();
 	device = begin(seconds > 0 ? 3 : argc, argv, &random);
 	stream = wrap_default_stream(device);
 	data_bytes = seconds > 0 ? 128 * MIB : 4 * MIB;
