@@ -40,7 +40,7 @@ static bool take(struct ps_json_reader *reader, const char *word)
 bool ps_json_take_mark(struct ps_json_reader *reader, char mark)
 {
 	reader->at = ps_json_skip_space(reader->header->data, reader->at, reader->end);
-	if (peek(reader) != mark)
+	if (peek(reader) != (unsigned char)mark)
 		return false;
 	reader->at++;
 	return true;

@@ -123,7 +123,7 @@ static void run(void (*job)(const struct way *), const struct path *path)
 static size_t list_functions(void (*job)(const struct way *), const struct path *path,
 			     const char **functions)
 {
-	uint64_t calls[COUNT(cuda_functions)];
+	uint64_t calls[COUNT(cuda_functions)] = { 0 };
 	size_t count = 0;
 
 	for (size_t i = 0; standin() && cuda_functions[i]; i++)

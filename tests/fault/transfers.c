@@ -9,6 +9,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #define ROWS UINT64_C(100)
@@ -213,6 +214,7 @@ static void save_in_one_call(const struct way *way)
 	const char *path = make_target();
 
 	(void)way;
+	(void)setxattr(path, "user.note", "a", 1, 0); /* to be carried over, where there are such */
 	begin_faults();
 	check_outcome(end_faults(pinstage_buffer_save(buffer, path)), path, packed, SMALL_BYTES);
 }

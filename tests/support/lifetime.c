@@ -32,7 +32,7 @@ static void time_out(int signal_number)
 /* Sanitizers and the stand-in abort too. */
 static void last_words(int signal_number)
 {
-	tell_case();
+	tell_case(); /* NOLINT(bugprone-signal-handler): it only writes */
 	signal(signal_number, SIG_DFL);
 	raise(signal_number);
 }

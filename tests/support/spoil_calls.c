@@ -23,7 +23,9 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 static struct {
@@ -56,7 +58,7 @@ void plan_fault(struct fault fault)
 {
 	for (size_t i = 0; !fault.nth && i < COUNT(called); i++)
 		called[i] = NULL;
-	json_set_alloc_funcs(malloc, free);
+	json_set_alloc_funcs(malloc, free); /* which here is the wrapper */
 	planned.calls = 0;
 	planned.errnum = 0;
 	planned.nth = fault.nth;
@@ -134,6 +136,8 @@ GIVES_MINUS_1(int, faccessat, EIO, int, const char *, int, int)
 GIVES_MINUS_1(int, fallocate, ENOSPC, int, int, off_t, off_t)
 GIVES_MINUS_1(int, fchmod, EIO, int, mode_t)
 GIVES_MINUS_1(int, fchown, EIO, int, uid_t, gid_t)
+GIVES_MINUS_1(ssize_t, fgetxattr, EIO, int, const char *, void *, size_t)
+GIVES_MINUS_1(int, fsetxattr, ENOSPC, int, const char *, const void *, size_t, int)
 GIVES_MINUS_1(int, fstat, EIO, int, struct stat *)
 GIVES_MINUS_1(int, fstatfs, EIO, int, struct statfs *)
 GIVES_MINUS_1(long, get_mempolicy, EPERM, int *, unsigned long *, unsigned long, void *, unsigned)
@@ -141,6 +145,8 @@ GIVES_MINUS_1(int, getcpu, EPERM, unsigned *, unsigned *)
 GIVES_MINUS_1(ssize_t, getrandom, EAGAIN, void *, size_t, unsigned)
 GIVES_MINUS_1(int, getrlimit, EPERM, __rlimit_resource_t, struct rlimit *)
 GIVES_MINUS_1(int, getrusage, EPERM, __rusage_who_t, struct rusage *)
+GIVES_MINUS_1(ssize_t, getxattr, EIO, const char *, const char *, void *, size_t)
+GIVES_MINUS_1(ssize_t, listxattr, EIO, const char *, char *, size_t)
 GIVES_MINUS_1(int, madvise, ENOMEM, void *, size_t, int)
 GIVES_MINUS_1(long, mbind, ENOMEM, void *, unsigned long, int, const unsigned long *, unsigned long,
 	      unsigned)
@@ -157,10 +163,12 @@ GIVES_MINUS_1(int, sched_setaffinity, EINVAL, pid_t, size_t, const cpu_set_t *)
 GIVES_MINUS_1(int, stat, EIO, const char *, struct stat *)
 GIVES_MINUS_1(int, statfs, EIO, const char *, struct statfs *)
 GIVES_MINUS_1(int, statx, EIO, int, const char *, int, unsigned, struct statx *)
+GIVES_MINUS_1(int, uname, EPERM, struct utsname *)
 
 GIVES_ERRNO(posix_fadvise, EINVAL, int, off_t, off_t, int)
 GIVES_ERRNO(pthread_setname_np, EPERM, pthread_t, const char *)
 
+GIVES_MINUS_ERRNO(io_uring_get_events, EPERM, struct io_uring *)
 GIVES_MINUS_ERRNO(io_uring_queue_init, ENOMEM, unsigned, struct io_uring *, unsigned)
 GIVES_MINUS_ERRNO(io_uring_register_buffers, ENOMEM, struct io_uring *, const struct iovec *,
 		  unsigned)

@@ -30,8 +30,8 @@ static const char *const scalars[] = {
 	"`\x7f\xc3\xa9\xe2\x82\xac\xf0\x9f\x99\x82`",
 };
 
-static void put_value(struct blob *json, uint64_t *random,
-		      unsigned depth) /* NOLINT(misc-no-recursion) */
+/* NOLINTNEXTLINE(misc-no-recursion): three levels */
+static void put_value(struct blob *json, uint64_t *random, unsigned depth)
 {
 	const bool named = below(random, 2);
 
