@@ -193,7 +193,11 @@ static int alloc(uint64_t size, const struct pinstage_shape *pitched,
 
 	if (!err && pitched)
 		err = import_shape(&shape, pitched);
-	return ps_error_label(err ? err : make(shape, &ours, false, out), "region", ours.label);
+	if (!err)
+		err = make(shape, &ours, false, out);
+	if (!err)
+		(*out)->pitched = pitched && (pitched->height || pitched->depth);
+	return ps_error_label(err, "region", ours.label);
 }
 
 int pinstage_region_alloc(uint64_t size, const struct pinstage_region_options *options,

@@ -156,7 +156,7 @@ int pinstage_buffer_wrap_region(struct pinstage_region *region, struct pinstage_
 	if (!err) {
 		ps_object_hold(&region->object);
 		(*buffer)->memory.shape = region->shape;
-		(*buffer)->memory.linear = region->shape.height == 1 && region->shape.depth == 1;
+		(*buffer)->memory.linear = !region->pitched;
 		(*buffer)->parent = region;
 		(*buffer)->release_parent = release_parent;
 	}

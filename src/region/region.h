@@ -24,6 +24,7 @@ struct pinstage_region {
 	struct pinstage_shape shape;
 	char *data;
 	uint64_t bytes;
+	bool pitched;	/* its shape was given a height or a depth, if only of 1 */
 	bool writable;	/* by the CPU, and by a device without the kernel losing track */
 	bool divisible; /* see struct ps_attachment */
 	bool internal;	/* a queue's or a pool's, made where the caller cannot be called back */

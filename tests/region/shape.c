@@ -101,3 +101,14 @@ TEST(region_shape, narrow_pitches_and_sizes_that_overflow_are_refused)
 	}
 	CHECK(!region);
 }
+
+TEST(region_shape, the_buffer_of_one_row_is_linear_only_if_no_height_was_given)
+{
+	struct pinstage_buffer *square =
+		create_buffer(SHAPE(.width = 10, .height = 10), NO_OPTIONS);
+	struct pinstage_region *row;
+
+	OK(pinstage_buffer_copy(square, wrap_region(alloc_region(100, UNATTACHED)), NULL, NULL));
+	OK(pinstage_region_create(&SHAPE(.width = 100, .height = 1), NULL, &row));
+	FAILS(pinstage_buffer_copy(square, wrap_region(own_region(row)), NULL, NULL), ERANGE);
+}
