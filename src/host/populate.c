@@ -35,7 +35,7 @@ struct job {
 	struct ps_error error; /* written by whoever set err, and read once all have ended */
 };
 
-/* Before Linux 5.14. The kernel ors a word with 0, and fails where the process would be killed. */
+/* The kernel ors a word with 0, and fails where the process would be killed. */
 static int write_through_futex(struct ps_pages pages)
 {
 	uint32_t unwatched = 0;
@@ -61,7 +61,7 @@ static int read_through_futex(struct ps_pages pages)
 	return 0;
 }
 
-/* Before Linux 6.9, MADV_POPULATE_READ tries for ever to read a page that gives an I/O error. */
+/* Before Linux 6.9, either advice tries for ever to read a page that gives an I/O error. */
 static bool advice_can_hang(void)
 {
 	struct utsname kernel;
@@ -69,13 +69,14 @@ static bool advice_can_hang(void)
 	return uname(&kernel) || strverscmp(kernel.release, "6.9") < 0;
 }
 
-/* A kernel that knows the advice refuses it only for a device's memory, which has no faults. */
-static int ask_kernel(struct ps_pages pages, bool writing)
+/* Linux knows the advice from 5.14, and refuses it only for a device's memory, without faults. */
+static int ask_kernel(struct ps_pages pages, enum ps_touch touch)
 {
+	bool writing = touch != PS_TOUCH_READ;
 	int advice = writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
 
-	if (!writing && advice_can_hang())
-		return read_through_futex(pages);
+	if (touch != PS_TOUCH_WRITE && advice_can_hang())
+		return writing ? write_through_futex(pages) : read_through_futex(pages);
 	if (madvise(pages.data, pages.bytes, advice) == 0)
 		return 0;
 	if (errno != EINVAL)
@@ -90,7 +91,7 @@ static int ask_kernel(struct ps_pages pages, bool writing)
 int ps_touch(struct ps_pages pages, enum ps_touch touch)
 {
 	uint64_t page = ps_page_size();
-	int errnum = touch == PS_TOUCH_FRESH ? 0 : ask_kernel(pages, touch == PS_TOUCH_WRITE);
+	int errnum = touch == PS_TOUCH_FRESH ? 0 : ask_kernel(pages, touch);
 
 	for (uint64_t at = 0; touch == PS_TOUCH_FRESH && at < pages.bytes; at += page)
 		((volatile char *)pages.data)[at] = 0;

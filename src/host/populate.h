@@ -8,8 +8,9 @@
 
 enum ps_touch {
 	PS_TOUCH_FRESH, /* ordinary anonymous pages that hold nothing yet */
-	/* These two leave the contents alone, and give -EFAULT where a touch would raise SIGBUS. */
+	/* The rest leave the contents alone, and give -EFAULT where a touch would raise SIGBUS. */
 	PS_TOUCH_WRITE,
+	PS_TOUCH_COPY, /* a write to a private mapping of a file, which must be read first */
 	PS_TOUCH_READ,
 };
 

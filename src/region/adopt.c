@@ -46,9 +46,10 @@ static int take_in(const struct ps_mapping *mapping, void *context)
 	bool writing = device_may_write(mapping);
 	bool page_cache = mapping->on_disk && !writing,
 	     hugetlb = mapping->page_bytes > ps_page_size();
+	enum ps_touch write = mapping->on_disk ? PS_TOUCH_COPY : PS_TOUCH_WRITE;
 	struct ps_population population = {
 		.pages = mapping->pages,
-		.touch = writing ? PS_TOUCH_WRITE : PS_TOUCH_READ,
+		.touch = writing ? write : PS_TOUCH_READ,
 		.unit = mapping->page_bytes,
 		.new_bytes = page_cache || hugetlb ? 0 : ps_mapping_absent_bytes(mapping),
 		.placement = { .node = PS_NO_NODE, .mapping = mapping->pages.data },

@@ -67,6 +67,22 @@ STORAGE_TEST(fuse, a_read_that_fails_is_an_error_on_every_route_and_never_a_hang
 	for_each_engine_and_route(ONE_LANE, fail_to_read);
 }
 
+STORAGE_TEST(fuse, a_private_mapping_with_a_page_that_cannot_be_read_is_not_adopted)
+{
+	const size_t size = 512 * KIB;
+	struct pinstage_region *region;
+	void *data;
+
+	work_on_fuse();
+	moods->bad_offset = 400 * KIB;
+	moods->read_error = EIO;
+	data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE,
+		    own_descriptor(open(workload->path, O_RDONLY | O_CLOEXEC)), 0);
+	CHECK(data != MAP_FAILED);
+	FAILS(pinstage_region_adopt(data, size, NULL, &region), EFAULT);
+	CHECK_EQ(munmap(data, size), 0);
+}
+
 static void cancel_a_slow_read(const struct setup *setup)
 {
 	const uint64_t size = workload->image->size;
