@@ -68,8 +68,11 @@ bool ps_path_follow(char *result, const char *path)
 	for (int links = 0; links <= MAX_LINKS; links++) {
 		char link[PATH_MAX] = "";
 
-		if (ps_path_in_proc(result) || readlink(result, link, sizeof(link) - 1) < 0)
+		if (ps_path_in_proc(result))
 			return true;
+		/* Any other error leaves open whether it is a link, which must not be replaced. */
+		if (readlink(result, link, sizeof(link) - 1) < 0)
+			return errno == EINVAL || errno == ENOENT;
 		if (!ps_path_beside(result, result, link))
 			return false;
 	}
