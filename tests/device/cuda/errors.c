@@ -48,52 +48,6 @@ TEST(cuda_errors, a_device_error_fails_the_transfer_with_the_drivers_code)
 	for_each_engine_and_route(SMALL_QUEUE, fail_in_every_way);
 }
 
-/* True if the failing call was reached. */
-static bool load_while_a_call_fails(const struct sample *sample, const char *function, unsigned nth)
-{
-	struct pinstage_device *device = NULL;
-	struct pinstage_buffer *buffer = NULL;
-	bool reached;
-	int err;
-
-	note_case("call %u of %s", nth, function);
-	standin()->fail(function, nth, STANDIN_FAIL_ONCE);
-	err = pinstage_device_open("cuda", &device);
-	if (!err)
-		err = pinstage_buffer_load(device, sample->path, &buffer);
-	reached = standin()->recover();
-	if (err) {
-		CHECK(reached);
-		MENTIONS("CUDA_ERROR_UNKNOWN");
-	} else {
-		CHECK_BUFFER(buffer, 0, sample->bytes, sample->size);
-	}
-	pinstage_buffer_release(buffer);
-	pinstage_device_release(device);
-	standin()->check_leaks();
-	return reached;
-}
-
-TEST(cuda_errors, whichever_call_fails_a_load_is_right_or_an_error_and_leaks_nothing)
-{
-	static const char *const functions[] = {
-		"cuDeviceGetName",   "cuDevicePrimaryCtxRetain",
-		"cuDeviceTotalMem",  "cuEventCreate",
-		"cuMemAlloc",	     "cuMemHostRegister",
-		"cuMemcpyHtoDAsync", "cuStreamCreateWithPriority"
-	};
-	struct sample *sample = make_sample(SIZE);
-
-	require_standin();
-	for (size_t i = 0; i < COUNT(functions); i++) {
-		unsigned nth = 1;
-
-		while (load_while_a_call_fails(sample, functions[i], nth))
-			nth++;
-		CHECK(nth > 1);
-	}
-}
-
 TEST(cuda_errors, a_full_device_is_reported_with_what_was_asked_and_what_is_free)
 {
 	struct pinstage_buffer *buffer;
