@@ -3,6 +3,8 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "base/shape.h"
+#include "device/buffer.h"
 
 #include <pinstage/buffer.h>
 
@@ -246,6 +248,9 @@ int ps_cutout_list(const struct ps_cutout *cutout, const struct pinstage_extent 
 		nothing.file_offset = nothing.buffer_offset = 0;
 		return ps_extents_add(extents, &nothing);
 	}
+	if (cutout->packed && cutout->rank > 1 && ps_shape_padded(&pattern->buffer->memory.shape))
+		return ps_fail(EINVAL, "the buffer is padded, so its strides have no default; "
+				       "give them, in elements");
 	err = take_box(cutout, &box, &reach);
 	if (!err)
 		err = check_room(cutout->dtype, pattern, reach);

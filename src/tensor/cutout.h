@@ -16,6 +16,7 @@ struct ps_cutout {
 	const uint64_t *memory_strides;
 	uint64_t first; /* in the file, from the tensor's start */
 	bool saved;
+	bool packed; /* in memory, since the caller gave no strides */
 };
 
 struct ps_extents {

@@ -33,6 +33,7 @@ static struct ps_cutout cutout_of(const struct target *target)
 		.memory_strides =
 			target->given.strides ? target->given.strides : target->packed_strides,
 		.first = target->first,
+		.packed = !target->given.strides,
 	};
 }
 

@@ -151,7 +151,8 @@ static int list_extents(struct saving *saving, const struct entry *entry)
 				    .counts = source->shape,
 				    .file_strides = strides,
 				    .memory_strides = source->strides ? source->strides : strides,
-				    .saved = true };
+				    .saved = true,
+				    .packed = !source->strides };
 	struct pinstage_extent pattern = { .struct_size = sizeof(pattern),
 					   .file = saving->file,
 					   .buffer = source->buffer,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Saves of tensors that are refused. */
 #include "support/catalogue.h"
+#include "support/shaped.h"
 
 #define MATRIX(its_name, type, ...) \
 	SOURCE(.name = (its_name), .dtype = (type), .rank = 2, __VA_ARGS__)
@@ -103,4 +104,30 @@ TEST(bad_tensor_save, a_file_that_is_not_empty_or_not_for_writing_is_refused)
 	OK(try_tensor_save(file = create_file(path), NULL, NULL));
 	FAILS(try_tensor_save(file, NULL, NULL), EINVAL);
 	FAILS(try_tensor_save(open_file(make_sparse_sample(0)->path, 0), NULL, NULL), EBADF);
+}
+
+TEST(bad_tensor_save, a_matrix_in_a_padded_buffer_needs_its_strides_to_be_saved_or_loaded)
+{
+	const uint64_t shape[] = { 3, 5 }, strides[] = { 8, 1 };
+	struct pinstage_buffer *padded =
+		create_buffer(SHAPE(.width = 5, .height = 3, .row_pitch = 8), NO_OPTIONS);
+	struct pinstage_tensor_source source = MATRIX("w", "U8", .shape = shape, .buffer = padded);
+	struct pinstage_tensor_target target = TARGET(.buffer = padded);
+	struct setup setup = make_setup(ONE_LANE);
+	const char *path = make_target();
+	struct pinstage_file *file = create_file(path);
+	struct pinstage_transfer *transfer;
+
+	fill_buffer(padded, 0, GUARD, pinstage_buffer_size(padded));
+	FAILS(pinstage_tensors_save(setup.queue, file, &source, 1, NULL, NULL, &transfer), EINVAL);
+	MENTIONS("padded");
+	source.strides = strides;
+	OK(pinstage_tensors_save(setup.queue, file, &source, 1, NULL, NULL, &transfer));
+	own_transfer(transfer);
+	OK(pinstage_file_commit(file, PATIENCE));
+
+	FAILS(try_tensor_load(&setup, open_tensors(path), &target, 1), EINVAL);
+	MENTIONS("padded");
+	target.strides = strides;
+	OK(try_tensor_load(&setup, open_tensors(path), &target, 1));
 }
