@@ -28,7 +28,7 @@ static inline int ps_negative(int code)
 #define ps_fail(errnum, ...) (ps_error_word(__VA_ARGS__), -(errnum))
 #define ps_fail_errno(errnum, ...) ps_negative(ps_error_word_errno(errnum, __VA_ARGS__))
 
-#define ps_fail_null(what) ps_fail(EINVAL, "%s: %s must not be NULL", __func__, what)
+#define ps_fail_null(what) ps_fail(EINVAL, "%s must not be NULL", what)
 #define ps_fail_memory() ps_fail(ENOMEM, "out of memory; free some or raise the process's limit")
 
 /* -ERANGE unless a caller's index is below the count. Kind is what is counted. */

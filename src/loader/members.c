@@ -59,7 +59,7 @@ static void close_member(struct ps_members *members, struct ps_member *member)
 }
 
 /* Each round of this stalls the pipeline, and each file that it closes may be wanted next. */
-void ps_members_close_some(struct ps_members *members)
+static void close_some(struct ps_members *members)
 {
 	uint64_t most = members->max_open;
 	uint64_t freed =
@@ -80,7 +80,7 @@ int ps_members_add(struct ps_members *members, const char *path, struct ps_membe
 	if (!member->path)
 		return ps_fail_memory();
 	while ((err = open_path(members, member, path)) == 1)
-		ps_members_close_some(members);
+		close_some(members);
 	if (err)
 		return err;
 	if (ps_file_sequential(member->file))
@@ -128,7 +128,7 @@ int ps_members_force_open(struct ps_members *members, struct ps_member *member)
 	int err = 0;
 
 	while (!member->file && (err = ps_members_open(members, member)) == 1)
-		ps_members_close_some(members);
+		close_some(members);
 	return err;
 }
 
@@ -136,7 +136,7 @@ void ps_members_expect_direct(struct ps_members *members)
 {
 	members->max_open = ps_divide_up(members->max_open, 2);
 	if (members->open > members->max_open)
-		ps_members_close_some(members);
+		close_some(members);
 }
 
 void ps_members_expect_random(struct ps_members *members)

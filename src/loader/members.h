@@ -33,11 +33,10 @@ int ps_members_init(struct ps_members *members, uint64_t capacity, uint64_t flag
 
 int ps_members_add(struct ps_members *members, const char *path, struct ps_member **out);
 
-/* Opens one that is closed. 1 if ps_members_close_some() must come first. */
+/* Opens one that is closed. 1 if others must be closed first. */
 int ps_members_open(struct ps_members *members, struct ps_member *member);
 
-/* No transfer may be using any. The second does what it takes to have one open. */
-void ps_members_close_some(struct ps_members *members);
+/* Closes as many others as it takes, so no transfer may be using any. */
 int ps_members_force_open(struct ps_members *members, struct ps_member *member);
 
 /* Both are for before the first transfer. A file that is read directly takes two descriptors. */
