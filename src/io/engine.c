@@ -87,13 +87,6 @@ static bool suits_ring(const struct ps_engine *engine, const struct ps_request *
 	       (request->direct || !request->file->lacks_nowait);
 }
 
-/* Its page is in no TLB, and the walk can go on while another is copied. */
-static void look_ahead(const struct ps_request *next)
-{
-	if (next && next->viewed)
-		__builtin_prefetch(next->file->view + next->offset);
-}
-
 static void start_queued(struct ps_engine *engine)
 {
 	struct ps_request *request;
@@ -104,7 +97,6 @@ static void start_queued(struct ps_engine *engine)
 		if (ring && ps_ring_full(engine->ring))
 			return;
 		TAILQ_REMOVE(&engine->queued, request, link);
-		look_ahead(TAILQ_FIRST(&engine->queued));
 		if (request->unwanted && *request->unwanted)
 			advance(engine, request, -ECANCELED);
 		else if (ring)

@@ -91,8 +91,21 @@ static void prefetch_sparse(const struct ps_piece *piece)
 	}
 }
 
+/* Their pages are in no TLB. Asked for together, the walks of the page tables overlap. */
+static void touch_views(const struct ps_piece *piece)
+{
+	for (unsigned int i = 0; i < piece->span_count; i++) {
+		const struct ps_request *request = &piece->spans[i].request;
+
+		if (request->viewed)
+			__builtin_prefetch(request->file->view + request->offset);
+	}
+}
+
 void ps_spans_prepare(struct ps_piece *piece)
 {
-	if (!choose_views(piece))
+	if (choose_views(piece))
+		touch_views(piece);
+	else
 		prefetch_sparse(piece);
 }
