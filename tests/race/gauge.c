@@ -93,6 +93,7 @@ static uint64_t count_entries(const char *path)
 
 void take_reading(struct pinstage_device *device, struct gauge *gauge, bool warming_up)
 {
+	const uint64_t device_slack = getenv("PINSTAGE_TEST_SHARED_GPU") ? UINT32_MAX : 64;
 	const struct {
 		const char *name;
 		uint64_t value, slack;
@@ -100,7 +101,7 @@ void take_reading(struct pinstage_device *device, struct gauge *gauge, bool warm
 		{ "MiB resident", resident_bytes() / MIB, 16 },
 		{ "descriptors", count_entries("/proc/self/fd"), 4 },
 		{ "threads", count_entries("/proc/self/task"), 12 }, /* they take a moment to go */
-		{ "MiB on the device", used_on(device) / MIB, 64 },
+		{ "MiB on the device", used_on(device) / MIB, device_slack },
 	};
 	bool flat = true;
 

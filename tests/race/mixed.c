@@ -5,6 +5,7 @@
  * Eight threads start loads, saves, loads of tensors and epochs, and leave each for another thread
  * to see out, cancel or release. Every byte is checked. Given a time, it runs for so long with
  * larger transfers, and fails unless what the process holds stays flat; that needs no sanitizer.
+ * CUDA counts every process's memory, so PINSTAGE_TEST_SHARED_GPU=1 has that only printed.
  */
 #include "race/gauge.h"
 #include "race/race.h"
