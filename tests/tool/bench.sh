@@ -135,15 +135,15 @@ each_device_bench_saves_beside_its_file_and_leaves_nothing() {
 
 each_device_bench_times_small_extents_and_taking_a_batch() {
 	pinstage bench --device "$device" --size 1000001 --runs 1 --json \
-		--rows disk-random,scatter-64,scatter-4k,take,take-release |
+		--rows disk-random,scatter-64,scatter-4k,take,take-put |
 		jq 'INDEX(.rows[]; .name)' >report
 	holds report '."scatter-64".bytes == 1000000 and ."scatter-4k".operations == 244 and
 		(."disk-random" | .skipped or .operations == 244) and
 		all(."scatter-64", ."scatter-4k";
 			.operations_per_second * .seconds / .operations | . > 0.999 and . < 1.001) and
-		all(.take, ."take-release"; .nanoseconds > 0 and .p99_nanoseconds >= .nanoseconds)'
+		all(.take, ."take-put"; .nanoseconds > 0 and .p99_nanoseconds >= .nanoseconds)'
 	holds report "(.take.behind_stream | not) and
-		.\"take-release\".behind_stream == (\"$device\" != \"host\")"
+		.\"take-put\".behind_stream == (\"$device\" != \"host\")"
 }
 
 test_bench_skips_rows_that_need_more_than_its_size() {
@@ -161,7 +161,7 @@ test_the_script_for_batches_prints_every_case_or_those_named() {
 		grep -qE "^host/$name +[0-9.]+ GB/s +([0-9.]+|nan) of " stdout
 	done
 	grep -qE '^host/pinned +skipped: .' stdout
-	grep -qE '^host/take-release +[0-9]+ ns' stdout
+	grep -qE '^host/take-put +[0-9]+ ns' stdout
 	[[ $(grep -oE 'for [0-9]+ records' stdout | xargs) == 'for 2000 records for 20020 records' ]]
 	"${script[@]}" immutable >stdout
 	[[ $(grep -o '^host/[a-z]*' stdout | xargs) == 'host/link host/immutable' ]]

@@ -66,7 +66,7 @@ trial_function try_gather_4k;
 
 /* The cost is that of taking one batch that has been prefetched. The last is checked. */
 trial_function try_take;
-trial_function try_take_release;
+trial_function try_take_put;
 
 /* Moving the rig's volume into new memory, on a used queue. A row's first run checks every byte. */
 trial_function try_volume_linear;

@@ -20,7 +20,7 @@ struct taker {
 	struct pinstage_loader *loader;
 	struct kernel *kernel; /* that the stream belongs to, on OpenCL */
 	struct pinstage_stream *stream;
-	bool releases; /* within the time */
+	bool puts_back; /* within the time */
 	double seconds[WARM_UP + TAKES];
 };
 
@@ -60,7 +60,7 @@ static int take_once(const struct taker *taker, double *seconds)
 	if (err)
 		return err;
 	err = pinstage_batch_put(batch, taker->stream);
-	if (taker->releases)
+	if (taker->puts_back)
 		*seconds = meter_clock() - start;
 	if (err)
 		pinstage_batch_put(batch, NULL);
@@ -132,14 +132,14 @@ static int time_loader(const struct rig *rig, struct taker *taker, struct trial 
 	return status;
 }
 
-static int time_takes(const struct rig *rig, bool releases, struct trial *trial)
+static int time_takes(const struct rig *rig, bool puts_back, struct trial *trial)
 {
-	struct taker taker = { .releases = releases };
+	struct taker taker = { .puts_back = puts_back };
 	int status = STATUS_OK;
 
 	if (rig->bytes < BATCH_RECORDS * RECORD_BYTES)
 		trial->impossible = "there is too little of the file for one batch";
-	else if (releases)
+	else if (puts_back)
 		status = open_stream(rig, &taker, trial);
 	if (!status && !trial->impossible)
 		status = time_loader(rig, &taker, trial);
@@ -154,7 +154,7 @@ int try_take(const struct rig *rig, struct trial *trial)
 	return time_takes(rig, false, trial);
 }
 
-int try_take_release(const struct rig *rig, struct trial *trial)
+int try_take_put(const struct rig *rig, struct trial *trial)
 {
 	return time_takes(rig, true, trial);
 }
