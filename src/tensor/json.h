@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* JSON, by way of Jansson. */
+/* JSON, as trees of Jansson's values. */
 #ifndef PS_TENSOR_JSON_H
 #define PS_TENSOR_JSON_H
 

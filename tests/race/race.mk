@@ -1,9 +1,8 @@
 # SPDX-License-Identifier: MIT
 #
 # Programs for ThreadSanitizer, which Criterion's runner does not survive. See tests/race/run.
-# One of them is also a test of endurance, for a build without a sanitizer and any device:
-#
-#   make build/tests/race/mixed && build/tests/race/mixed cuda 1 300
+# One of them is also a test of endurance, for a build without a sanitizer and any device: see
+# mixed.c.
 
 RACE_PROGRAMS := $(addprefix $(BUILD)/tests/race/,queue pool scatter loader mixed)
 RACE_SOURCES := $(wildcard tests/race/*.c)
