@@ -109,6 +109,18 @@ test_the_script_for_volumes_prints_every_case_or_those_named() {
 	[[ $(grep -o '^host/[a-z]*' stdout | sort -u) == host/short ]]
 }
 
+test_the_scripts_measure_another_device_on_opencl_only_if_it_is_named() {
+	local volumes=(env -u OPENCL_DEVICE -u DEVICES SIDE=40 CUDA_DEVICE=host)
+	local arguments=("$here/../../tools/bench/volumes" pinstage volume 1 short) status=0
+	pinstage load /dev/null --device opencl >/dev/null 2>&1 || skip "needs an OpenCL device"
+	"${volumes[@]}" "${arguments[@]}" >stdout 2>stderr || status=$?
+	((status == 1))
+	grep -q "OpenCL's device is not CUDA's" stderr
+	[[ $(<stdout) != *GB/s* ]]
+	"${volumes[@]}" OPENCL_DEVICE=opencl "${arguments[@]}" >stdout
+	grep -qE '^opencl/short +volume-linear .* GB/s' stdout
+}
+
 each_device_bench_compares_a_pool_with_malloc_and_with_its_use() {
 	rows_of 16m pool,pool-trace
 	holds report 'keys == ["malloc", "pool", "pool-trace"] and

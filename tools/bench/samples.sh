@@ -38,12 +38,20 @@ evict() {
 	dd if="$1" iflag=nocache count=0 status=none
 }
 
-# describe SIZE
+model_of() {
+	"$pinstage" load /dev/null --device "$1" --json | value model || true
+}
+
+# describe SIZE. Where NVIDIA's OpenCL is not registered, the first OpenCL device is often a CPU,
+# whose figures must not pass for the card's.
 describe() {
-	local device
-	for device in "$cuda" "$opencl"; do
-		echo "$device: $("$pinstage" load /dev/null --device "$device" --json | value model)"
-	done
+	local card other
+	card=$(model_of "$cuda") other=$(model_of "$opencl")
+	printf '%s: %s\n' "$cuda" "$card" "$opencl" "$other"
+	if [[ ! ${OPENCL_DEVICE-}${DEVICES-} && $card && $other && $card != "$other" ]]; then
+		echo "$0: OpenCL's device is not CUDA's; run 'pinstage doctor', or set OPENCL_DEVICE" >&2
+		exit 1
+	fi
 	echo "$1, $(nproc) CPUs, Linux $(uname -r), medians of $rounds"
 }
 
