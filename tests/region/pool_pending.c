@@ -138,6 +138,30 @@ TEST(pool_pending, a_cuda_event_counts_as_it_was_even_if_destroyed_or_recorded_a
 	put_behind_a_cuda_event(false);
 	put_behind_a_cuda_event(true);
 }
+
+/* With no gate, so that it runs under compute-sanitizer too. */
+TEST(pool_pending, a_block_comes_back_from_behind_a_cuda_event)
+{
+	struct upload upload;
+	CUcontext context;
+	CUevent event;
+	void *block;
+
+	require_cuda();
+	upload = make_upload(SIZE);
+	context = cuda_context_of(the_device());
+	CU_IN(context, EventCreate(&event, CU_EVENT_DISABLE_TIMING));
+	OK(pinstage_buffer_write(upload.buffer, 0, upload.block, SIZE, upload.side.stream));
+	CU_IN(context, EventRecord(event, upload.side.native));
+	OK(pinstage_pool_put_cuda(upload.pool, upload.block, event));
+	CU_IN(context, EventDestroy(event));
+	OK(pinstage_pool_get(upload.pool, SIZE, PATIENCE, &block));
+	CHECK(block == upload.block);
+	memset(block, 0, SIZE);
+	native()->finish(&upload.side);
+	CHECK_BUFFER(upload.buffer, 0, upload.bytes, SIZE);
+	put_block(upload.pool, block);
+}
 #endif
 
 TEST(pool_pending, an_opencl_event_is_retained_and_its_queue_flushed)
