@@ -121,6 +121,19 @@ test_the_scripts_measure_another_device_on_opencl_only_if_it_is_named() {
 	grep -qE '^opencl/short +volume-linear .* GB/s' stdout
 }
 
+test_the_scripts_check_opencl_whenever_they_measure_it() {
+	local bench=$here/../../tools/bench run=(env -u OPENCL_DEVICE CUDA_DEVICE=host)
+	local volumes=(SIDE=40 "$bench/volumes" pinstage volume 1 short)
+	local batches=(RECORDS=2000 "$bench/batches" pinstage records 1 cached)
+	pinstage load /dev/null --device opencl >/dev/null 2>&1 || skip "needs an OpenCL device"
+	"${run[@]}" DEVICES=host "${volumes[@]}" >stdout 2>stderr || : # it does not take DEVICES
+	grep -q "OpenCL's device is not CUDA's" stderr
+	"${run[@]}" DEVICES='host opencl' "${batches[@]}" >stdout 2>stderr || :
+	grep -q "OpenCL's device is not CUDA's" stderr
+	"${run[@]}" DEVICES=host "${batches[@]}" >stdout
+	grep -qE '^host/cached .* GB/s' stdout
+}
+
 each_device_bench_compares_a_pool_with_malloc_and_with_its_use() {
 	rows_of 16m pool,pool-trace
 	holds report 'keys == ["malloc", "pool", "pool-trace"] and

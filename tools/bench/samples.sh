@@ -4,6 +4,7 @@
 # CUDA_DEVICE and OPENCL_DEVICE name other devices than the first of each kind.
 
 cuda=${CUDA_DEVICE:-cuda} opencl=${OPENCL_DEVICE:-opencl}
+devices="$cuda $opencl" # those that are measured; a script may change it before "describe"
 
 # A line for each sample, which starts with the name of its case.
 samples=$(mktemp)
@@ -48,7 +49,8 @@ describe() {
 	local card other
 	card=$(model_of "$cuda") other=$(model_of "$opencl")
 	printf '%s: %s\n' "$cuda" "$card" "$opencl" "$other"
-	if [[ ! ${OPENCL_DEVICE-}${DEVICES-} && $card && $other && $card != "$other" ]]; then
+	if [[ ! ${OPENCL_DEVICE-} && " $devices " == *" $opencl "* &&
+		$card && $other && $card != "$other" ]]; then
 		echo "$0: OpenCL's device is not CUDA's; run 'pinstage doctor', or set OPENCL_DEVICE" >&2
 		exit 1
 	fi
