@@ -5,9 +5,9 @@
  * - An int result is 0 or a negative errno, and pinstage_last_error() words it. A required
  *   argument that is NULL gives -EINVAL. Out-pointers are left alone on failure.
  * - A struct starts with struct_size, which the caller sets to its sizeof, unless it says that
- *   it is a value. Fields left zero take their default, as does a NULL pointer to options. Unknown
- *   flags, and a size below that of version 1.0, give -EINVAL; unknown trailing bytes that are not
- *   zero give -E2BIG.
+ *   it is a value. Fields left zero take their default, as do those that an older header lacks,
+ *   and a NULL pointer to options. Unknown flags, and a size below that of version 1.0, give
+ *   -EINVAL; unknown trailing bytes that are not zero give -E2BIG.
  * - A timeout is in nanoseconds, and one of 0 never blocks.
  * - Objects keep what they depend on alive, so they can be released in any order. Releasing NULL
  *   does nothing. Any thread may use any object until it is released.

@@ -109,7 +109,7 @@ int ps_crop(struct ps_box *box, const struct pinstage_box *theirs, struct ps_sid
 	target.shape = target.shape ? target.shape : &endless;
 	err = agree_on_element(&source, &target, &element);
 	if (!err)
-		err = theirs ? ps_sized_import(&ours, sizeof(ours), theirs, "pinstage_box")
+		err = theirs ? ps_sized_import(&ours, theirs, PS_SIZED(box))
 			     : take_all(&ours, &source, &target, element);
 	if (!err)
 		err = measure(box, &ours, element);

@@ -32,7 +32,7 @@ static int settle_pitch(const struct pinstage_shape *shape, uint64_t *pitch, con
 
 int ps_shape_import(struct pinstage_shape *ours, const struct pinstage_shape *theirs, bool *linear)
 {
-	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_shape");
+	int err = ps_sized_import(ours, theirs, PS_SIZED(shape));
 
 	*linear = !ours->height && !ours->depth;
 	ours->struct_size = sizeof(*ours);

@@ -46,7 +46,7 @@ int ps_access_check_flags(uint64_t flags, uint64_t useful)
 int ps_access_import(struct pinstage_memory_options *ours,
 		     const struct pinstage_memory_options *theirs, uint64_t useful)
 {
-	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_memory_options");
+	int err = ps_sized_import(ours, theirs, PS_SIZED(memory_options));
 
 	if (!err)
 		err = ps_access_check_flags(ours->flags, useful);

@@ -263,7 +263,7 @@ int pinstage_buffer_query(const struct pinstage_buffer *buffer, struct pinstage_
 					      .flags = buffer->memory.flags,
 					      .label = buffer->label,
 					      .grid = grid_of(buffer) };
-	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_buffer_info");
+	return ps_sized_export(info, &ours, PS_SIZED(buffer_info));
 }
 
 uint64_t pinstage_buffer_size(const struct pinstage_buffer *buffer)

@@ -130,7 +130,7 @@ int pinstage_device_query(const struct pinstage_device *device, struct pinstage_
 
 	if (err)
 		return err;
-	return ps_sized_export(info, &device->info, sizeof(device->info), "pinstage_device_info");
+	return ps_sized_export(info, &device->info, PS_SIZED(device_info));
 }
 
 void pinstage_device_release(struct pinstage_device *device)

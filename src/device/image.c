@@ -146,7 +146,7 @@ static int allocate_over(struct pinstage_buffer *pixels, struct pinstage_buffer 
 static int import_shape(struct pinstage_image_shape *ours,
 			const struct pinstage_image_shape *theirs)
 {
-	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_image_shape");
+	int err = ps_sized_import(ours, theirs, PS_SIZED(image_shape));
 	const struct pinstage_buffer *buffer = ours->buffer;
 
 	if (!err && buffer)
@@ -272,7 +272,7 @@ int pinstage_image_query(const struct pinstage_image *image, struct pinstage_ima
 					      .height = pixels->memory.shape.height,
 					      .depth = pixels->memory.shape.depth,
 					      .buffer = pixels->parent };
-	return ps_sized_export(shape, &ours, sizeof(ours), "pinstage_image_shape");
+	return ps_sized_export(shape, &ours, PS_SIZED(image_shape));
 }
 
 static int get_native(const struct pinstage_image *image, const struct ps_backend *backend,

@@ -78,7 +78,7 @@ static int import_options(struct pinstage_texture *texture,
 			  const struct ps_memory *source)
 {
 	struct pinstage_texture_options *ours = &texture->options;
-	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_texture_options");
+	int err = ps_sized_import(ours, theirs, PS_SIZED(texture_options));
 
 	if (!err)
 		err = ps_check_flags(ours->flags,

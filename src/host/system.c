@@ -17,5 +17,5 @@ int pinstage_system_query(struct pinstage_system_info *info)
 	};
 
 	ours.nodes = ps_node_count(&ours.highest_node);
-	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_system_info");
+	return ps_sized_export(info, &ours, PS_SIZED(system_info));
 }

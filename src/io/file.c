@@ -163,7 +163,7 @@ int ps_file_import_options(struct pinstage_file_options *ours,
 			   uint64_t implied_flags)
 {
 	const uint64_t contradiction = PINSTAGE_FILE_WRITE | PINSTAGE_FILE_IMMUTABLE;
-	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_file_options");
+	int err = ps_sized_import(ours, theirs, PS_SIZED(file_options));
 
 	if (err)
 		return err;
@@ -240,7 +240,7 @@ int pinstage_file_query(const struct pinstage_file *file, struct pinstage_file_i
 		ours.bytes = file->position;
 	else
 		err = ps_file_refresh_size(ps_mutable(file), &ours.bytes);
-	return err ? err : ps_sized_export(info, &ours, sizeof(ours), "pinstage_file_info");
+	return err ? err : ps_sized_export(info, &ours, PS_SIZED(file_info));
 }
 
 void pinstage_file_release(struct pinstage_file *file)

@@ -126,9 +126,7 @@ int pinstage_batch_query(const struct pinstage_batch *batch, struct pinstage_bat
 {
 	int err = ps_check(batch);
 
-	return err ? err
-		   : ps_sized_export(info, &batch->info, sizeof(batch->info),
-				     "pinstage_batch_info");
+	return err ? err : ps_sized_export(info, &batch->info, PS_SIZED(batch_info));
 }
 
 int pinstage_batch_query_field(const struct pinstage_batch *batch, uint64_t field,
@@ -150,5 +148,5 @@ int pinstage_batch_query_field(const struct pinstage_batch *batch, uint64_t fiel
 						   .offset_buffer = column->offset_buffer };
 	if (column->host_copy && !column->mirror)
 		ours.host = (void *)ps_buffer_address(column->buffer);
-	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_batch_field_info");
+	return ps_sized_export(info, &ours, PS_SIZED(batch_field_info));
 }

@@ -12,8 +12,7 @@
 static int read_field(const struct pinstage_field *fields, uint64_t index,
 		      struct pinstage_field *ours)
 {
-	int err =
-		ps_sized_import_nth(ours, sizeof(*ours), fields, index, "pinstage_field", "field");
+	int err = ps_sized_import_nth(ours, fields, index, PS_SIZED(field), "field");
 
 	if (!err && (!ours->paths || !ours->path_count))
 		return ps_fail(EINVAL, "field %" PRIu64 ": it has no paths; give it at least one",

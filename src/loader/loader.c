@@ -34,7 +34,7 @@
 static int import_options(struct pinstage_loader_options *ours,
 			  const struct pinstage_loader_options *theirs)
 {
-	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_loader_options");
+	int err = ps_sized_import(ours, theirs, PS_SIZED(loader_options));
 
 	if (!err)
 		err = ps_route_check(ours->route);

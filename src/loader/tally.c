@@ -79,7 +79,7 @@ int pinstage_loader_query(const struct pinstage_loader *loader, struct pinstage_
 	ours.pinned_bytes = loader->set.pinned_bytes;
 	ours.fallbacks |= loader->set.fallbacks;
 	ours.prefetch = loader->ring_size - 1;
-	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_loader_info");
+	return ps_sized_export(info, &ours, PS_SIZED(loader_info));
 }
 
 int pinstage_loader_query_field(const struct pinstage_loader *loader, uint64_t field,
@@ -100,5 +100,5 @@ int pinstage_loader_query_field(const struct pinstage_loader *loader, uint64_t f
 		ours.rank = found->array->rank;
 		ours.shape = found->array->shape;
 	}
-	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_loader_field_info");
+	return ps_sized_export(info, &ours, PS_SIZED(loader_field_info));
 }

@@ -65,7 +65,7 @@ int ps_region_import_options(struct pinstage_region_options *ours,
 			     const struct pinstage_region_options *theirs,
 			     enum pinstage_origin origin)
 {
-	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_region_options");
+	int err = ps_sized_import(ours, theirs, PS_SIZED(region_options));
 
 	ours->struct_size = sizeof(*ours);
 	if (ours->flags & PINSTAGE_REGION_WRITE_COMBINED)

@@ -72,7 +72,7 @@ static int import_options(struct pinstage_pool_options *ours,
 			  const struct pinstage_pool_options *theirs)
 {
 	uint64_t unit;
-	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_pool_options");
+	int err = ps_sized_import(ours, theirs, PS_SIZED(pool_options));
 
 	if (!err)
 		err = ps_region_import_options(regions, ours->regions, PINSTAGE_ORIGIN_ALLOCATED);
@@ -190,7 +190,7 @@ int pinstage_pool_query(const struct pinstage_pool *pool, struct pinstage_pool_i
 	ours.regions = pool->heap.count;
 	pthread_mutex_unlock(ps_mutable(&pool->lock));
 	ours.peak_held_bytes = ps_max(ours.peak_held_bytes, ours.held_bytes);
-	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_pool_info");
+	return ps_sized_export(info, &ours, PS_SIZED(pool_info));
 }
 
 int ps_pool_check_for_slots(const struct pinstage_pool *pool, const struct pinstage_device *device)

@@ -116,7 +116,7 @@ int pinstage_region_query(const struct pinstage_region *region, struct pinstage_
 	if (region->file)
 		err = ps_file_check_intact(region->file, region->file_end);
 	if (!err)
-		err = ps_sized_export(info, &ours, sizeof(ours), "pinstage_region_info");
+		err = ps_sized_export(info, &ours, PS_SIZED(region_info));
 	return ps_error_label(err, "region", region->label);
 }
 
@@ -131,7 +131,7 @@ int pinstage_region_query_pages(const struct pinstage_region *region,
 	err = ps_census_sizes(region->data, region->bytes, &ours);
 	if (!err) {
 		ps_census_nodes(region->data, region->bytes, &ours);
-		err = ps_sized_export(info, &ours, sizeof(ours), "pinstage_page_info");
+		err = ps_sized_export(info, &ours, PS_SIZED(page_info));
 	}
 	return ps_error_label(err, "region", region->label);
 }

@@ -286,8 +286,7 @@ static int import_one(struct pinstage_transfer *transfer, const struct pinstage_
 	struct ps_item item;
 	int err;
 
-	err = ps_sized_import_nth(&extent, sizeof(extent), extents, index, "pinstage_extent",
-				  "extent");
+	err = ps_sized_import_nth(&extent, extents, index, PS_SIZED(extent), "extent");
 	if (err)
 		return err;
 	if (extent.group > count)

@@ -55,7 +55,7 @@ static uint32_t default_lanes(const struct pinstage_queue_options *options)
 static int import_options(struct pinstage_queue_options *ours,
 			  const struct pinstage_queue_options *theirs)
 {
-	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_queue_options");
+	int err = ps_sized_import(ours, theirs, PS_SIZED(queue_options));
 
 	if (err)
 		return err;
@@ -227,7 +227,7 @@ int pinstage_queue_query(const struct pinstage_queue *queue, struct pinstage_que
 	ours.peak_mapped_bytes = queue->sweeper.peak_bytes;
 	ours.fallbacks = queue->fallbacks;
 	pthread_mutex_unlock(ps_mutable(&queue->lock));
-	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_queue_info");
+	return ps_sized_export(info, &ours, PS_SIZED(queue_info));
 }
 
 /* The gate and lanes start lanes, but only later ones, so in this order every thread is known. */

@@ -17,7 +17,7 @@ static int import_options(struct pinstage_transfer *transfer,
 			  const struct pinstage_transfer_options *theirs)
 {
 	struct pinstage_transfer_options *ours = &transfer->options;
-	int err = ps_sized_import(ours, sizeof(*ours), theirs, "pinstage_transfer_options");
+	int err = ps_sized_import(ours, theirs, PS_SIZED(transfer_options));
 
 	if (!err)
 		err = ps_check_flags(ours->flags, PINSTAGE_TRANSFER_UNTIL_END, "transfer");

@@ -146,7 +146,7 @@ int pinstage_transfer_query(const struct pinstage_transfer *transfer,
 	if (transfer->state != PS_ENDED)
 		ours.elapsed_ns = ps_now() - transfer->submitted_at;
 	pthread_mutex_unlock(&transfer->queue->lock);
-	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_transfer_info");
+	return ps_sized_export(info, &ours, PS_SIZED(transfer_info));
 }
 
 void pinstage_transfer_cancel(struct pinstage_transfer *transfer)

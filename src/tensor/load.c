@@ -83,8 +83,8 @@ static int import_target(const struct pinstage_tensors *tensors,
 			 const struct pinstage_tensor_target *targets, uint64_t position,
 			 struct target *target)
 {
-	int err = ps_sized_import_nth(&target->given, sizeof(target->given), targets, position,
-				      TARGET, "target");
+	int err = ps_sized_import_nth(&target->given, targets, position, PS_SIZED(tensor_target),
+				      "target");
 
 	if (!err)
 		err = ps_check_index(target->given.index, tensors->count, "tensor");
@@ -134,8 +134,7 @@ static int lay_out(const struct pinstage_tensors *tensors, struct pinstage_tenso
 				       "the size of the targets overflows; load fewer at a time");
 		layout->end = target.given.offset + target.bytes;
 		if (layout->buffer)
-			ps_sized_export_nth(targets, i, &target.given, sizeof(target.given),
-					    TARGET);
+			ps_sized_export_nth(targets, i, &target.given, PS_SIZED(tensor_target));
 	}
 	return 0;
 }

@@ -63,7 +63,7 @@ int pinstage_tensors_open(const char *const *paths, uint64_t count,
 		return ps_fail_null("the paths and the out-pointer");
 	if (!count)
 		return ps_fail(EINVAL, "a catalogue needs at least one path");
-	err = ps_sized_import(&ours, sizeof(ours), options, "pinstage_tensors_options");
+	err = ps_sized_import(&ours, options, PS_SIZED(tensors_options));
 	if (!err)
 		err = ps_check_flags(ours.flags, PINSTAGE_TENSORS_IMMUTABLE, "tensors");
 	if (err)

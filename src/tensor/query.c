@@ -21,7 +21,7 @@ int pinstage_tensors_query(const struct pinstage_tensors *tensors,
 					       .file_count = tensors->file_count,
 					       .files = tensors->paths,
 					       .metadata_count = tensors->metadata_count };
-	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_tensors_info");
+	return ps_sized_export(info, &ours, PS_SIZED(tensors_info));
 }
 
 int pinstage_tensors_query_tensor(const struct pinstage_tensors *tensors, uint64_t index,
@@ -47,7 +47,7 @@ int pinstage_tensors_query_tensor(const struct pinstage_tensors *tensors, uint64
 					      .bytes = tensor->bytes,
 					      .file = tensor->file,
 					      .offset = tensor->offset };
-	return ps_sized_export(info, &ours, sizeof(ours), "pinstage_tensor_info");
+	return ps_sized_export(info, &ours, PS_SIZED(tensor_info));
 }
 
 int pinstage_tensors_query_metadata(const struct pinstage_tensors *tensors, uint64_t index,
@@ -70,7 +70,7 @@ int pinstage_tensors_query_metadata(const struct pinstage_tensors *tensors, uint
 						.value = entry->value,
 						.value_bytes = entry->bytes };
 	pthread_mutex_unlock(ps_mutable(&tensors->lock));
-	return err ? err : ps_sized_export(info, &ours, sizeof(ours), "pinstage_metadata_info");
+	return err ? err : ps_sized_export(info, &ours, PS_SIZED(metadata_info));
 }
 
 static int fail_absent(const struct pinstage_tensors *tensors, const char *verb, const char *name)
@@ -144,8 +144,8 @@ static int make_targets(const struct pinstage_tensors *tensors, const bool *chos
 		struct pinstage_tensor_target target = { .index = i };
 
 		if (!chosen || chosen[i])
-			err = ps_sized_export_nth(targets, made++, &target, sizeof(target),
-						  "pinstage_tensor_target");
+			err = ps_sized_export_nth(targets, made++, &target,
+						  PS_SIZED(tensor_target));
 	}
 	if (!err)
 		*count = needed;

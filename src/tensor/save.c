@@ -85,8 +85,8 @@ static int import_sources(struct saving *saving, const struct pinstage_tensor_so
 		return ps_fail_memory();
 	for (uint64_t i = 0; i < saving->count; i++) {
 		struct entry *entry = &saving->entries[i];
-		int err = ps_sized_import_nth(&entry->source, sizeof(entry->source), sources, i,
-					      "pinstage_tensor_source", "source");
+		int err = ps_sized_import_nth(&entry->source, sources, i, PS_SIZED(tensor_source),
+					      "source");
 
 		entry->name = entry->source.name;
 		if (!err && (!entry->name || !entry->source.dtype))

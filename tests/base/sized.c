@@ -164,43 +164,6 @@ TEST(sized, a_struct_that_is_shorter_than_in_any_release_is_refused)
 	}
 }
 
-/* Programs that were built against 1.0 pass these sizes. Before one grows, see src/base/sized.h. */
-#define AS_IN_1_0(name, bytes) \
-	_Static_assert(sizeof(struct pinstage_##name) == (bytes), #name " has grown")
-
-AS_IN_1_0(batch_field_info, 48);
-AS_IN_1_0(batch_info, 48);
-AS_IN_1_0(box, 80);
-AS_IN_1_0(buffer_info, 88);
-AS_IN_1_0(device_info, 360);
-AS_IN_1_0(extent, 120);
-AS_IN_1_0(field, 96);
-AS_IN_1_0(file_info, 24);
-AS_IN_1_0(file_options, 24);
-AS_IN_1_0(image_shape, 56);
-AS_IN_1_0(loader_field_info, 40);
-AS_IN_1_0(loader_info, 144);
-AS_IN_1_0(loader_options, 72);
-AS_IN_1_0(memory_options, 56);
-AS_IN_1_0(metadata_info, 40);
-AS_IN_1_0(page_info, 8224);
-AS_IN_1_0(pool_info, 120);
-AS_IN_1_0(pool_options, 40);
-AS_IN_1_0(queue_info, 56);
-AS_IN_1_0(queue_options, 48);
-AS_IN_1_0(region_info, 120);
-AS_IN_1_0(region_options, 48);
-AS_IN_1_0(shape, 56);
-AS_IN_1_0(system_info, 48);
-AS_IN_1_0(tensor_info, 96);
-AS_IN_1_0(tensor_source, 64);
-AS_IN_1_0(tensor_target, 48);
-AS_IN_1_0(tensors_info, 56);
-AS_IN_1_0(tensors_options, 16);
-AS_IN_1_0(texture_options, 40);
-AS_IN_1_0(transfer_info, 64);
-AS_IN_1_0(transfer_options, 40);
-
 /* Two structs of any size, that start as the given ones do. */
 static uint8_t *make_pair(const void *values, size_t value_size, uint64_t size)
 {
