@@ -29,7 +29,7 @@
 
 #define PINSTAGE_API __attribute__((visibility("default")))
 
-#define PINSTAGE_VERSION "1.0.0"
+#define PINSTAGE_VERSION "1.1.0"
 
 #define PINSTAGE_FOREVER INT64_C(-1) /* as a timeout; so is any negative value */
 

@@ -16,6 +16,11 @@ enum pinstage_file_flag {
 	/* Read or write in order, from the descriptor's position, which moves. Offsets count from
 	 * there. Pipes, sockets, character devices and the files of /proc are always sequential. */
 	PINSTAGE_FILE_SEQUENTIAL = 1 << 2,
+	/* The file is still being written, and the caller answers for the ranges that are read. By
+	 * default a load gives -ESTALE if its file is written meanwhile. */
+	PINSTAGE_FILE_GROWING = 1 << 3,
+	/* For pinstage_file_create(): replace what a symbolic link leads to, and keep the link. */
+	PINSTAGE_FILE_FOLLOW_SYMLINKS = 1 << 4,
 };
 
 struct pinstage_file_options {

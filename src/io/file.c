@@ -22,6 +22,10 @@
 #define FUSE_SUPER_MAGIC 0x65735546
 #endif
 
+#define KNOWN_FLAGS \
+	(PINSTAGE_FILE_WRITE | PINSTAGE_FILE_IMMUTABLE | PINSTAGE_FILE_SEQUENTIAL | \
+	 PINSTAGE_FILE_GROWING | PINSTAGE_FILE_FOLLOW_SYMLINKS)
+
 /* What a file that is opened again keeps. */
 #define KEPT_MODE (O_ACCMODE | O_SYNC | O_DSYNC)
 
@@ -174,7 +178,7 @@ int ps_file_import_options(struct pinstage_file_options *ours,
 	if ((ours->flags & contradiction) == contradiction)
 		return ps_fail(EINVAL, "%s cannot be both written and immutable; drop one flag",
 			       ours->name);
-	return ps_check_flags(ours->flags, contradiction | PINSTAGE_FILE_SEQUENTIAL, "file");
+	return ps_check_flags(ours->flags, KNOWN_FLAGS, "file");
 }
 
 static int open_flags(const char *path, uint64_t flags)

@@ -86,6 +86,9 @@ unsigned int ps_file_open_direct(struct pinstage_file *file);
 
 int ps_file_refresh_size(struct pinstage_file *file, uint64_t *bytes);
 
+/* Called for each file of a load that was submitted at this time, before anything is read. */
+int ps_file_watch(struct pinstage_file *file, uint64_t submitted_at);
+
 /* -ERANGE unless the file reaches this far. Costs a system call only if it was last seen not to. */
 int ps_file_check_range(struct pinstage_file *file, uint64_t offset, uint64_t end);
 

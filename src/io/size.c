@@ -32,6 +32,14 @@ int ps_file_refresh_size(struct pinstage_file *file, uint64_t *bytes)
 	return err;
 }
 
+int ps_file_watch(struct pinstage_file *file, uint64_t submitted_at)
+{
+	uint64_t bytes;
+
+	(void)submitted_at;
+	return file->regular && !ps_file_sequential(file) ? ps_file_refresh_size(file, &bytes) : 0;
+}
+
 int ps_file_check_range(struct pinstage_file *file, uint64_t offset, uint64_t end)
 {
 	uint64_t size = file->bytes;

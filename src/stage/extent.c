@@ -233,7 +233,8 @@ static void characterise(struct ps_item *item, const struct pinstage_transfer *t
 static int hold_objects(struct pinstage_transfer *transfer, const struct ps_item *item)
 {
 	if (!transfer->file_count || transfer->files[transfer->file_count - 1] != item->file) {
-		int err = item->saved ? ps_output_begin_save(item->file) : 0;
+		int err = item->saved ? ps_output_begin_save(item->file)
+				      : ps_file_watch(item->file, transfer->submitted_at);
 
 		if (err)
 			return err;

@@ -80,6 +80,7 @@ static int launch(struct pinstage_transfer *transfer, int err, struct pinstage_t
 		ps_transfer_free(transfer);
 		return err;
 	}
+	transfer->launched_at = ps_now();
 	transfer->unclaimed = transfer->info.total_bytes;
 	transfer->unqueued = transfer->info.total_bytes;
 	if (transfer->direction == PS_FROM_DEVICE) {

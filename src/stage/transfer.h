@@ -25,6 +25,7 @@ struct pinstage_transfer {
 	enum ps_direction direction;
 	struct pinstage_transfer_options options;
 	uint64_t submitted_at;
+	uint64_t launched_at; /* a change to a file that is seen after this fails a load */
 	struct ps_item *items;
 	uint64_t item_count;
 	uint64_t ranges; /* of files, summed over them */
