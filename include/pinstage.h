@@ -12,6 +12,7 @@
 #include <pinstage/common.h>
 #include <pinstage/device.h>
 #include <pinstage/file.h>
+#include <pinstage/format.h>
 #include <pinstage/grid.h>
 #include <pinstage/image.h>
 #include <pinstage/loader.h>
