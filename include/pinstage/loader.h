@@ -26,17 +26,18 @@ enum pinstage_field_flag {
  * One column of a data set: its samples, say, or their labels. Records are numbered from 0, through
  * the files in order or along the table, and none spans two files. All of it is copied.
  *
- * NumPy's .npy files are known by their content, unless there is a table or header_bytes. Only
- * their arrays are then read, in the machine's byte order; all must have one type, and shapes that
- * differ only in the first axis. The sizes below are whole elements, and a conversion can only
- * widen that type.
+ * Unless there is a table or header_bytes, every file is known by its content, and one of a format
+ * that pinstage_file_probe() names is refused, except NumPy's .npy. Of those only the arrays are
+ * read, in the machine's byte order; all must have one type, and shapes that differ only in the
+ * first axis. The sizes below are then whole elements, a record and its part are whole rows or lie
+ * within one, and a conversion can only widen that type.
  */
 struct pinstage_field {
 	uint64_t struct_size; /* the same in every field of an array */
 	uint64_t flags;	      /* enum pinstage_field_flag */
 	const char *const *paths;
 	uint64_t path_count;
-	const uint64_t *header_bytes; /* to pass over at the start of each file; NULL for none */
+	const uint64_t *header_bytes; /* to pass over at the start of each file, or NULL */
 
 	/* Either records of one size... */
 	uint64_t record_bytes; /* Default, for .npy files alone: one index of the first axis */
@@ -58,17 +59,23 @@ enum pinstage_loader_flag {
 	/* Go on from each epoch to the next, and prefetch across the boundary. */
 	PINSTAGE_LOADER_ENDLESS = 1 << 1,
 	/* What becomes of records at the end of an epoch that do not give every rank a full batch.
-	 * With neither flag, one rank gets them as a short batch and several drop them. Padding
-	 * repeats the epoch's order from its start. */
+	 * With neither flag they are spread over the last batches. Padding repeats the epoch's
+	 * order from its start. */
 	PINSTAGE_LOADER_DROP_REMAINDER = 1 << 2,
 	PINSTAGE_LOADER_PAD_REMAINDER = 1 << 3,
 	/* The promise of PINSTAGE_FILE_IMMUTABLE, for every file. */
 	PINSTAGE_LOADER_IMMUTABLE = 1 << 4,
+	/* PINSTAGE_FILE_GROWING, for every file. The data set is what the files held when the
+	 * loader was made. */
+	PINSTAGE_LOADER_GROWING = 1 << 5,
 };
 
 /*
  * An epoch's order is dealt out in steps of world * batch_size records, of which each rank takes
- * batch_size consecutive ones, rank 0 the first.
+ * batch_size consecutive ones, rank 0 the first. By default the last step or two are shorter, so
+ * that every record comes once and all ranks take equally many batches, of which none is empty.
+ * Where that is impossible, with batches of 1 or fewer records than ranks, a shuffled epoch leaves
+ * out fewer than world records and an unshuffled one is refused.
  */
 struct pinstage_loader_options {
 	uint64_t struct_size;
@@ -136,14 +143,15 @@ struct pinstage_loader_field_info {
 };
 
 /*
- * Makes a loader of batches on the queue's device. It opens every file, reads a few records to know
- * the data set by, and allocates its ring; but it loads no batch before the first call to take a
- * batch, seek or restore. It keeps only as many files open as the process can spare. The loader is
- * owned by the caller.
+ * Makes a loader of batches on the queue's device. It opens every file, reads a little of each to
+ * know the data set by, and allocates its ring; but it loads no batch before the first call to take
+ * a batch, seek or restore. It keeps only as many files open as the process can spare. The loader
+ * is owned by the caller.
  *
- * -EINVAL: a file that is not a whole number of records or is shorter than its header, fields that
- * differ in their number of records, a rank outside the world, or an endless loader with no batch
- * in an epoch. -ERANGE: the table leaves a file, or the order names a record that there is not.
+ * -EINVAL: a file that is empty, of another format, not a whole number of records or shorter than
+ * its header; fields that differ in their number of records; a rank outside the world; an
+ * unshuffled epoch that the ranks cannot share; or an endless loader with no batch in an epoch.
+ * -ERANGE: the table leaves a file, or the order names a record that there is not.
  * -ESPIPE: a file that cannot seek. -EOVERFLOW: a batch's size overflows. -ENOTSUP: a strict queue
  * was refused the route, for any field; or an array is in Fortran order, or is big-endian and is
  * widened or structured. Or an error of pinstage_file_open(), or of pinstage_tensors_open().
@@ -155,7 +163,8 @@ PINSTAGE_API int pinstage_loader_create(struct pinstage_queue *queue,
 
 /*
  * Takes the next batch, which has arrived and can be used on any stream. It is the caller's until
- * pinstage_batch_put(). At the end of a loader that is not endless, it is NULL.
+ * pinstage_batch_put(). At the end of a loader that is not endless, it is NULL. Threads may share a
+ * loader, and each batch goes to one of them.
  *
  * -ETIMEDOUT: it has not arrived yet. -ENOBUFS: the caller holds every batch of the ring. Any other
  * error is that of loading it: as of pinstage_transfer_wait() or of opening a file, or -ESTALE for
@@ -185,7 +194,7 @@ PINSTAGE_API int pinstage_loader_save_state(const struct pinstage_loader *loader
  * Goes on from a saved state, in constant time; the rank, world and batch size may differ from what
  * they were. After a failure the loader is as it was. -EBADMSG: not a state, a damaged one, or a
  * size that is not the state's. -ENOTSUP: one from a later release. -EINVAL: one of another data
- * set, order or seed.
+ * set, order or seed; or the ranks cannot share what it leaves of an unshuffled epoch.
  */
 PINSTAGE_API int pinstage_loader_restore_state(struct pinstage_loader *loader, const void *state,
 					       uint64_t size);

@@ -2,10 +2,7 @@
 #include "loader/array.h"
 
 #include "base/convert.h"
-#include "io/path.h"
-#include "loader/field.h"
 #include "tensor/formats.h"
-#include "tensor/sniff.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -59,6 +56,7 @@ static int make_form(const char *path, const struct ps_tensor *array, struct ps_
 		return ps_fail_memory();
 	form->path = path;
 	form->element_bytes = array->dtype->block_bytes;
+	form->most_rows = array->shape[0];
 	form->reordering = reordering;
 	form->rank = array->rank - 1;
 	memcpy(form->shape, array->shape + 1, form->rank * sizeof(*form->shape));
@@ -108,35 +106,58 @@ static int take_array(struct ps_array_form **first, struct ps_shard *shard,
 		*first = form;
 		return err;
 	}
-	if (form)
+	if (form) {
 		err = check_alike(*first, form);
+		(*first)->most_rows = ps_max((*first)->most_rows, form->most_rows);
+	}
 	free(form);
 	return err;
 }
 
-/* A look is a trip to the disk, and there may be very many files. */
-bool ps_array_suspected(const struct ps_array_form *form, const char *path, bool first)
+int ps_array_admit(struct ps_array_form **form, struct ps_shard *shard)
 {
-	return first || form || ps_path_ends(path, ".npy");
-}
-
-int ps_array_admit(struct ps_array_form **form, struct ps_shard *shard, bool first)
-{
-	const char *path = shard->member->path;
 	struct ps_header header;
-	int format, err;
+	int err = ps_header_open(&header, shard->member->file);
 
-	err = ps_header_open(&header, shard->member->file);
-	format = err ? err : ps_sniff(&header);
-	if (format == PINSTAGE_TENSORS_FORMAT_NPY && (first || *form))
+	if (!err)
 		err = take_array(form, shard, &header);
-	else if (!err && format < 0 && ps_path_ends(path, ".npy"))
-		err = format;
-	else if (!err && (format == PINSTAGE_TENSORS_FORMAT_NPY || *form))
-		err = ps_fail(EINVAL, "%s is %sa .npy file, unlike the first of its field", path,
-			      *form ? "not " : "");
 	free(header.data);
 	return err;
+}
+
+/* Whether each range, of those that start every stride from an offset, is whole rows or in one. */
+static bool keeps_to_rows(uint64_t row, uint64_t stride, uint64_t offset, uint64_t length)
+{
+	uint64_t divisor = row;
+
+	if (stride % row == 0 && offset % row == 0 && length % row == 0)
+		return true;
+	/* Within a row, ranges start at intervals of the greatest divisor of it and the stride. */
+	while (stride) {
+		uint64_t rest = divisor % stride;
+
+		divisor = stride;
+		stride = rest;
+	}
+	return length <= divisor - offset % divisor;
+}
+
+static int check_rows(const struct ps_array_form *form, const struct pinstage_field *field,
+		      uint64_t row)
+{
+	uint64_t record = field->record_bytes, stride = field->stride ? field->stride : record;
+	uint64_t offset = field->part_offset, element = form->element_bytes;
+	uint64_t part = field->part_bytes ? field->part_bytes : record - ps_min(offset, record);
+
+	if (form->most_rows <= 1 ||
+	    (keeps_to_rows(row, stride, 0, record) && keeps_to_rows(row, stride, offset, part)))
+		return 0;
+	return ps_fail(EINVAL,
+		       "%s has rows of %" PRIu64 " elements, which records of %" PRIu64
+		       " every %" PRIu64 "%s would straddle; take whole rows or whole fractions "
+		       "of one, or save it with one axis",
+		       form->path, row / element, record / element, stride / element,
+		       part == record ? "" : ", or their parts,");
 }
 
 static int take_conversion(struct ps_array_form *form, struct pinstage_field *field)
@@ -164,6 +185,7 @@ int ps_array_complete(struct ps_array_form *form, struct pinstage_field *field)
 	bool reshaped =
 		field->record_bytes | field->stride | field->part_offset | field->part_bytes;
 	uint64_t element = form->element_bytes, row = element;
+	int err;
 
 	for (uint32_t axis = 0; axis < form->rank; axis++)
 		if (!ps_multiply(row, form->shape[axis], &row))
@@ -179,6 +201,9 @@ int ps_array_complete(struct ps_array_form *form, struct pinstage_field *field)
 			       "%s has elements of %" PRIu64
 			       " bytes; make records, strides and parts whole ones",
 			       form->path, element);
+	err = check_rows(form, field, row);
+	if (err)
+		return err;
 	if (reshaped) {
 		form->rank = 1;
 		form->shape[0] = (field->part_bytes ? field->part_bytes

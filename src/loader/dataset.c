@@ -21,7 +21,7 @@ static int read_field(const struct pinstage_field *fields, uint64_t index,
 }
 
 int ps_dataset_import(struct ps_dataset *set, const struct pinstage_field *fields, uint64_t count,
-		      bool immutable)
+		      uint64_t file_flags)
 {
 	struct pinstage_field field;
 	int err = 0;
@@ -34,8 +34,7 @@ int ps_dataset_import(struct ps_dataset *set, const struct pinstage_field *field
 			err = ps_fail(EOVERFLOW, "the number of paths overflows; check it");
 	}
 	if (!err)
-		err = ps_members_init(&set->members, set->paths,
-				      immutable ? PINSTAGE_FILE_IMMUTABLE : 0);
+		err = ps_members_init(&set->members, set->paths, file_flags);
 	if (err)
 		return err;
 	set->fields = calloc(count, sizeof(*set->fields));
@@ -69,7 +68,8 @@ static int pin_fields(struct ps_dataset *set, struct pinstage_queue *queue)
 	bool on_host = ps_device_is_host(device);
 	int err = 0;
 
-	if (on_host ? !set->members.flags : device->mapping_reader != PS_MAPPING_BY_DMA)
+	if (on_host ? !(set->members.flags & PINSTAGE_FILE_IMMUTABLE)
+		    : device->mapping_reader != PS_MAPPING_BY_DMA)
 		return ps_fail(ENOTSUP, "that takes CUDA, or the host and immutable files");
 	if (set->members.open < set->members.count)
 		return ps_fail(EMFILE, "%" PRIu64 " files cannot all stay open; raise ulimit -n",

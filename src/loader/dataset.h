@@ -17,9 +17,9 @@ struct ps_dataset {
 	uint64_t fallbacks;
 };
 
-/* Free it also after a failure. */
+/* The flags are enum pinstage_file_flag, for every file. Free it also after a failure. */
 int ps_dataset_import(struct ps_dataset *set, const struct pinstage_field *fields, uint64_t count,
-		      bool immutable);
+		      uint64_t file_flags);
 
 /* Pins what is to be pinned. Jumbled says that a batch's records are not neighbours. */
 int ps_dataset_route(struct ps_dataset *set, struct pinstage_queue *queue,

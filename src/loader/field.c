@@ -3,7 +3,10 @@
 
 #include "base/convert.h"
 #include "base/sized.h"
+#include "io/path.h"
 #include "loader/order.h"
+#include "tensor/probe.h"
+#include "tensor/sniff.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -74,7 +77,6 @@ static int add_shard(const struct ps_field *fields, struct ps_field *field,
 	uint64_t index = field->shard_count++;
 	struct ps_shard *shard = &field->shards[index];
 	const char *path = theirs->paths[index];
-	bool first = !field->has_bytes;
 	int err = 0;
 
 	if (!path)
@@ -85,16 +87,97 @@ static int add_shard(const struct ps_field *fields, struct ps_field *field,
 		err = ps_members_add(members, path, &shard->member);
 	if (err)
 		return err;
+	/* A table says itself which records there are, so with one none can go missing. */
+	if (!shard->member->bytes && !theirs->table)
+		return ps_fail(EINVAL, "%s is empty; fetch or write it again, or leave it out",
+			       path);
 	if (shard->member->bytes < shard->header_bytes)
 		return ps_fail(EINVAL,
 			       "%s has %" PRIu64 " bytes, fewer than its header of %" PRIu64, path,
 			       shard->member->bytes, shard->header_bytes);
 	shard->bytes = shard->member->bytes - shard->header_bytes;
-	field->has_bytes |= shard->bytes > 0;
-	if (theirs->table || theirs->header_bytes || !ps_array_suspected(field->array, path, first))
+	return 0;
+}
+
+static int probe_shard(struct ps_shard *shard, void *unused)
+{
+	struct ps_header header;
+	int err = ps_header_open(&header, shard->member->file);
+
+	(void)unused;
+	if (!err)
+		err = ps_probe(&header, &shard->format);
+	free(header.data);
+	return err;
+}
+
+/* Fails with what a file is instead, such as a server's error page, if it is no tensor file. */
+static int diagnose_shard(const struct ps_shard *shard)
+{
+	struct ps_header header;
+	int result = ps_header_open(&header, shard->member->file);
+
+	if (!result)
+		result = ps_sniff(&header);
+	free(header.data);
+	return result < 0 ? result : 0;
+}
+
+static int fail_format(const struct ps_shard *shard)
+{
+	if (strstr(shard->format, "pointer"))
+		return ps_fail(EINVAL,
+			       "%s is a %s, not the data; fetch that, or give header_bytes to read "
+			       "the file as it is",
+			       shard->member->path, shard->format);
+	return ps_fail(EINVAL,
+		       "%s has the format %s, and is not raw records; convert it to .npy, or give "
+		       "header_bytes to say where the records start",
+		       shard->member->path, shard->format);
+}
+
+/* The first file decides whether all are arrays. A file's name only chooses a refusal's words. */
+static int admit_shard(struct ps_field *field, struct ps_shard *shard, bool sized,
+		       struct ps_members *members)
+{
+	bool is_array = shard->format && strcmp(shard->format, PS_PROBE_NPY) == 0;
+	bool must_be_array = field->array || !sized;
+	const char *path = shard->member->path;
+	int err;
+
+	if (!shard->format && !must_be_array)
 		return 0;
 	err = ps_members_force_open(members, shard->member);
-	return err ? err : ps_array_admit(&field->array, shard, first);
+	if (!err && !is_array && must_be_array && ps_path_ends(path, ".npy"))
+		err = diagnose_shard(shard);
+	if (err)
+		return err;
+	if (shard->format && !is_array)
+		return fail_format(shard);
+	if (shard != field->shards && is_array != (field->array != NULL))
+		return ps_fail(EINVAL,
+			       "%s is %sa .npy file, unlike %s; give a field files of one kind",
+			       path, is_array ? "" : "not ", ps_field_name(field));
+	return is_array ? ps_array_admit(&field->array, shard) : 0;
+}
+
+/* Files are probed a round at a time, so that they need not be opened again for it. */
+static int add_round(const struct ps_field *fields, struct ps_field *field,
+		     const struct pinstage_field *theirs, struct ps_members *members)
+{
+	struct ps_shard *shards = field->shards + field->shard_count;
+	uint64_t count =
+		ps_min(theirs->path_count - field->shard_count, ps_shards_per_round(members));
+	int err = 0;
+
+	for (uint64_t i = 0; !err && i < count; i++)
+		err = add_shard(fields, field, theirs, members);
+	if (err || theirs->table || theirs->header_bytes)
+		return err;
+	err = ps_shards_read(members, shards, count, probe_shard, NULL);
+	for (uint64_t i = 0; !err && i < count; i++)
+		err = admit_shard(field, &shards[i], theirs->record_bytes, members);
+	return err;
 }
 
 static int count_records(struct ps_field *field, struct ps_shard *shard, bool allow_tail)
@@ -195,7 +278,7 @@ int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_fie
 	if (!field->shards)
 		return ps_fail_memory();
 	do
-		err = add_shard(fields, field, theirs, members);
+		err = add_round(fields, field, theirs, members);
 	while (!err && field->shard_count < theirs->path_count);
 	if (!err)
 		err = theirs->table ? take_table(field, theirs)

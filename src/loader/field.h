@@ -7,20 +7,11 @@
 
 #include <pinstage/loader.h>
 
-/* One of a field's files. */
-struct ps_shard {
-	struct ps_member *member;
-	uint64_t header_bytes;
-	uint64_t bytes; /* that hold records, after the header */
-	uint64_t first; /* the number of its first record, unless there is a table */
-};
-
 struct ps_field {
 	struct ps_shard *shards;
 	uint64_t shard_count;
 	uint64_t records;
 	struct ps_array_form *array;   /* NULL unless its files are .npy */
-	bool has_bytes;		       /* in any of the shards so far */
 	struct pinstage_record *table; /* or NULL, and then the next four say */
 	uint64_t record_bytes;
 	uint64_t stride;

@@ -12,7 +12,7 @@
 
 #define ALL_FLAGS                                                                             \
 	(PINSTAGE_LOADER_SHUFFLE | PINSTAGE_LOADER_ENDLESS | PINSTAGE_LOADER_DROP_REMAINDER | \
-	 PINSTAGE_LOADER_PAD_REMAINDER | PINSTAGE_LOADER_IMMUTABLE)
+	 PINSTAGE_LOADER_PAD_REMAINDER | PINSTAGE_LOADER_IMMUTABLE | PINSTAGE_LOADER_GROWING)
 
 #define MAX_PREFETCH 4096
 
@@ -41,7 +41,16 @@ static int import_options(struct pinstage_loader_options *ours,
 	if (!err && ours->prefetch > MAX_PREFETCH)
 		return ps_fail(EINVAL, "a prefetch of %u batches is too much; ask for at most %d",
 			       ours->prefetch, MAX_PREFETCH);
+	if (!err && (ours->flags & PINSTAGE_LOADER_IMMUTABLE) &&
+	    (ours->flags & PINSTAGE_LOADER_GROWING))
+		return ps_fail(EINVAL, "files cannot be both immutable and growing; choose one");
 	return err ? err : ps_check_flags(ours->flags, ALL_FLAGS, "loader");
+}
+
+static uint64_t file_flags_of(const struct pinstage_loader_options *options)
+{
+	return (options->flags & PINSTAGE_LOADER_IMMUTABLE ? PINSTAGE_FILE_IMMUTABLE : 0) |
+	       (options->flags & PINSTAGE_LOADER_GROWING ? PINSTAGE_FILE_GROWING : 0);
 }
 
 static bool is_jumbled(const struct ps_order *order)
@@ -128,8 +137,7 @@ static int build(struct pinstage_loader *loader, const struct pinstage_field *fi
 	int err = ps_order_import(&loader->order, options);
 
 	if (!err)
-		err = ps_dataset_import(set, fields, field_count,
-					options->flags & PINSTAGE_LOADER_IMMUTABLE);
+		err = ps_dataset_import(set, fields, field_count, file_flags_of(options));
 	if (!err)
 		err = ps_order_settle(&loader->order, options, set->fields->records,
 				      ps_field_name(set->fields));

@@ -35,12 +35,13 @@ int ps_order_import(struct ps_order *order, const struct pinstage_loader_options
 		return err;
 	order->seed = options->seed;
 	order->rank = options->rank;
+	order->world = world;
 	order->batch_size = ps_max(options->batch_size, 1);
 	order->shuffled = options->flags & PINSTAGE_LOADER_SHUFFLE;
 	order->endless = options->flags & PINSTAGE_LOADER_ENDLESS;
 	if (options->flags & PINSTAGE_LOADER_PAD_REMAINDER)
 		order->remainder = PS_REMAINDER_PADDED;
-	else if (world > 1 || (options->flags & PINSTAGE_LOADER_DROP_REMAINDER))
+	else if (options->flags & PINSTAGE_LOADER_DROP_REMAINDER)
 		order->remainder = PS_REMAINDER_DROPPED;
 	if (!ps_multiply(order->batch_size, world, &order->step) || order->step > PS_MAX_RECORDS)
 		return ps_fail(EOVERFLOW,
@@ -71,12 +72,18 @@ static int copy_own(struct ps_order *order, const uint64_t *theirs, uint64_t rec
 int ps_order_settle(struct ps_order *order, const struct pinstage_loader_options *options,
 		    uint64_t records, const char *name)
 {
+	int err;
+
 	order->length = options->order ? options->order_count : records;
+	err = ps_order_check_rest(order, 0, name);
+	if (err)
+		return err;
 	if (order->endless && !ps_order_batches_left(order, 0))
 		return ps_fail(EINVAL,
 			       "an epoch of %" PRIu64 " records of %s has no step of %" PRIu64
-			       "; use smaller batches, or pad the remainder",
-			       order->length, name, order->step);
+			       "; use %s, or pad the remainder",
+			       order->length, name, order->step,
+			       order->length < order->world ? "fewer ranks" : "smaller batches");
 	return options->order ? copy_own(order, options->order, records, name) : 0;
 }
 
@@ -85,20 +92,76 @@ void ps_order_free(struct ps_order *order)
 	free(order->own);
 }
 
-uint64_t ps_order_batches_left(const struct ps_order *order, uint64_t position)
+/* Whether so many records make equally many batches for all ranks, of which none is empty. */
+static bool can_spread(const struct ps_order *order, uint64_t records)
+{
+	return ps_divide_up(records, order->step) <= records / order->world;
+}
+
+int ps_order_check_rest(const struct ps_order *order, uint64_t position, const char *name)
 {
 	uint64_t left = order->length - position;
 
-	return order->remainder == PS_REMAINDER_DROPPED ? left / order->step
-							: ps_divide_up(left, order->step);
+	if (order->remainder != PS_REMAINDER_SPREAD || order->shuffled || can_spread(order, left))
+		return 0;
+	return ps_fail(EINVAL,
+		       "the %" PRIu64 " records %s an epoch of %s cannot give %" PRIu64
+		       " ranks equally many batches of up to %" PRIu64
+		       "; ask for drop_last (PINSTAGE_LOADER_DROP_REMAINDER) or padding "
+		       "(PINSTAGE_LOADER_PAD_REMAINDER)",
+		       left, position ? "left in" : "in", name, order->world, order->batch_size);
+}
+
+uint64_t ps_order_batches_left(const struct ps_order *order, uint64_t position)
+{
+	uint64_t left = order->length - position;
+	bool drops = order->remainder == PS_REMAINDER_DROPPED ||
+		     (order->remainder == PS_REMAINDER_SPREAD && !can_spread(order, left));
+
+	return drops ? left / order->step : ps_divide_up(left, order->step);
 }
 
 uint64_t ps_order_largest_batch(const struct ps_order *order)
 {
 	if (!ps_order_batches_left(order, 0))
 		return 0;
-	return order->remainder == PS_REMAINDER_KEPT ? ps_min(order->batch_size, order->length)
-						     : order->batch_size;
+	if (order->remainder != PS_REMAINDER_SPREAD)
+		return order->batch_size;
+	return ps_min(order->batch_size, ps_divide_up(order->length, order->world));
+}
+
+/*
+ * How many entries the step at this position has, with any padding. A remainder too small to give
+ * each rank a record is joined to the step before it, and that is halved. Only what is left
+ * counts, so a position is all that a state needs.
+ */
+static uint64_t measure_step(const struct ps_order *order, uint64_t position)
+{
+	uint64_t left = order->length - position;
+
+	if (order->remainder != PS_REMAINDER_SPREAD || !can_spread(order, left))
+		return order->step;
+	if (left <= order->step)
+		return left;
+	return left - order->step < order->world ? ps_divide_up(left, 2) : order->step;
+}
+
+uint64_t ps_order_position(const struct ps_order *order, uint64_t index)
+{
+	uint64_t before = (index - 1) * order->step;
+
+	if (index && index < ps_order_batches_left(order, 0))
+		return before + measure_step(order, before);
+	return ps_min(index * order->step, order->length);
+}
+
+/* The last of the spread steps can start before the place that its index has among full ones. */
+static uint64_t find_index(const struct ps_order *order, uint64_t position)
+{
+	if (order->remainder == PS_REMAINDER_SPREAD && order->world > 1 &&
+	    ps_order_batches_left(order, position) == 1)
+		return ps_order_batches_left(order, 0) - 1;
+	return position / order->step;
 }
 
 void ps_order_list(const struct ps_order *order, uint64_t epoch, uint64_t first, uint64_t count,
@@ -123,16 +186,19 @@ void ps_order_list(const struct ps_order *order, uint64_t epoch, uint64_t first,
 uint64_t ps_order_deal(const struct ps_order *order, struct ps_cursor *cursor,
 		       struct pinstage_batch_info *batch)
 {
-	uint64_t first, real;
+	uint64_t entries, share, extra, first;
 
 	if (!ps_order_batches_left(order, cursor->position))
 		*cursor = (struct ps_cursor){ cursor->epoch + 1, 0 };
-	first = cursor->position + order->rank * order->batch_size;
-	real = ps_min(order->length - ps_min(first, order->length), order->batch_size);
+	entries = measure_step(order, cursor->position);
+	share = entries / order->world;
+	extra = entries % order->world;
+	first = cursor->position + order->rank * share + ps_min(order->rank, extra);
 	batch->epoch = cursor->epoch;
-	batch->index = cursor->position / order->step;
-	batch->count = order->remainder == PS_REMAINDER_KEPT ? real : order->batch_size;
-	batch->padding = batch->count - real;
-	cursor->position = ps_min(cursor->position + order->step, order->length);
+	batch->index = find_index(order, cursor->position);
+	batch->count = share + (order->rank < extra);
+	batch->padding =
+		batch->count - ps_min(order->length - ps_min(first, order->length), batch->count);
+	cursor->position = ps_min(cursor->position + entries, order->length);
 	return first;
 }

@@ -11,7 +11,7 @@
 #define PS_MAX_RECORDS (UINT64_C(1) << 62)
 
 enum ps_remainder {
-	PS_REMAINDER_KEPT,
+	PS_REMAINDER_SPREAD, /* over the last step, or the last two */
 	PS_REMAINDER_DROPPED,
 	PS_REMAINDER_PADDED,
 };
@@ -21,8 +21,9 @@ struct ps_order {
 	uint64_t *own;	 /* the caller's record numbers, or NULL */
 	uint64_t seed;
 	uint64_t batch_size;
-	uint64_t step; /* what the ranks take together */
+	uint64_t step; /* what the ranks take together, in full batches */
 	uint64_t rank;
+	uint64_t world;
 	enum ps_remainder remainder;
 	bool shuffled;
 	bool endless;
@@ -42,6 +43,12 @@ int ps_order_settle(struct ps_order *order, const struct pinstage_loader_options
 		    uint64_t records, const char *name);
 
 void ps_order_free(struct ps_order *order);
+
+/* -EINVAL if going on from this position would leave out records that no flag or shuffle allows. */
+int ps_order_check_rest(const struct ps_order *order, uint64_t position, const char *name);
+
+/* Where the batch of this index starts. The index is at most the number of batches in an epoch. */
+uint64_t ps_order_position(const struct ps_order *order, uint64_t index);
 
 uint64_t ps_order_batches_left(const struct ps_order *order, uint64_t position);
 

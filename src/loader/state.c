@@ -1,18 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 #include "loader/state.h"
 
-#include "loader/shuffle.h"
+#include "loader/digest.h"
 
 #include <endian.h>
 #include <string.h>
 
-#define VERSION 1
+#define VERSION 2
 
 #define KIND_SHUFFLED 1
 #define KIND_OWN 2
-
-#define SAMPLES 16
-#define SAMPLE_BYTES 4096
 
 /* The state is 16 little-endian words. */
 enum word {
@@ -26,6 +23,7 @@ enum word {
 	FILES,
 	DATA_DIGEST,
 	ORDER_DIGEST,
+	FILES_DIGEST,
 	CHECKSUM = 15,
 	WORDS,
 };
@@ -33,56 +31,6 @@ enum word {
 _Static_assert(WORDS * sizeof(uint64_t) == PINSTAGE_LOADER_STATE_BYTES, "the state has no padding");
 
 static const char magic[sizeof(uint64_t)] = { 'P', 'S', 'L', 'O', 'A', 'D', 'E', 'R' };
-
-static uint64_t fnv1a(const void *data, uint64_t length)
-{
-	uint64_t hash = UINT64_C(0xcbf29ce484222325);
-
-	for (uint64_t i = 0; i < length; i++)
-		hash = (hash ^ ((const unsigned char *)data)[i]) * UINT64_C(0x100000001b3);
-	return hash;
-}
-
-static void absorb(uint64_t *digest, uint64_t value)
-{
-	*digest = ps_mix(*digest + PS_GOLDEN + value);
-}
-
-static int absorb_sample(uint64_t *digest, struct ps_dataset *set, struct ps_range range)
-{
-	char bytes[SAMPLE_BYTES];
-	uint64_t length = ps_min(range.length, sizeof(bytes));
-	int err = ps_members_force_open(&set->members, range.member);
-
-	if (!err)
-		err = ps_file_read(range.member->file, bytes, range.offset, length);
-	if (!err)
-		absorb(digest, fnv1a(bytes, length));
-	return err;
-}
-
-/* Paths and headers are left out, so that a data set can move. */
-static int absorb_field(uint64_t *digest, struct ps_dataset *set, const struct ps_field *field)
-{
-	uint64_t samples = ps_min(field->records, SAMPLES);
-	int err = 0;
-
-	absorb(digest, field->record_bytes);
-	absorb(digest, field->stride);
-	absorb(digest, field->part_offset);
-	absorb(digest, field->part_bytes);
-	for (uint64_t i = 0; i < field->shard_count; i++)
-		absorb(digest, field->shards[i].first);
-	for (uint64_t i = 0; field->table && i < field->records; i++)
-		absorb(digest, field->table[i].length);
-	for (uint64_t i = 0; !err && i < samples; i++) {
-		uint64_t record =
-			i + 1 < samples ? i * (field->records / samples) : field->records - 1;
-
-		err = absorb_sample(digest, set, ps_field_locate(field, record));
-	}
-	return err;
-}
 
 int ps_identity_take(struct ps_identity *identity, struct ps_dataset *set,
 		     const struct ps_order *order)
@@ -97,9 +45,11 @@ int ps_identity_take(struct ps_identity *identity, struct ps_dataset *set,
 		.files = set->paths,
 	};
 	for (uint64_t i = 0; order->own && i < order->length; i++)
-		absorb(&identity->order_digest, order->own[i]);
+		ps_digest_add(&identity->order_digest, order->own[i]);
 	for (uint64_t i = 0; !err && i < set->field_count; i++)
-		err = absorb_field(&identity->data_digest, set, &set->fields[i]);
+		err = ps_digest_files(&identity->files_digest, &set->members, &set->fields[i]);
+	for (uint64_t i = 0; !err && i < set->field_count; i++)
+		err = ps_digest_records(&identity->data_digest, &set->members, &set->fields[i]);
 	return err;
 }
 
@@ -115,12 +65,13 @@ void ps_state_write(const struct ps_identity *identity, struct ps_cursor cursor,
 		[FILES] = identity->files,
 		[DATA_DIGEST] = identity->data_digest,
 		[ORDER_DIGEST] = identity->order_digest,
+		[FILES_DIGEST] = identity->files_digest,
 	};
 
 	for (unsigned int i = 0; i < WORDS; i++)
 		words[i] = htole64(words[i]);
 	memcpy(&words[MAGIC], magic, sizeof(magic));
-	words[CHECKSUM] = htole64(fnv1a(words, CHECKSUM * sizeof(uint64_t)));
+	words[CHECKSUM] = htole64(ps_fnv1a(words, CHECKSUM * sizeof(uint64_t)));
 	memcpy(state, words, sizeof(words));
 }
 
@@ -131,7 +82,7 @@ static int decode(const void *state, uint64_t size, uint64_t words[WORDS])
 	uint32_t version;
 
 	memcpy(words, state, ps_min(size, PINSTAGE_LOADER_STATE_BYTES));
-	checksum = fnv1a(words, CHECKSUM * sizeof(uint64_t));
+	checksum = ps_fnv1a(words, CHECKSUM * sizeof(uint64_t));
 	if (size < SEED * sizeof(uint64_t) || memcmp(words, magic, sizeof(magic)) != 0)
 		return ps_fail(EBADMSG,
 			       "these %" PRIu64 " bytes are not a loader's state; pass what "
@@ -155,6 +106,11 @@ static int decode(const void *state, uint64_t size, uint64_t words[WORDS])
 	return 0;
 }
 
+static bool is_version_1(const uint64_t *words)
+{
+	return (uint32_t)words[VERSION_AND_KIND] == 1;
+}
+
 static int check_data(const struct ps_identity *ours, const char *name, const uint64_t *words)
 {
 	if (words[RECORDS] != ours->records || words[FILES] != ours->files)
@@ -163,7 +119,8 @@ static int check_data(const struct ps_identity *ours, const char *name, const ui
 			       " records in %" PRIu64 " files; that of %s has %" PRIu64
 			       " in %" PRIu64,
 			       words[RECORDS], words[FILES], name, ours->records, ours->files);
-	if (words[DATA_DIGEST] != ours->data_digest)
+	if (words[DATA_DIGEST] != ours->data_digest ||
+	    (!is_version_1(words) && words[FILES_DIGEST] != ours->files_digest))
 		return ps_fail(EINVAL,
 			       "the state is of another data set: that of %s has %" PRIu64
 			       " records too, but of other sizes or contents; check the files and "
@@ -203,8 +160,8 @@ static int check_order(const struct ps_identity *ours, const char *name, const u
 	return 0;
 }
 
-int ps_state_read(const struct ps_identity *identity, const char *name, const void *state,
-		  uint64_t size, struct ps_cursor *cursor)
+int ps_state_read(const struct ps_identity *identity, const struct ps_order *order,
+		  const char *name, const void *state, uint64_t size, struct ps_cursor *cursor)
 {
 	uint64_t words[WORDS] = { 0 };
 	int err = decode(state, size, words);
@@ -213,6 +170,14 @@ int ps_state_read(const struct ps_identity *identity, const char *name, const vo
 		err = check_data(identity, name, words);
 	if (!err)
 		err = check_order(identity, name, words);
+	if (err)
+		return err;
 	*cursor = (struct ps_cursor){ words[EPOCH], words[POSITION] };
+	err = ps_order_check_rest(order, cursor->position, name);
+	/* Under version 1, ranks ended an epoch short of its tail. Such a state must still load. */
+	if (err && is_version_1(words) && !ps_order_batches_left(order, cursor->position)) {
+		cursor->position = order->length;
+		return 0;
+	}
 	return err;
 }

@@ -15,16 +15,17 @@ struct ps_identity {
 	uint64_t files;
 	uint64_t data_digest;
 	uint64_t order_digest;
+	uint64_t files_digest; /* from version 2 on */
 };
 
-/* Reads a few records. No transfer may be using the data set. */
+/* Reads a little of every file. No transfer may be using the data set. */
 int ps_identity_take(struct ps_identity *identity, struct ps_dataset *set,
 		     const struct ps_order *order);
 
 void ps_state_write(const struct ps_identity *identity, struct ps_cursor cursor, void *state);
 
-/* The name is that of the data set's first file. */
-int ps_state_read(const struct ps_identity *identity, const char *name, const void *state,
-		  uint64_t size, struct ps_cursor *cursor);
+/* Gives the cursor from which the order goes on. The name is that of the data set's first file. */
+int ps_state_read(const struct ps_identity *identity, const struct ps_order *order,
+		  const char *name, const void *state, uint64_t size, struct ps_cursor *cursor);
 
 #endif

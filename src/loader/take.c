@@ -167,7 +167,7 @@ int pinstage_loader_seek(struct pinstage_loader *loader, uint64_t epoch, uint64_
 			ERANGE,
 			"cannot pass over %" PRIu64 " batches, as an epoch of %s has %" PRIu64,
 			index, ps_field_name(loader->set.fields), ps_order_batches_left(order, 0));
-	move_to(loader, (struct ps_cursor){ epoch, ps_min(index * order->step, order->length) });
+	move_to(loader, (struct ps_cursor){ epoch, ps_order_position(order, index) });
 	return 0;
 }
 
@@ -193,8 +193,8 @@ int pinstage_loader_restore_state(struct pinstage_loader *loader, const void *st
 	int err = state ? ps_check(loader) : ps_fail_null("the state");
 
 	if (!err)
-		err = ps_state_read(&loader->identity, ps_field_name(loader->set.fields), state,
-				    size, &cursor);
+		err = ps_state_read(&loader->identity, &loader->order,
+				    ps_field_name(loader->set.fields), state, size, &cursor);
 	if (!err)
 		move_to(loader, cursor);
 	return err;

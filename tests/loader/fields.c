@@ -12,8 +12,8 @@ static const struct layout {
 	uint64_t sizes[4], headers[4];
 	uint64_t records;
 } layouts[] = {
-	{ "single bytes", { .record_bytes = 1 }, { 50, 0, 1, 9 }, { 0 }, 60 },
-	{ "whole blocks", { .record_bytes = 4096 }, { 300 * KIB, 4096, 0, 8192 }, { 0 }, 78 },
+	{ "single bytes", { .record_bytes = 1 }, { 50, 1, 9 }, { 0 }, 60 },
+	{ "whole blocks", { .record_bytes = 4096 }, { 300 * KIB, 4096, 8192 }, { 0 }, 78 },
 	{ "headers",
 	  { .record_bytes = 101 },
 	  { 82 + 3030, 4096, 505, 4097 + 1010 },
@@ -41,8 +41,8 @@ static const struct layout {
 	  10 },
 	{ "a part in the middle",
 	  { .record_bytes = 3073, .part_offset = 5, .part_bytes = 1001 },
-	  { 30730, 0, 3 + 3073 },
-	  { 0, 0, 3 },
+	  { 30730, 3 + 3073 },
+	  { 0, 3 },
 	  11 },
 	{ "the rest of each window",
 	  { .record_bytes = 10, .stride = 3, .part_offset = 4 },
@@ -78,7 +78,8 @@ TEST(loader_fields, records_are_cut_from_files_by_headers_strides_and_parts_on_e
 		laid_out[i].struct_size = sizeof(laid_out[i]);
 		laid_out[i].header_bytes = layouts[i].headers;
 		for (size_t file = 0; file < COUNT(layouts[i].sizes); file++)
-			add_file(&laid_out[i], make_sample(layouts[i].sizes[file]));
+			if (layouts[i].sizes[file])
+				add_file(&laid_out[i], make_sample(layouts[i].sizes[file]));
 	}
 	for_each_loader_route(load_each_layout);
 }

@@ -39,11 +39,14 @@ static void deal_ten_records(const struct setup *setup)
 		{ 1, 4, DROP, "0123 4567 |" },
 		{ 1, 4, PAD, "0123 4567 89+0+1 |" },
 		{ 1, 11, DROP, "|" },
-		{ 3, 2, 0, "01 |23 |45 |" },
+		{ 3, 2, 0, "01 67 |23 8 |45 9 |" },
+		{ 4, 2, 0, "01 56 |2 7 |3 8 |4 9 |" },
+		{ 5, 1, 0, "0 5 |1 6 |2 7 |3 8 |4 9 |" },
 		{ 3, 2, DROP, "01 |23 |45 |" },
 		{ 3, 2, PAD, "01 67 |23 89 |45 +0+1 |" },
 		{ 2, 5, PAD, "01234 |56789 |" },
-		{ 3, 4, 0, "|||" },
+		{ 3, 4, 0, "0123 |456 |789 |" },
+		{ 3, 4, DROP, "|||" },
 		{ 3, 7, PAD, "0123456 |789+0+1+2+3 |+4+5+6+7+8+9+0 |" },
 	};
 	struct pinstage_field field = make_field(3, 10);
@@ -88,6 +91,10 @@ static void deal_at_random(const struct setup *setup, const struct pinstage_fiel
 		for (uint64_t i = 0; i < options.order_count; i++)
 			order[i] = below(random, model_records(field));
 	}
+	/* The unshuffled epochs that are refused have a test of their own. */
+	if (!options.flags &&
+	    (options.batch_size == 1 || (options.order && options.order_count < options.world)))
+		options.flags = SHUFFLE;
 	for (; options.rank < options.world; options.rank++) {
 		size_t scope = scope_open();
 		struct feed feed;
@@ -104,12 +111,14 @@ static void deal_at_random(const struct setup *setup, const struct pinstage_fiel
 
 TEST(loader_order, ranks_get_disjoint_shares_of_any_order_in_equally_many_batches)
 {
-	struct pinstage_field field = make_field(5, 41), empty = make_field(5, 0);
+	struct pinstage_field field = make_field(5, 41), empty = make_field(5, 1);
 	struct setup setup = make_setup(ONE_LANE);
-	struct feed feed = make_feed(&setup, &empty, 1, SHUFFLED(.prefetch = 1));
 	uint64_t random = 1;
+	struct feed feed;
 
 	note_case("no records");
+	empty.header_bytes = &(const uint64_t){ 5 };
+	feed = make_feed(&setup, &empty, 1, SHUFFLED(.prefetch = 1));
 	check_rest_of_epoch(&feed, 0, 0);
 	deal_ten_records(&setup);
 	for (int i = 0; i < 60; i++)
@@ -137,16 +146,16 @@ static void run_through_epochs(const struct setup *setup, const struct pinstage_
 	}
 }
 
-/* 25 records make 3 batches of 4 for each of 2 ranks. */
+/* 25 records make 3 batches of 4 for each of 2 ranks, and one is dropped. */
 static void seek_about(const struct setup *setup, const struct pinstage_field *field,
 		       uint64_t flags)
 {
 	static const uint64_t places[][2] = {
 		{ 0, 2 }, { 0, 0 }, { 9, 3 }, { UINT64_C(1) << 40, 1 }
 	};
-	struct feed feed = make_feed(
-		setup, field, 1,
-		LOADER(.flags = flags, .batch_size = 4, .rank = 1, .world = 2, .prefetch = 3));
+	struct feed feed = make_feed(setup, field, 1,
+				     LOADER(.flags = flags | DROP, .batch_size = 4, .rank = 1,
+					    .world = 2, .prefetch = 3));
 	struct pinstage_batch *held = own_batch(take(&feed));
 
 	for (size_t i = 0; i < COUNT(places); i++) {

@@ -19,6 +19,7 @@ enum word {
 	FILES,
 	DATA,
 	ORDER,
+	CONTENTS,
 	SUM = 15
 };
 
@@ -73,7 +74,7 @@ static struct pinstage_field fixed_field(uint64_t salt)
 
 static const uint64_t own_order[] = { 4, 4, 0, 2, 1, 0, 3 };
 
-/* States of format version 1. Never change one: every later release has to restore them. */
+/* States that release 1.0 wrote. Never change one: every later release has to restore them. */
 static const uint8_t frozen[][STATE_BYTES + 1] = {
 	"\x50\x53\x4c\x4f\x41\x44\x45\x52\x01\x00\x00\x00\x00\x00\x00\x00"
 	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
@@ -101,19 +102,41 @@ static const uint8_t frozen[][STATE_BYTES + 1] = {
 	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
 	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
 	"\x00\x00\x00\x00\x00\x00\x00\x00\xf3\x81\x8d\xe0\xb2\x3a\x04\xeb",
+
+	"\x50\x53\x4c\x4f\x41\x44\x45\x52\x01\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\x02\x00\x00\x00\x00\x00\x00\x00"
+	"\x30\x00\x00\x00\x00\x00\x00\x00\x32\x00\x00\x00\x00\x00\x00\x00"
+	"\x32\x00\x00\x00\x00\x00\x00\x00\x02\x00\x00\x00\x00\x00\x00\x00"
+	"\xd2\x73\x95\x9a\xac\x80\x44\xae\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\x84\xde\xb3\x76\xa3\xd7\xa5\x34",
+
+	"\x50\x53\x4c\x4f\x41\x44\x45\x52\x01\x00\x00\x00\x01\x00\x00\x00"
+	"\x05\x00\x00\x00\x00\x00\x00\x00\x02\x00\x00\x00\x00\x00\x00\x00"
+	"\x24\x00\x00\x00\x00\x00\x00\x00\x32\x00\x00\x00\x00\x00\x00\x00"
+	"\x32\x00\x00\x00\x00\x00\x00\x00\x02\x00\x00\x00\x00\x00\x00\x00"
+	"\xd2\x73\x95\x9a\xac\x80\x44\xae\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	"\x00\x00\x00\x00\x00\x00\x00\x00\x04\x1c\x0b\x7d\x3c\x52\xa8\xb7",
 };
 
-static void check_frozen(const struct feed *feed, const uint8_t *state, uint64_t epoch,
-			 uint64_t position, uint64_t files)
+/* Version 2 adds these to the first three. They were worked out apart from the library. */
+static const uint64_t frozen_contents[] = { 0xf20eb13ac2ed2c71, 0x760febf1e6ceadf0,
+					    0x89bb27b35a98eebb };
+
+static void check_frozen(const struct feed *feed, size_t which, uint64_t epoch, uint64_t position,
+			 uint64_t files)
 {
 	const uint64_t flags = (feed->options.flags & PINSTAGE_LOADER_SHUFFLE ? 1 : 0) |
 			       (feed->options.order ? 2 : 0);
-	const uint8_t *now;
+	const uint8_t *state = frozen[which], *now;
 
 	OK(pinstage_loader_seek(feed->loader, epoch, position / feed->options.batch_size));
 	now = saved_state(feed);
 	CHECK_BYTES(now, "PSLOADER", 8);
-	CHECK_EQ(word_of(now, VERSION), 1 | flags << 32);
+	CHECK_EQ(word_of(now, VERSION), 2 | flags << 32);
 	CHECK_EQ(word_of(now, SEED_WORD), feed->options.seed);
 	CHECK_EQ(word_of(now, EPOCH), epoch);
 	CHECK_EQ(word_of(now, POSITION), position);
@@ -121,7 +144,9 @@ static void check_frozen(const struct feed *feed, const uint8_t *state, uint64_t
 	CHECK_EQ(word_of(now, LENGTH), feed->length);
 	CHECK_EQ(word_of(now, FILES), files);
 	CHECK_EQ(word_of(now, ORDER) != 0, feed->options.order != NULL);
-	CHECK_BYTES(now + 80, own_memory(40), 40);
+	CHECK_EQ(word_of(now, DATA), word_of(state, DATA));
+	CHECK_EQ(word_of(now, CONTENTS), frozen_contents[which]);
+	CHECK_BYTES(now + 88, own_memory(32), 32);
 	CHECK_EQ(word_of(now, SUM), checksum(now));
 
 	OK(pinstage_loader_seek(feed->loader, 0, 0));
@@ -143,7 +168,7 @@ TEST(loader_state, a_state_has_its_documented_form_and_those_of_version_1_restor
 	note_case("in order");
 	fields[0] = fixed_field(0);
 	feed = make_feed(&setup, fields, 1, LOADER(.batch_size = 7));
-	check_frozen(&feed, frozen[0], 0, 21, 2);
+	check_frozen(&feed, 0, 0, 21, 2);
 
 	note_case("two fields of shuffled windows");
 	fields[0] = FIELD(.header_bytes = &(const uint64_t){ 10 }, .record_bytes = 18, .stride = 2,
@@ -152,7 +177,7 @@ TEST(loader_state, a_state_has_its_documented_form_and_those_of_version_1_restor
 	fields[1] = fields[0];
 	fields[1].part_offset = 2;
 	feed = make_feed(&setup, fields, 2, SHUFFLED(.seed = SEED, .batch_size = 10));
-	check_frozen(&feed, frozen[1], UINT64_C(1) << 33, 90, 2);
+	check_frozen(&feed, 1, UINT64_C(1) << 33, 90, 2);
 
 	note_case("a table in an order of the caller's");
 	fields[0] = fixed_field(0);
@@ -161,7 +186,61 @@ TEST(loader_state, a_state_has_its_documented_form_and_those_of_version_1_restor
 	fields[0].table_count = COUNT(table);
 	feed = make_feed(&setup, fields, 1,
 			 SHUFFLED(.seed = 1, .order = own_order, .order_count = COUNT(own_order)));
-	check_frozen(&feed, frozen[2], 3, 2, 2);
+	check_frozen(&feed, 2, 3, 2, 2);
+}
+
+TEST(loader_state, after_a_state_of_version_1_the_tail_follows_the_present_settings)
+{
+	struct pinstage_field field, other;
+	struct setup setup;
+	struct feed feed;
+
+	on_the_host_only();
+	setup = make_setup(ONE_LANE);
+	field = fixed_field(0);
+	note_case("three ranks had taken 36 of 50");
+	feed = make_feed(&setup, &field, 1,
+			 SHUFFLED(.seed = 5, .batch_size = 2, .world = 3, .rank = 1));
+	OK(try_restore(&feed, frozen[4]));
+	CHECK_EQ(loader_info(&feed).batches_left, 3);
+	check_rest_of_epoch(&feed, 2, 36);
+
+	note_case("three ranks had ended their epoch at 48 of 50");
+	for (uint32_t world = 1; world <= 3; world++) {
+		feed = make_feed(&setup, &field, 1, LOADER(.batch_size = 2, .world = world));
+		OK(try_restore(&feed, frozen[3]));
+		OK(try_restore(&feed, saved_state(&feed)));
+		CHECK_EQ(loader_info(&feed).batches_left, world < 3);
+		check_rest_of_epoch(&feed, 2, 48);
+	}
+
+	note_case("other data");
+	other = fixed_field(9);
+	feed = make_feed(&setup, &other, 1, LOADER(.batch_size = 2));
+	FAILS(try_restore(&feed, frozen[3]), EINVAL);
+}
+
+/* The files are sampled; sampled and twins; small; and mostly zeros, and too long to read whole. */
+TEST(loader_state, the_digest_of_large_files_is_frozen_too)
+{
+	struct pinstage_field field = FIELD(.record_bytes = 1000), end = field;
+	struct sample *zeros;
+	struct setup setup;
+	struct feed feed;
+
+	on_the_host_only();
+	setup = make_setup(ONE_LANE);
+	add_fixed_file(&field, 4200000, 0);
+	add_fixed_file(&field, 4300000, 1);
+	add_fixed_file(&field, 4300000, 1);
+	add_fixed_file(&field, 100000, 2);
+	add_fixed_file(&end, 3000, 3);
+	zeros = make_sparse_sample(17000000);
+	sample_write(zeros, 17000000 - 3000, model_pack(&end, (uint64_t[]){ 0, 1, 2 }, 3).bytes,
+		     3000);
+	add_file(&field, zeros);
+	feed = make_feed(&setup, &field, 1, LOADER(.prefetch = 1));
+	CHECK_EQ(word_of(saved_state(&feed), CONTENTS), 0x3f79af9112c02d9f);
 }
 
 static void refuse_damage(const struct feed *feed, const uint8_t *state)

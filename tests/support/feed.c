@@ -208,13 +208,35 @@ static uint64_t step_of(const struct feed *feed)
 	return feed->options.world * feed->options.batch_size;
 }
 
+static bool model_spreads(const struct feed *feed, uint64_t position)
+{
+	const uint64_t left = feed->length - position, world = feed->options.world;
+
+	if (feed->options.flags & (PINSTAGE_LOADER_DROP_REMAINDER | PINSTAGE_LOADER_PAD_REMAINDER))
+		return false;
+	return left >= world && (feed->options.batch_size > 1 || left % world == 0);
+}
+
 static uint64_t model_batches_from(const struct feed *feed, uint64_t position)
 {
-	const uint64_t flags = feed->options.flags, left = feed->length - position;
-	const bool keeps = flags & PINSTAGE_LOADER_PAD_REMAINDER ||
-			   (feed->options.world == 1 && !(flags & PINSTAGE_LOADER_DROP_REMAINDER));
+	const uint64_t left = position < feed->length ? feed->length - position : 0;
+	const bool keeps = feed->options.flags & PINSTAGE_LOADER_PAD_REMAINDER ||
+			   model_spreads(feed, position);
 
 	return left / step_of(feed) + (keeps && left % step_of(feed));
+}
+
+/* The entries of the step at a position, with any padding. */
+static uint64_t model_step_at(const struct feed *feed, uint64_t position)
+{
+	const uint64_t left = feed->length - position, steps = model_batches_from(feed, position);
+
+	if (model_spreads(feed, position) && steps == 1)
+		return left;
+	if (model_spreads(feed, position) && steps == 2 &&
+	    left - step_of(feed) < feed->options.world)
+		return left - left / 2;
+	return step_of(feed);
 }
 
 static void check_field(const struct pinstage_field *field, struct pinstage_batch_field_info got,
@@ -242,18 +264,22 @@ static void check_field(const struct pinstage_field *field, struct pinstage_batc
 void check_batch(const struct feed *feed, const struct pinstage_batch *batch, uint64_t epoch,
 		 uint64_t position)
 {
-	const uint64_t size = feed->options.batch_size,
-		       first = position + feed->options.rank * size;
-	const bool pads = feed->options.flags & PINSTAGE_LOADER_PAD_REMAINDER;
+	const bool ends_spread = feed->options.world > 1 && model_spreads(feed, position) &&
+				 model_batches_from(feed, position) == 1;
 	struct pinstage_batch_info info = batch_info(batch);
-	uint64_t beyond = 0;
+	uint64_t first = position, size = 0, beyond = 0;
 
+	for (uint64_t i = 0; i < model_step_at(feed, position); i++) {
+		first += i % feed->options.world < feed->options.rank;
+		size += i % feed->options.world == feed->options.rank;
+	}
 	for (uint64_t i = 0; i < size; i++)
 		beyond += first + i >= feed->length;
 	CHECK_EQ(info.epoch, epoch);
-	CHECK_EQ(info.index, position / step_of(feed));
-	CHECK_EQ(info.count, pads ? size : size - beyond);
-	CHECK_EQ(info.padding, pads ? beyond : 0);
+	CHECK_EQ(info.index,
+		 ends_spread ? model_batches_from(feed, 0) - 1 : position / step_of(feed));
+	CHECK_EQ(info.count, size);
+	CHECK_EQ(info.padding, beyond);
 	for (uint64_t i = 0; i < info.count; i++)
 		CHECK_EQ(info.records[i], model_record_at(feed, epoch, first + i));
 	for (uint64_t i = 0; i < feed->field_count; i++)
@@ -262,7 +288,7 @@ void check_batch(const struct feed *feed, const struct pinstage_batch *batch, ui
 
 uint64_t check_next(const struct feed *feed, uint64_t epoch, uint64_t position, uint64_t batches)
 {
-	for (; batches; batches--, position += step_of(feed)) {
+	for (; batches; batches--, position += model_step_at(feed, position)) {
 		struct pinstage_batch *batch = take(feed);
 		struct pinstage_loader_info info = loader_info(feed);
 

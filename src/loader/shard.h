@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/* A field's files, and reading a little of each while a loader is made. */
+#ifndef PS_LOADER_SHARD_H
+#define PS_LOADER_SHARD_H
+
+#include "loader/members.h"
+
+struct ps_shard {
+	struct ps_member *member;
+	const char *format; /* as pinstage_file_probe() names it, if the file was probed */
+	uint64_t header_bytes;
+	uint64_t bytes; /* that hold records, after the header */
+	uint64_t first; /* the number of its first record, unless there is a table */
+};
+
+/* The shard is open. This may run on any thread, and again after it has failed. */
+typedef int ps_shard_reader(struct ps_shard *shard, void *context);
+
+/* How many shards can be opened in a row, with most of them still open afterwards. */
+uint64_t ps_shards_per_round(const struct ps_members *members);
+
+/*
+ * Calls the reader for each shard, from several threads if there are many, since uncached reads
+ * take far longer one after another. No transfer may be using the members.
+ */
+int ps_shards_read(struct ps_members *members, struct ps_shard *shards, uint64_t count,
+		   ps_shard_reader *reader, void *context);
+
+#endif
