@@ -18,11 +18,16 @@ enum pinstage_tensors_format {
 enum pinstage_tensors_flag {
 	/* The promise of PINSTAGE_FILE_IMMUTABLE, for every file. */
 	PINSTAGE_TENSORS_IMMUTABLE = 1 << 0,
+	/* PINSTAGE_FILE_GROWING, for every file. Each must already hold all its tensors. */
+	PINSTAGE_TENSORS_GROWING = 1 << 1,
 };
 
 struct pinstage_tensors_options {
 	uint64_t struct_size;
 	uint64_t flags; /* enum pinstage_tensors_flag */
+	/* Which of a directory's models is meant, such as "fp16" or "Q4_K_M". Default: the one that
+	 * the format's own loader takes. */
+	const char *variant;
 };
 
 /* What the next three reports point to is borrowed from the catalogue. */
@@ -44,6 +49,9 @@ enum pinstage_tensor_flag {
 	PINSTAGE_TENSOR_FORTRAN_ORDER = 1 << 1,
 	/* Its elements are NumPy's records, strings, dates or the like. The dtype is NumPy's. */
 	PINSTAGE_TENSOR_OPAQUE = 1 << 2,
+	/* This library does not know the type, so the tensor is listed and cannot be loaded. Its
+	 * block_bytes is 0, and in a GGUF file so is its size. */
+	PINSTAGE_TENSOR_UNKNOWN_TYPE = 1 << 3,
 };
 
 struct pinstage_tensor_info {
@@ -64,7 +72,9 @@ struct pinstage_tensor_info {
 };
 
 enum pinstage_metadata_flag {
-	/* The value is no string but, say, a number or an array, written as JSON. */
+	/* The value is no string but, say, a number or an array, written as JSON. What a GGUF file
+	 * holds and JSON cannot is an object there: {"bytes":"e987"} for a string that is not
+	 * UTF-8, and {"float":"inf"}, "-inf", "nan" or "-nan". */
 	PINSTAGE_METADATA_JSON = 1 << 0,
 };
 
@@ -74,6 +84,10 @@ struct pinstage_metadata_info {
 	const char *key;
 	const char *value; /* followed by a NUL, but a string may hold others */
 	uint64_t value_bytes;
+	/* The value as a GGUF file stores it, from its 32-bit type on. NULL for other formats. */
+	const void *raw;
+	uint64_t raw_bytes;
+	uint64_t raw_big_endian; /* 1 if the numbers in that are */
 };
 
 /* Part of an axis, in elements. A value: it has no struct_size, and will never grow. */
@@ -92,6 +106,11 @@ struct pinstage_tensor_target {
 	uint64_t offset; /* in bytes */
 	/* In elements, one for each axis. Default: packed, with the axes in the file's order. */
 	const uint64_t *strides;
+	/* What the caller expects, each checked unless it is zero. Nothing is converted. */
+	uint64_t slice_count; /* of slices, which must be the tensor's rank */
+	const char *dtype;    /* as in pinstage_tensor_info, so in the machine's byte order */
+	uint64_t rank;
+	const uint64_t *shape; /* of the box, in elements. It has rank sizes: none for a scalar */
 };
 
 /* A tensor in memory that is to be saved. */
@@ -113,10 +132,10 @@ struct pinstage_tensor_source {
  * by the caller, and never changes.
  *
  * -EBADMSG: not a tensor file, a damaged one, or a name that occurs twice. -ENODATA: a file that
- * ends too soon. -ENOTSUP: pickles or an archive, or a type or version that is not known. -EFBIG: a
- * header above the limits. -ENOENT: a missing shard, or a directory without tensors. -EINVAL: paths
- * of different formats, or a directory with several indexes. -ESPIPE: a file that cannot seek. Or
- * an error of pinstage_file_open().
+ * ends too soon. -ENOTSUP: pickles or an archive, or a version or NumPy type that is not known.
+ * -EFBIG: a header above the limits. -ENOENT: a missing shard or variant, or a directory without
+ * tensors. -EINVAL: paths of different formats, or a directory that may mean several models.
+ * -ESPIPE: a file that cannot seek. Or an error of pinstage_file_open().
  */
 PINSTAGE_API int pinstage_tensors_open(const char *const *paths, uint64_t count,
 				       const struct pinstage_tensors_options *options,
@@ -157,7 +176,8 @@ PINSTAGE_API int pinstage_tensors_select(const struct pinstage_tensors *tensors,
  * for the device's. The buffer is owned by the caller. After a failure the targets are as they
  * were.
  *
- * Errors are those of pinstage_buffer_alloc(), and those of a load for a target's index and slices.
+ * Errors are those of pinstage_buffer_alloc(), and those of a load for a target's index, slices,
+ * type and shape.
  */
 PINSTAGE_API int pinstage_tensors_alloc(struct pinstage_device *device,
 					const struct pinstage_tensors *tensors,
@@ -170,8 +190,9 @@ PINSTAGE_API int pinstage_tensors_alloc(struct pinstage_device *device,
  * need outlive the call.
  *
  * Further errors are -ERANGE: no such tensor, or a slice that leaves its shape. -EINVAL: a slice or
- * stride that divides a block, or strides that overlap. -ENOTSUP: big-endian records or quantised
- * blocks. -ESTALE: a file shows that it has been written since the catalogue was opened.
+ * stride that divides a block, strides that overlap, or a count of slices, type or shape that is
+ * not the tensor's. -ENOTSUP: an unknown type, or big-endian records or quantised blocks. -ESTALE:
+ * a file shows that it has been written since the catalogue was opened.
  */
 PINSTAGE_API int pinstage_tensors_load(struct pinstage_queue *queue,
 				       const struct pinstage_tensors *tensors,

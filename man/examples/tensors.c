@@ -47,6 +47,7 @@ static void take_columns(struct pinstage_tensors *tensors,
 	share->slices[1].count = share->shape[1];
 	share->slices[1].start = share->shape[1] * rank;
 	target->slices = share->slices;
+	target->slice_count = 2;
 }
 
 static void save(struct pinstage_queue *queue, const char *path,

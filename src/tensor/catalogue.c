@@ -86,9 +86,15 @@ int ps_catalogue_add_metadata(struct pinstage_tensors *tensors, struct ps_metada
 	if (all)
 		tensors->metadata = all;
 	entry.key = ps_arena_copy(&tensors->arena, entry.key, key_bytes);
-	entry.value = ps_arena_copy(&tensors->arena, entry.value, entry.bytes);
-	if (!all || !entry.key || !entry.value)
+	if (entry.raw)
+		entry.raw = ps_arena_copy(&tensors->arena, entry.raw, entry.raw_bytes);
+	else
+		entry.value = ps_arena_copy(&tensors->arena, entry.value, entry.bytes);
+	if (!all || !entry.key || !(entry.raw || entry.value))
 		return ps_fail_memory();
+	/* A string's text is the end of its raw value, so the two share one copy. */
+	if (entry.raw && !(entry.flags & PINSTAGE_METADATA_JSON))
+		entry.value = entry.raw + entry.raw_bytes - entry.bytes;
 	if (tensors->metadata_count == PS_MAX_TENSORS)
 		return fail_too_many(tensors, "keys");
 	if (strlen(entry.key) != key_bytes)

@@ -22,11 +22,12 @@ struct ps_tensor {
 
 /* A tokeniser's arrays take longer to write out than a model does to load, so that waits. */
 struct ps_metadata {
-	const char *key; /* first, for ps_names_sort() */
-	const char *value;
+	const char *key;   /* first, for ps_names_sort() */
+	const char *value; /* NULL until the raw value has been written as JSON */
 	uint64_t bytes;
-	uint64_t flags; /* enum pinstage_metadata_flag */
-	bool encoded;	/* the value is still as GGUF has it, with its type before it */
+	uint64_t flags;	 /* enum pinstage_metadata_flag */
+	const char *raw; /* the value as GGUF has it, with its type before it; else NULL */
+	uint64_t raw_bytes;
 	bool big_endian;
 };
 
@@ -69,11 +70,11 @@ struct pinstage_tensors *ps_catalogue_new(uint64_t file_flags);
 /* Holds the header's file. What is added from now on is in that. */
 int ps_catalogue_add_file(struct pinstage_tensors *tensors, const struct ps_header *header);
 
-/* Copies the name and the shape, and works out the strides and the bytes. */
+/* Copies the name and the shape, and works out the strides and, for a known type, the bytes. */
 int ps_catalogue_add(struct pinstage_tensors *tensors, struct ps_tensor tensor,
 		     uint64_t name_bytes);
 
-/* Copies the key and the value. */
+/* Copies the key, and the raw value if there is one, or else the value. */
 int ps_catalogue_add_metadata(struct pinstage_tensors *tensors, struct ps_metadata entry,
 			      uint64_t key_bytes);
 

@@ -1,272 +1,224 @@
 /* SPDX-License-Identifier: MIT */
 /* Which of a directory's files are the model. */
+#include "tensor/candidate.h"
 #include "tensor/formats.h"
-#include "tensor/numbered.h"
 #include "tensor/sniff.h"
 #include "tensor/sources.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-
-#define USUAL_INDEX "model.safetensors.index.json"
-
-static bool join(char path[PATH_MAX], const char *directory, const char *name)
-{
-	return snprintf(path, PATH_MAX, "%s%s%s", directory,
-			ps_path_ends(directory, "/") ? "" : "/", name) < PATH_MAX;
-}
-
-static int add_path(struct ps_listing *listing, const char *directory, const char *name)
-{
-	const char **paths = ps_grow(listing->paths, listing->count, sizeof(*paths));
-	char path[PATH_MAX];
-
-	if (!paths)
-		return ps_fail_memory();
-	listing->paths = paths;
-	if (!join(path, directory, name))
-		return ps_fail_errno(ENAMETOOLONG, "cannot open %s in %s", name, directory);
-	paths[listing->count] = ps_arena_copy(&listing->arena, path, strlen(path));
-	return paths[listing->count++] ? 0 : ps_fail_memory();
-}
-
-/* Hidden files are left out: they are downloads under way, or what macOS keeps beside a file. */
-static int list_all(const char *directory, struct ps_listing *listing)
-{
-	DIR *stream = opendir(directory);
-	const struct dirent *entry;
-	int err = 0;
-
-	if (!stream)
-		return ps_fail_errno(errno, "cannot list %s", directory);
-	while (!err && (errno = 0, entry = readdir(stream)))
-		if (entry->d_name[0] != '.')
-			err = add_path(listing, directory, entry->d_name);
-	if (!err && errno)
-		err = ps_fail_errno(errno, "cannot list %s", directory);
-	closedir(stream);
-	if (!err && listing->count)
-		qsort(listing->paths, listing->count, sizeof(*listing->paths), ps_compare_texts);
-	return err;
-}
-
-static bool has_directory(const char *parent, const char *name, char path[PATH_MAX])
-{
-	return join(path, parent, name) && ps_path_is_directory(path);
-}
-
-static int follow_reference(const char *path, const char *snapshots, char snapshot[PATH_MAX])
-{
-	char text[NAME_MAX + 1] = "", commit[NAME_MAX + 1];
-	struct pinstage_file *file;
-	int err = pinstage_file_open(path, NULL, &file);
-
-	if (err)
-		return err;
-	if (file->regular)
-		err = ps_file_read(file, text, 0, ps_min(file->bytes, NAME_MAX));
-	pinstage_file_release(file);
-	if (!err &&
-	    (sscanf(text, " %255[0-9A-Za-z_-]", commit) != 1 || !join(snapshot, snapshots, commit)))
-		return ps_fail(EBADMSG, "%s names no snapshot; name one in %s", path, snapshots);
-	return err;
-}
-
-/* A repository in the Hugging Face cache names its current snapshot in refs/main. */
-static int find_snapshot(const char *repository, char snapshot[PATH_MAX])
-{
-	char path[PATH_MAX], snapshots[PATH_MAX];
-	struct ps_listing all = { 0 };
-	int err;
-
-	if (!has_directory(repository, "snapshots", snapshots) ||
-	    !(has_directory(repository, "refs", path) || has_directory(repository, "blobs", path)))
-		return 0;
-	err = join(path, repository, "refs/main") ? follow_reference(path, snapshots, snapshot)
-						  : -ENOENT;
-	if (err != -ENOENT)
-		return err;
-	err = list_all(snapshots, &all);
-	if (!err && all.count != 1)
-		err = ps_fail(all.count ? EINVAL : ENOENT,
-			      "%s has %" PRIu64
-			      " snapshots, and no refs/main to choose by; name one",
-			      repository, all.count);
-	if (!err)
-		snprintf(snapshot, PATH_MAX, "%s", all.paths[0]);
-	ps_listing_free(&all);
-	return err;
-}
-
-/* Each is_ function gives 1, 0, or an error that leaves the answer open. */
-
-static int is_usual_index(const char *path)
-{
-	return strcmp(ps_path_last(path), USUAL_INDEX) == 0;
-}
-
-/* Its format. Whatever is wrong with its content makes it -1, and no error. */
-static int peek(const char *path, struct ps_header *header, int *format)
-{
-	struct stat status;
-
-	*header = (struct ps_header){ 0 };
-	*format = -1;
-	if (stat(path, &status) || !S_ISREG(status.st_mode))
-		return 0;
-	*format = ps_format_open(path, 0, header);
-	return *format >= 0 || *format == -EBADMSG || *format == -ENOTSUP || *format == -ENODATA
-		       ? 0
-		       : *format;
-}
-
-/* A model may have indexes of other formats, and a pipeline a model_index.json of another kind. */
-static int is_other_index(const char *path)
-{
-	static const char key[] = "\"weight_map\"";
-	const char *name = ps_path_last(path);
-	struct ps_header header;
-	int format, result;
-
-	if (!ps_path_ends(name, ".json") || !strstr(name, "index"))
-		return 0;
-	if (strstr(name, "safetensors"))
-		return 1;
-	if (strstr(name, ".bin.") || strstr(name, ".h5.") || strstr(name, ".msgpack.") ||
-	    strstr(name, ".pdparams."))
-		return 0;
-	result = peek(path, &header, &format);
-	if (!result && format == PS_FORMAT_INDEX)
-		result = ps_header_need(&header, 0, header.file_bytes);
-	if (!result && format == PS_FORMAT_INDEX)
-		result = memmem(header.data, header.bytes, key, strlen(key)) != NULL;
-	ps_format_close(&header);
-	return result;
-}
+#include <unistd.h>
 
 /* By name first, so that a damaged file gives an error and is not left out. */
-static bool is_called(const char *path, const char *suffix)
+static int add_by_suffix(struct ps_candidates *candidates, const struct ps_listing *listing,
+			 const char *suffix, int format)
 {
-	return ps_path_ends(path, suffix) && !ps_path_is_directory(path);
+	int err = 0;
+
+	for (uint64_t i = 0; !err && i < listing->count; i++)
+		if (ps_path_ends(listing->paths[i], suffix) &&
+		    !ps_path_is_directory(listing->paths[i]))
+			err = ps_candidates_add_file(candidates, listing->paths[i], format);
+	return err;
 }
 
-static int is_safetensors(const char *path)
+/* These are often empty, and are never tensors. */
+static bool is_text_or_marker(const char *path)
 {
-	return is_called(path, ".safetensors");
-}
+	static const char *const suffixes[] = { ".txt", ".md",	".json", ".yaml",    ".yml",
+						".py",	".log", ".lock", "/_SUCCESS" };
 
-static int is_gguf(const char *path)
-{
-	return is_called(path, ".gguf");
-}
-
-static int is_npy(const char *path)
-{
-	return is_called(path, ".npy");
-}
-
-static int is_tensors_by_content(const char *path)
-{
-	struct ps_header header;
-	int format, err = peek(path, &header, &format);
-
-	ps_format_close(&header);
-	return err ? err : format > PS_FORMAT_INDEX;
-}
-
-/* Keeps only those that pass the test, unless none does. Gives 1 if any did, 0, or an error. */
-static int keep(struct ps_listing *listing, int (*is)(const char *path))
-{
-	uint64_t kept = 0;
-
-	for (uint64_t i = 0; i < listing->count; i++) {
-		int result = is(listing->paths[i]);
-
-		if (result < 0)
-			return result;
-		if (result)
-			listing->paths[kept++] = listing->paths[i];
-	}
-	if (kept)
-		listing->count = kept;
-	return kept > 0;
-}
-
-/* Leaves its path. A number such as 10 does not show whether smaller ones are padded. */
-static bool has_number(const struct ps_listing *listing, const struct ps_numbered *numbered,
-		       uint64_t number, char path[PATH_MAX])
-{
-	const char *wanted = path;
-
-	for (int padded = 0; padded <= 1; padded++) {
-		ps_numbered_path(numbered, number, padded, path);
-		if (bsearch(&wanted, listing->paths, listing->count, sizeof(wanted),
-			    ps_compare_texts))
+	for (size_t i = 0; i < PS_COUNT(suffixes); i++)
+		if (ps_path_ends(path, suffixes[i]))
 			return true;
-	}
 	return false;
 }
 
-/* Each shard needs its neighbours. Some models count from 0, and then may end before the total. */
-static int check_numbers(const struct ps_listing *listing)
+/* Where only content tells tensor files from others, one that lacks its content may be either. */
+static int add_by_content(struct ps_candidates *candidates, const struct ps_listing *listing)
 {
-	struct ps_numbered shard;
-	char path[PATH_MAX];
+	const char *unfinished = NULL;
+	int err = 0;
 
-	for (uint64_t i = 0; i < listing->count; i++) {
-		if (!ps_numbered_read(&shard, listing->paths[i]) || shard.number > shard.total)
-			continue;
-		if (shard.number > 1 && !has_number(listing, &shard, shard.number - 1, path))
-			return ps_fail(ENOENT, PS_MISSING_SHARD, path, shard.path);
-		if (shard.number == shard.total ||
-		    (shard.number + 1 == shard.total && has_number(listing, &shard, 0, path)))
-			continue;
-		if (!has_number(listing, &shard, shard.number + 1, path))
-			return ps_fail(ENOENT, PS_MISSING_SHARD, path, shard.path);
+	for (uint64_t i = 0; !err && i < listing->count; i++) {
+		const char *path = listing->paths[i];
+		struct ps_header header;
+		int format;
+
+		err = ps_listing_peek(path, &header, &format);
+		if (!err && format > PS_FORMAT_INDEX)
+			err = ps_candidates_add_file(candidates, path, format);
+		else if (!err && !unfinished && !is_text_or_marker(path) &&
+			 (header.file ? ps_sniff_unfinished(&header) : access(path, F_OK) != 0))
+			unfinished = path;
+		ps_format_close(&header);
 	}
-	return 0;
+	if (!err && unfinished && candidates->file_count)
+		return ps_fail(ENODATA,
+			       "%s is empty or was never fetched, and lies among tensor files; "
+			       "fetch it again, or remove it",
+			       unfinished);
+	return err;
 }
 
-static int choose(const char *directory, struct ps_listing *listing)
+static bool is_empty(const struct ps_candidates *candidates)
 {
-	static int (*const kinds[])(const char *path) = { is_safetensors, is_gguf, is_npy,
-							  is_tensors_by_content };
-	int found = keep(listing, is_usual_index);
-
-	if (!found)
-		found = keep(listing, is_other_index);
-	if (found > 0 && listing->count > 1)
-		return ps_fail(EINVAL, "%s has several indexes, among them %s and %s; name one",
-			       directory, ps_path_last(listing->paths[0]),
-			       ps_path_last(listing->paths[1]));
-	for (size_t i = 0; !found && i < PS_COUNT(kinds); i++)
-		found = keep(listing, kinds[i]);
-	if (!found)
-		return ps_fail(
-			ENOENT,
-			"%s has no safetensors, GGUF or .npy file; name a directory inside it, or "
-			"convert any .bin or .pt files, which are pickles",
-			directory);
-	return found < 0 ? found : check_numbers(listing);
+	return !candidates->count && !candidates->file_count;
 }
 
-int ps_directory_list(const char *directory, struct ps_listing *listing)
+static int find_candidates(const struct ps_listing *listing, struct ps_candidates *candidates)
 {
-	char snapshot[PATH_MAX] = "";
-	int err = find_snapshot(directory, snapshot);
+	int err = 0;
+
+	for (uint64_t i = 0; !err && i < listing->count; i++)
+		err = ps_candidates_add_index(candidates, listing->paths[i]);
+	if (!err)
+		err = add_by_suffix(candidates, listing, ".safetensors",
+				    PINSTAGE_TENSORS_FORMAT_SAFETENSORS);
+	if (!err)
+		err = add_by_suffix(candidates, listing, ".gguf", PINSTAGE_TENSORS_FORMAT_GGUF);
+	if (!err && is_empty(candidates))
+		err = add_by_suffix(candidates, listing, ".npy", PINSTAGE_TENSORS_FORMAT_NPY);
+	if (!err && is_empty(candidates))
+		err = add_by_content(candidates, listing);
+	if (!err)
+		err = ps_candidates_group(candidates);
+	return err ? err : ps_candidates_mark_auxiliary(candidates);
+}
+
+static const char *find_pickle(const struct ps_listing *listing)
+{
+	for (uint64_t i = 0; i < listing->count; i++)
+		if (ps_path_ends(listing->paths[i], "pytorch_model.bin") ||
+		    ps_path_ends(listing->paths[i], "pytorch_model.bin.index.json"))
+			return listing->paths[i];
+	return NULL;
+}
+
+static int fail_no_tensors(const char *directory, const struct ps_listing *listing)
+{
+	struct ps_name_list names = { 0 };
+
+	for (uint64_t i = 0; i < listing->count; i++)
+		if (ps_path_is_directory(listing->paths[i]))
+			ps_name_list_add(&names, listing->paths[i]);
+	return ps_fail(ENOENT,
+		       "%s has no safetensors, GGUF or .npy file; convert any .bin or .pt files, "
+		       "which are pickles, or name a directory inside it%s%s",
+		       directory, names.bytes ? ": " : "", names.text);
+}
+
+/* Arrays are one model, and so are the parts of one split GGUF file, whatever they are called. */
+static bool are_one_model(const struct ps_candidates *candidates)
+{
+	uint64_t arrays = 0, parts = 0, models = 0;
+
+	for (uint64_t i = 0; i < candidates->count; i++)
+		models += !candidates->all[i].auxiliary;
+	for (uint64_t i = 0; i < candidates->count; i++) {
+		const struct ps_candidate *candidate = &candidates->all[i];
+
+		arrays += candidate->format == PINSTAGE_TENSORS_FORMAT_NPY;
+		parts += !candidate->auxiliary && candidate->form == PS_CANDIDATE_FILE &&
+			 candidate->split.parts == models;
+	}
+	return arrays == candidates->count || (parts > 1 && parts == models);
+}
+
+/* The listing had all these paths, so it has room for them. */
+static void add_paths(struct ps_listing *listing, const struct ps_candidate *candidate)
+{
+	if (candidate->form == PS_CANDIDATE_INDEX)
+		listing->paths[listing->count++] = candidate->path;
+	for (uint64_t i = 0; i < candidate->count; i++)
+		listing->paths[listing->count++] = candidate->files[i].path;
+}
+
+/* Leaves only the model's files in the listing. */
+static int keep_model(const struct ps_model_request *request,
+		      const struct ps_candidates *candidates, struct ps_listing *listing)
+{
+	const struct ps_candidate *chosen;
+	int err = 0;
+
+	listing->count = 0;
+	if (!request->variant && are_one_model(candidates)) {
+		for (uint64_t i = 0; !err && i < candidates->count; i++) {
+			chosen = &candidates->all[i];
+			if (chosen->auxiliary && chosen->format != PINSTAGE_TENSORS_FORMAT_NPY)
+				continue;
+			err = ps_candidate_check_complete(chosen);
+			add_paths(listing, chosen);
+		}
+	} else {
+		err = ps_candidates_choose(candidates, request, &chosen);
+		if (!err)
+			add_paths(listing, chosen);
+	}
+	qsort(listing->paths, listing->count, sizeof(*listing->paths), ps_compare_texts);
+	return err;
+}
+
+/* Repositories of large GGUF files keep each quantisation in a directory of that name. */
+static const char *find_subdirectory(const struct ps_listing *listing, const char *variant)
+{
+	for (uint64_t i = 0; i < listing->count; i++)
+		if (strcasecmp(ps_path_last(listing->paths[i]), variant) == 0 &&
+		    ps_path_is_directory(listing->paths[i]))
+			return listing->paths[i];
+	return NULL;
+}
+
+/* Gives the model's files, or else the path of the directory that holds the variant. */
+static int list_model(const char *directory, const char *variant, struct ps_listing *listing,
+		      const char **subdirectory)
+{
+	struct ps_model_request request = { directory, variant, NULL };
+	struct ps_candidates candidates = { 0 };
+	int err = ps_listing_read(directory, listing);
+
+	*subdirectory = NULL;
+	if (!err)
+		err = find_candidates(listing, &candidates);
+	if (!err && variant && !ps_candidates_have_variant(&candidates, variant))
+		*subdirectory = find_subdirectory(listing, variant);
+	if (!err && !*subdirectory) {
+		request.pickle = find_pickle(listing);
+		if (!candidates.count)
+			err = fail_no_tensors(directory, listing);
+		else if (candidates.file_count > 1 && ps_hub_is_blobs(directory))
+			err = ps_fail(
+				EINVAL,
+				"%s holds the files of every snapshot; name the directory above it",
+				directory);
+		else if (variant && candidates.all->format == PINSTAGE_TENSORS_FORMAT_NPY)
+			err = ps_fail(ENOENT,
+				      "%s holds .npy files, which have no variant " PS_NAME
+				      "; ask for none",
+				      directory, variant);
+		else
+			err = keep_model(&request, &candidates, listing);
+	}
+	ps_candidates_free(&candidates);
+	return err;
+}
+
+int ps_directory_list(const char *directory, const char *variant, struct ps_listing *listing)
+{
+	char snapshot[PATH_MAX] = "", weights[PATH_MAX] = "";
+	const char *subdirectory;
+	int err = ps_hub_snapshot(directory, snapshot);
 
 	if (*snapshot)
 		directory = snapshot;
-	if (!err)
-		err = list_all(directory, listing);
-	return err ? err : choose(directory, listing);
-}
-
-void ps_listing_free(struct ps_listing *listing)
-{
-	free(listing->paths);
-	ps_arena_free(&listing->arena);
+	if (!err && !variant)
+		err = ps_hub_configured_weights(directory, weights);
+	if (err || *weights)
+		return err ? err : ps_listing_add(listing, weights);
+	err = list_model(directory, variant, listing, &subdirectory);
+	if (err || !subdirectory)
+		return err;
+	listing->count = 0;
+	return list_model(subdirectory, NULL, listing, &subdirectory);
 }

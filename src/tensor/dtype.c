@@ -35,6 +35,7 @@ static const struct ps_dtype gguf_types[] = {
 	[30] = { "BF16", 1, 2, 2 },	  [34] = { "TQ1_0", 256, 54, 0 },
 	[35] = { "TQ2_0", 256, 66, 0 },	  [39] = { "MXFP4", 32, 17, 0 },
 	[40] = { "NVFP4", 64, 36, 0 },	  [41] = { "Q1_0", 128, 18, 0 },
+	[42] = { "Q2_0", 64, 18, 0 },
 };
 
 const struct ps_dtype *ps_dtype_of_safetensors(const char *name)
@@ -49,6 +50,17 @@ const struct ps_dtype *ps_dtype_of_gguf(uint64_t number)
 {
 	return number < PS_COUNT(gguf_types) && gguf_types[number].name ? &gguf_types[number]
 									: NULL;
+}
+
+const struct ps_dtype *ps_dtype_unknown(struct ps_arena *arena, const char *name)
+{
+	struct ps_dtype *dtype = ps_arena_take(arena, sizeof(*dtype));
+
+	if (!dtype)
+		return NULL;
+	*dtype = (struct ps_dtype){ .name = ps_arena_copy(arena, name, strlen(name)),
+				    .block_elements = 1 };
+	return dtype->name ? dtype : NULL;
 }
 
 bool ps_dtype_bytes(const struct ps_dtype *dtype, uint64_t elements, uint64_t *bytes)

@@ -3,6 +3,7 @@
 #ifndef PS_TENSOR_DTYPE_H
 #define PS_TENSOR_DTYPE_H
 
+#include "base/arena.h"
 #include "base/arith.h"
 
 #include <pinstage/transfer.h>
@@ -20,6 +21,9 @@ struct ps_dtype {
 /* Both give NULL if there is no such type. */
 const struct ps_dtype *ps_dtype_of_safetensors(const char *name);
 const struct ps_dtype *ps_dtype_of_gguf(uint64_t number);
+
+/* Stands for a type of which only the name is known. It has no size. NULL if out of memory. */
+const struct ps_dtype *ps_dtype_unknown(struct ps_arena *arena, const char *name);
 
 /* False if the elements are not whole blocks, or come to 2^63 bytes or more. */
 bool ps_dtype_bytes(const struct ps_dtype *dtype, uint64_t elements, uint64_t *bytes);

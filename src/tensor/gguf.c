@@ -3,6 +3,7 @@
 #include "tensor/formats.h"
 #include "tensor/gguf_value.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define VERSION_AT 4
@@ -66,7 +67,7 @@ static int take_metadata(struct parser *parser)
 {
 	struct ps_gguf_cursor *cursor = &parser->cursor;
 	struct pinstage_tensors *tensors = parser->tensors;
-	struct ps_gguf_string key = ps_gguf_string(cursor), value = { .at = cursor->at };
+	struct ps_gguf_string key = ps_gguf_string(cursor);
 	struct ps_gguf_cursor start = *cursor, again = *cursor;
 	struct ps_metadata entry = { .big_endian = cursor->big_endian };
 	int err;
@@ -74,15 +75,13 @@ static int take_metadata(struct parser *parser)
 	ps_gguf_value(cursor, NULL);
 	if (cursor->err)
 		return cursor->err;
-	value.bytes = cursor->at - value.at;
-	entry.encoded = ps_gguf_number(&again, sizeof(uint32_t)) != PS_GGUF_STRING;
-	if (entry.encoded)
-		entry.flags = PINSTAGE_METADATA_JSON;
+	if (ps_gguf_number(&again, sizeof(uint32_t)) == PS_GGUF_STRING)
+		entry.bytes = ps_gguf_string(&again).bytes;
 	else
-		value = ps_gguf_string(&again);
+		entry.flags = PINSTAGE_METADATA_JSON;
 	entry.key = cursor->header->data + key.at;
-	entry.value = cursor->header->data + value.at;
-	entry.bytes = value.bytes;
+	entry.raw = cursor->header->data + start.at;
+	entry.raw_bytes = cursor->at - start.at;
 	err = ps_catalogue_add_metadata(tensors, entry, key.bytes);
 	return err ? err
 		   : take_setting(parser, start,
@@ -93,6 +92,18 @@ static int take_metadata(struct parser *parser)
 	ps_header_fail((cursor)->header, errnum, "tensor '%.*s': " format,                 \
 		       (int)ps_min((name).bytes, 200), (cursor)->header->data + (name).at, \
 		       ##__VA_ARGS__)
+
+static void set_dtype(struct ps_tensor *tensor, uint64_t type, struct ps_arena *arena)
+{
+	char name[32];
+
+	tensor->dtype = ps_dtype_of_gguf(type);
+	if (tensor->dtype)
+		return;
+	snprintf(name, sizeof(name), "GGUF_TYPE_%" PRIu64, type);
+	tensor->dtype = ps_dtype_unknown(arena, name);
+	tensor->flags |= PINSTAGE_TENSOR_UNKNOWN_TYPE;
+}
 
 /* The file lists the fastest axis first. */
 static int take_tensor(struct parser *parser)
@@ -113,10 +124,9 @@ static int take_tensor(struct parser *parser)
 	tensor.offset = ps_gguf_number(cursor, sizeof(uint64_t));
 	if (cursor->err)
 		return cursor->err;
-	tensor.dtype = ps_dtype_of_gguf(type);
+	set_dtype(&tensor, type, &parser->tensors->arena);
 	if (!tensor.dtype)
-		return REFUSE(cursor, ENOTSUP, name,
-			      "unknown type %" PRIu64 "; use a newer library", type);
+		return ps_fail_memory();
 	row = tensor.rank ? shape[tensor.rank - 1] : 1;
 	if (row % tensor.dtype->block_elements)
 		return REFUSE(cursor, EBADMSG, name,

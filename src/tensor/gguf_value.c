@@ -91,7 +91,7 @@ bool ps_gguf_count(struct ps_gguf_cursor *cursor, uint64_t *count)
 	return type->form == UNSIGNED || extend_sign(*count, type->bytes) >= 0;
 }
 
-static json_t *real_json(uint64_t bits, unsigned int bytes)
+static void put_real(struct ps_text *text, uint64_t bits, unsigned int bytes)
 {
 	union {
 		uint32_t bits;
@@ -103,22 +103,26 @@ static json_t *real_json(uint64_t bits, unsigned int bytes)
 	} wide = { bits };
 	double value = bytes == sizeof(float) ? narrow.value : wide.value;
 
-	return isfinite(value) ? json_real(value) : json_null();
+	if (isfinite(value))
+		ps_json_put(text, json_real(value));
+	else
+		ps_text_print(text, "{\"float\":\"%s%s\"}", bits >> (8 * bytes - 1) ? "-" : "",
+			      isnan(value) ? "nan" : "inf");
 }
 
-/* JSON cannot hold a string that is not UTF-8, so of one only the ASCII is kept. */
-static json_t *string_json(const char *text, uint64_t bytes)
+/* No JSON string can stand for bytes that are not UTF-8 without being taken for other text. */
+static void put_string(struct ps_text *text, const char *data, uint64_t bytes)
 {
 	json_t *string;
-	char *ascii = ps_json_string(text, bytes, &string) == -EILSEQ ? malloc(bytes + 1) : NULL;
 
-	if (!ascii)
-		return string;
+	if (ps_json_string(data, bytes, &string) != -EILSEQ) {
+		ps_json_put(text, string);
+		return;
+	}
+	ps_text_print(text, "{\"bytes\":\"");
 	for (uint64_t i = 0; i < bytes; i++)
-		ascii[i] = (char)(text[i] & 0x80 ? '?' : text[i]);
-	string = json_stringn(ascii, bytes);
-	free(ascii);
-	return string;
+		ps_text_print(text, "%02x", (unsigned char)data[i]);
+	ps_text_print(text, "\"}");
 }
 
 static void put_number(struct ps_text *text, const struct type *type, uint64_t bits)
@@ -128,7 +132,7 @@ static void put_number(struct ps_text *text, const struct type *type, uint64_t b
 	else if (type->form == SIGNED)
 		ps_text_print(text, "%" PRId64, extend_sign(bits, type->bytes));
 	else if (type->form == REAL)
-		ps_json_put(text, real_json(bits, type->bytes));
+		put_real(text, bits, type->bytes);
 	else
 		ps_text_print(text, "%s", bits ? "true" : "false");
 }
@@ -140,8 +144,7 @@ static void take_scalar(struct ps_gguf_cursor *cursor, const struct type *type,
 		struct ps_gguf_string string = ps_gguf_string(cursor);
 
 		if (text)
-			ps_json_put(text,
-				    string_json(cursor->header->data + string.at, string.bytes));
+			put_string(text, cursor->header->data + string.at, string.bytes);
 	} else {
 		uint64_t bits = ps_gguf_number(cursor, type->bytes);
 
@@ -201,7 +204,7 @@ void ps_gguf_value(struct ps_gguf_cursor *cursor, struct ps_text *text)
 /* The value was passed when the file was opened, so only memory can fail. */
 int ps_gguf_decode(struct ps_metadata *entry, struct ps_arena *arena)
 {
-	struct ps_header encoded = { .data = (char *)entry->value, .bytes = entry->bytes };
+	struct ps_header encoded = { .data = (char *)entry->raw, .bytes = entry->raw_bytes };
 	struct ps_gguf_cursor cursor = { &encoded, .big_endian = entry->big_endian };
 	struct ps_text text = { 0 };
 	char *kept = NULL;
@@ -214,6 +217,5 @@ int ps_gguf_decode(struct ps_metadata *entry, struct ps_arena *arena)
 		return ps_fail_memory();
 	entry->value = kept;
 	entry->bytes = text.bytes;
-	entry->encoded = false;
 	return 0;
 }

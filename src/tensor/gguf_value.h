@@ -30,7 +30,7 @@ void ps_gguf_value(struct ps_gguf_cursor *cursor, struct ps_text *text);
 /* The same for a whole number, of any width. False if the value is something else, or negative. */
 bool ps_gguf_count(struct ps_gguf_cursor *cursor, uint64_t *count);
 
-/* Turns an entry that is still encoded into JSON. */
+/* Writes the raw value of an entry as JSON, which becomes its value. */
 int ps_gguf_decode(struct ps_metadata *entry, struct ps_arena *arena);
 
 #endif

@@ -30,8 +30,7 @@ static int take_member(void *context, const char *key, json_t *value)
 	return 0;
 }
 
-/* Only the text counts. Where links lead is up to whoever made the directory, as in a cache. */
-static bool stays_inside(const char *path)
+bool ps_stays_inside(const char *path)
 {
 	if (!*path || *path == '/')
 		return false;
@@ -75,7 +74,7 @@ static int list_shards(struct index *index)
 		if (!shard)
 			return ps_header_fail(index->header, EBADMSG,
 					      "it gives no path for tensor " PS_NAME, name);
-		if (!stays_inside(shard))
+		if (!ps_stays_inside(shard))
 			return ps_header_fail(index->header, EBADMSG,
 					      "the path " PS_NAME " of tensor " PS_NAME
 					      " is outside its directory",
@@ -145,22 +144,41 @@ static int add_shards(struct pinstage_tensors *tensors, struct index *index)
 	return err ? err : check_found(tensors, index, first);
 }
 
-int ps_index_follow(struct pinstage_tensors *tensors, struct ps_header *header)
+/* The caller drops the map and the shards, also after a failure. */
+static int read_index(struct index *index)
 {
-	struct index index = { .header = header };
+	struct ps_header *header = index->header;
 	struct ps_json_reader reader = { .header = header,
 					 .at = ps_sniff_text(header),
 					 .end = header->file_bytes,
 					 .map = MAP,
 					 .most_keys = PS_MAX_TENSORS,
+					 .any_number = true,
 					 .take_member = take_member,
-					 .context = &index };
+					 .context = index };
 	int err = ps_header_need(header, 0, header->file_bytes);
 
 	if (!err)
 		err = ps_json_read(&reader);
-	if (!err)
-		err = list_shards(&index);
+	return err ? err : list_shards(index);
+}
+
+int ps_index_shards(struct ps_header *header, json_t **shards)
+{
+	struct index index = { .header = header };
+	int err = read_index(&index);
+
+	*shards = err ? NULL : json_incref(index.shards);
+	json_decref(index.shards);
+	json_decref(index.map);
+	return err;
+}
+
+int ps_index_follow(struct pinstage_tensors *tensors, struct ps_header *header)
+{
+	struct index index = { .header = header };
+	int err = read_index(&index);
+
 	if (!err)
 		err = add_shards(tensors, &index);
 	json_decref(index.shards);

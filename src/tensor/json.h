@@ -13,6 +13,8 @@ struct ps_json_reader {
 	uint64_t at, end;   /* of the text in that */
 	const char *map;    /* the one member that may be large */
 	uint64_t most_keys; /* within that */
+	/* Numbers that Python writes and Jansson cannot hold, such as NaN, are read as null. */
+	bool any_number;
 	/* It may hold a reference to the value. Strings in that can contain NUL. */
 	int (*take_member)(void *context, const char *key, json_t *value);
 	void *context;

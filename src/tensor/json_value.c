@@ -189,9 +189,18 @@ static int take_number(struct ps_json_reader *reader, json_t **value)
 		return ps_json_fail_syntax(reader, "a value expected");
 	text->bytes = 0;
 	ps_text_add(text, start, (uint64_t)(here(reader) - start));
-	if (!text->lost && !(whole ? make_integer : make_real)(text->data, value))
-		return ps_json_fail_syntax(reader, "a number is too large");
+	if (!text->lost && !(whole ? make_integer : make_real)(text->data, value)) {
+		if (!reader->any_number)
+			return ps_json_fail_syntax(reader, "a number is too large");
+		*value = json_null();
+	}
 	return *value ? 0 : ps_fail_memory();
+}
+
+static bool take_non_finite(struct ps_json_reader *reader)
+{
+	return reader->any_number &&
+	       (take(reader, "NaN") || take(reader, "Infinity") || take(reader, "-Infinity"));
 }
 
 /* An object or array is only opened. */
@@ -208,7 +217,7 @@ static int begin_value(struct ps_json_reader *reader, json_t **value)
 		*value = json_true();
 	else if (take(reader, "false"))
 		*value = json_false();
-	else if (take(reader, "null"))
+	else if (take(reader, "null") || take_non_finite(reader))
 		*value = json_null();
 	else
 		return take_number(reader, value);

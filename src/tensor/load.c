@@ -6,7 +6,9 @@
 #include "tensor/cutout.h"
 
 #include <pinstage/buffer.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define TARGET "pinstage_tensor_target"
 
@@ -79,6 +81,65 @@ static int take_slices(struct target *target)
 		       &target->bytes);
 }
 
+/* This comes before the slices are read, since there may be too few of them. */
+static int check_type_and_rank(const struct target *target)
+{
+	const struct pinstage_tensor_target *given = &target->given;
+	const struct ps_tensor *tensor = target->tensor;
+
+	if (tensor->flags & PINSTAGE_TENSOR_UNKNOWN_TYPE)
+		return ps_fail(ENOTSUP,
+			       "unknown type " PS_NAME
+			       "; leave the tensor out, or use a newer library",
+			       tensor->dtype->name);
+	if (given->dtype && strcmp(given->dtype, tensor->dtype->name) != 0)
+		return ps_fail(EINVAL,
+			       "it loads as %.200s, but its target is of type %.200s; load it as "
+			       "it is, then convert it",
+			       tensor->dtype->name, given->dtype);
+	if (given->slice_count && !given->slices)
+		return ps_fail(EINVAL,
+			       "its target counts %" PRIu64 " slices, so they must not be NULL",
+			       given->slice_count);
+	if (given->slice_count && given->slice_count != tensor->rank)
+		return ps_fail(EINVAL,
+			       "it has %u axes, but its target has %" PRIu64
+			       " slices; give one for each axis",
+			       tensor->rank, given->slice_count);
+	if ((given->rank || given->shape) && given->rank != tensor->rank)
+		return ps_fail(EINVAL,
+			       "it has %u axes, but its target has %" PRIu64
+			       "; give the target the tensor's rank",
+			       tensor->rank, given->rank);
+	return 0;
+}
+
+struct shape_text {
+	char text[200];
+};
+
+static struct shape_text format_shape(const uint64_t *shape, uint32_t rank)
+{
+	struct shape_text result = { "" };
+
+	for (size_t axis = 0, at = 0; axis < rank && at < sizeof(result.text); axis++)
+		at += (size_t)snprintf(result.text + at, sizeof(result.text) - at, "%s%" PRIu64,
+				       axis ? ", " : "", shape[axis]);
+	return result;
+}
+
+static int check_shape(const struct target *target)
+{
+	const uint64_t *expected = target->given.shape;
+	uint32_t rank = target->tensor->rank;
+
+	if (!expected || memcmp(expected, target->counts, rank * sizeof(*expected)) == 0)
+		return 0;
+	return ps_fail(EINVAL, "%s shape is [%s], but its target's is [%s]; make the two agree",
+		       target->given.slices ? "once sliced, its" : "its",
+		       format_shape(target->counts, rank).text, format_shape(expected, rank).text);
+}
+
 static int import_target(const struct pinstage_tensors *tensors,
 			 const struct pinstage_tensor_target *targets, uint64_t position,
 			 struct target *target)
@@ -91,7 +152,10 @@ static int import_target(const struct pinstage_tensors *tensors,
 	if (err)
 		return err;
 	target->tensor = &tensors->all[target->given.index];
-	return ps_catalogue_blame(tensors, target->tensor, take_slices(target));
+	err = check_type_and_rank(target);
+	if (!err)
+		err = take_slices(target);
+	return ps_catalogue_blame(tensors, target->tensor, err ? err : check_shape(target));
 }
 
 static int check_targets(const struct pinstage_tensors *tensors,

@@ -3,16 +3,37 @@
 #include "base/sized.h"
 #include "io/path.h"
 #include "tensor/formats.h"
+#include "tensor/model_name.h"
 #include "tensor/sniff.h"
 #include "tensor/sources.h"
 
-static int add_file(struct pinstage_tensors *tensors, const char *path)
+struct opening {
+	struct pinstage_tensors *tensors;
+	const char *variant; /* or NULL */
+	json_t *parts; /* a key for the path of each part of a split file that has been added */
+};
+
+static int note_parts(struct opening *opening, uint64_t first)
 {
+	const struct pinstage_tensors *tensors = opening->tensors;
+
+	for (uint64_t i = first; i < tensors->file_count; i++)
+		if (tensors->files[i].split.parts &&
+		    json_object_set_new_nocheck(opening->parts, tensors->files[i].file->name,
+						json_null()))
+			return ps_fail_memory();
+	return 0;
+}
+
+static int add_file(struct opening *opening, const char *path)
+{
+	struct pinstage_tensors *tensors = opening->tensors;
 	uint64_t count = tensors->count, metadata_count = tensors->metadata_count;
+	uint64_t file_count = tensors->file_count;
 	struct ps_header header;
 	int format, err;
 
-	if (ps_split_has(tensors, path))
+	if (json_object_get(opening->parts, path))
 		return 0;
 	format = ps_format_open(path, tensors->file_flags, &header);
 	if (format == PS_FORMAT_INDEX)
@@ -22,33 +43,55 @@ static int add_file(struct pinstage_tensors *tensors, const char *path)
 	ps_format_close(&header);
 	if (!err && format == PINSTAGE_TENSORS_FORMAT_GGUF)
 		err = ps_split_follow(tensors, count, metadata_count);
-	return err;
+	return err ? err : note_parts(opening, file_count);
 }
 
-static int add_directory(struct pinstage_tensors *tensors, const char *path)
+static int add_directory(struct opening *opening, const char *path)
 {
 	struct ps_listing listing = { 0 };
-	int err = ps_directory_list(path, &listing);
+	int err = ps_directory_list(path, opening->variant, &listing);
 
 	for (uint64_t i = 0; !err && i < listing.count; i++)
-		err = add_file(tensors, listing.paths[i]);
+		err = add_file(opening, listing.paths[i]);
 	ps_listing_free(&listing);
 	return err;
 }
 
-static int fill(struct pinstage_tensors *tensors, const char *const *paths, uint64_t count)
+/* A variant that was asked for is never ignored, so a file must be of it. */
+static int add_path(struct opening *opening, const char *path)
 {
-	int err = 0;
+	char label[PS_LABEL_BYTES];
 
-	for (uint64_t i = 0; !err && i < count; i++) {
-		if (!paths[i])
-			return ps_fail(EINVAL, "path %" PRIu64 " must not be NULL", i);
-		err = ps_path_is_directory(paths[i]) ? add_directory(tensors, paths[i])
-						     : add_file(tensors, paths[i]);
-	}
+	if (ps_path_is_directory(path))
+		return add_directory(opening, path);
+	ps_label_make(path, label);
+	if (opening->variant && !ps_label_has_variant(label, opening->variant))
+		return ps_fail(ENOENT,
+			       "%s is not named as the variant " PS_NAME
+			       "; name its directory, or ask for no variant",
+			       path, opening->variant);
+	return add_file(opening, path);
+}
+
+static int fill(struct pinstage_tensors *tensors, const char *const *paths, uint64_t count,
+		const char *variant)
+{
+	struct opening opening = { tensors, variant && *variant ? variant : NULL, json_object() };
+	int err = opening.parts ? 0 : ps_fail_memory();
+
+	for (uint64_t i = 0; !err && i < count; i++)
+		err = paths[i] ? add_path(&opening, paths[i])
+			       : ps_fail(EINVAL, "path %" PRIu64 " must not be NULL", i);
+	json_decref(opening.parts);
 	if (!err)
 		err = ps_split_check(tensors);
 	return err ? err : ps_catalogue_seal(tensors);
+}
+
+static uint64_t file_flags_of(uint64_t flags)
+{
+	return (flags & PINSTAGE_TENSORS_IMMUTABLE ? PINSTAGE_FILE_IMMUTABLE : 0) |
+	       (flags & PINSTAGE_TENSORS_GROWING ? PINSTAGE_FILE_GROWING : 0);
 }
 
 int pinstage_tensors_open(const char *const *paths, uint64_t count,
@@ -65,12 +108,13 @@ int pinstage_tensors_open(const char *const *paths, uint64_t count,
 		return ps_fail(EINVAL, "a catalogue needs at least one path");
 	err = ps_sized_import(&ours, options, PS_SIZED(tensors_options));
 	if (!err)
-		err = ps_check_flags(ours.flags, PINSTAGE_TENSORS_IMMUTABLE, "tensors");
+		err = ps_check_flags(ours.flags,
+				     PINSTAGE_TENSORS_IMMUTABLE | PINSTAGE_TENSORS_GROWING,
+				     "tensors");
 	if (err)
 		return err;
-	made = ps_catalogue_new(ours.flags & PINSTAGE_TENSORS_IMMUTABLE ? PINSTAGE_FILE_IMMUTABLE
-									: 0);
-	err = made ? fill(made, paths, count) : ps_fail_memory();
+	made = ps_catalogue_new(file_flags_of(ours.flags));
+	err = made ? fill(made, paths, count, ours.variant) : ps_fail_memory();
 	if (err)
 		pinstage_tensors_release(made);
 	else

@@ -63,12 +63,15 @@ int pinstage_tensors_query_metadata(const struct pinstage_tensors *tensors, uint
 		return err;
 	entry = &tensors->metadata[index];
 	pthread_mutex_lock(ps_mutable(&tensors->lock));
-	if (entry->encoded)
+	if (!entry->value)
 		err = ps_gguf_decode(entry, ps_mutable(&tensors->arena));
 	ours = (struct pinstage_metadata_info){ .flags = entry->flags,
 						.key = entry->key,
 						.value = entry->value,
-						.value_bytes = entry->bytes };
+						.value_bytes = entry->bytes,
+						.raw = entry->raw,
+						.raw_bytes = entry->raw_bytes,
+						.raw_big_endian = entry->big_endian };
 	pthread_mutex_unlock(ps_mutable(&tensors->lock));
 	return err ? err : ps_sized_export(info, &ours, PS_SIZED(metadata_info));
 }
@@ -111,41 +114,89 @@ int pinstage_tensors_find_metadata(const struct pinstage_tensors *tensors, const
 	return ps_fail(ENOENT, "the metadata has no key " PS_NAME, key);
 }
 
+/* The tensors that have been chosen. Exact names cost nothing in the size of the catalogue. */
+struct selection {
+	uint64_t *indexes;
+	uint64_t count;
+	bool *matched; /* by a wildcard, for each tensor, so that many patterns list it once */
+};
+
+static int add_index(struct selection *selection, uint64_t index)
+{
+	uint64_t *indexes = ps_grow(selection->indexes, selection->count, sizeof(*indexes));
+
+	if (!indexes)
+		return ps_fail_memory();
+	indexes[selection->count++] = index;
+	selection->indexes = indexes;
+	return 0;
+}
+
+static int add_matches(const struct pinstage_tensors *tensors, const char *pattern,
+		       struct selection *selection)
+{
+	bool any = false;
+	int err = 0;
+
+	if (!selection->matched)
+		selection->matched = calloc(tensors->count + 1, sizeof(*selection->matched));
+	if (!selection->matched)
+		return ps_fail_memory();
+	for (uint64_t i = 0; !err && i < tensors->count; i++) {
+		if (fnmatch(pattern, tensors->all[i].name, 0) != 0)
+			continue;
+		if (!selection->matched[i])
+			err = add_index(selection, i);
+		any = selection->matched[i] = true;
+	}
+	return any ? err : fail_absent(tensors, "matches", pattern);
+}
+
 /* A name with brackets in it would not match itself as a pattern. */
-static int mark(const struct pinstage_tensors *tensors, const char *pattern, bool *chosen)
+static int add_pattern(const struct pinstage_tensors *tensors, const char *pattern,
+		       struct selection *selection)
 {
 	const struct ps_name *exact;
-	bool any = false;
 
 	if (!pattern)
 		return ps_fail(EINVAL, "a pattern must not be NULL");
 	exact = ps_names_find(tensors->names, tensors->count, pattern);
 	if (exact)
-		any = chosen[exact->index] = true;
-	for (uint64_t i = 0; !exact && i < tensors->count; i++)
-		if (fnmatch(pattern, tensors->all[i].name, 0) == 0)
-			any = chosen[i] = true;
-	return any ? 0 : fail_absent(tensors, "matches", pattern);
+		return add_index(selection, exact->index);
+	return strpbrk(pattern, "*?[\\") ? add_matches(tensors, pattern, selection)
+					 : fail_absent(tensors, "matches", pattern);
 }
 
-/* Without marks, all are chosen. */
-static int make_targets(const struct pinstage_tensors *tensors, const bool *chosen,
+static int compare_indexes(const void *a, const void *b)
+{
+	return ps_compare(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* Gives how many different indexes there are, which are then the first. */
+static uint64_t sort_distinct(uint64_t *indexes, uint64_t count)
+{
+	uint64_t kept = 0;
+
+	qsort(indexes, count, sizeof(*indexes), compare_indexes);
+	for (uint64_t i = 0; i < count; i++)
+		if (!kept || indexes[kept - 1] != indexes[i])
+			indexes[kept++] = indexes[i];
+	return kept;
+}
+
+/* Without indexes, the targets count from 0. */
+static int make_targets(const uint64_t *indexes, uint64_t needed,
 			struct pinstage_tensor_target *targets, uint64_t *count)
 {
-	uint64_t needed = 0;
 	int err = 0;
 
-	for (uint64_t i = 0; i < tensors->count; i++)
-		needed += !chosen || chosen[i];
 	if (targets && needed > *count)
 		return ps_fail(ERANGE, "%" PRIu64 " tensors match, but there is room for %" PRIu64,
 			       needed, *count);
-	for (uint64_t i = 0, made = 0; targets && !err && made < needed; i++) {
-		struct pinstage_tensor_target target = { .index = i };
+	for (uint64_t i = 0; targets && !err && i < needed; i++) {
+		struct pinstage_tensor_target target = { .index = indexes ? indexes[i] : i };
 
-		if (!chosen || chosen[i])
-			err = ps_sized_export_nth(targets, made++, &target,
-						  PS_SIZED(tensor_target));
+		err = ps_sized_export_nth(targets, i, &target, PS_SIZED(tensor_target));
 	}
 	if (!err)
 		*count = needed;
@@ -156,22 +207,22 @@ int pinstage_tensors_select(const struct pinstage_tensors *tensors, const char *
 			    uint64_t pattern_count, struct pinstage_tensor_target *targets,
 			    uint64_t *count)
 {
-	bool *chosen = NULL;
+	struct selection selection = { 0 };
 	int err = ps_check(tensors);
 
 	if (err)
 		return err;
 	if (!count || (*count && !targets) || (pattern_count && !patterns))
 		return ps_fail_null("the patterns, the targets and their count");
-	if (pattern_count) {
-		chosen = calloc(tensors->count + 1, sizeof(*chosen));
-		if (!chosen)
-			return ps_fail_memory();
-	}
 	for (uint64_t i = 0; !err && i < pattern_count; i++)
-		err = mark(tensors, patterns[i], chosen);
+		err = add_pattern(tensors, patterns[i], &selection);
 	if (!err)
-		err = make_targets(tensors, chosen, targets, count);
-	free(chosen);
+		err = make_targets(selection.indexes,
+				   selection.indexes
+					   ? sort_distinct(selection.indexes, selection.count)
+					   : tensors->count,
+				   targets, count);
+	free(selection.indexes);
+	free(selection.matched);
 	return err;
 }

@@ -64,16 +64,31 @@ static bool take_numbers(const json_t *array, uint64_t *numbers, size_t most)
 	return true;
 }
 
+/* The offsets of the latest tensor span so many bytes. They alone size one of an unknown type. */
+static int take_size(struct parser *parser, uint64_t bytes)
+{
+	struct ps_tensor *tensor = &parser->tensors->all[parser->tensors->count - 1];
+
+	if (tensor->flags & PINSTAGE_TENSOR_UNKNOWN_TYPE)
+		tensor->bytes = bytes;
+	if (tensor->bytes != bytes)
+		return REFUSE(parser, EBADMSG, tensor->name,
+			      "its shape comes to %" PRIu64
+			      " bytes of %s, but its offsets to %" PRIu64,
+			      tensor->bytes, tensor->dtype->name, bytes);
+	return 0;
+}
+
 static int take_tensor(struct parser *parser, const char *name, const json_t *entry)
 {
 	const char *dtype = ps_json_text(json_object_get(entry, "dtype"));
 	const json_t *dimensions = json_object_get(entry, "shape");
 	const json_t *offsets = json_object_get(entry, "data_offsets");
-	uint64_t shape[PINSTAGE_TENSOR_MAX_RANK], range[2] = { 0 }, bytes;
+	uint64_t shape[PINSTAGE_TENSOR_MAX_RANK], range[2] = { 0 };
 	struct ps_tensor tensor = { .name = name, .shape = shape };
 	int err;
 
-	if (!dtype)
+	if (!dtype || !*dtype)
 		return REFUSE(parser, EBADMSG, name, "it has no dtype");
 	if (!take_numbers(dimensions, shape, PS_COUNT(shape)))
 		return REFUSE(parser,
@@ -84,21 +99,15 @@ static int take_tensor(struct parser *parser, const char *name, const json_t *en
 	    range[0] > range[1])
 		return REFUSE(parser, EBADMSG, name, "its data_offsets are not a start and an end");
 	tensor.dtype = ps_dtype_of_safetensors(dtype);
-	if (!tensor.dtype)
-		return REFUSE(parser, ENOTSUP, name,
-			      "unknown type " PS_NAME "; use a newer library", dtype);
+	if (!tensor.dtype) {
+		tensor.dtype = ps_dtype_unknown(&parser->tensors->arena, dtype);
+		tensor.flags = PINSTAGE_TENSOR_UNKNOWN_TYPE;
+	}
 	tensor.rank = (uint32_t)json_array_size(dimensions);
 	tensor.offset = range[0];
-	err = ps_catalogue_add(parser->tensors, tensor, strlen(name));
-	if (err)
-		return err;
-	bytes = parser->tensors->all[parser->tensors->count - 1].bytes;
-	if (bytes != range[1] - range[0])
-		return REFUSE(parser, EBADMSG, name,
-			      "its shape comes to %" PRIu64
-			      " bytes of %s, but its offsets to %" PRIu64,
-			      bytes, dtype, range[1] - range[0]);
-	return 0;
+	err = tensor.dtype ? ps_catalogue_add(parser->tensors, tensor, strlen(name))
+			   : ps_fail_memory();
+	return err ? err : take_size(parser, range[1] - range[0]);
 }
 
 static int take_member(void *parser, const char *key, json_t *value)

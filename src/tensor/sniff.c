@@ -8,6 +8,9 @@
 
 #define MAGIC(text) text, sizeof(text) - 1
 
+#define LFS_POINTER "version https://git-lfs"
+#define ANNEX_POINTER "/annex/objects/"
+
 #define CONVERT_IT "; convert it to safetensors"
 
 /* What people have when they think that they have tensors. */
@@ -17,9 +20,9 @@ static const struct impostor {
 	int errnum;
 	const char *what;
 } impostors[] = {
-	{ MAGIC("version https://git-lfs"), EBADMSG,
+	{ MAGIC(LFS_POINTER), EBADMSG,
 	  "a Git LFS pointer, not the file itself; run 'git lfs pull'" },
-	{ MAGIC("/annex/objects/"), EBADMSG,
+	{ MAGIC(ANNEX_POINTER), EBADMSG,
 	  "a git-annex pointer, not the file itself; run 'git annex get'" },
 	{ MAGIC("<"), EBADMSG,
 	  "an HTML or XML page, perhaps a server's error; check its address and download it "
@@ -75,6 +78,13 @@ static int fail_unknown(const struct ps_header *header, bool is_text)
 		       "%s is not a safetensors, GGUF or .npy file, or an index of them; check the "
 		       "path, or load it as bytes",
 		       header->file->name);
+}
+
+bool ps_sniff_unfinished(const struct ps_header *header)
+{
+	if (header->bytes <= PS_SAFETENSORS_LENGTH_BYTES)
+		return !header->bytes || memchr(header->data, 0, header->bytes);
+	return has(header, 0, MAGIC(LFS_POINTER)) || has(header, 0, MAGIC(ANNEX_POINTER));
 }
 
 /* The length before a safetensors header has zeros in it, and text has none. */

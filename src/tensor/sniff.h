@@ -14,4 +14,7 @@ int ps_sniff(const struct ps_header *header);
 /* Where text starts: after the byte order mark that some editors write. */
 uint64_t ps_sniff_text(const struct ps_header *header);
 
+/* Whether a file of no format looks like one whose download or copy was never finished. */
+bool ps_sniff_unfinished(const struct ps_header *header);
+
 #endif

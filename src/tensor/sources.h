@@ -4,12 +4,19 @@
 #define PS_TENSOR_SOURCES_H
 
 #include "tensor/catalogue.h"
+#include "tensor/listing.h"
+
+#include <jansson.h>
 
 /* Adds the shards that an index names, less the tensors that it puts in another. */
 int ps_index_follow(struct pinstage_tensors *tensors, struct ps_header *header);
 
-/* Whether a part of a split file has been added by way of another. */
-bool ps_split_has(const struct pinstage_tensors *tensors, const char *path);
+/* Gives an object, which is the caller's, with a key for each shard that an index names. */
+int ps_index_shards(struct ps_header *header, json_t **shards);
+
+/* Only a path's text counts. Where links lead is up to whoever made the directory, as in a cache.
+ */
+bool ps_stays_inside(const char *path);
 
 /*
  * If the latest file is a part of a split one, and its name says where the others are, adds all of
@@ -20,14 +27,20 @@ int ps_split_follow(struct pinstage_tensors *tensors, uint64_t count, uint64_t m
 /* For parts that had to be named one by one: that none was left out. */
 int ps_split_check(const struct pinstage_tensors *tensors);
 
-struct ps_listing {
-	const char **paths;
-	uint64_t count;
-	struct ps_arena arena;
-};
+/* Gives the current snapshot of a repository in the Hugging Face cache, or leaves the path alone.
+ */
+int ps_hub_snapshot(const char *repository, char snapshot[PATH_MAX]);
 
-/* The files that make up the model in a directory, in order. Free them also after a failure. */
-int ps_directory_list(const char *directory, struct ps_listing *listing);
-void ps_listing_free(struct ps_listing *listing);
+/* Whether the directory is where such a repository keeps the files of all its snapshots. */
+bool ps_hub_is_blobs(const char *directory);
+
+/* Gives the file that config.json names as the weights, or leaves the path alone. */
+int ps_hub_configured_weights(const char *directory, char path[PATH_MAX]);
+
+/*
+ * The files that make up the model in a directory, in order. The variant may be NULL. Free them
+ * also after a failure.
+ */
+int ps_directory_list(const char *directory, const char *variant, struct ps_listing *listing);
 
 #endif

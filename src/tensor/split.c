@@ -4,17 +4,7 @@
 #include "tensor/numbered.h"
 #include "tensor/sources.h"
 
-#include <string.h>
-
-bool ps_split_has(const struct pinstage_tensors *tensors, const char *path)
-{
-	for (uint64_t i = 0;
-	     tensors->format == PINSTAGE_TENSORS_FORMAT_GGUF && i < tensors->file_count; i++)
-		if (tensors->files[i].split.parts &&
-		    strcmp(tensors->files[i].file->name, path) == 0)
-			return true;
-	return false;
-}
+#include <stdlib.h>
 
 static bool belong_together(const struct ps_split *a, const struct ps_split *b)
 {
@@ -72,26 +62,46 @@ int ps_split_follow(struct pinstage_tensors *tensors, uint64_t count, uint64_t m
 	return err;
 }
 
+static int compare_splits(const void *left, const void *right)
+{
+	const struct ps_split *a = left, *b = right;
+
+	if (a->parts != b->parts)
+		return ps_compare(a->parts, b->parts);
+	return a->tensors != b->tensors ? ps_compare(a->tensors, b->tensors)
+					: ps_compare(a->number, b->number);
+}
+
+static int check_next(const struct ps_holder *part, const struct ps_split *sorted, uint64_t count)
+{
+	struct ps_split next = part->split;
+
+	if (!next.parts)
+		return 0;
+	next.number = (next.number + 1) % next.parts;
+	if (bsearch(&next, sorted, count, sizeof(next), compare_splits))
+		return 0;
+	return ps_fail(ENOENT,
+		       "%s is part %" PRIu64 " of %" PRIu64 ", and part %" PRIu64
+		       " is missing; name every part, or call them "
+		       "NAME-00001-of-%05" PRIu64 ".gguf and so on",
+		       part->file->name, part->split.number + 1, next.parts, next.number + 1,
+		       next.parts);
+}
+
 int ps_split_check(const struct pinstage_tensors *tensors)
 {
-	const struct ps_holder *end =
-		tensors->file_count ? tensors->files + tensors->file_count : NULL;
+	uint64_t count = tensors->file_count;
+	struct ps_split *sorted = calloc(count + 1, sizeof(*sorted));
+	int err = 0;
 
-	for (const struct ps_holder *part = tensors->files; part < end; part++) {
-		uint64_t next =
-			part->split.parts ? (part->split.number + 1) % part->split.parts : 0;
-		bool found = !part->split.parts;
-
-		for (const struct ps_holder *other = tensors->files; !found && other < end; other++)
-			found = other->split.number == next &&
-				belong_together(&other->split, &part->split);
-		if (!found)
-			return ps_fail(ENOENT,
-				       "%s is part %" PRIu64 " of %" PRIu64 ", and part %" PRIu64
-				       " is missing; name every part, or call them "
-				       "NAME-00001-of-%05" PRIu64 ".gguf and so on",
-				       part->file->name, part->split.number + 1, part->split.parts,
-				       next + 1, part->split.parts);
-	}
-	return 0;
+	if (!sorted)
+		return ps_fail_memory();
+	for (uint64_t i = 0; i < count; i++)
+		sorted[i] = tensors->files[i].split;
+	qsort(sorted, count, sizeof(*sorted), compare_splits);
+	for (uint64_t i = 0; !err && i < count; i++)
+		err = check_next(&tensors->files[i], sorted, count);
+	free(sorted);
+	return err;
 }

@@ -240,3 +240,31 @@ TEST(sized, the_structs_of_tensors_may_be_newer)
 	walk_targets(&setup, two, sizeof(struct pinstage_tensor_target) + EXTRA);
 	walk_sources(&setup, sizeof(struct pinstage_tensor_source) + EXTRA);
 }
+
+/* The sizes are those of release 1.0. What lies after each struct must be neither read nor written.
+ */
+TEST(sized, the_structs_of_tensors_may_be_those_of_the_first_release)
+{
+	struct tensor two[] = { TENSOR("a", "U8", 3), TENSOR("b", "F32", 5) };
+	const char *path = write_safetensors(make_scratch_path(), two, 2, "{`key`:`value`}");
+	const struct pinstage_tensors_options options = { .struct_size = 16, .variant = "unread" };
+	struct pinstage_metadata_info info = { .struct_size = 40, .raw = path };
+	uint64_t targets[2 * 6 + 1] = { 48, [2 * 6] = 77 }, count = 2;
+	struct pinstage_tensors *tensors;
+	struct pinstage_buffer *buffer;
+	struct setup setup;
+
+	on_the_host_only();
+	setup = make_setup(ONE_LANE);
+	OK(pinstage_tensors_open(&path, 1, &options, &tensors));
+	own_tensors(tensors);
+	OK(pinstage_tensors_query_metadata(tensors, 0, &info));
+	CHECK_TEXT(info.value, "value");
+	CHECK(info.raw == path);
+	OK(pinstage_tensors_select(tensors, NULL, 0, (void *)targets, &count));
+	OK(pinstage_tensors_alloc(the_device(), tensors, (void *)targets, 2, 1, &buffer));
+	own_buffer(buffer);
+	OK(try_tensor_load(&setup, tensors, (void *)targets, 2));
+	CHECK_BUFFER(buffer, 0, two->bytes, two[0].size + two[1].size);
+	CHECK_EQ(targets[COUNT(targets) - 1], 77);
+}

@@ -93,6 +93,9 @@ TEST(fault, tensors_from_a_split_gguf_are_right_or_an_error)
 	gguf_pair(gguf = begin_gguf(3, false), "split.no", GGUF_U16, 1);
 	gguf_pair(gguf, "split.count", GGUF_U16, 2);
 	write_gguf(path_beside(first, "m-00002-of-00002.gguf"), gguf, &matrix, 1);
+	gguf_key(gguf = begin_gguf(3, false), "general.type", GGUF_STRING);
+	gguf_string(gguf, "adapter");
+	write_gguf(path_beside(first, "a.gguf"), gguf, &SCALAR("lora", "F32"), 1);
 	has_note = true;
 	sweep(load_two_columns, BUT_LIMITS);
 }

@@ -53,7 +53,7 @@ static void check_shape(const struct pinstage_tensor_info *tensor)
 	REQUIRE(elements % tensor->block_elements == 0);
 	REQUIRE(!__builtin_mul_overflow(elements / tensor->block_elements, tensor->block_bytes,
 					&bytes));
-	REQUIRE(tensor->bytes == bytes);
+	REQUIRE(tensor->flags & PINSTAGE_TENSOR_UNKNOWN_TYPE ? !bytes : tensor->bytes == bytes);
 }
 
 static int load(const struct pinstage_tensors *tensors, uint64_t index, void *to, uint64_t size)
@@ -100,6 +100,10 @@ static void check_load(const struct pinstage_tensors *tensors, uint64_t index,
 	int err = load(tensors, index, loaded, size);
 	bool same = false;
 
+	if (tensor->flags & PINSTAGE_TENSOR_UNKNOWN_TYPE) {
+		REQUIRE(err == -ENOTSUP);
+		return;
+	}
 	if (err == -ENOTSUP && big_endian)
 		return;
 	REQUIRE(err == 0);

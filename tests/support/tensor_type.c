@@ -54,6 +54,7 @@ const struct tensor_type tensor_types[] = {
 	{ "MXFP4", 32, 17, false, 39, NULL },
 	{ "NVFP4", 64, 36, false, 40, NULL },
 	{ "Q1_0", 128, 18, false, 41, NULL },
+	{ "Q2_0", 64, 18, false, 42, NULL },
 };
 const size_t tensor_type_count = COUNT(tensor_types);
 

@@ -44,9 +44,7 @@ TEST(bad_gguf, a_damaged_tensor_is_refused_with_the_file_and_the_cause)
 		{ TENSOR("bias", "", 33), 64, TYPE_Q4_0, EBADMSG, "block" },
 		{ TENSOR("bias", "", 2, 16), 64, TYPE_Q4_0, EBADMSG, "block" },
 		{ TENSOR("gain", "", 4), 64, TYPE_F32, EBADMSG, "gain" },
-		{ TENSOR("bias", "", 32), 64, 4, ENOTSUP, "type" }, /* one that was withdrawn */
-		{ TENSOR("bias", "", 32), 64, 1000, ENOTSUP, "1000" },
-		{ TENSOR("bias", "", 32), 64, UINT32_MAX, ENOTSUP, "4294967295" },
+		{ TENSOR("bias", "", 32), GIB, UINT32_MAX, ENODATA, "download" },
 	};
 
 	on_the_host_only();

@@ -47,9 +47,8 @@ static const struct damage {
 	/* Products that wrap around to the size that is there. */
 	{ ONE("U8", "4294967296,4294967296", "0,0"), 0, EBADMSG, "bias" },
 	{ ONE("F32", "4611686018427387905", "0,4"), 4, EBADMSG, "bias" },
-	{ ONE("F24", "4", "0,12"), 12, ENOTSUP, "F24" },
-	{ ONE("f32", "1", "0,4"), 4, ENOTSUP, "f32" },
-	{ ONE("Q8_0", "32", "0,34"), 34, ENOTSUP, "Q8_0" },
+	{ ONE("F24", "4", "0,12"), 11, ENODATA, "download" },
+	{ ONE("", "1", "0,4"), 4, EBADMSG, "dtype" },
 	{ ONE("U8\\u0000x", "4", "0,4"), 4, EBADMSG, "dtype" },
 	{ "{`bias`:{`shape`:[4],`data_offsets`:[0,4]}}", 4, EBADMSG, "dtype" },
 	{ "{`bias`:{`dtype`:`U8`,`data_offsets`:[0,1]}}", 1, EBADMSG, "shape" },
@@ -99,9 +98,9 @@ TEST(bad_safetensors, a_name_in_a_message_stays_text_and_leaves_room_for_the_cau
 
 	on_the_host_only();
 	put_repeated(header, "long", 5000);
-	put_text(header, "`:{`dtype`:`F24`,`shape`:[],`data_offsets`:[0,3]}}");
-	CHECK_REFUSED(write_blob(path, frame_safetensors(json_text(header->bytes), 3)), ENOTSUP,
-		      "F24");
+	put_text(header, "`:{`dtype`:`F32`,`shape`:[],`data_offsets`:[0,3]}}");
+	CHECK_REFUSED(write_blob(path, frame_safetensors(json_text(header->bytes), 3)), EBADMSG,
+		      "F32");
 	CHECK(!strpbrk(pinstage_last_error(), "\033\a"));
 }
 

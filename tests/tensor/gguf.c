@@ -265,6 +265,44 @@ TEST(gguf, any_token_and_any_float_make_valid_json)
 	parse_value(tensors, 2);
 }
 
+static void render_what_json_lacks(struct gguf *gguf)
+{
+	struct pinstage_metadata_info info;
+	struct pinstage_tensors *tensors;
+	uint64_t start, end;
+
+	gguf_key(gguf, "nest", GGUF_ARRAY);
+	start = gguf->blob->size - 4;
+	gguf_array(gguf, GGUF_ARRAY, 2);
+	gguf_array(gguf, GGUF_STRING, 3);
+	gguf_string(gguf, "a\xe9\x87");
+	gguf_string(gguf, "?");
+	gguf_number(gguf, GGUF_U64, 1);
+	gguf_number(gguf, GGUF_U8, 0);
+	gguf_array(gguf, GGUF_F32, 4);
+	gguf_number(gguf, GGUF_F32, 0x7fc00123);
+	gguf_number(gguf, GGUF_F32, 0xffc00000);
+	gguf_number(gguf, GGUF_F32, 0xff800000);
+	gguf_number(gguf, GGUF_F32, 0x80000000);
+	end = gguf->blob->size;
+	gguf_pair(gguf, "infinity", GGUF_F64, UINT64_C(0x7ff) << 52);
+	tensors = open_keys(gguf);
+	CHECK_TEXT(json_at(tensors, 0),
+		   json_text("[[{`bytes`:`61e987`},`?`,`\\u0000`],"
+			     "[{`float`:`nan`},{`float`:`-nan`},{`float`:`-inf`},-0.0]]"));
+	CHECK_TEXT(json_at(tensors, 1), json_text("{`float`:`inf`}"));
+	info = metadata_info(tensors, 0);
+	CHECK_EQ(info.raw_big_endian, gguf->big_endian);
+	CHECK_EQ(info.raw_bytes, end - start);
+	CHECK_BYTES(info.raw, gguf->blob->bytes + start, end - start);
+}
+
+TEST(gguf, bytes_and_floats_that_json_lacks_are_exact)
+{
+	on_the_host_only();
+	for_each_version_and_order(render_what_json_lacks);
+}
+
 static const char *write_part(const char *directory, uint64_t number, struct tensor *tensors,
 			      uint64_t count)
 {

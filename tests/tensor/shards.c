@@ -136,6 +136,17 @@ TEST(shards, an_index_is_known_by_content_and_may_name_files_further_down)
 	check_model(write_index(model.directory, "map", "`deep`:`a..b/..c`"), &deep, 1);
 }
 
+TEST(shards, the_metadata_of_an_index_may_hold_any_number_that_python_writes)
+{
+	struct model model = make_model(make_scratch_path(), false);
+
+	on_the_host_only();
+	write_text(model.directory, INDEX,
+		   "{`metadata`:{`a`:NaN,`b`:[Infinity,-Infinity,-1],`c`:1e999,"
+		   "`d`:99999999999999999999},`weight_map`:{`norm`:`" SECOND "`}}");
+	check_model(model.directory, model.tensors + 2, 2);
+}
+
 TEST(shards, a_path_may_be_relative)
 {
 	struct model model = make_model(make_scratch_path(), false);
@@ -172,7 +183,7 @@ TEST(shards, a_damaged_or_stale_index_is_refused_with_the_file_and_the_cause)
 		int errnum;
 		const char *file, *cause;
 	} cases[] = {
-		{ "{`weight_map`:{`embed`:`gone.safetensors`}}", ENOENT, INDEX,
+		{ "{`weight_map`:{`bias`:`" FIRST "`,`embed`:`gone.safetensors`}}", ENOENT, INDEX,
 		  "gone.safetensors" },
 		{ "{`weight_map`:{" WHOLE_MAP ",`lost`:`" FIRST "`}}", EBADMSG, FIRST, "lost" },
 		{ "{`weight_map`:{`bias`:`" FIRST "`,`embed`:`" SECOND "`}}", EBADMSG, SECOND,
@@ -202,7 +213,7 @@ TEST(shards, a_damaged_or_stale_index_is_refused_with_the_file_and_the_cause)
 }
 
 /* Each step adds what takes precedence over all before it. */
-TEST(directory, an_index_comes_before_safetensors_then_gguf_then_npy_then_any_known_content)
+TEST(directory, safetensors_come_before_gguf_then_npy_then_any_known_content)
 {
 	struct tensor two[] = { TENSOR("a", "F32", 2), TENSOR("b", "I8", 3) };
 	const char *directory = make_scratch_path();
@@ -228,14 +239,8 @@ TEST(directory, an_index_comes_before_safetensors_then_gguf_then_npy_then_any_kn
 	check_model(directory, two, 2);
 	write_safetensors(inside(directory, "model.safetensors"), two, 2, NULL);
 	check_model(directory, two, 2);
-	write_safetensors(inside(directory, "unet"), two, 2, NULL);
 	write_index(directory, "pytorch_model.bin.index.json", "`a`:`pytorch_model.bin`");
-	write_index(directory, "diffusion_pytorch_model.safetensors.index.json", "`a`:`unet`");
-	check_model(directory, two, 2);
-	write_index(directory, "model.safetensors.index.fp16.json", "`a`:`x`");
-	CHECK_REFUSED(directory, EINVAL, "index");
-	write_safetensors(inside(directory, "main"), two, 2, NULL);
-	write_index(directory, INDEX, "`a`:`main`");
+	write_text(directory, "model_index.json", "{`unet`:[`diffusers`,`UNet`]}");
 	check_model(directory, two, 2);
 }
 
