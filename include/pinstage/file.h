@@ -55,13 +55,17 @@ PINSTAGE_API int pinstage_file_wrap(int fd, const struct pinstage_file_options *
 /*
  * Begins a file that is to take the place of whatever is at the path: it is empty, takes any number
  * of saves, and is seen by nobody until it is committed. Releasing it before that abandons it, and
- * leaves nothing behind. A symbolic link is followed. The permissions and ACL of a file that is
- * replaced carry over, and its owner and user attributes if the process may set those. WRITE is
- * implied.
+ * leaves nothing behind; a save that fails gives its disk space back at once. The permissions and
+ * ACL of a file that is replaced carry over, and its owner and user attributes if the process may
+ * set those. WRITE is implied.
  *
- * A pipe, a device or a descriptor's link such as /dev/stdout is opened and written as it is.
+ * A symbolic link is replaced and its target kept, unless FOLLOW_SYMLINKS is given. A pipe, a
+ * device or a descriptor's link such as /dev/stdout is opened and written as it is, also through
+ * links. Where the filesystem cannot rename, a new file is written under its own name from the
+ * start.
+ *
  * Errors are as above. -EACCES: the old file or the directory may not be written. -EBUSY: the old
- * file is a mount point.
+ * file is a mount point. -ENOTSUP: there is an old file, and the filesystem cannot rename.
  */
 PINSTAGE_API int pinstage_file_create(const char *path, const struct pinstage_file_options *options,
 				      struct pinstage_file **file);

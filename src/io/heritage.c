@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "io/heritage.h"
 
-#include "base/error.h"
+#include "io/path.h"
 
 #include <linux/limits.h>
 #include <stdbool.h>
@@ -35,12 +35,12 @@ static bool absent(void)
  * ACL's mask. Nor is it while the new file has an ACL from its directory, whose mask they become.
  */
 static void give_permissions(int fd, const char *old_path, mode_t mode, bool same_group,
-			     char *value)
+			     bool acl_fits, char *value)
 {
 	bool has_acl = getxattr(old_path, ACL, NULL, 0) >= 0 || !absent();
 	mode_t common = mode & mode >> 3 & S_IRWXO;
 
-	if (has_acl && same_group && copy(fd, old_path, ACL, value))
+	if (has_acl && acl_fits && copy(fd, old_path, ACL, value))
 		return;
 	if (has_acl || (fgetxattr(fd, ACL, NULL, 0) >= 0 && fremovexattr(fd, ACL)))
 		mode &= S_IRWXU;
@@ -56,22 +56,85 @@ static bool passes_on(const char *name)
 	       strcmp(name, "security.selinux") == 0;
 }
 
-/* Only root may give a file away, and some filesystems have neither owners nor modes. */
-int ps_inherit(int fd, const char *old_path, const struct stat *old)
+/*
+ * A file server's ACL can deny what the mode allows, and the new file may have entries from its
+ * directory. Setting the mode rewrites such an ACL, so this comes after that.
+ */
+static void give_server_acl(int fd, const char *old_path, mode_t mode, bool acl_fits, char *value)
 {
-	struct attributes *room = malloc(sizeof(*room));
-	ssize_t listed;
+	static const char *const names[] = { "system.nfs4_acl", "system.cifs_acl" };
 
-	if (!room)
-		return ps_fail_memory();
-	listed = listxattr(old_path, room->names, sizeof(room->names));
+	for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
+		if ((getxattr(old_path, names[i], NULL, 0) >= 0 || !absent()) &&
+		    !(acl_fits && copy(fd, old_path, names[i], value)))
+			fchmod(fd, mode & S_IRWXU);
+}
+
+static void copy_attributes(int fd, const char *old_path, struct attributes *room)
+{
+	ssize_t listed = listxattr(old_path, room->names, sizeof(room->names));
+
 	for (ssize_t at = 0; at < listed; at += (ssize_t)strlen(room->names + at) + 1)
 		if (passes_on(room->names + at))
 			copy(fd, old_path, room->names + at, room->value);
-	give_permissions(fd, old_path, old->st_mode & 0777, fchown(fd, (uid_t)-1, old->st_gid) == 0,
-			 room->value);
+}
+
+static bool contains(const char *directory, const char *path)
+{
+	size_t length = strlen(directory);
+
+	return strncmp(directory, path, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+/* The permissions that the directories above a link's target, and not above the link, let count. */
+static mode_t reach_through_link(const char *link, gid_t group)
+{
+	char beside[PATH_MAX], here[PATH_MAX], there[PATH_MAX], *slash;
+	mode_t reach = ACCESSPERMS;
+	struct stat status;
+
+	if (!ps_path_beside(beside, link, ".") || !realpath(beside, here) || !realpath(link, there))
+		return S_IRWXU;
+	while ((slash = strrchr(there, '/'))) {
+		*slash = '\0';
+		if (contains(there, here))
+			break;
+		if (stat(there, &status))
+			return S_IRWXU;
+		if (!(status.st_mode & S_IXOTH))
+			reach &= status.st_gid == group && (status.st_mode & S_IXGRP)
+					 ? S_IRWXU | S_IRWXG
+					 : S_IRWXU;
+	}
+	return reach;
+}
+
+/* Only root may give a file away, and some filesystems have neither owners nor modes. */
+int ps_inherit(int fd, const char *old_path, const struct ps_replaced *old)
+{
+	bool link = old->kind == PS_REPLACED_LINK, same_group, acl_fits;
+	mode_t mode = old->status.st_mode & ACCESSPERMS;
+	struct attributes *room;
+	struct stat given;
+
+	if (!link && old->kind != PS_REPLACED_FILE)
+		return 0;
+	room = malloc(sizeof(*room));
+	if (!room)
+		return ps_fail_memory();
+	if (link)
+		mode &= reach_through_link(old_path, old->status.st_gid);
+	else
+		copy_attributes(fd, old_path, room);
+	same_group = fchown(fd, (uid_t)-1, old->status.st_gid) == 0;
+	acl_fits = same_group && mode == (old->status.st_mode & ACCESSPERMS);
+	give_permissions(fd, old_path, mode, same_group, acl_fits, room->value);
+	give_server_acl(fd, old_path, mode, acl_fits, room->value);
 	free(room);
 	/* Last, since the steps above take the file's owner. */
-	(void)!fchown(fd, old->st_uid, (gid_t)-1);
+	if (!link)
+		(void)!fchown(fd, old->status.st_uid, (gid_t)-1);
+	else if (fstat(fd, &given) == 0 && (~given.st_mode & (S_IRUSR | S_IWUSR)))
+		fchmod(fd, (given.st_mode & ACCESSPERMS) | S_IRUSR | S_IWUSR);
 	return 0;
 }

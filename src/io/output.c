@@ -2,6 +2,7 @@
 #include "io/output.h"
 
 #include "base/thread.h"
+#include "io/path.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -13,6 +14,8 @@ int ps_output_open(struct pinstage_file *file)
 	file->output = calloc(1, sizeof(*file->output));
 	if (!file->output)
 		return ps_fail_memory();
+	file->output->named_npy = ps_path_ends(file->name, PS_NPY_SUFFIX);
+	TAILQ_INIT(&file->output->turns);
 	pthread_mutex_init(&file->output->lock, NULL);
 	pthread_cond_init(&file->output->changed, NULL);
 	return 0;
@@ -26,10 +29,40 @@ void ps_output_close(struct pinstage_file *file)
 		return;
 	if (output->has_thread)
 		pthread_join(output->thread, NULL);
-	ps_draft_close(&output->draft);
+	ps_draft_close(&output->draft, file->buffered.fd);
 	pthread_cond_destroy(&output->changed);
 	pthread_mutex_destroy(&output->lock);
 	free(output);
+}
+
+/*
+ * A FUSE server does not say whether it takes only sequential writes, and trying another kind can
+ * abort the file's upload. One that allocates space ahead of the writes takes them anywhere.
+ */
+static bool may_need_order(const struct pinstage_file *file)
+{
+	return file->on_fuse && !ps_file_sequential(file) &&
+	       fallocate(file->buffered.fd, FALLOC_FL_KEEP_SIZE, 0, 1) != 0;
+}
+
+static int check_draft_locked(const struct pinstage_file *file)
+{
+	const struct ps_error *error = &file->output->error;
+
+	if (!error->code || !ps_file_is_draft(file))
+		return 0;
+	return ps_fail(-error->code, "%s was discarded, so create it anew: %s", file->name,
+		       error->text);
+}
+
+int ps_output_check_draft(const struct pinstage_file *file)
+{
+	int err;
+
+	pthread_mutex_lock(&file->output->lock);
+	err = check_draft_locked(file);
+	pthread_mutex_unlock(&file->output->lock);
+	return err;
 }
 
 int ps_output_begin_save(struct pinstage_file *file)
@@ -38,10 +71,16 @@ int ps_output_begin_save(struct pinstage_file *file)
 	int err = 0;
 
 	pthread_mutex_lock(&output->lock);
+	if (!output->order_known) {
+		output->in_order = may_need_order(file);
+		output->order_known = true;
+	}
 	if (output->committing)
 		err = ps_fail(EBADF, "%s has been committed, and takes no more; open it anew",
 			      file->name);
-	else
+	else if (output->draft.closed)
+		err = check_draft_locked(file);
+	if (!err)
 		output->saves++;
 	pthread_mutex_unlock(&output->lock);
 	return err;
@@ -56,7 +95,18 @@ void ps_output_end_save(struct pinstage_file *file, const struct ps_error *error
 		output->error = *error;
 	if (!--output->saves)
 		pthread_cond_broadcast(&output->changed);
+	if (output->error.code)
+		ps_draft_discard(&output->draft, file->buffered.fd, !output->saves);
 	pthread_mutex_unlock(&output->lock);
+}
+
+void ps_output_note_refusal(struct pinstage_file *file, int err)
+{
+	if (!ps_file_is_draft(file))
+		return;
+	pthread_mutex_lock(&file->output->lock);
+	ps_error_save_outcome(&file->output->refusal, err);
+	pthread_mutex_unlock(&file->output->lock);
 }
 
 /* Past the limit, this would raise SIGXFSZ on the caller's thread. Writes report failures. */
@@ -71,11 +121,15 @@ void ps_output_reserve(struct pinstage_file *file, uint64_t offset, uint64_t end
 static int await_saves(struct pinstage_file *file)
 {
 	struct ps_output *output = file->output;
+	struct stat status;
 	int err = 0;
 
 	pthread_mutex_lock(&output->lock);
 	while (output->saves)
 		pthread_cond_wait(&output->changed, &output->lock);
+	if (!output->error.code && output->refusal.code &&
+	    (fstat(file->buffered.fd, &status) || !status.st_size))
+		output->error = output->refusal;
 	if (output->error.code)
 		err = ps_fail(-output->error.code, "%s is incomplete, and was not committed: %s",
 			      file->name, output->error.text);
@@ -113,7 +167,8 @@ static void *commit(void *argument)
 		err = flush_contents(file);
 	if (!err && ps_file_is_draft(file))
 		err = ps_draft_publish(&output->draft, file->buffered.fd, file->name);
-	ps_draft_unname(&output->draft);
+	if (err)
+		ps_draft_discard(&output->draft, file->buffered.fd, true);
 
 	pthread_mutex_lock(&output->lock);
 	ps_error_save_outcome(&output->error, err);

@@ -18,6 +18,9 @@
 /* Sorting costs more than it saves where so many items share a read already. */
 #define WELL_MERGED 8
 
+/* Each row that is sorted by itself takes the memory of an item. */
+#define MAX_SORTED_ROWS (1 << 20)
+
 _Static_assert(sizeof(struct ps_item) <= PS_LARGEST_PERMUTED, "items are permuted");
 
 /* How many reads and copies the items come to, in their present order. */
@@ -153,12 +156,61 @@ static void sort_if_it_pays(struct pinstage_transfer *transfer, bool needs_kerne
 	free(order);
 }
 
+static struct ps_item *list_rows(const struct ps_item *item, struct ps_item *row)
+{
+	for (uint64_t nth = 0; nth < ps_box_bytes(&item->box); nth += item->box.length, row++) {
+		struct ps_run run = ps_box_run(&item->box, nth);
+
+		*row = *item;
+		row->box = (struct ps_box){ .length = run.length,
+					    .file.offset = run.file_offset,
+					    .memory.offset = run.memory_offset };
+		ps_box_normalise(&row->box);
+	}
+	return row;
+}
+
+/* Boxes that lie side by side in a file can be written in its order only row by row. */
+static void split_into_rows(struct pinstage_transfer *transfer)
+{
+	const struct ps_item *item, *past = transfer->items + transfer->item_count;
+	struct ps_item *rows, *next;
+	uint64_t count = 0;
+
+	for (item = transfer->items; item < past; item++)
+		count += item->box.rows * item->box.planes;
+	if (count == transfer->item_count || count > MAX_SORTED_ROWS ||
+	    !ps_transfer_may_overlap(transfer))
+		return;
+	rows = ps_items_alloc(count);
+	if (!rows)
+		return;
+	for (item = transfer->items, next = rows; item < past; item++)
+		next = list_rows(item, next);
+	free(transfer->items);
+	transfer->items = rows;
+	transfer->item_count = count;
+}
+
+static void sort_by_offset(struct pinstage_transfer *transfer)
+{
+	struct ps_keyed *order;
+
+	split_into_rows(transfer);
+	order = malloc(2 * transfer->item_count * sizeof(*order));
+	if (order && find_order(transfer, order))
+		ps_permute(transfer->items, sizeof(*transfer->items), order, transfer->item_count);
+	free(order);
+}
+
 void ps_transfer_arrange(struct pinstage_transfer *transfer)
 {
 	uint64_t count = transfer->item_count, for_kernel = 0, on_host = 0;
 	struct ps_item *item;
 	struct tally tally;
 
+	if (transfer->in_order && !transfer->sequential)
+		sort_by_offset(transfer);
 	if (transfer->serial)
 		return;
 	for (item = transfer->items; item < transfer->items + count; item++) {

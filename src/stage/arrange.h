@@ -10,7 +10,8 @@ struct ps_item *ps_items_alloc(uint64_t count);
 
 /*
  * Puts the items in the order of their files where that lets them share reads or writes, and
- * readies the kernel if they are then scattered. Whatever fails here only costs time.
+ * readies the kernel if they are then scattered. A save that is written in order is always
+ * sorted. Whatever fails here costs time, or leaves a write for the filesystem to refuse.
  */
 void ps_transfer_arrange(struct pinstage_transfer *transfer);
 

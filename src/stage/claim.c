@@ -2,6 +2,8 @@
 /* Which lane moves which piece. */
 #include "stage/schedule.h"
 
+#include "stage/write_order.h"
+
 /*
  * Twice as many requests as a disk's queue usually holds, so that it stays full while lanes refill.
  * More would wait in the kernel, on threads and locks, which takes CPU and delivers less. Nobody is
@@ -142,6 +144,22 @@ static void plan_from_stretch(struct ps_claim *claim, char *slot, uint64_t slot_
 	pthread_mutex_unlock(&transfer->queue->lock);
 }
 
+/* What finds no place on the shelf is written at once, which must not overtake what is there. */
+static bool must_empty_shelf(struct pinstage_transfer *transfer, const struct ps_stretch *next)
+{
+	return transfer->in_order && !ps_shelf_empty(&transfer->shelf) &&
+	       !ps_shelf_find_room(&transfer->shelf, next);
+}
+
+/* The piece has its transfer's turn, and the lock has been let go. */
+static void prepare_write(struct ps_claim *claim)
+{
+	int err = ps_write_order_prepare(claim->transfer, &claim->piece);
+
+	if (err)
+		ps_schedule_fail(claim->transfer, err);
+}
+
 enum ps_claim_result ps_schedule_claim(struct ps_lane_seat *seat, char *slot, uint64_t slot_bytes,
 				       uint64_t preferred_bytes, struct ps_claim *claim)
 {
@@ -168,9 +186,12 @@ enum ps_claim_result ps_schedule_claim(struct ps_lane_seat *seat, char *slot, ui
 	if (transfer->unclaimed) {
 		claim->stretch = pick_stretch(transfer, lane);
 		transfer->current[lane] = claim->stretch;
-		plan_from_stretch(claim, slot, slot_bytes, preferred_bytes);
-	} else {
-		plan_from_shelf(claim);
 	}
+	if (transfer->unclaimed && !must_empty_shelf(transfer, claim->stretch))
+		plan_from_stretch(claim, slot, slot_bytes, preferred_bytes);
+	else
+		plan_from_shelf(claim);
+	if (transfer->in_order && claim->leg != PS_LEG_TO_SHELF)
+		prepare_write(claim);
 	return PS_CLAIMED;
 }

@@ -6,6 +6,7 @@
 #include "io/output.h"
 #include "stage/arrange.h"
 #include "stage/queue.h"
+#include "stage/write_order.h"
 
 #include <stdlib.h>
 
@@ -164,6 +165,7 @@ static int take_sequential(struct pinstage_transfer *transfer, uint64_t index,
 	uint64_t end = ps_box_end(box, &box->file);
 	const void *user = NULL;
 
+	transfer->sequential = true;
 	transfer->serial = true;
 	if (atomic_compare_exchange_strong(&file->user, &user, transfer))
 		file->planned = file->position;
@@ -266,6 +268,9 @@ static int add_item(struct pinstage_transfer *transfer, uint64_t index, struct p
 	err = pass_on(hold_objects(transfer, &item), index);
 	if (err)
 		return err;
+	item.in_order = item.saved && item.file->output->in_order;
+	transfer->in_order |= item.in_order;
+	transfer->serial |= item.in_order;
 	transfer->items[transfer->item_count++] = item;
 	return ps_file_sequential(item.file) ? take_sequential(transfer, index, &item) : 0;
 }
@@ -342,4 +347,5 @@ void ps_transfer_yield_files(const struct pinstage_transfer *transfer)
 		if (transfer->direction == PS_FROM_DEVICE)
 			ps_output_end_save(transfer->files[i], &transfer->error);
 	}
+	ps_write_order_leave(transfer);
 }

@@ -2,6 +2,7 @@
 #include "base/thread.h"
 #include "stage/lane.h"
 #include "stage/schedule.h"
+#include "stage/write_order.h"
 
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -20,6 +21,10 @@ static bool may_go(struct pinstage_transfer *transfer)
 		return true;
 	if (transfer->state == PS_RUNNING)
 		return poll(&transfer->gate_pipe, 1, 0) > 0;
+	if (!ps_write_order_is_first(transfer))
+		return false;
+	if (!transfer->options.after)
+		return true;
 	pthread_mutex_unlock(&queue->lock);
 	passed = queue->device->backend->event_poll(queue->device, transfer->gate_event);
 	if (passed < 0)

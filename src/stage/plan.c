@@ -231,6 +231,15 @@ static uint64_t place_direct(struct ps_piece *piece, const struct ps_item *item,
 	return place_in_slot(piece, item, run, slot_bytes);
 }
 
+/* A gap in a file that is written in order is filled between two pieces. */
+static bool breaks_order(struct ps_piece *piece, const struct ps_item *item, struct ps_run run)
+{
+	const struct ps_span *span = last_span(piece);
+
+	return span && (item->in_order || piece->source.item->in_order) &&
+	       !continues(span, item, run, 0);
+}
+
 static uint64_t place(struct ps_piece *piece, const struct ps_stretch *stretch, uint64_t slot_bytes)
 {
 	const struct ps_item *item = stretch->item;
@@ -239,6 +248,8 @@ static uint64_t place(struct ps_piece *piece, const struct ps_stretch *stretch, 
 	run.length = ps_min(run.length, stretch->bytes);
 	if (run.rows > 1)
 		run.rows = ps_min(run.rows, stretch->bytes / run.length);
+	if (breaks_order(piece, item, run))
+		return 0;
 	if (item->pin)
 		return place_pinned(piece, item, run, slot_bytes);
 	if (stretch->route == PINSTAGE_ROUTE_MAPPED)

@@ -43,6 +43,7 @@ struct ps_item {
 	bool direct_in_place;	  /* aligned direct I/O may use the address too */
 	bool on_host;
 	bool saved;    /* so its requests can hold nothing but its bytes */
+	bool in_order; /* it is saved to a file that may take only sequential writes */
 	bool sparse;   /* it leaves out many of the pages between its ends in the file */
 	uint32_t unit; /* no cut may divide one of these: an element that is converted, a pixel */
 	uint32_t group;

@@ -100,7 +100,9 @@ bool ps_route_open_direct(const struct pinstage_queue *queue, struct ps_item *it
 static bool can_take(const struct pinstage_transfer *transfer, struct ps_item *item,
 		     enum pinstage_route route)
 {
-	if (ps_file_sequential(item->file))
+	/* Direct I/O opens the file a second time, which an object store takes for another upload.
+	 */
+	if (ps_file_sequential(item->file) || item->in_order)
 		return false;
 	if (route == PINSTAGE_ROUTE_MAPPED)
 		return !item->saved && can_map(transfer, item);

@@ -4,6 +4,7 @@
 
 #include "base/thread.h"
 #include "stage/lane.h"
+#include "stage/write_order.h"
 
 #include <sys/eventfd.h>
 
@@ -79,6 +80,7 @@ void ps_schedule_stop(struct pinstage_transfer *transfer, const struct ps_error 
 	if (transfer->state != PS_ENDED && !transfer->stopping &&
 	    !(error->code == -ECANCELED && past_cancelling(transfer))) {
 		transfer->error = *error;
+		ps_write_order_explain(transfer, &transfer->error);
 		transfer->stopping = true;
 		ps_gate_wake_locked(&queue->gate);
 		end_if_over(transfer);
@@ -237,11 +239,14 @@ void ps_schedule_retire(struct ps_claim *claim, bool delivered)
 	struct pinstage_transfer *transfer = claim->transfer;
 	struct pinstage_queue *queue = transfer->queue;
 	struct pinstage_transfer_info routes = { 0 };
+	bool shelved = delivered && claim->leg == PS_LEG_TO_SHELF;
 
-	delivered &= claim->leg != PS_LEG_TO_SHELF;
+	delivered &= !shelved;
 	if (delivered)
 		routes = routes_of(&claim->piece);
 	pthread_mutex_lock(&queue->lock);
+	if (shelved)
+		count_copied(claim);
 	if (delivered) {
 		count_queued(claim);
 		count_copied(claim);

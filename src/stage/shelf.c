@@ -79,18 +79,23 @@ static uint64_t least_room(const struct ps_stretch *stretch)
 						       : item->unit;
 }
 
+bool ps_shelf_find_room(struct ps_shelf *shelf, const struct ps_stretch *stretch)
+{
+	while (shelf->current < shelf->block_count &&
+	       shelf->blocks[shelf->current].bytes - shelf->used < least_room(stretch)) {
+		shelf->current++;
+		shelf->used = 0;
+	}
+	return shelf->current < shelf->block_count && shelf->filled < shelf->max_places;
+}
+
 bool ps_shelf_fill(struct ps_shelf *shelf, struct ps_stretch *stretch, uint64_t slot_bytes,
 		   struct ps_piece *piece)
 {
 	const struct ps_pages *block;
 	struct ps_place *place;
 
-	while (shelf->current < shelf->block_count &&
-	       shelf->blocks[shelf->current].bytes - shelf->used < least_room(stretch)) {
-		shelf->current++;
-		shelf->used = 0;
-	}
-	if (shelf->current == shelf->block_count || shelf->filled == shelf->max_places)
+	if (!ps_shelf_find_room(shelf, stretch))
 		return false;
 	block = &shelf->blocks[shelf->current];
 	place = &shelf->places[shelf->filled++];

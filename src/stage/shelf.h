@@ -32,6 +32,9 @@ struct ps_shelf {
 /* Takes what its pool has now, as far as the transfer, which has its stretches, can use it. */
 int ps_shelf_open(struct pinstage_transfer *transfer);
 
+/* Whether there is a place for the next piece of a stretch. */
+bool ps_shelf_find_room(struct ps_shelf *shelf, const struct ps_stretch *stretch);
+
 /* Plans the next piece of a stretch into a place. False if there is none left. */
 bool ps_shelf_fill(struct ps_shelf *shelf, struct ps_stretch *stretch, uint64_t slot_bytes,
 		   struct ps_piece *piece);

@@ -8,6 +8,7 @@
 #include "stage/lane.h"
 #include "stage/route.h"
 #include "stage/schedule.h"
+#include "stage/write_order.h"
 #include "stage/writes.h"
 
 #include <stdlib.h>
@@ -46,7 +47,7 @@ static int prepare(struct pinstage_transfer *transfer, const struct pinstage_ext
 	ps_transfer_arrange(transfer);
 	err = ps_route_transfer(transfer,
 				ps_route_needs_memory(transfer) ? ps_memory_available("") : 0);
-	if (!err && transfer->options.pool && transfer->item_count && !transfer->serial)
+	if (!err && transfer->options.pool && transfer->item_count && !transfer->sequential)
 		err = ps_shelf_open(transfer);
 	return err;
 }
@@ -75,6 +76,8 @@ static int launch(struct pinstage_transfer *transfer, int err, struct pinstage_t
 
 	if (!err)
 		err = open_gate(transfer);
+	if (!err && transfer->in_order)
+		err = ps_write_order_join(transfer);
 	if (err) {
 		ps_transfer_yield_files(transfer);
 		ps_transfer_free(transfer);
@@ -88,7 +91,7 @@ static int launch(struct pinstage_transfer *transfer, int err, struct pinstage_t
 		ps_writes_reserve(transfer);
 	}
 	pthread_mutex_lock(&queue->lock);
-	if (transfer->options.after)
+	if (transfer->options.after || !ps_write_order_is_first(transfer))
 		ps_gate_admit_locked(transfer);
 	else
 		ps_schedule_start_locked(transfer);
@@ -179,6 +182,7 @@ void ps_transfer_free(struct pinstage_transfer *transfer)
 	ps_shelf_close(&transfer->shelf);
 	pinstage_queue_release(transfer->queue);
 	pthread_cond_destroy(&transfer->changed);
+	free(transfer->turns);
 	free(transfer->stretches);
 	free(transfer->groups);
 	free(transfer->buffers);

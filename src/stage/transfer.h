@@ -5,7 +5,7 @@
 #include "stage/shelf.h"
 
 enum ps_transfer_state {
-	PS_PARKED, /* behind the caller's stream */
+	PS_PARKED, /* behind the caller's stream, or an earlier save to its file */
 	PS_RUNNING,
 	PS_ENDED,
 };
@@ -36,11 +36,15 @@ struct pinstage_transfer {
 	uint64_t buffer_count;
 	/* A series is wanted in the order of submission. Its owner keeps all of the above alive. */
 	const void *series;
-	uint64_t group_count; /* counting group 0 */
-	bool grouped;	      /* some other group is used */
-	bool serial;	      /* it has a sequential file, so its I/O goes a request at a time */
-	bool fine;	      /* it has many small ranges */
-	bool scatters;	      /* the queue's depot is ready for it */
+	uint64_t group_count;	     /* counting group 0 */
+	bool grouped;		     /* some other group is used */
+	bool sequential;	     /* it has a sequential file */
+	bool in_order;		     /* it has a file that is written in order; see write_order.h */
+	bool serial;		     /* either, so its I/O goes a request at a time */
+	atomic_bool out_of_order;    /* its latest write was not at the end of such a file */
+	struct ps_write_turn *turns; /* by file, if it is in order */
+	bool fine;		     /* it has many small ranges */
+	bool scatters;		     /* the queue's depot is ready for it */
 	void *gate_event;
 	atomic_bool stopping;  /* error is set. Lanes read this without the lock */
 	atomic_bool delivered; /* it has ended well, and info can be read without the lock */

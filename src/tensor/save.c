@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Writing a safetensors file. Its header is one more extent, from host memory. */
 #include "base/sized.h"
+#include "io/output.h"
 #include "tensor/cutout.h"
 #include "tensor/formats.h"
 #include "tensor/json.h"
@@ -263,6 +264,16 @@ static int check_empty(struct pinstage_file *file)
 	return err;
 }
 
+static int check_name(const struct pinstage_file *file)
+{
+	if (!file->output || !file->output->named_npy)
+		return 0;
+	return ps_fail(
+		EINVAL,
+		"cannot save safetensors as %s, since that name says .npy; end it in .safetensors",
+		file->name);
+}
+
 int pinstage_tensors_save(struct pinstage_queue *queue, struct pinstage_file *file,
 			  const struct pinstage_tensor_source *sources, uint64_t count,
 			  const char *const *metadata,
@@ -270,8 +281,11 @@ int pinstage_tensors_save(struct pinstage_queue *queue, struct pinstage_file *fi
 			  struct pinstage_transfer **transfer)
 {
 	struct saving saving = { .file = file, .count = count };
-	int err = count && !sources ? ps_fail_null("the sources") : ps_check(file);
+	int err = ps_check(file);
 
+	if (err)
+		return err;
+	err = count && !sources ? ps_fail_null("the sources") : check_name(file);
 	if (!err)
 		err = check_empty(file);
 	if (!err)
@@ -281,6 +295,8 @@ int pinstage_tensors_save(struct pinstage_queue *queue, struct pinstage_file *fi
 	if (!err)
 		err = pinstage_transfer_save(queue, saving.extents.all, saving.extents.count,
 					     options, transfer);
+	if (err)
+		ps_output_note_refusal(file, err);
 	if (saving.extents.count)
 		pinstage_buffer_release(saving.extents.all->buffer);
 	free(saving.extents.all);

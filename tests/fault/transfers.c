@@ -183,6 +183,7 @@ static void save(const struct way *way)
 	const char *path = make_target();
 	int err;
 
+	(void)setxattr(path, "user.note", "a", 1, 0); /* to be carried over, where there are such */
 	begin_faults();
 	err = pinstage_file_create(path, NULL, &file);
 	aim(file, buffer);
@@ -213,17 +214,15 @@ static void save_in_one_call(const struct way *way)
 {
 	struct pinstage_buffer *buffer = make_buffer_holding(packed, SMALL_BYTES);
 	const char *path = make_target(), *link = make_scratch_path();
-	struct stat status;
 
 	(void)way;
 	CHECK_EQ(symlink(path, link), 0);
-	(void)setxattr(path, "user.note", "a", 1, 0); /* to be carried over, where there are such */
 	begin_faults();
-	check_outcome(end_faults(pinstage_buffer_save(buffer, link)), path, packed, SMALL_BYTES);
-	CHECK(lstat(link, &status) == 0 && S_ISLNK(status.st_mode));
+	check_outcome(end_faults(pinstage_buffer_save(buffer, link)), link, packed, SMALL_BYTES);
+	CHECK_UNTOUCHED(path);
 }
 
-TEST(fault, a_save_in_one_call_through_a_link_is_whole_or_an_error_that_leaves_the_old_file)
+TEST(fault, a_save_in_one_call_over_a_link_is_whole_or_an_error_that_leaves_the_old_file)
 {
 	packed = make_random(SMALL_BYTES);
 	sweep(save_in_one_call, "*");

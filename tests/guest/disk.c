@@ -33,10 +33,10 @@ static void overfill(const struct setup *setup, const char *path, struct job job
 	job.extent.file = create_file(path);
 	FAILS(try_save(&routed, &job.extent, 1), ENOSPC);
 	MENTIONS(path);
+	CHECK_EQ(free_blocks(path), before);
 	FAILS(pinstage_file_commit(job.extent.file, PATIENCE), ENOSPC);
 	scope_close(scope);
 	CHECK_UNTOUCHED(path);
-	EVENTUALLY(free_blocks(path) == before);
 }
 
 static void save_to_a_small_disk(const struct setup *setup)

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* A filesystem in another process, whose reads are short, slow or fail. */
-#include "guest/fuse/moods.h"
 #include "guest/storage.h"
 
 #include <fcntl.h>
@@ -12,32 +11,23 @@
 static struct moods *moods;
 static struct workload *workload;
 
-static void unmap_moods(void *mapping)
-{
-	CHECK_EQ(munmap(mapping, sizeof(*moods)), 0);
-}
-
 static void work_on_fuse(void)
 {
 	const char *behind = make_directory(), *front = make_directory();
-	int fd = own_descriptor(open(MOODS_PATH, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
 
-	CHECK_EQ(ftruncate(fd, sizeof(*moods)), 0);
-	moods = mmap(NULL, sizeof(*moods), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	CHECK(moods != MAP_FAILED);
-	own(moods, unmap_moods);
+	moods = make_moods();
 	CHECK_EQ(setenv("TMPDIR", behind, 1), 0);
 	workload = make_workload();
 	workload->path = formatted("%s%s", front, workload->path + strlen(behind));
 	workload->seen = workload->target;
 	workload->target = formatted("%s%s", front, workload->target + strlen(behind));
-	CHECK_EQ(system(formatted("exec moody %s %s", behind, front)), 0);
-	work_in_mount(front);
+	work_on_moody(behind, front);
 }
 
-STORAGE_TEST(fuse, all_works_through_the_page_cache_without_o_tmpfile_links_or_fallocate)
+STORAGE_TEST(fuse, all_works_through_the_page_cache_without_o_tmpfile_or_links)
 {
 	work_on_fuse();
+	moods->allocates = true;
 	check_workload(ONE_LANE, workload, DIRECT_OPEN | MAPPED_OPEN);
 }
 
@@ -45,6 +35,7 @@ STORAGE_TEST(fuse, all_works_through_the_page_cache_without_o_tmpfile_links_or_f
 STORAGE_TEST(fuse, short_reads_give_exact_bytes)
 {
 	work_on_fuse();
+	moods->allocates = true;
 	moods->uncached = true;
 	moods->most_bytes = 50021;
 	check_workload(ONE_LANE, workload, DIRECT_OPEN);

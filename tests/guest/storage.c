@@ -5,6 +5,7 @@
 #include <linux/loop.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <unistd.h>
 
@@ -59,4 +60,26 @@ const char *work_on_ext4(uint64_t bytes)
 				  disk)),
 		 0);
 	return work_on("ext4", disk, NULL);
+}
+
+static void unmap_moods(void *mapping)
+{
+	CHECK_EQ(munmap(mapping, sizeof(struct moods)), 0);
+}
+
+struct moods *make_moods(void)
+{
+	int fd = own_descriptor(open(MOODS_PATH, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+	struct moods *moods;
+
+	CHECK_EQ(ftruncate(fd, sizeof(*moods)), 0);
+	moods = mmap(NULL, sizeof(*moods), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	CHECK(moods != MAP_FAILED);
+	return own(moods, unmap_moods);
+}
+
+void work_on_moody(const char *behind, const char *front)
+{
+	CHECK_EQ(system(formatted("exec moody %s %s", behind, front)), 0);
+	work_in_mount(front);
 }

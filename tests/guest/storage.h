@@ -3,6 +3,7 @@
 #ifndef TESTS_GUEST_STORAGE_H
 #define TESTS_GUEST_STORAGE_H
 
+#include "guest/fuse/moods.h"
 #include "guest/machine.h"
 #include "support/workload.h"
 
@@ -27,5 +28,11 @@ const char *work_in_mount(const char *directory);
 /* These mount a new directory, and work in it. */
 const char *work_on(const char *type, const char *source, const char *options);
 const char *work_on_ext4(uint64_t bytes);
+
+/* The settings of the FUSE servers that are started from now on. All are off. */
+struct moods *make_moods(void);
+
+/* Shows one directory in another through FUSE, and works there. */
+void work_on_moody(const char *behind, const char *front);
 
 #endif

@@ -242,6 +242,8 @@ TEST(commit, a_process_that_is_killed_at_any_moment_leaves_the_old_file_or_the_n
 			old++;
 		}
 		littered += count_beside(path);
+		OK(pinstage_file_commit(create_file(path), PATIENCE));
+		CHECK_EQ(count_beside(path), 0);
 		scope_close(scope);
 	}
 	CHECK_LE(5, old);

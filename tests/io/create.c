@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Files that are to replace whatever is at a path. */
+#include "support/blob.h"
 #include "support/pipe.h"
 #include "support/scope.h"
 #include "support/spoil.h"
@@ -70,6 +71,14 @@ TEST(create, nobody_sees_a_file_before_its_commit_and_releasing_it_leaves_nothin
 	for_each_engine(SMALL_QUEUE, stay_unseen);
 }
 
+static void replace_through_link(const struct setup *setup, const char *link)
+{
+	struct job job = make_save(SIZE);
+
+	job.extent.file = create_file_with(link, PINSTAGE_FILE_FOLLOW_SYMLINKS);
+	replace(setup, link, &job);
+}
+
 static void follow_links(const struct setup *setup)
 {
 	const char *path = make_target(), *far = make_scratch_path();
@@ -78,13 +87,13 @@ static void follow_links(const struct setup *setup)
 	note_case("links");
 	CHECK_EQ(symlink(strrchr(path, '/') + 1, near), 0);
 	CHECK_EQ(symlink(near, far), 0);
-	replace_anew(setup, far);
+	replace_through_link(setup, far);
 	CHECK(S_ISLNK(status_of(far).st_mode) && S_ISLNK(status_of(near).st_mode));
 	CHECK_EQ(status_of(path).st_size, SIZE);
 	CHECK_EQ(count_beside(path) + count_beside(far), 1);
 
 	CHECK_EQ(symlink("not yet", dangling), 0);
-	replace_anew(setup, dangling);
+	replace_through_link(setup, dangling);
 	CHECK(S_ISLNK(status_of(dangling).st_mode));
 	CHECK_EQ(status_of(path_beside(far, "not yet")).st_size, SIZE);
 }
@@ -132,7 +141,7 @@ static int refuse_unnamed(enum file_step step)
 	return step == STEP_OPEN_UNNAMED ? EOPNOTSUPP : 0;
 }
 
-TEST(create, links_are_followed_and_permissions_carry_over_with_or_without_o_tmpfile)
+TEST(create, links_can_be_followed_and_permissions_carry_over_with_or_without_o_tmpfile)
 {
 	struct setup setup = make_setup(ONE_LANE);
 
@@ -190,6 +199,12 @@ TEST(create, the_acl_and_attributes_carry_over_and_where_they_cannot_nobody_gain
 	check_replaced_mode(path, 0660);
 	check_attribute(path, ACCESS_ACL, &acl, sizeof(acl));
 	check_attribute(path, "user.origin", "run 7", 5);
+
+	note_case("a link to it is replaced");
+	CHECK_EQ(symlink(path, path_beside(path, "link")), 0);
+	check_replaced_mode(path_beside(path, "link"), 0660);
+	check_attribute(path_beside(path, "link"), ACCESS_ACL, &acl, sizeof(acl));
+	CHECK_EQ(getxattr(path_beside(path, "link"), "user.origin", NULL, 0), -1);
 
 	note_case("the directory has an ACL for new files, and the old file has none");
 	CHECK_EQ(chmod(plain, 0640), 0);
@@ -285,7 +300,11 @@ TEST(create, a_path_that_cannot_be_replaced_is_refused_at_once_and_named)
 	check_refused(path_beside(path, "missing/file"), ENOENT);
 	check_refused(path_beside(path, "scratch/file"), ENOTDIR);
 	CHECK_EQ(symlink(loop, loop), 0);
-	check_refused(loop, ELOOP);
+	FAILS(pinstage_file_create(
+		      loop, &SIZED(pinstage_file_options, .flags = PINSTAGE_FILE_FOLLOW_SYMLINKS),
+		      &file),
+	      ELOOP);
+	check_refused(formatted("%s/file", loop), ELOOP);
 
 	drop_capability(CAP_DAC_OVERRIDE);
 	CHECK_EQ(chmod(path, 0444), 0);

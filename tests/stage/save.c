@@ -120,3 +120,29 @@ TEST(save, the_target_may_be_the_source_which_stays_whole_for_its_readers)
 {
 	for_each_engine_and_route(ONE_LANE, replace_the_source);
 }
+
+TEST(save, a_name_that_ends_in_npy_takes_only_a_buffer_that_is_such_a_file)
+{
+	static const char npy[] = "\x93NUMPY\1\0\x36\0"
+				  "{'descr':'|u1','fortran_order':False,'shape':(4,),}  \n"
+				  "data";
+	const uint64_t size = sizeof(npy) - 1, cuts[] = { 6, 63 };
+	const char *path = path_beside(make_scratch_path(), "array.npy");
+	struct pinstage_buffer *padded =
+		create_buffer(SHAPE(.width = 4, .height = size / 4, .row_pitch = 64), NULL);
+
+	write_old_file(path);
+	FAILS(pinstage_buffer_save(make_buffer_holding(make_random(5000), 5000), path), EINVAL);
+	MENTIONS(path);
+	FAILS(pinstage_buffer_save(alloc_buffer(the_device(), 0), path), EINVAL);
+	for (size_t i = 0; i < COUNT(cuts); i++)
+		FAILS(pinstage_buffer_save(make_buffer_holding(npy, cuts[i]), path), EINVAL);
+	CHECK_UNTOUCHED(path);
+
+	OK(pinstage_buffer_save(make_buffer_holding(npy, size), path));
+	CHECK_FILE(path, npy, size);
+	write_old_file(path);
+	OK(pinstage_buffer_write_box(padded, NULL, npy, NULL, NULL));
+	OK(pinstage_buffer_save(padded, path));
+	CHECK_FILE(path, npy, size);
+}

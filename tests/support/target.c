@@ -50,6 +50,14 @@ int count_beside(const char *path)
 	return count;
 }
 
+struct pinstage_file *create_file_with(const char *path, uint64_t flags)
+{
+	struct pinstage_file *file;
+
+	OK(pinstage_file_create(path, &SIZED(pinstage_file_options, .flags = flags), &file));
+	return own_file(file);
+}
+
 struct pinstage_file *create_file(const char *path)
 {
 	struct pinstage_file *file;

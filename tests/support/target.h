@@ -14,6 +14,7 @@ const char *path_beside(const char *path, const char *name);
 int count_beside(const char *path);
 
 struct pinstage_file *create_file(const char *path);
+struct pinstage_file *create_file_with(const char *path, uint64_t flags);
 
 /* From a random buffer into a file that was created for the path. It has no sample. */
 struct job make_replacement(const char *path, uint64_t size);

@@ -2,6 +2,7 @@
 /* Saves of tensors that are refused. */
 #include "support/catalogue.h"
 #include "support/shaped.h"
+#include "support/target.h"
 
 #define MATRIX(its_name, type, ...) \
 	SOURCE(.name = (its_name), .dtype = (type), .rank = 2, __VA_ARGS__)
@@ -130,4 +131,28 @@ TEST(bad_tensor_save, a_matrix_in_a_padded_buffer_needs_its_strides_to_be_saved_
 	MENTIONS("padded");
 	target.strides = strides;
 	OK(try_tensor_load(&setup, open_tensors(path), &target, 1));
+}
+
+TEST(bad_tensor_save, a_name_that_ends_in_npy_is_refused_and_a_commit_then_keeps_the_old_file)
+{
+	const char *path = path_beside(make_scratch_path(), "weights.npy");
+	struct pinstage_file *file;
+
+	write_old_file(path);
+	OK(pinstage_file_create(path, &SIZED(pinstage_file_options, .name = "the weights"), &file));
+	FAILS(try_tensor_save(own_file(file), NULL, NULL), EINVAL);
+	MENTIONS(".npy");
+	FAILS(pinstage_file_commit(file, PATIENCE), EINVAL);
+	FAILS(try_tensor_save(open_file(path, PINSTAGE_FILE_WRITE), NULL, NULL), EINVAL);
+	MENTIONS(".npy");
+	CHECK_UNTOUCHED(path);
+}
+
+TEST(bad_tensor_save, a_created_file_can_be_committed_once_a_later_save_has_been_taken)
+{
+	struct pinstage_file *file = create_file(make_target());
+
+	FAILS(try_tensor_save(file, &SOURCE(.name = "gain", .dtype = "F32"), NULL), EINVAL);
+	OK(try_tensor_save(file, NULL, NULL));
+	OK(pinstage_file_commit(file, PATIENCE));
 }

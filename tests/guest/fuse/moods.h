@@ -16,6 +16,15 @@ struct moods {
 	atomic_int flush_error;
 	atomic_bool holding; /* reads wait while this is set */
 	atomic_uint reads;   /* that have come in */
+
+	atomic_bool allocates; /* it has fallocate */
+	/* A file takes writes only from its creator, at its end, and until it is flushed. */
+	atomic_bool sequential;
+	/* As Mountpoint for S3 by default: also no rename, no deletion, and a write that is out of
+	 * order makes the file vanish. */
+	atomic_bool bucket;
+	_Atomic uint64_t room; /* a write past this offset gives ENOSPC; 0 for no limit */
+	_Atomic uint64_t bytes_written;
 };
 
 #endif

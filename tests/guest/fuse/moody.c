@@ -3,7 +3,8 @@
  * usage: moody DIRECTORY MOUNT_POINT
  *
  * Shows a directory through FUSE until it is unmounted. Like the filesystems over object stores, it
- * has no O_TMPFILE, links, fallocate, fsync, owners, modes or extended attributes.
+ * has no O_TMPFILE, links, truncation, fsync, owners, modes or extended attributes, and by default
+ * no fallocate.
  */
 #define FUSE_USE_VERSION 31
 
@@ -14,12 +15,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fuse3/fuse.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 static struct moods *moods;
 static int root;
+static atomic_bool flushed[1024]; /* by descriptor */
 
 static const char *inside(const char *path)
 {
@@ -66,6 +69,8 @@ static int create(const char *path, mode_t mode, struct fuse_file_info *file)
 {
 	int fd = openat(root, inside(path), file->flags & ~O_DIRECT, mode);
 
+	if (fd >= 0)
+		flushed[fd] = false;
 	file->fh = (uint64_t)fd;
 	file->direct_io = moods->uncached;
 	return fd < 0 ? -errno : 0;
@@ -73,6 +78,8 @@ static int create(const char *path, mode_t mode, struct fuse_file_info *file)
 
 static int open_file(const char *path, struct fuse_file_info *file)
 {
+	if (moods->sequential && (file->flags & O_ACCMODE) != O_RDONLY)
+		return -EPERM;
 	return create(path, 0, file);
 }
 
@@ -88,16 +95,39 @@ static int read_file(const char *path, char *data, size_t size, off_t offset,
 	return answer(pread((int)file->fh, data, shortened(size), offset));
 }
 
+static off_t size_of(const struct fuse_file_info *file)
+{
+	return lseek((int)file->fh, 0, SEEK_END);
+}
+
 static int write_file(const char *path, const char *data, size_t size, off_t offset,
 		      struct fuse_file_info *file)
 {
-	(void)path;
+	if (moods->sequential && flushed[file->fh])
+		return -EBADF;
+	if (moods->sequential && offset != size_of(file)) {
+		if (moods->bucket && path)
+			unlinkat(root, inside(path), 0);
+		return -ESPIPE;
+	}
+	if (moods->room && (uint64_t)offset + size > moods->room)
+		return -ENOSPC;
+	moods->bytes_written += size;
 	return answer(pwrite((int)file->fh, data, size, offset));
+}
+
+static int allocate(const char *path, int mode, off_t offset, off_t length,
+		    struct fuse_file_info *file)
+{
+	(void)path;
+	return moods->allocates ? answer(fallocate((int)file->fh, mode, offset, length))
+				: -EOPNOTSUPP;
 }
 
 static int flush(const char *path, struct fuse_file_info *file)
 {
 	(void)path;
+	flushed[file->fh] = size_of(file) > 0;
 	return fcntl((int)file->fh, F_GETFL) & O_ACCMODE ? -moods->flush_error : 0;
 }
 
@@ -109,11 +139,15 @@ static int release(const char *path, struct fuse_file_info *file)
 
 static int rename_file(const char *from, const char *to, unsigned int flags)
 {
+	if (moods->bucket)
+		return -ENOSYS;
 	return answer(renameat2(root, inside(from), root, inside(to), flags));
 }
 
 static int unlink_file(const char *path)
 {
+	if (moods->bucket)
+		return faccessat(root, inside(path), F_OK, 0) ? -errno : -EPERM;
 	return answer(unlinkat(root, inside(path), 0));
 }
 
@@ -127,6 +161,7 @@ int main(int argc, char **argv)
 		.open = open_file,
 		.read = read_file,
 		.write = write_file,
+		.fallocate = allocate,
 		.flush = flush,
 		.release = release,
 		.rename = rename_file,
