@@ -70,7 +70,11 @@ PINSTAGE_API int pinstage_texture_bind_cuda(struct pinstage_texture *texture,
 
 /*
  * The native stream must outlive the wrap. NULL is the legacy default stream.
+ * A stream of a green context is accepted on the primary context of its GPU.
  * -EXDEV: it belongs to another context.
+ *
+ * While it is being captured into a graph, only copies can be put on it. A call that would order
+ * a transfer, a block or a batch against it gives -EBUSY.
  */
 PINSTAGE_API int pinstage_stream_wrap_cuda(struct pinstage_device *device,
 					   struct CUstream_st *native,
@@ -91,6 +95,13 @@ PINSTAGE_API int pinstage_region_get_cuda(const struct pinstage_region *region,
  */
 PINSTAGE_API int pinstage_pool_put_cuda(struct pinstage_pool *pool, void *block,
 					struct CUevent_st *after);
+
+/*
+ * 1 if a host address is pinned for CUDA by anyone in the process, or is managed memory, so that a
+ * stream may be using it; otherwise 0, or an error of the driver's. It never loads or initialises
+ * CUDA or makes a context, and gives 0 in a child of fork() whose parent used CUDA.
+ */
+PINSTAGE_API int pinstage_is_pinned_cuda(const void *address);
 
 PINSTAGE_END_DECLS
 

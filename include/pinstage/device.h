@@ -54,6 +54,16 @@ PINSTAGE_API int pinstage_device_on_low_memory(struct pinstage_device *device,
 					       int (*make_room)(void *context, uint64_t bytes),
 					       void *context);
 
+/*
+ * Waits for all work that anyone has queued in a CUDA device's context, and in its green contexts.
+ * NULL means every primary context that is active in the process. That never loads or initialises
+ * CUDA or makes a context, and does nothing in a child of fork() whose parent used CUDA.
+ *
+ * Transfers queue their copies bit by bit, so wait for those themselves. The host has nothing to
+ * wait for. -ENOTSUP: an OpenCL device. -EIO: the work failed, or a stream is being captured.
+ */
+PINSTAGE_API int pinstage_device_synchronize(struct pinstage_device *device);
+
 PINSTAGE_API void pinstage_device_release(struct pinstage_device *device);
 
 PINSTAGE_END_DECLS

@@ -17,8 +17,8 @@ enum pinstage_memory_flag {
 	PINSTAGE_MEMORY_HOST_WRITE_ONLY = 1 << 3,
 	PINSTAGE_MEMORY_HOST_NO_ACCESS = 1 << 4,
 	/* It lives in the data, at the data's pitches. The data, and any region that pins that,
-	 * must outlive it. Until then it is touched only through it: a driver may keep a copy.
-	 * Excludes the next two. */
+	 * must outlive it, and every use of its handle. Until then it is touched only through it: a
+	 * driver may keep a copy. Excludes the next two. */
 	PINSTAGE_MEMORY_USE_HOST = 1 << 5,
 	/* It starts as a copy of the data. */
 	PINSTAGE_MEMORY_COPY_HOST = 1 << 6,

@@ -7,9 +7,16 @@
 
 PINSTAGE_BEGIN_DECLS
 
+enum pinstage_pool_flag {
+	/* A child of fork() finds the blocks that are lent, at their addresses and with their
+	 * contents at the fork, as ordinary private memory. Each fork() copies what has changed
+	 * since the last. */
+	PINSTAGE_POOL_COPY_ON_FORK = 1 << 0,
+};
+
 struct pinstage_pool_options {
 	uint64_t struct_size;
-	uint64_t flags; /* none is defined */
+	uint64_t flags; /* enum pinstage_pool_flag */
 	/* It never holds more. Rounded down to a page of its regions. Default: half of the memory
 	 * that is available. */
 	uint64_t max_bytes;
@@ -63,11 +70,13 @@ PINSTAGE_API int pinstage_pool_get(struct pinstage_pool *pool, uint64_t size, in
 				   void **block);
 
 /*
- * Gives a block back: at once with a NULL stream, which makes no system or driver call; otherwise
+ * Gives a block back: at once with a NULL stream, which makes no system or driver call unless it
+ * frees the copy that a fork() left; otherwise
  * when the work now on the stream is complete. A NULL block does nothing. After a failure the block
  * is still the caller's.
  *
  * -EINVAL: not the start of a block that this pool has lent, or one that has been put already.
+ * -EBUSY: the stream is being captured into a CUDA graph.
  */
 PINSTAGE_API int pinstage_pool_put(struct pinstage_pool *pool, void *block,
 				   struct pinstage_stream *after);

@@ -15,6 +15,7 @@ struct pinstage_system_info {
 	uint32_t cpus;		      /* that this thread can keep busy, by affinity and quota */
 	uint32_t nodes;		      /* NUMA nodes that have memory for the process */
 	uint32_t highest_node;	      /* of those */
+	uint64_t cgroup_high_bytes;   /* the tightest memory.high, which throttles; 0 if none */
 };
 
 /* What the machine and the process's cgroups leave to the caller, as the library reckons it. */

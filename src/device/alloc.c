@@ -8,9 +8,6 @@
 
 #include <stdlib.h>
 
-/* Reading the limits takes a dozen files, which costs more than a buffer below this size. */
-#define WORTH_A_CHECK (32 * PS_MIB)
-
 int pinstage_device_on_low_memory(struct pinstage_device *device,
 				  int (*make_room)(void *context, uint64_t bytes), void *context)
 {
@@ -48,18 +45,20 @@ bool ps_device_make_room(struct pinstage_device *device, uint64_t bytes)
 }
 
 /* Touching more host memory than there is would get the process killed. */
-static int check_host_room(uint64_t bytes)
+static bool takes_host_memory(const struct pinstage_device *device, const struct ps_memory *memory,
+			      const struct ps_recipe *recipe)
 {
-	return bytes < WORTH_A_CHECK ? 0 : ps_room_check(PS_ANYWHERE, bytes);
+	if ((memory->flags & PINSTAGE_MEMORY_USE_HOST) || recipe->store)
+		return false;
+	return (memory->flags & PINSTAGE_MEMORY_ALLOC_HOST) || device->memory_is_hosts;
 }
 
 static int try_once(struct pinstage_device *device, struct ps_memory *memory,
 		    const struct ps_recipe *recipe)
 {
 	const struct ps_backend *backend = device->backend;
-	bool from_host = (memory->flags & PINSTAGE_MEMORY_ALLOC_HOST) ||
-			 (ps_device_is_host(device) && !recipe->data);
-	int err = from_host ? check_host_room(memory->bytes) : 0;
+	int err = takes_host_memory(device, memory, recipe) ? ps_room_check_amortised(memory->bytes)
+							    : 0;
 
 	if (err)
 		return err;
@@ -100,7 +99,7 @@ static int obtain_repacked(struct pinstage_buffer *buffer, struct ps_recipe reci
 {
 	struct ps_memory repacked = { .shape = buffer->memory.shape };
 	struct ps_copy copy = all_data_into(&repacked, &recipe);
-	int err = check_host_room(buffer->memory.bytes);
+	int err = ps_room_check_amortised(buffer->memory.bytes);
 
 	if (err)
 		return err;

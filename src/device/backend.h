@@ -9,6 +9,7 @@
 #include "base/object.h"
 #include "device/memory.h"
 #include "device/scatter.h"
+#include "host/pages.h"
 
 #include <pinstage/device.h>
 #include <pinstage/region.h>
@@ -44,6 +45,8 @@ struct ps_attachment {
 	uint64_t flags; /* enum pinstage_region_flag: first as wanted, then as obtained */
 	bool writable;	/* the driver may write to it */
 	bool divisible; /* it may take several registrations, if the driver refuses one */
+	/* For detaching, or NULL. If that is false, the back end may unmap this once it is safe. */
+	const struct ps_pages *mapping;
 
 	/* The back end's. No copy may cross a multiple of the stride, a power of two, unless that
 	 * is 0. */
@@ -66,7 +69,8 @@ struct pinstage_device {
 	void *context; /* devices that share one can use each other's buffers and streams */
 	void *id;      /* OpenCL's cl_device_id */
 	enum ps_mapping_reader mapping_reader;
-	bool attach_pins; /* attached memory is known to be pinned for DMA */
+	bool memory_is_hosts; /* its buffers count against the limits of host memory */
+	bool attach_pins;     /* attached memory is known to be pinned for DMA */
 
 	struct ps_kernel kernel;
 
@@ -136,6 +140,11 @@ struct ps_backend {
 	void (*close)(struct pinstage_device *device);
 	/* Optional. The calling thread is the library's own and serves only this device. */
 	void (*adopt_thread)(struct pinstage_device *device);
+	/* Optional. Waits for all work on the device, or with NULL on all that the process uses. */
+	int (*synchronize)(struct pinstage_device *device);
+	/* Optional. 1 if anyone has pinned this host address with the driver, else 0 or an error.
+	 */
+	int (*pins_address)(const void *address);
 
 	int (*alloc)(struct pinstage_device *device, struct ps_memory *memory,
 		     const struct ps_recipe *recipe);

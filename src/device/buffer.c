@@ -45,6 +45,13 @@ void ps_buffer_depend(struct pinstage_buffer *buffer, struct pinstage_buffer *pa
 	buffer->release_parent = release_parent;
 }
 
+void ps_buffer_expose(const struct pinstage_buffer *buffer)
+{
+	for (struct pinstage_buffer *at = ps_mutable(buffer); at;
+	     at = at->release_parent == release_parent ? at->parent : NULL)
+		at->exposed = true;
+}
+
 static bool has_address(const struct pinstage_buffer *buffer)
 {
 	return buffer->device->backend->has_pointers && !buffer->memory.image;
@@ -241,9 +248,11 @@ int pinstage_buffer_get_opencl(const struct pinstage_buffer *buffer, struct _cl_
 {
 	int err = check_getter(buffer, &ps_opencl_backend, memory);
 
-	if (!err)
-		*memory = buffer->memory.bytes ? (struct _cl_mem *)buffer->memory.native : NULL;
-	return err;
+	if (err)
+		return err;
+	ps_buffer_expose(buffer);
+	*memory = buffer->memory.bytes ? (struct _cl_mem *)buffer->memory.native : NULL;
+	return 0;
 }
 
 static struct pinstage_grid grid_of(const struct pinstage_buffer *buffer)
@@ -280,6 +289,7 @@ void pinstage_buffer_release(struct pinstage_buffer *buffer)
 {
 	if (!buffer || !ps_object_drop(&buffer->object))
 		return;
+	buffer->memory.exposed = buffer->exposed;
 	if (buffer->let_go)
 		buffer->let_go(buffer->device, &buffer->memory);
 	ps_loan_return(&buffer->loan);

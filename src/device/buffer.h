@@ -20,6 +20,7 @@ struct pinstage_buffer {
 	void *parent;
 	void (*release_parent)(void *parent);
 	struct ps_loan loan; /* for USE_HOST */
+	atomic_bool exposed;
 	char label[];
 };
 
@@ -30,6 +31,9 @@ int ps_buffer_new(struct pinstage_device *device, const struct pinstage_memory_o
 /* Keeps a parent alive, whose bytes from the offset on are the buffer's. */
 void ps_buffer_depend(struct pinstage_buffer *buffer, struct pinstage_buffer *parent,
 		      uint64_t offset);
+
+/* Notes that the caller has the native handle, and so may retain it and that of any parent. */
+void ps_buffer_expose(const struct pinstage_buffer *buffer);
 
 /* Gives the caller a buffer that is complete, or releases it. It may be NULL after an error. */
 int ps_buffer_hand_out(struct pinstage_buffer *buffer, int err, struct pinstage_buffer **out);

@@ -133,6 +133,28 @@ int pinstage_device_query(const struct pinstage_device *device, struct pinstage_
 	return ps_sized_export(info, &device->info, PS_SIZED(device_info));
 }
 
+int pinstage_device_synchronize(struct pinstage_device *device)
+{
+	const struct ps_backend *backend = device ? device->backend : &ps_cuda_backend;
+	int err = device ? ps_check(device) : 0;
+
+	if (err)
+		return err;
+	if (backend->synchronize)
+		return backend->synchronize(device);
+	if (device && ps_device_has_streams(device))
+		return ps_fail(
+			ENOTSUP,
+			"OpenCL cannot wait for all of %s; call clFinish on each command-queue",
+			device->info.name);
+	return 0;
+}
+
+int pinstage_is_pinned_cuda(const void *address)
+{
+	return address && ps_cuda_backend.pins_address ? ps_cuda_backend.pins_address(address) : 0;
+}
+
 void pinstage_device_release(struct pinstage_device *device)
 {
 	if (!device || !ps_object_drop(&device->object))

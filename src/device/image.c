@@ -284,9 +284,11 @@ static int get_native(const struct pinstage_image *image, const struct ps_backen
 
 	if (!err)
 		err = ps_device_expect(pixels->device, backend);
-	if (!err)
-		*native = pixels->memory.native;
-	return err;
+	if (err)
+		return err;
+	ps_buffer_expose(pixels);
+	*native = pixels->memory.native;
+	return 0;
 }
 
 int pinstage_image_get_cuda(const struct pinstage_image *image, struct CUarray_st **array)

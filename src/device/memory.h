@@ -34,6 +34,7 @@ struct ps_memory {
 	bool linear;
 	bool migrates; /* managed or host memory, which the driver may fill with the CPU */
 	bool foreign;  /* of another context, which copies reach and kernels may not */
+	bool exposed;  /* set for its release: the caller was given its handle, or that of a part */
 	void *handle;  /* the back end's */
 };
 

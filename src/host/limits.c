@@ -29,6 +29,14 @@ static uint64_t read_cpu_limit(const char *directory)
 	return UNLIMITED;
 }
 
+/* Above this limit the kernel throttles the cgroup. Version 1's soft limit throttles nothing. */
+static uint64_t read_memory_high(const char *directory)
+{
+	uint64_t limit;
+
+	return ps_sysfs_number(directory, "memory.high", "", 0, &limit) ? limit : UNLIMITED;
+}
+
 /* Version 1 writes "no limit" as the largest number of pages that it can count. */
 static uint64_t read_memory_limit(const char *directory)
 {
@@ -40,24 +48,25 @@ static uint64_t read_memory_limit(const char *directory)
 	return UNLIMITED;
 }
 
+/* Version 1 does not say how much of its kernel memory can be reclaimed, so none of that counts. */
 static uint64_t read_memory_room(const char *directory)
 {
 	static const struct {
-		const char *usage, *active, *inactive;
+		const char *usage, *reclaimable[4];
 	} versions[] = {
-		{ "memory.current", "active_file ", "inactive_file " },
-		{ "memory.usage_in_bytes", "total_active_file ", "total_inactive_file " },
+		{ "memory.current", { "active_file ", "inactive_file ", "slab_reclaimable " } },
+		{ "memory.usage_in_bytes", { "total_active_file ", "total_inactive_file " } },
 	};
-	uint64_t limit = read_memory_limit(directory);
+	uint64_t limit = ps_min(read_memory_limit(directory), read_memory_high(directory));
 
 	for (size_t i = 0; limit != UNLIMITED && i < PS_COUNT(versions); i++) {
-		uint64_t usage, active = 0, inactive = 0;
+		uint64_t usage, bytes;
 
 		if (!ps_sysfs_number(directory, versions[i].usage, "", 0, &usage))
 			continue;
-		ps_sysfs_number(directory, "memory.stat", versions[i].active, 0, &active);
-		ps_sysfs_number(directory, "memory.stat", versions[i].inactive, 0, &inactive);
-		usage -= ps_min(usage, active + inactive);
+		for (const char *const *key = versions[i].reclaimable; *key; key++)
+			if (ps_sysfs_number(directory, "memory.stat", *key, 0, &bytes))
+				usage -= ps_min(usage, bytes);
 		return limit - ps_min(limit, usage);
 	}
 	return limit;
@@ -93,35 +102,34 @@ static bool lists(char *controllers, const char *controller)
 }
 
 /* Lines of /proc/self/cgroup are "id:controllers:path", and version 2 names no controllers. */
+static char *match_controller(char *line, const void *controller)
+{
+	char *controllers;
+
+	line[strcspn(line, "\n")] = '\0';
+	strsep(&line, ":");
+	controllers = strsep(&line, ":");
+	return lists(controllers, controller) ? line : NULL;
+}
+
+/* The controller is "" for the hierarchy of version 2. */
+static uint64_t hierarchy_limit(const char *root, const char *controller, read_limit *read_one)
+{
+	struct ps_sysfs_line line;
+	const char *cgroup =
+		ps_sysfs_search(root, "proc/self/cgroup", match_controller, controller, &line);
+	char mount[PATH_MAX];
+
+	if (!cgroup)
+		return UNLIMITED;
+	snprintf(mount, sizeof(mount), "%s/sys/fs/cgroup/%s", root, controller);
+	return tightest_above(mount, cgroup, read_one);
+}
+
 static uint64_t cgroup_limit(const char *root, const char *controller, read_limit *read_one)
 {
-	char path[PATH_MAX], line[PATH_MAX];
-	uint64_t limit = UNLIMITED;
-	FILE *file;
-
-	snprintf(path, sizeof(path), "%s/proc/self/cgroup", root);
-	file = fopen(path, "re");
-	if (!file)
-		return UNLIMITED;
-	while (fgets(line, sizeof(line), file)) {
-		char *cgroup = line;
-		char *controllers;
-
-		line[strcspn(line, "\n")] = '\0';
-		strsep(&cgroup, ":");
-		controllers = strsep(&cgroup, ":");
-		if (!cgroup)
-			continue;
-		if (!*controllers)
-			snprintf(path, sizeof(path), "%s/sys/fs/cgroup", root);
-		else if (lists(controllers, controller))
-			snprintf(path, sizeof(path), "%s/sys/fs/cgroup/%s", root, controller);
-		else
-			continue;
-		limit = ps_min(limit, tightest_above(path, cgroup, read_one));
-	}
-	fclose(file);
-	return limit;
+	return ps_min(hierarchy_limit(root, "", read_one),
+		      hierarchy_limit(root, controller, read_one));
 }
 
 uint64_t ps_cpu_quota(const char *root)
@@ -132,6 +140,11 @@ uint64_t ps_cpu_quota(const char *root)
 uint64_t ps_cgroup_memory_limit(const char *root)
 {
 	return cgroup_limit(root, "memory", read_memory_limit);
+}
+
+uint64_t ps_cgroup_memory_high(const char *root)
+{
+	return cgroup_limit(root, "memory", read_memory_high);
 }
 
 uint64_t ps_cgroup_memory_available(const char *root)

@@ -10,12 +10,13 @@
 /* CPUs' worth of time that the quota allows, rounded up. UINT64_MAX if there is no quota. */
 uint64_t ps_cpu_quota(const char *root);
 
-/* UINT64_MAX if there is none. */
+/* The limit that kills, and the limit that throttles. UINT64_MAX if there is none. */
 uint64_t ps_cgroup_memory_limit(const char *root);
+uint64_t ps_cgroup_memory_high(const char *root);
 
 /*
- * Memory that can be taken without swapping or a kill, counting page cache that can be dropped: by
- * the cgroups' reckoning, by the machine's, and the lesser of the two.
+ * Memory that can be taken without swapping, throttling or a kill, counting the page cache and slab
+ * that can be dropped: by the cgroups' reckoning, by the machine's, and the lesser of the two.
  */
 uint64_t ps_cgroup_memory_available(const char *root);
 uint64_t ps_machine_memory_available(const char *root);

@@ -148,7 +148,8 @@ int ps_node_sole(void)
 /* A node has no MemAvailable. The kernel keeps up to twice its part of min_free_kbytes there. */
 static uint64_t available_on(int node)
 {
-	static const char *const kinds[] = { "MemFree", "Active(file)", "Inactive(file)" };
+	static const char *const kinds[] = { "MemFree", "Active(file)", "Inactive(file)",
+					     "SReclaimable" };
 	uint64_t sum = 0, reserve = 0, total = 0;
 	char name[32], key[48];
 

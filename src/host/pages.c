@@ -90,6 +90,14 @@ void ps_pages_bar(const struct ps_pages *pages)
 			   0);
 }
 
+void ps_pages_move(struct ps_pages *pages, void *address)
+{
+	if (pages->bytes)
+		(void)mremap(pages->data, pages->bytes, pages->bytes, MREMAP_MAYMOVE | MREMAP_FIXED,
+			     address);
+	*pages = (struct ps_pages){ 0 };
+}
+
 /* The sanitizers replace mlock() by a function that does nothing and reports success. */
 int ps_pages_lock(const struct ps_pages *pages)
 {

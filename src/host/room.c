@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "base/object.h"
 #include "host/limits.h"
+#include "host/sysfs.h"
 
 /* Left for page tables, the driver's records, threads, and the program's next steps. */
 #define MARGIN (8 * PS_MIB)
@@ -39,19 +40,24 @@ static struct room lessen(struct room room, uint64_t claimed)
 
 static struct limits measure(struct ps_placement placement)
 {
+	unsigned int failures = ps_sysfs_failures();
 	struct room machine = { ps_machine_memory_available(""),
 				"of host memory available; ask for less" };
-	struct room cgroup = {
-		ps_cgroup_memory_available(""),
-		"that the cgroup's memory limit leaves; ask for less or raise the limit"
-	};
-
-	return (struct limits){
+	struct room cgroup = { ps_cgroup_memory_available(""),
+			       "that the cgroup's memory limit leaves; ask for less, or raise "
+			       "memory.max and memory.high" };
+	struct limits limits = {
 		.overall = cgroup.bytes < machine.bytes ? cgroup : machine,
 		.nodes = { ps_node_available(placement), "available on the NUMA nodes that it is "
 							 "bound to; ask for less or allow others" },
 		.binds = placement.policy == PINSTAGE_PLACEMENT_BIND,
 	};
+
+	if (ps_sysfs_failures() != failures)
+		limits.overall =
+			(struct room){ 0, "known to be free, as the memory limits could not be "
+					  "read; close some files or raise ulimit -n" };
+	return limits;
 }
 
 /* Claims may be for other nodes, and BIND, which cannot be killed for a full one, ignores them. */
@@ -87,6 +93,21 @@ uint64_t ps_room(struct ps_placement placement)
 int ps_room_check(struct ps_placement placement, uint64_t bytes)
 {
 	return judge(tightest(measure(placement), 0), placement, bytes);
+}
+
+/* Reading the limits takes a dozen files, so requests share a check while the margin covers them.
+ */
+int ps_room_check_amortised(uint64_t bytes)
+{
+	static _Atomic uint64_t unchecked;
+	int err;
+
+	if (bytes < MARGIN / 2 && (unchecked += bytes) < MARGIN / 2)
+		return 0;
+	err = ps_room_check(PS_ANYWHERE, bytes);
+	if (!err)
+		unchecked = 0;
+	return err;
 }
 
 int ps_room_claim(struct ps_placement placement, uint64_t bytes)

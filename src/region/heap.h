@@ -6,6 +6,8 @@
 #ifndef PS_REGION_HEAP_H
 #define PS_REGION_HEAP_H
 
+#include "host/pages.h"
+
 #include <pinstage/common.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -43,8 +45,9 @@ struct ps_arena {
 	uint64_t pinned_bytes;
 	enum ps_arena_kind kind;
 	uint32_t pages;
-	uint64_t idle_since;   /* 0 while a block is out */
-	struct ps_arena *next; /* once it has been evicted */
+	uint64_t idle_since;	  /* 0 while a block is out */
+	struct ps_arena *next;	  /* once it has been evicted */
+	struct ps_pages snapshot; /* of its lent blocks, for children of fork(); or empty */
 	struct ps_block blocks[];
 };
 

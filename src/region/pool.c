@@ -36,6 +36,7 @@ void ps_pool_drop_arenas(struct ps_arena *chain)
 		struct ps_arena *arena = chain;
 
 		chain = arena->next;
+		ps_pages_unmap(&arena->snapshot);
 		pinstage_region_release(arena->region);
 		free(arena);
 	}
@@ -77,7 +78,7 @@ static int import_options(struct pinstage_pool_options *ours,
 	if (!err)
 		err = ps_region_import_options(regions, ours->regions, PINSTAGE_ORIGIN_ALLOCATED);
 	if (!err)
-		err = ps_check_flags(ours->flags, 0, "pool");
+		err = ps_check_flags(ours->flags, PINSTAGE_POOL_COPY_ON_FORK, "pool");
 	if (err)
 		return err;
 	unit = ps_pages_unit(regions->pages);
@@ -144,6 +145,8 @@ int pinstage_pool_create(const struct pinstage_pool_options *options, struct pin
 	}
 	if (!err && ours.reserve_bytes)
 		err = pin_reserve(made, ours.reserve_bytes);
+	if (!err && (ours.flags & PINSTAGE_POOL_COPY_ON_FORK))
+		err = ps_pool_watch_forks(made);
 	if (err)
 		pinstage_pool_release(made);
 	else
@@ -229,6 +232,7 @@ static void await_fences(struct pinstage_pool *pool)
 
 void ps_pool_destroy(struct pinstage_pool *pool)
 {
+	ps_pool_unwatch_forks(pool);
 	await_fences(pool);
 	for (size_t i = 0; i < pool->heap.count; i++)
 		ps_pool_drop_arenas(pool->heap.arenas[i]);

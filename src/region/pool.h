@@ -20,6 +20,8 @@ struct pinstage_pool {
 	struct ps_object object; /* counts the caller's handle and the queues, but no blocks */
 	struct pinstage_region_options options;
 	uint64_t unit; /* of its regions' sizes */
+	bool copies_on_fork;
+	LIST_ENTRY(pinstage_pool) fork_link; /* among the pools that do */
 
 	/* Guards the fences, and is held while the driver is asked about them. Taken before lock.
 	 */
@@ -84,6 +86,10 @@ uint64_t ps_pool_evict_locked(struct pinstage_pool *pool, uint64_t bytes, bool r
 
 /* Takes back blocks whose fences have passed: all, or those before the first that has not. */
 void ps_pool_poll_fences(struct pinstage_pool *pool, bool all);
+
+/* Starts and stops giving children of fork() a copy of the lent blocks. Without the lock. */
+int ps_pool_watch_forks(struct pinstage_pool *pool);
+void ps_pool_unwatch_forks(struct pinstage_pool *pool);
 
 /* Once it has been released and has no block out. */
 void ps_pool_destroy(struct pinstage_pool *pool);

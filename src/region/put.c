@@ -25,6 +25,8 @@ static void take_back_locked(struct pinstage_pool *pool, struct ps_block *block)
 	pool->counts.used_bytes -= bytes;
 	pool->counts.pending_bytes -= block->state == PS_BLOCK_PENDING ? bytes : 0;
 	pool->counts.slot_bytes -= block->state == PS_BLOCK_SLOTS ? bytes : 0;
+	if (block->arena->snapshot.bytes)
+		ps_pages_unmap(&block->arena->snapshot);
 	ps_heap_give_back(&pool->heap, block);
 	ps_pool_wake_locked(pool);
 }

@@ -139,6 +139,8 @@ bool ps_region_untie(struct pinstage_region *region)
 			last = &(*last)->next;
 		tie = *last;
 		*last = NULL;
+		if (!region->ties && free_to_go && !region->abandoned)
+			tie->attachment.mapping = &region->own;
 		if (tie->first &&
 		    (free_to_go || !(tie->attachment.flags & PINSTAGE_REGION_FROM_DRIVER)))
 			free_to_go &= ps_device_detach(tie->device, &tie->attachment);

@@ -4,6 +4,7 @@
 #include "support/opencl.h"
 #include "support/scope.h"
 
+#include <dlfcn.h>
 #include <pinstage/cuda.h>
 #include <string.h>
 
@@ -93,4 +94,17 @@ TEST(device, native_handles_of_another_back_end_are_refused)
 		FAILS(pinstage_buffer_get_host(buffer, &(void *){ NULL }), EINVAL);
 		FAILS(pinstage_buffer_wrap_host(the_device(), &(char){ 0 }, 1, &buffer), EINVAL);
 	}
+}
+
+TEST(device, waiting_for_everything_loads_no_driver_and_is_refused_on_opencl)
+{
+	const bool loaded = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+
+	OK(pinstage_device_synchronize(NULL));
+	CHECK_EQ(pinstage_is_pinned_cuda(&loaded), 0);
+	CHECK_EQ(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) != NULL, loaded);
+	if (on_backend(PINSTAGE_BACKEND_OPENCL))
+		FAILS(pinstage_device_synchronize(the_device()), ENOTSUP);
+	else
+		OK(pinstage_device_synchronize(the_device()));
 }

@@ -7,8 +7,10 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
@@ -246,4 +248,69 @@ GUEST_TEST(cgroup, the_systems_report_follows_its_limits)
 	CHECK_LE(LIMIT * 2 / 3, info.available_bytes);
 	CHECK_EQ(info.cgroup_cpus, 3);
 	CHECK_EQ(info.cpus, 3);
+}
+
+GUEST_TEST(cgroup, nothing_is_pinned_into_the_throttling_of_memory_high)
+{
+	struct pinstage_buffer *buffer;
+
+	set_parent_cgroup("memory.high", LIMIT_TEXT);
+	CHECK_EQ(system_now().cgroup_high_bytes, LIMIT);
+	FAILS(try_alloc(LIMIT, UNATTACHED), ENOMEM);
+	MENTIONS("memory.high");
+	FAILS(pinstage_buffer_alloc(open_device("host"), LIMIT, &buffer), ENOMEM);
+	OK(try_alloc(LIMIT * 2 / 3, UNATTACHED));
+	set_cgroup("memory.high", "72M");
+	FAILS(try_alloc(12 * MIB, UNATTACHED), ENOMEM);
+	CHECK_EQ(cgroup_number("memory.events", "high "), 0);
+}
+
+/* The kernel remembers each missing name in a dentry, which is charged to the cgroup. */
+GUEST_TEST(cgroup, reclaimable_slab_counts_as_free)
+{
+	uint64_t before, slab;
+	char path[64];
+
+	set_cgroup("memory.max", LIMIT_TEXT);
+	before = system_now().available_bytes;
+	for (unsigned i = 0; i < 40000; i++) {
+		snprintf(path, sizeof(path), "/sys/kernel/missing-%u", i);
+		CHECK(access(path, F_OK));
+	}
+	slab = cgroup_number("memory.stat", "slab_reclaimable ");
+	CHECK_LE(4 * MIB, slab);
+	CHECK_LE(before - slab / 2, system_now().available_bytes);
+}
+
+GUEST_TEST(cgroup, the_limit_is_seen_without_a_free_descriptor)
+{
+	int last = own_descriptor(open("/dev/null", O_RDONLY | O_CLOEXEC));
+	struct rlimit before;
+	int fitting, too_large;
+
+	set_cgroup("memory.max", LIMIT_TEXT);
+	CHECK_EQ(getrlimit(RLIMIT_NOFILE, &before), 0);
+	CHECK_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ (rlim_t)last + 1, before.rlim_max }),
+		 0);
+	fitting = try_alloc(MIB, UNATTACHED);
+	too_large = try_alloc(LIMIT, UNATTACHED);
+	CHECK_EQ(setrlimit(RLIMIT_NOFILE, &before), 0);
+	OK(fitting);
+	FAILS(too_large, ENOMEM);
+	MENTIONS("cgroup");
+}
+
+GUEST_TEST(cgroup, many_small_host_buffers_are_refused_in_the_end)
+{
+	struct pinstage_device *host = open_device("host");
+	struct pinstage_buffer *buffer;
+	void *data;
+	int err;
+
+	set_cgroup("memory.max", LIMIT_TEXT);
+	while (!(err = pinstage_buffer_alloc(host, MIB, &buffer))) {
+		OK(pinstage_buffer_get_host(own_buffer(buffer), &data));
+		memset(data, 1, MIB);
+	}
+	FAILS(err, ENOMEM);
 }

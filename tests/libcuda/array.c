@@ -37,7 +37,7 @@ CUarray array_require(CUarray array)
 	for (CUarray a = LIST_FIRST(&arrays); a; a = LIST_NEXT(a, link)) {
 		if (a != array)
 			continue;
-		context_require(array->allocation->context, "array");
+		context_require_memory(array->allocation->context, "array");
 		return array;
 	}
 	die("%p is not a live array", (void *)array);

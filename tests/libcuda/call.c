@@ -206,6 +206,11 @@ static void hide_references(void)
 	set_switch(&settings.hide_references, true);
 }
 
+static void play_cuda_12_0(void)
+{
+	set_switch(&settings.play_cuda_12_0, true);
+}
+
 static void expect_overlaps(bool expect)
 {
 	set_switch(&settings.expect_overlaps, expect);
@@ -275,4 +280,6 @@ __attribute__((visibility("default"))) const struct standin_hooks standin_hooks 
 	.copies_in_flight = copies_in_flight,
 	.check_leaks = check_leaks,
 	.ignore_leaks = ignore_leaks,
+	.play_cuda_12_0 = play_cuda_12_0,
+	.synchronizations = context_synchronizations,
 };

@@ -13,6 +13,8 @@ static int contexts_used = DEVICES;
 static _Thread_local CUcontext stack[MAX_DEPTH];
 static _Thread_local int depth;
 
+static _Atomic uint64_t synchronizations[DEVICES];
+
 static CUcontext require_live(CUcontext context)
 {
 	for (int i = 0; i < contexts_used; i++)
@@ -32,6 +34,25 @@ void context_require(CUcontext owner, const char *thing)
 {
 	if (owner != context_current())
 		die("wrong context: the %s belongs to another", thing);
+}
+
+CUcontext context_of_memory(void)
+{
+	CUcontext context = context_current();
+
+	return context->primary ? context->primary : context;
+}
+
+void context_require_memory(CUcontext owner, const char *thing)
+{
+	if (owner != context_of_memory())
+		die("wrong context: the %s belongs to another", thing);
+}
+
+uint64_t context_synchronizations(int device)
+{
+	device_require(device);
+	return synchronizations[device];
 }
 
 void context_enter(CUcontext context)
@@ -69,26 +90,54 @@ static CUcontext pop(void)
 	return stack[depth--];
 }
 
+static CUcontext retain_primary(CUdevice device)
+{
+	device_require(device);
+	if (contexts[device].retains++ == 0)
+		start(&contexts[device], device);
+	ledger_add(NULL, PRIMARY_RETAINS, 1);
+	return &contexts[device];
+}
+
+static void release_primary(CUdevice device)
+{
+	device_require(device);
+	if (!contexts[device].retains)
+		die("a release without a retain");
+	if (--contexts[device].retains == 0)
+		end(&contexts[device]);
+	ledger_add(NULL, PRIMARY_RETAINS, -1);
+}
+
+CUcontext context_create_green(CUdevice device)
+{
+	CUcontext context;
+
+	if (contexts_used == MAX_CONTEXTS)
+		return NULL;
+	context = &contexts[contexts_used++];
+	context->primary = retain_primary(device);
+	start(context, device);
+	return context;
+}
+
+void context_destroy_green(CUcontext context)
+{
+	end(require_live(context));
+	release_primary(context->device);
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
 {
 	ENTER(DevicePrimaryCtxRetain, CALL_ANYWHERE);
-	device_require(dev);
-	if (contexts[dev].retains++ == 0)
-		start(&contexts[dev], dev);
-	ledger_add(NULL, PRIMARY_RETAINS, 1);
-	*pctx = &contexts[dev];
+	*pctx = retain_primary(dev);
 	return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice dev)
 {
 	ENTER(DevicePrimaryCtxRelease, CALL_ANYWHERE);
-	device_require(dev);
-	if (!contexts[dev].retains)
-		die("a release without a retain");
-	if (--contexts[dev].retains == 0)
-		end(&contexts[dev]);
-	ledger_add(NULL, PRIMARY_RETAINS, -1);
+	release_primary(dev);
 	return CUDA_SUCCESS;
 }
 
@@ -171,6 +220,9 @@ CUresult cuCtxGetDevice(CUdevice *device)
 CUresult cuCtxSynchronize(void)
 {
 	ENTER(CtxSynchronize, CALL_IN_CONTEXT);
+	if (streams_capturing(context_current()))
+		return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+	synchronizations[context_current()->device]++;
 	streams_drain(context_current());
 	return completion_result();
 }

@@ -32,6 +32,7 @@
 	X(EventRecord, 2000)                  \
 	X(EventSynchronize, 2000)             \
 	X(GetErrorName, 6000)                 \
+	X(GraphDestroy, 10000)                \
 	X(Init, 2000)                         \
 	X(LaunchHostFunc, 10000)              \
 	X(LaunchKernel, 4000)                 \
@@ -69,10 +70,13 @@
 	X(ModuleLoadData, 2000)               \
 	X(ModuleUnload, 2000)                 \
 	X(PointerGetAttributes, 7000)         \
+	X(StreamBeginCapture, 10010)          \
 	X(StreamCreate, 2000)                 \
 	X(StreamCreateWithPriority, 5050)     \
 	X(StreamDestroy, 4000)                \
+	X(StreamEndCapture, 10000)            \
 	X(StreamGetCtx, 9020)                 \
+	X(StreamIsCapturing, 10000)           \
 	X(StreamQuery, 2000)                  \
 	X(StreamSynchronize, 2000)            \
 	X(StreamWaitEvent, 3020)              \
@@ -93,6 +97,21 @@
 	X(TexRefSetFlags, 2000)               \
 	X(TexRefSetFormat, 2000)              \
 	X(ThreadExchangeStreamCaptureMode, 10010)
+
+/* These need the header of CUDA 12.5, and a driver may lack them. */
+#if CUDA_VERSION >= 12050
+#define STANDIN_GREEN_FUNCTIONS(X)          \
+	X(CtxFromGreenCtx, 12040)           \
+	X(DevResourceGenerateDesc, 12040)   \
+	X(DeviceGetDevResource, 12040)      \
+	X(DevSmResourceSplitByCount, 12040) \
+	X(GreenCtxCreate, 12040)            \
+	X(GreenCtxDestroy, 12040)           \
+	X(GreenCtxStreamCreate, 12050)      \
+	X(StreamGetGreenCtx, 12040)
+#else
+#define STANDIN_GREEN_FUNCTIONS(X)
+#endif
 
 /* Not in the list, because what cuda.h means by cuCtxCreate depends on the toolkit. */
 #define STANDIN_CTX_CREATE_VERSION 3020

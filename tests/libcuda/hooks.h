@@ -46,6 +46,10 @@ struct standin_hooks {
 	void (*check_leaks)(void);
 	/* For a test that has failed halfway, where they would only be noise. */
 	void (*ignore_leaks)(void);
+	/* From now on, cuGetProcAddress finds nothing that is newer, such as green contexts. */
+	void (*play_cuda_12_0)(void);
+	/* How often cuCtxSynchronize was called on a device. There are two, 0 and 1. */
+	uint64_t (*synchronizations)(int device);
 };
 
 #endif

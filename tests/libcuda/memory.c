@@ -38,7 +38,7 @@ struct allocation *memory_create(enum memory_kind kind, size_t size)
 	allocation->device = context_current()->device;
 	allocation->backing = memory_map(size, PROT_READ | PROT_WRITE);
 	if (kind != MEMORY_POOLED && kind != MEMORY_VIRTUAL)
-		allocation->context = context_current();
+		allocation->context = context_of_memory();
 	if (kind == MEMORY_MANAGED) {
 		allocation->address = (uintptr_t)allocation->backing;
 		memory_bytes(allocation, allocation->address, size);
@@ -179,7 +179,7 @@ CUresult cuMemFree(CUdeviceptr dptr)
 	if (allocation->address != dptr || allocation->kind == MEMORY_VIRTUAL)
 		die("%#llx did not come from an allocator", dptr);
 	if (allocation->context)
-		context_require(allocation->context, "memory");
+		context_require_memory(allocation->context, "memory");
 	memory_destroy(allocation);
 	return CUDA_SUCCESS;
 }

@@ -29,7 +29,7 @@ void registration_require(const struct registration *registration, bool writing)
 	if (writing && registration->flags & READ_ONLY)
 		die("the destination is registered read-only");
 	if (!(registration->flags & PORTABLE))
-		context_require(registration->context, "registration");
+		context_require_memory(registration->context, "registration");
 }
 
 static size_t alias_stride(const struct registration *registration)
@@ -86,7 +86,7 @@ static void add(void *memory, size_t size, unsigned flags, void *mapping)
 {
 	struct registration *registration = allocate(sizeof(*registration));
 
-	registration->context = context_current();
+	registration->context = context_of_memory();
 	registration->address = (uintptr_t)memory;
 	registration->size = size;
 	registration->flags = flags;

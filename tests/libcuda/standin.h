@@ -58,6 +58,7 @@ struct settings {
 	uint64_t max_registration_bytes;
 	int max_pitch;
 	bool hide_references;
+	bool play_cuda_12_0;
 	bool refuse_read_only;
 	bool expect_overlaps;
 	bool hold_copies;
@@ -106,6 +107,7 @@ struct CUctx_st {
 	bool live;
 	CUdevice device;
 	unsigned retains;
+	CUcontext primary; /* of a green context; otherwise NULL */
 	CUstream legacy;
 	struct ledger ledger;
 };
@@ -113,6 +115,17 @@ struct CUctx_st {
 /* Aborts if there is none. */
 CUcontext context_current(void);
 void context_require(CUcontext owner, const char *thing);
+
+/* The context whose memory the current one uses: itself, or the primary one of a green context. */
+CUcontext context_of_memory(void);
+void context_require_memory(CUcontext owner, const char *thing);
+
+/* A green context retains its primary one. NULL if there are too many. */
+CUcontext context_create_green(CUdevice device);
+void context_destroy_green(CUcontext context);
+
+/* Needs no lock. */
+uint64_t context_synchronizations(int device);
 
 /* Makes it current on a thread of the stand-in's own. */
 void context_enter(CUcontext context);
@@ -285,6 +298,10 @@ struct work {
 
 CUstream stream_create(CUcontext context, bool blocking);
 void stream_destroy(CUstream stream);
+CUcontext stream_context(CUstream stream);
+
+/* Whether a stream of the context, or of its green contexts, is being captured. */
+bool streams_capturing(CUcontext context);
 
 /* Gives the work's ticket. The stream must be of the current context; NULL is the legacy one. */
 uint64_t stream_submit(CUstream stream, struct work *work);

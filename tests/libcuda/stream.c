@@ -16,6 +16,7 @@ struct CUstream_st {
 	CUcontext context;
 	bool blocking; /* it takes turns with the legacy stream */
 	bool destroyed;
+	bool capturing;		   /* into a graph, which can hold no work here */
 	STAILQ_HEAD(, work) queue; /* work leaves it once it is complete */
 	pthread_cond_t filled;
 };
@@ -146,9 +147,16 @@ static CUstream find_in_context(CUstream handle)
 	return stream;
 }
 
+CUcontext stream_context(CUstream stream)
+{
+	return find(stream)->context;
+}
+
 uint64_t stream_submit(CUstream stream, struct work *work)
 {
 	stream = find_in_context(stream);
+	if (stream->capturing)
+		die("the stream is being captured, so this work would not run");
 	work->ticket = ++last_ticket;
 	work->not_before_ns = now_ns() + LATENCY_NS;
 	STAILQ_INSERT_TAIL(&stream->queue, work, link);
@@ -185,10 +193,23 @@ void ticket_wait(uint64_t ticket)
 		pthread_cond_wait(&progress, &lock);
 }
 
+static bool belongs_to(CUstream stream, CUcontext context)
+{
+	return stream->context == context || stream->context->primary == context;
+}
+
+bool streams_capturing(CUcontext context)
+{
+	for (CUstream stream = LIST_FIRST(&streams); stream; stream = LIST_NEXT(stream, link))
+		if (stream->capturing && belongs_to(stream, context))
+			return true;
+	return false;
+}
+
 static bool busy(CUcontext context, uint64_t ticket)
 {
 	for (CUstream stream = LIST_FIRST(&streams); stream; stream = LIST_NEXT(stream, link))
-		if ((!context || stream->context == context) && has_work_up_to(stream, ticket))
+		if ((!context || belongs_to(stream, context)) && has_work_up_to(stream, ticket))
 			return true;
 	return false;
 }
@@ -282,5 +303,38 @@ CUresult cuLaunchHostFunc(CUstream hStream, CUhostFn fn, void *userData)
 	work->host_function = fn;
 	work->argument = userData;
 	stream_submit(hStream, work);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode)
+{
+	ENTER(StreamBeginCapture, CALL_IN_CONTEXT);
+	(void)mode;
+	find_in_context(hStream)->capturing = true;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus)
+{
+	ENTER(StreamIsCapturing, CALL_IN_CONTEXT);
+	*captureStatus = find_in_context(hStream)->capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+							     : CU_STREAM_CAPTURE_STATUS_NONE;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
+{
+	ENTER(StreamEndCapture, CALL_IN_CONTEXT);
+	if (!find_in_context(hStream)->capturing)
+		die("the stream is not being captured");
+	hStream->capturing = false;
+	*phGraph = allocate(1);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph hGraph)
+{
+	ENTER(GraphDestroy, CALL_ANYWHERE);
+	free(hGraph);
 	return CUDA_SUCCESS;
 }

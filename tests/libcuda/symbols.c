@@ -15,11 +15,14 @@ CUresult cuGetProcAddress(const char *symbol, void **pfn, int cudaVersion, cuuin
 		int version;
 		void *function;
 	} table[] = { { "cuCtxCreate", STANDIN_CTX_CREATE_VERSION, (void *)cuCtxCreate_v2 },
-		      STANDIN_FUNCTIONS(X) };
+		      STANDIN_FUNCTIONS(X) STANDIN_GREEN_FUNCTIONS(X) };
 
 	call_count();
 	if (flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM)
 		die("%s was asked for with per-thread default streams", symbol);
+	/* A driver refuses a version that is newer than itself. */
+	if (cudaVersion > (settings.play_cuda_12_0 || CUDA_VERSION < 12050 ? 12000 : CUDA_VERSION))
+		return CUDA_ERROR_INVALID_VALUE;
 	for (size_t i = 0; i < sizeof(table) / sizeof(table[0]); i++) {
 		if (strcmp(symbol, table[i].name) != 0)
 			continue;
@@ -49,12 +52,14 @@ CUresult cuGetErrorName(CUresult error, const char **pStr)
 		NAME(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
 		NAME(CUDA_ERROR_ILLEGAL_ADDRESS);
 		NAME(CUDA_ERROR_INVALID_DEVICE);
+		NAME(CUDA_ERROR_INVALID_HANDLE);
 		NAME(CUDA_ERROR_INVALID_VALUE);
 		NAME(CUDA_ERROR_NOT_FOUND);
 		NAME(CUDA_ERROR_NOT_INITIALIZED);
 		NAME(CUDA_ERROR_NOT_READY);
 		NAME(CUDA_ERROR_NOT_SUPPORTED);
 		NAME(CUDA_ERROR_OUT_OF_MEMORY);
+		NAME(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
 		NAME(CUDA_ERROR_UNKNOWN);
 	default:
 		*pStr = NULL;

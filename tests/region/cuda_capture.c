@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Pools beside a graph capture, during which the driver forbids many calls on every thread. */
 #include "support/cuda.h"
+#include "support/feed.h"
 #include "support/native.h"
 #include "support/pool.h"
 #include "support/standin.h"
@@ -32,4 +33,30 @@ TEST(pool_capture, polling_and_growing_leave_a_capture_on_another_stream_whole)
 	CU(CtxPopCurrent(&(CUcontext){ NULL }));
 	put_block(pool, blocks[0]);
 	put_block(pool, blocks[1]);
+}
+
+TEST(pool_capture, nothing_is_ordered_against_a_stream_that_is_being_captured)
+{
+	require_cuda();
+	struct side_stream side = native()->make_stream(the_device());
+	struct setup setup = make_setup(SMALL_QUEUE);
+	struct job job = make_load(&setup, KIB);
+	struct pinstage_field field = make_field(KIB, 32);
+	struct feed feed = make_feed(&setup, &field, 1, LOADER(.batch_size = 1));
+	struct pinstage_batch *batch = take(&feed);
+	struct pinstage_pool *pool = make_pool(MIB, 0);
+	uint8_t *block = get_block(pool, MIB);
+	CUgraph graph = NULL;
+
+	OK(try_load(&setup, &job.extent, 1));
+	setup.options.after = side.stream;
+	CU_HERE(StreamBeginCapture(side.native, CU_STREAM_CAPTURE_MODE_GLOBAL));
+	FAILS(pinstage_pool_put(pool, block, side.stream), EBUSY);
+	MENTIONS("captured");
+	FAILS(pinstage_batch_put(batch, side.stream), EBUSY);
+	FAILS(try_load(&setup, &job.extent, 1), EBUSY);
+	CU_HERE(StreamEndCapture(side.native, &graph));
+	CU(GraphDestroy(graph));
+	OK(pinstage_pool_put(pool, block, side.stream));
+	OK(pinstage_batch_put(batch, side.stream));
 }

@@ -183,6 +183,14 @@ Test(judge, huge_pages_that_are_off_or_spent_are_found_and_an_empty_pool_is_not)
 	cr_assert(strstr(first->remedy, "echo madvise"));
 }
 
+Test(judge, memory_high_counts_where_it_binds)
+{
+	facts.system.cgroup_high_bytes = 256 * GIB;
+	expect("");
+	facts.system.cgroup_high_bytes = 4 * GIB;
+	expect("cgroup-memory");
+}
+
 Test(judge, limits_count_only_where_they_bind)
 {
 	facts.system.cgroup_memory_bytes = 256 * GIB;

@@ -19,6 +19,7 @@ json_t *__wrap_doctor_json(const struct facts *real, const struct findings *foun
 
 	(void)found;
 	facts = *real;
+	facts.system.cgroup_high_bytes = 1;
 	facts.system.cgroup_memory_bytes = facts.system.cgroup_cpus = 1;
 	facts.kernel =
 		(struct kernel_facts){ .release = "6", .thp_mode = "never", .pool_count = 1 };

@@ -3,6 +3,7 @@
 #include "device/cuda/array.h"
 #include "device/cuda/attach.h"
 #include "device/cuda/copy.h"
+#include "device/cuda/green.h"
 #include "device/cuda/kernel.h"
 #include "device/cuda/memory.h"
 #include "device/cuda/pointer.h"
@@ -29,40 +30,51 @@ static void stream_destroy(struct pinstage_device *device, void *stream)
 static int stream_borrow(struct pinstage_device *device, void *stream)
 {
 	CUcontext context = NULL;
-	int err = PS_CUDA(device, StreamGetCtx, stream, &context);
+	int err;
 
+	if (ps_cuda_accept_green_stream(device, stream))
+		return 0;
+	err = PS_CUDA(device, StreamGetCtx, stream, &context);
 	if (!err && context != device->context)
 		return ps_fail(EXDEV,
-			       "the stream belongs to another context than %s; wrap that context",
+			       "the stream belongs to another context than %s; use a stream of "
+			       "that device, or wrap the stream's context",
 			       device->info.name);
 	return err;
 }
 
 static void stream_drain(struct pinstage_device *device, void *stream)
 {
-	PS_CUDA_TRY(device, StreamSynchronize, stream);
+	PS_CUDA_TRY_IN(ps_cuda_stream_context(device, stream), StreamSynchronize, stream);
 }
 
-static int event_mark(struct pinstage_device *device, void *stream, void **event)
+/* Captured work has not been queued, and runs whenever its graph is launched, or never. */
+static int refuse_capture(struct pinstage_device *device, CUcontext context, void *stream)
+{
+	CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+	CUresult result = PS_CUDA_TRY_IN(context, StreamIsCapturing, stream, &status);
+
+	if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+	    (result == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE))
+		return ps_fail(EBUSY, "the stream is being captured into a CUDA graph, so nothing "
+				      "can be ordered against it; end the capture first");
+	return ps_cuda_check(result, device->info.name, "cuStreamIsCapturing");
+}
+
+/* The event and the stream must both be of this context. */
+static int record_event(struct pinstage_device *device, CUcontext context, void *stream,
+			void **event)
 {
 	CUevent made = NULL;
 	int err;
 
 	if (!*event) {
-		err = PS_CUDA(device, EventCreate, &made, CU_EVENT_DISABLE_TIMING);
+		err = PS_CUDA_IN(device, context, EventCreate, &made, CU_EVENT_DISABLE_TIMING);
 		if (err)
 			return err;
 		*event = made;
 	}
-	return PS_CUDA(device, EventRecord, *event, stream);
-}
-
-static int copy_async(struct pinstage_device *device, const struct ps_copy *copy, void *stream,
-		      void **event)
-{
-	int err = ps_cuda_copy_queue(device, copy, stream);
-
-	return err || !event ? err : event_mark(device, stream, event);
+	return PS_CUDA_IN(device, context, EventRecord, *event, stream);
 }
 
 static int event_poll(struct pinstage_device *device, void *event)
@@ -76,7 +88,10 @@ static int event_poll(struct pinstage_device *device, void *event)
 
 static int event_precede(struct pinstage_device *device, void *event, void *stream)
 {
-	return PS_CUDA(device, StreamWaitEvent, stream, event, 0);
+	CUcontext context = ps_cuda_stream_context(device, stream);
+	int err = refuse_capture(device, context, stream);
+
+	return err ? err : PS_CUDA_IN(device, context, StreamWaitEvent, stream, event, 0);
 }
 
 static void event_destroy(struct pinstage_device *device, void *event)
@@ -95,11 +110,50 @@ static int event_borrow(struct pinstage_device *device, void *native, void **eve
 
 	if (err)
 		return err;
-	err = event_precede(device, native, relay);
+	err = PS_CUDA(device, StreamWaitEvent, relay, native, 0);
 	if (!err)
-		err = event_mark(device, relay, event);
+		err = refuse_capture(device, device->context, relay);
+	if (!err)
+		err = record_event(device, device->context, relay, event);
 	stream_destroy(device, relay);
 	return err;
+}
+
+/*
+ * Our events are reused for any stream, polled on any thread, and can outlive a green context. So
+ * they are all of the device's context, and a green stream's work reaches them through a relay.
+ */
+static int mark_in(struct pinstage_device *device, CUcontext context, void *stream, void **event)
+{
+	void *green = NULL;
+	int err;
+
+	if (context == device->context)
+		return record_event(device, context, stream, event);
+	err = record_event(device, context, stream, &green);
+	if (!err)
+		err = event_borrow(device, green, event);
+	if (green)
+		PS_CUDA_TRY_IN(context, EventDestroy, green);
+	return err;
+}
+
+static int event_mark(struct pinstage_device *device, void *stream, void **event)
+{
+	CUcontext context = ps_cuda_stream_context(device, stream);
+	int err = refuse_capture(device, context, stream);
+
+	return err ? err : mark_in(device, context, stream, event);
+}
+
+static int copy_async(struct pinstage_device *device, const struct ps_copy *copy, void *stream,
+		      void **event)
+{
+	int err = ps_cuda_copy_queue(device, copy, stream);
+
+	return err || !event
+		       ? err
+		       : mark_in(device, ps_cuda_stream_context(device, stream), stream, event);
 }
 
 const struct ps_backend ps_cuda_backend = {
@@ -114,6 +168,8 @@ const struct ps_backend ps_cuda_backend = {
 	.find = ps_cuda_find,
 	.close = ps_cuda_close,
 	.adopt_thread = ps_cuda_adopt_thread,
+	.synchronize = ps_cuda_synchronize,
+	.pins_address = ps_cuda_pins_address,
 	.alloc = ps_cuda_alloc,
 	.free = ps_cuda_free,
 	.borrow = ps_cuda_borrow,

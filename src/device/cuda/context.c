@@ -19,14 +19,14 @@ static CUstreamCaptureMode relax(void)
 	return mode;
 }
 
-CUresult ps_cuda_enter(const struct pinstage_device *device, struct ps_cuda_visit *visit)
+CUresult ps_cuda_enter(CUcontext context, struct ps_cuda_visit *visit)
 {
 	CUcontext current = NULL;
 	CUresult result = ps_cu.CtxGetCurrent(&current);
 
 	*visit = (struct ps_cuda_visit){ .mode = CU_STREAM_CAPTURE_MODE_RELAXED };
-	if (result == CUDA_SUCCESS && current != device->context) {
-		result = ps_cu.CtxPushCurrent(device->context);
+	if (result == CUDA_SUCCESS && current != context) {
+		result = ps_cu.CtxPushCurrent(context);
 		visit->pushed = result == CUDA_SUCCESS;
 	}
 	if (result == CUDA_SUCCESS && !adopted)
@@ -200,4 +200,51 @@ void ps_cuda_close(struct pinstage_device *device)
 
 	if (cuda->retained)
 		ps_cu.DevicePrimaryCtxRelease(cuda->handle);
+}
+
+/* Retaining a primary context that is not active would make it. */
+static CUresult synchronize_if_active(int ordinal)
+{
+	CUcontext primary;
+	CUdevice handle;
+	unsigned int flags;
+	int active = 0;
+	CUresult result = ps_cu.DeviceGet(&handle, ordinal);
+
+	if (result == CUDA_SUCCESS)
+		result = ps_cu.DevicePrimaryCtxGetState(handle, &flags, &active);
+	if (result != CUDA_SUCCESS || !active)
+		return result;
+	result = ps_cu.DevicePrimaryCtxRetain(&primary, handle);
+	if (result != CUDA_SUCCESS)
+		return result;
+	result = PS_CUDA_TRY_IN(primary, CtxSynchronize, );
+	ps_cu.DevicePrimaryCtxRelease(handle);
+	return result;
+}
+
+/* One GPU's failure is no reason to leave the others running. */
+static int synchronize_all(void)
+{
+	int count = 0, err = ps_cuda_load();
+
+	if (!err)
+		err = ps_cuda_check(ps_cu.DeviceGetCount(&count), "cuda", "cuDeviceGetCount");
+	for (int ordinal = 0; ordinal < count; ordinal++) {
+		CUresult result = synchronize_if_active(ordinal);
+		char name[32];
+
+		snprintf(name, sizeof(name), "cuda:%d", ordinal);
+		if (!err)
+			err = ps_cuda_check(result, name, "cuCtxSynchronize");
+	}
+	return err;
+}
+
+/* Waiting for a primary context waits for its green contexts too. */
+int ps_cuda_synchronize(struct pinstage_device *device)
+{
+	if (device)
+		return PS_CUDA(device, CtxSynchronize, );
+	return ps_cuda_in_use() ? synchronize_all() : 0;
 }

@@ -26,6 +26,7 @@ int ps_cuda_open(int number, struct pinstage_device **device);
 int ps_cuda_wrap(void *context, void *id, struct pinstage_device **device);
 void ps_cuda_close(struct pinstage_device *device);
 void ps_cuda_adopt_thread(struct pinstage_device *device);
+int ps_cuda_synchronize(struct pinstage_device *device);
 
 /* What the thread had before. */
 struct ps_cuda_visit {
@@ -33,25 +34,27 @@ struct ps_cuda_visit {
 	CUstreamCaptureMode mode;
 };
 
-/* Makes the device's context current and relaxes graph capture; and puts both back. */
-CUresult ps_cuda_enter(const struct pinstage_device *device, struct ps_cuda_visit *visit);
+/* Makes a context current and relaxes graph capture; and puts both back. */
+CUresult ps_cuda_enter(CUcontext context, struct ps_cuda_visit *visit);
 void ps_cuda_leave(struct ps_cuda_visit visit);
 
-/* Calls a driver function in the device's context, and gives its CUresult. */
-#define PS_CUDA_TRY(device, function, ...)                         \
-	__extension__({                                            \
-		struct ps_cuda_visit visit_;                       \
-		CUresult result_ = ps_cuda_enter(device, &visit_); \
-                                                                   \
-		if (result_ == CUDA_SUCCESS)                       \
-			result_ = ps_cu.function(__VA_ARGS__);     \
-		ps_cuda_leave(visit_);                             \
-		result_;                                           \
+/* Calls a driver function in a context, or in the device's, and gives its CUresult. */
+#define PS_CUDA_TRY_IN(context, function, ...)                      \
+	__extension__({                                             \
+		struct ps_cuda_visit visit_;                        \
+		CUresult result_ = ps_cuda_enter(context, &visit_); \
+                                                                    \
+		if (result_ == CUDA_SUCCESS)                        \
+			result_ = ps_cu.function(__VA_ARGS__);      \
+		ps_cuda_leave(visit_);                              \
+		result_;                                            \
 	})
+#define PS_CUDA_TRY(device, function, ...) PS_CUDA_TRY_IN((device)->context, function, __VA_ARGS__)
 
 /* The same, giving 0 or an error that has been worded. */
-#define PS_CUDA(device, function, ...)                                                 \
-	ps_cuda_check(PS_CUDA_TRY(device, function, __VA_ARGS__), (device)->info.name, \
+#define PS_CUDA_IN(device, context, function, ...)                                         \
+	ps_cuda_check(PS_CUDA_TRY_IN(context, function, __VA_ARGS__), (device)->info.name, \
 		      "cu" #function)
+#define PS_CUDA(device, function, ...) PS_CUDA_IN(device, (device)->context, function, __VA_ARGS__)
 
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "device/cuda/copy.h"
 
-#include "device/cuda/context.h"
+#include "device/cuda/green.h"
 
 /* One end of a CUDA_MEMCPY3D. */
 struct end {
@@ -92,15 +92,18 @@ int ps_cuda_copy_now(struct pinstage_device *device, const struct ps_copy *copy)
 int ps_cuda_copy_queue(struct pinstage_device *device, const struct ps_copy *copy, void *stream)
 {
 	uintptr_t to = ps_end_address(&copy->to), from = ps_end_address(&copy->from);
+	CUcontext context = ps_cuda_stream_context(device, stream);
 
 	if (!ps_copy_linear(copy)) {
 		CUDA_MEMCPY3D box = describe(copy);
 
-		return PS_CUDA(device, Memcpy3DAsync, &box, stream);
+		return PS_CUDA_IN(device, context, Memcpy3DAsync, &box, stream);
 	}
 	if (!copy->to.memory)
-		return PS_CUDA(device, MemcpyDtoHAsync, (void *)to, from, copy->length, stream);
+		return PS_CUDA_IN(device, context, MemcpyDtoHAsync, (void *)to, from, copy->length,
+				  stream);
 	if (!copy->from.memory)
-		return PS_CUDA(device, MemcpyHtoDAsync, to, (void *)from, copy->length, stream);
-	return PS_CUDA(device, MemcpyDtoDAsync, to, from, copy->length, stream);
+		return PS_CUDA_IN(device, context, MemcpyHtoDAsync, to, (void *)from, copy->length,
+				  stream);
+	return PS_CUDA_IN(device, context, MemcpyDtoDAsync, to, from, copy->length, stream);
 }

@@ -4,13 +4,21 @@
 #include "base/error.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
 
+#define LIBRARY "libcuda.so.1"
+#define GREEN_CONTEXTS_VERSION 12040
 #define OTHER_DEVICES "or use the opencl or host device"
 
 struct ps_cuda_driver ps_cu;
 
 static struct ps_error load_error;
+
+/* The process in which the driver is known to be initialised. Its children cannot use it. */
+static _Atomic pid_t initialised_in;
 
 static const char *error_name(CUresult result)
 {
@@ -31,9 +39,21 @@ static void *resolve(PFN_cuGetProcAddress_v12000 get, const char *name, int vers
 	return function;
 }
 
+static void resolve_green_contexts(PFN_cuGetProcAddress_v12000 get)
+{
+	int err = 0;
+	void *of_stream = resolve(get, "cuStreamGetGreenCtx", GREEN_CONTEXTS_VERSION, &err);
+	void *convert = resolve(get, "cuCtxFromGreenCtx", GREEN_CONTEXTS_VERSION, &err);
+
+	if (err)
+		return;
+	ps_cu.StreamGetGreenCtx = (__typeof__(ps_cu.StreamGetGreenCtx))of_stream;
+	ps_cu.CtxFromGreenCtx = (__typeof__(ps_cu.CtxFromGreenCtx))convert;
+}
+
 static int load(void)
 {
-	void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+	void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
 	PFN_cuGetProcAddress_v12000 get;
 	CUresult result;
 	int err = 0;
@@ -55,12 +75,14 @@ static int load(void)
 #undef X
 	if (err)
 		return err;
+	resolve_green_contexts(get);
 	result = ps_cu.Init(0);
 	if (result != CUDA_SUCCESS)
 		return ps_fail(ENODEV,
 			       "no cuda device: cuInit gave %s (%d); check nvidia-smi and "
 			       "CUDA_VISIBLE_DEVICES, " OTHER_DEVICES,
 			       error_name(result), result);
+	initialised_in = getpid();
 	return 0;
 }
 
@@ -75,6 +97,51 @@ int ps_cuda_load(void)
 
 	pthread_once(&once, load_once);
 	return ps_error_raise(&load_error);
+}
+
+static int read_load_count(struct dl_phdr_info *info, size_t size, void *count)
+{
+	(void)size;
+	*(uint64_t *)count = info->dlpi_adds;
+	return 1;
+}
+
+/* A miss searches the disk, so it is repeated only after the process has loaded another library. */
+static void *find_loaded_driver(void)
+{
+	static _Atomic uint64_t missed_at;
+	static void *_Atomic library;
+	uint64_t loads = 0;
+	void *found = library;
+
+	if (found)
+		return found;
+	dl_iterate_phdr(read_load_count, &loads);
+	if (loads == missed_at)
+		return NULL;
+	found = dlopen(LIBRARY, RTLD_LAZY | RTLD_LOCAL | RTLD_NOLOAD);
+	if (found)
+		library = found;
+	else
+		missed_at = loads;
+	return found;
+}
+
+bool ps_cuda_in_use(void)
+{
+	PFN_cuDeviceGetCount_v2000 count_devices;
+	void *library;
+	int count;
+
+	if (initialised_in)
+		return initialised_in == getpid();
+	library = find_loaded_driver();
+	count_devices =
+		library ? (PFN_cuDeviceGetCount_v2000)dlsym(library, "cuDeviceGetCount") : NULL;
+	if (!count_devices || count_devices(&count) != CUDA_SUCCESS)
+		return false;
+	initialised_in = getpid();
+	return true;
 }
 
 int ps_cuda_check(CUresult result, const char *device, const char *call)

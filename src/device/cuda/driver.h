@@ -62,6 +62,7 @@
 	X(StreamCreateWithPriority, 5050) \
 	X(StreamDestroy, 4000)            \
 	X(StreamGetCtx, 9020)             \
+	X(StreamIsCapturing, 10000)       \
 	X(StreamSynchronize, 2000)        \
 	X(StreamWaitEvent, 3020)          \
 	X(TexObjectCreate, 5000)          \
@@ -78,12 +79,18 @@
 	X(TexRefSetFlags, 2000)        \
 	X(TexRefSetFormat, 2000)
 
+struct CUgreenCtx_st;
+
 struct ps_cuda_driver {
 #define X(name, version) PFN_cu##name##_v##version name;
 	PS_CUDA_FUNCTIONS(X)
 	PS_CUDA_REFERENCE_FUNCTIONS(X)
 #undef X
 	bool has_references;
+
+	/* Both or neither are NULL. They came with CUDA 12.4, so older headers have no typedefs. */
+	CUresult (*StreamGetGreenCtx)(CUstream stream, struct CUgreenCtx_st **green);
+	CUresult (*CtxFromGreenCtx)(CUcontext *context, struct CUgreenCtx_st *green);
 };
 
 /* Valid once ps_cuda_load() has succeeded. */
@@ -91,6 +98,12 @@ extern struct ps_cuda_driver ps_cu;
 
 /* Opens and initialises the driver, once. -ENODEV if there is none to use. */
 int ps_cuda_load(void);
+
+/*
+ * Whether anyone has initialised CUDA in this very process. Finding out loads and initialises
+ * nothing. If so, call ps_cuda_load() next.
+ */
+bool ps_cuda_in_use(void);
 
 /* 0 for CUDA_SUCCESS. Otherwise words the failure of the named call and gives its errno. */
 int ps_cuda_check(CUresult result, const char *device, const char *call);

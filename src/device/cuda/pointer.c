@@ -37,6 +37,25 @@ bool ps_cuda_is_pinned(const void *data, uint64_t bytes)
 	       last.type == CU_MEMORYTYPE_HOST && last.start == first.start;
 }
 
+int ps_cuda_pins_address(const void *address)
+{
+	struct allocation found;
+	CUresult result;
+	int err;
+
+	if (!ps_cuda_in_use())
+		return 0;
+	err = ps_cuda_load();
+	if (err)
+		return err;
+	result = ask((uintptr_t)address, &found);
+	if (result == CUDA_SUCCESS)
+		return found.type == CU_MEMORYTYPE_HOST || found.managed;
+	return result == CUDA_ERROR_INVALID_VALUE
+		       ? 0
+		       : ps_cuda_check(result, "cuda", "cuPointerGetAttributes");
+}
+
 static int look_up(uintptr_t pointer, struct allocation *found)
 {
 	CUresult result = ask(pointer, found);

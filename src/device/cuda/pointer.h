@@ -5,6 +5,7 @@
 
 #include "device/backend.h"
 
+int ps_cuda_pins_address(const void *address);
 int ps_cuda_find(uintptr_t pointer, struct pinstage_device **device);
 int ps_cuda_borrow(struct pinstage_device *device, struct ps_memory *memory);
 

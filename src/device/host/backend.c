@@ -24,6 +24,7 @@ static int open_device(int number, struct pinstage_device **out)
 	device->info.max_buffer_bytes = device->info.memory_bytes;
 	device->info.alignment = CACHE_LINE;
 	device->mapping_reader = PS_MAPPING_BY_CPU;
+	device->memory_is_hosts = true;
 	*out = device;
 	return 0;
 }

@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "device/loan.h"
 #include "device/opencl/memory.h"
+#include "device/opencl/release.h"
 
 #include <stdlib.h>
 
@@ -13,23 +14,26 @@
 struct wrap {
 	struct ps_loan loan;
 	cl_mem memory;
-	sem_t destroyed;
+	struct ps_opencl_watch *watch;
+	atomic_bool exposed; /* the caller has been given the cl_mem */
 
 	pthread_mutex_t lock; /* guards these two. Taken alone */
 	bool mapped;
 	cl_event unmapping; /* the latest, which the next map may be on another queue than */
 };
 
-static bool destroy(struct wrap *wrap)
+static bool destroy(struct wrap *wrap, const struct ps_pages *mapping)
 {
+	bool destroyed;
+
 	if (wrap->unmapping)
 		ps_cl.ReleaseEvent(wrap->unmapping);
-	if (!ps_opencl_release_watched(wrap->memory, &wrap->destroyed, ps_now() + PATIENCE))
-		return false;
+	destroyed = ps_opencl_release_watched(wrap->memory, wrap->watch, wrap->exposed,
+					      ps_now() + PATIENCE, mapping);
 	ps_loan_return(&wrap->loan);
 	pthread_mutex_destroy(&wrap->lock);
 	free(wrap);
-	return true;
+	return destroyed;
 }
 
 static cl_int enqueue_map(cl_command_queue queue, const struct ps_attachment *attachment)
@@ -107,16 +111,17 @@ static int create(struct pinstage_device *device, const struct ps_attachment *at
 	cl_mem_flags access = attachment->flags & PINSTAGE_REGION_READ_ONLY ? CL_MEM_READ_ONLY
 									    : CL_MEM_READ_WRITE;
 	cl_int status;
+	int err;
 
 	wrap->memory = ps_cl.CreateBuffer(device->context, access | CL_MEM_USE_HOST_PTR,
 					  attachment->bytes, attachment->data, &status);
 	if (status != CL_SUCCESS)
 		return ps_opencl_check_room(status, &device->info, "clCreateBuffer",
 					    attachment->bytes);
-	status = ps_opencl_watch(wrap->memory, &wrap->destroyed);
-	if (status != CL_SUCCESS)
+	err = ps_opencl_watch(device, wrap->memory, &wrap->watch);
+	if (err)
 		ps_cl.ReleaseMemObject(wrap->memory);
-	return ps_opencl_check(status, device->info.name, "clSetMemObjectDestructorCallback");
+	return err;
 }
 
 int ps_opencl_attach(struct pinstage_device *device, struct ps_attachment *attachment)
@@ -148,7 +153,7 @@ int ps_opencl_attach(struct pinstage_device *device, struct ps_attachment *attac
 		err = ps_opencl_check_room(enqueue_map(ps_opencl_queue(device), attachment),
 					   &device->info, "clEnqueueMapBuffer", attachment->bytes);
 	if (err)
-		destroy(wrap);
+		destroy(wrap, NULL);
 	return err;
 }
 
@@ -161,15 +166,16 @@ bool ps_opencl_detach(struct pinstage_device *device, const struct ps_attachment
 		ps_cl.EnqueueUnmapMemObject(ps_opencl_queue(device), wrap->memory, attachment->data,
 					    0, NULL, NULL);
 	ps_cl.Finish(ps_opencl_queue(device));
-	return destroy(wrap);
+	return destroy(wrap, attachment->mapping);
 }
 
 int ps_opencl_attached_native(struct pinstage_device *device,
 			      const struct ps_attachment *attachment, uintptr_t *native)
 {
-	const struct wrap *wrap = attachment->handle;
+	struct wrap *wrap = attachment->handle;
 
 	(void)device;
+	wrap->exposed = true;
 	*native = (uintptr_t)wrap->memory;
 	return 0;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Command-queues and events on OpenCL, and the table of all its operations. */
 #include "device/opencl/attach.h"
+#include "device/opencl/commands.h"
 #include "device/opencl/copy.h"
 #include "device/opencl/image.h"
 #include "device/opencl/kernel.h"
@@ -33,8 +34,8 @@ static int stream_borrow(struct pinstage_device *device, void *stream)
 
 static void stream_drain(struct pinstage_device *device, void *stream)
 {
-	(void)device;
 	ps_cl.Finish(stream);
+	ps_opencl_reap_commands(device);
 }
 
 static void event_destroy(struct pinstage_device *device, void *event)
@@ -96,6 +97,8 @@ static int event_poll(struct pinstage_device *device, void *event)
 		return err;
 	if (status == CL_COMPLETE)
 		status = ps_opencl_wait(event);
+	if (status == CL_SUCCESS)
+		status = ps_opencl_reap_commands(device);
 	return status == CL_SUCCESS ? 1
 				    : ps_opencl_check(status, device->info.name, PS_OPENCL_COMMAND);
 }

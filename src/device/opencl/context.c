@@ -2,6 +2,7 @@
 #include "device/opencl/context.h"
 
 #include "base/arith.h"
+#include "device/opencl/commands.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -108,7 +109,8 @@ static int describe(struct pinstage_device *device)
 		snprintf(text, sizeof(text), "%04x:%02x:%02x.%x", pci[0], pci[1], pci[2], pci[3]);
 		ps_device_locate(device, text);
 	}
-	if (has_type(device->id, CL_DEVICE_TYPE_CPU))
+	device->memory_is_hosts = has_type(device->id, CL_DEVICE_TYPE_CPU);
+	if (device->memory_is_hosts)
 		device->mapping_reader = PS_MAPPING_BY_CPU;
 
 	err = PS_OPENCL(device, GetDeviceInfo, device->id, CL_DEVICE_GLOBAL_MEM_SIZE,
@@ -155,6 +157,8 @@ static int make(cl_context context, cl_device_id id, struct pinstage_device **ou
 		return ps_fail_memory();
 	device = &opencl->common;
 	device->id = id;
+	pthread_mutex_init(&opencl->commands_lock, NULL);
+	STAILQ_INIT(&opencl->commands);
 	set_name(device);
 	err = check_version(device);
 	if (!err)
@@ -223,6 +227,8 @@ int ps_opencl_check_context(const struct pinstage_device *device, cl_context con
 
 void ps_opencl_close(struct pinstage_device *device)
 {
+	ps_opencl_drop_commands(device);
+	pthread_mutex_destroy(&((struct ps_opencl_device *)device)->commands_lock);
 	if (ps_opencl_queue(device))
 		ps_cl.ReleaseCommandQueue(ps_opencl_queue(device));
 	if (device->context)

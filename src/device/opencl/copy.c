@@ -2,6 +2,7 @@
 #include "device/opencl/copy.h"
 
 #include "base/arith.h"
+#include "device/opencl/commands.h"
 #include "device/opencl/image.h"
 #include "device/opencl/memory.h"
 
@@ -186,13 +187,20 @@ static cl_int enqueue(struct command *command, const struct ps_copy *copy)
 	return enqueue_as_it_is(command, &outer);
 }
 
-int ps_opencl_copy_queue(struct pinstage_device *device, const struct ps_copy *copy,
-			 cl_command_queue queue, cl_event *event)
+static int queue_copy(struct pinstage_device *device, const void *copy, cl_command_queue queue,
+		      cl_event *event)
 {
 	struct command command = { .queue = queue, .event = event };
 	cl_int status = enqueue(&command, copy);
 
 	return ps_opencl_check(status, device->info.name, command.call);
+}
+
+int ps_opencl_copy_queue(struct pinstage_device *device, const struct ps_copy *copy,
+			 cl_command_queue queue, cl_event *event)
+{
+	return event ? queue_copy(device, copy, queue, event)
+		     : ps_opencl_enqueue_watched(device, queue_copy, copy, queue);
 }
 
 /* A blocking write may return as soon as its source has been read, so the event is awaited too. */

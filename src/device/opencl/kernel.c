@@ -3,7 +3,7 @@
 
 #include "base/arith.h"
 #include "base/embed.h"
-#include "device/opencl/context.h"
+#include "device/opencl/commands.h"
 
 /* Always the same, as some drivers compile the kernel anew for each size of work-group. */
 #define WORK_ITEMS 64
@@ -53,8 +53,10 @@ static void unload(struct pinstage_device *device)
 	ps_cl.ReleaseProgram(device->kernel.program);
 }
 
-static int enqueue(struct pinstage_device *device, const struct ps_launch *launch, void *stream)
+static int enqueue(struct pinstage_device *device, const void *what, cl_command_queue stream,
+		   cl_event *event)
 {
+	const struct ps_launch *launch = what;
 	const cl_mem buffers[] = { (cl_mem)launch->to, (cl_mem)launch->from,
 				   (cl_mem)launch->table };
 	size_t local[2] = { ((struct ps_opencl_device *)device)->work_items, 1 };
@@ -68,7 +70,7 @@ static int enqueue(struct pinstage_device *device, const struct ps_launch *launc
 	if (err)
 		return err;
 	return PS_OPENCL(device, EnqueueNDRangeKernel, stream, kernel, 2, NULL, global, local, 0,
-			 NULL, NULL);
+			 NULL, event);
 }
 
 /* The arguments are part of the kernel object, which every lane shares. */
@@ -77,7 +79,7 @@ static int run(struct pinstage_device *device, const struct ps_launch *launch, v
 	int err;
 
 	pthread_mutex_lock(&device->kernel.lock);
-	err = enqueue(device, launch, stream);
+	err = ps_opencl_enqueue_watched(device, enqueue, launch, stream);
 	pthread_mutex_unlock(&device->kernel.lock);
 	return err;
 }

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The handle of memory that lies in the caller's data is a semaphore, for its release. */
+/* The handle of memory that lies in the caller's data is a watch, for its release. */
 #include "device/opencl/memory.h"
 
 #include "base/arith.h"
 #include "base/thread.h"
 #include "device/opencl/copy.h"
-
-#include <stdlib.h>
+#include "device/opencl/release.h"
 
 #define LARGEST_PIXEL 16
 
@@ -36,56 +35,23 @@ cl_mem_flags ps_opencl_flags(uint64_t ours, const void *data)
 	return flags;
 }
 
-static void CL_CALLBACK note_destruction(cl_mem memory, void *destroyed)
-{
-	(void)memory;
-	sem_post(destroyed);
-}
-
-cl_int ps_opencl_watch(cl_mem memory, sem_t *destroyed)
-{
-	sem_init(destroyed, 0, 0);
-	return ps_cl.SetMemObjectDestructorCallback(memory, note_destruction, destroyed);
-}
-
-/* The host memory must outlive the destructor callback, which can come after the release. */
-bool ps_opencl_release_watched(cl_mem memory, sem_t *destroyed, uint64_t deadline)
-{
-	struct timespec until = ps_timespec(deadline);
-
-	ps_cl.ReleaseMemObject(memory);
-	while (deadline == PS_NEVER ? sem_wait(destroyed)
-				    : sem_clockwait(destroyed, CLOCK_MONOTONIC, &until))
-		if (errno != EINTR)
-			return false;
-	sem_destroy(destroyed);
-	return true;
-}
-
-/* The caller is about to reuse its data, so there is no giving up on the driver. */
+/* Unless the caller has had the handle, only our own queued copies can delay the destruction. */
 void ps_opencl_release(struct pinstage_device *device, const struct ps_memory *memory)
 {
 	(void)device;
 	if (memory->handle)
-		ps_opencl_release_watched(ps_opencl_handle(memory), memory->handle, PS_NEVER);
+		ps_opencl_release_watched(ps_opencl_handle(memory), memory->handle, memory->exposed,
+					  PS_NEVER, NULL);
 	else
 		ps_cl.ReleaseMemObject(ps_opencl_handle(memory));
-	free(memory->handle);
 }
 
 static int watch_data(struct pinstage_device *device, struct ps_memory *memory)
 {
-	sem_t *destroyed = malloc(sizeof(*destroyed));
-	int err;
+	struct ps_opencl_watch *watch = NULL;
+	int err = ps_opencl_watch(device, ps_opencl_handle(memory), &watch);
 
-	if (!destroyed)
-		return ps_fail_memory();
-	err = ps_opencl_check(ps_opencl_watch(ps_opencl_handle(memory), destroyed),
-			      device->info.name, "clSetMemObjectDestructorCallback");
-	if (err)
-		free(destroyed);
-	else
-		memory->handle = destroyed;
+	memory->handle = watch;
 	return err;
 }
 

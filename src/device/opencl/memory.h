@@ -5,8 +5,6 @@
 
 #include "device/opencl/context.h"
 
-#include <semaphore.h>
-
 static inline cl_mem ps_opencl_handle(const struct ps_memory *memory)
 {
 	return (cl_mem)memory->native;
@@ -29,13 +27,6 @@ int ps_opencl_locate(struct pinstage_device *device, struct ps_memory *memory, c
 /* A caller's object, and the buffer that it has been located in. */
 int ps_opencl_retain(struct pinstage_device *device, const struct ps_memory *memory);
 void ps_opencl_give_back(struct pinstage_device *device, const struct ps_memory *memory);
-
-/* For a new object that lies in host memory, so that its release has nothing left to fail in. */
-cl_int ps_opencl_watch(cl_mem memory, sem_t *destroyed);
-
-/* Waits for the driver to let go. If this is false, it may still use the memory or the semaphore.
- */
-bool ps_opencl_release_watched(cl_mem memory, sem_t *destroyed, uint64_t deadline);
 
 int ps_opencl_alloc(struct pinstage_device *device, struct ps_memory *memory,
 		    const struct ps_recipe *recipe);

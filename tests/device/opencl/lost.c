@@ -3,6 +3,7 @@
 #include "device/opencl/loader.h"
 #include "support/loss.h"
 #include "support/region.h"
+#include "support/setup.h"
 #include "support/shaped.h"
 
 #include <pinstage/opencl.h>
@@ -98,4 +99,47 @@ TEST(opencl_lost, every_waiter_fails_with_the_drivers_code_and_all_is_released)
 	lose_the_device(&(struct loss){ side, stall, true, lose });
 	FAILS(pinstage_region_map_opencl(region, side.stream, NULL), EIO);
 	MENTIONS("CL_OUT_OF_RESOURCES");
+}
+
+static _Atomic(cl_event) first_write;
+static atomic_uint writes;
+
+static cl_int CL_API_CALL note_write(cl_command_queue queue, cl_mem memory, cl_bool blocking,
+				     size_t offset, size_t size, const void *data, cl_uint waits,
+				     const cl_event *after, cl_event *event)
+{
+	cl_int status = real.EnqueueWriteBuffer(queue, memory, blocking, offset, size, data, waits,
+						after, event);
+
+	if (writes++ == 0 && event)
+		first_write = *event;
+	return status;
+}
+
+static cl_int CL_API_CALL fail_first_write(cl_event event, cl_event_info name, size_t size,
+					   void *value, size_t *needed)
+{
+	cl_int status = real.GetEventInfo(event, name, size, value, needed);
+
+	if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && event == first_write)
+		*(cl_int *)value = CL_OUT_OF_RESOURCES;
+	return status;
+}
+
+TEST(opencl_lost, a_command_that_fails_is_noticed_though_the_last_of_its_piece_completes)
+{
+	require_backend(PINSTAGE_BACKEND_OPENCL);
+	struct setup setup = make_setup(ONE_LANE);
+	struct job job = make_load(&setup, 2 * KIB);
+	struct pinstage_extent halves[] = {
+		range(job.extent.file, 0, job.extent.buffer, KIB, KIB),
+		range(job.extent.file, KIB, job.extent.buffer, 0, KIB),
+	};
+
+	real = ps_cl;
+	ps_cl.EnqueueWriteBuffer = note_write;
+	ps_cl.GetEventInfo = fail_first_write;
+	FAILS(try_load(&setup, halves, COUNT(halves)), EIO);
+	MENTIONS("CL_OUT_OF_RESOURCES");
+	CHECK_EQ(writes, 2);
 }

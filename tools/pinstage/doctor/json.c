@@ -130,11 +130,12 @@ static json_t *huge_pages_json(const struct kernel_facts *kernel)
 
 static json_t *memory_json(const struct pinstage_system_info *system)
 {
-	return json_pack("{sI sI so si}",
+	return json_pack("{sI sI so so si}",
 		"total_bytes", (json_int_t)system->memory_bytes,
 		"available_bytes", (json_int_t)system->available_bytes,
 		"cgroup_limit_bytes",
 			integer_if(system->cgroup_memory_bytes, system->cgroup_memory_bytes),
+		"cgroup_high_bytes", integer_if(system->cgroup_high_bytes, system->cgroup_high_bytes),
 		"numa_nodes", (int)system->nodes);
 }
 

@@ -196,7 +196,13 @@ static void judge_limits(const struct facts *facts, struct findings *findings)
 		add_finding(findings, FINDING_MEMORY_LOW, NULL,
 			    "%s of memory is available, and a queue pins up to %s",
 			    SIZE(system->available_bytes), SIZE(facts->queue_bytes));
-	if (system->cgroup_memory_bytes && system->cgroup_memory_bytes < system->memory_bytes)
+	if (system->cgroup_high_bytes && system->cgroup_high_bytes < system->memory_bytes &&
+	    (!system->cgroup_memory_bytes ||
+	     system->cgroup_high_bytes < system->cgroup_memory_bytes))
+		add_finding(findings, FINDING_CGROUP_MEMORY, NULL,
+			    "a cgroup's memory.high allows %s of the machine's %s",
+			    SIZE(system->cgroup_high_bytes), SIZE(system->memory_bytes));
+	else if (system->cgroup_memory_bytes && system->cgroup_memory_bytes < system->memory_bytes)
 		add_finding(findings, FINDING_CGROUP_MEMORY, NULL,
 			    "a cgroup allows %s of the machine's %s",
 			    SIZE(system->cgroup_memory_bytes), SIZE(system->memory_bytes));

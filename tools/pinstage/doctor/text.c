@@ -127,6 +127,9 @@ static void print_limits(const struct pinstage_system_info *system, unsigned int
 	     SIZE(system->memory_bytes), system->nodes, system->nodes == 1 ? "" : "s");
 	if (system->cgroup_memory_bytes)
 		detail("a cgroup allows %s", SIZE(system->cgroup_memory_bytes));
+	if (system->cgroup_high_bytes)
+		detail("a cgroup throttles above %s (memory.high)",
+		       SIZE(system->cgroup_high_bytes));
 	fact("CPUs", "%u usable of %u", system->cpus, online_cpus);
 	if (system->cgroup_cpus)
 		detail("a cgroup's quota allows %u", system->cgroup_cpus);
