@@ -12,7 +12,7 @@
  * - Objects keep what they depend on alive, so they can be released in any order. Releasing NULL
  *   does nothing. Any thread may use any object until it is released.
  * - Objects do not survive fork(). In the child, calls that would use one give -ECHILD and
- *   releasing one does nothing.
+ *   releasing one does nothing. Only a catalogue of tensors goes on working.
  */
 #ifndef PINSTAGE_COMMON_H
 #define PINSTAGE_COMMON_H

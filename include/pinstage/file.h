@@ -21,6 +21,10 @@ enum pinstage_file_flag {
 	PINSTAGE_FILE_GROWING = 1 << 3,
 	/* For pinstage_file_create(): replace what a symbolic link leads to, and keep the link. */
 	PINSTAGE_FILE_FOLLOW_SYMLINKS = 1 << 4,
+	/* Every load gets the version that the file had when it was opened, or -ESTALE. Without it,
+	 * a load gets the version at its own submission. The library may close the descriptor of
+	 * such a file while it is idle, so any number of them can be open. */
+	PINSTAGE_FILE_SAME_VERSION = 1 << 5,
 };
 
 struct pinstage_file_options {

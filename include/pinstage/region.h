@@ -121,8 +121,9 @@ PINSTAGE_API int pinstage_region_adopt(void *data, uint64_t size,
  * CPU cannot write it either. If the file shrinks, devices may read zeros and the CPU gets SIGBUS,
  * so OpenCL takes only immutable files, and pinstage_region_query() tells whether that happened.
  *
- * -EINVAL, -EFAULT: as for adopting. -ENODATA: the file shrank meanwhile. -ERANGE: the range leaves
- * the file. -ESPIPE: a sequential file. -EBADF: one that is not open for reading. -ENOMEM: no room.
+ * -EINVAL, -EFAULT: as for adopting. -ESTALE, -ENODATA: the file was written or cut meanwhile.
+ * -ERANGE: the range leaves the file. -ESPIPE: a sequential file. -EBADF: one that is not open for
+ * reading. -ENOMEM: no room.
  */
 PINSTAGE_API int pinstage_region_map_file(struct pinstage_file *file, uint64_t offset,
 					  uint64_t size,
@@ -145,7 +146,10 @@ PINSTAGE_API int pinstage_region_attach(struct pinstage_region *region,
 /* Borrowed: it lives as long as the region. NULL for NULL. */
 PINSTAGE_API void *pinstage_region_data(const struct pinstage_region *region);
 
-/* -ENODATA: it maps a file that has shrunk into its range, so what was read may be wrong. */
+/*
+ * -ESTALE, -ENODATA: it maps a file that has since been written, or cut, so what was read may be
+ * wrong.
+ */
 PINSTAGE_API int pinstage_region_query(const struct pinstage_region *region,
 				       struct pinstage_region_info *info);
 

@@ -51,6 +51,11 @@ void ps_object_init(struct ps_object *object)
 {
 	watch_forks();
 	atomic_init(&object->references, 1);
+	atomic_init(&object->generation, generation);
+}
+
+void ps_object_inherit(struct ps_object *object)
+{
 	object->generation = generation;
 }
 

@@ -10,13 +10,16 @@
 
 struct ps_object {
 	atomic_ulong references;
-	unsigned int generation;
+	atomic_uint generation;
 };
 
 void ps_object_init(struct ps_object *object);
 
 /* True in a child of fork(), which has none of the threads and driver state behind the object. */
 bool ps_object_inherited(const struct ps_object *object);
+
+/* Makes an object that has neither the child's own. */
+void ps_object_inherit(struct ps_object *object);
 
 /*
  * Guards what the whole process shares, and is safe across fork(). No other lock is taken under it.

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "io/engine.h"
 
+#include "base/thread.h"
 #include "io/ring.h"
 #include "io/sequential.h"
 
@@ -9,6 +10,9 @@
 
 /* A call that blocks has no cause to give EAGAIN, but a FUSE server can, and for ever. */
 #define MAX_RETRIES 100
+
+/* As many as a ring has requests. */
+#define MAX_HOLDS 64
 
 void ps_engine_init(struct ps_engine *engine)
 {
@@ -68,15 +72,14 @@ static void advance(struct ps_engine *engine, struct ps_request *request, int64_
 static int64_t perform(const struct ps_request *request)
 {
 	struct ps_step step = ps_request_step(request);
-	int fd = step.descriptor->fd;
 	ssize_t result = (ssize_t)step.length;
 
 	if (request->viewed)
 		memcpy(step.data, request->file->view + step.offset, step.length);
 	else if (request->write)
-		result = pwrite(fd, step.data, step.length, (off_t)step.offset);
+		result = pwrite(step.descriptor->fd, step.data, step.length, (off_t)step.offset);
 	else
-		result = pread(fd, step.data, step.length, (off_t)step.offset);
+		result = pread(step.descriptor->fd, step.data, step.length, (off_t)step.offset);
 	return result < 0 ? -errno : result;
 }
 
@@ -87,23 +90,91 @@ static bool suits_ring(const struct ps_engine *engine, const struct ps_request *
 	       (request->direct || !request->file->lacks_nowait);
 }
 
+/*
+ * The cached descriptors that a commit has used so far. A ring takes its own reference to a file
+ * when a request is submitted, so none is held beyond the commit.
+ */
+struct holds {
+	unsigned int count;
+	struct ps_descriptor *all[MAX_HOLDS];
+	const struct ps_descriptor *by_id[MAX_HOLDS]; /* finds most of them again */
+};
+
+static void submit_and_release(struct ps_engine *engine, struct holds *holds)
+{
+	if (engine->ring)
+		ps_ring_submit(engine->ring);
+	while (holds->count) {
+		struct ps_descriptor *descriptor = holds->all[--holds->count];
+
+		holds->by_id[descriptor->id % MAX_HOLDS] = NULL;
+		ps_descriptor_release(descriptor);
+	}
+}
+
+static int hold_descriptor(struct ps_engine *engine, struct holds *holds,
+			   const struct ps_request *request)
+{
+	struct ps_descriptor *descriptor = ps_request_step(request).descriptor;
+	int err = -EBUSY;
+
+	if (request->viewed || !descriptor->cached ||
+	    holds->by_id[descriptor->id % MAX_HOLDS] == descriptor)
+		return 0;
+	if (holds->count < MAX_HOLDS)
+		err = ps_file_hold(request->file, descriptor, false);
+	if (err == -EBUSY) {
+		submit_and_release(engine, holds);
+		err = ps_file_hold(request->file, descriptor, true);
+	}
+	if (err)
+		return err;
+	holds->all[holds->count++] = descriptor;
+	holds->by_id[descriptor->id % MAX_HOLDS] = descriptor;
+	return 0;
+}
+
+/* What a system call would have given. Its ENODATA is a bad sector, and 0 is the end of the file.
+ */
+static int64_t result_of_refusal(int err)
+{
+	return err == -ENODATA ? 0 : err;
+}
+
 static void start_queued(struct ps_engine *engine)
 {
+	struct holds holds = { 0 };
 	struct ps_request *request;
 
 	while ((request = TAILQ_FIRST(&engine->queued))) {
 		bool ring = suits_ring(engine, request);
+		int err = -ECANCELED;
 
 		if (ring && ps_ring_full(engine->ring))
-			return;
+			break;
 		TAILQ_REMOVE(&engine->queued, request, link);
-		if (request->unwanted && *request->unwanted)
-			advance(engine, request, -ECANCELED);
+		if (!(request->unwanted && *request->unwanted))
+			err = hold_descriptor(engine, &holds, request);
+		if (err)
+			advance(engine, request, result_of_refusal(err));
 		else if (ring)
 			ps_ring_prepare(engine->ring, request);
 		else
 			advance(engine, request, perform(request));
 	}
+	submit_and_release(engine, &holds);
+}
+
+static int64_t hold_and_perform(const struct ps_request *request)
+{
+	struct ps_descriptor *descriptor = ps_request_step(request).descriptor;
+	int64_t result = ps_file_hold(request->file, descriptor, true);
+
+	if (result)
+		return result_of_refusal((int)result);
+	result = perform(request);
+	ps_descriptor_release(descriptor);
+	return result;
 }
 
 /* A ring gives up what it cannot start: it may have no more threads, or the disk's queue no room.
@@ -125,11 +196,8 @@ void ps_engine_commit(struct ps_engine *engine)
 	int64_t result;
 
 	start_queued(engine);
-	if (engine->ring) {
-		ps_ring_submit(engine->ring);
-		while ((request = ps_ring_complete(engine->ring, &result)))
-			advance(engine, request, given_up(result) ? perform(request) : result);
-	}
+	while (engine->ring && (request = ps_ring_complete(engine->ring, &result)))
+		advance(engine, request, given_up(result) ? hold_and_perform(request) : result);
 	for (request = TAILQ_FIRST(&engine->stalled); request; request = next) {
 		next = TAILQ_NEXT(request, link);
 		if (ps_sequential_step(request))
@@ -180,12 +248,19 @@ unsigned int ps_engine_watch(const struct ps_engine *engine, struct pollfd *fds)
 
 int ps_request_result(const struct ps_request *request)
 {
-	const struct pinstage_file *file = request->file;
+	struct pinstage_file *file = request->file;
 	uint64_t reached = request->offset + request->done;
 	uint64_t end = request->offset + request->needed;
+	int err;
 
 	if (!request->errnum)
 		return 0;
+	if (!request->write && (request->errnum == ENODATA || request->errnum == ESTALE)) {
+		/* The file may have been cut only to be written anew. */
+		err = ps_file_check_version(file, PS_NEVER, UINT64_MAX, 0);
+		if (err || request->errnum == ESTALE)
+			return err ? err : ps_file_fail_replaced(file);
+	}
 	if (request->errnum == ENOSPC && file->block_device && !ps_file_sequential(file) &&
 	    reached >= file->bytes)
 		return ps_fail(ENOSPC,
@@ -211,6 +286,6 @@ int ps_file_read(struct pinstage_file *file, char *data, uint64_t offset, uint64
 
 	request.data = data;
 	for (bool over = !length; !over;)
-		over = account(&request, perform(&request));
+		over = account(&request, hold_and_perform(&request));
 	return ps_request_result(&request);
 }

@@ -86,7 +86,7 @@ int ps_request_result(const struct ps_request *request);
 
 /* What one system call is to do. */
 struct ps_step {
-	const struct ps_descriptor *descriptor;
+	struct ps_descriptor *descriptor;
 	char *data;
 	uint64_t offset;
 	uint64_t length;

@@ -3,12 +3,11 @@
 
 #include "base/arith.h"
 #include "base/sized.h"
-#include "base/thread.h"
-#include "host/limits.h"
 #include "io/output.h"
-#include "io/path.h"
+#include "io/view.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,25 +21,9 @@
 #define FUSE_SUPER_MAGIC 0x65735546
 #endif
 
-#define KNOWN_FLAGS \
+#define KNOWN_FLAGS                                                                 \
 	(PINSTAGE_FILE_WRITE | PINSTAGE_FILE_IMMUTABLE | PINSTAGE_FILE_SEQUENTIAL | \
-	 PINSTAGE_FILE_GROWING | PINSTAGE_FILE_FOLLOW_SYMLINKS)
-
-/* What a file that is opened again keeps. */
-#define KEPT_MODE (O_ACCMODE | O_SYNC | O_DSYNC)
-
-static struct ps_descriptor describe(int fd)
-{
-	static _Atomic uint64_t last_id;
-
-	return (struct ps_descriptor){ .fd = fd, .id = ++last_id };
-}
-
-/* The same file with flags of its own, even if it has been renamed or removed since. */
-static int reopen(int fd, int flags)
-{
-	return open(PS_FD_PATH(fd), flags | O_CLOEXEC);
-}
+	 PINSTAGE_FILE_GROWING | PINSTAGE_FILE_FOLLOW_SYMLINKS | PINSTAGE_FILE_SAME_VERSION)
 
 /* Files that the kernel makes up as they are read have sizes that mean nothing. */
 static bool synthetic(const struct statfs *filesystem)
@@ -87,14 +70,14 @@ static int classify(struct pinstage_file *file)
 	if (file->regular)
 		fstatfs(file->buffered.fd, &filesystem);
 	file->on_fuse = filesystem.f_type == FUSE_SUPER_MAGIC;
-	file->stamp.inode = file->on_fuse ? 0 : status.st_ino;
-	file->stamp.modified_ns =
-		ps_nanoseconds(status.st_mtim.tv_sec, (uint64_t)status.st_mtim.tv_nsec);
 	file->in_memory = filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC;
 	file->lacks_nowait = file->in_memory || filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
 	if (!(file->regular || file->block_device) || synthetic(&filesystem))
 		file->flags |= PINSTAGE_FILE_SEQUENTIAL;
-	return ps_file_sequential(file) ? 0 : ps_file_refresh_size(file, &bytes);
+	if (ps_file_sequential(file))
+		return 0;
+	file->bytes = (uint64_t)status.st_size;
+	return file->block_device ? ps_file_refresh_size(file, &bytes) : 0;
 }
 
 /* A duplicate shares its flags with the caller's descriptor, so unhelpful ones need a new open. */
@@ -117,7 +100,7 @@ static int check_mode(struct pinstage_file *file)
 			       file->name);
 	if (!(mode & (O_DIRECT | O_NONBLOCK)))
 		return 0;
-	fd = reopen(file->buffered.fd, mode & KEPT_MODE);
+	fd = ps_file_reopen(file, 0);
 	if (fd < 0)
 		return ps_fail_errno(errno, "cannot reopen %s without O_DIRECT and O_NONBLOCK",
 				     file->name);
@@ -134,9 +117,10 @@ struct pinstage_file *ps_file_new(int fd, const char *name, uint64_t flags)
 		return NULL;
 	ps_object_init(&file->object);
 	pthread_mutex_init(&file->lock, NULL);
+	pthread_mutex_init(&file->direct_lock, NULL);
 	memcpy(file->name, name, strlen(name) + 1);
-	file->buffered = describe(fd);
-	file->direct.fd = -1;
+	ps_descriptor_init(&file->buffered, fd, false);
+	ps_descriptor_init(&file->direct, -1, false);
 	file->flags = flags;
 	return file;
 }
@@ -155,6 +139,8 @@ int ps_file_adopt(int fd, const char *name, uint64_t flags, struct pinstage_file
 		err = check_mode(file);
 	if (!err && (flags & PINSTAGE_FILE_WRITE))
 		err = ps_output_open(file);
+	if (!err && file->regular && !ps_file_sequential(file) && ps_file_has_one_version(file))
+		err = ps_identity_fix(file);
 	if (err)
 		pinstage_file_release(file);
 	else
@@ -178,6 +164,9 @@ int ps_file_import_options(struct pinstage_file_options *ours,
 	if ((ours->flags & contradiction) == contradiction)
 		return ps_fail(EINVAL, "%s cannot be both written and immutable; drop one flag",
 			       ours->name);
+	if ((ours->flags & PINSTAGE_FILE_WRITE) && (ours->flags & PINSTAGE_FILE_SAME_VERSION))
+		return ps_fail(EINVAL, "%s cannot be written and keep its version; drop one flag",
+			       ours->name);
 	return ps_check_flags(ours->flags, KNOWN_FLAGS, "file");
 }
 
@@ -193,23 +182,64 @@ static int open_flags(const char *path, uint64_t flags)
 	return O_RDONLY;
 }
 
+/* NULL if the path may not find the file again, as a descriptor's link does not. */
+static char *lasting_path(const char *path)
+{
+	static const char *const fleeting[] = { "/proc/", "/dev/fd/", "/dev/std" };
+	char directory[PATH_MAX], *joined;
+
+	for (size_t i = 0; i < PS_COUNT(fleeting); i++)
+		if (strncmp(path, fleeting[i], strlen(fleeting[i])) == 0)
+			return NULL;
+	if (path[0] == '/')
+		return strdup(path);
+	if (!getcwd(directory, sizeof(directory)) ||
+	    strlen(directory) + strlen(path) + 1 >= PATH_MAX)
+		return NULL;
+	return asprintf(&joined, "%s/%s", directory, path) < 0 ? NULL : joined;
+}
+
+/* Gives the file's descriptor, which has a place in the budget, to the cache if it can go there. */
+static void cache_descriptor(struct pinstage_file *file, const char *path)
+{
+	int fd = file->buffered.fd;
+
+	file->path = file->identity.taken ? lasting_path(path) : NULL;
+	if (!file->path) {
+		ps_budget_give_back();
+		return;
+	}
+	ps_descriptor_init(&file->buffered, -1, true);
+	ps_descriptor_init(&file->direct, -1, true);
+	ps_descriptor_install(&file->buffered, fd, file->identity.status.inode);
+	ps_descriptor_release(&file->buffered);
+}
+
 int pinstage_file_open(const char *path, const struct pinstage_file_options *options,
 		       struct pinstage_file **file)
 {
 	struct pinstage_file_options ours;
-	int err, fd;
+	bool budgeted;
+	int err, fd, flags;
 
 	if (!path || !file)
 		return ps_fail_null("the path and the out-pointer");
 	err = ps_file_import_options(&ours, options, path, 0);
 	if (err)
 		return err;
-	fd = open(path, open_flags(path, ours.flags) | O_CLOEXEC | O_NOCTTY, 0666);
+	flags = open_flags(path, ours.flags);
+	budgeted = ours.flags & PINSTAGE_FILE_SAME_VERSION;
+	fd = budgeted ? ps_budget_open(path, flags, true)
+		      : open(path, flags | O_CLOEXEC | O_NOCTTY, 0666);
 	if (fd < 0)
-		return ps_fail_errno(errno, "cannot open %s", ours.name);
+		return ps_fail_errno(budgeted ? -fd : errno, "cannot open %s", ours.name);
 	err = ps_file_adopt(fd, ours.name, ours.flags, file);
 	if (!err && ps_file_can_stall(*file))
 		(*file)->nonblocking = fcntl(fd, F_SETFL, O_NONBLOCK) == 0;
+	if (budgeted && err)
+		ps_budget_give_back();
+	else if (budgeted)
+		cache_descriptor(*file, path);
 	return err;
 }
 
@@ -247,52 +277,27 @@ int pinstage_file_query(const struct pinstage_file *file, struct pinstage_file_i
 	return err ? err : ps_sized_export(info, &ours, PS_SIZED(file_info));
 }
 
+/* A thread of the parent may have held the locks, and the view is withheld from children. */
+void ps_file_inherit(struct pinstage_file *file)
+{
+	pthread_mutex_init(&file->lock, NULL);
+	pthread_mutex_init(&file->direct_lock, NULL);
+	file->view = NULL;
+	file->view_pages = (struct ps_pages){ 0 };
+	file->short_reads = 0;
+	ps_object_inherit(&file->object);
+}
+
 void pinstage_file_release(struct pinstage_file *file)
 {
 	if (!file || !ps_object_drop(&file->object))
 		return;
 	ps_output_close(file);
-	ps_pages_unmap(&file->view_pages);
-	if (file->direct.fd >= 0)
-		close(file->direct.fd);
-	if (file->buffered.fd >= 0)
-		close(file->buffered.fd);
+	ps_view_close(file);
+	ps_descriptor_close(&file->direct);
+	ps_descriptor_close(&file->buffered);
+	pthread_mutex_destroy(&file->direct_lock);
 	pthread_mutex_destroy(&file->lock);
+	free(file->path);
 	free(file);
-}
-
-/* Whole pages suit nearly every disk and cost next to nothing, so the result is never less. */
-static unsigned int direct_alignment(int fd)
-{
-	uint64_t page = ps_page_size();
-#ifdef STATX_DIOALIGN
-	struct statx status;
-
-	if (statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
-	    (status.stx_mask & STATX_DIOALIGN)) {
-		if (!status.stx_dio_offset_align || status.stx_dio_mem_align > page)
-			return 0;
-		return (unsigned int)ps_max(status.stx_dio_offset_align, page);
-	}
-#else
-	(void)fd;
-#endif
-	return (unsigned int)page;
-}
-
-unsigned int ps_file_open_direct(struct pinstage_file *file)
-{
-	if (file->alignment || file->in_memory)
-		return file->alignment;
-	pthread_mutex_lock(&file->lock);
-	if (!file->direct_tried) {
-		int mode = file->output ? fcntl(file->buffered.fd, F_GETFL) & KEPT_MODE : O_RDONLY;
-
-		file->direct = describe(reopen(file->buffered.fd, mode | O_DIRECT));
-		file->direct_tried = file->direct.fd >= 0 || errno == EINVAL;
-		if (file->direct.fd >= 0)
-			file->alignment = direct_alignment(file->direct.fd);
-	}
-	pthread_mutex_unlock(&file->lock);
-	return file->alignment;
 }

@@ -4,25 +4,16 @@
 
 #include "base/object.h"
 #include "host/pages.h"
+#include "io/descriptor.h"
+#include "io/identity.h"
 
 #include <pinstage/file.h>
 #include <pthread.h>
 
-/* The id is never reused, as the number is, so rings can tell whether they have registered it. */
-struct ps_descriptor {
-	int fd;
-	uint64_t id;
-};
-
-/* What tells a file from one that has taken its name, and from what it was before a write. */
-struct ps_stamp {
-	uint64_t inode; /* 0 on FUSE, which may number a file anew whenever it is looked up */
-	uint64_t modified_ns;
-};
-
 struct pinstage_file {
 	struct ps_object object;
 	struct ps_descriptor buffered;
+	char *path;	/* absolute, if its descriptors are cached; else NULL */
 	uint64_t flags; /* enum pinstage_file_flag */
 	bool readable;
 	bool regular;
@@ -30,9 +21,9 @@ struct pinstage_file {
 	bool nonblocking; /* the descriptor is our own, and has O_NONBLOCK */
 	bool in_memory;	  /* on tmpfs or ramfs: always cached, and no disk to go direct to */
 	bool on_fuse;
+	bool random;		  /* read-ahead would be wasted */
 	bool lacks_nowait;	  /* its filesystem cannot try a read without blocking */
 	_Atomic uint64_t bytes;	  /* as last seen */
-	struct ps_stamp stamp;	  /* when it was opened */
 	struct ps_output *output; /* if it is for writing */
 
 	/* See view.h. The others are set before the first. */
@@ -42,7 +33,10 @@ struct pinstage_file {
 	bool hides_residency;
 	_Atomic uint64_t short_reads;
 
-	pthread_mutex_t lock; /* guards the opening of direct. Taken alone */
+	pthread_mutex_t lock; /* guards the identity. No other is taken under it */
+	struct ps_file_identity identity;
+
+	pthread_mutex_t direct_lock; /* guards the first opening of direct. Before the budget's */
 	bool direct_tried;
 	struct ps_descriptor direct;
 	atomic_uint alignment; /* of direct I/O; 0 until that is open and once it has failed */
@@ -67,7 +61,12 @@ int ps_file_import_options(struct pinstage_file_options *ours,
 
 static inline bool ps_file_is_memory(const struct pinstage_file *file)
 {
-	return file->buffered.fd < 0;
+	return !file->buffered.cached && file->buffered.fd < 0;
+}
+
+static inline bool ps_file_has_one_version(const struct pinstage_file *file)
+{
+	return file->flags & PINSTAGE_FILE_SAME_VERSION;
 }
 
 static inline bool ps_file_sequential(const struct pinstage_file *file)
@@ -81,28 +80,29 @@ static inline bool ps_file_can_stall(const struct pinstage_file *file)
 	return !file->regular && !file->block_device;
 }
 
+/*
+ * Holds one of the file's two descriptors until ps_descriptor_release(), and opens it if it has
+ * been closed. -ESTALE, -ENODATA: it is no longer the same file. -EBUSY, which is not worded: there
+ * is no room for now, and the caller would not wait, as one that holds another descriptor must not.
+ */
+int ps_file_hold(struct pinstage_file *file, struct ps_descriptor *descriptor, bool wait);
+
+/* A descriptor with flags of its own, even if the file has been renamed or removed; or -1. */
+int ps_file_reopen(const struct pinstage_file *file, int flags);
+
+/* Turns read-ahead off. For before the first transfer. */
+void ps_file_expect_random(struct pinstage_file *file);
+
+/* Makes a file for reading, from before fork(), the child's. No thread may be using it. */
+void ps_file_inherit(struct pinstage_file *file);
+
 /* The alignment of direct I/O, or 0 if there is none. The first call opens file->direct. */
 unsigned int ps_file_open_direct(struct pinstage_file *file);
 
 int ps_file_refresh_size(struct pinstage_file *file, uint64_t *bytes);
 
-/* Called for each file of a load that was submitted at this time, before anything is read. */
-int ps_file_watch(struct pinstage_file *file, uint64_t submitted_at);
-
 /* -ERANGE unless the file reaches this far. Costs a system call only if it was last seen not to. */
 int ps_file_check_range(struct pinstage_file *file, uint64_t offset, uint64_t end);
-
-/*
- * Called after reading up to end. Truncation sets the size and then clears the pages, so a read
- * that it overtook can have delivered zeros in full; if the size still holds, none did.
- */
-int ps_file_check_intact(struct pinstage_file *file, uint64_t end);
-
-/*
- * The same for pages that have been pinned since it was opened. Those stay as they were when the
- * file is truncated and written anew, so any write is an error.
- */
-int ps_file_check_unchanged(struct pinstage_file *file, uint64_t end);
 
 int ps_file_fail_shrank(const struct pinstage_file *file, uint64_t size, uint64_t end);
 

@@ -114,13 +114,12 @@ bool ps_ring_full(const struct ps_ring *ring)
 	return ring->outstanding == DEPTH;
 }
 
-static bool set_entry(struct ps_ring *ring, int index, struct ps_descriptor descriptor)
+static bool set_entry(struct ps_ring *ring, int index, int fd, uint64_t id)
 {
-	bool set = io_uring_register_files_update(&ring->uring, (unsigned int)index, &descriptor.fd,
-						  1) == 1;
+	bool set = io_uring_register_files_update(&ring->uring, (unsigned int)index, &fd, 1) == 1;
 
 	/* A failed update may have emptied the entry. */
-	ring->table[index].id = set ? descriptor.id : 0;
+	ring->table[index].id = set ? id : 0;
 	return set;
 }
 
@@ -141,7 +140,7 @@ static int find_entry(struct ps_ring *ring, const struct ps_request *request,
 	struct table_entry *entry = &ring->table[index];
 
 	if (entry->id != descriptor->id &&
-	    (!worth || entry->users || !set_entry(ring, index, *descriptor)))
+	    (!worth || entry->users || !set_entry(ring, index, descriptor->fd, descriptor->id)))
 		return NOT_IN_TABLE;
 	entry->file = request->file;
 	entry->users++;
@@ -220,5 +219,5 @@ void ps_ring_forget_files(struct ps_ring *ring, const struct pinstage_file *kept
 {
 	for (int i = 0; ring && i < TABLE_SIZE; i++)
 		if (ring->table[i].id && !ring->table[i].users && ring->table[i].file != kept)
-			set_entry(ring, i, (struct ps_descriptor){ .fd = -1 });
+			set_entry(ring, i, -1, 0);
 }

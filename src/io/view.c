@@ -13,18 +13,35 @@
 /* Mapping and unmapping a file costs about as much as so many reads. */
 #define WORTH_MAPPING 64
 
+/* A quarter of vm.max_map_count, which the whole process shares. */
+#define MAX_VIEWS 16384
+
+static atomic_uint views;
+
 static void map(struct pinstage_file *file)
 {
 	uint64_t bytes = file->bytes;
+	int err;
 
-	if (ps_pages_map_file(&file->view_pages, file->buffered.fd, 0, bytes))
+	if (views >= MAX_VIEWS || ps_file_hold(file, &file->buffered, true))
 		return;
+	err = ps_pages_map_file(&file->view_pages, file->buffered.fd, 0, bytes);
+	ps_descriptor_release(&file->buffered);
+	if (err)
+		return;
+	views++;
 	/* A page that is missing after all should not bring in its neighbours. */
 	madvise(file->view_pages.data, bytes, MADV_RANDOM);
 	madvise(file->view_pages.data, bytes, MADV_DONTFORK);
 	file->view_bytes = bytes;
 	file->hides_residency = ps_file_hides_residency(file);
 	file->view = file->view_pages.data;
+}
+
+void ps_view_close(struct pinstage_file *file)
+{
+	views -= file->view_pages.data != NULL;
+	ps_pages_unmap(&file->view_pages);
 }
 
 bool ps_view_covers(const struct ps_request *request)
@@ -43,7 +60,7 @@ bool ps_view_covers(const struct ps_request *request)
 
 bool ps_view_seems_cached(const struct ps_request *request)
 {
-	const struct pinstage_file *file = request->file;
+	struct pinstage_file *file = request->file;
 	unsigned char resident = 1;
 
 	if (file->in_memory)

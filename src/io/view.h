@@ -17,6 +17,8 @@ bool ps_view_covers(const struct ps_request *request);
 /* For a request that it covers: true unless its first page is known not to be cached. */
 bool ps_view_seems_cached(const struct ps_request *request);
 
+void ps_view_close(struct pinstage_file *file);
+
 /* A file that is nothing but a view of this memory, which must outlive it. */
 int ps_file_of_memory(void *data, uint64_t bytes, struct pinstage_file **out);
 

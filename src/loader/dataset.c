@@ -9,6 +9,9 @@
 
 #include <stdlib.h>
 
+/* A quarter of vm.max_map_count, which the whole process shares. */
+#define MAX_PINNED_FILES 16384
+
 static int read_field(const struct pinstage_field *fields, uint64_t index,
 		      struct pinstage_field *ours)
 {
@@ -71,9 +74,9 @@ static int pin_fields(struct ps_dataset *set, struct pinstage_queue *queue)
 	if (on_host ? !(set->members.flags & PINSTAGE_FILE_IMMUTABLE)
 		    : device->mapping_reader != PS_MAPPING_BY_DMA)
 		return ps_fail(ENOTSUP, "that takes CUDA, or the host and immutable files");
-	if (set->members.open < set->members.count)
-		return ps_fail(EMFILE, "%" PRIu64 " files cannot all stay open; raise ulimit -n",
-			       set->members.count);
+	if (set->members.count > MAX_PINNED_FILES)
+		return ps_fail(ENOTSUP, "at most %d files can be pinned; join them",
+			       MAX_PINNED_FILES);
 	if (!on_host && !ps_depot_open_for_pins(queue)) {
 		set->fallbacks |= PINSTAGE_FALLBACK_KERNEL;
 		return ps_fail(ENOTSUP, "the kernel that gathers could not be made ready");
@@ -127,12 +130,10 @@ static bool is_whole_pages(const struct ps_field *field)
 static int route_direct(struct ps_dataset *set, struct pinstage_queue *queue,
 			struct ps_field *field)
 {
-	struct ps_item probe = { .conversion = field->conversion, .unit = 1 };
-	int err = ps_members_force_open(&set->members, field->shards->member);
+	struct ps_item probe = { .file = field->shards->member->file,
+				 .conversion = field->conversion,
+				 .unit = 1 };
 
-	if (err)
-		return err;
-	probe.file = field->shards->member->file;
 	if (!ps_route_open_direct(queue, &probe))
 		return fall_back(set, queue, field, "pinstage(7) says when it is");
 	field->route = PINSTAGE_ROUTE_DIRECT;
@@ -162,12 +163,10 @@ int ps_dataset_route(struct ps_dataset *set, struct pinstage_queue *queue,
 	int err = 0;
 
 	set->route = route;
-	if (random)
-		ps_members_expect_random(&set->members);
+	for (uint64_t i = 0; random && i < set->members.count; i++)
+		ps_file_expect_random(set->members.all[i].file);
 	if (route == PINSTAGE_ROUTE_MAPPED)
 		return route_mapped(set, queue);
-	if (direct)
-		ps_members_expect_direct(&set->members);
 	for (uint64_t i = 0; !err && i < set->field_count; i++) {
 		struct ps_field *field = &set->fields[i];
 

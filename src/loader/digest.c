@@ -39,20 +39,18 @@ uint64_t ps_fnv1a(const void *data, uint64_t length)
 	return hash;
 }
 
-static int add_record(uint64_t *digest, struct ps_members *members, struct ps_range range)
+static int add_record(uint64_t *digest, struct ps_range range)
 {
 	char bytes[RECORD_SAMPLE_BYTES];
 	uint64_t length = ps_min(range.length, sizeof(bytes));
-	int err = ps_members_force_open(members, range.member);
+	int err = ps_file_read(range.member->file, bytes, range.offset, length);
 
-	if (!err)
-		err = ps_file_read(range.member->file, bytes, range.offset, length);
 	if (!err)
 		ps_digest_add(digest, ps_fnv1a(bytes, length));
 	return err;
 }
 
-int ps_digest_records(uint64_t *digest, struct ps_members *members, const struct ps_field *field)
+int ps_digest_records(uint64_t *digest, const struct ps_field *field)
 {
 	uint64_t samples = ps_min(field->records, RECORD_SAMPLES);
 	int err = 0;
@@ -69,7 +67,7 @@ int ps_digest_records(uint64_t *digest, struct ps_members *members, const struct
 		uint64_t record =
 			i + 1 < samples ? i * (field->records / samples) : field->records - 1;
 
-		err = add_record(digest, members, ps_field_locate(field, record));
+		err = add_record(digest, ps_field_locate(field, record));
 	}
 	return err;
 }
@@ -206,8 +204,7 @@ static int find_doubtful(struct summary *summaries, uint64_t count, uint64_t *do
 	return 0;
 }
 
-static int summarise_field(struct ps_members *members, const struct ps_field *field,
-			   struct summary *summaries)
+static int summarise_field(const struct ps_field *field, struct summary *summaries)
 {
 	uint64_t count = field->shard_count, doubtful = 0;
 	struct pass pass = { .field = field,
@@ -215,7 +212,7 @@ static int summarise_field(struct ps_members *members, const struct ps_field *fi
 			     .whole_bytes = ps_clamp(64 * PS_MIB / count, 32 * PS_KIB, 4 * PS_MIB),
 			     .samples = ps_clamp(4096 / count, 4, 64),
 			     .sample_bytes = 4 * PS_KIB };
-	int err = ps_shards_read(members, field->shards, count, summarise_shard, &pass);
+	int err = ps_shards_read(field->shards, count, summarise_shard, &pass);
 
 	if (!err)
 		err = find_doubtful(summaries, count, &doubtful);
@@ -225,10 +222,10 @@ static int summarise_field(struct ps_members *members, const struct ps_field *fi
 	pass.whole_bytes = ps_clamp(256 * PS_MIB / doubtful, 96 * PS_KIB, 16 * PS_MIB);
 	pass.sample_bytes = BLOCK_BYTES;
 	pass.samples = pass.whole_bytes / BLOCK_BYTES;
-	return ps_shards_read(members, field->shards, count, summarise_shard, &pass);
+	return ps_shards_read(field->shards, count, summarise_shard, &pass);
 }
 
-int ps_digest_files(uint64_t *digest, struct ps_members *members, const struct ps_field *field)
+int ps_digest_files(uint64_t *digest, const struct ps_field *field)
 {
 	struct summary *summaries = calloc(field->shard_count, sizeof(*summaries));
 	int err;
@@ -236,7 +233,7 @@ int ps_digest_files(uint64_t *digest, struct ps_members *members, const struct p
 	if (!summaries)
 		return ps_fail_memory();
 	find_spans(field, summaries);
-	err = summarise_field(members, field, summaries);
+	err = summarise_field(field, summaries);
 	for (uint64_t i = 0; field->table && i < field->records; i++) {
 		ps_digest_add(digest, field->table[i].file);
 		ps_digest_add(digest, field->table[i].offset);

@@ -16,12 +16,12 @@ static inline void ps_digest_add(uint64_t *digest, uint64_t value)
 
 uint64_t ps_fnv1a(const void *data, uint64_t length);
 
-/* Both add a field to a digest, and read its files. No transfer may be using the members. */
+/* Both add a field to a digest, and read its files. */
 
 /* Adds the sizes of its records, and a few of them. */
-int ps_digest_records(uint64_t *digest, struct ps_members *members, const struct ps_field *field);
+int ps_digest_records(uint64_t *digest, const struct ps_field *field);
 
 /* Adds its table, and each file in turn: small ones whole, and samples of the others. */
-int ps_digest_files(uint64_t *digest, struct ps_members *members, const struct ps_field *field);
+int ps_digest_files(uint64_t *digest, const struct ps_field *field);
 
 #endif

@@ -137,18 +137,16 @@ static int fail_format(const struct ps_shard *shard)
 }
 
 /* The first file decides whether all are arrays. A file's name only chooses a refusal's words. */
-static int admit_shard(struct ps_field *field, struct ps_shard *shard, bool sized,
-		       struct ps_members *members)
+static int admit_shard(struct ps_field *field, struct ps_shard *shard, bool sized)
 {
 	bool is_array = shard->format && strcmp(shard->format, PS_PROBE_NPY) == 0;
 	bool must_be_array = field->array || !sized;
 	const char *path = shard->member->path;
-	int err;
+	int err = 0;
 
 	if (!shard->format && !must_be_array)
 		return 0;
-	err = ps_members_force_open(members, shard->member);
-	if (!err && !is_array && must_be_array && ps_path_ends(path, ".npy"))
+	if (!is_array && must_be_array && ps_path_ends(path, ".npy"))
 		err = diagnose_shard(shard);
 	if (err)
 		return err;
@@ -166,17 +164,16 @@ static int add_round(const struct ps_field *fields, struct ps_field *field,
 		     const struct pinstage_field *theirs, struct ps_members *members)
 {
 	struct ps_shard *shards = field->shards + field->shard_count;
-	uint64_t count =
-		ps_min(theirs->path_count - field->shard_count, ps_shards_per_round(members));
+	uint64_t count = ps_min(theirs->path_count - field->shard_count, PS_SHARDS_PER_ROUND);
 	int err = 0;
 
 	for (uint64_t i = 0; !err && i < count; i++)
 		err = add_shard(fields, field, theirs, members);
 	if (err || theirs->table || theirs->header_bytes)
 		return err;
-	err = ps_shards_read(members, shards, count, probe_shard, NULL);
+	err = ps_shards_read(shards, count, probe_shard, NULL);
 	for (uint64_t i = 0; !err && i < count; i++)
-		err = admit_shard(field, &shards[i], theirs->record_bytes, members);
+		err = admit_shard(field, &shards[i], theirs->record_bytes);
 	return err;
 }
 

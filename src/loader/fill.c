@@ -1,9 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * From a batch's records to its transfer. A batch that touches more files than may be open at once
- * is loaded in parts, each of which ends before files are closed for the next. Such a loader has
- * only one prefetcher.
- */
+/* From a batch's records to its transfer. */
 #include "base/convert.h"
 #include "loader/loader.h"
 #include "stage/route.h"
@@ -11,47 +7,8 @@
 struct filling {
 	struct pinstage_loader *loader;
 	struct pinstage_batch *batch;
-	struct ps_consignment part;
+	struct ps_consignment consignment;
 };
-
-static int submit_part(struct filling *filling)
-{
-	int err = ps_transfer_consign(filling->loader->queue, &filling->part,
-				      &filling->batch->transfer);
-
-	filling->part.count = 0;
-	filling->part.bytes = 0;
-	return err;
-}
-
-/* The errors of other batches are for whoever takes them. */
-static int finish_part(struct filling *filling)
-{
-	struct pinstage_loader *loader = filling->loader;
-	struct pinstage_batch *batch = filling->batch;
-	int err = submit_part(filling);
-
-	if (err)
-		return err;
-	for (unsigned int i = 0; i < loader->ring_size; i++)
-		if (loader->ring[i]->transfer)
-			pinstage_transfer_wait(loader->ring[i]->transfer, PINSTAGE_FOREVER);
-	err = pinstage_transfer_wait(batch->transfer, 0);
-	ps_transfer_info_add(&batch->earlier, &batch->transfer->info);
-	ps_batch_settle(batch);
-	return err || loader->running ? err : ps_fail(ECANCELED, "the loader was stopped");
-}
-
-static int open_member(struct filling *filling, struct ps_member *member)
-{
-	struct ps_dataset *set = &filling->loader->set;
-	int err = ps_members_open(&set->members, member);
-
-	if (err != 1)
-		return err;
-	err = finish_part(filling);
-	return err ? err : ps_members_force_open(&set->members, member);
-}
 
 static int go_direct(struct filling *filling, struct ps_item *item)
 {
@@ -68,21 +25,18 @@ static int go_direct(struct filling *filling, struct ps_item *item)
 /* The pattern is an item with all but the range. */
 static int add_range(struct filling *filling, struct ps_item *pattern, struct ps_range range)
 {
-	struct ps_consignment *part = &filling->part;
-	int err = range.member->file ? 0 : open_member(filling, range.member);
-	struct ps_item *item = part->items + part->count;
+	struct ps_consignment *consignment = &filling->consignment;
+	struct ps_item *item = consignment->items + consignment->count;
 	uint64_t offset = pattern->box.memory.offset;
 
-	if (err)
-		return err;
-	part->bytes += range.length;
+	consignment->bytes += range.length;
 	pattern->box.memory.offset += range.length;
-	if (part->count && item[-1].box.file.offset + item[-1].box.length == range.offset &&
+	if (consignment->count && item[-1].box.file.offset + item[-1].box.length == range.offset &&
 	    item[-1].file == range.member->file && item[-1].buffer == pattern->buffer) {
 		item[-1].box.length += range.length;
 		return 0;
 	}
-	part->count++;
+	consignment->count++;
 	*item = *pattern;
 	item->file = range.member->file;
 	item->box.length = range.length;
@@ -170,6 +124,6 @@ void ps_loader_fill(struct pinstage_loader *loader, struct pinstage_batch *batch
 	for (uint64_t i = 0; !err && i < set->field_count; i++)
 		err = add_field(&filling, &set->fields[i], &batch->columns[i]);
 	if (!err)
-		err = submit_part(&filling);
+		err = ps_transfer_consign(loader->queue, &filling.consignment, &batch->transfer);
 	ps_error_save_outcome(&batch->error, err);
 }

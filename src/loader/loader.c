@@ -114,14 +114,11 @@ static int make_ring(struct pinstage_loader *loader, uint64_t prefetch)
 /* Listing a shuffled record takes about as long as the link does for 4 KiB. */
 static int start_prefetchers(struct pinstage_loader *loader)
 {
-	const struct ps_members *members = &loader->set.members;
 	uint64_t wanted = ps_clamp(ps_order_largest_batch(&loader->order) / RECORDS_PER_PREFETCHER,
 				   1, PS_MAX_PREFETCHERS);
 	int err = 0;
 
 	wanted = ps_min(wanted, ps_divide_up(loader->queue->sizing.lanes, LANES_PER_PREFETCHER));
-	if (members->open < members->count)
-		wanted = 1;
 	while (!err && loader->prefetcher_count < wanted) {
 		err = ps_thread_start(&loader->prefetchers[loader->prefetcher_count],
 				      ps_prefetcher_run, loader);

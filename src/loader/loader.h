@@ -26,7 +26,7 @@ struct pinstage_loader {
 	struct ps_object object; /* counts the caller's handle, but no batches */
 	struct pinstage_device *device;
 	struct pinstage_queue *queue;
-	struct ps_dataset set; /* it changes only under a lone prefetcher */
+	struct ps_dataset set;
 	struct ps_order order;
 	struct ps_identity identity;
 	struct pinstage_batch **ring;

@@ -13,17 +13,16 @@ struct ps_shard {
 	uint64_t first; /* the number of its first record, unless there is a table */
 };
 
-/* The shard is open. This may run on any thread, and again after it has failed. */
-typedef int ps_shard_reader(struct ps_shard *shard, void *context);
+/* So many shards are opened and then read together, while most still have their descriptors. */
+#define PS_SHARDS_PER_ROUND 256
 
-/* How many shards can be opened in a row, with most of them still open afterwards. */
-uint64_t ps_shards_per_round(const struct ps_members *members);
+/* This may run on any thread, and again after it has failed. */
+typedef int ps_shard_reader(struct ps_shard *shard, void *context);
 
 /*
  * Calls the reader for each shard, from several threads if there are many, since uncached reads
- * take far longer one after another. No transfer may be using the members.
+ * take far longer one after another.
  */
-int ps_shards_read(struct ps_members *members, struct ps_shard *shards, uint64_t count,
-		   ps_shard_reader *reader, void *context);
+int ps_shards_read(struct ps_shard *shards, uint64_t count, ps_shard_reader *reader, void *context);
 
 #endif

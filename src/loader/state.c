@@ -47,9 +47,9 @@ int ps_identity_take(struct ps_identity *identity, struct ps_dataset *set,
 	for (uint64_t i = 0; order->own && i < order->length; i++)
 		ps_digest_add(&identity->order_digest, order->own[i]);
 	for (uint64_t i = 0; !err && i < set->field_count; i++)
-		err = ps_digest_files(&identity->files_digest, &set->members, &set->fields[i]);
+		err = ps_digest_files(&identity->files_digest, &set->fields[i]);
 	for (uint64_t i = 0; !err && i < set->field_count; i++)
-		err = ps_digest_records(&identity->data_digest, &set->members, &set->fields[i]);
+		err = ps_digest_records(&identity->data_digest, &set->fields[i]);
 	return err;
 }
 

@@ -18,7 +18,7 @@ struct ps_identity {
 	uint64_t files_digest; /* from version 2 on */
 };
 
-/* Reads a little of every file. No transfer may be using the data set. */
+/* Reads a little of every file. */
 int ps_identity_take(struct ps_identity *identity, struct ps_dataset *set,
 		     const struct ps_order *order);
 

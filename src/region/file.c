@@ -3,6 +3,7 @@
 #include "io/file.h"
 
 #include "base/arith.h"
+#include "base/thread.h"
 #include "host/limits.h"
 #include "host/populate.h"
 #include "region/registry.h"
@@ -10,9 +11,13 @@
 static int map(struct pinstage_region *region, struct pinstage_file *file, uint64_t offset)
 {
 	uint64_t lead = offset % ps_page_size();
-	int err = ps_pages_map_file(&region->own, file->buffered.fd, offset - lead,
-				    lead + region->bytes);
+	int err = ps_file_hold(file, &file->buffered, true);
 
+	if (err)
+		return err;
+	err = ps_pages_map_file(&region->own, file->buffered.fd, offset - lead,
+				lead + region->bytes);
+	ps_descriptor_release(&file->buffered);
 	if (err)
 		return ps_fail(-err, "%s: %s", file->name, pinstage_last_error());
 	ps_object_hold(&file->object);
@@ -38,13 +43,22 @@ static int check_range(struct pinstage_file *file, uint64_t offset, uint64_t siz
 	return ps_file_check_range(file, offset, ps_add(offset, size, &end) ? end : UINT64_MAX);
 }
 
+int ps_region_check_file(const struct pinstage_region *region)
+{
+	return ps_file_check_version(region->file, region->mapped_at, region->bytes,
+				     region->file_end);
+}
+
 /* Cached pages count as available, and stop being so once they are pinned: all of it needs room. */
 static int build(struct pinstage_region *region, struct pinstage_file *file, uint64_t offset,
 		 struct pinstage_device *device)
 {
 	struct ps_population population = { .touch = PS_TOUCH_READ, .placement = PS_ANYWHERE };
-	int err = map(region, file, offset);
+	int changed, err = ps_file_watch(file, ps_now());
 
+	region->mapped_at = ps_now();
+	if (!err)
+		err = map(region, file, offset);
 	if (err)
 		return err;
 	population.pages = region->own;
@@ -57,7 +71,8 @@ static int build(struct pinstage_region *region, struct pinstage_file *file, uin
 		err = ps_region_tie(region, device);
 	if (!err)
 		err = ps_registry_add(region);
-	return ps_file_check_intact(file, region->file_end) ? -ENODATA : err;
+	changed = ps_region_check_file(region);
+	return changed ? changed : err;
 }
 
 int pinstage_region_map_file(struct pinstage_file *file, uint64_t offset, uint64_t size,

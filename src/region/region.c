@@ -114,7 +114,7 @@ int pinstage_region_query(const struct pinstage_region *region, struct pinstage_
 		return err;
 	ours = ps_region_describe(ps_mutable(region));
 	if (region->file)
-		err = ps_file_check_intact(region->file, region->file_end);
+		err = ps_region_check_file(region);
 	if (!err)
 		err = ps_sized_export(info, &ours, PS_SIZED(region_info));
 	return ps_error_label(err, "region", region->label);

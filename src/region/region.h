@@ -37,6 +37,7 @@ struct pinstage_region {
 	struct ps_lease *lease;	    /* if it was adopted */
 	struct pinstage_file *file; /* if it maps one, up to file_end */
 	uint64_t file_end;
+	uint64_t mapped_at; /* by ps_now() */
 
 	pthread_mutex_t
 		lock; /* guards these two, once the region has been handed out. Taken alone */
@@ -102,5 +103,8 @@ int ps_region_finish(struct pinstage_region *region, struct pinstage_device *dev
  */
 int ps_region_map_window(struct pinstage_file *file, uint64_t offset, uint64_t size, bool cold,
 			 struct pinstage_device *device, struct pinstage_region **out);
+
+/* -ESTALE or -ENODATA if the file that the region maps has been written or cut since. */
+int ps_region_check_file(const struct pinstage_region *region);
 
 #endif

@@ -283,8 +283,12 @@ static void *run(void *argument)
 	if (err) {
 		report_failure(seat->queue, err);
 	} else {
+		int descriptors = lane->engine.ring ? 2 : 1;
+
+		ps_budget_count_fixed(descriptors);
 		report_running(lane);
 		serve(lane);
+		ps_budget_count_fixed(-descriptors);
 	}
 	tear_down(lane);
 	free(lane);

@@ -74,6 +74,8 @@ static int load_sequential(struct pinstage_queue *queue, struct pinstage_file *f
 int pinstage_buffer_load(struct pinstage_device *device, const char *path,
 			 struct pinstage_buffer **buffer)
 {
+	const struct pinstage_file_options one_version = { .struct_size = sizeof(one_version),
+							   .flags = PINSTAGE_FILE_SAME_VERSION };
 	struct pinstage_device *opened = NULL;
 	struct pinstage_queue *queue = NULL;
 	struct pinstage_file *file = NULL;
@@ -82,7 +84,7 @@ int pinstage_buffer_load(struct pinstage_device *device, const char *path,
 
 	if (!path || !buffer)
 		return ps_fail_null("the path and the out-pointer");
-	err = pinstage_file_open(path, NULL, &file);
+	err = pinstage_file_open(path, &one_version, &file);
 	if (!err && !device)
 		err = pinstage_device_open(NULL, &opened);
 	if (!err)

@@ -61,11 +61,16 @@ static bool is_mapped(const struct ps_slot *slot)
 	return slot->claim.piece.source.route == PINSTAGE_ROUTE_MAPPED;
 }
 
+static int check_versions(const struct ps_slot *slot)
+{
+	return ps_spans_check_versions(&slot->claim.piece, slot->claim.transfer->launched_at);
+}
+
 /* A serial save may have to copy again, and one in place has yet to read its source. */
 static void after_copies(struct ps_slot *slot)
 {
 	struct ps_claim *claim = &slot->claim;
-	int err = is_mapped(slot) && !slot->failed ? ps_spans_check_intact(&claim->piece) : 0;
+	int err = is_mapped(slot) && !slot->failed ? check_versions(slot) : 0;
 
 	if (err)
 		fail(slot, err);
@@ -134,7 +139,7 @@ bool ps_slot_poll_copies(struct ps_slot *slot)
 
 static void after_reads(struct ps_slot *slot)
 {
-	int err = ps_spans_check_intact(&slot->claim.piece);
+	int err = check_versions(slot);
 
 	if (err)
 		fail(slot, err);
@@ -220,7 +225,7 @@ void ps_slot_mind_pipe(struct ps_slot *slot)
 		slot->since = ps_now();
 }
 
-/* If the file has shrunk, that is the error. Any other refusal only closes this route. */
+/* If the file has changed, that is the error. Any other refusal only closes this route. */
 static void start_mapped(struct ps_slot *slot)
 {
 	struct pinstage_transfer *transfer = slot->claim.transfer;
@@ -233,7 +238,7 @@ static void start_mapped(struct ps_slot *slot)
 		start_copies(slot);
 		return;
 	}
-	err = ps_spans_check_intact(piece);
+	err = check_versions(slot);
 	if (!err)
 		err = ps_route_refused(transfer->queue, transfer->options.route, range->file->name,
 				       pinstage_last_error());

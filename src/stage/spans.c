@@ -14,37 +14,39 @@
 /* So many files of a piece can be told apart, and checked once each. */
 #define FILES_AT_ONCE 256
 
+/* What a piece has read of one file. */
 struct reach {
 	struct pinstage_file *file;
+	uint64_t bytes;
 	uint64_t end;
 };
 
-static int check_reach(const struct ps_piece *piece, struct reach reach)
+static int check_reach(struct reach reach, uint64_t launched_at)
 {
-	if (!reach.file)
-		return 0;
-	if (piece->source.item->pin)
-		return ps_file_check_unchanged(reach.file, reach.end);
-	return ps_file_check_intact(reach.file, reach.end);
+	return reach.file ? ps_file_check_version(reach.file, launched_at, reach.bytes, reach.end)
+			  : 0;
 }
 
-int ps_spans_check_intact(const struct ps_piece *piece)
+int ps_spans_check_versions(const struct ps_piece *piece, uint64_t launched_at)
 {
 	struct reach reaches[FILES_AT_ONCE] = { 0 };
 	int err = 0;
 
 	for (unsigned int i = 0; !err && i < piece->span_count; i++) {
 		const struct ps_request *request = &piece->spans[i].request;
-		struct reach *reach = &reaches[request->file->buffered.id % FILES_AT_ONCE];
+		/* A file takes two ids, one for each of its descriptors. */
+		struct reach *reach = &reaches[request->file->buffered.id / 2 % FILES_AT_ONCE];
 
 		if (reach->file != request->file) {
-			err = check_reach(piece, *reach);
-			*reach = (struct reach){ request->file, 0 };
+			err = check_reach(*reach, launched_at);
+			*reach = (struct reach){ .file = request->file };
 		}
+		reach->bytes += request->needed;
 		reach->end = ps_max(reach->end, request->offset + request->needed);
 	}
 	for (unsigned int i = 0; !err && i < FILES_AT_ONCE; i++)
-		err = check_reach(piece, reaches[i]);
+		err = check_reach(reaches[i], launched_at);
+	ps_budget_trim();
 	return err;
 }
 

@@ -19,6 +19,31 @@ struct pinstage_tensors *ps_catalogue_new(uint64_t file_flags)
 	return tensors;
 }
 
+/* A thread of the parent's may have been decoding metadata, with the lock and the arena. */
+static void inherit(struct pinstage_tensors *tensors)
+{
+	unsigned int generation = 0;
+
+	ps_process_lock(&generation);
+	if (ps_object_inherited(&tensors->object)) {
+		pthread_mutex_init(&tensors->lock, NULL);
+		tensors->arena.used = tensors->arena.room;
+		for (uint64_t i = 0; i < tensors->file_count; i++)
+			ps_file_inherit(tensors->files[i].file);
+		ps_object_inherit(&tensors->object);
+	}
+	ps_process_unlock();
+}
+
+int ps_catalogue_check(const struct pinstage_tensors *tensors)
+{
+	if (!tensors)
+		return ps_fail_null("the tensors");
+	if (ps_object_inherited(&tensors->object))
+		inherit(ps_mutable(tensors));
+	return 0;
+}
+
 static const char *path_of(const struct pinstage_tensors *tensors, uint64_t file)
 {
 	return tensors->files[file].file->name;

@@ -67,6 +67,9 @@ struct pinstage_tensors {
 /* NULL if out of memory. */
 struct pinstage_tensors *ps_catalogue_new(uint64_t file_flags);
 
+/* 0 if a caller's catalogue can be used. One from before fork() becomes the child's. */
+int ps_catalogue_check(const struct pinstage_tensors *tensors);
+
 /* Holds the header's file. What is added from now on is in that. */
 int ps_catalogue_add_file(struct pinstage_tensors *tensors, const struct ps_header *header);
 

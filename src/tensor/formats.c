@@ -24,13 +24,17 @@ int ps_format_read(struct pinstage_tensors *tensors, struct ps_header *header, i
 			       formats[tensors->format].name);
 	tensors->format = (uint64_t)format;
 	err = ps_catalogue_add_file(tensors, header);
-	return err ? err : formats[format].read(tensors, header);
+	if (!err)
+		err = formats[format].read(tensors, header);
+	if (!err)
+		ps_identity_add_header(header->file, header->data, header->bytes);
+	return err;
 }
 
 int ps_format_open(const char *path, uint64_t file_flags, struct ps_header *header)
 {
 	struct pinstage_file_options options = { .struct_size = sizeof(options),
-						 .flags = file_flags };
+						 .flags = file_flags | PINSTAGE_FILE_SAME_VERSION };
 	int err;
 
 	*header = (struct ps_header){ 0 };

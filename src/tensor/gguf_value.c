@@ -215,7 +215,8 @@ int ps_gguf_decode(struct ps_metadata *entry, struct ps_arena *arena)
 	free(text.data);
 	if (!kept)
 		return ps_fail_memory();
-	entry->value = kept;
 	entry->bytes = text.bytes;
+	atomic_thread_fence(memory_order_release); /* for a child of fork(), which takes no lock */
+	entry->value = kept;
 	return 0;
 }

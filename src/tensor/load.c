@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Targets: their memory, and their extents. */
 #include "base/sized.h"
+#include "base/thread.h"
 #include "device/device.h"
 #include "tensor/catalogue.h"
 #include "tensor/cutout.h"
@@ -163,7 +164,7 @@ static int check_targets(const struct pinstage_tensors *tensors,
 {
 	if (count && !targets)
 		return ps_fail(EINVAL, "the targets must not be NULL");
-	return ps_check(tensors);
+	return ps_catalogue_check(tensors);
 }
 
 struct layout {
@@ -230,10 +231,10 @@ int pinstage_tensors_alloc(struct pinstage_device *device, const struct pinstage
 /* Its header would no longer say where the tensors are. */
 static int check_fresh(const struct ps_holder *holder)
 {
-	int err = ps_file_check_unchanged(holder->file, holder->bytes);
+	int err = ps_file_check_version(holder->file, PS_NEVER, 0, holder->bytes);
 
-	if (err == -ESTALE || err == -ENODATA)
-		return ps_fail(ESTALE, "%s has changed since its header was read; open it again",
+	if (err == -ENODATA)
+		return ps_fail(ESTALE, "%s has been cut since its header was read; open it again",
 			       holder->file->name);
 	return err;
 }

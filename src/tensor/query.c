@@ -11,7 +11,7 @@ int pinstage_tensors_query(const struct pinstage_tensors *tensors,
 			   struct pinstage_tensors_info *info)
 {
 	struct pinstage_tensors_info ours;
-	int err = ps_check(tensors);
+	int err = ps_catalogue_check(tensors);
 
 	if (err)
 		return err;
@@ -29,7 +29,7 @@ int pinstage_tensors_query_tensor(const struct pinstage_tensors *tensors, uint64
 {
 	const struct ps_tensor *tensor;
 	struct pinstage_tensor_info ours;
-	int err = ps_check(tensors);
+	int err = ps_catalogue_check(tensors);
 
 	if (!err)
 		err = ps_check_index(index, tensors->count, "tensor");
@@ -55,7 +55,7 @@ int pinstage_tensors_query_metadata(const struct pinstage_tensors *tensors, uint
 {
 	struct pinstage_metadata_info ours;
 	struct ps_metadata *entry;
-	int err = ps_check(tensors);
+	int err = ps_catalogue_check(tensors);
 
 	if (!err)
 		err = ps_check_index(index, tensors->metadata_count, "key");
@@ -86,7 +86,8 @@ static int fail_absent(const struct pinstage_tensors *tensors, const char *verb,
 int pinstage_tensors_find(const struct pinstage_tensors *tensors, const char *name, uint64_t *index)
 {
 	const struct ps_name *found;
-	int err = name && index ? ps_check(tensors) : ps_fail_null("the name and the out-pointer");
+	int err = name && index ? ps_catalogue_check(tensors)
+				: ps_fail_null("the name and the out-pointer");
 
 	if (err)
 		return err;
@@ -101,7 +102,8 @@ int pinstage_tensors_find(const struct pinstage_tensors *tensors, const char *na
 int pinstage_tensors_find_metadata(const struct pinstage_tensors *tensors, const char *key,
 				   uint64_t *index)
 {
-	int err = key && index ? ps_check(tensors) : ps_fail_null("the key and the out-pointer");
+	int err = key && index ? ps_catalogue_check(tensors)
+			       : ps_fail_null("the key and the out-pointer");
 
 	if (err)
 		return err;
@@ -208,7 +210,7 @@ int pinstage_tensors_select(const struct pinstage_tensors *tensors, const char *
 			    uint64_t *count)
 {
 	struct selection selection = { 0 };
-	int err = ps_check(tensors);
+	int err = ps_catalogue_check(tensors);
 
 	if (err)
 		return err;

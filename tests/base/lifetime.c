@@ -172,16 +172,7 @@ static void use_tensors_in_child(const struct setup *setup, const struct job *jo
 	struct pinstage_tensor_target target = TARGET(.buffer = job->extent.buffer);
 	struct pinstage_transfer *transfer;
 	struct pinstage_buffer *buffer;
-	uint64_t one = 1;
 
-	FAILS(pinstage_tensors_query(tensors, &SIZED(pinstage_tensors_info, .count = 0)), ECHILD);
-	FAILS(pinstage_tensors_query_tensor(tensors, 0, &SIZED(pinstage_tensor_info, .rank = 0)),
-	      ECHILD);
-	FAILS(pinstage_tensors_query_metadata(tensors, 0,
-					      &SIZED(pinstage_metadata_info, .flags = 0)),
-	      ECHILD);
-	FAILS(pinstage_tensors_find(tensors, "w", &one), ECHILD);
-	FAILS(pinstage_tensors_select(tensors, NULL, 0, &target, &one), ECHILD);
 	FAILS(pinstage_tensors_alloc(the_device(), tensors, &target, 1, 0, &buffer), ECHILD);
 	FAILS(pinstage_tensors_load(setup->queue, tensors, &target, 1, NULL, &transfer), ECHILD);
 	FAILS(pinstage_tensors_save(setup->queue, job->extent.file, NULL, 0, NULL, NULL, &transfer),
@@ -245,5 +236,47 @@ TEST(lifetime, a_child_of_fork_can_neither_use_nor_release_objects)
 	check_child_succeeds(child);
 	finish(transfer);
 	CHECK_LOADED(job);
+	check_loads(&setup, tensors, &tensor, 1);
+}
+
+static void load_in_child(struct pinstage_tensors *tensors, struct tensor *tensor)
+{
+	struct pinstage_tensor_target target = TARGET(.index = 0);
+	struct pinstage_metadata_info entry = { .struct_size = sizeof(entry) };
+	struct pinstage_transfer *transfer;
+	struct pinstage_device *host;
+	struct pinstage_buffer *buffer;
+	struct pinstage_queue *queue;
+
+	OK(pinstage_tensors_query_metadata(tensors, 0, &entry));
+	CHECK(strcmp(entry.value, "b") == 0);
+	OK(pinstage_device_open("host", &host));
+	OK(pinstage_queue_create(host, NULL, &queue));
+	OK(pinstage_tensors_alloc(host, tensors, &target, 1, 0, &buffer));
+	OK(pinstage_tensors_load(queue, tensors, &target, 1, NULL, &transfer));
+	OK(pinstage_transfer_wait(transfer, PINSTAGE_FOREVER));
+	CHECK_BUFFER(buffer, target.offset, tensor->bytes, tensor->size);
+	pinstage_transfer_release(transfer);
+	pinstage_buffer_release(buffer);
+	pinstage_queue_release(queue);
+	pinstage_device_release(host);
+	pinstage_tensors_release(tensors);
+}
+
+TEST(lifetime, a_catalogue_goes_on_working_in_a_child_of_fork)
+{
+	struct setup setup = make_setup(SMALL_QUEUE);
+	struct tensor tensor = TENSOR("w", "F32", 500, 1000);
+	struct pinstage_tensors *tensors =
+		open_tensors(write_safetensors(make_scratch_path(), &tensor, 1, "{`a`:`b`}"));
+	pid_t child;
+
+	check_loads(&setup, tensors, &tensor, 1);
+	child = fork();
+	if (child == 0) {
+		load_in_child(tensors, &tensor);
+		leave_child();
+	}
+	check_child_succeeds(child);
 	check_loads(&setup, tensors, &tensor, 1);
 }

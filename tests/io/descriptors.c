@@ -40,7 +40,7 @@ static bool ran_out(int err)
 
 static const struct workload *workload;
 
-/* The direct route takes one more, and falls back without it. */
+/* The direct route takes one more. Without it a load falls back, unless it can close the first. */
 static void work_with(const struct setup *setup, enum work work, unsigned spare)
 {
 	const unsigned enough = work == WORK_SAVE ? 2 : 1;
@@ -50,7 +50,8 @@ static void work_with(const struct setup *setup, enum work work, unsigned spare)
 
 	leave_descriptors(spare);
 	CHECK_EQ(ran_out(try_work(work, setup, workload, &outcome)), spare < enough);
-	if (setup->options.route == PINSTAGE_ROUTE_DIRECT && spare == enough)
+	if (setup->options.route == PINSTAGE_ROUTE_DIRECT && spare == enough &&
+	    (work == WORK_LOAD || work == WORK_SAVE))
 		CHECK_EQ(outcome.fallbacks, PINSTAGE_FALLBACK_DIRECT);
 	scope_close(scope);
 	EVENTUALLY(usage_now().descriptors == before);
@@ -95,7 +96,7 @@ TEST(descriptors, a_queue_does_without_the_ring_and_the_lanes_that_have_none)
 	CHECK_EQ(queue_info(setup.queue).lanes, 1);
 }
 
-TEST(descriptors, a_model_with_more_shards_than_that_is_refused_and_never_opened_in_part)
+TEST(descriptors, a_model_with_more_shards_than_that_loads_whole)
 {
 	const char *first = make_scratch_path(), *directory = path_beside(first, ".");
 	struct tensor *tensors = make_tiny_tensors("U8", SHARDS);
@@ -105,22 +106,26 @@ TEST(descriptors, a_model_with_more_shards_than_that_is_refused_and_never_opened
 	on_the_host_only();
 	setup = make_setup(ONE_LANE);
 	for (unsigned i = 0; i < SHARDS; i++) {
-		write_safetensors(formatted("%s/%02u.safetensors", directory, i), &tensors[i], 1,
-				  NULL);
-		put_text(index, "%s\"%s\":\"%02u.safetensors\"", i ? "," : "", tensors[i].name, i);
+		write_safetensors(
+			formatted("%s/m-%05u-of-%05u.safetensors", directory, i + 1, SHARDS),
+			&tensors[i], 1, NULL);
+		put_text(index, "%s\"%s\":\"m-%05u-of-%05u.safetensors\"", i ? "," : "",
+			 tensors[i].name, i + 1, SHARDS);
 	}
 	for (unsigned indexed = 0; indexed < 2; indexed++) {
-		for (unsigned spare = 0; spare < SHARDS; spare++) {
-			size_t scope = scope_open();
+		size_t scope = scope_open();
 
+		leave_descriptors(0);
+		CHECK(ran_out(try_open(&directory, 1)));
+		MENTIONS(directory);
+		scope_close(scope);
+		for (unsigned spare = 2; spare < SHARDS; spare++) {
+			scope = scope_open();
 			leave_descriptors(spare);
-			CHECK(ran_out(try_open(&directory, 1)));
-			MENTIONS(directory);
+			check_loads(&setup, open_tensors(directory), tensors, SHARDS);
 			scope_close(scope);
 		}
 		write_blob(path_beside(first, "model.safetensors.index.json"),
 			   make_blob(formatted("{\"weight_map\":{%s}}", index->bytes)));
 	}
-	leave_descriptors(SHARDS + 1);
-	check_loads(&setup, open_tensors(directory), tensors, SHARDS);
 }

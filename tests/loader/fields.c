@@ -169,6 +169,7 @@ static void load_windows(const struct setup *setup, const struct sample *corpus,
 
 	note_case("flags %" PRIu64 ", batch %" PRIu64, options.flags, index);
 	add_file(&field, corpus);
+	options.flags |= PINSTAGE_LOADER_GROWING;
 	feed = make_feed(setup, &field, 1, options);
 	CHECK_EQ(loader_info(&feed).records, WINDOWS);
 	for (uint64_t i = 0; i < WINDOW_BATCH; i++)

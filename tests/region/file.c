@@ -106,9 +106,10 @@ TEST(region_file, a_file_that_may_shrink_is_kept_from_opencl_and_reported_once_i
 		OK(pinstage_region_attach(region, the_device()));
 	}
 	drop(file);
-	CHECK_EQ(ftruncate(sample->fd, (off_t)(offset + size)), 0);
 	OK(pinstage_region_query(region, &info));
 	check_device_reads(the_device(), region, sample->bytes + offset, size);
+	sample_write(sample, offset + size / 2, make_random(1), 1);
+	FAILS(pinstage_region_query(region, &info), ESTALE);
 	CHECK_EQ(ftruncate(sample->fd, (off_t)(offset + size - 1)), 0);
 	FAILS(pinstage_region_query(region, &info), ENODATA);
 	MENTIONS("embeddings");

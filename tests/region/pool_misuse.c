@@ -13,7 +13,7 @@ static void refuse_options(void)
 {
 	const struct pinstage_pool_options invalid[] = {
 		{ .struct_size = 0 },
-		SIZED(pinstage_pool_options, .flags = 1),
+		SIZED(pinstage_pool_options, .flags = UNKNOWN_FLAG),
 		SIZED(pinstage_pool_options, .max_bytes = PAGE - 1),
 		SIZED(pinstage_pool_options, .max_bytes = MIB, .reserve_bytes = MIB + 1),
 		SIZED(pinstage_pool_options, .max_bytes = MIB, .reserve_bytes = UINT64_MAX),

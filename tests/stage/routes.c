@@ -78,9 +78,9 @@ static void load_a_cold_file(const struct setup *setup)
 		skip("needs a filesystem whose cache can be emptied");
 	finish(start_load(setup, &job.extent, 1));
 	CHECK_LOADED(job);
-	/* The kernel may reclaim a page at any time. */
+	/* The file's identity takes a few pages, and the kernel may reclaim a page at any time. */
 	if (setup->options.route == PINSTAGE_ROUTE_DIRECT)
-		CHECK_EQ(sample_cached_bytes(job.sample), 0);
+		CHECK_LE(sample_cached_bytes(job.sample), 32 * KIB);
 	else
 		CHECK_LE(SIZE / 2, sample_cached_bytes(job.sample));
 }

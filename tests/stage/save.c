@@ -129,7 +129,7 @@ TEST(save, a_name_that_ends_in_npy_takes_only_a_buffer_that_is_such_a_file)
 	const uint64_t size = sizeof(npy) - 1, cuts[] = { 6, 63 };
 	const char *path = path_beside(make_scratch_path(), "array.npy");
 	struct pinstage_buffer *padded =
-		create_buffer(SHAPE(.width = 4, .height = size / 4, .row_pitch = 64), NULL);
+		create_buffer(SHAPE(.width = 4, .height = size / 4, .row_pitch = 64), NO_OPTIONS);
 
 	write_old_file(path);
 	FAILS(pinstage_buffer_save(make_buffer_holding(make_random(5000), 5000), path), EINVAL);

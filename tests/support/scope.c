@@ -9,7 +9,7 @@
 static _Thread_local struct owned {
 	void *object;
 	void (*release)(void *); /* NULL once it has been dropped */
-} owned[1024];
+} owned[16384];
 static _Thread_local size_t owned_count;
 
 static void release_once(struct owned *entry)

@@ -105,7 +105,7 @@ static int take_epoch(const struct setup *setup, const struct workload *workload
 {
 	const struct pinstage_field field =
 		FIELD(.flags = PINSTAGE_FIELD_ALLOW_TAIL, .paths = &workload->path, .path_count = 1,
-		      .record_bytes = RECORD);
+		      .header_bytes = &(uint64_t){ 0 }, .record_bytes = RECORD);
 	struct feed feed = { .options =
 				     SHUFFLED(.batch_size = BATCH, .route = setup->options.route) };
 	struct pinstage_loader_info info;

@@ -33,7 +33,7 @@ class LibraryHook(BuildHookInterface):  # type: ignore[misc, type-arg, unused-ig
         if subprocess.call(["make", f"-sj{os.cpu_count() or 1}", *settings, library], cwd=checkout):
             raise RuntimeError(
                 "the C library did not build. On Debian it needs build-essential, liburing-dev, "
-                "libnuma-dev, libjansson-dev and opencl-c-headers"
+                "libnuma-dev, libjansson-dev, libxxhash-dev and opencl-c-headers"
             )
         platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
         build_data["force_include"][library] = f"pinstage/{LIBRARY}"
