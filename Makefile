@@ -6,6 +6,7 @@
 #   make demo       load and verify a file
 #   make test       run the suite on every back end that is present
 #   make python-deps  make a virtual environment with what the Python binding's checks need
+#   make python     the Python binding, to be imported with PYTHONPATH=build/python
 #   make wheel      the Python binding, with every library that it needs, in build/wheel/
 #   make bench-peers  race the binding against other loaders, on a GPU
 #   make lint       the layers, clang-format, clang-tidy, shellcheck, mandoc
@@ -103,7 +104,8 @@ include tools/python/python.mk
 
 C_FILES = $(shell find include src tools tests man -name '*.[ch]')
 SCRIPTS = $(shell grep -rlE '^#!.*\b(ba)?sh$$' .ci tools tests)
-TIDIED := $(LIB_SOURCES) $(TOOL_SOURCES) $(TEST_C_SOURCES) $(wildcard man/examples/*.c)
+TIDIED := $(LIB_SOURCES) $(TOOL_SOURCES) $(EXTENSION_SOURCES) $(TEST_C_SOURCES) \
+	$(wildcard man/examples/*.c)
 TIDIED := $(filter-out $(if $(HAVE_CUDA),,man/examples/cuda%),$(TIDIED))
 TIDIED := $(filter-out $(if $(wildcard /usr/include/EGL/egl.h),,%/cuda_opengl.c),$(TIDIED))
 

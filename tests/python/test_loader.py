@@ -96,7 +96,7 @@ def test_a_batch_is_not_lost_to_an_exception(numbers, monkeypatch):
     next(iterator)
     state = loader.state_dict()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Loader, "_copy_field", interrupt)
+        patch.setattr(loader, "_form", interrupt)
         next(iterator)
     assert loader.state_dict() == state
     assert sum(epoch_of(iterator), []) == list(range(50, 103))

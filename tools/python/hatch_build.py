@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Builds the C library, and puts it inside the package."""
+"""Builds the extension module, with the C library inside it, and puts it into the package."""
 
 import importlib.metadata
 import os
@@ -11,7 +11,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-LIBRARY = "libpinstage.so.1"
+EXTENSION = "pinstage/_core.abi3.so"
 
 
 def cuda_home() -> Path:
@@ -27,18 +27,19 @@ class LibraryHook(BuildHookInterface):  # type: ignore[misc, type-arg, unused-ig
             raise RuntimeError("an editable install would lack the library; leave out -e")
         checkout = Path(self.root).resolve().parents[1]
         self.scratch = tempfile.TemporaryDirectory()
-        library = f"{self.scratch.name}/{LIBRARY}"
+        library = f"{self.scratch.name}/python/{EXTENSION}"
         settings = [f"BUILD={self.scratch.name}", f"CUDA_HOME={cuda_home()}"]
         settings.append(f"CFLAGS={os.environ.get('CFLAGS', '-O2')}")
+        settings.append(f"PYTHON_INCLUDE={sysconfig.get_path('include')}")
         if subprocess.call(["make", f"-sj{os.cpu_count() or 1}", *settings, library], cwd=checkout):
             raise RuntimeError(
                 "the C library did not build. On Debian it needs build-essential, liburing-dev, "
-                "libnuma-dev, libjansson-dev, libxxhash-dev and opencl-c-headers"
+                "libnuma-dev, libjansson-dev, libxxhash-dev, opencl-c-headers and python3-dev"
             )
         platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-        build_data["force_include"][library] = f"pinstage/{LIBRARY}"
+        build_data["force_include"][library] = EXTENSION
         build_data["force_include"][str(checkout / "LICENSE")] = "pinstage/LICENSE"
-        build_data["tag"] = f"py3-none-{platform}"
+        build_data["tag"] = f"cp310-abi3-{platform}"
         build_data["pure_python"] = False
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

@@ -4,15 +4,38 @@
 
 PYTHON ?= python3
 VENV ?= $(BUILD)/venv
-PYTHON_SOURCES := tools/python/src/pinstage tools/python/hatch_build.py tools/bench/peers
+PYTHON_SOURCES := tools/python/src/pinstage tools/python/hatch_build.py tools/bench/peers \
+	tools/bench/small_tensors.py
+
+# The extension uses only the stable ABI, so the headers of any Python from 3.10 on will do.
+PYTHON_INCLUDE = $(eval PYTHON_INCLUDE := $(shell \
+	$(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))'))$(PYTHON_INCLUDE)
+EXTENSION_SOURCES := $(wildcard tools/python/native/*.c)
+EXTENSION_OBJECTS := $(EXTENSION_SOURCES:%.c=$(BUILD)/obj/%.o)
+PYTHON_PACKAGE := $(BUILD)/python/pinstage
 
 # Where the race makes its files, 12 GB of them. It also copies 8 GB to /dev/shm.
 BENCH_DIR ?= /var/tmp/pinstage-peers
 
-.PHONY: python-deps wheel lint-python bench-peers
+.PHONY: python python-deps wheel lint-python bench-peers
+
+$(EXTENSION_OBJECTS) $(EXTENSION_SOURCES:%=tidy/%): private ALL_CPPFLAGS += \
+	-isystem $(PYTHON_INCLUDE)
+$(EXTENSION_OBJECTS): private ALL_CFLAGS += -fvisibility=hidden \
+	-Werror=implicit-function-declaration
+
+# The library inside it is hidden, so that it cannot be mixed up with another in the process.
+$(PYTHON_PACKAGE)/_core.abi3.so: $(EXTENSION_OBJECTS) $(BUILD)/libpinstage.a
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) -shared -Wl,--exclude-libs,ALL -o $@ $^ $(LIBS)
+
+# For PYTHONPATH=build/python. The modules are links, so an edit to one takes effect at once.
+python: $(PYTHON_PACKAGE)/_core.abi3.so
+	find $(PYTHON_PACKAGE) -xtype l -delete
+	ln -sf $(abspath $(wildcard tools/python/src/pinstage/*.py)) $(PYTHON_PACKAGE)
 
 python-deps:
-	tools/packaging/install-deps python3-venv
+	tools/packaging/install-deps python3-dev python3-venv
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --no-compile -r tests/python/requirements.txt
 
@@ -22,6 +45,7 @@ wheel:
 	MAKEFLAGS= $(VENV)/bin/pip wheel --quiet --wheel-dir $(BUILD)/bare-wheel tools/python/
 	PATH='$(abspath $(VENV))/bin':"$$PATH" auditwheel repair --wheel-dir $(BUILD)/wheel \
 		$(BUILD)/bare-wheel/*.whl
+	$(VENV)/bin/abi3audit --strict $(BUILD)/bare-wheel/*.whl
 
 lint-python:
 	$(VENV)/bin/ruff check --no-cache $(PYTHON_SOURCES) tests/python
@@ -32,3 +56,5 @@ bench-peers: python-deps
 	$(VENV)/bin/pip install --quiet --upgrade -r tools/bench/peers/requirements.txt
 	MAKEFLAGS= $(VENV)/bin/pip install --quiet --force-reinstall tools/python/
 	$(VENV)/bin/python tools/bench/peers/race.py '$(BENCH_DIR)' $(BENCH_FLAGS)
+
+-include $(EXTENSION_OBJECTS:.o=.d)

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Moves bytes between files and GPU memory, for PyTorch, CuPy and NumPy. See pinstage-python(7)."""
 
+from ._core import VERSION as _VERSION
 from ._device import configure
 from ._field import Field
 from ._lazy import LazyTensor
-from ._library import version as _version
 from ._loader import Loader
 from ._open import load_file, safe_open
 from ._pool import Pool
@@ -12,7 +12,7 @@ from ._raw import read_into, read_into_async, write_from, write_from_async
 from ._save import save_file
 from ._transfer import Transfer
 
-__version__: str = _version()
+__version__: str = _VERSION
 
 __all__ = [
     "Field",

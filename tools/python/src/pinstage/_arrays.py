@@ -1,13 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Views of a framework's arrays, and of anything with the array interface of CUDA or a buffer."""
 
-import ctypes
-import errno
-import os
 import sys
-from ctypes import POINTER, c_char_p, c_int, c_ssize_t, c_void_p, py_object
 from typing import Any
 
+from . import _core as core
 from . import _dtypes as dtypes
 from ._device import gpu_at
 from ._dlpack import view_of_dlpack
@@ -23,31 +20,6 @@ _KINDS = {
     **dict.fromkeys(("Zf", "Zd"), "c"),
 }
 _OBJECTS = "an array of Python objects has no bytes to read or write"
-
-
-class _Buffer(ctypes.Structure):
-    """Py_buffer, which is part of the stable ABI."""
-
-    _fields_ = (
-        ("buf", c_void_p),
-        ("obj", c_void_p),
-        ("len", c_ssize_t),
-        ("itemsize", c_ssize_t),
-        ("readonly", c_int),
-        ("ndim", c_int),
-        ("format", c_char_p),
-        ("shape", c_void_p),
-        ("strides", c_void_p),
-        ("suboffsets", c_void_p),
-        ("internal", c_void_p),
-    )
-
-
-_BUFFER_STRIDES = 0x18
-_get_buffer = ctypes.PYFUNCTYPE(c_int, py_object, POINTER(_Buffer), c_int)(
-    ("PyObject_GetBuffer", ctypes.pythonapi)
-)
-_release_buffer = ctypes.PYFUNCTYPE(None, POINTER(_Buffer))(("PyBuffer_Release", ctypes.pythonapi))
 
 
 def _of_torch(tensor: Any, framework: Framework) -> View:
@@ -84,7 +56,7 @@ def _of_numpy(array: Any) -> View:
     name = dtype.name if dtype.isnative else dtype.str
     writable = array.flags.writeable
     return View(
-        array.ctypes.data, array.shape, array.strides, dtype.itemsize, name, array, writable
+        core.address_of(array), array.shape, array.strides, dtype.itemsize, name, array, writable
     )
 
 
@@ -117,13 +89,9 @@ def _of_buffer(memory: memoryview) -> View:
     code = memory.format.lstrip("@=" + _NATIVE)
     if code == "O":
         raise TypeError(_OBJECTS)
-    buffer = _Buffer()
-    _get_buffer(memory, buffer, _BUFFER_STRIDES)
-    address = buffer.buf or 0
-    _release_buffer(buffer)
     name = dtypes.of_kind(_KINDS.get(code, "V"), memory.itemsize)
     layout = memory.shape or (), memory.strides or (), memory.itemsize
-    return View(address, *layout, name, memory, not memory.readonly)
+    return View(core.address_of(memory), *layout, name, memory, not memory.readonly)
 
 
 def view_of(array: Any) -> View:
@@ -149,29 +117,13 @@ def view_of(array: Any) -> View:
     return _of_buffer(memory)
 
 
-def _takes_writes(address: int) -> bool:
-    """Has the kernel put a byte back where it was. PyTorch does not know a read-only mapping."""
-    byte = (ctypes.c_char * 1).from_address(address)
-    reader, writer = os.pipe()
-    try:
-        os.write(writer, byte)
-        os.readv(reader, [byte])
-    except OSError as error:
-        if error.errno != errno.EFAULT:
-            raise
-        return False
-    finally:
-        os.close(reader)
-        os.close(writer)
-    return True
-
-
 def destination(array: Any) -> View:
     """The view of a caller's array that is about to be filled."""
     view = view_of(array)
     if not view.writable:
         raise ValueError("the destination is read-only")
-    if view.gpu is None and view.nbytes and not _takes_writes(view.address):
+    # PyTorch does not know a read-only mapping.
+    if view.gpu is None and view.nbytes and not core.takes_writes(view.address):
         raise ValueError("the destination is mapped read-only, or is a pool's from before fork()")
     framework = framework_of(array)
     if isinstance(framework, Torch):

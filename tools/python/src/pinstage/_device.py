@@ -3,31 +3,20 @@
 
 import os
 import threading
-from ctypes import byref
 
-from . import _structs as structs
-from ._library import (
-    BufferHandle,
-    DeviceHandle,
-    Handle,
-    QueueHandle,
-    StreamHandle,
-    c,
-    check,
-    choice,
-    unsigned,
-)
+from . import _core as core
+from ._arguments import choice, unsigned
 
 _ENGINES = {
-    "auto": structs.ENGINE_AUTO,
-    "uring": structs.ENGINE_URING,
-    "threads": structs.ENGINE_THREADS,
+    "auto": core.ENGINE_AUTO,
+    "uring": core.ENGINE_URING,
+    "threads": core.ENGINE_THREADS,
 }
 
 _lock = threading.RLock()  # guards making what is in the next two, and the settings
-_devices: dict[int | None, Handle] = {}
-_queues: dict[tuple[int | None, int], Handle] = {}
-_settings: dict[str, int] = {}
+_devices: "dict[int | None, core.Device]" = {}
+_queues: "dict[tuple[int | None, int], core.Queue]" = {}
+_settings = 0, 0, core.ENGINE_AUTO
 
 
 def _forget_the_parents() -> None:
@@ -44,25 +33,28 @@ def configure(
     *, max_pinned_bytes: int | None = None, threads: int | None = None, engine: str = "auto"
 ) -> None:
     """Sets all that a device's queue may use from now on, and lets go of the present queues."""
-    settings = {
-        "max_pinned_bytes": unsigned("max_pinned_bytes", max_pinned_bytes or 0),
-        "max_lanes": unsigned("threads", threads or 0, bits=32),
-        "engine": choice("engine", engine, _ENGINES),
-    }
-    options = structs.QueueOptions(**settings)
-    QueueHandle().made_by(c.queue_create, device_of(None), byref(options))  # refuses bad ones now
+    global _settings
+    settings = (
+        unsigned("max_pinned_bytes", max_pinned_bytes or 0),
+        unsigned("threads", threads or 0, bits=32),
+        choice("engine", engine, _ENGINES),
+    )
+    core.create_queue(device_of(None), 0, 0, settings)  # refuses bad ones now
     with _lock:
-        _settings.update(settings)
+        _settings = settings
         _queues.clear()
 
 
-def device_of(gpu: int | None) -> Handle:
+def device_of(gpu: int | None) -> "core.Device":
     if gpu not in _devices:
         with _lock:
             if gpu not in _devices:
-                name = b"host" if gpu is None else b"cuda:%d" % gpu
-                _devices[gpu] = DeviceHandle().made_by(c.device_open, name)
+                _devices[gpu] = core.open_device("host" if gpu is None else f"cuda:{gpu}")
     return _devices[gpu]
+
+
+def memory_devices(gpu: int | None) -> "core.MemoryDevices":
+    return device_of(None), None if gpu is None else device_of(gpu)
 
 
 def _local_processes() -> int:
@@ -70,34 +62,20 @@ def _local_processes() -> int:
     return unsigned("LOCAL_WORLD_SIZE", int(count), bits=32) if count.isdecimal() else 1
 
 
-def queue_of(gpu: int | None, flags: int = 0) -> Handle:
+def queue_of(gpu: int | None, flags: int = 0) -> "core.Queue":
+    queue = _queues.get((gpu, flags))
+    if queue is not None:
+        return queue
     with _lock:
         if (gpu, flags) not in _queues:
-            options = structs.QueueOptions(flags=flags, processes=_local_processes(), **_settings)
-            queue = QueueHandle().made_by(c.queue_create, device_of(gpu), byref(options))
+            queue = core.create_queue(device_of(gpu), flags, _local_processes(), _settings)
             _queues[gpu, flags] = queue
         return _queues[gpu, flags]
 
 
-def wrap_stream(gpu: int | None, native: int) -> Handle | None:
-    if gpu is None:
-        return None
-    stream: Handle = StreamHandle().made_by(c.stream_wrap_cuda, device_of(gpu), native)
-    return stream
-
-
-def wrap_memory(gpu: int | None, address: int, size: int) -> Handle:
-    """Frameworks give an empty array no memory, so that counts as the host's."""
-    buffer = BufferHandle()
-    if gpu is None or not size:
-        buffer.made_by(c.buffer_wrap_host, device_of(None), address if size else None, size)
-    else:
-        buffer.made_by(c.buffer_wrap_cuda, device_of(gpu), address, size)
-    return buffer
+def wrap_stream(gpu: int | None, native: int) -> "core.Stream | None":
+    return None if gpu is None else core.wrap_stream(device_of(gpu), native)
 
 
 def gpu_at(address: int) -> int:
-    buffer = BufferHandle().made_by(c.buffer_wrap_cuda, None, address, 1)
-    info = structs.DeviceInfo()
-    check(c.device_query(c.buffer_device(buffer), byref(info)))
-    return int(info.name.partition(b":")[2])
+    return int(core.name_device_at(address).partition(":")[2])

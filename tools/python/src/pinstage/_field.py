@@ -4,13 +4,12 @@
 import math
 import os
 from collections.abc import Iterable, Sequence
-from ctypes import c_char_p, c_uint64
 from typing import Any, SupportsIndex
 
+from . import _core as core
 from . import _dtypes as dtypes
-from . import _structs as structs
+from ._arguments import Path, encode_paths, pack_numbers, unsigned
 from ._catalogue import Catalogue, Entry
-from ._library import Path, array_of, encode_paths, unsigned
 
 
 def as_shape(shape: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
@@ -21,9 +20,9 @@ def as_shape(shape: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
 def _widening(narrow: str, wide: str) -> int:
     """Unsigned numbers fit a wider type of either sort."""
     name = f"CONVERT_{dtypes.TO_LIBRARY.get(narrow)}_TO_{8 * dtypes.BYTES[wide]}"
-    if not hasattr(structs, name) or not wide.startswith(("int", narrow[:3])):
+    if not hasattr(core, name) or not wide.startswith(("int", narrow[:3])):
         raise TypeError(f"cannot widen {narrow} to {wide}, which must be an integer that holds it")
-    return int(getattr(structs, name))
+    return int(getattr(core, name))
 
 
 class Field:
@@ -92,20 +91,17 @@ class Field:
             raise TypeError(f"{where} holds {dtype}, not {self._dtype}")
         return dtype, array.block_bytes, array.shape[1:] if self._shape is None else self._shape
 
-    def _describe(self) -> tuple[structs.Field, str, tuple[int, ...]]:
+    def _describe(self) -> tuple["core.LoaderField", str, tuple[int, ...]]:
         """For the library; and the type and shape of a record as it arrives."""
         dtype, size, shape = self._stored()
         count = math.prod(shape)
-        field = structs.Field(
-            paths=array_of(c_char_p, self._paths),
-            path_count=len(self._paths),
-            record_bytes=unsigned("a record", size * (self._length or self._start + count)),
-            stride=unsigned("a stride", size * self._stride),
-            part_offset=unsigned("a start", size * self._start),
-            part_bytes=unsigned("a shape", size * count),
+        field = (
+            self._paths,
+            None if self._headers is None else pack_numbers(self._headers),
+            unsigned("a record", size * (self._length or self._start + count)),
+            unsigned("a stride", size * self._stride),
+            unsigned("a start", size * self._start),
+            unsigned("a shape", size * count),
+            _widening(dtype, self._widen) if self._widen and self._widen != dtype else 0,
         )
-        if self._headers is not None:
-            field.header_bytes = array_of(c_uint64, self._headers)
-        if self._widen and self._widen != dtype:
-            field.conversion = _widening(dtype, self._widen)
         return field, self._widen or dtype, shape

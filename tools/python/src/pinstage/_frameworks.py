@@ -2,35 +2,31 @@
 """The frameworks whose arrays can be made. None is imported until it is asked for."""
 
 import ast
-import ctypes
 import functools
 import importlib
-import mmap
+import operator
 import sys
 from abc import ABC, abstractmethod
-from ctypes import c_int, c_size_t, c_void_p
+from collections.abc import Callable
 from typing import Any
 
+from . import _core as core
 from . import _dtypes as dtypes
 
 Shape = tuple[int, ...]
 
-_HUGE_ARRAY = 4 << 20
-_madvise = ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t, c_int)(("madvise", ctypes.CDLL(None)))
 
-
-def _prefer_huge_pages(address: int, size: int) -> None:
-    """As NumPy does by itself. Faulting in small pages takes longer than filling them."""
-    if size >= _HUGE_ARRAY:
-        skipped = -address % mmap.PAGESIZE
-        _madvise(address + skipped, size - skipped, mmap.MADV_HUGEPAGE)
+@functools.cache
+def _import_once(name: str) -> Any:
+    """importlib runs weakref callbacks, in which Ctrl-C would be lost."""
+    return importlib.import_module(name)
 
 
 class Framework(ABC):
     module_name: str
 
     def __init__(self) -> None:
-        self.module: Any = importlib.import_module(self.module_name)
+        self.module: Any = _import_once(self.module_name)
 
     @abstractmethod
     def dtype(self, name: str) -> Any:
@@ -38,6 +34,14 @@ class Framework(ABC):
 
     @abstractmethod
     def empty(self, shape: Shape, dtype: Any, gpu: int | None, fortran: bool = False) -> Any: ...
+
+    def maker(self, dtype: Any, gpu: int | None) -> Callable[[Shape], Any]:
+        """empty() as a function of the shape alone, with as little Python in it as can be."""
+        return functools.partial(self.empty, dtype=dtype, gpu=gpu)
+
+    def address_getter(self) -> Callable[[Any], int] | None:
+        """The same for address(). None stands for the buffer protocol."""
+        return self.address
 
     @abstractmethod
     def packed(self, array: Any) -> Any:
@@ -76,8 +80,15 @@ class Torch(Framework):
         device = "cpu" if gpu is None else gpu
         tensor = self.module.empty(shape[::-1] if fortran else shape, dtype=dtype, device=device)
         if gpu is None:
-            _prefer_huge_pages(tensor.data_ptr(), tensor.nbytes)
+            core.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
         return tensor.permute(tuple(reversed(range(len(shape))))) if fortran else tensor
+
+    def maker(self, dtype: Any, gpu: int | None) -> Callable[[Shape], Any]:
+        device = self.module.device("cpu" if gpu is None else gpu)
+        return functools.partial(self.module.empty, dtype=dtype, device=device)
+
+    def address_getter(self) -> Callable[[Any], int]:
+        return operator.methodcaller("data_ptr")
 
     def packed(self, array: Any) -> Any:
         return array.detach().resolve_conj().resolve_neg().contiguous()
@@ -107,7 +118,7 @@ class NumPy(Framework):
             return self.module.lib.format.descr_to_dtype(ast.literal_eval(name))
         if name.startswith(("bfloat", "float8")):
             try:
-                return getattr(importlib.import_module("ml_dtypes"), name)
+                return getattr(_import_once("ml_dtypes"), name)
             except (ImportError, AttributeError):
                 raise TypeError(f"NumPy needs the package ml_dtypes for {name}") from None
         return self.module.dtype(name)
@@ -115,12 +126,18 @@ class NumPy(Framework):
     def empty(self, shape: Shape, dtype: Any, gpu: int | None, fortran: bool = False) -> Any:
         return self.module.empty(shape, dtype, "F" if fortran else "C")
 
+    def maker(self, dtype: Any, gpu: int | None) -> Callable[[Shape], Any]:
+        return functools.partial(self.module.empty, dtype=dtype)
+
+    def address_getter(self) -> None:
+        return None
+
     def packed(self, array: Any) -> Any:
         native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
         return self.module.asarray(array, native, "C")
 
     def address(self, array: Any) -> int:
-        return int(array.ctypes.data)
+        return core.address_of(array)
 
 
 class CuPy(Framework):

@@ -1,34 +1,75 @@
 # SPDX-License-Identifier: MIT
 """Tensors that have not been read yet."""
 
-import contextlib
+import functools
 import math
 import operator
-from collections.abc import Iterator, Sequence
-from ctypes import c_uint64
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
+from . import _core as core
 from . import _dtypes as dtypes
-from . import _structs as structs
-from ._arrays import destination, view_of
+from ._arguments import pack_numbers
+from ._arrays import destination
 from ._catalogue import Catalogue, Entry
-from ._frameworks import Framework
-from ._library import array_of, c
-from ._transfer import Transfer, finish, start
+from ._device import memory_devices, queue_of, wrap_stream
+from ._frameworks import Framework, Shape
+from ._transfer import Transfer, read_in_background, submission_for
 from ._view import View, packed_strides
 
-# The most that is taken from the driver for tensors together, and that one of them can then hold.
-_RESERVED_BYTES = 1 << 30
-_ALIGNMENT = 512  # of PyTorch's and CuPy's allocators
-_SMALL_BYTES = 1 << 20  # PyTorch keeps these apart
+
+class _Makers(dict[str, Callable[[Shape], Any] | None]):
+    """What makes an array from a shape, by the library's name for its type; or None."""
+
+    def __init__(self, framework: Framework, gpu: int | None) -> None:
+        self._framework, self._gpu = framework, gpu
+
+    def __missing__(self, name: str) -> Callable[[Shape], Any] | None:
+        try:
+            dtype = self._framework.dtype(dtypes.FROM_LIBRARY[name])
+        except (KeyError, TypeError):
+            return None
+        self[name] = self._framework.maker(dtype, self._gpu)
+        return self[name]
 
 
-class Source(NamedTuple):
+_makers_for = functools.cache(_Makers)
+
+
+class Source:
     """A catalogue, and where its tensors go."""
 
-    catalogue: Catalogue
-    framework: Framework
-    gpu: int | None
+    def __init__(self, catalogue: Catalogue, framework: Framework, gpu: int | None) -> None:
+        self.catalogue, self.framework, self.gpu = catalogue, framework, gpu
+        self._makers, self._get_address = _makers_for(framework, gpu), framework.address_getter()
+
+    def start(
+        self,
+        items: "Sequence[int | LazyTensor]",
+        wait: bool = False,
+        before: Callable[[int], None] | None = None,
+    ) -> tuple[core.Transfer, list[Any]]:
+        """Starts reading tensors into new arrays. A whole one is faster when given by its number.
+
+        before is called with the position of each, just before its array is made.
+        """
+        gpu = self.gpu
+        stream = None if gpu is None else wrap_stream(gpu, self.framework.stream(gpu))
+        return core.load_new_arrays(
+            (queue_of(gpu), stream, None, wait),
+            self.catalogue.handle,
+            memory_devices(gpu),
+            items,
+            self._makers,
+            self._get_address,
+            self._allocate,
+            before,
+        )
+
+    def _allocate(self, item: "int | LazyTensor") -> "tuple[Any, core.Placement]":
+        tensor = LazyTensor(self, self.catalogue.entry(item)) if isinstance(item, int) else item
+        array = tensor._allocate()
+        return array, tensor._placement(self.framework.address(array), array.nbytes)
 
 
 # What is taken of an axis. A number also drops it.
@@ -66,10 +107,11 @@ def _one_for_each_axis(index: Any, rank: int) -> list[Any]:
     return indices
 
 
-def _slice_of(part: _Part) -> structs.Slice:
+def _slice_of(part: _Part) -> tuple[int, int, int]:
+    """The start, the count and the step."""
     if isinstance(part, int):
-        return structs.Slice(part, 1, 1)
-    return structs.Slice(part.start if part else 0, len(part), part.step)
+        return part, 1, 1
+    return part.start if part else 0, len(part), part.step if len(part) > 1 else 1
 
 
 class LazyTensor:
@@ -117,19 +159,35 @@ class LazyTensor:
 
     def read(self) -> Any:
         """Gives it as a new array of the framework's, on the device."""
-        transfer, arrays = read_all([self])
-        finish(transfer)
-        return arrays[0]
+        return self._source.start([self], wait=True)[1][0]
 
     def read_into(self, array: Any) -> None:
         """Fills an array of its shape and type, with any strides, on any device."""
-        finish(self.read_into_async(array))
+        self._start_into(array, wait=True)
 
     def read_into_async(self, array: Any) -> Transfer:
         """Starts read_into(). The array must be left alone until the transfer has ended."""
+        return read_in_background(lambda: self._start_into(array, wait=False))
+
+    def _start_into(self, array: Any, wait: bool) -> core.Transfer:
         view = destination(array)
         self._check_fits(view)
-        return _start([self], [view], [self._strides_in(view)])
+        strides = self._strides_in(view)
+        placement = self._placement(*view.span(), strides)
+        catalogue, devices = self._source.catalogue.handle, memory_devices(view.gpu)
+        return core.load_tensor(submission_for([view], wait), catalogue, devices, placement)
+
+    def _placement(
+        self, address: int, size: int, strides: list[int] | None = None
+    ) -> "core.Placement":
+        slices = [number for part in self._parts or () for number in _slice_of(part)]
+        return (
+            self._entry.number,
+            address,
+            size,
+            pack_numbers(slices) if slices else None,
+            pack_numbers(strides) if strides else None,
+        )
 
     def _all_parts(self) -> Sequence[_Part]:
         return [range(size) for size in self.shape] if self._parts is None else self._parts
@@ -148,13 +206,13 @@ class LazyTensor:
         return (*self.shape[:-1], self.shape[-1] // entry.block_elements * entry.block_bytes)
 
     def _array_dtype(self) -> str:
-        if self._entry.flags & structs.TENSOR_OPAQUE:
+        if self._entry.flags & core.TENSOR_OPAQUE:
             return self.dtype
         return dtypes.FROM_LIBRARY.get(self.dtype, "uint8")
 
     def _allocate(self) -> Any:
-        _, framework, gpu = self._source
-        fortran = bool(self._entry.flags & structs.TENSOR_FORTRAN_ORDER)
+        framework, gpu = self._source.framework, self._source.gpu
+        fortran = bool(self._entry.flags & core.TENSOR_FORTRAN_ORDER)
         try:
             dtype = framework.dtype(self._array_dtype())
         except TypeError as error:
@@ -163,7 +221,7 @@ class LazyTensor:
 
     def _check_fits(self, view: View) -> None:
         entry, shape = self._entry, self._array_shape()
-        if entry.flags & structs.TENSOR_OPAQUE:
+        if entry.flags & core.TENSOR_OPAQUE:
             fits = view.itemsize == entry.block_bytes
         else:
             as_bytes = entry.block_elements > 1 and view.dtype == "uint8"
@@ -195,47 +253,3 @@ class LazyTensor:
             strides.append(1 if within_blocks or size < 2 else blocks * entry.block_elements)
         kept = iter(strides)
         return [next(kept) if isinstance(part, range) else 1 for part in self._all_parts()]
-
-
-def _start(
-    tensors: Sequence[LazyTensor],
-    views: Sequence[View],
-    strides: Sequence[list[int] | None],
-    private: bool = False,
-) -> Transfer:
-    buffers = [view.wrap() for view in views]
-    targets = []
-    for tensor, buffer, its_strides in zip(tensors, buffers, strides, strict=True):
-        target = structs.TensorTarget(index=tensor._entry.number, buffer=buffer)
-        if tensor._parts:
-            target.slices = array_of(structs.Slice, [_slice_of(part) for part in tensor._parts])
-        if its_strides:
-            target.strides = array_of(c_uint64, its_strides)
-        targets.append(target)
-    catalogue = tensors[0]._source.catalogue.handle
-    arguments = catalogue, array_of(structs.TensorTarget, targets), len(targets)
-    return start(c.tensors_load, views, arguments, private=private)
-
-
-def _allocate_together(tensors: Sequence[LazyTensor]) -> Iterator[Any]:
-    """Has the framework's allocator ask the driver once for many, as each call holds up copies."""
-    _, framework, gpu = tensors[0]._source
-    sizes = [-(-tensor.nbytes // _ALIGNMENT) * _ALIGNMENT for tensor in tensors]
-    sizes = [size if size > _SMALL_BYTES else 0 for size in sizes]
-    end = 0
-    for at, tensor in enumerate(tensors):
-        if gpu is not None and at == end:
-            total, end = sizes[at], at + 1
-            while end < len(sizes) and total + sizes[end] <= _RESERVED_BYTES:
-                total, end = total + sizes[end], end + 1
-            if total > sizes[at]:
-                with contextlib.suppress(MemoryError, RuntimeError):  # they may still fit apart
-                    framework.empty((total,), framework.dtype("uint8"), gpu)
-        yield tensor._allocate()
-
-
-def read_all(tensors: Sequence[LazyTensor], together: bool = False) -> tuple[Transfer, list[Any]]:
-    """Starts reading tensors of one source into new arrays."""
-    arrays = list(_allocate_together(tensors) if together else map(LazyTensor._allocate, tensors))
-    views = [view_of(array) for array in arrays]
-    return _start(tensors, views, [None] * len(views), private=True), arrays

@@ -3,36 +3,43 @@
 
 import array
 import atexit
-import ctypes
 import os
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from ctypes import byref, c_void_p
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
-from . import _structs as structs
-from ._device import queue_of, wrap_memory, wrap_stream
+from . import _core as core
+from ._arguments import Path, choice, pack_numbers, unsigned
+from ._device import memory_devices, queue_of, wrap_stream
 from ._field import Field
 from ._frameworks import Shape, framework_named
-from ._library import Handle, LoaderHandle, Path, array_of, c, check, choice, unsigned, wait
 
 Files = Field | Path | Iterable[Path]
 
 _ROUTES = {
-    "auto": structs.ROUTE_AUTO,
-    "buffered": structs.ROUTE_BUFFERED,
-    "direct": structs.ROUTE_DIRECT,
-    "mapped": structs.ROUTE_MAPPED,
+    "auto": core.ROUTE_AUTO,
+    "buffered": core.ROUTE_BUFFERED,
+    "direct": core.ROUTE_DIRECT,
+    "mapped": core.ROUTE_MAPPED,
 }
 
-_loaders: "weakref.WeakSet[Loader]" = weakref.WeakSet()
+# A WeakSet has a callback that is written in Python, in which Ctrl-C would be lost.
+_loaders: "set[weakref.ref[Loader]]" = set()
 
 
 @atexit.register
 def _close_all() -> None:
-    for loader in list(_loaders):
-        loader.close()
+    for reference in list(_loaders):
+        if (loader := reference()) is not None:
+            loader.close()
+
+
+class _Info(NamedTuple):
+    records: int
+    batches: int
+    epoch: int
+    batches_left: int
 
 
 def _fields_of(data: Any) -> tuple[list[Field], Callable[[list[Any]], Any]]:
@@ -105,59 +112,54 @@ class Loader:
         self.batch_size = unsigned("batch_size", batch_size, least=1)
         pad = pad or (drop_last is False and self.world > 1)
         wanted = {
-            structs.LOADER_ENDLESS: True,  # so that it prefetches across epochs
-            structs.LOADER_SHUFFLE: shuffle,
-            structs.LOADER_DROP_REMAINDER: drop_last,
-            structs.LOADER_PAD_REMAINDER: pad,
-            structs.LOADER_IMMUTABLE: immutable,
+            core.LOADER_ENDLESS: True,  # so that it prefetches across epochs
+            core.LOADER_SHUFFLE: shuffle,
+            core.LOADER_DROP_REMAINDER: drop_last,
+            core.LOADER_PAD_REMAINDER: pad,
+            core.LOADER_IMMUTABLE: immutable,
         }
-        options = structs.LoaderOptions(
-            flags=sum(flag for flag, chosen in wanted.items() if chosen),
-            batch_size=self.batch_size,
-            seed=unsigned("seed", seed) if shuffle else 0,
-            rank=unsigned("rank", self.rank, bits=32),
-            world=unsigned("world", self.world, least=1, bits=32),
-            prefetch=0 if prefetch is None else unsigned("prefetch", prefetch, least=1, bits=32),
-            route=choice("route", route, _ROUTES),
+        numbers = None if order is None else _numbers(order)
+        options = (
+            sum(flag for flag, chosen in wanted.items() if chosen),
+            self.batch_size,
+            unsigned("seed", seed) if shuffle else 0,
+            None if numbers is None else numbers.tobytes(),
+            unsigned("rank", self.rank, bits=32),
+            unsigned("world", self.world, least=1, bits=32),
+            0 if prefetch is None else unsigned("prefetch", prefetch, least=1, bits=32),
+            choice("route", route, _ROUTES),
         )
-        if order is not None:
-            numbers = _numbers(order)
-            options.order, options.order_count = numbers.buffer_info()
         kinds = self._create(data, options)
-        records = options.order_count or self._info().records
+        records = self._info().records if numbers is None else len(numbers)
         self._rows: int = self.batch_size if pad else min(self.batch_size, records)
         self._layouts = [((self._rows, *shape), dtype) for shape, dtype in kinds]
-        self._stream: tuple[int | None, Handle | None] = None, None  # the last that was current
+        self._stream: tuple[int | None, core.Stream | None] = None, None  # the last current one
         self._indices, self._padding = b"", 0
         self._pass: object | None = None  # stands for the one iteration that may go on
         self._begun = False  # a batch has been taken since it was last moved
         self._restored = False
         self._skips_a_pass = False
 
-    def _create(self, data: Any, options: structs.LoaderOptions) -> list[tuple[Shape, Any]]:
+    def _create(self, data: Any, options: "core.LoaderOptions") -> list[tuple[Shape, Any]]:
         """Gives the shape and the type of each field's records."""
         fields, self._form = _fields_of(data)
         described = [field._describe() for field in fields]
         kinds = [(shape, self._framework.dtype(dtype)) for _, dtype, shape in described]
-        natives = array_of(structs.Field, [native for native, _, _ in described])
-        queue = queue_of(self._gpu, structs.QUEUE_SPARE_CPUS)
-        self._open_handle: Handle | None = LoaderHandle().made_by(
-            c.loader_create, queue, natives, len(natives), byref(options)
-        )
-        _loaders.add(self)
+        natives = tuple(native for native, _, _ in described)
+        queue = queue_of(self._gpu, core.QUEUE_SPARE_CPUS)
+        self._open_handle: core.Loader | None = core.create_loader(queue, natives, options)
+        _loaders.add(weakref.ref(self, _loaders.discard))
         return kinds
 
     @property
-    def _handle(self) -> Handle:
+    def _handle(self) -> "core.Loader":
         handle = self._open_handle
         if handle is None:
             raise ValueError("the loader is closed")
         return handle
 
-    def _info(self) -> structs.LoaderInfo:
-        info = structs.LoaderInfo()
-        check(c.loader_query(self._handle, byref(info)))
-        return info
+    def _info(self) -> _Info:
+        return _Info(*core.query_loader(self._handle))
 
     def close(self) -> None:
         """Stops loading. Batches stay valid."""
@@ -200,7 +202,7 @@ class Loader:
         resumes = self._restored and epoch == info.epoch
         is_next = epoch == self.epoch and info.batches_left in (0, info.batches)
         if not resumes and not is_next:
-            check(c.loader_seek(self._handle, epoch, 0))
+            core.seek_loader(self._handle, epoch, 0)
         self._restored, self._skips_a_pass = resumes, resumes and not info.batches_left
         self._pass, self._begun = None, False
 
@@ -209,12 +211,10 @@ class Loader:
         return {"position": self._position().hex()}
 
     def _position(self) -> bytes:
-        state = ctypes.create_string_buffer(structs.LOADER_STATE_BYTES)
-        check(c.loader_save_state(self._handle, state, len(state)))
-        return state.raw
+        return core.save_loader_state(self._handle)
 
     def _move_to(self, position: bytes) -> None:
-        check(c.loader_restore_state(self._handle, position, len(position)))
+        core.restore_loader_state(self._handle, position)
 
     def load_state_dict(self, state: Mapping[str, str]) -> None:
         """Has the next iteration go on from there. The ranks and the batch size may differ."""
@@ -229,12 +229,12 @@ class Loader:
         info = self._info()
         batches = 0 if self._skips_a_pass else info.batches_left or info.batches
         if self._begun and batches != info.batches:
-            check(c.loader_seek(self._handle, info.epoch + 1, 0))
+            core.seek_loader(self._handle, info.epoch + 1, 0)
             batches = info.batches
         self._pass, self._begun = object(), False
         return _Pass(self, batches)
 
-    def _current_stream(self) -> Handle | None:
+    def _current_stream(self) -> "core.Stream | None":
         if self._gpu is None:
             return None
         native, known = self._framework.stream(self._gpu), self._stream
@@ -245,28 +245,13 @@ class Loader:
     def _take(self) -> Any:
         handle, framework, stream = self._handle, self._framework, self._current_stream()
         arrays = [framework.empty(shape, dtype, self._gpu) for shape, dtype in self._layouts]
-        batch, info = c_void_p(), structs.BatchInfo()
-        try:
-            check(wait(lambda ns: c.loader_next(handle, ns, byref(batch))))
-            check(c.batch_query(batch, byref(info)))
-            self._indices = ctypes.string_at(info.records, 8 * info.count)
-            self._padding = info.padding
-            for number, target in enumerate(arrays):
-                self._copy_field(batch, number, target, stream)
-        finally:
-            if c.batch_put(batch, stream):
-                c.batch_put(batch, None)  # the stream has failed, and runs nothing more
-        if info.count < self._rows:
-            arrays = [whole[: info.count] for whole in arrays]
+        targets = [number for new in arrays for number in (framework.address(new), new.nbytes)]
+        count, self._padding, self._indices = core.take_batch(
+            handle, memory_devices(self._gpu), stream, pack_numbers(targets)
+        )
+        if count < self._rows:
+            arrays = [whole[:count] for whole in arrays]
         return self._form(arrays)
-
-    def _copy_field(self, batch: c_void_p, number: int, target: Any, stream: Handle | None) -> None:
-        """Out of the ring, which is filled again."""
-        field = structs.BatchFieldInfo()
-        check(c.batch_query_field(batch, number, byref(field)))
-        memory = wrap_memory(self._gpu, self._framework.address(target), target.nbytes)
-        box = structs.Box(width=field.bytes)
-        check(c.buffer_copy(memory, field.buffer, byref(box), stream))
 
 
 class _Pass:

@@ -4,11 +4,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from ._arguments import Path, unsigned
 from ._catalogue import Catalogue, Names
 from ._frameworks import framework_named
 from ._lazy import LazyTensor, Source, is_plain
-from ._library import Path, unsigned
-from ._prefetch import prefetch
+from ._prefetch import Prefetcher, Selection, read_all
 
 
 class Slice:
@@ -71,8 +71,7 @@ class safe_open:
         return list(self)
 
     def __iter__(self) -> Iterator[str]:
-        catalogue = self._source.catalogue
-        return (catalogue.entry(number).name for number in range(catalogue.count))
+        return iter(self._source.catalogue.names())
 
     def __len__(self) -> int:
         return self._source.catalogue.count
@@ -92,10 +91,11 @@ class safe_open:
         return self._source.catalogue.metadata() or None
 
     def get_tensor(self, name: str) -> Any:
-        return self[name].read()
+        source = self._source
+        return source.start([source.catalogue.find(name)], wait=True)[1][0]
 
     def get_tensors(self) -> dict[str, Any]:
-        return dict(prefetch(self._choose(None, None)))
+        return read_all(self._choose(None, None))
 
     def get_slice(self, name: str) -> Slice:
         return Slice(self[name])
@@ -108,25 +108,27 @@ class safe_open:
         budget_bytes: int = 1 << 30,
     ) -> Iterator[tuple[str, Any]]:
         """Gives (name, tensor) in the order of the files, with up to budget_bytes read ahead."""
-        return prefetch(self._choose(names, slices), unsigned("budget_bytes", budget_bytes))
+        return Prefetcher(self._choose(names, slices), unsigned("budget_bytes", budget_bytes))
 
-    def _choose(
-        self, names: Names | None, slices: Mapping[str, Any] | None
-    ) -> Iterator[LazyTensor]:
+    def _choose(self, names: Names | None, slices: Mapping[str, Any] | None) -> Selection:
         source = self._source
         indices: dict[int, Any] = {}
         for pattern, index in (slices or {}).items():
             for number in source.catalogue.select(pattern):
                 indices.setdefault(number, index)
 
-        def lazy(number: int) -> LazyTensor:
+        def sliced(number: int) -> LazyTensor:
             whole = LazyTensor(source, source.catalogue.entry(number))
             try:
-                return whole[indices[number]] if number in indices else whole
+                return whole[indices[number]]
             except IndexError as error:
                 raise IndexError(f"cannot slice {whole!r}: {error}") from None
 
-        return map(lazy, source.catalogue.select(names))
+        numbers = source.catalogue.select(names)
+        lazy = (
+            {number: sliced(number) for number in numbers if number in indices} if indices else {}
+        )
+        return Selection(source, numbers, lazy)
 
 
 def load_file(
@@ -145,4 +147,4 @@ def load_file(
     backend is accepted for the sake of safetensors' callers, and ignored.
     """
     with safe_open(filename, framework, device, immutable=immutable) as file:
-        return dict(prefetch(file._choose(names, slices)))
+        return read_all(file._choose(names, slices))

@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: MIT
-"""Reading tensors ahead of whoever takes them."""
+"""Reading many tensors, in runs that load while later ones are allocated or earlier ones taken."""
 
+import bisect
+import contextlib
+import itertools
 import math
-from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from ._lazy import LazyTensor, read_all
-from ._transfer import Transfer
+from . import _core as core
+from ._lazy import LazyTensor, Source
 
 # The first run loads while memory is allocated for the second. Later ones are larger, since the
 # library reads long transfers best, and judges by their size whether they fit the page cache.
@@ -18,53 +20,139 @@ _MOST_IN_A_RUN = 4096
 # So that some runs load while another is being taken.
 _RUNS_IN_A_BUDGET = 4
 
-
-def _runs(tensors: Iterable[LazyTensor], budget: float) -> Iterator[tuple[list[LazyTensor], int]]:
-    """Each with its bytes."""
-    run: list[LazyTensor] = []
-    size, room = 0, _FIRST_RUN_BYTES
-    for tensor in tensors:
-        fits = size + tensor.nbytes <= min(room, budget / _RUNS_IN_A_BUDGET)
-        if run and (not fits or len(run) == _MOST_IN_A_RUN):
-            yield run, size
-            run, size, room = [], 0, max(room, size * _GROWTH)
-        run.append(tensor)
-        size += tensor.nbytes
-    if run:
-        yield run, size
+# The most that is taken from the driver for tensors together, and that one of them can then hold.
+_RESERVED_BYTES = 1 << 30
+_ALIGNMENT = 512  # of PyTorch's and CuPy's allocators
+_SMALL_BYTES = 1 << 20  # PyTorch keeps these apart
 
 
-def _start(run: list[LazyTensor], budget: float) -> tuple[Transfer, deque[tuple[LazyTensor, Any]]]:
-    transfer, arrays = read_all(run, together=budget == math.inf)
-    return transfer, deque(zip(run, arrays, strict=True))
+class Selection:
+    """Tensors of one source. Those that are not read whole and as they are have a LazyTensor."""
+
+    def __init__(
+        self, source: Source, numbers: Sequence[int], lazy: Mapping[int, LazyTensor]
+    ) -> None:
+        self.source, self.numbers = source, numbers
+        self.items: Sequence[int | LazyTensor] = numbers
+        self.sizes = source.catalogue.sizes(numbers)
+        if lazy:
+            self.items = [lazy.get(number, number) for number in numbers]
+            self.sizes = [
+                lazy[number].nbytes if number in lazy else size
+                for number, size in zip(numbers, self.sizes, strict=True)
+            ]
+        # The bytes before each tensor, and last the bytes of all.
+        self.offsets = list(itertools.accumulate(self.sizes, initial=0))
+
+    def names(self) -> list[str]:
+        return self.source.catalogue.names(self.numbers)
+
+    def runs(self, budget: float) -> dict[int, int]:
+        """Maps the position at which each run starts to that at which it ends."""
+        ends, first, room = {}, 0, _FIRST_RUN_BYTES
+        while first < len(self.sizes):
+            limit = self.offsets[first] + min(room, budget / _RUNS_IN_A_BUDGET)
+            fitting = bisect.bisect_right(self.offsets, limit) - 1
+            ends[first] = end = max(first + 1, min(fitting, first + _MOST_IN_A_RUN))
+            first, room = end, max(room, (self.offsets[end] - self.offsets[first]) * _GROWTH)
+        return ends
 
 
-def _hand_over(waiting: deque[tuple[LazyTensor, Any]]) -> tuple[str, Any]:
-    tensor, array = waiting.popleft()
-    return tensor.name, array
+def _reserver(source: Source, sizes: Sequence[int]) -> Callable[[int], None] | None:
+    """Has the framework's allocator ask the driver once for many, as each call holds up copies."""
+    if source.gpu is None or max(sizes) <= _SMALL_BYTES:
+        return None
+    sizes = [-(-size // _ALIGNMENT) * _ALIGNMENT if size > _SMALL_BYTES else 0 for size in sizes]
+    totals, first = {}, 0
+    while first < len(sizes):
+        total, end = sizes[first], first + 1
+        while end < len(sizes) and total + sizes[end] <= _RESERVED_BYTES:
+            total, end = total + sizes[end], end + 1
+        if total > sizes[first]:
+            totals[first] = total
+        first = end
+
+    def reserve(position: int) -> None:
+        if position in totals:
+            framework = source.framework
+            with contextlib.suppress(MemoryError, RuntimeError):  # they may still fit apart
+                framework.empty((totals[position],), framework.dtype("uint8"), source.gpu)
+
+    return reserve
 
 
-def prefetch(tensors: Iterable[LazyTensor], budget: float = math.inf) -> Iterator[tuple[str, Any]]:
-    """Those that have not been handed over come to at most the budget, unless one alone is more.
-
-    No variable here holds an array that has been, so that the taker alone decides when it goes.
-    """
-    runs = _runs(tensors, budget)
-    started: deque[tuple[Transfer, deque[tuple[LazyTensor, Any]]]] = deque()
-    run, size = next(runs, ([], 0))
-    held = 0
+def read_all(selection: Selection) -> dict[str, Any]:
+    source, started = selection.source, []
     try:
-        while run or started:
-            while run and (not started or held + size <= budget):
-                started.append(_start(run, budget))
-                held += size
-                run, size = next(runs, ([], 0))
-            transfer, waiting = started[0]
+        for first, end in selection.runs(math.inf).items():
+            reserve = _reserver(source, selection.sizes[first:end])
+            started.append(source.start(selection.items[first:end], before=reserve))
+        arrays = itertools.chain.from_iterable([arrays for _, arrays in started])
+        tensors = dict(zip(selection.names(), arrays, strict=True))
+        for transfer, _ in started:
             transfer.wait()
-            held -= waiting[0][0].nbytes
-            if len(waiting) == 1:
-                started.popleft()
-            yield _hand_over(waiting)
-    finally:
-        while started:
-            started.pop()[0].cancel()
+        return tensors
+    except BaseException:
+        for transfer, _ in reversed(started):
+            transfer.cancel()
+        raise
+
+
+class _Run(NamedTuple):
+    transfer: core.Transfer
+    arrays: list[Any]
+    first: int
+    end: int
+
+
+class Prefetcher:
+    """Gives names and arrays. What it holds is at most the budget, unless one array alone is more.
+
+    It keeps no array that it has handed over. Unlike a generator it survives an exception, and
+    needs no Python code to run when it is dropped.
+    """
+
+    def __init__(self, selection: Selection, budget: int) -> None:
+        self._selection: Selection | None = selection
+        self._names, self._ends, self._budget = selection.names(), selection.runs(budget), budget
+        self._started: list[_Run] = []
+        self._taken = 0
+        self._is_busy = False
+
+    def __iter__(self) -> "Prefetcher":
+        return self
+
+    def close(self) -> None:
+        """Stops reading ahead, and lets go of the files."""
+        self._selection, self._started = None, []
+
+    def __next__(self) -> tuple[str, Any]:
+        if self._is_busy:
+            raise ValueError("another thread is taking a tensor from this iterator; use a lock")
+        try:
+            self._is_busy = True
+            selection, at = self._selection, self._taken
+            if selection is None or at == len(self._names):
+                self.close()
+                raise StopIteration
+            run = self._read_ahead(selection)
+            run.transfer.wait()
+            # Signal handlers run only at calls and loops, so none can come between these lines.
+            pair = self._names[at], run.arrays[at - run.first]
+            run.arrays[at - run.first], self._taken = None, at + 1
+            return pair
+        finally:
+            self._is_busy = False
+
+    def _read_ahead(self, selection: Selection) -> _Run:
+        """Starts the runs that fit the budget, and gives the one that has the next tensor."""
+        started, offsets = self._started, selection.offsets
+        if started and started[0].end == self._taken:
+            del started[0]
+        first = started[-1].end if started else self._taken
+        while end := self._ends.get(first):
+            if started and offsets[end] - offsets[self._taken] > self._budget:
+                break
+            started.append(_Run(*selection.source.start(selection.items[first:end]), first, end))
+            first = end
+        return started[0]

@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: MIT
 """An array's elements, packed in C order in a file."""
 
-from ctypes import byref
 from typing import Any, NamedTuple
 
-from . import _structs as structs
+from . import _core as core
+from ._arguments import Path, encode_path, unsigned
 from ._arrays import destination, view_of
-from ._library import FileHandle, Path, c, encode_path, unsigned
-from ._transfer import Draft, Transfer, finish, start
+from ._transfer import Transfer, output_to, read_in_background, submission_for, write_in_background
 from ._view import View
 
 
@@ -27,10 +26,11 @@ def _axes(view: View) -> list[_Axis]:
     return axes
 
 
-def _extent(view: View, axes: list[_Axis]) -> structs.Extent:
+def _extent(view: View, axes: list[_Axis], offset: int = 0) -> "core.Extent":
     """Joins the axes that continue each other, which must leave a row, rows and planes."""
+    buffer = view.wrap()
     if not view.nbytes:
-        return structs.Extent()
+        return buffer, offset, 0, (0, 0, 0), (0, 0, 0)
     box = [_Axis(view.itemsize, 1, 1)]
     for axis in axes:
         size, in_file, in_memory = box[-1]
@@ -41,45 +41,37 @@ def _extent(view: View, axes: list[_Axis]) -> structs.Extent:
     if len(box) > 3:
         raise view.no_box("more than two axes have gaps or are out of order")
     row, rows, planes = box + [_Axis(1, 0, 0)] * (3 - len(box))
-    return structs.Extent(
-        length=row.size,
-        rows=rows.size,
-        planes=planes.size,
-        file_row_stride=rows.in_file,
-        file_plane_stride=planes.in_file,
-        buffer_row_stride=rows.in_memory,
-        buffer_plane_stride=planes.in_memory,
-    )
+    return buffer, offset, row.size, rows, planes
+
+
+def _start_read(path: Path, array: Any, offset: int, wait: bool) -> core.Transfer:
+    view = destination(array)
+    axes = sorted(_axes(view), key=lambda axis: axis.in_memory)
+    extent = _extent(view, axes, unsigned("offset", offset))
+    return core.read_extent(submission_for([view], wait), encode_path(path), extent)
 
 
 def read_into_async(path: Path, array: Any, offset: int = 0) -> Transfer:
     """Starts read_into(). The array must be left alone until the transfer has ended."""
-    view = destination(array)
-    buffer = view.wrap()
-    extent = _extent(view, sorted(_axes(view), key=lambda axis: axis.in_memory))
-    extent.file_offset = unsigned("offset", offset)
-    file = FileHandle().made_by(c.file_open, encode_path(path), None)
-    extent.file, extent.buffer = file, buffer
-    return start(c.transfer_load, [view], (byref(extent), 1))
+    return read_in_background(lambda: _start_read(path, array, offset, wait=False))
 
 
 def read_into(path: Path, array: Any, offset: int = 0) -> None:
     """Fills an array from a file, which has its elements in C order from the offset on."""
-    finish(read_into_async(path, array, offset))
+    _start_read(path, array, offset, wait=True)
+
+
+def _start_write(path: Path, array: Any, wait: bool) -> core.Transfer:
+    view = view_of(array)
+    extent = _extent(view, _axes(view))
+    return core.write_extent(submission_for([view], wait), output_to(path), extent)
 
 
 def write_from_async(path: Path, array: Any) -> Transfer:
     """Starts write_from(). The array must be left alone until it is reusable."""
-    view = view_of(array)
-    buffer = view.wrap()
-    extent = _extent(view, _axes(view))
-    file = Draft(path)
-    extent.file, extent.buffer = file, buffer
-    transfer = start(c.transfer_save, [view], (byref(extent), 1), draft=file)
-    c.file_commit(file, 0)  # goes on in the background, and the transfer gives its result
-    return transfer
+    return write_in_background(lambda: _start_write(path, array, wait=False), encode_path(path))
 
 
 def write_from(path: Path, array: Any) -> None:
     """Replaces a file with an array's elements in C order, atomically and durably."""
-    finish(write_from_async(path, array))
+    _start_write(path, array, wait=True)

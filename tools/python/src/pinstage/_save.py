@@ -2,15 +2,14 @@
 """Saving tensors."""
 
 from collections.abc import Mapping
-from ctypes import c_char_p, c_uint64
 from typing import Any
 
+from . import _core as core
 from . import _dtypes as dtypes
-from . import _structs as structs
+from ._arguments import Path, encode, pack_numbers
 from ._arrays import view_of
 from ._frameworks import Torch, framework_of
-from ._library import Handle, Path, array_of, c, encode
-from ._transfer import Draft, finish, start
+from ._transfer import output_to, submission_for
 from ._view import View
 
 
@@ -46,7 +45,8 @@ def _views(tensors: Mapping[str, Any]) -> list[View]:
     return views
 
 
-def _source(name: str, view: View, buffer: Handle) -> structs.TensorSource:
+def _source(name: str, view: View) -> "core.TensorSource":
+    buffer = view.wrap()
     if view.dtype not in dtypes.TO_LIBRARY:
         raise TypeError(f"cannot save tensor {name!r}: safetensors has no type {view.dtype}")
     shape, strides = list(view.shape), []
@@ -59,14 +59,8 @@ def _source(name: str, view: View, buffer: Handle) -> structs.TensorSource:
             raise view.no_box("pairs need a last axis that has no gaps")
         shape[-1] *= 2
         strides = [2 * stride for stride in strides[:-1]] + [1]
-    return structs.TensorSource(
-        name=encode(name),
-        dtype=dtypes.TO_LIBRARY[view.dtype].encode(),
-        rank=len(shape),
-        shape=array_of(c_uint64, shape),
-        buffer=buffer,
-        strides=array_of(c_uint64, strides),
-    )
+    dtype = dtypes.TO_LIBRARY[view.dtype]
+    return encode(name), dtype, pack_numbers(shape), pack_numbers(strides), buffer
 
 
 def save_file(
@@ -74,14 +68,6 @@ def save_file(
 ) -> None:
     """Replaces a file with these tensors as safetensors, atomically and durably."""
     views = _views(tensors)
-    buffers = [view.wrap() for view in views]
-    sources = [_source(*each) for each in zip(tensors, views, buffers, strict=True)]
-    pairs = [encode(text) for pair in (metadata or {}).items() for text in pair]
-    file = Draft(filename)
-    arguments = (
-        file,
-        array_of(structs.TensorSource, sources),
-        len(sources),
-        array_of(c_char_p, [*pairs, None]),
-    )
-    finish(start(c.tensors_save, views, arguments, draft=file))
+    sources = tuple(_source(name, view) for name, view in zip(tensors, views, strict=True))
+    pairs = tuple(encode(text) for pair in (metadata or {}).items() for text in pair)
+    core.save_tensors(submission_for(views, wait=True), output_to(filename), sources, pairs)

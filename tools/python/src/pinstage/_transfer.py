@@ -1,117 +1,52 @@
 # SPDX-License-Identifier: MIT
-"""Transfers, and the memory that has to outlive them."""
+"""Transfers: their order against streams, and their end when the process exits."""
 
-import errno
+import atexit
+import multiprocessing
 import os
-import warnings
-import weakref
-from collections.abc import Generator, Sequence
-from ctypes import byref
+from collections.abc import Callable, Generator, Sequence
 from multiprocessing.util import Finalize, is_exiting
 from typing import Any
 
-from . import _structs as structs
+from . import _core as core
+from ._arguments import Path, encode_path
 from ._device import queue_of, wrap_stream
-from ._library import (
-    FileHandle,
-    Handle,
-    Path,
-    TransferHandle,
-    c,
-    check,
-    deadline_in,
-    encode_path,
-    exception,
-    last_error,
-    wait,
-)
 from ._view import View
 
 _SHORTEST_NAP, _LONGEST_NAP = 0.0001, 0.005
 
-
-class _Work:
-    """The library's transfer, the file that it may have to commit, and the arrays."""
-
-    def __init__(self, views: Sequence[View], draft: Handle | None) -> None:
-        self.running: tuple[Handle, Handle | None, Sequence[View]] | None
-        self.running = TransferHandle(), draft, views
-        self.is_write = draft is not None
-        self.result = 0, ""
-
-    def settle(self, deadline: float | None) -> bool:
-        running = self.running
-        if not running:
-            return True
-        transfer, draft, _ = running
-        result = wait(lambda ns: c.transfer_wait(transfer, ns), deadline) if transfer else 0
-        if transfer and not result and draft is not None:
-            result = wait(lambda ns: c.file_commit(draft, ns), deadline)
-        if result == -errno.ETIMEDOUT:
-            return False
-        self.result = result, last_error() if result else ""
-        self.running = None
-        return True
-
-    def stop(self) -> None:
-        running = self.running
-        if running:
-            c.transfer_cancel(running[0])
-            self.settle(None)
-
-    def abandon(self, private: bool) -> None:
-        """Nobody has seen how it ends."""
-        try:
-            if self.is_write:
-                self.settle(None)
-        finally:
-            self.stop()
-        if self.result[0] and (self.is_write or not (private or is_exiting())):
-            kind = "write" if self.is_write else "read"
-            message = f"a {kind} that nobody waited for is not complete: {self.result[1]}"
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
+atexit.register(core.finish_writes)
+atexit.register(core.cancel_reads)
 
 
-_latest_writes: "weakref.WeakValueDictionary[bytes, _Work]" = weakref.WeakValueDictionary()
-
-os.register_at_fork(after_in_child=_latest_writes.clear)
+def _nanoseconds(timeout: float | None) -> int:
+    return -1 if timeout is None else int(max(0, min(timeout * 1e9, 1 << 62)))
 
 
 class Transfer:
     """A read or a write that is under way.
 
-    When it is dropped, or the interpreter exits, a read is cancelled and a write is finished.
+    When it is dropped, or the process exits, a read is cancelled and a write is finished.
     """
 
-    def __init__(self, work: _Work, private: bool) -> None:
-        self._work = work
-        # It holds the arrays where the collector cannot free them first. Unlike weakref.finalize,
-        # it runs when a child of multiprocessing ends, and never in another process than this.
-        self._guard = Finalize(self, work.abandon, (private,), exitpriority=0)
+    def __init__(self, running: core.Transfer) -> None:
+        self._running = running
 
     def wait(self, timeout: float | None = None) -> None:
         """Waits until a read has arrived or a write is durable, and raises what went wrong."""
-        if not self._work.settle(deadline_in(timeout)):
-            raise TimeoutError("the transfer is still running; wait again")
-        self._guard.cancel()
-        if self._work.result[0]:
-            raise exception(*self._work.result)
+        self._running.wait(_nanoseconds(timeout))
 
     def wait_reusable(self, timeout: float | None = None) -> None:
         """Waits until the array may be changed, which for a write is before it is durable."""
-        running = self._work.running
-        if not running or not self._work.is_write:
-            return self.wait(timeout)
-        check(wait(lambda ns: c.transfer_wait_reusable(running[0], ns), deadline_in(timeout)))
+        self._running.wait_reusable(_nanoseconds(timeout))
 
     def done(self) -> bool:
         """Whether wait() would return, or raise, at once."""
-        return self._work.settle(deadline_in(0))
+        return self._running.done()
 
     def cancel(self) -> None:
         """Stops it unless it is too late, and returns once nothing touches the array."""
-        self._work.stop()
-        self._guard.cancel()
+        self._running.cancel()
 
     def __await__(self) -> Generator[Any, None, None]:
         import asyncio
@@ -127,60 +62,60 @@ class Transfer:
         self.wait()
 
 
-class Draft(FileHandle):
-    """A file that replaces the one at its path when it is committed."""
+def submission_for(views: Sequence[View], wait: bool) -> "core.Submission":
+    """Has a transfer keep these arrays, and run on their GPU after their stream's work.
 
-    def __init__(self, path: Path) -> None:
-        super().__init__()
-        encoded = encode_path(path)
-        self.place = os.path.realpath(encoded)
-        earlier = _latest_writes.get(self.place)
-        if earlier:
-            earlier.settle(None)  # or it could land last
-        self.made_by(c.file_create, encoded, None)
-
-
-def _place_of(views: Sequence[View]) -> tuple[int | None, int]:
-    """The one GPU that the arrays are on, if any is, and the stream that has their work."""
+    With wait, it has ended when the call that starts it ends, also if Ctrl-C ends that.
+    """
     kinds = {(view.gpu, view.stream): view for view in views if view.gpu is not None}
     places = {(gpu, view.current_stream()) for (gpu, _), view in kinds.items()}
     if len(places) > 1:
         raise ValueError("the arrays are on different GPUs or streams; move them to one")
-    return places.pop() if places else (None, 0)
+    gpu, native = places.pop() if places else (None, 0)
+    return queue_of(gpu), wrap_stream(gpu, native), views, wait
 
 
-def start(
-    function: Any,
-    views: Sequence[View],
-    arguments: Sequence[Any],
-    *,
-    draft: Draft | None = None,
-    private: bool = False,
-) -> Transfer:
-    """Calls function(queue, *arguments, options, &transfer), after the arrays' work.
+def output_to(path: Path, flags: int = 0) -> "core.Output":
+    encoded = encode_path(path)
+    return encoded, os.path.realpath(encoded), flags
 
-    The arrays of a private read are nobody else's until it has ended.
-    """
-    gpu, native = _place_of(views)
-    stream = wrap_stream(gpu, native)
-    queue = queue_of(gpu)
-    options = structs.TransferOptions(after=stream)
-    work = _Work(views, draft)
-    transfer = Transfer(work, private)
-    assert work.running
+
+def read_in_background(start: Callable[[], core.Transfer]) -> Transfer:
+    running = start()
     try:
-        work.running[0].made_by(function, queue, *arguments, byref(options))
+        return Transfer(running)
     except BaseException:
-        transfer.cancel()
+        running.cancel()  # The caller gets no transfer with which to stop it.
         raise
-    if draft is not None:
-        _latest_writes[draft.place] = work
-    return transfer
 
 
-def finish(transfer: Transfer) -> None:
-    """Waits. However that ends, Ctrl-C included, the transfer has ended too."""
+_exit_hooks: "dict[int, Finalize[Any]]" = {}  # by process
+
+
+def _finish_writes_when_a_worker_exits() -> None:
+    """A worker of multiprocessing skips atexit, and starts without its parent's finalizers."""
+    hook = _exit_hooks.get(os.getpid())
+    if hook is None or not hook.still_active():
+        _exit_hooks[os.getpid()] = Finalize(None, core.finish_writes, exitpriority=0)
+
+
+def _is_file_of_a_daemon(path: bytes) -> bool:
+    """A daemonic worker, such as a Pool's, is routinely ended by a signal, with no exit hook.
+
+    A pipe does not count, since the worker itself may be the one to read it.
+    """
+    is_daemon = multiprocessing.current_process().daemon
+    return is_daemon and (os.path.isfile(path) or not os.path.exists(path))
+
+
+def write_in_background(start: Callable[[], core.Transfer], path: bytes) -> Transfer:
+    _finish_writes_when_a_worker_exits()
+    running = start()
     try:
-        transfer.wait()
-    finally:
-        transfer.cancel()
+        # This comes after the start, because the exit hook may run meanwhile on another thread.
+        if is_exiting() or _is_file_of_a_daemon(path):
+            running.finish_write()
+        return Transfer(running)
+    except BaseException:
+        running.cancel()
+        raise

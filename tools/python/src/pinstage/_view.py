@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ._device import wrap_memory
-from ._library import Handle
+from . import _core as core
+from ._device import memory_devices
 
 
 class View(NamedTuple):
@@ -45,10 +45,14 @@ class View(NamedTuple):
         last = sum((count - 1) * stride for count, stride in axes)
         return last + self.itemsize if self.nbytes else 0
 
-    def wrap(self) -> Handle:
+    def span(self) -> tuple[int, int]:
+        """The address and the size of the memory that has its elements."""
         if not self.ascends():
             raise self.no_box("a stride is zero or negative")
-        return wrap_memory(self.gpu, self.address, self.reach)
+        return self.address, self.reach
+
+    def wrap(self) -> "core.Buffer":
+        return core.wrap_buffer(memory_devices(self.gpu), *self.span())
 
 
 def packed_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:

@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: MIT */
+/* Loaders. A batch of the library's never leaves the call that takes it, so none can leak. */
+#include "core.h"
+
+static void release_loader(void *loader)
+{
+	pinstage_loader_release(loader);
+}
+
+static const struct handle_kind loader_kind = { "pinstage.loader", release_loader };
+
+static int to_loader(PyObject *handle, void *loader)
+{
+	return from_handle(handle, &loader_kind, loader);
+}
+
+/* Reads the stubs' LoaderField. The field borrows from it, and the caller frees its paths. */
+static bool parse_field(PyObject *tuple, struct pinstage_field *field)
+{
+	struct numbers headers;
+	PyObject *paths;
+
+	field->struct_size = sizeof(*field);
+	if (!PyArg_ParseTuple(tuple, "OO&O&O&O&O&I", &paths, to_numbers, &headers, to_u64,
+			      &field->record_bytes, to_u64, &field->stride, to_u64,
+			      &field->part_offset, to_u64, &field->part_bytes, &field->conversion))
+		return false;
+	field->header_bytes = headers.values;
+	field->paths = borrow_strings(paths);
+	field->path_count = field->paths ? PyTuple_Size(paths) : 0;
+	return field->paths != NULL;
+}
+
+static int to_options(PyObject *tuple, void *result)
+{
+	struct pinstage_loader_options *options = result;
+	struct numbers order;
+
+	*options = (struct pinstage_loader_options){ .struct_size = sizeof(*options) };
+	if (!PyArg_ParseTuple(tuple, "O&O&O&O&IIII", to_u64, &options->flags, to_u64,
+			      &options->batch_size, to_u64, &options->seed, to_numbers, &order,
+			      &options->rank, &options->world, &options->prefetch, &options->route))
+		return 0;
+	options->order = order.values;
+	options->order_count = order.count;
+	return 1;
+}
+
+static PyObject *create_loader(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct pinstage_loader_options options;
+	struct pinstage_loader *loader;
+	struct pinstage_field *fields;
+	struct pinstage_queue *queue;
+	PyObject *tuple, *handle = NULL;
+	Py_ssize_t count, parsed = 0;
+	int err;
+
+	if (!PyArg_ParseTuple(args, "O&O!O&", to_queue, &queue, &PyTuple_Type, &tuple, to_options,
+			      &options))
+		return NULL;
+	count = PyTuple_Size(tuple);
+	fields = allocate_array(count, sizeof(*fields));
+	if (!fields)
+		return NULL;
+	while (parsed < count && parse_field(PyTuple_GetItem(tuple, parsed), &fields[parsed]))
+		parsed++;
+	if (parsed == count) {
+		WITHOUT_GIL(err = pinstage_loader_create(queue, fields, count, &options, &loader));
+		handle = err ? raise_last_error(err) : new_handle(&loader_kind, loader);
+	}
+	while (parsed--)
+		free((void *)fields[parsed].paths);
+	free(fields);
+	return handle;
+}
+
+static PyObject *query_loader(PyObject *Py_UNUSED(module), PyObject *handle)
+{
+	struct pinstage_loader_info info = { .struct_size = sizeof(info) };
+	struct pinstage_loader *loader;
+	int err;
+
+	if (!to_loader(handle, &loader))
+		return NULL;
+	WITHOUT_GIL(err = pinstage_loader_query(loader, &info));
+	if (err)
+		return raise_last_error(err);
+	return tuple_of_numbers(
+		(uint64_t[]){ info.records, info.batches, info.epoch, info.batches_left }, 4);
+}
+
+static PyObject *seek_loader(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct pinstage_loader *loader;
+	uint64_t epoch, index;
+	int err;
+
+	if (!PyArg_ParseTuple(args, "O&O&O&", to_loader, &loader, to_u64, &epoch, to_u64, &index))
+		return NULL;
+	WITHOUT_GIL(err = pinstage_loader_seek(loader, epoch, index));
+	return none_or_error(err);
+}
+
+static PyObject *save_loader_state(PyObject *Py_UNUSED(module), PyObject *handle)
+{
+	char state[PINSTAGE_LOADER_STATE_BYTES];
+	struct pinstage_loader *loader;
+	int err;
+
+	if (!to_loader(handle, &loader))
+		return NULL;
+	WITHOUT_GIL(err = pinstage_loader_save_state(loader, state, sizeof(state)));
+	return err ? raise_last_error(err) : PyBytes_FromStringAndSize(state, sizeof(state));
+}
+
+static PyObject *restore_loader_state(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct pinstage_loader *loader;
+	const char *state;
+	Py_ssize_t size;
+	int err;
+
+	if (!PyArg_ParseTuple(args, "O&y#", to_loader, &loader, &state, &size))
+		return NULL;
+	WITHOUT_GIL(err = pinstage_loader_restore_state(loader, state, size));
+	return none_or_error(err);
+}
+
+struct take {
+	struct pinstage_loader *loader;
+	struct memory_devices devices;
+	struct pinstage_stream *stream;
+	struct numbers targets; /* the address and the size of each field's array, in turn */
+	struct pinstage_batch *batch;
+	struct pinstage_batch_info info;
+};
+
+/* The copy is needed because the ring is filled again. */
+static int copy_field(const struct take *take, uint64_t number)
+{
+	struct pinstage_batch_field_info field = { .struct_size = sizeof(field) };
+	struct pinstage_box box = { .struct_size = sizeof(box) };
+	const uint64_t *target = &take->targets.values[2 * number];
+	struct pinstage_buffer *buffer = NULL;
+	int err = pinstage_batch_query_field(take->batch, number, &field);
+
+	box.width = field.bytes;
+	if (!err)
+		err = wrap_memory(&take->devices, target[0], target[1], &buffer);
+	if (!err)
+		err = pinstage_buffer_copy(buffer, field.buffer, &box, take->stream);
+	pinstage_buffer_release(buffer);
+	return err;
+}
+
+static int take_and_copy(void *context, int64_t timeout_ns)
+{
+	struct take *take = context;
+	int err = pinstage_loader_next(take->loader, timeout_ns, &take->batch);
+
+	if (!err)
+		err = pinstage_batch_query(take->batch, &take->info);
+	for (uint64_t i = 0; !err && i < take->targets.count / 2; i++)
+		err = copy_field(take, i);
+	return err;
+}
+
+static void put_batch(const struct take *take)
+{
+	if (pinstage_batch_put(take->batch, take->stream))
+		pinstage_batch_put(take->batch,
+				   NULL); /* The stream has failed, and runs no more. */
+}
+
+static PyObject *take_batch(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct take take = { .info.struct_size = sizeof(take.info) };
+	PyObject *result;
+	int err;
+
+	if (!PyArg_ParseTuple(args, "O&O&O&O&", to_loader, &take.loader, to_memory_devices,
+			      &take.devices, to_stream, &take.stream, to_numbers, &take.targets) ||
+	    !wait_interruptibly(take_and_copy, &take, PINSTAGE_FOREVER, &err))
+		return NULL;
+	if (err)
+		result = raise_last_error(err);
+	else
+		result = Py_BuildValue("KKy#", (unsigned long long)take.info.count,
+				       (unsigned long long)take.info.padding, take.info.records,
+				       (Py_ssize_t)(take.info.count * sizeof(uint64_t)));
+	WITHOUT_GIL(put_batch(&take));
+	return result;
+}
+
+static bool add_widenings(PyObject *module)
+{
+	return ADD_CONSTANT(module, CONVERT_U8_TO_16) && ADD_CONSTANT(module, CONVERT_U8_TO_32) &&
+	       ADD_CONSTANT(module, CONVERT_U8_TO_64) && ADD_CONSTANT(module, CONVERT_U16_TO_32) &&
+	       ADD_CONSTANT(module, CONVERT_U16_TO_64) && ADD_CONSTANT(module, CONVERT_U32_TO_64) &&
+	       ADD_CONSTANT(module, CONVERT_I8_TO_16) && ADD_CONSTANT(module, CONVERT_I8_TO_32) &&
+	       ADD_CONSTANT(module, CONVERT_I8_TO_64) && ADD_CONSTANT(module, CONVERT_I16_TO_32) &&
+	       ADD_CONSTANT(module, CONVERT_I16_TO_64) && ADD_CONSTANT(module, CONVERT_I32_TO_64);
+}
+
+bool add_loader(PyObject *module)
+{
+	static PyMethodDef functions[] = {
+		{ "create_loader", create_loader, METH_VARARGS, NULL },
+		{ "query_loader", query_loader, METH_O, NULL },
+		{ "seek_loader", seek_loader, METH_VARARGS, NULL },
+		{ "save_loader_state", save_loader_state, METH_O, NULL },
+		{ "restore_loader_state", restore_loader_state, METH_VARARGS, NULL },
+		{ "take_batch", take_batch, METH_VARARGS, NULL },
+		{ 0 },
+	};
+
+	return PyModule_AddFunctions(module, functions) == 0 && add_widenings(module) &&
+	       ADD_CONSTANT(module, ROUTE_AUTO) && ADD_CONSTANT(module, ROUTE_BUFFERED) &&
+	       ADD_CONSTANT(module, ROUTE_DIRECT) && ADD_CONSTANT(module, ROUTE_MAPPED) &&
+	       ADD_CONSTANT(module, LOADER_SHUFFLE) && ADD_CONSTANT(module, LOADER_ENDLESS) &&
+	       ADD_CONSTANT(module, LOADER_DROP_REMAINDER) &&
+	       ADD_CONSTANT(module, LOADER_PAD_REMAINDER) && ADD_CONSTANT(module, LOADER_IMMUTABLE);
+}

@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: MIT */
+/* Loading tensors, into a caller's array or into new ones. */
+#include "core.h"
+
+struct memory {
+	uint64_t address;
+	uint64_t bytes;
+};
+
+/* The targets of one transfer. Their buffers exist only while it is being submitted. */
+struct load {
+	struct pinstage_tensors *tensors;
+	struct memory_devices devices;
+	struct pinstage_tensor_target *targets;
+	struct memory *memories;
+	uint64_t count;
+};
+
+/* How new arrays are made: see load_new_arrays() in the stubs. */
+struct allocator {
+	PyObject *makers;
+	PyObject *get_address;
+	PyObject *allocate_other;
+	PyObject *before;
+	PyObject *placements; /* a list, which keeps the slices that targets point to */
+
+	/* Neighbours mostly share a type, so the latest one's maker is kept. */
+	const char *dtype;
+	PyObject *maker;
+};
+
+static int submit_load(const struct submission *submission, void *context,
+		       struct pinstage_file *Py_UNUSED(draft), struct pinstage_transfer **transfer)
+{
+	struct load *load = context;
+	int err = 0;
+
+	for (uint64_t i = 0; !err && i < load->count; i++)
+		err = wrap_memory(&load->devices, load->memories[i].address,
+				  load->memories[i].bytes, &load->targets[i].buffer);
+	if (!err)
+		err = pinstage_tensors_load(submission->queue, load->tensors, load->targets,
+					    load->count, &submission->options, transfer);
+	for (uint64_t i = 0; i < load->count; i++)
+		pinstage_buffer_release(load->targets[i].buffer);
+	return err;
+}
+
+/* Reads the stubs' Placement. The target borrows from it. */
+static bool parse_placement(PyObject *placement, struct pinstage_tensor_target *target,
+			    struct memory *memory)
+{
+	struct numbers slices, strides;
+
+	*target = (struct pinstage_tensor_target){ .struct_size = sizeof(*target) };
+	if (!PyArg_ParseTuple(placement, "O&O&O&O&O&", to_u64, &target->index, to_u64,
+			      &memory->address, to_u64, &memory->bytes, to_numbers, &slices,
+			      to_numbers, &strides))
+		return false;
+	target->slices = (const struct pinstage_slice *)slices.values;
+	target->strides = strides.values;
+	return true;
+}
+
+static PyObject *load_tensor(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct submission submission = { 0 };
+	struct pinstage_tensor_target target;
+	struct memory memory;
+	struct load load = { .targets = &target, .memories = &memory, .count = 1 };
+	PyObject *placement;
+
+	if (!PyArg_ParseTuple(args, "O&O&O&O", to_submission, &submission, to_catalogue,
+			      &load.tensors, to_memory_devices, &load.devices, &placement) ||
+	    !parse_placement(placement, &target, &memory))
+		return NULL;
+	return start_transfer(&submission, submit_load, &load);
+}
+
+/* Gives the function that makes an array for this tensor from its shape, or None. Borrowed. */
+static PyObject *find_maker(struct allocator *allocator, const struct pinstage_tensor_info *info)
+{
+	PyObject *name;
+
+	if (info->block_elements != 1 || info->flags & ~(uint64_t)PINSTAGE_TENSOR_BIG_ENDIAN)
+		return Py_None;
+	if (allocator->maker && strcmp(allocator->dtype, info->dtype) == 0)
+		return allocator->maker;
+	Py_CLEAR(allocator->maker);
+	name = PyUnicode_FromString(info->dtype);
+	if (name)
+		allocator->maker = PyObject_GetItem(allocator->makers, name);
+	Py_XDECREF(name);
+	allocator->dtype = info->dtype;
+	return allocator->maker;
+}
+
+static bool locate_array(const struct allocator *allocator, const struct load *load,
+			 PyObject *array, struct memory *memory)
+{
+	PyObject *address;
+	bool found;
+
+	if (allocator->get_address == Py_None)
+		return get_buffer_address(array, &memory->address);
+	address = PyObject_CallFunctionObjArgs(allocator->get_address, array, NULL);
+	found = address && to_u64(address, &memory->address);
+	Py_XDECREF(address);
+	if (found && !load->devices.gpu)
+		prefer_huge_pages(memory->address, memory->bytes);
+	return found;
+}
+
+static PyObject *allocate_in_python(struct allocator *allocator, struct load *load, uint64_t at,
+				    PyObject *item)
+{
+	PyObject *pair = PyObject_CallFunctionObjArgs(allocator->allocate_other, item, NULL);
+	PyObject *array, *placement, *result = NULL;
+
+	if (pair && PyArg_ParseTuple(pair, "OO", &array, &placement) &&
+	    PyList_Append(allocator->placements, placement) == 0 &&
+	    parse_placement(placement, &load->targets[at], &load->memories[at]))
+		result = Py_NewRef(array);
+	Py_XDECREF(pair);
+	return result;
+}
+
+/* Gives a new array for an item, and fills in the target at that position. */
+static PyObject *allocate_target(struct allocator *allocator, struct load *load, uint64_t at,
+				 PyObject *item)
+{
+	struct pinstage_tensor_target *target = &load->targets[at];
+	struct pinstage_tensor_info info;
+	PyObject *maker, *shape, *array;
+
+	if (!PyLong_CheckExact(item))
+		return allocate_in_python(allocator, load, at, item);
+	maker = query_tensor(load->tensors, item, &info) ? find_maker(allocator, &info) : NULL;
+	if (maker == Py_None)
+		return allocate_in_python(allocator, load, at, item);
+	shape = maker ? tuple_of_numbers(info.shape, info.rank) : NULL;
+	if (!shape)
+		return NULL;
+	array = PyObject_CallFunctionObjArgs(maker, shape, NULL);
+	Py_DECREF(shape);
+	target->struct_size = sizeof(*target);
+	target->index = PyLong_AsUnsignedLongLong(item);
+	load->memories[at].bytes = info.bytes;
+	if (array && !locate_array(allocator, load, array, &load->memories[at]))
+		Py_CLEAR(array);
+	return array;
+}
+
+static bool call_before(const struct allocator *allocator, Py_ssize_t at)
+{
+	PyObject *result;
+
+	if (allocator->before == Py_None)
+		return true;
+	result = PyObject_CallFunction(allocator->before, "n", at);
+	if (!result)
+		return false;
+	Py_DECREF(result);
+	return true;
+}
+
+/* Replaces each item of the list with its array. */
+static bool allocate_targets(struct allocator *allocator, struct load *load, PyObject *list)
+{
+	load->count = PyList_Size(list);
+	load->targets = allocate_array(load->count, sizeof(*load->targets));
+	load->memories = allocate_array(load->count, sizeof(*load->memories));
+	if (!load->targets || !load->memories)
+		return false;
+	allocator->placements = PyList_New(0);
+	if (!allocator->placements)
+		return false;
+	for (Py_ssize_t at = 0; at < (Py_ssize_t)load->count; at++) {
+		PyObject *array;
+
+		if (!call_before(allocator, at))
+			return false;
+		array = allocate_target(allocator, load, at, PyList_GetItem(list, at));
+		if (!array || PyList_SetItem(list, at, array))
+			return false;
+	}
+	return true;
+}
+
+static PyObject *load_new_arrays(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct submission submission = { .is_private = true };
+	struct allocator allocator = { 0 };
+	struct load load = { 0 };
+	PyObject *items, *arrays, *transfer = NULL, *result;
+
+	if (!PyArg_ParseTuple(args, "O&O&O&OOOOO", to_submission, &submission, to_catalogue,
+			      &load.tensors, to_memory_devices, &load.devices, &items,
+			      &allocator.makers, &allocator.get_address, &allocator.allocate_other,
+			      &allocator.before))
+		return NULL;
+	arrays = PySequence_List(items);
+	if (!arrays)
+		return NULL;
+	submission.kept = arrays;
+	if (allocate_targets(&allocator, &load, arrays))
+		transfer = start_transfer(&submission, submit_load, &load);
+	result = transfer ? PyTuple_Pack(2, transfer, arrays) : NULL;
+	Py_XDECREF(transfer);
+	Py_DECREF(arrays);
+	Py_XDECREF(allocator.maker);
+	Py_XDECREF(allocator.placements);
+	free(load.targets);
+	free(load.memories);
+	return result;
+}
+
+bool add_tensor_loads(PyObject *module)
+{
+	static PyMethodDef functions[] = {
+		{ "load_tensor", load_tensor, METH_VARARGS, NULL },
+		{ "load_new_arrays", load_new_arrays, METH_VARARGS, NULL },
+		{ 0 },
+	};
+
+	return PyModule_AddFunctions(module, functions) == 0;
+}

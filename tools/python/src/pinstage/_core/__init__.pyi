@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: MIT
+"""The extension module, with a stub for each subject of tools/python/native.
+
+Devices, queues, streams, buffers, catalogues and loaders are opaque handles, which release the
+library's object with their last reference. Constants have their names in C, less the prefix.
+"""
+
+from .arrays import *  # noqa: F403
+from .devices import *  # noqa: F403
+from .loader import *  # noqa: F403
+from .pool import *  # noqa: F403
+from .tensors import *  # noqa: F403
+from .transfers import *  # noqa: F403
+
+VERSION: str

@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: MIT
+from typing import TypeAlias, type_check_only
+
+from .devices import MemoryDevices
+from .transfers import Output, Submission, Transfer
+
+@type_check_only
+class Buffer: ...
+
+# A count, and the strides in the file and in the buffer.
+_Axis: TypeAlias = tuple[int, int, int]
+
+# The buffer, the offset in the file, the bytes of a row, the rows and the planes.
+Extent: TypeAlias = tuple[Buffer, int, int, _Axis, _Axis]
+
+def wrap_buffer(devices: MemoryDevices, address: int, size: int, /) -> Buffer: ...
+def address_of(array: object, /) -> int:
+    """Where the first element is of a memoryview or an array of NumPy's."""
+
+def advise_huge_pages(address: int, size: int, /) -> None: ...
+def takes_writes(address: int, /) -> bool: ...
+def describe_dlpack(
+    capsule: object, /
+) -> tuple[int, tuple[int, ...], tuple[int, ...], tuple[int, int, int], int]:
+    """The address, the shape, any strides in elements, (code, bits, lanes), and the flags."""
+
+def read_extent(submission: Submission, path: bytes, extent: Extent, /) -> Transfer: ...
+def write_extent(submission: Submission, output: Output, extent: Extent, /) -> Transfer: ...

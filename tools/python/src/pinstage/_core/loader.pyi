@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: MIT
+from typing import TypeAlias, type_check_only
+
+from .devices import MemoryDevices, Queue, Stream
+
+@type_check_only
+class Loader: ...
+
+# paths, packed header_bytes, record_bytes, stride, part_offset, part_bytes and conversion.
+LoaderField: TypeAlias = tuple[tuple[bytes, ...], bytes | None, int, int, int, int, int]
+
+# flags, batch_size, seed, the packed order, rank, world, prefetch and route.
+LoaderOptions: TypeAlias = tuple[int, int, int, bytes | None, int, int, int, int]
+
+# The module also has CONVERT_U8_TO_16 and the other widenings, which are looked up by name.
+ROUTE_AUTO: int
+ROUTE_BUFFERED: int
+ROUTE_DIRECT: int
+ROUTE_MAPPED: int
+LOADER_SHUFFLE: int
+LOADER_ENDLESS: int
+LOADER_DROP_REMAINDER: int
+LOADER_PAD_REMAINDER: int
+LOADER_IMMUTABLE: int
+
+def create_loader(
+    queue: Queue, fields: tuple[LoaderField, ...], options: LoaderOptions, /
+) -> Loader: ...
+def query_loader(loader: Loader, /) -> tuple[int, int, int, int]:
+    """records, batches, epoch and batches_left."""
+
+def seek_loader(loader: Loader, epoch: int, index: int, /) -> None: ...
+def save_loader_state(loader: Loader, /) -> bytes: ...
+def restore_loader_state(loader: Loader, state: bytes, /) -> None: ...
+def take_batch(
+    loader: Loader, devices: MemoryDevices, stream: Stream | None, targets: bytes, /
+) -> tuple[int, int, bytes]:
+    """Copies the next batch to the targets, which are a packed address and size for each field.
+
+    Gives the count of its records, how many are padding, and their packed numbers.
+    """

@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: MIT
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, type_check_only
+
+from .arrays import Buffer
+from .devices import MemoryDevices
+from .transfers import Output, Submission, Transfer
+
+@type_check_only
+class Catalogue: ...
+
+# A tensor's number, the address and size of its memory, and its packed slices and strides.
+Placement: TypeAlias = tuple[int, int, int, bytes | None, bytes | None]
+
+# A name, a type, the packed shape and strides, and the memory.
+TensorSource: TypeAlias = tuple[bytes, str, bytes, bytes, Buffer]
+
+TENSORS_FORMAT_NPY: int
+TENSORS_IMMUTABLE: int
+TENSOR_FORTRAN_ORDER: int
+TENSOR_OPAQUE: int
+METADATA_JSON: int
+
+def open_catalogue(paths: tuple[bytes, ...], flags: int, /) -> Catalogue: ...
+def query_catalogue(catalogue: Catalogue, /) -> tuple[int, int, int]:
+    """The format, and the counts of tensors and of metadata."""
+
+def describe_tensor(
+    catalogue: Catalogue, number: int, /
+) -> tuple[str, bytes, tuple[int, ...], int, int, int]:
+    """The name, the type, the shape, the flags, and the elements and bytes of a block."""
+
+def describe_metadata(catalogue: Catalogue, number: int, /) -> tuple[str, str, int]:
+    """The key, the value and the flags."""
+
+def list_names(catalogue: Catalogue, numbers: Iterable[int], /) -> list[str]: ...
+def list_sizes(catalogue: Catalogue, numbers: Iterable[int], /) -> list[int]: ...
+def find_tensor(catalogue: Catalogue, name: bytes, /) -> int: ...
+def select_tensors(
+    catalogue: Catalogue, patterns: tuple[bytes, ...], room: int, /
+) -> list[int]: ...
+def load_tensor(
+    submission: Submission, catalogue: Catalogue, devices: MemoryDevices, placement: Placement, /
+) -> Transfer: ...
+def load_new_arrays(
+    submission: Submission,
+    catalogue: Catalogue,
+    devices: MemoryDevices,
+    items: Iterable[object],
+    makers: Mapping[str, Callable[[tuple[int, ...]], Any] | None],
+    get_address: Callable[[Any], int] | None,
+    allocate_other: Callable[[Any], tuple[Any, Placement]],
+    before: Callable[[int], None] | None,
+    /,
+) -> tuple[Transfer, list[Any]]:
+    """Makes an array for each item, and starts loading them.
+
+    An item that is the number of a tensor of plain elements in C order gets its array from the
+    maker for its type. get_address finds that array's memory, or else the buffer protocol does.
+    Any other item goes to allocate_other. before is called with each item's position first.
+
+    The list keeps the arrays for the transfer, so it must not be changed until that has ended.
+    """
+
+def save_tensors(
+    submission: Submission,
+    output: Output,
+    sources: tuple[TensorSource, ...],
+    metadata: tuple[bytes, ...],
+    /,
+) -> Transfer: ...
