@@ -200,9 +200,9 @@ static void replace_a_file(const struct setup *setup)
 
 	one.paths = &path;
 	one.path_count = 1;
-	open_feed = make_feed(setup, &one, 1, LOADER(.prefetch = 1));
 	limit_descriptors();
 	feed = make_feed(setup, &many, 1, LOADER(.prefetch = 1));
+	open_feed = make_feed(setup, &one, 1, LOADER(.prefetch = 1));
 
 	note_case("a file is removed");
 	CHECK_EQ(rename(path, aside), 0);
