@@ -38,6 +38,7 @@ static inline PyObject *new_none(void)
 /* Each of these adds one file's functions, types and constants to the module. */
 bool add_buffers(PyObject *module);
 bool add_catalogue(PyObject *module);
+bool add_descriptors(PyObject *module);
 bool add_devices(PyObject *module);
 bool add_dlpack(PyObject *module);
 bool add_loader(PyObject *module);

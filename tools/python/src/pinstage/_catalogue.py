@@ -33,7 +33,8 @@ def _decode_dtype(dtype: bytes) -> str:
 class Catalogue:
     def __init__(self, paths: Path | Iterable[Path], immutable: bool) -> None:
         flags = core.TENSORS_IMMUTABLE if immutable else 0
-        self.handle = core.open_catalogue(encode_paths(paths), flags)
+        self._paths = encode_paths(paths)  # The library may open them again.
+        self.handle = core.open_catalogue(self._paths, flags)
         file_format, self.count, self._metadata_count = core.query_catalogue(self.handle)
         self.is_npy = file_format == core.TENSORS_FORMAT_NPY
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn
 
 from . import _core as core
-from ._arguments import Path, choice, pack_numbers, unsigned
+from ._arguments import Path, choice, is_path, pack_numbers, unsigned
 from ._device import memory_devices, queue_of, wrap_stream
 from ._field import Field
 from ._frameworks import Shape, framework_named
@@ -48,7 +48,7 @@ def _fields_of(data: Any) -> tuple[list[Field], Callable[[list[Any]], Any]]:
         keys = list(data)
         fields = [item if isinstance(item, Field) else Field(item) for item in data.values()]
         return fields, lambda arrays: dict(zip(keys, arrays, strict=True))
-    if not isinstance(data, (Field, str, bytes, os.PathLike)):
+    if not isinstance(data, Field) and not is_path(data):
         are_fields, data = isinstance(data, tuple), list(data)
         if are_fields or any(isinstance(item, Field) for item in data):
             return [item if isinstance(item, Field) else Field(item) for item in data], tuple

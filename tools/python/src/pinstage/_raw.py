@@ -4,7 +4,7 @@
 from typing import Any, NamedTuple
 
 from . import _core as core
-from ._arguments import Path, encode_path, unsigned
+from ._arguments import Path, encode_output_path, encode_path, unsigned, writing_to
 from ._arrays import destination, view_of
 from ._transfer import Transfer, output_to, read_in_background, submission_for, write_in_background
 from ._view import View
@@ -48,7 +48,8 @@ def _start_read(path: Path, array: Any, offset: int, wait: bool) -> core.Transfe
     view = destination(array)
     axes = sorted(_axes(view), key=lambda axis: axis.in_memory)
     extent = _extent(view, axes, unsigned("offset", offset))
-    return core.read_extent(submission_for([view], wait), encode_path(path), extent)
+    source = encode_path(path, at_any_position=bool(offset))
+    return core.read_extent(submission_for([view], wait), source, extent)
 
 
 def read_into_async(path: Path, array: Any, offset: int = 0) -> Transfer:
@@ -69,9 +70,11 @@ def _start_write(path: Path, array: Any, wait: bool) -> core.Transfer:
 
 def write_from_async(path: Path, array: Any) -> Transfer:
     """Starts write_from(). The array must be left alone until it is reusable."""
-    return write_in_background(lambda: _start_write(path, array, wait=False), encode_path(path))
+    target = encode_output_path(path)
+    return write_in_background(lambda: _start_write(target, array, wait=False), target)
 
 
 def write_from(path: Path, array: Any) -> None:
     """Replaces a file with an array's elements in C order, atomically and durably."""
-    _start_write(path, array, wait=True)
+    with writing_to(path) as target:
+        _start_write(target, array, wait=True)

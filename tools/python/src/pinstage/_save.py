@@ -6,7 +6,7 @@ from typing import Any
 
 from . import _core as core
 from . import _dtypes as dtypes
-from ._arguments import Path, encode, pack_numbers
+from ._arguments import Path, encode, pack_numbers, writing_to
 from ._arrays import view_of
 from ._frameworks import Torch, framework_of
 from ._transfer import output_to, submission_for
@@ -70,4 +70,5 @@ def save_file(
     views = _views(tensors)
     sources = tuple(_source(name, view) for name, view in zip(tensors, views, strict=True))
     pairs = tuple(encode(text) for pair in (metadata or {}).items() for text in pair)
-    core.save_tensors(submission_for(views, wait=True), output_to(filename), sources, pairs)
+    with writing_to(filename) as target:
+        core.save_tensors(submission_for(views, wait=True), output_to(target), sources, pairs)

@@ -9,7 +9,7 @@ from multiprocessing.util import Finalize, is_exiting
 from typing import Any
 
 from . import _core as core
-from ._arguments import Path, encode_path
+from ._arguments import Path, encode_output_path
 from ._device import queue_of, wrap_stream
 from ._view import View
 
@@ -76,7 +76,7 @@ def submission_for(views: Sequence[View], wait: bool) -> "core.Submission":
 
 
 def output_to(path: Path, flags: int = 0) -> "core.Output":
-    encoded = encode_path(path)
+    encoded = encode_output_path(path)
     return encoded, os.path.realpath(encoded), flags
 
 
