@@ -42,7 +42,7 @@ ALL_LDFLAGS = -pthread $(SANITIZERS) $(CFLAGS) $(LDFLAGS)
 LIBS := -luring -lnuma -ljansson -ldl
 
 LIB_SOURCES := $(filter-out $(if $(HAVE_CUDA),,src/device/cuda/%), \
-	$(wildcard src/*/*.c src/*/*/*.c))
+	$(sort $(shell find src -name '*.c')))
 TOOL_SOURCES := $(wildcard tools/pinstage/*.c tools/pinstage/*/*.c)
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o)
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/obj/%.o)

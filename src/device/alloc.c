@@ -3,8 +3,8 @@
 #include "base/arith.h"
 #include "device/access.h"
 #include "device/buffer.h"
-#include "device/split.h"
-#include "host/room.h"
+#include "device/copy_split.h"
+#include "os/memory_budget.h"
 
 #include <stdlib.h>
 

@@ -9,7 +9,7 @@
 #include "base/object.h"
 #include "device/memory.h"
 #include "device/scatter.h"
-#include "host/pages.h"
+#include "os/pages.h"
 
 #include <pinstage/device.h>
 #include <pinstage/region.h>

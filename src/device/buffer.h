@@ -3,9 +3,9 @@
 #ifndef PS_DEVICE_BUFFER_H
 #define PS_DEVICE_BUFFER_H
 
-#include "base/crop.h"
+#include "base/geometry/crop.h"
 #include "device/device.h"
-#include "device/loan.h"
+#include "device/host_ranges.h"
 
 #include <pinstage/buffer.h>
 

@@ -3,9 +3,9 @@
 #include "base/arith.h"
 #include "device/access.h"
 #include "device/buffer.h"
-#include "device/format.h"
-#include "device/relay.h"
-#include "device/split.h"
+#include "device/copy_split.h"
+#include "device/copy_workaround.h"
+#include "device/pixel_format.h"
 
 /* In the boxes of this file, the side that is called the file's is the host's or the source's. */
 

@@ -3,7 +3,7 @@
 
 #include "base/arith.h"
 #include "base/sized.h"
-#include "host/node.h"
+#include "os/node.h"
 
 #include <ctype.h>
 #include <pinstage/cuda.h>

@@ -4,7 +4,7 @@
 #include "base/sized.h"
 #include "device/access.h"
 #include "device/buffer.h"
-#include "device/format.h"
+#include "device/pixel_format.h"
 
 #include <pinstage/cuda.h>
 #include <pinstage/opencl.h>

@@ -3,8 +3,8 @@
 #ifndef PS_DEVICE_MEMORY_H
 #define PS_DEVICE_MEMORY_H
 
-#include "base/box.h"
-#include "base/shape.h"
+#include "base/geometry/box.h"
+#include "base/geometry/shape.h"
 
 #include <pinstage/image.h>
 

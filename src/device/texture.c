@@ -2,7 +2,7 @@
 #include "base/arith.h"
 #include "base/sized.h"
 #include "device/buffer.h"
-#include "device/format.h"
+#include "device/pixel_format.h"
 
 #include <pinstage/cuda.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "loader/batch.h"
 
-#include "base/convert.h"
 #include "base/sized.h"
-#include "io/view.h"
-#include "stage/arrange.h"
+#include "codec/convert.h"
+#include "engine/prepare/coalesce.h"
+#include "source/local/file_mapping.h"
 
 #include <stdlib.h>
 

@@ -3,9 +3,9 @@
 #ifndef PS_LOADER_BATCH_H
 #define PS_LOADER_BATCH_H
 
+#include "engine/run/transfer.h"
 #include "loader/dataset.h"
 #include "loader/order.h"
-#include "stage/transfer.h"
 
 /* What a batch has of one field. */
 struct ps_column {

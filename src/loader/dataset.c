@@ -2,10 +2,10 @@
 #include "loader/dataset.h"
 
 #include "base/sized.h"
-#include "host/limits.h"
-#include "region/region.h"
-#include "stage/queue.h"
-#include "stage/route.h"
+#include "engine/prepare/route.h"
+#include "engine/run/queue.h"
+#include "memory/region/region.h"
+#include "os/limits.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "loader/field.h"
 
-#include "base/convert.h"
 #include "base/sized.h"
-#include "io/path.h"
+#include "codec/convert.h"
 #include "loader/order.h"
+#include "source/local/path.h"
 #include "tensor/probe.h"
 #include "tensor/sniff.h"
 

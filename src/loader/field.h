@@ -3,7 +3,7 @@
 #ifndef PS_LOADER_FIELD_H
 #define PS_LOADER_FIELD_H
 
-#include "loader/array.h"
+#include "loader/npy_field.h"
 
 #include <pinstage/loader.h>
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* From a batch's records to its transfer. */
-#include "base/convert.h"
+#include "codec/convert.h"
+#include "engine/prepare/route.h"
 #include "loader/loader.h"
-#include "stage/route.h"
 
 struct filling {
 	struct pinstage_loader *loader;

@@ -2,11 +2,11 @@
 /* The making and unmaking of a loader. */
 #include "loader/loader.h"
 
-#include "base/convert.h"
 #include "base/sized.h"
 #include "base/thread.h"
-#include "stage/lane.h"
-#include "stage/route.h"
+#include "codec/convert.h"
+#include "engine/prepare/route.h"
+#include "engine/run/lane.h"
 
 #include <stdlib.h>
 

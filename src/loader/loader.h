@@ -7,9 +7,9 @@
 #ifndef PS_LOADER_LOADER_H
 #define PS_LOADER_LOADER_H
 
+#include "engine/run/queue.h"
 #include "loader/batch.h"
 #include "loader/state.h"
-#include "stage/queue.h"
 
 #define PS_MAX_PREFETCHERS 3
 

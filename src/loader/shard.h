@@ -3,7 +3,7 @@
 #ifndef PS_LOADER_SHARD_H
 #define PS_LOADER_SHARD_H
 
-#include "loader/members.h"
+#include "loader/file_cache.h"
 
 struct ps_shard {
 	struct ps_member *member;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "tensor/catalogue.h"
 
-#include "tensor/cutout.h"
+#include "tensor/slice.h"
 
 #include <stdlib.h>
 #include <string.h>

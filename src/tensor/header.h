@@ -3,7 +3,7 @@
 #ifndef PS_TENSOR_HEADER_H
 #define PS_TENSOR_HEADER_H
 
-#include "io/engine.h"
+#include "source/local/channel.h"
 
 #include <pinstage/tensors.h>
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* An index of shards: JSON whose weight_map gives a file for each tensor's name. */
-#include "io/path.h"
+#include "source/local/path.h"
 #include "tensor/formats.h"
 #include "tensor/json.h"
 #include "tensor/sniff.h"

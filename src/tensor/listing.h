@@ -4,7 +4,7 @@
 #define PS_TENSOR_LISTING_H
 
 #include "base/arena.h"
-#include "io/path.h"
+#include "source/local/path.h"
 #include "tensor/header.h"
 
 struct ps_listing {

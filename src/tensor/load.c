@@ -4,7 +4,7 @@
 #include "base/thread.h"
 #include "device/device.h"
 #include "tensor/catalogue.h"
-#include "tensor/cutout.h"
+#include "tensor/slice.h"
 
 #include <pinstage/buffer.h>
 #include <stdio.h>

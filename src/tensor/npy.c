@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A magic string, a version, a length, a Python dictionary, and one array. */
-#include "io/path.h"
+#include "source/local/path.h"
 #include "tensor/descr.h"
 #include "tensor/formats.h"
 

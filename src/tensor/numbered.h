@@ -3,7 +3,7 @@
 #ifndef PS_TENSOR_NUMBERED_H
 #define PS_TENSOR_NUMBERED_H
 
-#include "io/path.h"
+#include "source/local/path.h"
 
 struct ps_numbered {
 	const char *path;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* From paths to a catalogue. */
 #include "base/sized.h"
-#include "io/path.h"
+#include "source/local/path.h"
 #include "tensor/formats.h"
 #include "tensor/model_name.h"
 #include "tensor/sniff.h"

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Writing a safetensors file. Its header is one more extent, from host memory. */
 #include "base/sized.h"
-#include "io/output.h"
-#include "tensor/cutout.h"
+#include "source/local/write/output.h"
 #include "tensor/formats.h"
 #include "tensor/json.h"
+#include "tensor/slice.h"
 
 #include <endian.h>
 #include <pinstage/buffer.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The system's limits, read from a made-up /proc and /sys. */
-#include "host/limits.h"
-#include "host/room.h"
+#include "os/limits.h"
+#include "os/memory_budget.h"
 
 #include <criterion/criterion.h>
 #include <errno.h>

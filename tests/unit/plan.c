@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The planner, whose plans are carried out here by memcpy. */
-#include "stage/plan.h"
+#include "engine/plan/plan.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>

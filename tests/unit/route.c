@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The automatic route, told how much memory there is, on a file that is half cached. */
-#include "stage/route.h"
+#include "engine/prepare/route.h"
 
-#include "stage/queue.h"
+#include "engine/run/queue.h"
 
 #include <criterion/criterion.h>
 #include <fcntl.h>

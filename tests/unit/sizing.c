@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "stage/sizing.h"
+#include "engine/plan/sizing.h"
 
 #include <criterion/criterion.h>
 

@@ -3,7 +3,7 @@
 
 #include "base/arith.h"
 #include "device/cuda/context.h"
-#include "host/limits.h"
+#include "os/limits.h"
 
 static const struct {
 	uint64_t ours;

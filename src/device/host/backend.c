@@ -3,8 +3,8 @@
 #include "device/backend.h"
 
 #include "base/arith.h"
-#include "host/limits.h"
-#include "host/pages.h"
+#include "os/limits.h"
+#include "os/pages.h"
 
 #include <stdio.h>
 #include <string.h>

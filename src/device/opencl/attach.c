@@ -2,7 +2,7 @@
 #include "device/opencl/attach.h"
 
 #include "base/thread.h"
-#include "device/loan.h"
+#include "device/host_ranges.h"
 #include "device/opencl/memory.h"
 #include "device/opencl/release.h"
 

@@ -4,7 +4,7 @@
 #define PS_DEVICE_OPENCL_CONTEXT_H
 
 #include "device/backend.h"
-#include "device/opencl/loader.h"
+#include "device/opencl/icd.h"
 
 #include <sys/queue.h>
 

@@ -2,8 +2,8 @@
 #include "device/opencl/image.h"
 
 #include "base/arith.h"
-#include "device/format.h"
 #include "device/opencl/memory.h"
+#include "device/pixel_format.h"
 
 #include <stdlib.h>
 #include <string.h>

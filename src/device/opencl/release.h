@@ -4,7 +4,7 @@
 #define PS_DEVICE_OPENCL_RELEASE_H
 
 #include "device/opencl/context.h"
-#include "host/pages.h"
+#include "os/pages.h"
 
 /* Notes when the driver destroys an object, until which the host memory should stay. */
 struct ps_opencl_watch;

@@ -1,0 +1,271 @@
+/* SPDX-License-Identifier: MIT */
+#include "engine/run/queue.h"
+
+#include "base/sized.h"
+#include "base/thread.h"
+#include "engine/run/lane.h"
+#include "memory/pool/pool.h"
+#include "os/limits.h"
+#include "os/node.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define DEFAULT_BUDGET (256 * PS_MIB)
+
+/* About as many cores as it takes to copy the page cache at the speed of PCIe 5. */
+#define DEFAULT_LANES 16
+
+#define DESCRIPTORS_PER_LANE 2
+
+static uint64_t least_budget(void)
+{
+	return ps_max(PS_MIN_BUDGET, 2 * ps_page_size());
+}
+
+static int settle_budget(struct pinstage_queue_options *ours, const struct pinstage_device *device)
+{
+	uint64_t usual = DEFAULT_BUDGET;
+
+	if (ours->pool) {
+		int err = ps_pool_check_for_slots(ours->pool, device);
+
+		if (err)
+			return err;
+		usual = ps_clamp(ours->pool->counts.max_bytes / 2, least_budget(), usual);
+	}
+	if (!ours->max_pinned_bytes)
+		ours->max_pinned_bytes = usual;
+	if (ours->max_pinned_bytes < least_budget())
+		return ps_fail(EINVAL, "a pinned budget of %s is too small; allow at least %s",
+			       PS_SIZE(ours->max_pinned_bytes), PS_SIZE(least_budget()));
+	return 0;
+}
+
+static uint32_t default_lanes(const struct pinstage_queue_options *options)
+{
+	uint64_t cpus = ps_cpus_usable() / options->processes;
+
+	if (options->flags & PINSTAGE_QUEUE_SPARE_CPUS)
+		cpus -= cpus / 4;
+	return (uint32_t)ps_clamp(cpus, 1, DEFAULT_LANES);
+}
+
+static int import_options(struct pinstage_queue_options *ours,
+			  const struct pinstage_queue_options *theirs)
+{
+	int err = ps_sized_import(ours, theirs, PS_SIZED(queue_options));
+
+	if (err)
+		return err;
+	if (ours->engine > PINSTAGE_ENGINE_THREADS)
+		return ps_fail(EINVAL, "unknown engine %u; use one of enum pinstage_engine",
+			       ours->engine);
+	if (ours->reserved)
+		return ps_fail(EINVAL, "the queue's reserved option must be 0");
+	if (ours->max_lanes > PS_MAX_LANES)
+		return ps_fail(EINVAL, "%u lanes are too many; ask for at most %d", ours->max_lanes,
+			       PS_MAX_LANES);
+	if (!ours->processes)
+		ours->processes = 1;
+	if (!ours->max_lanes)
+		ours->max_lanes = default_lanes(ours);
+	return ps_check_flags(ours->flags, PINSTAGE_QUEUE_STRICT | PINSTAGE_QUEUE_SPARE_CPUS,
+			      "queue");
+}
+
+static void configure(struct pinstage_queue *queue, const struct pinstage_queue_options *options)
+{
+	pthread_mutexattr_t brief;
+
+	queue->pool = options->pool;
+	if (queue->pool)
+		ps_object_hold(&queue->pool->object);
+	for (unsigned int i = 0; i < queue->sizing.lanes; i++)
+		queue->seats[i].queue = queue;
+	queue->engine = options->engine ? options->engine : PINSTAGE_ENGINE_URING;
+	queue->strict = options->flags & PINSTAGE_QUEUE_STRICT;
+	queue->strict_engine = queue->strict && options->engine;
+	queue->shared = options->processes > 1;
+	if (sched_getaffinity(0, sizeof(queue->cpus), &queue->cpus) == 0)
+		ps_node_narrow(queue->device->info.numa_node, &queue->cpus, queue->sizing.lanes);
+
+	/* It is held for less time than it takes to go to sleep. */
+	pthread_mutexattr_init(&brief);
+	pthread_mutexattr_settype(&brief, PTHREAD_MUTEX_ADAPTIVE_NP);
+	pthread_mutex_init(&queue->lock, &brief);
+	pthread_mutexattr_destroy(&brief);
+	pthread_cond_init(&queue->lanes_changed, NULL);
+	pthread_cond_init(&queue->sweeper.changed, NULL);
+	TAILQ_INIT(&queue->running);
+	ps_depots_init(queue);
+}
+
+static int create_streams(struct pinstage_queue *queue)
+{
+	struct pinstage_device *device = queue->device;
+	int err = 0;
+
+	for (size_t i = 0; !err && ps_device_has_streams(device) && i < PS_COUNT(queue->streams);
+	     i++)
+		err = device->backend->stream_create(device, &queue->streams[i]);
+	return err;
+}
+
+/* Where the pool is nearly spent, smaller slots are better than no queue. */
+static int draw_first_slots(struct pinstage_queue *queue)
+{
+	int err;
+
+	while ((err = ps_slots_draw(queue->seats)) == -ENOMEM &&
+	       ps_lane_bytes(&queue->sizing) > least_budget())
+		queue->sizing.slot_bytes /= 2;
+	return err;
+}
+
+/* Every transfer can count on this one. */
+static int start_first_lane(struct pinstage_queue *queue)
+{
+	int err = queue->pool ? draw_first_slots(queue) : 0;
+
+	if (err)
+		return err;
+	queue->lanes_wanted = 1;
+	ps_lanes_start(queue);
+	pthread_mutex_lock(&queue->lock);
+	while (!queue->seats[0].running && !queue->lane_error.code)
+		pthread_cond_wait(&queue->lanes_changed, &queue->lock);
+	err = ps_error_raise(&queue->lane_error);
+	if (queue->fallbacks & PINSTAGE_FALLBACK_URING)
+		queue->engine = PINSTAGE_ENGINE_THREADS;
+	pthread_mutex_unlock(&queue->lock);
+	return err;
+}
+
+/*
+ * When a threaded process outgrows its descriptor table, all who need the new part wait ten or
+ * twenty milliseconds for an RCU grace period. So that begins now, on a thread which has nothing
+ * else to do, and passes while the caller submits and the lanes pin their slots.
+ */
+static void *grow_descriptor_table(void *argument)
+{
+	const struct pinstage_queue *queue = argument;
+	int newest = queue->seats[0].wake_fd;
+	int fd = fcntl(newest, F_DUPFD_CLOEXEC,
+		       newest + DESCRIPTORS_PER_LANE * (int)queue->sizing.lanes + 8);
+
+	if (fd >= 0)
+		close(fd);
+	return NULL;
+}
+
+int ps_queue_create(struct pinstage_device *device, const struct pinstage_queue_options *options,
+		    struct pinstage_queue **out)
+{
+	struct pinstage_queue_options ours;
+	struct pinstage_queue *queue;
+	struct ps_sizing sizing;
+	int err = ps_check(device);
+
+	if (!err)
+		err = import_options(&ours, options);
+	if (!err)
+		err = settle_budget(&ours, device);
+	if (err)
+		return err;
+	sizing = ps_sizing_fit(ours.max_lanes, ours.max_pinned_bytes);
+	queue = calloc(1, sizeof(*queue) + sizing.lanes * sizeof(queue->seats[0]));
+	if (!queue)
+		return ps_fail_memory();
+	ps_object_init(&queue->object);
+	ps_object_hold(&device->object);
+	queue->device = device;
+	queue->sizing = sizing;
+	configure(queue, &ours);
+
+	err = create_streams(queue);
+	if (!err)
+		err = start_first_lane(queue);
+	if (err) {
+		pinstage_queue_release(queue);
+		return err;
+	}
+	queue->has_grower =
+		sizing.lanes > 1 && !ps_thread_start(&queue->grower, grow_descriptor_table, queue);
+	*out = queue;
+	return 0;
+}
+
+/* Better to wait for the caller's kernels here than in a submission, which is meant not to. */
+int pinstage_queue_create(struct pinstage_device *device,
+			  const struct pinstage_queue_options *options,
+			  struct pinstage_queue **queue)
+{
+	int err = queue ? ps_queue_create(device, options, queue) : ps_fail_null("the out-pointer");
+
+	if (!err && device->backend->kernel && device->backend->kernel->load_waits)
+		ps_device_load_kernel(device);
+	return err;
+}
+
+int pinstage_queue_query(const struct pinstage_queue *queue, struct pinstage_queue_info *info)
+{
+	struct pinstage_queue_info ours = { 0 };
+	int err = ps_check(queue);
+
+	if (err)
+		return err;
+	ours.engine = queue->engine;
+	ours.max_lanes = queue->sizing.lanes;
+	ours.slots_per_lane = PS_SLOTS;
+	ours.slot_bytes = queue->sizing.slot_bytes;
+	pthread_mutex_lock(ps_mutable(&queue->lock));
+	for (unsigned int i = 0; i < queue->lanes_started; i++)
+		ours.lanes += queue->seats[i].running;
+	ours.pinned_bytes = queue->pinned_bytes;
+	ours.peak_mapped_bytes = queue->sweeper.peak_bytes;
+	ours.fallbacks = queue->fallbacks;
+	pthread_mutex_unlock(ps_mutable(&queue->lock));
+	return ps_sized_export(info, &ours, PS_SIZED(queue_info));
+}
+
+/* The gate and lanes start lanes, but only later ones, so in this order every thread is known. */
+static void stop_threads(struct pinstage_queue *queue)
+{
+	if (queue->has_grower)
+		pthread_join(queue->grower, NULL);
+	pthread_mutex_lock(&queue->lock);
+	queue->closing = true;
+	for (unsigned int i = 0; i < queue->lanes_started; i++)
+		ps_lane_wake_locked(&queue->seats[i]);
+	ps_gate_wake_locked(&queue->gate);
+	pthread_cond_signal(&queue->sweeper.changed);
+	pthread_mutex_unlock(&queue->lock);
+
+	ps_gate_join(&queue->gate);
+	for (unsigned int i = 0; i < queue->lanes_started; i++)
+		if (queue->seats[i].has_thread)
+			pthread_join(queue->seats[i].thread, NULL);
+	if (queue->sweeper.started)
+		pthread_join(queue->sweeper.thread, NULL);
+}
+
+void pinstage_queue_release(struct pinstage_queue *queue)
+{
+	if (!queue || !ps_object_drop(&queue->object))
+		return;
+	stop_threads(queue);
+	for (unsigned int i = 0; i < queue->lanes_started; i++)
+		ps_slots_close(&queue->seats[i]);
+	pinstage_pool_release(queue->pool);
+	ps_depots_close(queue);
+	for (size_t i = 0; i < PS_COUNT(queue->streams); i++)
+		if (queue->streams[i])
+			queue->device->backend->stream_destroy(queue->device, queue->streams[i]);
+	pthread_cond_destroy(&queue->sweeper.changed);
+	pthread_cond_destroy(&queue->lanes_changed);
+	pthread_mutex_destroy(&queue->lock);
+	pinstage_device_release(queue->device);
+	free(queue);
+}

@@ -1,0 +1,357 @@
+/* SPDX-License-Identifier: MIT */
+#include "engine/run/lane.h"
+
+#include "base/thread.h"
+#include "engine/run/slot.h"
+#include "source/local/ring.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/*
+ * A lane polls its copies and sleeps in between. The drivers' own waits either spin or cannot be
+ * woken by anything else.
+ */
+#define TIMER_SLACK (5 * PS_MICROSECOND)
+
+/* In one piece: enough to take longer than its bytes do. */
+#define MANY_READS 32
+
+struct lane {
+	struct ps_lane_seat *seat;
+	struct ps_engine engine;
+	int wake_fd;
+	uint64_t fallbacks;
+	uint64_t slot_bytes; /* that it uses */
+	uint64_t piece_bytes;
+	bool waited_for_link;	    /* since its last claim */
+	unsigned int fine_requests; /* its part of the queue's */
+	struct ps_stopwatch watch;
+	struct ps_slot slots[PS_SLOTS];
+};
+
+static struct ps_slot *free_slot(struct lane *lane)
+{
+	for (struct ps_slot *slot = lane->slots; slot < lane->slots + PS_SLOTS; slot++)
+		if (slot->state == PS_SLOT_FREE)
+			return slot;
+	return NULL;
+}
+
+/* The slot that has been copying longest, unless no more than spared are copying. */
+static struct ps_slot *oldest_copy(struct lane *lane, unsigned int spared)
+{
+	struct ps_slot *oldest = NULL;
+	unsigned int count = 0;
+
+	for (struct ps_slot *slot = lane->slots; slot < lane->slots + PS_SLOTS; slot++) {
+		if (slot->state != PS_SLOT_COPYING)
+			continue;
+		count++;
+		if (!oldest || slot->since < oldest->since)
+			oldest = slot;
+	}
+	return count > spared ? oldest : NULL;
+}
+
+static bool collect_copies(struct lane *lane, unsigned int spared)
+{
+	struct ps_slot *slot;
+	bool any = false;
+
+	while ((slot = oldest_copy(lane, spared)) && ps_slot_poll_copies(slot))
+		any = true;
+	return any;
+}
+
+static enum ps_claim_result take_work(struct lane *lane)
+{
+	struct ps_slot *slot = free_slot(lane);
+	enum ps_claim_result result;
+
+	if (!slot) {
+		/* With reads still to start, it has not been held up. */
+		lane->waited_for_link |= oldest_copy(lane, 0) && !ps_engine_ready(&lane->engine);
+		return PS_NO_WORK;
+	}
+	result = ps_schedule_claim(lane->seat, slot->data, lane->slot_bytes, lane->piece_bytes,
+				   &slot->claim);
+	ps_ring_forget_files(lane->engine.ring,
+			     result == PS_CLAIMED ? slot->claim.piece.source.item->file : NULL);
+	if (result == PS_CLAIMED) {
+		lane->piece_bytes = ps_sizing_tune(&lane->seat->queue->sizing, lane->piece_bytes,
+						   lane->waited_for_link,
+						   slot->claim.piece.span_count > MANY_READS);
+		lane->waited_for_link = false;
+		ps_meter_work(&lane->seat->queue->meter, &lane->watch);
+		ps_slot_start(slot);
+	}
+	return result;
+}
+
+/* With nothing left to start, those that are not over are with the disk. */
+static void count_fine_requests(struct lane *lane)
+{
+	unsigned int count = 0;
+
+	for (const struct ps_slot *slot = lane->slots; slot < lane->slots + PS_SLOTS; slot++)
+		if (slot->state == PS_SLOT_IO && slot->claim.transfer->fine)
+			count = ps_ring_outstanding(lane->engine.ring);
+	if (count != lane->fine_requests)
+		lane->seat->queue->fine_requests += count - lane->fine_requests;
+	lane->fine_requests = count;
+}
+
+static bool drive_io(struct lane *lane)
+{
+	struct ps_request *request;
+	bool any = false;
+
+	ps_engine_commit(&lane->engine);
+	for (unsigned int i = 0; i < PS_SLOTS; i++)
+		ps_slot_mind_pipe(&lane->slots[i]);
+	while ((request = ps_engine_reap(&lane->engine))) {
+		ps_slot_take_request(request->owner, request);
+		any = true;
+	}
+	if (ps_engine_ready(&lane->engine))
+		return true;
+	count_fine_requests(lane);
+	return any;
+}
+
+/* When to look at the slots again, should no descriptor say so first. */
+static uint64_t next_look(struct lane *lane, uint64_t now)
+{
+	const struct ps_slot *copying = oldest_copy(lane, 0);
+	uint64_t look = PS_NEVER;
+
+	if (copying)
+		look = now + ps_nap(now - copying->since);
+	for (unsigned int i = 0; i < PS_SLOTS; i++)
+		look = ps_min(look, ps_slot_patience(&lane->slots[i]));
+	return ps_max(look, now);
+}
+
+static enum ps_use awaited(const struct lane *lane)
+{
+	enum ps_use use = PS_USE_NONE;
+
+	for (const struct ps_slot *slot = lane->slots; slot < lane->slots + PS_SLOTS; slot++) {
+		if (slot->state == PS_SLOT_IO)
+			return PS_USE_DISK;
+		if (slot->state == PS_SLOT_COPYING)
+			use = PS_USE_LINK;
+	}
+	return use;
+}
+
+static void rest(struct lane *lane)
+{
+	struct pollfd fds[2 + PS_SLOTS] = { { .fd = lane->wake_fd, .events = POLLIN } };
+	unsigned int count = 1 + ps_engine_watch(&lane->engine, fds + 1);
+	uint64_t now = ps_now();
+	uint64_t look = next_look(lane, now);
+	struct timespec nap = ps_timespec(look - now);
+	eventfd_t wakes;
+
+	ps_meter_work(&lane->seat->queue->meter, &lane->watch);
+	ppoll(fds, count, look == PS_NEVER ? NULL : &nap, NULL);
+	ps_meter_rest(&lane->seat->queue->meter, &lane->watch, awaited(lane));
+	if (fds[0].revents)
+		eventfd_read(lane->wake_fd, &wakes);
+}
+
+/* A queue closes only after its last transfer, so by then every slot is free. */
+static void serve(struct lane *lane)
+{
+	for (;;) {
+		enum ps_claim_result work;
+
+		/* The newest copy has only just been queued, and asking costs a driver call. */
+		collect_copies(lane, 1);
+		work = take_work(lane);
+		if (work == PS_CLOSING)
+			return;
+		if (!drive_io(lane) && work == PS_NO_WORK && !collect_copies(lane, 0))
+			rest(lane);
+	}
+}
+
+static int open_ring(struct lane *lane)
+{
+	const struct pinstage_queue *queue = lane->seat->queue;
+
+	if (queue->engine != PINSTAGE_ENGINE_URING)
+		return 0;
+	if (ps_ring_open(&lane->engine.ring)) {
+		lane->fallbacks |= PINSTAGE_FALLBACK_URING;
+		return queue->strict_engine ? -ENOTSUP : 0;
+	}
+	if (!ps_ring_register(lane->engine.ring, lane->seat->slots, ps_lane_bytes(&queue->sizing)))
+		lane->fallbacks |= PINSTAGE_FALLBACK_FIXED;
+	return 0;
+}
+
+static int set_up(struct lane *lane)
+{
+	struct ps_lane_seat *seat = lane->seat;
+	struct pinstage_queue *queue = seat->queue;
+	const struct ps_attachment *attachment = NULL;
+	int err;
+
+	/* The thread that happened to submit may be tied to other CPUs than the queue's. */
+	if (CPU_COUNT(&queue->cpus))
+		sched_setaffinity(0, sizeof(queue->cpus), &queue->cpus);
+	pthread_setname_np(pthread_self(), "pinstage-lane");
+	prctl(PR_SET_TIMERSLACK, TIMER_SLACK);
+	ps_device_adopt_thread(queue->device);
+
+	lane->piece_bytes =
+		ps_sizing_tune(&queue->sizing, queue->sizing.slot_bytes / 2, false, false);
+	ps_engine_init(&lane->engine);
+	err = ps_slots_take(seat);
+	if (err)
+		return err;
+	lane->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (lane->wake_fd < 0)
+		return ps_fail_errno(errno, "cannot make a descriptor for a lane");
+	err = open_ring(lane);
+	if (!err)
+		err = ps_slots_wait(seat, &attachment);
+	for (unsigned int i = 0; i < PS_SLOTS; i++) {
+		lane->slots[i].engine = &lane->engine;
+		lane->slots[i].data = seat->slots + i * queue->sizing.slot_bytes;
+	}
+	/* No copy may span two registrations, and each slot starts one or lies within one. */
+	lane->slot_bytes = queue->sizing.slot_bytes;
+	if (attachment && attachment->stride)
+		lane->slot_bytes = ps_min(lane->slot_bytes, attachment->stride);
+	return err;
+}
+
+static void tear_down(struct lane *lane)
+{
+	struct pinstage_device *device = lane->seat->queue->device;
+
+	for (unsigned int i = 0; i < PS_SLOTS; i++)
+		if (lane->slots[i].event)
+			device->backend->event_destroy(device, lane->slots[i].event);
+	ps_engine_destroy(&lane->engine);
+	if (lane->wake_fd >= 0)
+		close(lane->wake_fd);
+}
+
+static void report_failure(struct pinstage_queue *queue, int err)
+{
+	pthread_mutex_lock(&queue->lock);
+	ps_error_save(&queue->lane_error, err);
+	queue->fallbacks |= PINSTAGE_FALLBACK_LANES;
+	pthread_cond_broadcast(&queue->lanes_changed);
+	pthread_mutex_unlock(&queue->lock);
+}
+
+static void report_running(const struct lane *lane)
+{
+	struct pinstage_queue *queue = lane->seat->queue;
+
+	pthread_mutex_lock(&queue->lock);
+	lane->seat->running = true;
+	lane->seat->wake_fd = lane->wake_fd;
+	queue->fallbacks |= lane->fallbacks;
+	pthread_cond_broadcast(&queue->lanes_changed);
+	pthread_mutex_unlock(&queue->lock);
+}
+
+/* Its pieces are large, and mostly never touched. */
+static void *run(void *argument)
+{
+	struct ps_lane_seat *seat = argument;
+	struct lane *lane = calloc(1, sizeof(*lane));
+	int err;
+
+	if (!lane) {
+		report_failure(seat->queue, ps_fail_memory());
+		ps_slots_forgo(seat);
+		return NULL;
+	}
+	lane->seat = seat;
+	lane->wake_fd = -1;
+	err = set_up(lane);
+	if (err) {
+		report_failure(seat->queue, err);
+	} else {
+		int descriptors = lane->engine.ring ? 2 : 1;
+
+		ps_budget_count_fixed(descriptors);
+		report_running(lane);
+		serve(lane);
+		ps_budget_count_fixed(-descriptors);
+	}
+	tear_down(lane);
+	free(lane);
+	return NULL;
+}
+
+static unsigned int take_seats(struct pinstage_queue *queue, struct ps_lane_seat **first)
+{
+	unsigned int count = 0;
+
+	pthread_mutex_lock(&queue->lock);
+	if (queue->lanes_wanted > queue->lanes_started && !queue->lane_error.code &&
+	    !queue->closing)
+		count = queue->lanes_wanted - queue->lanes_started;
+	*first = queue->seats + queue->lanes_started;
+	queue->lanes_started += count;
+	pthread_mutex_unlock(&queue->lock);
+	return count;
+}
+
+void ps_lanes_start(struct pinstage_queue *queue)
+{
+	struct ps_lane_seat *seats;
+	unsigned int count = take_seats(queue, &seats);
+	int err = count ? ps_slots_open(seats, count) : 0;
+
+	if (err) {
+		report_failure(queue, err);
+		return;
+	}
+	for (unsigned int i = 0; i < count; i++) {
+		struct ps_lane_seat *seat = &seats[i];
+
+		err = ps_thread_start(&seat->thread, run, seat);
+		seat->has_thread = !err;
+		if (err) {
+			report_failure(queue, err);
+			ps_slots_forgo(seat);
+		}
+	}
+}
+
+/* One that draws on a pool may have to wait for room. */
+void ps_lanes_ready(struct pinstage_queue *queue, uint64_t count)
+{
+	count = ps_min(count, queue->sizing.lanes);
+	pthread_mutex_lock(&queue->lock);
+	queue->lanes_wanted = (unsigned int)ps_max(queue->lanes_wanted, count);
+	pthread_mutex_unlock(&queue->lock);
+	ps_lanes_start(queue);
+
+	pthread_mutex_lock(&queue->lock);
+	for (unsigned int i = 0; !queue->pool && i < queue->lanes_started; i++)
+		while (!queue->seats[i].running && !queue->lane_error.code)
+			pthread_cond_wait(&queue->lanes_changed, &queue->lock);
+	pthread_mutex_unlock(&queue->lock);
+}
+
+void ps_lane_wake_locked(struct ps_lane_seat *seat)
+{
+	seat->hungry = false;
+	if (seat->running)
+		eventfd_write(seat->wake_fd, 1);
+	else
+		pthread_cond_broadcast(&seat->queue->lanes_changed);
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+/* A lane: a thread, with a ring and two slots of its own. */
+#ifndef PS_ENGINE_RUN_LANE_H
+#define PS_ENGINE_RUN_LANE_H
+
+#include "engine/run/queue.h"
+
+/*
+ * Starts as many lanes as are wanted. Each sets itself up in parallel with the others, and is then
+ * either running or has set queue->lane_error. Called without the lock: making a thread can take a
+ * millisecond, and the lanes that are running go on meanwhile.
+ */
+void ps_lanes_start(struct pinstage_queue *queue);
+
+/* Starts so many ahead of their work, and waits for them. */
+void ps_lanes_ready(struct pinstage_queue *queue, uint64_t count);
+
+void ps_lane_wake_locked(struct ps_lane_seat *seat);
+
+#endif

@@ -1,0 +1,279 @@
+/* SPDX-License-Identifier: MIT */
+/* The accounts of every transfer. */
+#include "engine/run/schedule.h"
+
+#include "base/thread.h"
+#include "engine/run/lane.h"
+#include "engine/run/write_order.h"
+
+#include <sys/eventfd.h>
+
+void ps_schedule_rally_locked(struct pinstage_queue *queue, unsigned int most)
+{
+	uint64_t useful = ps_min(queue->lanes_useful, queue->sizing.lanes);
+
+	queue->lanes_wanted =
+		(unsigned int)ps_min(ps_divide_up(queue->work, PS_WORK_PER_LANE), useful);
+	for (unsigned int i = 0; useful && most && i < queue->lanes_started; i++) {
+		struct ps_lane_seat *seat = &queue->seats[i];
+
+		useful -= seat->running;
+		most -= seat->running && seat->hungry;
+		if (seat->hungry)
+			ps_lane_wake_locked(seat);
+	}
+}
+
+static void end_if_over(struct pinstage_transfer *transfer)
+{
+	struct pinstage_queue *queue = transfer->queue;
+	struct pinstage_transfer_info *info = &transfer->info;
+
+	if (transfer->state != PS_RUNNING || transfer->pieces ||
+	    ((transfer->unclaimed || !ps_shelf_empty(&transfer->shelf)) && !transfer->stopping))
+		return;
+	TAILQ_REMOVE(&queue->running, transfer, link);
+	queue->work -= transfer->work;
+	queue->lanes_useful -= transfer->lanes_useful;
+
+	/* The cancellation came too late to keep a byte from arriving. */
+	if (transfer->error.code == -ECANCELED && info->total_bytes &&
+	    info->done_bytes == info->total_bytes)
+		transfer->error.code = 0;
+	ps_transfer_yield_files(transfer);
+	ps_shelf_return(&transfer->shelf);
+	info->elapsed_ns = ps_now() - transfer->submitted_at;
+	transfer->state = PS_ENDED;
+	transfer->delivered = !transfer->error.code;
+	if (transfer->ended_fd >= 0)
+		eventfd_write(transfer->ended_fd, 1);
+	pthread_cond_broadcast(&transfer->changed);
+	ps_sweeper_nudge_locked(queue);
+}
+
+void ps_schedule_start_locked(struct pinstage_transfer *transfer)
+{
+	struct pinstage_queue *queue = transfer->queue;
+
+	transfer->state = PS_RUNNING;
+	TAILQ_INSERT_TAIL(&queue->running, transfer, link);
+	queue->work += transfer->work;
+	queue->lanes_useful += transfer->lanes_useful;
+	pthread_cond_broadcast(&transfer->changed);
+	end_if_over(transfer);
+	if (transfer->state == PS_RUNNING)
+		ps_schedule_rally_locked(queue, transfer->lanes_useful);
+}
+
+/* All that is left of such a load is to wait for copies, which cannot be called back. */
+static bool past_cancelling(const struct pinstage_transfer *transfer)
+{
+	return transfer->state == PS_RUNNING && transfer->direction == PS_TO_DEVICE &&
+	       !transfer->unqueued;
+}
+
+void ps_schedule_stop(struct pinstage_transfer *transfer, const struct ps_error *error)
+{
+	struct pinstage_queue *queue = transfer->queue;
+
+	pthread_mutex_lock(&queue->lock);
+	if (transfer->state != PS_ENDED && !transfer->stopping &&
+	    !(error->code == -ECANCELED && past_cancelling(transfer))) {
+		transfer->error = *error;
+		ps_write_order_explain(transfer, &transfer->error);
+		transfer->stopping = true;
+		ps_gate_wake_locked(&queue->gate);
+		end_if_over(transfer);
+	}
+	pthread_mutex_unlock(&queue->lock);
+}
+
+void ps_schedule_fail(struct pinstage_transfer *transfer, int err)
+{
+	struct ps_error error = { 0 };
+
+	ps_error_save_outcome(&error, err);
+	ps_schedule_stop(transfer, &error);
+}
+
+/* The lane that does this claims again before it sleeps, so nobody need be woken. */
+static void pass_turn(struct ps_claim *claim)
+{
+	if (claim->has_turn)
+		claim->transfer->serial_taken = false;
+	claim->has_turn = false;
+}
+
+static void count_queued(struct ps_claim *claim)
+{
+	struct pinstage_transfer *transfer = claim->transfer;
+
+	if (claim->queued)
+		return;
+	claim->queued = true;
+	transfer->unqueued -= claim->piece.source.bytes;
+	if (!transfer->unqueued)
+		pthread_cond_broadcast(&transfer->changed);
+}
+
+void ps_schedule_queued(struct ps_claim *claim)
+{
+	struct pinstage_transfer *transfer = claim->transfer;
+
+	pthread_mutex_lock(&transfer->queue->lock);
+	count_queued(claim);
+	if (transfer->direction == PS_TO_DEVICE)
+		pass_turn(claim);
+	pthread_mutex_unlock(&transfer->queue->lock);
+}
+
+static void count_copied(struct ps_claim *claim)
+{
+	struct pinstage_transfer *transfer = claim->transfer;
+
+	if (claim->copied || transfer->direction == PS_TO_DEVICE)
+		return;
+	claim->copied = true;
+	count_queued(claim);
+	transfer->uncopied -= claim->piece.source.bytes;
+	if (transfer->uncopied)
+		return;
+	pthread_cond_broadcast(&transfer->changed);
+	if (!ps_shelf_empty(&transfer->shelf))
+		ps_schedule_rally_locked(transfer->queue, transfer->lanes_useful);
+}
+
+void ps_schedule_copied(struct ps_claim *claim)
+{
+	pthread_mutex_lock(&claim->transfer->queue->lock);
+	count_copied(claim);
+	pthread_mutex_unlock(&claim->transfer->queue->lock);
+}
+
+void ps_schedule_shorten(struct ps_claim *claim, uint64_t bytes)
+{
+	struct pinstage_transfer *transfer = claim->transfer;
+	struct ps_piece *piece = &claim->piece;
+	uint64_t missing;
+
+	pthread_mutex_lock(&transfer->queue->lock);
+	missing = transfer->unclaimed + piece->source.bytes - bytes;
+	transfer->info.total_bytes -= missing;
+	transfer->unqueued -= missing;
+	transfer->unclaimed = 0;
+	pthread_mutex_unlock(&transfer->queue->lock);
+	ps_plan_cut(piece, bytes);
+}
+
+/* The piece has the turn, so nobody has taken anything from its stretch since. */
+void ps_schedule_stall(struct ps_claim *claim, uint64_t bytes, struct pollfd pipe)
+{
+	struct pinstage_transfer *transfer = claim->transfer;
+	struct ps_stretch rest = claim->piece.source;
+
+	ps_stretch_skip(&rest, bytes);
+	ps_plan_cut(&claim->piece, bytes);
+	pthread_mutex_lock(&transfer->queue->lock);
+	transfer->unclaimed += rest.bytes;
+	rest.bytes += claim->stretch->bytes;
+	*claim->stretch = rest;
+	claim->has_turn = false;
+	transfer->pieces++;
+	transfer->gate_pipe = pipe;
+	ps_gate_admit_locked(transfer);
+	pthread_mutex_unlock(&transfer->queue->lock);
+}
+
+void ps_schedule_resume_locked(struct pinstage_transfer *transfer)
+{
+	transfer->serial_taken = false;
+	transfer->pieces--;
+	end_if_over(transfer);
+	ps_schedule_rally_locked(transfer->queue, PS_MAX_LANES);
+}
+
+/* What the piece adds to its transfer's report. */
+static struct pinstage_transfer_info routes_of(const struct ps_piece *piece)
+{
+	struct pinstage_transfer_info info = { .done_bytes = piece->source.bytes };
+
+	if (piece->source.route == PINSTAGE_ROUTE_MAPPED)
+		info.mapped_bytes = info.done_bytes;
+	for (unsigned int i = 0;
+	     piece->source.route == PINSTAGE_ROUTE_DIRECT && i < piece->span_count; i++) {
+		const struct ps_request *request = &piece->spans[i].request;
+
+		if (!request->direct)
+			info.fallbacks = PINSTAGE_FALLBACK_DIRECT;
+		else if (request->write)
+			info.direct_bytes += ps_request_whole_blocks(request);
+		else
+			info.direct_bytes += piece->spans[i].payload;
+	}
+	info.buffered_bytes = info.done_bytes - info.mapped_bytes - info.direct_bytes;
+	return info;
+}
+
+static void count_groups(struct pinstage_transfer *transfer, struct ps_stretch arrived)
+{
+	while (transfer->grouped && arrived.bytes) {
+		uint32_t group = arrived.item->group;
+		uint64_t bytes = ps_stretch_head(&arrived);
+
+		transfer->groups[group].left -= bytes;
+		if (group && !transfer->groups[group].left)
+			pthread_cond_broadcast(&transfer->changed);
+		ps_stretch_skip(&arrived, bytes);
+	}
+}
+
+static void end_claim(struct ps_claim *claim)
+{
+	pass_turn(claim);
+	claim->transfer->pieces--;
+	end_if_over(claim->transfer);
+}
+
+void ps_schedule_retire(struct ps_claim *claim, bool delivered)
+{
+	struct pinstage_transfer *transfer = claim->transfer;
+	struct pinstage_queue *queue = transfer->queue;
+	struct pinstage_transfer_info routes = { 0 };
+	bool shelved = delivered && claim->leg == PS_LEG_TO_SHELF;
+
+	delivered &= !shelved;
+	if (delivered)
+		routes = routes_of(&claim->piece);
+	pthread_mutex_lock(&queue->lock);
+	if (shelved)
+		count_copied(claim);
+	if (delivered) {
+		count_queued(claim);
+		count_copied(claim);
+		ps_transfer_info_add(&transfer->info, &routes);
+		count_groups(transfer, claim->piece.source);
+	}
+	end_claim(claim);
+	pthread_mutex_unlock(&queue->lock);
+}
+
+/* A mapped piece is its whole stretch, and the lane has claimed nothing since. */
+void ps_schedule_unmappable(struct ps_claim *claim)
+{
+	struct pinstage_transfer *transfer = claim->transfer;
+	struct pinstage_queue *queue = transfer->queue;
+
+	pthread_mutex_lock(&queue->lock);
+	*claim->stretch = claim->piece.source;
+	claim->stretch->route = PINSTAGE_ROUTE_BUFFERED;
+	transfer->unclaimed += claim->stretch->bytes;
+	transfer->info.fallbacks |= PINSTAGE_FALLBACK_MAPPED;
+	if (!transfer->serial) {
+		queue->lanes_useful += queue->sizing.lanes - transfer->lanes_useful;
+		transfer->lanes_useful = queue->sizing.lanes;
+	}
+	end_claim(claim);
+	ps_schedule_rally_locked(queue, PS_MAX_LANES);
+	pthread_mutex_unlock(&queue->lock);
+	ps_lanes_start(queue);
+}

@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/thread.h"
+#include "engine/run/queue.h"
+#include "memory/region/region.h"
+#include "os/limits.h"
+#include "source/local/residency.h"
+
+#include <stdlib.h>
+
+/* Well below vm.max_map_count, which the whole process shares. */
+#define MAX_WINDOWS 4096
+
+struct ps_window {
+	struct pinstage_region *region;
+	uint64_t bytes;
+	SLIST_ENTRY(ps_window) link;
+};
+
+static bool time_to_sweep(const struct pinstage_queue *queue)
+{
+	const struct ps_sweeper *sweeper = &queue->sweeper;
+
+	return !SLIST_EMPTY(&sweeper->retired) &&
+	       (TAILQ_EMPTY(&queue->running) || sweeper->bytes > sweeper->max_bytes / 2 ||
+		sweeper->windows > MAX_WINDOWS / 2);
+}
+
+void ps_sweeper_nudge_locked(struct pinstage_queue *queue)
+{
+	if (time_to_sweep(queue))
+		pthread_cond_signal(&queue->sweeper.changed);
+}
+
+static void close_window(struct pinstage_queue *queue, struct ps_window *window)
+{
+	pinstage_region_release(window->region);
+	pthread_mutex_lock(&queue->lock);
+	queue->sweeper.windows--;
+	queue->sweeper.bytes -= window->bytes;
+	pthread_mutex_unlock(&queue->lock);
+	free(window);
+}
+
+/* The next window to close, when it is time; NULL once the queue is closing and none is left. */
+static struct ps_window *next_to_close(struct pinstage_queue *queue)
+{
+	struct ps_sweeper *sweeper = &queue->sweeper;
+	struct ps_window *window;
+
+	pthread_mutex_lock(&queue->lock);
+	while (!time_to_sweep(queue) && !queue->closing)
+		pthread_cond_wait(&sweeper->changed, &queue->lock);
+	window = SLIST_FIRST(&sweeper->retired);
+	if (window)
+		SLIST_REMOVE_HEAD(&sweeper->retired, link);
+	pthread_mutex_unlock(&queue->lock);
+	return window;
+}
+
+static void *sweep(void *argument)
+{
+	struct pinstage_queue *queue = argument;
+	struct ps_window *window;
+
+	pthread_setname_np(pthread_self(), "pinstage-sweep");
+	ps_device_adopt_thread(queue->device);
+	while ((window = next_to_close(queue)))
+		close_window(queue, window);
+	return NULL;
+}
+
+/* Registered pages cannot be reclaimed, so at most half of the memory available may be held. */
+static int reserve(struct pinstage_queue *queue, uint64_t bytes)
+{
+	struct ps_sweeper *sweeper = &queue->sweeper;
+	int err = 0;
+
+	pthread_mutex_lock(&queue->lock);
+	if (!sweeper->windows) {
+		uint64_t available;
+
+		pthread_mutex_unlock(&queue->lock);
+		available = ps_memory_available("");
+		pthread_mutex_lock(&queue->lock);
+		sweeper->max_bytes = available / 2;
+	}
+	if (sweeper->windows == MAX_WINDOWS || sweeper->bytes + bytes > sweeper->max_bytes)
+		err = ps_fail(ENOMEM,
+			      "%s in %" PRIu64 " windows are mapped, and no more may be for now",
+			      PS_SIZE(sweeper->bytes), sweeper->windows);
+	if (!err && !sweeper->started)
+		err = ps_thread_start(&sweeper->thread, sweep, queue);
+	if (!err) {
+		sweeper->started = true;
+		sweeper->windows++;
+		sweeper->bytes += bytes;
+	}
+	pthread_mutex_unlock(&queue->lock);
+	return err;
+}
+
+int ps_window_open(struct pinstage_queue *queue, struct pinstage_device *reader,
+		   const struct ps_request *range, struct ps_window **out, char **data)
+{
+	uint64_t bytes = range->offset % ps_page_size() + range->needed;
+	struct ps_window *window = calloc(1, sizeof(*window));
+	int err = window ? reserve(queue, bytes) : ps_fail_memory();
+
+	if (err) {
+		free(window);
+		return err;
+	}
+	window->bytes = bytes;
+	err = ps_region_map_window(range->file, range->offset, range->needed,
+				   ps_file_cold_at(range->file, range->offset + range->needed / 2),
+				   reader, &window->region);
+	if (err) {
+		close_window(queue, window);
+		return err;
+	}
+	*data = window->region->data;
+	*out = window;
+	return 0;
+}
+
+/* Between two sweeps the total only grows, so its peak is seen when a window is handed back. */
+void ps_window_retire(struct pinstage_queue *queue, struct ps_window *window)
+{
+	struct ps_sweeper *sweeper = &queue->sweeper;
+
+	pthread_mutex_lock(&queue->lock);
+	sweeper->peak_bytes = ps_max(sweeper->peak_bytes, sweeper->bytes);
+	SLIST_INSERT_HEAD(&sweeper->retired, window, link);
+	ps_sweeper_nudge_locked(queue);
+	pthread_mutex_unlock(&queue->lock);
+}

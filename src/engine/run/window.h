@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The mapped route's windows on the page cache. Unregistering one waits for every running kernel,
+ * so lanes leave that to a sweeper, which holds back while transfers run and memory allows.
+ */
+#ifndef PS_ENGINE_RUN_WINDOW_H
+#define PS_ENGINE_RUN_WINDOW_H
+
+#include "source/local/channel.h"
+
+struct ps_window;
+
+/* Guarded by the queue's lock. */
+struct ps_sweeper {
+	SLIST_HEAD(, ps_window) retired;
+	uint64_t windows; /* in use or retired */
+	uint64_t bytes;	  /* of those */
+	uint64_t peak_bytes;
+	uint64_t max_bytes;
+	pthread_cond_t changed;
+	pthread_t thread;
+	bool started;
+};
+
+/* Makes a request's range readable by the device, at *data. */
+int ps_window_open(struct pinstage_queue *queue, struct pinstage_device *reader,
+		   const struct ps_request *range, struct ps_window **out, char **data);
+
+/* No copy reads from the window any more. */
+void ps_window_retire(struct pinstage_queue *queue, struct ps_window *window);
+
+/* Wakes the sweeper if it is time to sweep. */
+void ps_sweeper_nudge_locked(struct pinstage_queue *queue);
+
+#endif

@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: MIT */
+#include "engine/step/reads.h"
+
+#include "os/limits.h"
+#include "source/local/file_mapping.h"
+#include "source/local/residency.h"
+
+/* A lone read no longer than this looks random to the kernel, which then reads nothing ahead. */
+#define LONE_READ (128 * PS_KIB)
+
+/* Requests of a piece whose pages are asked after, before all are copied from a view. */
+#define VIEW_SAMPLES 4
+
+/* So many files of a piece can be told apart, and checked once each. */
+#define FILES_AT_ONCE 256
+
+/* What a piece has read of one file. */
+struct reach {
+	struct pinstage_file *file;
+	uint64_t bytes;
+	uint64_t end;
+};
+
+static int check_reach(struct reach reach, uint64_t launched_at)
+{
+	return reach.file ? ps_file_check_version(reach.file, launched_at, reach.bytes, reach.end)
+			  : 0;
+}
+
+int ps_spans_check_versions(const struct ps_piece *piece, uint64_t launched_at)
+{
+	struct reach reaches[FILES_AT_ONCE] = { 0 };
+	int err = 0;
+
+	for (unsigned int i = 0; !err && i < piece->span_count; i++) {
+		const struct ps_request *request = &piece->spans[i].request;
+		/* A file takes two ids, one for each of its descriptors. */
+		struct reach *reach = &reaches[request->file->buffered.id / 2 % FILES_AT_ONCE];
+
+		if (reach->file != request->file) {
+			err = check_reach(*reach, launched_at);
+			*reach = (struct reach){ .file = request->file };
+		}
+		reach->bytes += request->needed;
+		reach->end = ps_max(reach->end, request->offset + request->needed);
+	}
+	for (unsigned int i = 0; !err && i < FILES_AT_ONCE; i++)
+		err = check_reach(reaches[i], launched_at);
+	ps_budget_trim();
+	return err;
+}
+
+/* A few samples decide for all of a piece. Being wrong costs only time. */
+static bool choose_views(struct ps_piece *piece)
+{
+	uint64_t step = ps_divide_up(piece->span_count, VIEW_SAMPLES), covered = 0;
+	bool cached = true;
+
+	for (unsigned int i = 0; i < piece->span_count; i++) {
+		struct ps_request *request = &piece->spans[i].request;
+
+		request->viewed = !request->direct && ps_view_covers(request);
+		if (request->viewed && cached && covered++ % step == 0)
+			cached = ps_view_seems_cached(request);
+	}
+	for (unsigned int i = 0; !cached && i < piece->span_count; i++)
+		piece->spans[i].request.viewed = ps_file_is_memory(piece->spans[i].request.file);
+	return cached && covered == piece->span_count;
+}
+
+static bool adjoin(const struct ps_request *a, const struct ps_request *b)
+{
+	return a->file == b->file && b->offset - (a->offset + a->needed) < ps_page_size();
+}
+
+/* Left to itself, the kernel takes reads of neighbouring pages for the start of a long run. */
+static void prefetch_sparse(const struct ps_piece *piece)
+{
+	const struct ps_span *end = piece->spans + piece->span_count, *last;
+
+	for (const struct ps_span *first = piece->spans; first < end; first = last + 1) {
+		bool lone;
+
+		last = first;
+		while (last + 1 < end && adjoin(&last->request, &last[1].request))
+			last++;
+		/* At either end of the piece, its neighbours may be in another. */
+		lone = first == last && first->request.needed <= LONE_READ &&
+		       first > piece->spans && last + 1 < end;
+		if (first->sparse && !first->request.direct && !lone)
+			ps_file_prefetch(first->request.file, first->request.offset,
+					 last->request.offset + last->request.needed);
+	}
+}
+
+/* Their pages are in no TLB. Asked for together, the walks of the page tables overlap. */
+static void touch_views(const struct ps_piece *piece)
+{
+	for (unsigned int i = 0; i < piece->span_count; i++) {
+		const struct ps_request *request = &piece->spans[i].request;
+
+		if (request->viewed)
+			__builtin_prefetch(request->file->view + request->offset);
+	}
+}
+
+void ps_spans_prepare(struct ps_piece *piece)
+{
+	if (choose_views(piece))
+		touch_views(piece);
+	else
+		prefetch_sparse(piece);
+}

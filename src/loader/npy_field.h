@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* Fields whose files are NumPy's arrays. */
+#ifndef PS_LOADER_NPY_FIELD_H
+#define PS_LOADER_NPY_FIELD_H
+
+#include "loader/shard.h"
+
+#include <pinstage/loader.h>
+#include <pinstage/tensors.h>
+
+/* What all of them have in common. */
+struct ps_array_form {
+	const char *path; /* of the first */
+	uint64_t element_bytes;
+	uint64_t most_rows;  /* in one of them */
+	uint32_t reordering; /* enum pinstage_conversion */
+	uint32_t rank;	     /* without the first axis */
+	uint64_t shape[PINSTAGE_TENSOR_MAX_RANK];
+	const char *delivered; /* the type after any conversion */
+	char dtype[];
+};
+
+/*
+ * Has a shard, which is an open .npy file, cover just its array. The first sets the form, which the
+ * caller frees, and the others must fit that.
+ */
+int ps_array_admit(struct ps_array_form **form, struct ps_shard *shard);
+
+/* Completes and checks the field's sizes and conversion, and makes the form that of a record. */
+int ps_array_complete(struct ps_array_form *form, struct pinstage_field *field);
+
+#endif

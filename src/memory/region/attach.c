@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: MIT */
+/* A region's ties to devices. */
+#include "memory/region/region.h"
+#include "source/local/file.h"
+
+#include <pinstage/cuda.h>
+#include <pinstage/opencl.h>
+#include <stdlib.h>
+
+/* The first tie of a back end; with a device, the first that is in its context. */
+static const struct ps_tie *find(const struct pinstage_region *region,
+				 const struct ps_backend *backend,
+				 const struct pinstage_device *device)
+{
+	const struct ps_tie *tie = region->ties;
+
+	while (tie && (tie->device->backend != backend ||
+		       (device && !ps_device_shares(tie->device, device))))
+		tie = tie->next;
+	return tie;
+}
+
+static bool tied_to(const struct pinstage_region *region, const struct pinstage_device *device)
+{
+	for (const struct ps_tie *tie = region->ties; tie; tie = tie->next)
+		if (ps_device_shares(tie->device, device) && tie->device->id == device->id)
+			return true;
+	return false;
+}
+
+static int share(const struct ps_tie *first, struct ps_tie *tie)
+{
+	tie->attachment = first->attachment;
+	if (ps_device_shares(first->device, tie->device) ||
+	    (first->attachment.flags & PINSTAGE_REGION_PORTABLE))
+		return 0;
+	return ps_fail(EXDEV, "it is attached in another context (on %s) than that of %s; %s",
+		       first->device->info.name, tie->device->info.name,
+		       first->device->backend->attach_has_flags
+			       ? "make it with PINSTAGE_REGION_PORTABLE"
+			       : "put both devices in one context");
+}
+
+/* A driver that does not pin pages may read them with the CPU. */
+static int attach(struct pinstage_region *region, struct ps_tie *tie)
+{
+	struct pinstage_device *device = tie->device;
+	struct ps_attachment *attachment = &tie->attachment;
+	int err;
+
+	if (region->file && !(region->file->flags & PINSTAGE_FILE_IMMUTABLE) &&
+	    device->backend->attach && !device->attach_pins)
+		return ps_fail(ENOTSUP,
+			       "a truncation of %s would raise SIGBUS on %s; open it with "
+			       "PINSTAGE_FILE_IMMUTABLE",
+			       region->file->name, device->info.name);
+	err = ps_device_attach(device, attachment);
+	if (err != -ENOTSUP || !(attachment->flags & PINSTAGE_REGION_READ_ONLY) ||
+	    !region->writable || (region->wanted & PINSTAGE_REGION_STRICT))
+		return err;
+	attachment->flags &= ~(uint64_t)PINSTAGE_REGION_READ_ONLY;
+	err = ps_device_attach(device, attachment);
+	region->fallbacks |= err ? 0 : PINSTAGE_FALLBACK_REGISTER;
+	return err;
+}
+
+static int attach_new(struct pinstage_region *region, struct ps_tie *tie)
+{
+	int err = tie->device->backend->attach_new(tie->device, &tie->attachment);
+
+	region->data = tie->attachment.data;
+	return err;
+}
+
+static int add(struct pinstage_region *region, struct pinstage_device *device,
+	       int (*attach_first)(struct pinstage_region *, struct ps_tie *))
+{
+	const struct ps_tie *first = find(region, device->backend, NULL);
+	struct ps_tie *tie = malloc(sizeof(*tie)), **end = &region->ties;
+	int err;
+
+	if (!tie)
+		return ps_fail_memory();
+	*tie = (struct ps_tie){
+		.device = device,
+		.first = !first,
+		.attachment = { .data = region->data,
+				.bytes = region->bytes,
+				.flags = region->wanted & ~(uint64_t)PINSTAGE_REGION_STRICT,
+				.writable = region->writable,
+				.divisible = region->divisible },
+	};
+	err = first ? share(first, tie) : attach_first(region, tie);
+	if (err) {
+		free(tie);
+		return err;
+	}
+	ps_object_hold(&device->object);
+	while (*end)
+		end = &(*end)->next;
+	*end = tie;
+	return 0;
+}
+
+static bool made_room(const struct pinstage_region *region, struct pinstage_device *device)
+{
+	return !region->internal && device->backend->attach_takes_room &&
+	       ps_device_make_room(device, region->bytes);
+}
+
+int ps_region_tie(struct pinstage_region *region, struct pinstage_device *device)
+{
+	int err;
+
+	if (!device)
+		return 0;
+	do {
+		pthread_mutex_lock(&region->lock);
+		err = tied_to(region, device) ? 0 : add(region, device, attach);
+		pthread_mutex_unlock(&region->lock);
+	} while (err == -ENOMEM && made_room(region, device));
+	return err;
+}
+
+int ps_region_tie_new(struct pinstage_region *region, struct pinstage_device *device)
+{
+	return add(region, device, attach_new);
+}
+
+/* Newest first: the oldest may own the memory, which goes only if the others have let go of it. */
+bool ps_region_untie(struct pinstage_region *region)
+{
+	bool free_to_go = true;
+
+	while (region->ties) {
+		struct ps_tie **last = &region->ties, *tie;
+
+		while ((*last)->next)
+			last = &(*last)->next;
+		tie = *last;
+		*last = NULL;
+		if (!region->ties && free_to_go && !region->abandoned)
+			tie->attachment.mapping = &region->own;
+		if (tie->first &&
+		    (free_to_go || !(tie->attachment.flags & PINSTAGE_REGION_FROM_DRIVER)))
+			free_to_go &= ps_device_detach(tie->device, &tie->attachment);
+		pinstage_device_release(tie->device);
+		free(tie);
+	}
+	return free_to_go;
+}
+
+int pinstage_region_attach(struct pinstage_region *region, struct pinstage_device *device)
+{
+	int err = ps_check(region);
+
+	if (!err)
+		err = ps_check(device);
+	return err ? err : ps_error_label(ps_region_tie(region, device), "region", region->label);
+}
+
+static int look_up(struct pinstage_region *region, const struct ps_backend *backend,
+		   const struct pinstage_device *device, const struct ps_tie **tie)
+{
+	pthread_mutex_lock(&region->lock);
+	*tie = find(region, backend, device);
+	pthread_mutex_unlock(&region->lock);
+	if (*tie)
+		return 0;
+	return ps_fail(EINVAL, "it is not attached to %s; see pinstage_region_attach",
+		       device			     ? device->info.name
+		       : backend == &ps_cuda_backend ? "a CUDA device"
+						     : "an OpenCL device");
+}
+
+static int get_native(struct pinstage_region *region, const struct ps_backend *backend,
+		      const struct pinstage_device *device, uintptr_t *native)
+{
+	const struct ps_tie *tie;
+	int err = ps_check(region);
+
+	if (err)
+		return err;
+	err = device ? ps_device_expect(device, backend) : 0;
+	if (!err)
+		err = look_up(region, backend, device, &tie);
+	if (!err)
+		err = backend->attached_native(tie->device, &tie->attachment, native);
+	return ps_error_label(err, "region", region->label);
+}
+
+int pinstage_region_get_cuda(const struct pinstage_region *region, struct pinstage_device *device,
+			     unsigned long long *pointer)
+{
+	uintptr_t native = 0;
+	int err = pointer ? get_native(ps_mutable(region), &ps_cuda_backend, device, &native)
+			  : ps_fail_null("the out-pointer");
+
+	if (!err)
+		*pointer = native;
+	return err;
+}
+
+int pinstage_region_get_opencl(const struct pinstage_region *region, struct _cl_mem **memory)
+{
+	uintptr_t native = 0;
+	int err = memory ? get_native(ps_mutable(region), &ps_opencl_backend, NULL, &native)
+			 : ps_fail_null("the out-pointer");
+
+	if (!err)
+		*memory = (struct _cl_mem *)native;
+	return err;
+}
+
+static int hand_over(struct pinstage_region *region, enum ps_direction direction,
+		     struct pinstage_stream *stream)
+{
+	const struct ps_tie *tie;
+	int err = ps_check(region);
+
+	if (err)
+		return err;
+	err = look_up(region, &ps_opencl_backend, NULL, &tie);
+	if (!err && stream)
+		err = ps_stream_check(stream, tie->device);
+	if (!err)
+		err = ps_opencl_backend.hand_over(tie->device, &tie->attachment, direction,
+						  stream ? stream->native : NULL);
+	return ps_error_label(err, "region", region->label);
+}
+
+int pinstage_region_unmap_opencl(struct pinstage_region *region, struct pinstage_stream *stream)
+{
+	return hand_over(region, PS_TO_DEVICE, stream);
+}
+
+int pinstage_region_map_opencl(struct pinstage_region *region, struct pinstage_stream *stream,
+			       void **data)
+{
+	int err = hand_over(region, PS_FROM_DEVICE, stream);
+
+	if (!err && data)
+		*data = region->data;
+	return err;
+}

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: MIT */
+#include "os/memory_budget.h"
+
+#include "base/arith.h"
+#include "base/object.h"
+#include "os/limits.h"
+#include "os/sysfs.h"
+
+/* Left for page tables, the driver's records, threads, and the program's next steps. */
+#define MARGIN (8 * PS_MIB)
+#define MARGIN_SHARE 128
+
+struct room {
+	uint64_t bytes;
+	const char *limit;
+};
+
+struct limits {
+	struct room overall, nodes;
+	bool binds;
+};
+
+/* Under the process's lock. Both only grow, so that a claim can tell what ended while it looked. */
+static struct {
+	unsigned int generation;
+	uint64_t claimed, unclaimed;
+} claims;
+
+static void lock_claims(void)
+{
+	if (ps_process_lock(&claims.generation))
+		claims.unclaimed = claims.claimed;
+}
+
+static struct room lessen(struct room room, uint64_t claimed)
+{
+	room.bytes -= ps_min(room.bytes, MARGIN + room.bytes / MARGIN_SHARE + claimed);
+	return room;
+}
+
+static struct limits measure(struct ps_placement placement)
+{
+	unsigned int failures = ps_sysfs_failures();
+	struct room machine = { ps_machine_memory_available(""),
+				"of host memory available; ask for less" };
+	struct room cgroup = { ps_cgroup_memory_available(""),
+			       "that the cgroup's memory limit leaves; ask for less, or raise "
+			       "memory.max and memory.high" };
+	struct limits limits = {
+		.overall = cgroup.bytes < machine.bytes ? cgroup : machine,
+		.nodes = { ps_node_available(placement), "available on the NUMA nodes that it is "
+							 "bound to; ask for less or allow others" },
+		.binds = placement.policy == PINSTAGE_PLACEMENT_BIND,
+	};
+
+	if (ps_sysfs_failures() != failures)
+		limits.overall =
+			(struct room){ 0, "known to be free, as the memory limits could not be "
+					  "read; close some files or raise ulimit -n" };
+	return limits;
+}
+
+/* Claims may be for other nodes, and BIND, which cannot be killed for a full one, ignores them. */
+static struct room tightest(struct limits limits, uint64_t claimed)
+{
+	struct room overall = lessen(limits.overall, claimed);
+	struct room nodes = lessen(limits.nodes, limits.binds ? 0 : claimed);
+
+	return nodes.bytes < overall.bytes ? nodes : overall;
+}
+
+static int judge(struct room room, struct ps_placement placement, uint64_t bytes)
+{
+	if (bytes <= room.bytes)
+		return 0;
+	if (placement.policy == PINSTAGE_PLACEMENT_BIND)
+		return ps_fail(ENOMEM, "%s on node %d is more than the %s %s", PS_SIZE(bytes),
+			       placement.node, PS_SIZE(room.bytes), room.limit);
+	return ps_fail(ENOMEM, "%s is more than the %s %s", PS_SIZE(bytes), PS_SIZE(room.bytes),
+		       room.limit);
+}
+
+uint64_t ps_room(struct ps_placement placement)
+{
+	uint64_t claimed;
+
+	lock_claims();
+	claimed = claims.claimed - claims.unclaimed;
+	ps_process_unlock();
+	return tightest(measure(placement), claimed).bytes;
+}
+
+int ps_room_check(struct ps_placement placement, uint64_t bytes)
+{
+	return judge(tightest(measure(placement), 0), placement, bytes);
+}
+
+/* Reading the limits takes a dozen files, so requests share a check while the margin covers them.
+ */
+int ps_room_check_amortised(uint64_t bytes)
+{
+	static _Atomic uint64_t unchecked;
+	int err;
+
+	if (bytes < MARGIN / 2 && (unchecked += bytes) < MARGIN / 2)
+		return 0;
+	err = ps_room_check(PS_ANYWHERE, bytes);
+	if (!err)
+		unchecked = 0;
+	return err;
+}
+
+int ps_room_claim(struct ps_placement placement, uint64_t bytes)
+{
+	struct limits limits;
+	uint64_t counted;
+	int err;
+
+	if (!bytes)
+		return 0;
+	lock_claims();
+	counted = claims.unclaimed;
+	ps_process_unlock();
+
+	limits = measure(placement);
+
+	lock_claims();
+	err = judge(tightest(limits, claims.claimed - counted), placement, bytes);
+	claims.claimed += err ? 0 : bytes;
+	ps_process_unlock();
+	return err;
+}
+
+void ps_room_unclaim(uint64_t bytes)
+{
+	if (!bytes)
+		return;
+	lock_claims();
+	claims.unclaimed += bytes;
+	ps_process_unlock();
+}

@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: MIT */
+#include "os/mlock_ref.h"
+
+#include "base/object.h"
+#include "os/limits.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Pages that are the library's to unlock. */
+struct ps_lease {
+	struct ps_pages pages;
+	struct ps_lease *rest;
+	LIST_ENTRY(ps_lease) link;
+};
+
+/* Under the process's lock. A child inherits no locks. */
+static struct {
+	unsigned int generation;
+	LIST_HEAD(, ps_lease) list;
+} all;
+
+static void lock_all(void)
+{
+	if (ps_process_lock(&all.generation))
+		LIST_INIT(&all.list);
+}
+
+static bool leased(const char *page)
+{
+	const struct ps_lease *lease;
+
+	LIST_FOREACH(lease, &all.list, link)
+	if ((uintptr_t)page - (uintptr_t)lease->pages.data < lease->pages.bytes)
+		return true;
+	return false;
+}
+
+/* MS_INVALIDATE does nothing on Linux but refuse memory that is locked. */
+static bool locked(struct ps_pages pages)
+{
+	return msync(pages.data, pages.bytes, MS_INVALIDATE) && errno == EBUSY;
+}
+
+static int note(struct ps_lease **lease, struct ps_pages pages)
+{
+	struct ps_lease *part;
+
+	if (locked(pages) && !(pages.bytes == ps_page_size() && leased(pages.data)))
+		return 0;
+	part = malloc(sizeof(*part));
+	if (!part)
+		return ps_fail_memory();
+	*part = (struct ps_lease){ .pages = pages, .rest = *lease };
+	LIST_INSERT_HEAD(&all.list, part, link);
+	*lease = part;
+	return 0;
+}
+
+/* Regions do not overlap, so only the first and the last page can be another lease's too. */
+int ps_lease_add(struct ps_lease **lease, struct ps_pages pages)
+{
+	uint64_t page = ps_page_size();
+	int err;
+
+	lock_all();
+	err = note(lease, (struct ps_pages){ pages.data, page });
+	if (!err && pages.bytes > 2 * page)
+		err = note(lease, (struct ps_pages){ pages.data + page, pages.bytes - 2 * page });
+	if (!err && pages.bytes > page)
+		err = note(lease, (struct ps_pages){ pages.data + pages.bytes - page, page });
+	ps_process_unlock();
+	return err;
+}
+
+/* Neighbours are unlocked in one call, since a border inside a huge page would split it. */
+void ps_lease_end(struct ps_lease *lease)
+{
+	struct ps_pages run = { 0 };
+
+	if (!lease)
+		return;
+	lock_all();
+	while (lease) {
+		struct ps_lease *part = lease;
+
+		lease = part->rest;
+		LIST_REMOVE(part, link);
+		if (!leased(part->pages.data))
+			run = (struct ps_pages){ part->pages.data, part->pages.bytes + run.bytes };
+		if (run.bytes && (!lease || lease->pages.data + lease->pages.bytes != run.data)) {
+			syscall(SYS_munlock, run.data, run.bytes);
+			run.bytes = 0;
+		}
+		free(part);
+	}
+	ps_process_unlock();
+}

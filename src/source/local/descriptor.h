@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Descriptors, and the one budget that the process has for those of the library: half of
+ * RLIMIT_NOFILE. A cached descriptor is closed when the budget needs its place, unless it is held.
+ * A hold lasts for a few system calls, and whoever has one never waits for another.
+ */
+#ifndef PS_SOURCE_LOCAL_DESCRIPTOR_H
+#define PS_SOURCE_LOCAL_DESCRIPTOR_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+struct ps_descriptor {
+	uint64_t id; /* never reused, as the number is, so a ring can tell what it has registered */
+	bool cached;
+	int fd; /* -1 if there is none. That of a cached one means something only while it is held
+		 */
+
+	/* Of a cached one. The budget's lock guards all but the holds. */
+	atomic_int holds; /* negative while it is closed */
+	uint64_t inode;
+	bool inherited;
+	TAILQ_ENTRY(ps_descriptor) link;
+};
+
+/* A cached one starts closed, so its fd must be -1. */
+void ps_descriptor_init(struct ps_descriptor *descriptor, int fd, bool cached);
+
+/* False if it is a cached one that is closed. */
+bool ps_descriptor_try_hold(struct ps_descriptor *descriptor);
+
+static inline void ps_descriptor_release(struct ps_descriptor *descriptor)
+{
+	if (descriptor->cached)
+		atomic_fetch_sub_explicit(&descriptor->holds, 1, memory_order_release);
+}
+
+/* For good. Nobody may hold it. */
+void ps_descriptor_close(struct ps_descriptor *descriptor);
+
+/*
+ * Opens a path in a place of the budget, and gives the new descriptor or a negative errno, which it
+ * does not word. If every place is held it waits, or else gives -EBUSY. The caller passes the
+ * descriptor to ps_descriptor_install(), or calls ps_budget_give_back().
+ */
+int ps_budget_open(const char *path, int flags, bool wait);
+void ps_budget_give_back(void);
+
+/* Leaves the cached descriptor open and held. If another thread was faster, fd is closed. */
+void ps_descriptor_install(struct ps_descriptor *descriptor, int fd, uint64_t inode);
+
+/* Counts descriptors of the library's that cannot be closed on demand, or takes them off. */
+void ps_budget_count_fixed(int count);
+
+/* Closes what a lower limit no longer allows. It costs one system call. */
+void ps_budget_trim(void);
+
+#endif

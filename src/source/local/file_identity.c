@@ -1,0 +1,304 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/arith.h"
+#include "base/thread.h"
+#include "source/local/file.h"
+#include "source/local/sample.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The kernel stamps files by a clock that stands still for up to this long. */
+#define LONGEST_TICK (10000 * PS_MICROSECOND)
+
+/* Some filesystems keep whole seconds, and FAT only even ones. */
+#define COARSEST_STAMP (2 * PS_SECOND)
+
+/*
+ * Another machine's writes show only if the file server is asked. That costs a round trip, which
+ * reads of this many bytes hide. After shorter ones it is asked once in this time.
+ */
+#define WORTH_ASKING (256 * PS_KIB)
+#define LONGEST_UNASKED PS_SECOND
+
+static uint64_t nanoseconds_of(struct statx_timestamp time)
+{
+	return ps_nanoseconds(time.tv_sec, time.tv_nsec);
+}
+
+/* Takes a descriptor and an empty path, or AT_FDCWD and the file's path. */
+static int examine(const struct pinstage_file *file, int fd, const char *path, int sync,
+		   struct ps_file_status *status)
+{
+	const unsigned int wanted =
+		STATX_INO | STATX_SIZE | STATX_MTIME | STATX_CTIME | STATX_BTIME;
+	struct statx now;
+
+	if (statx(fd, path, AT_EMPTY_PATH | sync, wanted, &now))
+		return errno == ENOENT || errno == ENOTDIR || errno == ESTALE
+			       ? ps_file_fail_replaced(file)
+			       : ps_fail_errno(errno, "cannot examine %s", file->name);
+	*status = (struct ps_file_status){
+		.inode = now.stx_ino,
+		.born_ns = now.stx_mask & STATX_BTIME ? nanoseconds_of(now.stx_btime) : 0,
+		.bytes = now.stx_size,
+		.modified_ns = nanoseconds_of(now.stx_mtime),
+		.changed_ns = nanoseconds_of(now.stx_ctime),
+	};
+	return 0;
+}
+
+static uint64_t stamping_clock(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME_COARSE, &now);
+	return ps_nanoseconds(now.tv_sec, (uint64_t)now.tv_nsec);
+}
+
+static bool is_too_coarse(const struct ps_file_status *status)
+{
+	return status->changed_ns % PS_SECOND == 0 &&
+	       stamping_clock() - status->changed_ns < COARSEST_STAMP;
+}
+
+/*
+ * Two writes would not move the times: one within the tick of the last, and one that has moved them
+ * already and is still copying. Seeking data takes the inode's lock on local filesystems, and so
+ * waits for the second; past the end, it leaves the descriptor's position alone.
+ */
+static void outwait_writes(const struct pinstage_file *file, int fd, uint64_t changed_ns)
+{
+	uint64_t since = ps_now();
+
+	while (changed_ns - stamping_clock() <= LONGEST_TICK && ps_now() - since < 2 * LONGEST_TICK)
+		ps_take_nap(ps_now() - since);
+	if (!file->on_fuse)
+		lseek(fd, INT64_MAX, SEEK_DATA);
+}
+
+/* The file's own writes, and those that the caller has declared, are no error. */
+static bool may_change(const struct pinstage_file *file)
+{
+	return file->flags & (PINSTAGE_FILE_GROWING | PINSTAGE_FILE_WRITE);
+}
+
+static bool needs_checks(const struct pinstage_file *file)
+{
+	return file->regular &&
+	       !(file->flags & (PINSTAGE_FILE_IMMUTABLE | PINSTAGE_FILE_SEQUENTIAL));
+}
+
+static void take_locked(struct pinstage_file *file, int fd, const struct ps_file_status *status)
+{
+	struct ps_file_identity *identity = &file->identity;
+
+	identity->status = *status;
+	identity->taken = true;
+	identity->stale = false;
+	file->bytes = status->bytes;
+	if (!needs_checks(file) || may_change(file))
+		return;
+	outwait_writes(file, fd, status->changed_ns);
+	identity->coarse = is_too_coarse(status);
+	identity->sampled =
+		ps_sample_file(file, fd, status->bytes, &identity->sample_digest) &&
+		ps_sample_start(fd, ps_min(status->bytes, PS_START_BYTES), &identity->start_digest);
+}
+
+int ps_identity_fix(struct pinstage_file *file)
+{
+	struct ps_file_status status;
+	int err = examine(file, file->buffered.fd, "", AT_STATX_SYNC_AS_STAT, &status);
+
+	if (!err)
+		take_locked(file, file->buffered.fd, &status);
+	return err;
+}
+
+void ps_identity_add_header(struct pinstage_file *file, const char *data, uint64_t bytes)
+{
+	if (!needs_checks(file) || may_change(file))
+		return;
+	pthread_mutex_lock(&file->lock);
+	file->identity.header_bytes = bytes;
+	file->identity.header_digest = ps_sample_memory(data, bytes);
+	pthread_mutex_unlock(&file->lock);
+}
+
+static bool has_same_stamps(const struct ps_file_status *a, const struct ps_file_status *b)
+{
+	return a->bytes == b->bytes && a->modified_ns == b->modified_ns;
+}
+
+static bool is_untouched_locked(const struct ps_file_identity *identity,
+				const struct ps_file_status *now)
+{
+	return !identity->stale && !identity->coarse && has_same_stamps(&identity->status, now) &&
+	       identity->status.changed_ns == now->changed_ns;
+}
+
+static bool has_same_samples_locked(const struct pinstage_file *file, int fd)
+{
+	const struct ps_file_identity *identity = &file->identity;
+	uint64_t sample, header = 0;
+
+	return identity->sampled && ps_sample_file(file, fd, identity->status.bytes, &sample) &&
+	       sample == identity->sample_digest &&
+	       ps_sample_start(fd, identity->header_bytes, &header) &&
+	       header == identity->header_digest;
+}
+
+/* A chmod or a new link moves only ctime, but so does a writer that sets mtime back. */
+static bool is_same_version_locked(struct pinstage_file *file, int fd,
+				   const struct ps_file_status *now)
+{
+	struct ps_file_identity *identity = &file->identity;
+	bool coarse;
+
+	if (is_untouched_locked(identity, now))
+		return true;
+	coarse = is_too_coarse(now);
+	identity->stale = identity->stale || !has_same_stamps(&identity->status, now) ||
+			  !has_same_samples_locked(file, fd);
+	identity->status.changed_ns = now->changed_ns;
+	identity->coarse = coarse;
+	return !identity->stale;
+}
+
+static int fail_written(const struct pinstage_file *file)
+{
+	return ps_fail(ESTALE,
+		       "%s has been written since %s; %s again when nothing is writing to it, or "
+		       "declare it as growing",
+		       file->name,
+		       ps_file_has_one_version(file) ? "it was opened" : "the load began",
+		       ps_file_has_one_version(file) ? "open it" : "load it");
+}
+
+static bool starts_otherwise_locked(const struct ps_file_identity *identity, int fd)
+{
+	uint64_t digest;
+
+	return identity->sampled &&
+	       ps_sample_start(fd, ps_min(identity->status.bytes, PS_START_BYTES), &digest) &&
+	       digest != identity->start_digest;
+}
+
+static int compare(struct pinstage_file *file, int fd, const struct ps_file_status *now,
+		   uint64_t launched_at)
+{
+	const struct ps_file_identity *identity = &file->identity;
+	int err = 0;
+
+	pthread_mutex_lock(&file->lock);
+	if (identity->renewed_at > launched_at)
+		err = fail_written(file);
+	else if (identity->taken && !is_same_version_locked(file, fd, now))
+		err = now->bytes < identity->status.bytes && !starts_otherwise_locked(identity, fd)
+			      ? ps_file_fail_shrank(file, now->bytes, identity->status.bytes)
+			      : fail_written(file);
+	pthread_mutex_unlock(&file->lock);
+	return err;
+}
+
+int ps_file_fail_replaced(const struct pinstage_file *file)
+{
+	return ps_fail(ESTALE, "%s has been replaced or removed since it was opened; open it again",
+		       file->name);
+}
+
+/* FUSE may number a file anew whenever it is looked up, so there only its size and times tell. */
+static bool is_same_file(const struct pinstage_file *file, const struct ps_file_status *now)
+{
+	const struct ps_file_status *then = &file->identity.status;
+
+	return file->on_fuse || (then->inode == now->inode && then->born_ns == now->born_ns);
+}
+
+int ps_identity_check_reopened(struct pinstage_file *file, int fd, bool direct, uint64_t *inode)
+{
+	struct ps_file_status now;
+	int err = examine(file, fd, "", AT_STATX_SYNC_AS_STAT, &now);
+
+	if (err)
+		return err;
+	*inode = now.inode;
+	if (!is_same_file(file, &now))
+		return ps_file_fail_replaced(file);
+	if (may_change(file))
+		return 0;
+	/* A direct descriptor cannot read a sample, and an immutable file has none. */
+	if (direct || !needs_checks(file))
+		return has_same_stamps(&file->identity.status, &now) ? 0 : fail_written(file);
+	return compare(file, fd, &now, PS_NEVER);
+}
+
+/* Spares opening a file that has been closed, only to look at it. */
+static bool is_untouched_at_path(struct pinstage_file *file, int sync)
+{
+	struct ps_file_status now;
+	bool untouched;
+
+	if (examine(file, AT_FDCWD, file->path, sync, &now) || !is_same_file(file, &now))
+		return false;
+	pthread_mutex_lock(&file->lock);
+	untouched = is_untouched_locked(&file->identity, &now);
+	pthread_mutex_unlock(&file->lock);
+	return untouched;
+}
+
+static int choose_sync(struct ps_file_identity *identity, uint64_t bytes)
+{
+	uint64_t now = ps_now();
+
+	if (bytes < WORTH_ASKING && now - identity->asked_at < LONGEST_UNASKED)
+		return AT_STATX_DONT_SYNC;
+	identity->asked_at = now;
+	return AT_STATX_FORCE_SYNC;
+}
+
+int ps_file_check_version(struct pinstage_file *file, uint64_t launched_at, uint64_t bytes,
+			  uint64_t end)
+{
+	struct ps_file_status now;
+	int err = 0, sync;
+
+	if (!needs_checks(file))
+		return 0;
+	sync = choose_sync(&file->identity, bytes);
+	if (!ps_descriptor_try_hold(&file->buffered)) {
+		if (is_untouched_at_path(file, sync))
+			return 0;
+		err = ps_file_hold(file, &file->buffered, true);
+	}
+	if (err)
+		return err;
+	err = examine(file, file->buffered.fd, "", sync, &now);
+	if (!err && !may_change(file))
+		err = compare(file, file->buffered.fd, &now, launched_at);
+	ps_descriptor_release(&file->buffered);
+	/* Truncation sets the size and then clears the pages, so a read can have got zeros. */
+	return err || now.bytes >= end ? err : ps_file_fail_shrank(file, now.bytes, end);
+}
+
+int ps_file_watch(struct pinstage_file *file, uint64_t submitted_at)
+{
+	struct ps_file_identity *identity = &file->identity;
+	struct ps_file_status now;
+	int err;
+
+	if (!needs_checks(file) || may_change(file) || ps_file_has_one_version(file) ||
+	    identity->watched_at > submitted_at)
+		return 0;
+	pthread_mutex_lock(&file->lock);
+	err = examine(file, file->buffered.fd, "", AT_STATX_SYNC_AS_STAT, &now);
+	if (!err && !(identity->taken && is_same_version_locked(file, file->buffered.fd, &now))) {
+		take_locked(file, file->buffered.fd, &now);
+		identity->renewed_at = ps_now();
+	}
+	if (!err)
+		identity->watched_at = ps_now();
+	pthread_mutex_unlock(&file->lock);
+	return err;
+}

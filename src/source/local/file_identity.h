@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Which version of a file is being read. Every write moves the file's times before it changes a
+ * byte, so whatever was read before a look that finds them unmoved is of one version.
+ */
+#ifndef PS_SOURCE_LOCAL_FILE_IDENTITY_H
+#define PS_SOURCE_LOCAL_FILE_IDENTITY_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct pinstage_file;
+
+/* What statx(2) says. */
+struct ps_file_status {
+	uint64_t inode;
+	uint64_t
+		born_ns; /* 0 if that is not known. A new file often gets the inode of an old one */
+	uint64_t bytes;
+	uint64_t modified_ns;
+	uint64_t changed_ns;
+};
+
+/* The file's lock guards it. With PINSTAGE_FILE_SAME_VERSION, the inode and birth never change. */
+struct ps_file_identity {
+	struct ps_file_status status;
+	uint64_t
+		start_digest; /* of the first few bytes, which tell a shorter file from a cut one */
+	uint64_t sample_digest;
+	uint64_t header_digest;
+	uint64_t header_bytes;
+	bool taken;
+	bool sampled;	     /* the sample could be read */
+	bool coarse;	     /* its times count whole seconds, and it was written in the latest */
+	bool stale;	     /* it has been seen to differ */
+	uint64_t renewed_at; /* by ps_now(), when it was last found to be of a newer version */
+	_Atomic uint64_t watched_at; /* when a submission last looked */
+	_Atomic uint64_t asked_at;   /* when a file server was last made to answer */
+};
+
+/* Takes the identity of a file that has just been opened for one version. */
+int ps_identity_fix(struct pinstage_file *file);
+
+/* Adds the start of the file, as the caller has read it, to what is compared. */
+void ps_identity_add_header(struct pinstage_file *file, const char *data, uint64_t bytes);
+
+/*
+ * Called for each file of a load that was submitted at this time, before anything is read. A file
+ * that is not open for one version takes the identity that it has now.
+ */
+int ps_file_watch(struct pinstage_file *file, uint64_t submitted_at);
+
+/*
+ * Called after reading so many bytes, up to end, for a load that was launched at this time.
+ * -ESTALE: the file has been written. -ENODATA: it has only been cut.
+ */
+int ps_file_check_version(struct pinstage_file *file, uint64_t launched_at, uint64_t bytes,
+			  uint64_t end);
+
+/* For a descriptor that has been opened by the file's path. Errors are as above. */
+int ps_identity_check_reopened(struct pinstage_file *file, int fd, bool direct, uint64_t *inode);
+
+int ps_file_fail_replaced(const struct pinstage_file *file);
+
+#endif

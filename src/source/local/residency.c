@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: MIT */
+#include "source/local/residency.h"
+
+#include "base/arith.h"
+#include "os/limits.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+
+/* The kernel cuts advice short at the disk's read-ahead, which is at least this by default. */
+#define ADVICE_BYTES (128 * PS_KIB)
+
+/* A file that cannot be opened again counts as cached, and the read that follows says why. */
+static bool hold(struct pinstage_file *file)
+{
+	return !ps_file_hold(file, &file->buffered, true);
+}
+
+/* True also if there is no telling. The page is never touched, so it may lie past the end. */
+static bool mincore_claims(struct pinstage_file *file, uint64_t offset)
+{
+	uint64_t size = ps_page_size();
+	unsigned char resident = 1;
+	void *page;
+
+	if (!hold(file))
+		return true;
+	page = mmap(NULL, size, PROT_READ, MAP_SHARED, file->buffered.fd,
+		    (off_t)ps_round_down(offset, size));
+	ps_descriptor_release(&file->buffered);
+	if (page == MAP_FAILED)
+		return true;
+	if (mincore(page, size, &resident))
+		resident = 1;
+	munmap(page, size);
+	return resident & 1;
+}
+
+bool ps_file_hides_residency(struct pinstage_file *file)
+{
+	return mincore_claims(file, file->bytes + PS_GIB);
+}
+
+bool ps_file_read_would_wait(struct pinstage_file *file, uint64_t offset)
+{
+	char byte;
+	struct iovec one = { .iov_base = &byte, .iov_len = 1 };
+	bool would;
+
+	if (!hold(file))
+		return false;
+	would = preadv2(file->buffered.fd, &one, 1, (off_t)offset, RWF_NOWAIT) < 0 &&
+		errno == EAGAIN;
+	ps_descriptor_release(&file->buffered);
+	return would;
+}
+
+bool ps_file_cold_at(struct pinstage_file *file, uint64_t offset)
+{
+	if (file->in_memory)
+		return false;
+	return !mincore_claims(file, offset) ||
+	       (ps_file_hides_residency(file) && ps_file_read_would_wait(file, offset));
+}
+
+void ps_file_prefetch(struct pinstage_file *file, uint64_t offset, uint64_t end)
+{
+	if (file->in_memory || !hold(file))
+		return;
+	for (offset = ps_round_down(offset, ps_page_size()); offset < end; offset += ADVICE_BYTES)
+		posix_fadvise(file->buffered.fd, (off_t)offset,
+			      (off_t)ps_min(ADVICE_BYTES, end - offset), POSIX_FADV_WILLNEED);
+	ps_descriptor_release(&file->buffered);
+}

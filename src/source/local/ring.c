@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: MIT */
+#include "source/local/ring.h"
+
+#include "base/arith.h"
+
+#include <liburing.h>
+#include <stdlib.h>
+
+#define DEPTH 64
+#define TABLE_SIZE 4
+#define NOT_IN_TABLE (-1)
+
+/* Submissions that the kernel has no memory for, before that counts as a lasting error. */
+#define MAX_REFUSALS 100
+
+/*
+ * Registering a file is a system call, which a few small reads would not earn back. Many do: each
+ * takes a reference to a file that is not registered, and every lane contends for that count.
+ */
+#define WORTH_REGISTERING (256 * PS_KIB)
+#define STREAK_WORTH_REGISTERING 16
+
+struct table_entry {
+	const struct pinstage_file *file; /* only ever compared */
+	uint64_t id;			  /* of a struct ps_descriptor; 0 if empty */
+	unsigned int users;
+};
+
+struct ps_ring {
+	struct io_uring uring;
+	unsigned int outstanding; /* prepared and not yet completed */
+	const char *fixed;
+	uint64_t fixed_bytes;
+	bool has_table;
+	struct table_entry table[TABLE_SIZE];
+	uint64_t streak_id; /* of the latest request's descriptor */
+	uint64_t streak;
+
+	/* What the kernel has not taken, oldest first, and whether it has refused to. */
+	struct ps_request_list unsubmitted;
+	bool broken;
+};
+
+/* IORING_OP_READ came with Linux 5.6, as did the probe. A filter may refuse just the entering. */
+static int check_usable(struct io_uring *uring)
+{
+	struct io_uring_probe *probe = io_uring_get_probe_ring(uring);
+	bool can = probe && io_uring_opcode_supported(probe, IORING_OP_READ);
+
+	io_uring_free_probe(probe);
+	return can ? io_uring_get_events(uring) : -ENOSYS;
+}
+
+int ps_ring_open(struct ps_ring **out)
+{
+	struct ps_ring *ring = calloc(1, sizeof(*ring));
+	int empty[TABLE_SIZE];
+	int err;
+
+	if (!ring)
+		return ps_fail_memory();
+	err = io_uring_queue_init(DEPTH, &ring->uring, 0);
+	if (!err && (err = check_usable(&ring->uring)))
+		io_uring_queue_exit(&ring->uring);
+	if (err) {
+		free(ring);
+		return ps_fail_errno(-err,
+				     "io_uring was refused (allow it in the seccomp profile "
+				     "and kernel.io_uring_disabled, or use the threads engine)");
+	}
+	io_uring_ring_dontfork(&ring->uring);
+	for (int i = 0; i < TABLE_SIZE; i++)
+		empty[i] = -1;
+	ring->has_table = io_uring_register_files(&ring->uring, empty, TABLE_SIZE) == 0;
+	TAILQ_INIT(&ring->unsubmitted);
+	*out = ring;
+	return 0;
+}
+
+void ps_ring_close(struct ps_ring *ring)
+{
+	if (!ring)
+		return;
+	/* A ring dies in the background, and until then counts against RLIMIT_MEMLOCK. */
+	if (ring->fixed)
+		io_uring_unregister_buffers(&ring->uring);
+	io_uring_queue_exit(&ring->uring);
+	free(ring);
+}
+
+bool ps_ring_register(struct ps_ring *ring, char *data, uint64_t bytes)
+{
+	struct iovec memory = { .iov_base = data, .iov_len = bytes };
+
+	if (io_uring_register_buffers(&ring->uring, &memory, 1))
+		return false;
+	ring->fixed = data;
+	ring->fixed_bytes = bytes;
+	return true;
+}
+
+int ps_ring_fd(const struct ps_ring *ring)
+{
+	return ring->uring.ring_fd;
+}
+
+unsigned int ps_ring_outstanding(const struct ps_ring *ring)
+{
+	return ring ? ring->outstanding : 0;
+}
+
+bool ps_ring_full(const struct ps_ring *ring)
+{
+	return ring->outstanding == DEPTH;
+}
+
+static bool set_entry(struct ps_ring *ring, int index, int fd, uint64_t id)
+{
+	bool set = io_uring_register_files_update(&ring->uring, (unsigned int)index, &fd, 1) == 1;
+
+	/* A failed update may have emptied the entry. */
+	ring->table[index].id = set ? id : 0;
+	return set;
+}
+
+/* A registered file outlives its descriptor for a moment, so one being written is left out. */
+static bool worth_registering(struct ps_ring *ring, const struct ps_request *request, uint64_t id)
+{
+	ring->streak = ring->streak_id == id ? ring->streak + 1 : 1;
+	ring->streak_id = id;
+	return ring->has_table && !request->file->output &&
+	       (request->length >= WORTH_REGISTERING || ring->streak >= STREAK_WORTH_REGISTERING);
+}
+
+static int find_entry(struct ps_ring *ring, const struct ps_request *request,
+		      const struct ps_descriptor *descriptor)
+{
+	bool worth = worth_registering(ring, request, descriptor->id);
+	int index = (int)(descriptor->id % TABLE_SIZE);
+	struct table_entry *entry = &ring->table[index];
+
+	if (entry->id != descriptor->id &&
+	    (!worth || entry->users || !set_entry(ring, index, descriptor->fd, descriptor->id)))
+		return NOT_IN_TABLE;
+	entry->file = request->file;
+	entry->users++;
+	return index;
+}
+
+static void fill(struct ps_ring *ring, struct io_uring_sqe *sqe, struct ps_request *request,
+		 struct ps_step step)
+{
+	static const int opcodes[2][2] = { { IORING_OP_READ, IORING_OP_READ_FIXED },
+					   { IORING_OP_WRITE, IORING_OP_WRITE_FIXED } };
+	bool fixed = (uintptr_t)request->data - (uintptr_t)ring->fixed < ring->fixed_bytes;
+	bool registered = request->table_index != NOT_IN_TABLE;
+
+	io_uring_prep_rw(opcodes[request->write][fixed], sqe,
+			 registered ? request->table_index : step.descriptor->fd, step.data,
+			 (unsigned int)step.length, step.offset);
+	sqe->buf_index = 0;
+	io_uring_sqe_set_flags(sqe, registered ? IOSQE_FIXED_FILE : 0);
+	io_uring_sqe_set_data(sqe, request);
+}
+
+void ps_ring_prepare(struct ps_ring *ring, struct ps_request *request)
+{
+	struct ps_step step = ps_request_step(request);
+
+	request->table_index = find_entry(ring, request, step.descriptor);
+	if (!ring->broken)
+		fill(ring, io_uring_get_sqe(&ring->uring), request, step);
+	TAILQ_INSERT_TAIL(&ring->unsubmitted, request, link);
+	ring->outstanding++;
+}
+
+/*
+ * Entries that the kernel has not taken cannot be withdrawn, and it would take them with the next
+ * submission. So after a lasting error the ring is never entered again, and they come back
+ * cancelled.
+ */
+void ps_ring_submit(struct ps_ring *ring)
+{
+	for (int refusals = 0; !ring->broken && !TAILQ_EMPTY(&ring->unsubmitted);) {
+		int taken = io_uring_submit(&ring->uring);
+
+		if (taken <= 0 && taken != -EINTR)
+			ring->broken = (taken && taken != -EAGAIN) || ++refusals == MAX_REFUSALS;
+		for (; taken > 0; taken--) {
+			struct ps_request *request = TAILQ_FIRST(&ring->unsubmitted);
+
+			TAILQ_REMOVE(&ring->unsubmitted, request, link);
+		}
+	}
+}
+
+struct ps_request *ps_ring_complete(struct ps_ring *ring, int64_t *result)
+{
+	struct ps_request *request;
+	struct io_uring_cqe *cqe;
+
+	if (io_uring_peek_batch_cqe(&ring->uring, &cqe, 1)) {
+		request = io_uring_cqe_get_data(cqe);
+		*result = cqe->res;
+		io_uring_cqe_seen(&ring->uring, cqe);
+	} else if (ring->broken && (request = TAILQ_FIRST(&ring->unsubmitted))) {
+		TAILQ_REMOVE(&ring->unsubmitted, request, link);
+		*result = -ECANCELED;
+	} else {
+		return NULL;
+	}
+	if (request->table_index != NOT_IN_TABLE)
+		ring->table[request->table_index].users--;
+	ring->outstanding--;
+	return request;
+}
+
+void ps_ring_forget_files(struct ps_ring *ring, const struct pinstage_file *kept)
+{
+	for (int i = 0; ring && i < TABLE_SIZE; i++)
+		if (ring->table[i].id && !ring->table[i].users && ring->table[i].file != kept)
+			set_entry(ring, i, -1, 0);
+}

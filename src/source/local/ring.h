@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/* One thread's io_uring, with its registered memory and files. */
+#ifndef PS_SOURCE_LOCAL_RING_H
+#define PS_SOURCE_LOCAL_RING_H
+
+#include "source/local/channel.h"
+
+int ps_ring_open(struct ps_ring **out);
+
+/* Closing does not wait for I/O, so every request must have completed. NULL does nothing. */
+void ps_ring_close(struct ps_ring *ring);
+
+/* Spares requests into this memory the pinning of their pages. False if that is refused. */
+bool ps_ring_register(struct ps_ring *ring, char *data, uint64_t bytes);
+
+int ps_ring_fd(const struct ps_ring *ring);
+
+/* Requests that have not come back. 0 for NULL. */
+unsigned int ps_ring_outstanding(const struct ps_ring *ring);
+
+bool ps_ring_full(const struct ps_ring *ring);
+
+/* Prepares the request's next step. The ring must not be full. */
+void ps_ring_prepare(struct ps_ring *ring, struct ps_request *request);
+
+void ps_ring_submit(struct ps_ring *ring);
+
+/* A request that has come back, with its count of bytes or negative errno; or NULL. */
+struct ps_request *ps_ring_complete(struct ps_ring *ring, int64_t *result);
+
+/* A registered file stays open, so a thread lets go of those it has moved on from. Takes NULLs. */
+void ps_ring_forget_files(struct ps_ring *ring, const struct pinstage_file *kept);
+
+#endif

@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: MIT */
+#include "source/local/write/output.h"
+
+#include "base/thread.h"
+#include "source/local/path.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+int ps_output_open(struct pinstage_file *file)
+{
+	file->output = calloc(1, sizeof(*file->output));
+	if (!file->output)
+		return ps_fail_memory();
+	file->output->named_npy = ps_path_ends(file->name, PS_NPY_SUFFIX);
+	TAILQ_INIT(&file->output->turns);
+	pthread_mutex_init(&file->output->lock, NULL);
+	pthread_cond_init(&file->output->changed, NULL);
+	return 0;
+}
+
+void ps_output_close(struct pinstage_file *file)
+{
+	struct ps_output *output = file->output;
+
+	if (!output)
+		return;
+	if (output->has_thread)
+		pthread_join(output->thread, NULL);
+	ps_draft_close(&output->draft, file->buffered.fd);
+	pthread_cond_destroy(&output->changed);
+	pthread_mutex_destroy(&output->lock);
+	free(output);
+}
+
+/*
+ * A FUSE server does not say whether it takes only sequential writes, and trying another kind can
+ * abort the file's upload. One that allocates space ahead of the writes takes them anywhere.
+ */
+static bool may_need_order(const struct pinstage_file *file)
+{
+	return file->on_fuse && !ps_file_sequential(file) &&
+	       fallocate(file->buffered.fd, FALLOC_FL_KEEP_SIZE, 0, 1) != 0;
+}
+
+static int check_draft_locked(const struct pinstage_file *file)
+{
+	const struct ps_error *error = &file->output->error;
+
+	if (!error->code || !ps_file_is_draft(file))
+		return 0;
+	return ps_fail(-error->code, "%s was discarded, so create it anew: %s", file->name,
+		       error->text);
+}
+
+int ps_output_check_draft(const struct pinstage_file *file)
+{
+	int err;
+
+	pthread_mutex_lock(&file->output->lock);
+	err = check_draft_locked(file);
+	pthread_mutex_unlock(&file->output->lock);
+	return err;
+}
+
+int ps_output_begin_save(struct pinstage_file *file)
+{
+	struct ps_output *output = file->output;
+	int err = 0;
+
+	pthread_mutex_lock(&output->lock);
+	if (!output->order_known) {
+		output->in_order = may_need_order(file);
+		output->order_known = true;
+	}
+	if (output->committing)
+		err = ps_fail(EBADF, "%s has been committed, and takes no more; open it anew",
+			      file->name);
+	else if (output->draft.closed)
+		err = check_draft_locked(file);
+	if (!err)
+		output->saves++;
+	pthread_mutex_unlock(&output->lock);
+	return err;
+}
+
+void ps_output_end_save(struct pinstage_file *file, const struct ps_error *error)
+{
+	struct ps_output *output = file->output;
+
+	pthread_mutex_lock(&output->lock);
+	if (error->code && !output->error.code)
+		output->error = *error;
+	if (!--output->saves)
+		pthread_cond_broadcast(&output->changed);
+	if (output->error.code)
+		ps_draft_discard(&output->draft, file->buffered.fd, !output->saves);
+	pthread_mutex_unlock(&output->lock);
+}
+
+void ps_output_note_refusal(struct pinstage_file *file, int err)
+{
+	if (!ps_file_is_draft(file))
+		return;
+	pthread_mutex_lock(&file->output->lock);
+	ps_error_save_outcome(&file->output->refusal, err);
+	pthread_mutex_unlock(&file->output->lock);
+}
+
+/* Past the limit, this would raise SIGXFSZ on the caller's thread. Writes report failures. */
+void ps_output_reserve(struct pinstage_file *file, uint64_t offset, uint64_t end)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && end <= limit.rlim_cur)
+		fallocate(file->buffered.fd, 0, (off_t)offset, (off_t)(end - offset));
+}
+
+static int await_saves(struct pinstage_file *file)
+{
+	struct ps_output *output = file->output;
+	struct stat status;
+	int err = 0;
+
+	pthread_mutex_lock(&output->lock);
+	while (output->saves)
+		pthread_cond_wait(&output->changed, &output->lock);
+	if (!output->error.code && output->refusal.code &&
+	    (fstat(file->buffered.fd, &status) || !status.st_size))
+		output->error = output->refusal;
+	if (output->error.code)
+		err = ps_fail(-output->error.code, "%s is incomplete, and was not committed: %s",
+			      file->name, output->error.text);
+	pthread_mutex_unlock(&output->lock);
+	return err;
+}
+
+/* EINVAL comes from a file that has nothing to sync. */
+static int sync_contents(const struct pinstage_file *file)
+{
+	if (ps_file_can_stall(file) || fsync(file->buffered.fd) == 0 || errno == EINVAL)
+		return 0;
+	return ps_fail_errno(errno, "cannot sync %s", file->name);
+}
+
+/* A FUSE server may ignore fsync, and store the file, or fail to, when a descriptor is closed. */
+static int flush_contents(const struct pinstage_file *file)
+{
+	int fd = fcntl(file->buffered.fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+
+	if (fd < 0 || close(fd))
+		return ps_fail_errno(errno, "cannot flush %s", file->name);
+	return 0;
+}
+
+static void *commit(void *argument)
+{
+	struct pinstage_file *file = argument;
+	struct ps_output *output = file->output;
+	int err = await_saves(file);
+
+	if (!err)
+		err = sync_contents(file);
+	if (!err && file->on_fuse)
+		err = flush_contents(file);
+	if (!err && ps_file_is_draft(file))
+		err = ps_draft_publish(&output->draft, file->buffered.fd, file->name);
+	if (err)
+		ps_draft_discard(&output->draft, file->buffered.fd, true);
+
+	pthread_mutex_lock(&output->lock);
+	ps_error_save_outcome(&output->error, err);
+	output->committed = true;
+	pthread_cond_broadcast(&output->changed);
+	pthread_mutex_unlock(&output->lock);
+	return NULL;
+}
+
+/* A caller who will wait for it anyway lends the thread. */
+static int start_commit_locked(struct pinstage_file *file, bool here)
+{
+	struct ps_output *output = file->output;
+	int err = here ? 0 : ps_thread_start(&output->thread, commit, file);
+
+	output->committing = !err;
+	output->has_thread = !err && !here;
+	if (here) {
+		pthread_mutex_unlock(&output->lock);
+		commit(file);
+		pthread_mutex_lock(&output->lock);
+	}
+	return err;
+}
+
+int pinstage_file_commit(struct pinstage_file *file, int64_t timeout_ns)
+{
+	uint64_t deadline = ps_deadline(timeout_ns);
+	struct ps_output *output;
+	int err = ps_check(file);
+
+	if (err)
+		return err;
+	output = file->output;
+	if (!output)
+		return ps_fail(EBADF, "%s is not open for writing, so there is nothing to commit",
+			       file->name);
+	pthread_mutex_lock(&output->lock);
+	if (!output->committing)
+		err = start_commit_locked(file, deadline == PS_NEVER);
+	while (!err && !output->committed)
+		if (!ps_wait_until(&output->changed, &output->lock, deadline))
+			err = ps_fail(ETIMEDOUT, "%s is still being committed; wait again",
+				      file->name);
+	if (!err)
+		err = ps_error_raise(&output->error);
+	pthread_mutex_unlock(&output->lock);
+	return err;
+}

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: MIT */
+/* What a file that is written has beyond others: the saves to it, and their commit. */
+#ifndef PS_SOURCE_LOCAL_WRITE_OUTPUT_H
+#define PS_SOURCE_LOCAL_WRITE_OUTPUT_H
+
+#include "source/local/file.h"
+#include "source/local/write/atomic_file.h"
+
+#include <sys/queue.h>
+
+#define PS_NPY_SUFFIX ".npy"
+
+struct ps_output {
+	bool named_npy; /* its name promises that format */
+
+	/* See stage/write_order.h. The saves that have not ended, oldest first, are guarded by the
+	 * process's lock, and the counts of the writes so far belong to the oldest. */
+	TAILQ_HEAD(, ps_write_turn) turns;
+	uint64_t written_end;
+	uint64_t data_written;
+	uint64_t zeros_written;
+
+	pthread_mutex_t lock;  /* guards the rest. No other is taken under it */
+	struct ps_draft draft; /* of a file that was created. A commit has it to itself */
+	bool order_known;
+	bool in_order;		 /* it may take only sequential writes. Fixed by its first save */
+	struct ps_error refusal; /* of a save that was to be the whole file */
+	pthread_cond_t changed;
+	uint64_t saves;	       /* under way */
+	struct ps_error error; /* the first of a save, or else that of the commit */
+	bool committing;
+	bool committed;
+	bool has_thread;
+	pthread_t thread;
+};
+
+int ps_output_open(struct pinstage_file *file);
+
+/* Waits for a commit that has been started; without one, abandons a draft. */
+void ps_output_close(struct pinstage_file *file);
+
+/* -EBADF once a commit has been started. Each that succeeds must be ended. */
+int ps_output_begin_save(struct pinstage_file *file);
+
+/* Once a save has failed, a draft can never be committed, so its disk space is given back. */
+void ps_output_end_save(struct pinstage_file *file, const struct ps_error *error);
+
+/* Fails if the file is a draft that an earlier save has spoilt. */
+int ps_output_check_draft(const struct pinstage_file *file);
+
+/* Keeps this thread's last error, to fail the commit of a draft that is then still empty. */
+void ps_output_note_refusal(struct pinstage_file *file, int err);
+
+static inline bool ps_file_is_draft(const struct pinstage_file *file)
+{
+	return file->output && file->output->draft.target;
+}
+
+/* Tries to allocate a range ahead of its writes, which take turns if they extend a file. */
+void ps_output_reserve(struct pinstage_file *file, uint64_t offset, uint64_t end);
+
+#endif

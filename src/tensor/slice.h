@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* From a box of elements, of any rank, to extents. Errors do not name the tensor. */
+#ifndef PS_TENSOR_SLICE_H
+#define PS_TENSOR_SLICE_H
+
+#include "tensor/dtype.h"
+
+#include <pinstage/tensors.h>
+
+/* In elements. Its side in the file lies within a tensor that has been packed. */
+struct ps_cutout {
+	const struct ps_dtype *dtype;
+	uint32_t rank;
+	const uint64_t *counts;
+	const uint64_t *file_strides;
+	const uint64_t *memory_strides;
+	uint64_t first; /* in the file, from the tensor's start */
+	bool saved;
+	bool packed; /* in memory, since the caller gave no strides */
+};
+
+struct ps_extents {
+	struct pinstage_extent *all; /* the caller frees it */
+	uint64_t count;
+};
+
+int ps_extents_add(struct ps_extents *extents, const struct pinstage_extent *extent);
+
+/* Strides and size of a shape without gaps. -EOVERFLOW, or -EINVAL if it divides a block. */
+int ps_pack(const struct ps_dtype *dtype, const uint64_t *shape, uint32_t rank, bool fortran_order,
+	    uint64_t *strides, uint64_t *bytes);
+
+/* Gives the errors that listing it would, whatever the buffer. */
+int ps_cutout_check(const struct ps_cutout *cutout);
+
+/*
+ * Adds at least one extent. The pattern has all but the geometry, with its offsets at the tensor's
+ * start in the file and at the box's in the buffer.
+ */
+int ps_cutout_list(const struct ps_cutout *cutout, const struct pinstage_extent *pattern,
+		   struct ps_extents *extents);
+
+#endif
