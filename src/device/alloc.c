@@ -46,46 +46,48 @@ bool ps_device_make_room(struct pinstage_device *device, uint64_t bytes)
 
 /* Touching more host memory than there is would get the process killed. */
 static bool takes_host_memory(const struct pinstage_device *device, const struct ps_memory *memory,
-			      const struct ps_recipe *recipe)
+			      const struct ps_alloc_params *params)
 {
-	if ((memory->flags & PINSTAGE_MEMORY_USE_HOST) || recipe->store)
+	if ((memory->flags & PINSTAGE_MEMORY_USE_HOST) || params->store)
 		return false;
 	return (memory->flags & PINSTAGE_MEMORY_ALLOC_HOST) || device->memory_is_hosts;
 }
 
 static int try_once(struct pinstage_device *device, struct ps_memory *memory,
-		    const struct ps_recipe *recipe)
+		    const struct ps_alloc_params *params)
 {
 	const struct ps_backend *backend = device->backend;
-	int err = takes_host_memory(device, memory, recipe) ? ps_room_check_amortised(memory->bytes)
-							    : 0;
+	int err = takes_host_memory(device, memory, params)
+			  ? ps_memory_budget_check_amortised(memory->bytes)
+			  : 0;
 
 	if (err)
 		return err;
-	return (memory->image ? backend->images->alloc : backend->alloc)(device, memory, recipe);
+	return (memory->image ? backend->images->alloc : backend->alloc)(device, memory, params);
 }
 
-static int obtain(struct pinstage_buffer *buffer, const struct ps_recipe *recipe)
+static int obtain(struct pinstage_buffer *buffer, const struct ps_alloc_params *params)
 {
 	const struct ps_backend *backend = buffer->device->backend;
 	int err;
 
 	do
-		err = try_once(buffer->device, &buffer->memory, recipe);
+		err = try_once(buffer->device, &buffer->memory, params);
 	while (err == -ENOMEM && ps_device_make_room(buffer->device, buffer->memory.bytes));
 	if (!err)
 		buffer->let_go = buffer->memory.image ? backend->images->free : backend->free;
 	return err;
 }
 
-static struct ps_copy all_data_into(const struct ps_memory *memory, const struct ps_recipe *recipe)
+static struct ps_copy all_data_into(const struct ps_memory *memory,
+				    const struct ps_alloc_params *params)
 {
-	const struct pinstage_shape *shape = &memory->shape, *data = &recipe->data_shape;
+	const struct pinstage_shape *shape = &memory->shape, *data = &params->data_shape;
 	struct ps_box box = {
 		.length = ps_shape_row_bytes(shape),
 		.rows = shape->height,
 		.planes = shape->depth,
-		.file = { (uintptr_t)recipe->data, data->row_pitch, data->plane_pitch },
+		.file = { (uintptr_t)params->data, data->row_pitch, data->plane_pitch },
 		.memory = { 0, shape->row_pitch, shape->plane_pitch },
 	};
 
@@ -95,22 +97,22 @@ static struct ps_copy all_data_into(const struct ps_memory *memory, const struct
 }
 
 /* Memory that the host may not write can take its contents only at birth, and only all of them. */
-static int obtain_repacked(struct pinstage_buffer *buffer, struct ps_recipe recipe)
+static int obtain_repacked(struct pinstage_buffer *buffer, struct ps_alloc_params params)
 {
 	struct ps_memory repacked = { .shape = buffer->memory.shape };
-	struct ps_copy copy = all_data_into(&repacked, &recipe);
-	int err = ps_room_check_amortised(buffer->memory.bytes);
+	struct ps_copy copy = all_data_into(&repacked, &params);
+	int err = ps_memory_budget_check_amortised(buffer->memory.bytes);
 
 	if (err)
 		return err;
-	recipe.data = calloc(1, buffer->memory.bytes);
-	if (!recipe.data)
+	params.data = calloc(1, buffer->memory.bytes);
+	if (!params.data)
 		return ps_fail_memory();
-	recipe.data_shape = repacked.shape;
-	repacked.native = (uintptr_t)recipe.data;
+	params.data_shape = repacked.shape;
+	repacked.native = (uintptr_t)params.data;
 	ps_host_backend.copy_now(NULL, &copy);
-	err = obtain(buffer, &recipe);
-	free(recipe.data);
+	err = obtain(buffer, &params);
+	free(params.data);
 	return err;
 }
 
@@ -119,24 +121,24 @@ static bool same_pitches(const struct pinstage_shape *a, const struct pinstage_s
 	return a->row_pitch == b->row_pitch && a->plane_pitch == b->plane_pitch;
 }
 
-static int obtain_copy(struct pinstage_buffer *buffer, const struct ps_recipe *recipe,
+static int obtain_copy(struct pinstage_buffer *buffer, const struct ps_alloc_params *params,
 		       uint64_t data_bytes)
 {
 	const struct ps_memory *memory = &buffer->memory;
 	bool at_birth = buffer->device->backend->copies_at_birth;
-	struct ps_recipe empty = { .any_pitch = recipe->any_pitch };
+	struct ps_alloc_params empty = { .any_pitch = params->any_pitch };
 	struct ps_copy copy;
 	int err;
 
-	if (at_birth && same_pitches(&recipe->data_shape, &memory->shape) &&
+	if (at_birth && same_pitches(&params->data_shape, &memory->shape) &&
 	    data_bytes >= memory->bytes)
-		return obtain(buffer, recipe);
+		return obtain(buffer, params);
 	if (at_birth && (memory->flags & PS_HOST_CANNOT_WRITE))
-		return obtain_repacked(buffer, *recipe);
+		return obtain_repacked(buffer, *params);
 	err = obtain(buffer, &empty);
 	if (err)
 		return err;
-	copy = all_data_into(memory, recipe);
+	copy = all_data_into(memory, params);
 	return ps_copy_now(buffer->device, &copy);
 }
 
@@ -148,10 +150,10 @@ static int settle_as_data(struct pinstage_shape *shape,
 	return ps_shape_settle(shape, PS_PACKED);
 }
 
-static int import_data(struct ps_recipe *recipe, const struct ps_memory *memory,
+static int import_data(struct ps_alloc_params *params, const struct ps_memory *memory,
 		       const struct pinstage_memory_options *options)
 {
-	struct pinstage_shape *shape = &recipe->data_shape;
+	struct pinstage_shape *shape = &params->data_shape;
 	uint64_t needed;
 	int err;
 
@@ -170,7 +172,7 @@ static int import_data(struct ps_recipe *recipe, const struct ps_memory *memory,
 			       "the data has %" PRIu64 " bytes, and the shape needs %" PRIu64
 			       "; check data_bytes and the pitches",
 			       options->data_bytes, needed);
-	recipe->data = options->data;
+	params->data = options->data;
 	return 0;
 }
 
@@ -184,20 +186,21 @@ static int check_size(const struct pinstage_device *device, uint64_t bytes)
 }
 
 int ps_buffer_allocate(struct pinstage_buffer *buffer,
-		       const struct pinstage_memory_options *options, struct ps_recipe recipe)
+		       const struct pinstage_memory_options *options, struct ps_alloc_params params)
 {
 	const struct ps_memory *memory = &buffer->memory;
-	int err = options->flags & PS_WITH_DATA ? import_data(&recipe, memory, options) : 0;
+	int err = options->flags & PS_WITH_DATA ? import_data(&params, memory, options) : 0;
 
 	if (!err)
 		err = check_size(buffer->device, memory->bytes);
 	if (err || !memory->bytes)
 		return err;
 	if (options->flags & PINSTAGE_MEMORY_COPY_HOST)
-		return obtain_copy(buffer, &recipe, options->data_bytes);
+		return obtain_copy(buffer, &params, options->data_bytes);
 	if (options->flags & PINSTAGE_MEMORY_USE_HOST)
-		err = ps_loan_take(&buffer->loan, recipe.data, ps_shape_end(&recipe.data_shape));
-	return err ? err : obtain(buffer, &recipe);
+		err = ps_host_range_claim(&buffer->host_range, params.data,
+					  ps_shape_end(&params.data_shape));
+	return err ? err : obtain(buffer, &params);
 }
 
 static int take_data_pitches(struct ps_memory *memory,
@@ -220,7 +223,7 @@ static int take_data_pitches(struct ps_memory *memory,
 }
 
 static int lay_out(struct pinstage_buffer *buffer, const struct pinstage_memory_options *options,
-		   struct ps_recipe *recipe)
+		   struct ps_alloc_params *params)
 {
 	struct ps_memory *memory = &buffer->memory;
 	struct pinstage_shape *shape = &memory->shape;
@@ -229,7 +232,7 @@ static int lay_out(struct pinstage_buffer *buffer, const struct pinstage_memory_
 
 	if (options->flags & PINSTAGE_MEMORY_USE_HOST)
 		return take_data_pitches(memory, options);
-	recipe->any_pitch = pitched && !shape->row_pitch && !shape->plane_pitch;
+	params->any_pitch = pitched && !shape->row_pitch && !shape->plane_pitch;
 	err = ps_shape_settle(shape, pitched ? buffer->device->info.alignment : PS_PACKED);
 	memory->bytes = ps_shape_bytes(shape);
 	return err;
@@ -241,7 +244,7 @@ int pinstage_buffer_create(struct pinstage_device *device, const struct pinstage
 {
 	struct pinstage_memory_options ours;
 	struct pinstage_buffer *made = NULL;
-	struct ps_recipe recipe = { 0 };
+	struct ps_alloc_params params = { 0 };
 	int err =
 		shape && buffer ? ps_check(device) : ps_fail_null("the shape and the out-pointer");
 
@@ -252,9 +255,9 @@ int pinstage_buffer_create(struct pinstage_device *device, const struct pinstage
 	if (!err)
 		err = ps_shape_import(&made->memory.shape, shape, &made->memory.linear);
 	if (!err)
-		err = lay_out(made, &ours, &recipe);
+		err = lay_out(made, &ours, &params);
 	if (!err)
-		err = ps_buffer_allocate(made, &ours, recipe);
+		err = ps_buffer_allocate(made, &ours, params);
 	return ps_buffer_hand_out(made, err, buffer);
 }
 

@@ -39,7 +39,7 @@ enum ps_mapping_reader {
 #define PS_SMALLEST_STRIDE (UINT64_C(64) * 1024)
 
 /* Host memory, as a driver knows it. */
-struct ps_attachment {
+struct ps_registration {
 	char *data;
 	uint64_t bytes;
 	uint64_t flags; /* enum pinstage_region_flag: first as wanted, then as obtained */
@@ -93,7 +93,7 @@ struct ps_image_ops {
 	int (*limits)(struct pinstage_device *device, enum pinstage_image_type type, uint64_t flags,
 		      uint64_t limits[3]);
 	int (*alloc)(struct pinstage_device *device, struct ps_memory *memory,
-		     const struct ps_recipe *recipe);
+		     const struct ps_alloc_params *params);
 	void (*free)(struct pinstage_device *device, const struct ps_memory *memory);
 	/* As for a buffer. It gives the type, format, dimensions and access flags. */
 	int (*borrow)(struct pinstage_device *device, struct ps_memory *memory);
@@ -125,11 +125,12 @@ struct ps_kernel_ops {
 
 struct ps_backend {
 	enum pinstage_backend kind;
-	bool has_pointers;	/* a buffer's native handle is its address */
-	bool copies_at_birth;	/* allocations take the data of COPY_HOST */
-	bool attach_has_flags;	/* attachments honour all of a region's flags */
-	bool attach_takes_room; /* on the device, which the caller's function may make */
-	bool relays_1d_arrays; /* between one and a buffer, a copy may reach only the first layer */
+	bool has_pointers;	  /* a buffer's native handle is its address */
+	bool copies_at_birth;	  /* allocations take the data of COPY_HOST */
+	bool attach_has_flags;	  /* attachments honour all of a region's flags */
+	bool attach_takes_room;	  /* on the device, which the caller's function may make */
+	bool miscopies_1d_arrays; /* between one and a buffer, a copy may reach only the first layer
+				   */
 	const struct ps_image_ops *images;     /* optional */
 	const struct ps_texture_ops *textures; /* optional */
 	const struct ps_kernel_ops *kernel;    /* wherever there are streams */
@@ -147,7 +148,7 @@ struct ps_backend {
 	int (*pins_address)(const void *address);
 
 	int (*alloc)(struct pinstage_device *device, struct ps_memory *memory,
-		     const struct ps_recipe *recipe);
+		     const struct ps_alloc_params *params);
 	void (*free)(struct pinstage_device *device, const struct ps_memory *memory);
 	/* Optional. Checks a caller's memory and completes its description; then lets go of it. */
 	int (*borrow)(struct pinstage_device *device, struct ps_memory *memory);
@@ -156,15 +157,15 @@ struct ps_backend {
 	int (*divide)(struct pinstage_device *device, struct ps_memory *memory);
 
 	/* Optional. Detaching is false if the driver may still use the memory, which must stay. */
-	int (*attach)(struct pinstage_device *device, struct ps_attachment *attachment);
-	bool (*detach)(struct pinstage_device *device, const struct ps_attachment *attachment);
+	int (*attach)(struct pinstage_device *device, struct ps_registration *registration);
+	bool (*detach)(struct pinstage_device *device, const struct ps_registration *registration);
 	/* Optional. Attaches page-aligned memory of the driver's own, which detaching frees. */
-	int (*attach_new)(struct pinstage_device *device, struct ps_attachment *attachment);
+	int (*attach_new)(struct pinstage_device *device, struct ps_registration *registration);
 	/* Optional. What kernels know the memory by. */
 	int (*attached_native)(struct pinstage_device *device,
-			       const struct ps_attachment *attachment, uintptr_t *native);
+			       const struct ps_registration *registration, uintptr_t *native);
 	/* Optional. Passes the memory to the device, or back. The stream may be NULL. */
-	int (*hand_over)(struct pinstage_device *device, const struct ps_attachment *attachment,
+	int (*hand_over)(struct pinstage_device *device, const struct ps_registration *registration,
 			 enum ps_direction direction, void *stream);
 
 	/*

@@ -292,7 +292,7 @@ void pinstage_buffer_release(struct pinstage_buffer *buffer)
 	buffer->memory.exposed = buffer->exposed;
 	if (buffer->let_go)
 		buffer->let_go(buffer->device, &buffer->memory);
-	ps_loan_return(&buffer->loan);
+	ps_host_range_release(&buffer->host_range);
 	if (buffer->parent)
 		buffer->release_parent(buffer->parent);
 	pinstage_device_release(buffer->device);

@@ -19,7 +19,7 @@ struct pinstage_buffer {
 	/* What the memory belongs to, if that is one of our objects. */
 	void *parent;
 	void (*release_parent)(void *parent);
-	struct ps_loan loan; /* for USE_HOST */
+	struct ps_host_range host_range; /* for USE_HOST */
 	atomic_bool exposed;
 	char label[];
 };
@@ -40,7 +40,8 @@ int ps_buffer_hand_out(struct pinstage_buffer *buffer, int err, struct pinstage_
 
 /* Allocates memory for a new buffer or image that has its shape, and puts the options' data in. */
 int ps_buffer_allocate(struct pinstage_buffer *buffer,
-		       const struct pinstage_memory_options *options, struct ps_recipe recipe);
+		       const struct pinstage_memory_options *options,
+		       struct ps_alloc_params params);
 
 /*
  * Checks that the host may move a box that way: one that has been normalised, and has its memory

@@ -186,8 +186,8 @@ static int copy_box(struct pinstage_buffer *target, struct pinstage_buffer *sour
 	err = check_apart(target, source, box);
 	if (err)
 		return err;
-	if (ps_relay_needed(device, &unfolded))
-		return ps_relay(device, unfolded, stream);
+	if (ps_copy_needs_workaround(device, &unfolded))
+		return ps_copy_workaround(device, unfolded, stream);
 	return run(device, ps_copy_of(&box, end_of(target, box.memory), end_of(source, box.file)),
 		   stream);
 }

@@ -10,7 +10,7 @@ static bool is_linear_memory(const struct ps_memory *memory)
 }
 
 /* Within one 2D array NVIDIA's drivers read the layer that they write, and report success. */
-bool ps_relay_needed(const struct pinstage_device *device, const struct ps_copy *copy)
+bool ps_copy_needs_workaround(const struct pinstage_device *device, const struct ps_copy *copy)
 {
 	const struct ps_memory *to = copy->to.memory, *from = copy->from.memory;
 
@@ -18,14 +18,14 @@ bool ps_relay_needed(const struct pinstage_device *device, const struct ps_copy 
 		return false;
 	if (to->image == PINSTAGE_IMAGE_2D_ARRAY && to->whole == from->whole)
 		return true;
-	return device->backend->relays_1d_arrays &&
+	return device->backend->miscopies_1d_arrays &&
 	       ((ps_end_is_1d_array(&copy->to) && is_linear_memory(from)) ||
 		(ps_end_is_1d_array(&copy->from) && is_linear_memory(to)));
 }
 
 /* The image must outlive the copies, and they must run in order on any stream. */
-int ps_relay(struct pinstage_device *device, struct ps_copy copy,
-	     const struct pinstage_stream *stream)
+int ps_copy_workaround(struct pinstage_device *device, struct ps_copy copy,
+		       const struct pinstage_stream *stream)
 {
 	const struct ps_memory *like =
 		(is_linear_memory(copy.to.memory) ? &copy.from : &copy.to)->memory;

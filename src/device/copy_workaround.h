@@ -5,10 +5,10 @@
 
 #include "device/device.h"
 
-bool ps_relay_needed(const struct pinstage_device *device, const struct ps_copy *copy);
+bool ps_copy_needs_workaround(const struct pinstage_device *device, const struct ps_copy *copy);
 
 /* Takes a box of elements that has not been folded. It waits for the stream, which may be NULL. */
-int ps_relay(struct pinstage_device *device, struct ps_copy copy,
-	     const struct pinstage_stream *stream);
+int ps_copy_workaround(struct pinstage_device *device, struct ps_copy copy,
+		       const struct pinstage_stream *stream);
 
 #endif

@@ -196,14 +196,14 @@ void ps_device_adopt_thread(struct pinstage_device *device)
 		device->backend->adopt_thread(device);
 }
 
-int ps_device_attach(struct pinstage_device *device, struct ps_attachment *attachment)
+int ps_device_attach(struct pinstage_device *device, struct ps_registration *registration)
 {
-	return device->backend->attach ? device->backend->attach(device, attachment) : 0;
+	return device->backend->attach ? device->backend->attach(device, registration) : 0;
 }
 
-bool ps_device_detach(struct pinstage_device *device, const struct ps_attachment *attachment)
+bool ps_device_detach(struct pinstage_device *device, const struct ps_registration *registration)
 {
-	return !device->backend->detach || device->backend->detach(device, attachment);
+	return !device->backend->detach || device->backend->detach(device, registration);
 }
 
 bool ps_device_load_kernel(struct pinstage_device *device)

@@ -25,8 +25,8 @@ int ps_stream_check(const struct pinstage_stream *stream, const struct pinstage_
 
 /* The back end's operations, with what a back end that lacks one should do in its place. */
 void ps_device_adopt_thread(struct pinstage_device *device);
-int ps_device_attach(struct pinstage_device *device, struct ps_attachment *attachment);
-bool ps_device_detach(struct pinstage_device *device, const struct ps_attachment *attachment);
+int ps_device_attach(struct pinstage_device *device, struct ps_registration *registration);
+bool ps_device_detach(struct pinstage_device *device, const struct ps_registration *registration);
 
 /*
  * After -ENOMEM, which stays the thread's last error: whether the caller's function has freed

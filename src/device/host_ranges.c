@@ -5,28 +5,28 @@
 
 #include <stddef.h>
 
-static LIST_HEAD(, ps_loan) loans;
+static LIST_HEAD(, ps_host_range) host_ranges;
 
 static void lock(void)
 {
 	static unsigned int generation;
 
 	if (ps_process_lock(&generation))
-		LIST_INIT(&loans);
+		LIST_INIT(&host_ranges);
 }
 
-int ps_loan_take(struct ps_loan *loan, const void *data, uint64_t bytes)
+int ps_host_range_claim(struct ps_host_range *host_range, const void *data, uint64_t bytes)
 {
 	uintptr_t start = (uintptr_t)data;
-	const struct ps_loan *other;
+	const struct ps_host_range *other;
 
 	lock();
-	LIST_FOREACH(other, &loans, link)
+	LIST_FOREACH(other, &host_ranges, link)
 	if (start - other->start < other->bytes || other->start - start < bytes)
 		break;
 	if (!other) {
-		*loan = (struct ps_loan){ .start = start, .bytes = bytes };
-		LIST_INSERT_HEAD(&loans, loan, link);
+		*host_range = (struct ps_host_range){ .start = start, .bytes = bytes };
+		LIST_INSERT_HEAD(&host_ranges, host_range, link);
 	}
 	ps_process_unlock();
 	if (other)
@@ -38,11 +38,11 @@ int ps_loan_take(struct ps_loan *loan, const void *data, uint64_t bytes)
 	return 0;
 }
 
-void ps_loan_return(struct ps_loan *loan)
+void ps_host_range_release(struct ps_host_range *host_range)
 {
-	if (!loan->bytes)
+	if (!host_range->bytes)
 		return;
 	lock();
-	LIST_REMOVE(loan, link);
+	LIST_REMOVE(host_range, link);
 	ps_process_unlock();
 }

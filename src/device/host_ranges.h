@@ -9,16 +9,16 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-struct ps_loan {
+struct ps_host_range {
 	uintptr_t start;
 	uint64_t bytes; /* 0 unless it has been taken */
-	LIST_ENTRY(ps_loan) link;
+	LIST_ENTRY(ps_host_range) link;
 };
 
 /* -EEXIST if it overlaps another. */
-int ps_loan_take(struct ps_loan *loan, const void *data, uint64_t bytes);
+int ps_host_range_claim(struct ps_host_range *host_range, const void *data, uint64_t bytes);
 
 /* Also for one that was never taken. */
-void ps_loan_return(struct ps_loan *loan);
+void ps_host_range_release(struct ps_host_range *host_range);
 
 #endif

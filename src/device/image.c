@@ -136,7 +136,7 @@ static int allocate_over(struct pinstage_buffer *pixels, struct pinstage_buffer 
 	}
 	if (!err)
 		err = ps_buffer_allocate(pixels, &none,
-					 (struct ps_recipe){ .store = &store->memory });
+					 (struct ps_alloc_params){ .store = &store->memory });
 	if (!err)
 		ps_buffer_depend(pixels, store, 0);
 	pinstage_buffer_release(made);
@@ -174,7 +174,7 @@ int pinstage_image_create(struct pinstage_device *device, const struct pinstage_
 	if (!err && wanted.type == PINSTAGE_IMAGE_1D_BUFFER)
 		err = allocate_over(pixels, wanted.buffer, &ours);
 	else if (!err)
-		err = ps_buffer_allocate(pixels, &ours, (struct ps_recipe){ 0 });
+		err = ps_buffer_allocate(pixels, &ours, (struct ps_alloc_params){ 0 });
 	return hand_out(pixels, err, image);
 }
 

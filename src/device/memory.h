@@ -39,7 +39,7 @@ struct ps_memory {
 };
 
 /* What else an allocation needs to know. */
-struct ps_recipe {
+struct ps_alloc_params {
 	bool any_pitch; /* the back end may choose the pitches, and correct shape and size */
 	/* For USE_HOST; and for COPY_HOST, if the back end is to do that. A buffer's has its
 	 * pitches. */

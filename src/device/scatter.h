@@ -9,7 +9,7 @@
  * A row of the kernel's table, as scatter.ptx and scatter.cl read it. Its ends are addresses where
  * the back end has pointers, and otherwise count from the start of the launch's two native handles.
  */
-struct ps_scrap {
+struct ps_scatter_entry {
 	uint64_t to;
 	uint64_t from;
 	uint64_t to_stride;
@@ -18,7 +18,7 @@ struct ps_scrap {
 	uint32_t rows;
 };
 
-/* Each scrap is shared by as many blocks of threads as the largest has slices of this size. */
+/* Each entry is shared by as many blocks of threads as the largest has slices of this size. */
 #define PS_SLICE_BYTES 16384
 
 struct ps_launch {

@@ -83,7 +83,7 @@ static void configure(struct pinstage_queue *queue, const struct pinstage_queue_
 	if (queue->pool)
 		ps_object_hold(&queue->pool->object);
 	for (unsigned int i = 0; i < queue->sizing.lanes; i++)
-		queue->seats[i].queue = queue;
+		queue->lanes[i].queue = queue;
 	queue->engine = options->engine ? options->engine : PINSTAGE_ENGINE_URING;
 	queue->strict = options->flags & PINSTAGE_QUEUE_STRICT;
 	queue->strict_engine = queue->strict && options->engine;
@@ -97,9 +97,9 @@ static void configure(struct pinstage_queue *queue, const struct pinstage_queue_
 	pthread_mutex_init(&queue->lock, &brief);
 	pthread_mutexattr_destroy(&brief);
 	pthread_cond_init(&queue->lanes_changed, NULL);
-	pthread_cond_init(&queue->sweeper.changed, NULL);
+	pthread_cond_init(&queue->unmap_thread.changed, NULL);
 	TAILQ_INIT(&queue->running);
-	ps_depots_init(queue);
+	ps_stagings_init(queue);
 }
 
 static int create_streams(struct pinstage_queue *queue)
@@ -118,7 +118,7 @@ static int draw_first_slots(struct pinstage_queue *queue)
 {
 	int err;
 
-	while ((err = ps_slots_draw(queue->seats)) == -ENOMEM &&
+	while ((err = ps_slots_draw(queue->lanes)) == -ENOMEM &&
 	       ps_lane_bytes(&queue->sizing) > least_budget())
 		queue->sizing.slot_bytes /= 2;
 	return err;
@@ -134,7 +134,7 @@ static int start_first_lane(struct pinstage_queue *queue)
 	queue->lanes_wanted = 1;
 	ps_lanes_start(queue);
 	pthread_mutex_lock(&queue->lock);
-	while (!queue->seats[0].running && !queue->lane_error.code)
+	while (!queue->lanes[0].running && !queue->lane_error.code)
 		pthread_cond_wait(&queue->lanes_changed, &queue->lock);
 	err = ps_error_raise(&queue->lane_error);
 	if (queue->fallbacks & PINSTAGE_FALLBACK_URING)
@@ -151,7 +151,7 @@ static int start_first_lane(struct pinstage_queue *queue)
 static void *grow_descriptor_table(void *argument)
 {
 	const struct pinstage_queue *queue = argument;
-	int newest = queue->seats[0].wake_fd;
+	int newest = queue->lanes[0].wake_fd;
 	int fd = fcntl(newest, F_DUPFD_CLOEXEC,
 		       newest + DESCRIPTORS_PER_LANE * (int)queue->sizing.lanes + 8);
 
@@ -175,7 +175,7 @@ int ps_queue_create(struct pinstage_device *device, const struct pinstage_queue_
 	if (err)
 		return err;
 	sizing = ps_sizing_fit(ours.max_lanes, ours.max_pinned_bytes);
-	queue = calloc(1, sizeof(*queue) + sizing.lanes * sizeof(queue->seats[0]));
+	queue = calloc(1, sizeof(*queue) + sizing.lanes * sizeof(queue->lanes[0]));
 	if (!queue)
 		return ps_fail_memory();
 	ps_object_init(&queue->object);
@@ -222,15 +222,15 @@ int pinstage_queue_query(const struct pinstage_queue *queue, struct pinstage_que
 	ours.slot_bytes = queue->sizing.slot_bytes;
 	pthread_mutex_lock(ps_mutable(&queue->lock));
 	for (unsigned int i = 0; i < queue->lanes_started; i++)
-		ours.lanes += queue->seats[i].running;
+		ours.lanes += queue->lanes[i].running;
 	ours.pinned_bytes = queue->pinned_bytes;
-	ours.peak_mapped_bytes = queue->sweeper.peak_bytes;
+	ours.peak_mapped_bytes = queue->unmap_thread.peak_bytes;
 	ours.fallbacks = queue->fallbacks;
 	pthread_mutex_unlock(ps_mutable(&queue->lock));
 	return ps_sized_export(info, &ours, PS_SIZED(queue_info));
 }
 
-/* The gate and lanes start lanes, but only later ones, so in this order every thread is known. */
+/* The waiter and lanes start lanes, but only later ones, so in this order every thread is known. */
 static void stop_threads(struct pinstage_queue *queue)
 {
 	if (queue->has_grower)
@@ -238,17 +238,17 @@ static void stop_threads(struct pinstage_queue *queue)
 	pthread_mutex_lock(&queue->lock);
 	queue->closing = true;
 	for (unsigned int i = 0; i < queue->lanes_started; i++)
-		ps_lane_wake_locked(&queue->seats[i]);
-	ps_gate_wake_locked(&queue->gate);
-	pthread_cond_signal(&queue->sweeper.changed);
+		ps_lane_wake_locked(&queue->lanes[i]);
+	ps_waiter_wake_locked(&queue->waiter);
+	pthread_cond_signal(&queue->unmap_thread.changed);
 	pthread_mutex_unlock(&queue->lock);
 
-	ps_gate_join(&queue->gate);
+	ps_waiter_join(&queue->waiter);
 	for (unsigned int i = 0; i < queue->lanes_started; i++)
-		if (queue->seats[i].has_thread)
-			pthread_join(queue->seats[i].thread, NULL);
-	if (queue->sweeper.started)
-		pthread_join(queue->sweeper.thread, NULL);
+		if (queue->lanes[i].has_thread)
+			pthread_join(queue->lanes[i].thread, NULL);
+	if (queue->unmap_thread.started)
+		pthread_join(queue->unmap_thread.thread, NULL);
 }
 
 void pinstage_queue_release(struct pinstage_queue *queue)
@@ -257,13 +257,13 @@ void pinstage_queue_release(struct pinstage_queue *queue)
 		return;
 	stop_threads(queue);
 	for (unsigned int i = 0; i < queue->lanes_started; i++)
-		ps_slots_close(&queue->seats[i]);
+		ps_slots_close(&queue->lanes[i]);
 	pinstage_pool_release(queue->pool);
-	ps_depots_close(queue);
+	ps_stagings_close(queue);
 	for (size_t i = 0; i < PS_COUNT(queue->streams); i++)
 		if (queue->streams[i])
 			queue->device->backend->stream_destroy(queue->device, queue->streams[i]);
-	pthread_cond_destroy(&queue->sweeper.changed);
+	pthread_cond_destroy(&queue->unmap_thread.changed);
 	pthread_cond_destroy(&queue->lanes_changed);
 	pthread_mutex_destroy(&queue->lock);
 	pinstage_device_release(queue->device);

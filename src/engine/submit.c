@@ -44,15 +44,15 @@ static int prepare(struct pinstage_transfer *transfer, const struct pinstage_ext
 		err = ps_transfer_import(transfer, extents, count);
 	if (err)
 		return err;
-	ps_transfer_arrange(transfer);
+	ps_transfer_coalesce(transfer);
 	err = ps_route_transfer(transfer,
 				ps_route_needs_memory(transfer) ? ps_memory_available("") : 0);
 	if (!err && transfer->options.pool && transfer->item_count && !transfer->sequential)
-		err = ps_shelf_open(transfer);
+		err = ps_save_buffer_open(transfer);
 	return err;
 }
 
-static int open_gate(struct pinstage_transfer *transfer)
+static int prepare_waiter(struct pinstage_transfer *transfer)
 {
 	const struct pinstage_stream *after = transfer->options.after;
 	struct pinstage_queue *queue = transfer->queue;
@@ -60,11 +60,11 @@ static int open_gate(struct pinstage_transfer *transfer)
 
 	if (after)
 		err = queue->device->backend->event_mark(queue->device, after->native,
-							 &transfer->gate_event);
+							 &transfer->start_event);
 	if (err || !(after || transfer->serial))
 		return err;
 	pthread_mutex_lock(&queue->lock);
-	err = ps_gate_open_locked(queue);
+	err = ps_waiter_open_locked(queue);
 	pthread_mutex_unlock(&queue->lock);
 	return err;
 }
@@ -75,7 +75,7 @@ static int launch(struct pinstage_transfer *transfer, int err, struct pinstage_t
 	struct pinstage_queue *queue = transfer->queue;
 
 	if (!err)
-		err = open_gate(transfer);
+		err = prepare_waiter(transfer);
 	if (!err && transfer->in_order)
 		err = ps_write_order_join(transfer);
 	if (err) {
@@ -92,7 +92,7 @@ static int launch(struct pinstage_transfer *transfer, int err, struct pinstage_t
 	}
 	pthread_mutex_lock(&queue->lock);
 	if (transfer->options.after || !ps_write_order_is_first(transfer))
-		ps_gate_admit_locked(transfer);
+		ps_waiter_add_locked(transfer);
 	else
 		ps_schedule_start_locked(transfer);
 	pthread_mutex_unlock(&queue->lock);
@@ -105,7 +105,7 @@ static struct pinstage_transfer *new_transfer(struct pinstage_queue *queue,
 					      enum ps_direction direction)
 {
 	struct pinstage_transfer *transfer =
-		calloc(1, sizeof(*transfer) + queue->sizing.lanes * sizeof(struct ps_stretch *));
+		calloc(1, sizeof(*transfer) + queue->sizing.lanes * sizeof(struct ps_segment *));
 
 	if (!transfer)
 		return NULL;
@@ -137,20 +137,21 @@ static int submit(struct pinstage_queue *queue, enum ps_direction direction,
 	return launch(transfer, prepare(transfer, extents, count, options), out);
 }
 
-int ps_transfer_consign(struct pinstage_queue *queue, const struct ps_consignment *consignment,
-			struct pinstage_transfer **out)
+int ps_transfer_submit_prepared(struct pinstage_queue *queue,
+				const struct ps_prepared_items *prepared,
+				struct pinstage_transfer **out)
 {
 	struct pinstage_transfer *transfer = new_transfer(queue, PS_TO_DEVICE);
 
 	if (!transfer)
 		return ps_fail_memory();
-	transfer->series = consignment->series;
-	transfer->items = consignment->items;
-	transfer->item_count = consignment->count;
-	transfer->info.total_bytes = consignment->bytes;
-	transfer->options.route = consignment->route;
-	transfer->scatters = consignment->scatters;
-	return launch(transfer, ps_route_stretches(transfer), out);
+	transfer->fifo_group = prepared->fifo_group;
+	transfer->items = prepared->items;
+	transfer->item_count = prepared->count;
+	transfer->info.total_bytes = prepared->bytes;
+	transfer->options.route = prepared->route;
+	transfer->scatters = prepared->scatters;
+	return launch(transfer, ps_route_segments(transfer), out);
 }
 
 int pinstage_transfer_load(struct pinstage_queue *queue, const struct pinstage_extent *extents,
@@ -171,23 +172,23 @@ void ps_transfer_free(struct pinstage_transfer *transfer)
 {
 	struct pinstage_device *device = transfer->queue->device;
 
-	if (transfer->gate_event)
-		device->backend->event_destroy(device, transfer->gate_event);
+	if (transfer->start_event)
+		device->backend->event_destroy(device, transfer->start_event);
 	if (transfer->ended_fd >= 0)
 		close(transfer->ended_fd);
 	for (uint64_t i = 0; i < transfer->file_count; i++)
 		pinstage_file_release(transfer->files[i]);
 	for (uint64_t i = 0; i < transfer->buffer_count; i++)
 		pinstage_buffer_release(transfer->buffers[i]);
-	ps_shelf_close(&transfer->shelf);
+	ps_save_buffer_close(&transfer->save_buffer);
 	pinstage_queue_release(transfer->queue);
 	pthread_cond_destroy(&transfer->changed);
 	free(transfer->turns);
-	free(transfer->stretches);
+	free(transfer->segments);
 	free(transfer->groups);
 	free(transfer->buffers);
 	free(transfer->files);
-	if (!transfer->series)
+	if (!transfer->fifo_group)
 		free(transfer->items);
 	free(transfer);
 }

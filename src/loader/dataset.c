@@ -37,7 +37,7 @@ int ps_dataset_import(struct ps_dataset *set, const struct pinstage_field *field
 			err = ps_fail(EOVERFLOW, "the number of paths overflows; check it");
 	}
 	if (!err)
-		err = ps_members_init(&set->members, set->paths, file_flags);
+		err = ps_file_cache_init(&set->files, set->paths, file_flags);
 	if (err)
 		return err;
 	set->fields = calloc(count, sizeof(*set->fields));
@@ -46,7 +46,7 @@ int ps_dataset_import(struct ps_dataset *set, const struct pinstage_field *field
 	while (!err && set->field_count < count) {
 		err = read_field(fields, set->field_count++, &field);
 		if (!err)
-			err = ps_field_import(set->fields, set->field_count, &field, &set->members);
+			err = ps_field_import(set->fields, set->field_count, &field, &set->files);
 	}
 	return err;
 }
@@ -71,21 +71,21 @@ static int pin_fields(struct ps_dataset *set, struct pinstage_queue *queue)
 	bool on_host = ps_device_is_host(device);
 	int err = 0;
 
-	if (on_host ? !(set->members.flags & PINSTAGE_FILE_IMMUTABLE)
+	if (on_host ? !(set->files.flags & PINSTAGE_FILE_IMMUTABLE)
 		    : device->mapping_reader != PS_MAPPING_BY_DMA)
 		return ps_fail(ENOTSUP, "that takes CUDA, or the host and immutable files");
-	if (set->members.count > MAX_PINNED_FILES)
+	if (set->files.count > MAX_PINNED_FILES)
 		return ps_fail(ENOTSUP, "at most %d files can be pinned; join them",
 			       MAX_PINNED_FILES);
-	if (!on_host && !ps_depot_open_for_pins(queue)) {
+	if (!on_host && !ps_staging_open_for_pins(queue)) {
 		set->fallbacks |= PINSTAGE_FALLBACK_KERNEL;
 		return ps_fail(ENOTSUP, "the kernel that gathers could not be made ready");
 	}
 	for (struct ps_field *field = set->fields; field < set->fields + set->field_count; field++)
 		for (uint64_t i = 0; !err && can_pin(field) && i < field->shard_count; i++)
-			err = ps_member_pin(field->shards[i].member, device);
+			err = ps_cached_file_pin(field->shards[i].cached, device);
 	if (err)
-		ps_members_unpin(&set->members);
+		ps_file_cache_unpin(&set->files);
 	return err;
 }
 
@@ -104,8 +104,8 @@ static int route_mapped(struct ps_dataset *set, struct pinstage_queue *queue)
 		else if (!can_pin(field))
 			err = fall_back(set, queue, field, "it has a conversion or a host copy");
 	}
-	for (uint64_t i = 0; i < set->members.count; i++) {
-		struct pinstage_region *region = set->members.all[i].region;
+	for (uint64_t i = 0; i < set->files.count; i++) {
+		struct pinstage_region *region = set->files.all[i].region;
 		struct pinstage_region_info info = { 0 };
 
 		if (region)
@@ -130,7 +130,7 @@ static bool is_whole_pages(const struct ps_field *field)
 static int route_direct(struct ps_dataset *set, struct pinstage_queue *queue,
 			struct ps_field *field)
 {
-	struct ps_item probe = { .file = field->shards->member->file,
+	struct ps_item probe = { .file = field->shards->cached->file,
 				 .conversion = field->conversion,
 				 .unit = 1 };
 
@@ -138,33 +138,33 @@ static int route_direct(struct ps_dataset *set, struct pinstage_queue *queue,
 		return fall_back(set, queue, field, "pinstage(7) says when it is");
 	field->route = PINSTAGE_ROUTE_DIRECT;
 	if (!ps_device_is_host(queue->device) && !is_whole_pages(field)) {
-		set->scatters = ps_depot_open(queue, PS_TO_DEVICE);
+		set->scatters = ps_staging_open(queue, PS_TO_DEVICE);
 		set->fallbacks |= set->scatters ? 0 : PINSTAGE_FALLBACK_KERNEL;
 	}
 	return 0;
 }
 
 /* The page cache would then miss more often than not, and only cost time. */
-static bool outgrows_cache(const struct ps_members *members)
+static bool outgrows_cache(const struct ps_file_cache *files)
 {
 	uint64_t bytes = 0;
 
-	for (uint64_t i = 0; i < members->count; i++)
-		bytes = ps_min(bytes + members->all[i].bytes, INT64_MAX);
+	for (uint64_t i = 0; i < files->count; i++)
+		bytes = ps_min(bytes + files->all[i].bytes, INT64_MAX);
 	return bytes / 2 > ps_memory_available("");
 }
 
 int ps_dataset_route(struct ps_dataset *set, struct pinstage_queue *queue,
 		     enum pinstage_route route, bool jumbled)
 {
-	bool random = jumbled && outgrows_cache(&set->members);
+	bool random = jumbled && outgrows_cache(&set->files);
 	bool direct = route == PINSTAGE_ROUTE_DIRECT ||
 		      (route == PINSTAGE_ROUTE_AUTO && random && !queue->shared);
 	int err = 0;
 
 	set->route = route;
-	for (uint64_t i = 0; random && i < set->members.count; i++)
-		ps_file_expect_random(set->members.all[i].file);
+	for (uint64_t i = 0; random && i < set->files.count; i++)
+		ps_file_expect_random(set->files.all[i].file);
 	if (route == PINSTAGE_ROUTE_MAPPED)
 		return route_mapped(set, queue);
 	for (uint64_t i = 0; !err && i < set->field_count; i++) {
@@ -182,5 +182,5 @@ void ps_dataset_free(struct ps_dataset *set)
 	for (uint64_t i = 0; i < set->field_count; i++)
 		ps_field_free(&set->fields[i]);
 	free(set->fields);
-	ps_members_free(&set->members);
+	ps_file_cache_free(&set->files);
 }

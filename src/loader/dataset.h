@@ -6,13 +6,13 @@
 #include "loader/field.h"
 
 struct ps_dataset {
-	struct ps_members members;
+	struct ps_file_cache files;
 	struct ps_field *fields;
 	uint64_t field_count;
 	uint64_t paths; /* over all fields */
 
 	enum pinstage_route route; /* that was asked for */
-	bool scatters;		   /* the queue's depot is ready for it */
+	bool scatters;		   /* the queue's staging buffer is ready for it */
 	uint64_t pinned_bytes;
 	uint64_t fallbacks;
 };

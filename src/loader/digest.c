@@ -43,7 +43,7 @@ static int add_record(uint64_t *digest, struct ps_range range)
 {
 	char bytes[RECORD_SAMPLE_BYTES];
 	uint64_t length = ps_min(range.length, sizeof(bytes));
-	int err = ps_file_read(range.member->file, bytes, range.offset, length);
+	int err = ps_file_read(range.cached->file, bytes, range.offset, length);
 
 	if (!err)
 		ps_digest_add(digest, ps_fnv1a(bytes, length));
@@ -78,7 +78,7 @@ static int hash_block(const struct ps_shard *shard, uint64_t offset, uint64_t le
 {
 	uint64_t words[BLOCK_BYTES / sizeof(uint64_t)], lanes[LANES] = { 0 };
 	uint64_t rows = ps_divide_up(length, sizeof(lanes));
-	int err = ps_file_read(shard->member->file, (char *)words, shard->header_bytes + offset,
+	int err = ps_file_read(shard->cached->file, (char *)words, shard->header_bytes + offset,
 			       length);
 
 	*hash = 0;

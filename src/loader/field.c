@@ -61,18 +61,18 @@ static int check_elements(const struct ps_field *field, const char *path, uint64
 }
 
 /* Fields that take different parts of the same records list the same files. */
-static struct ps_member *find_twin(const struct ps_field *fields, const struct ps_field *field,
-				   uint64_t index, const char *path)
+static struct ps_cached_file *find_twin(const struct ps_field *fields, const struct ps_field *field,
+					uint64_t index, const char *path)
 {
 	for (const struct ps_field *other = fields; other < field; other++)
 		if (index < other->shard_count &&
-		    strcmp(other->shards[index].member->path, path) == 0)
-			return other->shards[index].member;
+		    strcmp(other->shards[index].cached->path, path) == 0)
+			return other->shards[index].cached;
 	return NULL;
 }
 
 static int add_shard(const struct ps_field *fields, struct ps_field *field,
-		     const struct pinstage_field *theirs, struct ps_members *members)
+		     const struct pinstage_field *theirs, struct ps_file_cache *files)
 {
 	uint64_t index = field->shard_count++;
 	struct ps_shard *shard = &field->shards[index];
@@ -82,27 +82,27 @@ static int add_shard(const struct ps_field *fields, struct ps_field *field,
 	if (!path)
 		return ps_fail(EINVAL, "path %" PRIu64 " must not be NULL", index);
 	shard->header_bytes = theirs->header_bytes ? theirs->header_bytes[index] : 0;
-	shard->member = find_twin(fields, field, index, path);
-	if (!shard->member)
-		err = ps_members_add(members, path, &shard->member);
+	shard->cached = find_twin(fields, field, index, path);
+	if (!shard->cached)
+		err = ps_file_cache_add(files, path, &shard->cached);
 	if (err)
 		return err;
 	/* A table says itself which records there are, so with one none can go missing. */
-	if (!shard->member->bytes && !theirs->table)
+	if (!shard->cached->bytes && !theirs->table)
 		return ps_fail(EINVAL, "%s is empty; fetch or write it again, or leave it out",
 			       path);
-	if (shard->member->bytes < shard->header_bytes)
+	if (shard->cached->bytes < shard->header_bytes)
 		return ps_fail(EINVAL,
 			       "%s has %" PRIu64 " bytes, fewer than its header of %" PRIu64, path,
-			       shard->member->bytes, shard->header_bytes);
-	shard->bytes = shard->member->bytes - shard->header_bytes;
+			       shard->cached->bytes, shard->header_bytes);
+	shard->bytes = shard->cached->bytes - shard->header_bytes;
 	return 0;
 }
 
 static int probe_shard(struct ps_shard *shard, void *unused)
 {
 	struct ps_header header;
-	int err = ps_header_open(&header, shard->member->file);
+	int err = ps_header_open(&header, shard->cached->file);
 
 	(void)unused;
 	if (!err)
@@ -115,7 +115,7 @@ static int probe_shard(struct ps_shard *shard, void *unused)
 static int diagnose_shard(const struct ps_shard *shard)
 {
 	struct ps_header header;
-	int result = ps_header_open(&header, shard->member->file);
+	int result = ps_header_open(&header, shard->cached->file);
 
 	if (!result)
 		result = ps_sniff(&header);
@@ -129,11 +129,11 @@ static int fail_format(const struct ps_shard *shard)
 		return ps_fail(EINVAL,
 			       "%s is a %s, not the data; fetch that, or give header_bytes to read "
 			       "the file as it is",
-			       shard->member->path, shard->format);
+			       shard->cached->path, shard->format);
 	return ps_fail(EINVAL,
 		       "%s has the format %s, and is not raw records; convert it to .npy, or give "
 		       "header_bytes to say where the records start",
-		       shard->member->path, shard->format);
+		       shard->cached->path, shard->format);
 }
 
 /* The first file decides whether all are arrays. A file's name only chooses a refusal's words. */
@@ -141,7 +141,7 @@ static int admit_shard(struct ps_field *field, struct ps_shard *shard, bool size
 {
 	bool is_array = shard->format && strcmp(shard->format, PS_PROBE_NPY) == 0;
 	bool must_be_array = field->array || !sized;
-	const char *path = shard->member->path;
+	const char *path = shard->cached->path;
 	int err = 0;
 
 	if (!shard->format && !must_be_array)
@@ -156,19 +156,19 @@ static int admit_shard(struct ps_field *field, struct ps_shard *shard, bool size
 		return ps_fail(EINVAL,
 			       "%s is %sa .npy file, unlike %s; give a field files of one kind",
 			       path, is_array ? "" : "not ", ps_field_name(field));
-	return is_array ? ps_array_admit(&field->array, shard) : 0;
+	return is_array ? ps_npy_field_add(&field->array, shard) : 0;
 }
 
 /* Files are probed a round at a time, so that they need not be opened again for it. */
 static int add_round(const struct ps_field *fields, struct ps_field *field,
-		     const struct pinstage_field *theirs, struct ps_members *members)
+		     const struct pinstage_field *theirs, struct ps_file_cache *files)
 {
 	struct ps_shard *shards = field->shards + field->shard_count;
 	uint64_t count = ps_min(theirs->path_count - field->shard_count, PS_SHARDS_PER_ROUND);
 	int err = 0;
 
 	for (uint64_t i = 0; !err && i < count; i++)
-		err = add_shard(fields, field, theirs, members);
+		err = add_shard(fields, field, theirs, files);
 	if (err || theirs->table || theirs->header_bytes)
 		return err;
 	err = ps_shards_read(shards, count, probe_shard, NULL);
@@ -186,7 +186,7 @@ static int count_records(struct ps_field *field, struct ps_shard *shard, bool al
 			EINVAL,
 			"%s has %" PRIu64 " bytes%s, which is %" PRIu64 " records of %" PRIu64
 			" bytes and %" PRIu64 " more; check the size of a record",
-			shard->member->path, bytes, shard->header_bytes ? " after its header" : "",
+			shard->cached->path, bytes, shard->header_bytes ? " after its header" : "",
 			bytes / field->record_bytes, field->record_bytes,
 			bytes % field->record_bytes);
 	shard->first = field->records;
@@ -194,14 +194,14 @@ static int count_records(struct ps_field *field, struct ps_shard *shard, bool al
 		field->records += (bytes - field->record_bytes) / field->stride + 1;
 	if (field->records > PS_MAX_RECORDS)
 		return ps_fail(EOVERFLOW, "with %s there are more than 2^62 records",
-			       shard->member->path);
+			       shard->cached->path);
 	return 0;
 }
 
 static int take_sizes(struct ps_field *field, uint64_t index, struct pinstage_field *theirs)
 {
 	bool allow_tail = theirs->stride || (theirs->flags & PINSTAGE_FIELD_ALLOW_TAIL);
-	int err = field->array ? ps_array_complete(field->array, theirs) : 0;
+	int err = field->array ? ps_npy_field_complete(field->array, theirs) : 0;
 
 	if (!err)
 		err = blame(index, check_sizes(theirs));
@@ -236,9 +236,9 @@ static int check_entry(const struct ps_field *field, uint64_t record)
 		return ps_fail(ERANGE,
 			       "record %" PRIu64 ", of %" PRIu64 " bytes at offset %" PRIu64
 			       ", leaves %s, which has %" PRIu64 "%s; check the table",
-			       record, entry->length, entry->offset, shard->member->path,
+			       record, entry->length, entry->offset, shard->cached->path,
 			       shard->bytes, shard->header_bytes ? " after its header" : "");
-	return check_elements(field, shard->member->path, entry->length);
+	return check_elements(field, shard->cached->path, entry->length);
 }
 
 static int take_table(struct ps_field *field, const struct pinstage_field *theirs)
@@ -262,7 +262,7 @@ static int take_table(struct ps_field *field, const struct pinstage_field *their
 }
 
 int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_field *theirs,
-		    struct ps_members *members)
+		    struct ps_file_cache *files)
 {
 	struct ps_field *field = &fields[count - 1];
 	int err = check_form(theirs);
@@ -275,7 +275,7 @@ int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_fie
 	if (!field->shards)
 		return ps_fail_memory();
 	do
-		err = add_round(fields, field, theirs, members);
+		err = add_round(fields, field, theirs, files);
 	while (!err && field->shard_count < theirs->path_count);
 	if (!err)
 		err = theirs->table ? take_table(field, theirs)

@@ -11,7 +11,7 @@ struct ps_field {
 	struct ps_shard *shards;
 	uint64_t shard_count;
 	uint64_t records;
-	struct ps_array_form *array;   /* NULL unless its files are .npy */
+	struct ps_npy_field *array;    /* NULL unless its files are .npy */
 	struct pinstage_record *table; /* or NULL, and then the next four say */
 	uint64_t record_bytes;
 	uint64_t stride;
@@ -25,24 +25,25 @@ struct ps_field {
 };
 
 struct ps_range {
-	struct ps_member *member;
+	struct ps_cached_file *cached;
 	uint64_t offset;
 	uint64_t length;
 };
 
 /*
  * Checks and completes a copy of the caller's field, which has paths, for the last of so many, and
- * adds to the members those of its files that the others do not have. Free it also after a failure.
+ * adds to the file cache those of its files that the others do not have. Free it also after a
+ * failure.
  */
 int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_field *theirs,
-		    struct ps_members *members);
+		    struct ps_file_cache *files);
 
 void ps_field_free(struct ps_field *field);
 
 /* What errors call it. */
 static inline const char *ps_field_name(const struct ps_field *field)
 {
-	return field->shards[0].member->path;
+	return field->shards[0].cached->path;
 }
 
 static inline struct ps_range ps_field_locate(const struct ps_field *field, uint64_t record)
@@ -53,13 +54,13 @@ static inline struct ps_range ps_field_locate(const struct ps_field *field, uint
 		const struct pinstage_record *entry = &field->table[record];
 
 		shard += entry->file;
-		return (struct ps_range){ shard->member, shard->header_bytes + entry->offset,
+		return (struct ps_range){ shard->cached, shard->header_bytes + entry->offset,
 					  entry->length };
 	}
 	/* The last that starts at or before it, which passes over those with no record. */
 	for (uint64_t left = field->shard_count; left > 1; left -= left / 2)
 		shard += shard[left / 2].first <= record ? left / 2 : 0;
-	return (struct ps_range){ shard->member,
+	return (struct ps_range){ shard->cached,
 				  shard->header_bytes + (record - shard->first) * field->stride +
 					  field->part_offset,
 				  field->part_bytes };

@@ -4,35 +4,35 @@
 #include <pinstage/cuda.h>
 #include <stdlib.h>
 
-int ps_members_init(struct ps_members *members, uint64_t capacity, uint64_t flags)
+int ps_file_cache_init(struct ps_file_cache *files, uint64_t capacity, uint64_t flags)
 {
-	members->flags = flags;
-	members->all = calloc(capacity, sizeof(*members->all));
-	return members->all ? 0 : ps_fail_memory();
+	files->flags = flags;
+	files->all = calloc(capacity, sizeof(*files->all));
+	return files->all ? 0 : ps_fail_memory();
 }
 
-int ps_members_add(struct ps_members *members, const char *path, struct ps_member **out)
+int ps_file_cache_add(struct ps_file_cache *files, const char *path, struct ps_cached_file **out)
 {
 	const struct pinstage_file_options options = {
 		.struct_size = sizeof(options),
-		.flags = members->flags | PINSTAGE_FILE_SAME_VERSION,
+		.flags = files->flags | PINSTAGE_FILE_SAME_VERSION,
 	};
-	struct ps_member *member = &members->all[members->count];
-	int err = pinstage_file_open(path, &options, &member->file);
+	struct ps_cached_file *cached = &files->all[files->count];
+	int err = pinstage_file_open(path, &options, &cached->file);
 
 	if (err)
 		return err;
-	members->count++;
-	if (ps_file_sequential(member->file))
+	files->count++;
+	if (ps_file_sequential(cached->file))
 		return ps_fail(ESPIPE, "%s cannot seek, which a loader needs; copy it to a file",
 			       path);
-	member->path = member->file->name;
-	member->bytes = member->file->bytes;
-	*out = member;
+	cached->path = cached->file->name;
+	cached->bytes = cached->file->bytes;
+	*out = cached;
 	return 0;
 }
 
-int ps_member_pin(struct ps_member *member, struct pinstage_device *device)
+int ps_cached_file_pin(struct ps_cached_file *cached, struct pinstage_device *device)
 {
 	bool by_kernel = !ps_device_is_host(device);
 	struct pinstage_region_options options = {
@@ -43,27 +43,27 @@ int ps_member_pin(struct ps_member *member, struct pinstage_device *device)
 	unsigned long long address = 0;
 	int err;
 
-	if (member->region || !member->bytes)
+	if (cached->region || !cached->bytes)
 		return 0;
-	err = pinstage_region_map_file(member->file, 0, member->bytes, &options, &member->region);
+	err = pinstage_region_map_file(cached->file, 0, cached->bytes, &options, &cached->region);
 	if (!err && by_kernel)
-		err = pinstage_region_get_cuda(member->region, device, &address);
-	member->pin = (struct ps_pin){ pinstage_region_data(member->region), address };
+		err = pinstage_region_get_cuda(cached->region, device, &address);
+	cached->pin = (struct ps_pin){ pinstage_region_data(cached->region), address };
 	return err;
 }
 
-void ps_members_unpin(struct ps_members *members)
+void ps_file_cache_unpin(struct ps_file_cache *files)
 {
-	for (uint64_t i = 0; i < members->count; i++) {
-		pinstage_region_release(members->all[i].region);
-		members->all[i].region = NULL;
+	for (uint64_t i = 0; i < files->count; i++) {
+		pinstage_region_release(files->all[i].region);
+		files->all[i].region = NULL;
 	}
 }
 
-void ps_members_free(struct ps_members *members)
+void ps_file_cache_free(struct ps_file_cache *files)
 {
-	ps_members_unpin(members);
-	for (uint64_t i = 0; i < members->count; i++)
-		pinstage_file_release(members->all[i].file);
-	free(members->all);
+	ps_file_cache_unpin(files);
+	for (uint64_t i = 0; i < files->count; i++)
+		pinstage_file_release(files->all[i].file);
+	free(files->all);
 }

@@ -5,7 +5,7 @@
 
 #include "engine/plan/plan.h"
 
-struct ps_member {
+struct ps_cached_file {
 	struct pinstage_file *file;
 	struct ps_pin pin;
 	struct pinstage_region *region; /* behind that */
@@ -13,20 +13,20 @@ struct ps_member {
 	uint64_t bytes; /* when it was opened */
 };
 
-struct ps_members {
-	struct ps_member *all;
+struct ps_file_cache {
+	struct ps_cached_file *all;
 	uint64_t count;
 	uint64_t flags; /* enum pinstage_file_flag */
 };
 
 /* Makes room for so many. */
-int ps_members_init(struct ps_members *members, uint64_t capacity, uint64_t flags);
+int ps_file_cache_init(struct ps_file_cache *files, uint64_t capacity, uint64_t flags);
 
-int ps_members_add(struct ps_members *members, const char *path, struct ps_member **out);
+int ps_file_cache_add(struct ps_file_cache *files, const char *path, struct ps_cached_file **out);
 
-int ps_member_pin(struct ps_member *member, struct pinstage_device *device);
-void ps_members_unpin(struct ps_members *members);
+int ps_cached_file_pin(struct ps_cached_file *cached, struct pinstage_device *device);
+void ps_file_cache_unpin(struct ps_file_cache *files);
 
-void ps_members_free(struct ps_members *members);
+void ps_file_cache_free(struct ps_file_cache *files);
 
 #endif

@@ -7,7 +7,7 @@
 struct filling {
 	struct pinstage_loader *loader;
 	struct pinstage_batch *batch;
-	struct ps_consignment consignment;
+	struct ps_prepared_items prepared;
 };
 
 static int go_direct(struct filling *filling, struct ps_item *item)
@@ -25,25 +25,25 @@ static int go_direct(struct filling *filling, struct ps_item *item)
 /* The pattern is an item with all but the range. */
 static int add_range(struct filling *filling, struct ps_item *pattern, struct ps_range range)
 {
-	struct ps_consignment *consignment = &filling->consignment;
-	struct ps_item *item = consignment->items + consignment->count;
+	struct ps_prepared_items *prepared = &filling->prepared;
+	struct ps_item *item = prepared->items + prepared->count;
 	uint64_t offset = pattern->box.memory.offset;
 
-	consignment->bytes += range.length;
+	prepared->bytes += range.length;
 	pattern->box.memory.offset += range.length;
-	if (consignment->count && item[-1].box.file.offset + item[-1].box.length == range.offset &&
-	    item[-1].file == range.member->file && item[-1].buffer == pattern->buffer) {
+	if (prepared->count && item[-1].box.file.offset + item[-1].box.length == range.offset &&
+	    item[-1].file == range.cached->file && item[-1].buffer == pattern->buffer) {
 		item[-1].box.length += range.length;
 		return 0;
 	}
-	consignment->count++;
+	prepared->count++;
 	*item = *pattern;
-	item->file = range.member->file;
+	item->file = range.cached->file;
 	item->box.length = range.length;
 	item->box.file.offset = range.offset;
 	item->box.memory.offset = offset;
 	if (item->route == PINSTAGE_ROUTE_MAPPED)
-		item->pin = &range.member->pin;
+		item->pin = &range.cached->pin;
 	return item->route == PINSTAGE_ROUTE_DIRECT ? go_direct(filling, item) : 0;
 }
 
@@ -70,7 +70,7 @@ static int add_offsets(struct filling *filling, const struct ps_field *field,
 	uint64_t growth = ps_conversion_growth(field->conversion), count = batch->info.count;
 	struct ps_item pattern =
 		item_for(column->offset_buffer, PINSTAGE_ROUTE_BUFFERED, PINSTAGE_CONVERT_NONE);
-	struct ps_member memory = { .file = column->offset_file };
+	struct ps_cached_file memory = { .file = column->offset_file };
 	struct ps_range all = { &memory, 0, (count + 1) * sizeof(*column->offsets) };
 	uint64_t *offsets = column->offsets;
 	int err = 0;
@@ -111,7 +111,7 @@ void ps_loader_fill(struct pinstage_loader *loader, struct pinstage_batch *batch
 	const struct ps_dataset *set = &loader->set;
 	struct filling filling = { loader,
 				   batch,
-				   { .series = loader,
+				   { .fifo_group = loader,
 				     .items = batch->items,
 				     .route = set->route,
 				     .scatters = set->scatters } };
@@ -124,6 +124,7 @@ void ps_loader_fill(struct pinstage_loader *loader, struct pinstage_batch *batch
 	for (uint64_t i = 0; !err && i < set->field_count; i++)
 		err = add_field(&filling, &set->fields[i], &batch->columns[i]);
 	if (!err)
-		err = ps_transfer_consign(loader->queue, &filling.consignment, &batch->transfer);
+		err = ps_transfer_submit_prepared(loader->queue, &filling.prepared,
+						  &batch->transfer);
 	ps_error_save_outcome(&batch->error, err);
 }

@@ -139,7 +139,7 @@ static int build(struct pinstage_loader *loader, const struct pinstage_field *fi
 		err = ps_order_settle(&loader->order, options, set->fields->records,
 				      ps_field_name(set->fields));
 	if (!err)
-		err = ps_identity_take(&loader->identity, set, &loader->order);
+		err = ps_loader_identity_take(&loader->identity, set, &loader->order);
 	if (!err)
 		err = ps_dataset_route(set, loader->queue, options->route,
 				       is_jumbled(&loader->order));

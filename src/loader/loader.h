@@ -14,7 +14,7 @@
 #define PS_MAX_PREFETCHERS 3
 
 /* What is counted from when loading began. */
-struct ps_tally {
+struct ps_loader_stats {
 	uint64_t began_at;
 	uint64_t spent_before[PS_USES]; /* by the queue's meter */
 	uint64_t first_starved_ns;	/* which no prefetch could have spared */
@@ -28,7 +28,7 @@ struct pinstage_loader {
 	struct pinstage_queue *queue;
 	struct ps_dataset set;
 	struct ps_order order;
-	struct ps_identity identity;
+	struct ps_loader_identity identity;
 	struct pinstage_batch **ring;
 	unsigned int ring_size;
 	unsigned int worth_waking; /* so many spare batches */
@@ -52,7 +52,7 @@ struct pinstage_loader {
 	bool stuck;	 /* a batch has failed, so no more are planned */
 	bool closing;
 	bool released;
-	struct ps_tally tally;
+	struct ps_loader_stats stats;
 };
 
 /* Lists the records of a batch that has been dealt, and submits them. Sets its error. */
@@ -68,7 +68,7 @@ void ps_prefetcher_halt_locked(struct pinstage_loader *loader);
 /* Once it has been released and no batch is held. */
 void ps_loader_destroy(struct pinstage_loader *loader);
 
-void ps_tally_begin_locked(struct pinstage_loader *loader);
-void ps_tally_batch_locked(struct pinstage_loader *loader, const struct pinstage_batch *batch);
+void ps_stats_begin_locked(struct pinstage_loader *loader);
+void ps_stats_add_batch_locked(struct pinstage_loader *loader, const struct pinstage_batch *batch);
 
 #endif

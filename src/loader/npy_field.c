@@ -34,10 +34,10 @@ static bool has_scattered_records(const struct ps_tensor *array)
 	return (array->flags & PINSTAGE_TENSOR_FORTRAN_ORDER) && long_axes > 1 && array->bytes;
 }
 
-static int make_form(const char *path, const struct ps_tensor *array, struct ps_array_form **out)
+static int make_form(const char *path, const struct ps_tensor *array, struct ps_npy_field **out)
 {
 	size_t name_bytes = strlen(array->dtype->name) + 1;
-	struct ps_array_form *form;
+	struct ps_npy_field *form;
 	uint32_t reordering;
 	int err = ps_dtype_reorder(array->dtype, array->flags & PINSTAGE_TENSOR_BIG_ENDIAN,
 				   &reordering);
@@ -65,7 +65,7 @@ static int make_form(const char *path, const struct ps_tensor *array, struct ps_
 	return 0;
 }
 
-static int check_alike(const struct ps_array_form *first, const struct ps_array_form *form)
+static int check_alike(const struct ps_npy_field *first, const struct ps_npy_field *form)
 {
 	if (strcmp(form->dtype, first->dtype) != 0)
 		return ps_fail(EINVAL, "%s holds %.200s, but %s holds %.200s; a field has one type",
@@ -87,16 +87,15 @@ static int check_alike(const struct ps_array_form *first, const struct ps_array_
 	return 0;
 }
 
-static int take_array(struct ps_array_form **first, struct ps_shard *shard,
-		      struct ps_header *header)
+static int take_array(struct ps_npy_field **first, struct ps_shard *shard, struct ps_header *header)
 {
 	struct pinstage_tensors *tensors = ps_catalogue_new(0);
-	struct ps_array_form *form = NULL;
+	struct ps_npy_field *form = NULL;
 	int err = tensors ? ps_format_read(tensors, header, PINSTAGE_TENSORS_FORMAT_NPY)
 			  : ps_fail_memory();
 
 	if (!err)
-		err = make_form(shard->member->path, tensors->all, &form);
+		err = make_form(shard->cached->path, tensors->all, &form);
 	if (form) {
 		shard->header_bytes = tensors->all->offset;
 		shard->bytes = tensors->all->bytes;
@@ -114,10 +113,10 @@ static int take_array(struct ps_array_form **first, struct ps_shard *shard,
 	return err;
 }
 
-int ps_array_admit(struct ps_array_form **form, struct ps_shard *shard)
+int ps_npy_field_add(struct ps_npy_field **form, struct ps_shard *shard)
 {
 	struct ps_header header;
-	int err = ps_header_open(&header, shard->member->file);
+	int err = ps_header_open(&header, shard->cached->file);
 
 	if (!err)
 		err = take_array(form, shard, &header);
@@ -142,7 +141,7 @@ static bool keeps_to_rows(uint64_t row, uint64_t stride, uint64_t offset, uint64
 	return length <= divisor - offset % divisor;
 }
 
-static int check_rows(const struct ps_array_form *form, const struct pinstage_field *field,
+static int check_rows(const struct ps_npy_field *form, const struct pinstage_field *field,
 		      uint64_t row)
 {
 	uint64_t record = field->record_bytes, stride = field->stride ? field->stride : record;
@@ -160,7 +159,7 @@ static int check_rows(const struct ps_array_form *form, const struct pinstage_fi
 		       part == record ? "" : ", or their parts,");
 }
 
-static int take_conversion(struct ps_array_form *form, struct pinstage_field *field)
+static int take_conversion(struct ps_npy_field *form, struct pinstage_field *field)
 {
 	uint32_t wanted = field->conversion;
 
@@ -180,7 +179,7 @@ static int take_conversion(struct ps_array_form *form, struct pinstage_field *fi
 	return 0;
 }
 
-int ps_array_complete(struct ps_array_form *form, struct pinstage_field *field)
+int ps_npy_field_complete(struct ps_npy_field *form, struct pinstage_field *field)
 {
 	bool reshaped =
 		field->record_bytes | field->stride | field->part_offset | field->part_bytes;

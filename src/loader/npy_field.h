@@ -9,7 +9,7 @@
 #include <pinstage/tensors.h>
 
 /* What all of them have in common. */
-struct ps_array_form {
+struct ps_npy_field {
 	const char *path; /* of the first */
 	uint64_t element_bytes;
 	uint64_t most_rows;  /* in one of them */
@@ -24,9 +24,9 @@ struct ps_array_form {
  * Has a shard, which is an open .npy file, cover just its array. The first sets the form, which the
  * caller frees, and the others must fit that.
  */
-int ps_array_admit(struct ps_array_form **form, struct ps_shard *shard);
+int ps_npy_field_add(struct ps_npy_field **form, struct ps_shard *shard);
 
 /* Completes and checks the field's sizes and conversion, and makes the form that of a record. */
-int ps_array_complete(struct ps_array_form *form, struct pinstage_field *field);
+int ps_npy_field_complete(struct ps_npy_field *form, struct pinstage_field *field);
 
 #endif

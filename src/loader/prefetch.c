@@ -69,7 +69,7 @@ static void load_next(struct pinstage_loader *loader)
 	step_in(loader);
 	batch->filled = true;
 	loader->stuck |= batch->error.code != 0;
-	loader->tally.filling_ns += (ps_now() - since) / loader->prefetcher_count;
+	loader->stats.filling_ns += (ps_now() - since) / loader->prefetcher_count;
 }
 
 /* Anything may have changed while it polled, unnoticed, so it never sleeps long after that. */

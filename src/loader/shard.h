@@ -6,7 +6,7 @@
 #include "loader/file_cache.h"
 
 struct ps_shard {
-	struct ps_member *member;
+	struct ps_cached_file *cached;
 	const char *format; /* as pinstage_file_probe() names it, if the file was probed */
 	uint64_t header_bytes;
 	uint64_t bytes; /* that hold records, after the header */

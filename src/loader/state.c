@@ -32,12 +32,12 @@ _Static_assert(WORDS * sizeof(uint64_t) == PINSTAGE_LOADER_STATE_BYTES, "the sta
 
 static const char magic[sizeof(uint64_t)] = { 'P', 'S', 'L', 'O', 'A', 'D', 'E', 'R' };
 
-int ps_identity_take(struct ps_identity *identity, struct ps_dataset *set,
-		     const struct ps_order *order)
+int ps_loader_identity_take(struct ps_loader_identity *identity, struct ps_dataset *set,
+			    const struct ps_order *order)
 {
 	int err = 0;
 
-	*identity = (struct ps_identity){
+	*identity = (struct ps_loader_identity){
 		.kind = (order->shuffled ? KIND_SHUFFLED : 0) | (order->own ? KIND_OWN : 0),
 		.seed = order->seed,
 		.records = set->fields->records,
@@ -53,7 +53,7 @@ int ps_identity_take(struct ps_identity *identity, struct ps_dataset *set,
 	return err;
 }
 
-void ps_state_write(const struct ps_identity *identity, struct ps_cursor cursor, void *state)
+void ps_state_write(const struct ps_loader_identity *identity, struct ps_cursor cursor, void *state)
 {
 	uint64_t words[WORDS] = {
 		[VERSION_AND_KIND] = VERSION | identity->kind << 32,
@@ -111,7 +111,8 @@ static bool is_version_1(const uint64_t *words)
 	return (uint32_t)words[VERSION_AND_KIND] == 1;
 }
 
-static int check_data(const struct ps_identity *ours, const char *name, const uint64_t *words)
+static int check_data(const struct ps_loader_identity *ours, const char *name,
+		      const uint64_t *words)
 {
 	if (words[RECORDS] != ours->records || words[FILES] != ours->files)
 		return ps_fail(EINVAL,
@@ -137,7 +138,8 @@ static const char *describe(uint64_t kind)
 	return kinds[kind % PS_COUNT(kinds)];
 }
 
-static int check_order(const struct ps_identity *ours, const char *name, const uint64_t *words)
+static int check_order(const struct ps_loader_identity *ours, const char *name,
+		       const uint64_t *words)
 {
 	uint64_t kind = words[VERSION_AND_KIND] >> 32;
 
@@ -160,7 +162,7 @@ static int check_order(const struct ps_identity *ours, const char *name, const u
 	return 0;
 }
 
-int ps_state_read(const struct ps_identity *identity, const struct ps_order *order,
+int ps_state_read(const struct ps_loader_identity *identity, const struct ps_order *order,
 		  const char *name, const void *state, uint64_t size, struct ps_cursor *cursor)
 {
 	uint64_t words[WORDS] = { 0 };

@@ -7,7 +7,7 @@
 #include "loader/order.h"
 
 /* What a position means something in. */
-struct ps_identity {
+struct ps_loader_identity {
 	uint64_t kind;
 	uint64_t seed;
 	uint64_t records;
@@ -19,13 +19,14 @@ struct ps_identity {
 };
 
 /* Reads a little of every file. */
-int ps_identity_take(struct ps_identity *identity, struct ps_dataset *set,
-		     const struct ps_order *order);
+int ps_loader_identity_take(struct ps_loader_identity *identity, struct ps_dataset *set,
+			    const struct ps_order *order);
 
-void ps_state_write(const struct ps_identity *identity, struct ps_cursor cursor, void *state);
+void ps_state_write(const struct ps_loader_identity *identity, struct ps_cursor cursor,
+		    void *state);
 
 /* Gives the cursor from which the order goes on. The name is that of the data set's first file. */
-int ps_state_read(const struct ps_identity *identity, const struct ps_order *order,
+int ps_state_read(const struct ps_loader_identity *identity, const struct ps_order *order,
 		  const char *name, const void *state, uint64_t size, struct ps_cursor *cursor);
 
 #endif

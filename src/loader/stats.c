@@ -5,40 +5,41 @@
 #include "codec/convert.h"
 #include "loader/loader.h"
 
-void ps_tally_begin_locked(struct pinstage_loader *loader)
+void ps_stats_begin_locked(struct pinstage_loader *loader)
 {
-	struct ps_tally *tally = &loader->tally;
+	struct ps_loader_stats *stats = &loader->stats;
 
-	*tally = (struct ps_tally){ .began_at = ps_now(), .info.fallbacks = tally->info.fallbacks };
+	*stats = (struct ps_loader_stats){ .began_at = ps_now(),
+					   .info.fallbacks = stats->info.fallbacks };
 	for (unsigned int use = 0; use < PS_USES; use++)
-		tally->spent_before[use] = loader->queue->meter.spent_ns[use];
+		stats->spent_before[use] = loader->queue->meter.spent_ns[use];
 }
 
-void ps_tally_batch_locked(struct pinstage_loader *loader, const struct pinstage_batch *batch)
+void ps_stats_add_batch_locked(struct pinstage_loader *loader, const struct pinstage_batch *batch)
 {
-	struct pinstage_loader_info *info = &loader->tally.info;
+	struct pinstage_loader_info *info = &loader->stats.info;
 	struct pinstage_transfer_info all = batch->earlier;
 
 	ps_transfer_info_add(&all, &batch->transfer->info);
 	if (!info->taken_batches++)
-		loader->tally.first_starved_ns = info->starved_ns;
+		loader->stats.first_starved_ns = info->starved_ns;
 	info->taken_bytes += all.done_bytes;
 	info->buffered_bytes += all.buffered_bytes;
 	info->direct_bytes += all.direct_bytes;
 	info->mapped_bytes += all.mapped_bytes;
 	info->fallbacks |= all.fallbacks;
-	info->elapsed_ns = ps_now() - loader->tally.began_at;
+	info->elapsed_ns = ps_now() - loader->stats.began_at;
 }
 
 /*
  * A consumer that waits for less than a twentieth of the time is the limit. Otherwise it is what
  * the lanes wait for, if they do so for a quarter of theirs and the prefetchers keep up.
  */
-static enum pinstage_limit judge(const struct ps_tally *tally,
+static enum pinstage_limit judge(const struct ps_loader_stats *stats,
 				 const struct pinstage_loader_info *info)
 {
 	uint64_t starved =
-		info->starved_ns - (info->taken_batches > 1 ? tally->first_starved_ns : 0);
+		info->starved_ns - (info->taken_batches > 1 ? stats->first_starved_ns : 0);
 
 	if (!info->taken_batches)
 		return PINSTAGE_LIMIT_UNKNOWN;
@@ -46,16 +47,16 @@ static enum pinstage_limit judge(const struct ps_tally *tally,
 		return PINSTAGE_LIMIT_CONSUMER;
 	if (info->disk_ns > ps_max(info->link_ns, info->cpu_ns / 3))
 		return PINSTAGE_LIMIT_DISK;
-	if (info->link_ns > info->cpu_ns / 3 && tally->filling_ns < info->elapsed_ns / 10 * 9)
+	if (info->link_ns > info->cpu_ns / 3 && stats->filling_ns < info->elapsed_ns / 10 * 9)
 		return PINSTAGE_LIMIT_LINK;
 	return PINSTAGE_LIMIT_CPU;
 }
 
 static uint64_t spent(const struct pinstage_loader *loader, enum ps_use use)
 {
-	if (!loader->tally.began_at)
+	if (!loader->stats.began_at)
 		return 0;
-	return loader->queue->meter.spent_ns[use] - loader->tally.spent_before[use];
+	return loader->queue->meter.spent_ns[use] - loader->stats.spent_before[use];
 }
 
 int pinstage_loader_query(const struct pinstage_loader *loader, struct pinstage_loader_info *info)
@@ -66,13 +67,13 @@ int pinstage_loader_query(const struct pinstage_loader *loader, struct pinstage_
 	if (err)
 		return err;
 	pthread_mutex_lock(ps_mutable(&loader->lock));
-	ours = loader->tally.info;
+	ours = loader->stats.info;
 	ours.epoch = loader->taken.epoch;
 	ours.batches_left = ps_order_batches_left(&loader->order, loader->taken.position);
 	ours.cpu_ns = spent(loader, PS_USE_CPU);
 	ours.disk_ns = spent(loader, PS_USE_DISK);
 	ours.link_ns = spent(loader, PS_USE_LINK);
-	ours.limit = judge(&loader->tally, &ours);
+	ours.limit = judge(&loader->stats, &ours);
 	pthread_mutex_unlock(ps_mutable(&loader->lock));
 	ours.records = loader->identity.records;
 	ours.batches = ps_order_batches_left(&loader->order, 0);

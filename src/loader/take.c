@@ -28,7 +28,7 @@ static void begin_locked(struct pinstage_loader *loader, struct ps_cursor cursor
 	loader->taken = cursor;
 	loader->planned = cursor;
 	loader->running = true;
-	ps_tally_begin_locked(loader);
+	ps_stats_begin_locked(loader);
 	pthread_cond_signal(&loader->for_prefetcher);
 }
 
@@ -96,7 +96,7 @@ static int await_locked(struct pinstage_loader *loader, uint64_t deadline)
 	if (!err)
 		err = await_arrival_locked(loader, deadline);
 	if (err ? TAILQ_EMPTY(&loader->fenced) : !has_work_left_locked(loader))
-		loader->tally.info.starved_ns += ps_now() - since;
+		loader->stats.info.starved_ns += ps_now() - since;
 	return err;
 }
 
@@ -120,7 +120,7 @@ static int take_locked(struct pinstage_loader *loader, uint64_t deadline,
 	batch->held = true;
 	loader->held++;
 	loader->taken = batch->end;
-	ps_tally_batch_locked(loader, batch);
+	ps_stats_add_batch_locked(loader, batch);
 	*out = batch;
 	return 0;
 }

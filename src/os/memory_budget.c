@@ -80,7 +80,7 @@ static int judge(struct room room, struct ps_placement placement, uint64_t bytes
 		       room.limit);
 }
 
-uint64_t ps_room(struct ps_placement placement)
+uint64_t ps_memory_budget(struct ps_placement placement)
 {
 	uint64_t claimed;
 
@@ -90,27 +90,27 @@ uint64_t ps_room(struct ps_placement placement)
 	return tightest(measure(placement), claimed).bytes;
 }
 
-int ps_room_check(struct ps_placement placement, uint64_t bytes)
+int ps_memory_budget_check(struct ps_placement placement, uint64_t bytes)
 {
 	return judge(tightest(measure(placement), 0), placement, bytes);
 }
 
 /* Reading the limits takes a dozen files, so requests share a check while the margin covers them.
  */
-int ps_room_check_amortised(uint64_t bytes)
+int ps_memory_budget_check_amortised(uint64_t bytes)
 {
 	static _Atomic uint64_t unchecked;
 	int err;
 
 	if (bytes < MARGIN / 2 && (unchecked += bytes) < MARGIN / 2)
 		return 0;
-	err = ps_room_check(PS_ANYWHERE, bytes);
+	err = ps_memory_budget_check(PS_ANYWHERE, bytes);
 	if (!err)
 		unchecked = 0;
 	return err;
 }
 
-int ps_room_claim(struct ps_placement placement, uint64_t bytes)
+int ps_memory_budget_claim(struct ps_placement placement, uint64_t bytes)
 {
 	struct limits limits;
 	uint64_t counted;
@@ -131,7 +131,7 @@ int ps_room_claim(struct ps_placement placement, uint64_t bytes)
 	return err;
 }
 
-void ps_room_unclaim(uint64_t bytes)
+void ps_memory_budget_unclaim(uint64_t bytes)
 {
 	if (!bytes)
 		return;

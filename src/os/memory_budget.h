@@ -8,18 +8,18 @@
 
 #include "os/node.h"
 
-uint64_t ps_room(struct ps_placement placement);
+uint64_t ps_memory_budget(struct ps_placement placement);
 
 /* -ENOMEM, naming the limit, unless so many bytes fit. */
-int ps_room_check(struct ps_placement placement, uint64_t bytes);
+int ps_memory_budget_check(struct ps_placement placement, uint64_t bytes);
 
 /* The same for any node, and cheap for small sizes. */
-int ps_room_check_amortised(uint64_t bytes);
+int ps_memory_budget_check_amortised(uint64_t bytes);
 
-/* As ps_room_check(), but earlier claims count too. Give one up once the kernel no longer calls it
- * available.
+/* As ps_memory_budget_check(), but earlier claims count too. Give one up once the kernel no longer
+ * calls it available.
  */
-int ps_room_claim(struct ps_placement placement, uint64_t bytes);
-void ps_room_unclaim(uint64_t bytes);
+int ps_memory_budget_claim(struct ps_placement placement, uint64_t bytes);
+void ps_memory_budget_unclaim(uint64_t bytes);
 
 #endif

@@ -11,16 +11,16 @@
 #include <unistd.h>
 
 /* Pages that are the library's to unlock. */
-struct ps_lease {
+struct ps_mlock_ref {
 	struct ps_pages pages;
-	struct ps_lease *rest;
-	LIST_ENTRY(ps_lease) link;
+	struct ps_mlock_ref *rest;
+	LIST_ENTRY(ps_mlock_ref) link;
 };
 
 /* Under the process's lock. A child inherits no locks. */
 static struct {
 	unsigned int generation;
-	LIST_HEAD(, ps_lease) list;
+	LIST_HEAD(, ps_mlock_ref) list;
 } all;
 
 static void lock_all(void)
@@ -29,12 +29,12 @@ static void lock_all(void)
 		LIST_INIT(&all.list);
 }
 
-static bool leased(const char *page)
+static bool mlock_refs(const char *page)
 {
-	const struct ps_lease *lease;
+	const struct ps_mlock_ref *mlock_ref;
 
-	LIST_FOREACH(lease, &all.list, link)
-	if ((uintptr_t)page - (uintptr_t)lease->pages.data < lease->pages.bytes)
+	LIST_FOREACH(mlock_ref, &all.list, link)
+	if ((uintptr_t)page - (uintptr_t)mlock_ref->pages.data < mlock_ref->pages.bytes)
 		return true;
 	return false;
 }
@@ -45,53 +45,55 @@ static bool locked(struct ps_pages pages)
 	return msync(pages.data, pages.bytes, MS_INVALIDATE) && errno == EBUSY;
 }
 
-static int note(struct ps_lease **lease, struct ps_pages pages)
+static int note(struct ps_mlock_ref **mlock_ref, struct ps_pages pages)
 {
-	struct ps_lease *part;
+	struct ps_mlock_ref *part;
 
-	if (locked(pages) && !(pages.bytes == ps_page_size() && leased(pages.data)))
+	if (locked(pages) && !(pages.bytes == ps_page_size() && mlock_refs(pages.data)))
 		return 0;
 	part = malloc(sizeof(*part));
 	if (!part)
 		return ps_fail_memory();
-	*part = (struct ps_lease){ .pages = pages, .rest = *lease };
+	*part = (struct ps_mlock_ref){ .pages = pages, .rest = *mlock_ref };
 	LIST_INSERT_HEAD(&all.list, part, link);
-	*lease = part;
+	*mlock_ref = part;
 	return 0;
 }
 
-/* Regions do not overlap, so only the first and the last page can be another lease's too. */
-int ps_lease_add(struct ps_lease **lease, struct ps_pages pages)
+/* Regions do not overlap, so only the first and the last page can be another reference's too. */
+int ps_mlock_ref_add(struct ps_mlock_ref **mlock_ref, struct ps_pages pages)
 {
 	uint64_t page = ps_page_size();
 	int err;
 
 	lock_all();
-	err = note(lease, (struct ps_pages){ pages.data, page });
+	err = note(mlock_ref, (struct ps_pages){ pages.data, page });
 	if (!err && pages.bytes > 2 * page)
-		err = note(lease, (struct ps_pages){ pages.data + page, pages.bytes - 2 * page });
+		err = note(mlock_ref,
+			   (struct ps_pages){ pages.data + page, pages.bytes - 2 * page });
 	if (!err && pages.bytes > page)
-		err = note(lease, (struct ps_pages){ pages.data + pages.bytes - page, page });
+		err = note(mlock_ref, (struct ps_pages){ pages.data + pages.bytes - page, page });
 	ps_process_unlock();
 	return err;
 }
 
 /* Neighbours are unlocked in one call, since a border inside a huge page would split it. */
-void ps_lease_end(struct ps_lease *lease)
+void ps_mlock_ref_release(struct ps_mlock_ref *mlock_ref)
 {
 	struct ps_pages run = { 0 };
 
-	if (!lease)
+	if (!mlock_ref)
 		return;
 	lock_all();
-	while (lease) {
-		struct ps_lease *part = lease;
+	while (mlock_ref) {
+		struct ps_mlock_ref *part = mlock_ref;
 
-		lease = part->rest;
+		mlock_ref = part->rest;
 		LIST_REMOVE(part, link);
-		if (!leased(part->pages.data))
+		if (!mlock_refs(part->pages.data))
 			run = (struct ps_pages){ part->pages.data, part->pages.bytes + run.bytes };
-		if (run.bytes && (!lease || lease->pages.data + lease->pages.bytes != run.data)) {
+		if (run.bytes &&
+		    (!mlock_ref || mlock_ref->pages.data + mlock_ref->pages.bytes != run.data)) {
 			syscall(SYS_munlock, run.data, run.bytes);
 			run.bytes = 0;
 		}

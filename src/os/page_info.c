@@ -20,7 +20,7 @@ static int count_huge(const struct ps_mapping *mapping, void *context)
 	return 0;
 }
 
-int ps_census_sizes(const char *data, uint64_t bytes, struct pinstage_page_info *info)
+int ps_page_info_sizes(const char *data, uint64_t bytes, struct pinstage_page_info *info)
 {
 	int err = ps_mappings_visit(ps_pages_around(data, bytes), true, count_huge, info);
 
@@ -35,7 +35,7 @@ int ps_census_sizes(const char *data, uint64_t bytes, struct pinstage_page_info 
 }
 
 /* With no nodes to move them to, move_pages() only says where pages are. Containers refuse it. */
-void ps_census_nodes(const char *data, uint64_t bytes, struct pinstage_page_info *info)
+void ps_page_info_nodes(const char *data, uint64_t bytes, struct pinstage_page_info *info)
 {
 	uintptr_t at = (uintptr_t)data, end = at + bytes;
 	uint64_t page = ps_page_size();

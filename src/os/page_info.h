@@ -6,7 +6,7 @@
 #include <pinstage/region.h>
 
 /* The first sets page_bytes and huge_bytes, the second the rest. Both start from zero. */
-int ps_census_sizes(const char *data, uint64_t bytes, struct pinstage_page_info *info);
-void ps_census_nodes(const char *data, uint64_t bytes, struct pinstage_page_info *info);
+int ps_page_info_sizes(const char *data, uint64_t bytes, struct pinstage_page_info *info);
+void ps_page_info_nodes(const char *data, uint64_t bytes, struct pinstage_page_info *info);
 
 #endif

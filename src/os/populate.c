@@ -132,10 +132,12 @@ static void touch_chunks(struct job *job, bool watchful)
 		struct ps_pages chunk = { all.data + at, ps_min(job->chunk, all.bytes - at) };
 
 		if (!job->err && watchful && at && population->new_bytes == all.bytes)
-			note_failure(job, ps_room_check(population->placement, all.bytes - at));
+			note_failure(job,
+				     ps_memory_budget_check(population->placement, all.bytes - at));
 		if (!job->err)
 			note_failure(job, ps_touch(chunk, population->touch));
-		ps_room_unclaim(new_from(population, at) - new_from(population, at + chunk.bytes));
+		ps_memory_budget_unclaim(new_from(population, at) -
+					 new_from(population, at + chunk.bytes));
 	}
 }
 
@@ -172,7 +174,7 @@ int ps_populate(const struct ps_population *population)
 	struct job job = { .population = population, .chunk = ps_max(CHUNK, population->unit) };
 	unsigned int wanted = count_helpers(&job), started = 0;
 	pthread_t helpers[MAX_THREADS];
-	int err = ps_room_claim(population->placement, population->new_bytes);
+	int err = ps_memory_budget_claim(population->placement, population->new_bytes);
 
 	if (err)
 		return err;

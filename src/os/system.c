@@ -11,7 +11,7 @@ int pinstage_system_query(struct pinstage_system_info *info)
 	uint64_t high = ps_cgroup_memory_high("");
 	struct pinstage_system_info ours = {
 		.memory_bytes = ps_memory_total(),
-		.available_bytes = ps_room(PS_ANYWHERE),
+		.available_bytes = ps_memory_budget(PS_ANYWHERE),
 		.cgroup_memory_bytes = memory_limit == UINT64_MAX ? 0 : memory_limit,
 		.cgroup_cpus = quota > UINT32_MAX ? 0 : (uint32_t)quota,
 		.cpus = ps_cpus_usable(),

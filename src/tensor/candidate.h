@@ -35,7 +35,7 @@ struct ps_candidate {
 	bool incomplete;  /* shards of which one is missing */
 	uint64_t missing; /* the number of that */
 	bool auxiliary;	  /* an adapter, a projector or the like */
-	struct ps_split split;
+	struct ps_gguf_part split;
 };
 
 /* Starts as all zeros. It borrows the paths that it is given. */

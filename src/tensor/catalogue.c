@@ -60,13 +60,13 @@ int ps_catalogue_blame(const struct pinstage_tensors *tensors, const struct ps_t
 
 int ps_catalogue_add_file(struct pinstage_tensors *tensors, const struct ps_header *header)
 {
-	struct ps_holder *files = ps_grow(tensors->files, tensors->file_count, sizeof(*files));
+	struct ps_tensor_file *files = ps_grow(tensors->files, tensors->file_count, sizeof(*files));
 
 	if (!files)
 		return ps_fail_memory();
 	ps_object_hold(&header->file->object);
 	files[tensors->file_count++] =
-		(struct ps_holder){ .file = header->file, .bytes = header->file_bytes };
+		(struct ps_tensor_file){ .file = header->file, .bytes = header->file_bytes };
 	tensors->files = files;
 	return 0;
 }

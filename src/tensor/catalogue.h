@@ -32,23 +32,23 @@ struct ps_metadata {
 };
 
 /* What a part of a split GGUF file says of itself. All 0 for any other file. */
-struct ps_split {
+struct ps_gguf_part {
 	uint64_t number; /* from 0 */
 	uint64_t parts;
 	uint64_t tensors; /* in all of them */
 };
 
-struct ps_holder {
+struct ps_tensor_file {
 	struct pinstage_file *file;
 	uint64_t bytes; /* when its header was read */
-	struct ps_split split;
+	struct ps_gguf_part split;
 };
 
 struct pinstage_tensors {
 	struct ps_object object;
 	uint64_t format; /* enum pinstage_tensors_format */
 	uint64_t file_flags;
-	struct ps_holder *files;
+	struct ps_tensor_file *files;
 	uint64_t file_count;
 	struct ps_tensor *all;
 	uint64_t count;

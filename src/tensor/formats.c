@@ -27,7 +27,7 @@ int ps_format_read(struct pinstage_tensors *tensors, struct ps_header *header, i
 	if (!err)
 		err = formats[format].read(tensors, header);
 	if (!err)
-		ps_identity_add_header(header->file, header->data, header->bytes);
+		ps_file_identity_add_header(header->file, header->data, header->bytes);
 	return err;
 }
 

@@ -161,8 +161,8 @@ static int apply_settings(const struct parser *parser, uint64_t first)
 					      " is not below its split.count",
 					      settings[SPLIT_NUMBER]);
 		tensors->files[tensors->file_count - 1].split =
-			(struct ps_split){ settings[SPLIT_NUMBER], settings[SPLIT_PARTS],
-					   settings[SPLIT_TENSORS] };
+			(struct ps_gguf_part){ settings[SPLIT_NUMBER], settings[SPLIT_PARTS],
+					       settings[SPLIT_TENSORS] };
 	}
 	return ps_catalogue_place(tensors, first, ps_round_up(parser->cursor.at, alignment));
 }

@@ -9,7 +9,7 @@
 /* Objects, arrays, items and keys in one member. An empty object takes 230 bytes. */
 #define MAX_PARTS 65536
 
-struct census {
+struct info {
 	unsigned int depth;
 	uint64_t arrays; /* a bit for each depth that is one */
 	uint64_t members;
@@ -25,23 +25,23 @@ static uint64_t skip_string(const char *text, uint64_t at, uint64_t end)
 	return at;
 }
 
-static void count(struct census *census, char mark)
+static void count(struct info *info, char mark)
 {
 	if (mark == '{' || mark == '[') {
-		census->arrays = census->arrays << 1 | (mark == '[');
-		census->depth++;
-		census->parts++;
+		info->arrays = info->arrays << 1 | (mark == '[');
+		info->depth++;
+		info->parts++;
 	} else if (mark == '}' || mark == ']') {
-		census->arrays >>= 1;
-		census->depth -= census->depth > 0;
+		info->arrays >>= 1;
+		info->depth -= info->depth > 0;
 	} else if (mark == ',') {
-		census->parts += census->arrays & 1;
-	} else if (census->depth > 1) {
-		census->keys += census->is_map;
-		census->parts += !census->is_map;
+		info->parts += info->arrays & 1;
+	} else if (info->depth > 1) {
+		info->keys += info->is_map;
+		info->parts += !info->is_map;
 	} else {
-		census->members++;
-		census->parts = census->keys = 0;
+		info->members++;
+		info->parts = info->keys = 0;
 	}
 }
 
@@ -68,26 +68,26 @@ static int scan(const struct ps_json_reader *reader)
 		['{'] = 1, ['}'] = 1, ['['] = 1, [']'] = 1, [','] = 1, [':'] = 1
 	};
 	const char *text = reader->header->data;
-	struct census census = { 0 };
+	struct info info = { 0 };
 
 	for (uint64_t at = reader->at; at < reader->end; at++) {
 		if (text[at] == '"') {
-			if (census.depth == 1)
-				census.is_map = names_map(reader, at);
+			if (info.depth == 1)
+				info.is_map = names_map(reader, at);
 			at = skip_string(text, at, reader->end);
 			continue;
 		}
 		if (!is_mark[(unsigned char)text[at]])
 			continue;
-		count(&census, text[at]);
-		if (census.depth > PS_JSON_MAX_DEPTH)
+		count(&info, text[at]);
+		if (info.depth > PS_JSON_MAX_DEPTH)
 			return fail_excess(reader, PS_JSON_MAX_DEPTH, "levels of depth");
-		if (census.parts > MAX_PARTS)
+		if (info.parts > MAX_PARTS)
 			return fail_excess(reader, MAX_PARTS,
 					   "objects, arrays, items and keys in an entry");
-		if (census.keys > reader->most_keys)
+		if (info.keys > reader->most_keys)
 			return fail_excess(reader, reader->most_keys, "keys in an entry");
-		if (census.members > PS_MAX_TENSORS + 1) /* and the metadata */
+		if (info.members > PS_MAX_TENSORS + 1) /* and the metadata */
 			return fail_excess(reader, PS_MAX_TENSORS, "entries");
 	}
 	return 0;

@@ -24,11 +24,11 @@ struct target {
 	uint64_t packed_strides[PINSTAGE_TENSOR_MAX_RANK];
 };
 
-static struct ps_cutout cutout_of(const struct target *target)
+static struct ps_tensor_slice selection_of(const struct target *target)
 {
 	const struct ps_tensor *tensor = target->tensor;
 
-	return (struct ps_cutout){
+	return (struct ps_tensor_slice){
 		.dtype = tensor->dtype,
 		.rank = tensor->rank,
 		.counts = target->counts,
@@ -176,7 +176,7 @@ struct layout {
 static int lay_out(const struct pinstage_tensors *tensors, struct pinstage_tensor_target *targets,
 		   uint64_t count, struct layout *layout)
 {
-	struct ps_cutout cutout;
+	struct ps_tensor_slice selection;
 	struct target target;
 
 	layout->end = 0;
@@ -188,8 +188,8 @@ static int lay_out(const struct pinstage_tensors *tensors, struct pinstage_tenso
 		if (target.given.strides)
 			return ps_fail(EINVAL,
 				       "target %" PRIu64 " is to be packed; give it no strides", i);
-		cutout = cutout_of(&target);
-		err = ps_catalogue_blame(tensors, target.tensor, ps_cutout_check(&cutout));
+		selection = selection_of(&target);
+		err = ps_catalogue_blame(tensors, target.tensor, ps_tensor_slice_check(&selection));
 		if (err)
 			return err;
 		target.given.buffer = layout->buffer;
@@ -229,13 +229,13 @@ int pinstage_tensors_alloc(struct pinstage_device *device, const struct pinstage
 }
 
 /* Its header would no longer say where the tensors are. */
-static int check_fresh(const struct ps_holder *holder)
+static int check_fresh(const struct ps_tensor_file *tensor_file)
 {
-	int err = ps_file_check_version(holder->file, PS_NEVER, 0, holder->bytes);
+	int err = ps_file_check_version(tensor_file->file, PS_NEVER, 0, tensor_file->bytes);
 
 	if (err == -ENODATA)
 		return ps_fail(ESTALE, "%s has been cut since its header was read; open it again",
-			       holder->file->name);
+			       tensor_file->file->name);
 	return err;
 }
 
@@ -243,7 +243,7 @@ static int list_target(const struct pinstage_tensors *tensors, const struct targ
 		       uint32_t group, struct ps_extents *extents)
 {
 	const struct ps_tensor *tensor = target->tensor;
-	struct ps_cutout cutout = cutout_of(target);
+	struct ps_tensor_slice selection = selection_of(target);
 	struct pinstage_extent pattern = { .struct_size = sizeof(pattern),
 					   .file = tensors->files[tensor->file].file,
 					   .buffer = target->given.buffer,
@@ -254,7 +254,7 @@ static int list_target(const struct pinstage_tensors *tensors, const struct targ
 				   &pattern.conversion);
 
 	if (!err)
-		err = ps_cutout_list(&cutout, &pattern, extents);
+		err = ps_tensor_slice_list(&selection, &pattern, extents);
 	return ps_catalogue_blame(tensors, tensor, err);
 }
 

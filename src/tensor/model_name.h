@@ -30,7 +30,7 @@ const char *ps_label_variant(const char *label);
 /* A label without a known stem has each of its words as a variant. Case does not matter. */
 bool ps_label_has_variant(const char *label, const char *variant);
 
-/* Whether llama.cpp takes a GGUF file of this name for a projector or a draft model. */
+/* Whether llama.cpp takes a GGUF file of this name for a projector or an atomic file model. */
 bool ps_label_is_auxiliary(const char *label);
 
 #endif

@@ -42,7 +42,7 @@ static int add_file(struct opening *opening, const char *path)
 		err = format < 0 ? format : ps_format_read(tensors, &header, format);
 	ps_format_close(&header);
 	if (!err && format == PINSTAGE_TENSORS_FORMAT_GGUF)
-		err = ps_split_follow(tensors, count, metadata_count);
+		err = ps_gguf_parts_follow(tensors, count, metadata_count);
 	return err ? err : note_parts(opening, file_count);
 }
 
@@ -84,7 +84,7 @@ static int fill(struct pinstage_tensors *tensors, const char *const *paths, uint
 			       : ps_fail(EINVAL, "path %" PRIu64 " must not be NULL", i);
 	json_decref(opening.parts);
 	if (!err)
-		err = ps_split_check(tensors);
+		err = ps_gguf_parts_check(tensors);
 	return err ? err : ps_catalogue_seal(tensors);
 }
 

@@ -147,19 +147,20 @@ static int list_extents(struct saving *saving, const struct entry *entry)
 {
 	const struct pinstage_tensor_source *source = &entry->source;
 	uint64_t strides[PINSTAGE_TENSOR_MAX_RANK], bytes;
-	struct ps_cutout cutout = { .dtype = entry->dtype,
-				    .rank = (uint32_t)source->rank,
-				    .counts = source->shape,
-				    .file_strides = strides,
-				    .memory_strides = source->strides ? source->strides : strides,
-				    .saved = true,
-				    .packed = !source->strides };
+	struct ps_tensor_slice selection = { .dtype = entry->dtype,
+					     .rank = (uint32_t)source->rank,
+					     .counts = source->shape,
+					     .file_strides = strides,
+					     .memory_strides =
+						     source->strides ? source->strides : strides,
+					     .saved = true,
+					     .packed = !source->strides };
 	struct pinstage_extent pattern = { .struct_size = sizeof(pattern),
 					   .file = saving->file,
 					   .buffer = source->buffer,
 					   .file_offset = saving->data_bytes,
 					   .buffer_offset = source->offset };
-	int err = ps_pack(entry->dtype, source->shape, cutout.rank, false, strides, &bytes);
+	int err = ps_pack(entry->dtype, source->shape, selection.rank, false, strides, &bytes);
 
 	if (!err && !ps_range_within(saving->data_bytes, bytes, INT64_MAX))
 		err = ps_fail(EOVERFLOW, "with it the file's size overflows");
@@ -168,7 +169,7 @@ static int list_extents(struct saving *saving, const struct entry *entry)
 	if (err)
 		return err;
 	saving->data_bytes += bytes;
-	return ps_cutout_list(&cutout, &pattern, &saving->extents);
+	return ps_tensor_slice_list(&selection, &pattern, &saving->extents);
 }
 
 static int put_tensor(struct saving *saving, const struct entry *entry)

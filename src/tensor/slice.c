@@ -61,24 +61,24 @@ int ps_pack(const struct ps_dtype *dtype, const uint64_t *shape, uint32_t rank, 
 	return ps_dtype_bytes(dtype, elements, bytes) ? 0 : fail_overflow();
 }
 
-static uint64_t written_stride(const struct ps_cutout *cutout, const struct axis *axis)
+static uint64_t written_stride(const struct ps_tensor_slice *selection, const struct axis *axis)
 {
-	return cutout->saved ? axis->file : axis->memory;
+	return selection->saved ? axis->file : axis->memory;
 }
 
 /* Extents must ascend on the side that is written, so that side gives the order. */
-static void sort_axes(const struct ps_cutout *cutout, struct folded *box)
+static void sort_axes(const struct ps_tensor_slice *selection, struct folded *box)
 {
 	box->rank = 0;
-	for (uint32_t i = cutout->rank; i--;) {
-		struct axis axis = { cutout->counts[i], cutout->file_strides[i],
-				     cutout->memory_strides[i] };
+	for (uint32_t i = selection->rank; i--;) {
+		struct axis axis = { selection->counts[i], selection->file_strides[i],
+				     selection->memory_strides[i] };
 		uint32_t at;
 
 		if (axis.count == 1)
 			continue;
-		for (at = box->rank++; at && written_stride(cutout, &box->axes[at - 1]) >
-						     written_stride(cutout, &axis);
+		for (at = box->rank++; at && written_stride(selection, &box->axes[at - 1]) >
+						     written_stride(selection, &axis);
 		     at--)
 			box->axes[at] = box->axes[at - 1];
 		box->axes[at] = axis;
@@ -86,13 +86,14 @@ static void sort_axes(const struct ps_cutout *cutout, struct folded *box)
 }
 
 /* Gives the elements from its first in memory to its last. */
-static int check_strides(const struct ps_cutout *cutout, const struct folded *box, uint64_t *reach)
+static int check_strides(const struct ps_tensor_slice *selection, const struct folded *box,
+			 uint64_t *reach)
 {
 	*reach = 1;
 	for (const struct axis *axis = box->axes; axis < box->axes + box->rank; axis++) {
 		uint64_t more;
 
-		if (!axis->memory || (!cutout->saved && axis->memory < *reach))
+		if (!axis->memory || (!selection->saved && axis->memory < *reach))
 			return ps_fail(EINVAL,
 				       "a stride of %" PRIu64
 				       " makes its elements overlap; widen it",
@@ -203,38 +204,38 @@ static int add_all(const struct folded *box, struct pinstage_extent extent,
 	return err;
 }
 
-static bool is_empty(const struct ps_cutout *cutout)
+static bool is_empty(const struct ps_tensor_slice *selection)
 {
-	for (uint32_t i = 0; i < cutout->rank; i++)
-		if (!cutout->counts[i])
+	for (uint32_t i = 0; i < selection->rank; i++)
+		if (!selection->counts[i])
 			return true;
-	return !cutout->dtype->block_bytes;
+	return !selection->dtype->block_bytes;
 }
 
-/* Of a cutout that is not empty. */
-static int take_box(const struct ps_cutout *cutout, struct folded *box, uint64_t *reach)
+/* Of a slice that is not empty. */
+static int take_box(const struct ps_tensor_slice *selection, struct folded *box, uint64_t *reach)
 {
 	int err;
 
-	box->first = cutout->first;
-	sort_axes(cutout, box);
-	err = check_strides(cutout, box, reach);
+	box->first = selection->first;
+	sort_axes(selection, box);
+	err = check_strides(selection, box, reach);
 	if (err)
 		return err;
 	fold(box);
-	return turn_into_bytes(cutout->dtype, box) ? 0 : fail_divided(cutout->dtype);
+	return turn_into_bytes(selection->dtype, box) ? 0 : fail_divided(selection->dtype);
 }
 
-int ps_cutout_check(const struct ps_cutout *cutout)
+int ps_tensor_slice_check(const struct ps_tensor_slice *selection)
 {
 	struct folded box;
 	uint64_t reach;
 
-	return is_empty(cutout) ? 0 : take_box(cutout, &box, &reach);
+	return is_empty(selection) ? 0 : take_box(selection, &box, &reach);
 }
 
-int ps_cutout_list(const struct ps_cutout *cutout, const struct pinstage_extent *pattern,
-		   struct ps_extents *extents)
+int ps_tensor_slice_list(const struct ps_tensor_slice *selection,
+			 const struct pinstage_extent *pattern, struct ps_extents *extents)
 {
 	struct folded box;
 	uint64_t reach;
@@ -242,17 +243,18 @@ int ps_cutout_list(const struct ps_cutout *cutout, const struct pinstage_extent 
 
 	if (!pattern->buffer)
 		return ps_fail(EINVAL, "its buffer must not be NULL");
-	if (is_empty(cutout)) {
+	if (is_empty(selection)) {
 		struct pinstage_extent nothing = *pattern;
 
 		nothing.file_offset = nothing.buffer_offset = 0;
 		return ps_extents_add(extents, &nothing);
 	}
-	if (cutout->packed && cutout->rank > 1 && ps_shape_padded(&pattern->buffer->memory.shape))
+	if (selection->packed && selection->rank > 1 &&
+	    ps_shape_padded(&pattern->buffer->memory.shape))
 		return ps_fail(EINVAL, "the buffer is padded, so its strides have no default; "
 				       "give them, in elements");
-	err = take_box(cutout, &box, &reach);
+	err = take_box(selection, &box, &reach);
 	if (!err)
-		err = check_room(cutout->dtype, pattern, reach);
+		err = check_room(selection->dtype, pattern, reach);
 	return err ? err : add_all(&box, *pattern, extents);
 }

@@ -8,7 +8,7 @@
 #include <pinstage/tensors.h>
 
 /* In elements. Its side in the file lies within a tensor that has been packed. */
-struct ps_cutout {
+struct ps_tensor_slice {
 	const struct ps_dtype *dtype;
 	uint32_t rank;
 	const uint64_t *counts;
@@ -31,13 +31,13 @@ int ps_pack(const struct ps_dtype *dtype, const uint64_t *shape, uint32_t rank, 
 	    uint64_t *strides, uint64_t *bytes);
 
 /* Gives the errors that listing it would, whatever the buffer. */
-int ps_cutout_check(const struct ps_cutout *cutout);
+int ps_tensor_slice_check(const struct ps_tensor_slice *selection);
 
 /*
  * Adds at least one extent. The pattern has all but the geometry, with its offsets at the tensor's
  * start in the file and at the box's in the buffer.
  */
-int ps_cutout_list(const struct ps_cutout *cutout, const struct pinstage_extent *pattern,
-		   struct ps_extents *extents);
+int ps_tensor_slice_list(const struct ps_tensor_slice *selection,
+			 const struct pinstage_extent *pattern, struct ps_extents *extents);
 
 #endif

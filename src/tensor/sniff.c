@@ -14,12 +14,12 @@
 #define CONVERT_IT "; convert it to safetensors"
 
 /* What people have when they think that they have tensors. */
-static const struct impostor {
+static const struct unsupported_format {
 	const char *magic;
 	size_t length;
 	int errnum;
 	const char *what;
-} impostors[] = {
+} unsupported_formats[] = {
 	{ MAGIC(LFS_POINTER), EBADMSG,
 	  "a Git LFS pointer, not the file itself; run 'git lfs pull'" },
 	{ MAGIC(ANNEX_POINTER), EBADMSG,
@@ -62,8 +62,8 @@ static int fail_unknown(const struct ps_header *header, bool is_text)
 {
 	uint64_t start = is_text ? past_space(header, ps_sniff_text(header)) : 0;
 
-	for (const struct impostor *other = impostors; other < impostors + PS_COUNT(impostors);
-	     other++)
+	for (const struct unsupported_format *other = unsupported_formats;
+	     other < unsupported_formats + PS_COUNT(unsupported_formats); other++)
 		if (has(header, start, other->magic, other->length) &&
 		    (is_text || *other->magic != '<'))
 			return ps_fail(other->errnum, "%s is %s", header->file->name, other->what);

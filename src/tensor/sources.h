@@ -22,10 +22,10 @@ bool ps_stays_inside(const char *path);
  * If the latest file is a part of a split one, and its name says where the others are, adds all of
  * them in order. The counts are as they were before that file.
  */
-int ps_split_follow(struct pinstage_tensors *tensors, uint64_t count, uint64_t metadata_count);
+int ps_gguf_parts_follow(struct pinstage_tensors *tensors, uint64_t count, uint64_t metadata_count);
 
 /* For parts that had to be named one by one: that none was left out. */
-int ps_split_check(const struct pinstage_tensors *tensors);
+int ps_gguf_parts_check(const struct pinstage_tensors *tensors);
 
 /* Gives the current snapshot of a repository in the Hugging Face cache, or leaves the path alone.
  */

@@ -6,15 +6,15 @@
 
 #include <stdlib.h>
 
-static bool belong_together(const struct ps_split *a, const struct ps_split *b)
+static bool belong_together(const struct ps_gguf_part *a, const struct ps_gguf_part *b)
 {
 	return a->parts == b->parts && a->tensors == b->tensors;
 }
 
 static int add_part(struct pinstage_tensors *tensors, const struct ps_numbered *given,
-		    struct ps_split expected)
+		    struct ps_gguf_part expected)
 {
-	const struct ps_split *found;
+	const struct ps_gguf_part *found;
 	char path[PATH_MAX];
 	int err;
 
@@ -31,10 +31,10 @@ static int add_part(struct pinstage_tensors *tensors, const struct ps_numbered *
 	return 0;
 }
 
-int ps_split_follow(struct pinstage_tensors *tensors, uint64_t count, uint64_t metadata_count)
+int ps_gguf_parts_follow(struct pinstage_tensors *tensors, uint64_t count, uint64_t metadata_count)
 {
-	struct ps_holder given = tensors->files[tensors->file_count - 1];
-	struct ps_split split = given.split;
+	struct ps_tensor_file given = tensors->files[tensors->file_count - 1];
+	struct ps_gguf_part split = given.split;
 	struct ps_numbered numbered;
 	int err = 0;
 
@@ -64,7 +64,7 @@ int ps_split_follow(struct pinstage_tensors *tensors, uint64_t count, uint64_t m
 
 static int compare_splits(const void *left, const void *right)
 {
-	const struct ps_split *a = left, *b = right;
+	const struct ps_gguf_part *a = left, *b = right;
 
 	if (a->parts != b->parts)
 		return ps_compare(a->parts, b->parts);
@@ -72,9 +72,10 @@ static int compare_splits(const void *left, const void *right)
 					: ps_compare(a->number, b->number);
 }
 
-static int check_next(const struct ps_holder *part, const struct ps_split *sorted, uint64_t count)
+static int check_next(const struct ps_tensor_file *part, const struct ps_gguf_part *sorted,
+		      uint64_t count)
 {
-	struct ps_split next = part->split;
+	struct ps_gguf_part next = part->split;
 
 	if (!next.parts)
 		return 0;
@@ -89,10 +90,10 @@ static int check_next(const struct ps_holder *part, const struct ps_split *sorte
 		       next.parts);
 }
 
-int ps_split_check(const struct pinstage_tensors *tensors)
+int ps_gguf_parts_check(const struct pinstage_tensors *tensors)
 {
 	uint64_t count = tensors->file_count;
-	struct ps_split *sorted = calloc(count + 1, sizeof(*sorted));
+	struct ps_gguf_part *sorted = calloc(count + 1, sizeof(*sorted));
 	int err = 0;
 
 	if (!sorted)

@@ -154,7 +154,7 @@ Test(limits, they_are_seen_without_a_free_descriptor_and_no_descriptor_is_closed
 Test(limits, memory_is_refused_where_they_cannot_be_read_at_all)
 {
 	struct rlimit before = limit_descriptors(0);
-	int err = ps_room_check(PS_ANYWHERE, 1);
+	int err = ps_memory_budget_check(PS_ANYWHERE, 1);
 
 	setrlimit(RLIMIT_NOFILE, &before);
 	cr_assert_eq(err, -ENOMEM);

@@ -34,9 +34,9 @@ static struct ps_item range(uint64_t file_offset, uint64_t memory_offset, uint64
 	return item;
 }
 
-static struct ps_stretch all_of(const struct ps_item *items, size_t count)
+static struct ps_segment all_of(const struct ps_item *items, size_t count)
 {
-	struct ps_stretch all = { .item = items, .route = items->route };
+	struct ps_segment all = { .item = items, .route = items->route };
 
 	for (size_t i = 0; i < count; i++)
 		all.bytes += items[i].box.length * items[i].box.rows * items[i].box.planes;
@@ -47,14 +47,14 @@ Test(plan, neighbouring_ranges_are_one_read_and_one_copy)
 {
 	struct ps_item items[] = { range(100, 0, 10, PINSTAGE_ROUTE_BUFFERED),
 				   range(110, 10, 20, PINSTAGE_ROUTE_BUFFERED) };
-	struct ps_stretch stretch = all_of(items, 2);
+	struct ps_segment segment = all_of(items, 2);
 
-	ps_plan_piece(&stretch, slot, SLOT, &piece);
-	cr_assert_eq(piece.span_count, 1);
-	cr_assert_eq(piece.spans[0].request.offset, 100);
-	cr_assert_eq(piece.spans[0].request.length, 30);
-	cr_assert_eq(piece.move_count, 1);
-	cr_assert_eq(piece.moves[0].length, 30);
+	ps_plan_piece(&segment, slot, SLOT, &piece);
+	cr_assert_eq(piece.io_op_count, 1);
+	cr_assert_eq(piece.io_ops[0].request.offset, 100);
+	cr_assert_eq(piece.io_ops[0].request.length, 30);
+	cr_assert_eq(piece.copy_op_count, 1);
+	cr_assert_eq(piece.copy_ops[0].length, 30);
 }
 
 Test(plan, scattered_ranges_with_packed_destinations_cross_the_link_in_one_copy)
@@ -62,48 +62,48 @@ Test(plan, scattered_ranges_with_packed_destinations_cross_the_link_in_one_copy)
 	struct ps_item items[] = { range(9000, 0, 10, PINSTAGE_ROUTE_BUFFERED),
 				   range(50, 10, 20, PINSTAGE_ROUTE_BUFFERED),
 				   range(700, 30, 5, PINSTAGE_ROUTE_BUFFERED) };
-	struct ps_stretch stretch = all_of(items, 3);
+	struct ps_segment segment = all_of(items, 3);
 
-	ps_plan_piece(&stretch, slot, SLOT, &piece);
-	cr_assert_eq(piece.span_count, 3);
-	cr_assert_eq(piece.move_count, 1);
-	cr_assert_eq(piece.moves[0].length, 35);
+	ps_plan_piece(&segment, slot, SLOT, &piece);
+	cr_assert_eq(piece.io_op_count, 3);
+	cr_assert_eq(piece.copy_op_count, 1);
+	cr_assert_eq(piece.copy_ops[0].length, 35);
 }
 
 Test(plan, a_direct_range_that_starts_out_of_line_reads_no_block_twice)
 {
 	struct ps_item item = range(82, 0, 2 * SLOT, PINSTAGE_ROUTE_DIRECT);
-	struct ps_stretch stretch = all_of(&item, 1);
+	struct ps_segment segment = all_of(&item, 1);
 	const uint64_t lengths[] = { SLOT, SLOT, PAGE };
 
 	for (uint64_t i = 0; i < 3; i++) {
-		ps_plan_piece(&stretch, slot, SLOT, &piece);
-		cr_assert_eq(piece.spans[0].request.offset, i * SLOT);
-		cr_assert_eq(piece.spans[0].request.length, lengths[i]);
+		ps_plan_piece(&segment, slot, SLOT, &piece);
+		cr_assert_eq(piece.io_ops[0].request.offset, i * SLOT);
+		cr_assert_eq(piece.io_ops[0].request.length, lengths[i]);
 	}
-	cr_assert_eq(piece.spans[0].request.needed, 82);
-	cr_assert_eq(stretch.bytes, 0);
+	cr_assert_eq(piece.io_ops[0].request.needed, 82);
+	cr_assert_eq(segment.bytes, 0);
 }
 
 Test(plan, a_host_buffer_is_read_into_without_a_slot)
 {
 	static char memory[64];
 	struct ps_item item = range(5, 7, 20, PINSTAGE_ROUTE_BUFFERED);
-	struct ps_stretch stretch = all_of(&item, 1);
+	struct ps_segment segment = all_of(&item, 1);
 
 	item.address = memory;
-	ps_plan_piece(&stretch, slot, SLOT, &piece);
-	cr_assert_eq(piece.spans[0].request.data, memory + 7);
-	cr_assert_eq(piece.move_count, 0);
+	ps_plan_piece(&segment, slot, SLOT, &piece);
+	cr_assert_eq(piece.io_ops[0].request.data, memory + 7);
+	cr_assert_eq(piece.copy_op_count, 0);
 }
 
 Test(plan, a_mapped_range_leaves_no_small_window_at_its_end)
 {
 	struct ps_item item = range(0, 0, 2001, PINSTAGE_ROUTE_MAPPED);
-	struct ps_stretch rest = all_of(&item, 1);
+	struct ps_segment rest = all_of(&item, 1);
 
 	for (int i = 0; i < 3; i++)
-		cr_assert_eq(ps_plan_stretch(&rest, SLOT, 1000).bytes, 667);
+		cr_assert_eq(ps_plan_segment(&rest, SLOT, 1000).bytes, 667);
 	cr_assert_eq(rest.bytes, 0);
 }
 
@@ -121,41 +121,41 @@ static struct ps_item rows_of(uint64_t length, uint64_t rows, uint64_t file_stri
 Test(plan, close_rows_are_one_read_and_one_copy_that_ends_with_a_row)
 {
 	struct ps_item item = rows_of(90, 1000, 100, 128);
-	struct ps_stretch stretch = all_of(&item, 1);
+	struct ps_segment segment = all_of(&item, 1);
 
-	ps_plan_piece(&stretch, slot, SLOT, &piece);
-	cr_assert_eq(piece.span_count, 1);
-	cr_assert_eq(piece.spans[0].request.length, 326 * 100 + 90);
-	cr_assert_eq(piece.move_count, 1);
-	cr_assert_eq(piece.moves[0].rows, 327);
-	cr_assert_eq(piece.moves[0].host_stride, 100);
-	cr_assert_eq(piece.moves[0].memory_stride, 128);
+	ps_plan_piece(&segment, slot, SLOT, &piece);
+	cr_assert_eq(piece.io_op_count, 1);
+	cr_assert_eq(piece.io_ops[0].request.length, 326 * 100 + 90);
+	cr_assert_eq(piece.copy_op_count, 1);
+	cr_assert_eq(piece.copy_ops[0].rows, 327);
+	cr_assert_eq(piece.copy_ops[0].host_stride, 100);
+	cr_assert_eq(piece.copy_ops[0].memory_stride, 128);
 }
 
 Test(plan, distant_rows_are_a_read_each_and_still_one_copy)
 {
 	struct ps_item item = rows_of(90, 50, 90 + 257, 128);
-	struct ps_stretch stretch = all_of(&item, 1);
+	struct ps_segment segment = all_of(&item, 1);
 
-	ps_plan_piece(&stretch, slot, SLOT, &piece);
-	cr_assert_eq(piece.span_count, 50);
-	cr_assert_eq(piece.move_count, 1);
-	cr_assert_eq(piece.moves[0].rows, 50);
-	cr_assert_eq(piece.moves[0].host_stride, 90);
+	ps_plan_piece(&segment, slot, SLOT, &piece);
+	cr_assert_eq(piece.io_op_count, 50);
+	cr_assert_eq(piece.copy_op_count, 1);
+	cr_assert_eq(piece.copy_ops[0].rows, 50);
+	cr_assert_eq(piece.copy_ops[0].host_stride, 90);
 }
 
 Test(plan, a_cut_inside_a_row_keeps_the_rows_before_it_and_its_start)
 {
 	struct ps_item item = rows_of(90, 10, 90, 128);
-	struct ps_stretch stretch = all_of(&item, 1);
+	struct ps_segment segment = all_of(&item, 1);
 
-	ps_plan_piece(&stretch, slot, SLOT, &piece);
+	ps_plan_piece(&segment, slot, SLOT, &piece);
 	ps_plan_cut(&piece, 3 * 90 + 7);
-	cr_assert_eq(piece.move_count, 2);
-	cr_assert_eq(piece.moves[0].rows, 3);
-	cr_assert_eq(piece.moves[1].offset, 3 * 128);
-	cr_assert_eq(piece.moves[1].host, slot + 3 * 90);
-	cr_assert_eq(piece.moves[1].rows * piece.moves[1].length, 7);
+	cr_assert_eq(piece.copy_op_count, 2);
+	cr_assert_eq(piece.copy_ops[0].rows, 3);
+	cr_assert_eq(piece.copy_ops[1].offset, 3 * 128);
+	cr_assert_eq(piece.copy_ops[1].host, slot + 3 * 90);
+	cr_assert_eq(piece.copy_ops[1].rows * piece.copy_ops[1].length, 7);
 }
 
 static uint64_t below(unsigned int *seed, uint64_t limit)
@@ -199,23 +199,23 @@ static void carry_out(const char *file, char *memory)
 	uint64_t payload = 0;
 
 	cr_assert_gt(piece.source.bytes, 0);
-	for (unsigned int i = 0; i < piece.span_count; i++) {
-		const struct ps_request *read = &piece.spans[i].request;
+	for (unsigned int i = 0; i < piece.io_op_count; i++) {
+		const struct ps_request *read = &piece.io_ops[i].request;
 		uint64_t at = (uint64_t)(read->data - slot);
 
 		cr_assert_leq(at + read->length, SLOT);
 		cr_assert(!read->direct || (at | read->offset | read->length) % PAGE == 0);
 		memset(read->data, 0, read->length);
 		memcpy(read->data, file + read->offset, read->needed);
-		payload += piece.spans[i].payload;
+		payload += piece.io_ops[i].payload;
 	}
 	cr_assert_eq(payload, piece.source.bytes);
-	for (const struct ps_move *move = piece.moves; move < piece.moves + piece.move_count;
-	     move++) {
-		cr_assert(!move->conversion || move->length % 8 == 0, "an element was cut");
-		for (uint64_t row = 0; row < move->rows; row++)
-			memcpy(memory + move->offset + row * move->memory_stride,
-			       move->host + row * move->host_stride, move->length);
+	for (const struct ps_copy_op *op = piece.copy_ops;
+	     op < piece.copy_ops + piece.copy_op_count; op++) {
+		cr_assert(!op->conversion || op->length % 8 == 0, "an element was cut");
+		for (uint64_t row = 0; row < op->rows; row++)
+			memcpy(memory + op->offset + row * op->memory_stride,
+			       op->host + row * op->host_stride, op->length);
 	}
 }
 
@@ -235,11 +235,11 @@ Test(plan, random_boxes_arrive_as_a_plain_loop_would_put_them)
 		memset(expected, 0, sizeof(expected));
 		for (size_t i = 0; i < count; i++)
 			items[i] = random_box(&seed, &end, file, expected);
-		for (struct ps_stretch rest = all_of(items, count); rest.bytes;) {
-			struct ps_stretch stretch = ps_plan_stretch(&rest, 3 * SLOT + 5, SLOT);
+		for (struct ps_segment rest = all_of(items, count); rest.bytes;) {
+			struct ps_segment segment = ps_plan_segment(&rest, 3 * SLOT + 5, SLOT);
 
-			while (stretch.bytes) {
-				ps_plan_piece(&stretch, slot, SLOT, &piece);
+			while (segment.bytes) {
+				ps_plan_piece(&segment, slot, SLOT, &piece);
 				carry_out(file, memory);
 			}
 		}

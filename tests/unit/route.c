@@ -57,7 +57,7 @@ static void release_file(void)
 
 TestSuite(route, .fini = release_file);
 
-/* The routes of the file's four stretches, as letters. */
+/* The routes of the file's four segments, as letters. */
 static const char *routes_with(uint64_t available)
 {
 	static char letters[5];
@@ -69,10 +69,10 @@ static const char *routes_with(uint64_t available)
 	};
 
 	cr_assert_eq(ps_route_transfer(&transfer, available), 0);
-	cr_assert_eq(transfer.stretch_count, 4);
+	cr_assert_eq(transfer.segment_count, 4);
 	for (int i = 0; i < 4; i++)
-		letters[i] = "abdm"[transfer.stretches[i].route];
-	free(transfer.stretches);
+		letters[i] = "abdm"[transfer.segments[i].route];
+	free(transfer.segments);
 	return letters;
 }
 

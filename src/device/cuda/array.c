@@ -84,7 +84,7 @@ static int find_limits(struct pinstage_device *device, enum pinstage_image_type 
 
 /* The driver tells the types apart by which dimensions are 0, and counts layers as depth. */
 static int alloc_array(struct pinstage_device *device, struct ps_memory *memory,
-		       const struct ps_recipe *recipe)
+		       const struct ps_alloc_params *params)
 {
 	struct ps_cuda_format format = ps_cuda_format(memory->format);
 	CUDA_ARRAY3D_DESCRIPTOR descriptor = {
@@ -98,7 +98,7 @@ static int alloc_array(struct pinstage_device *device, struct ps_memory *memory,
 	CUarray array = NULL;
 	int err;
 
-	(void)recipe;
+	(void)params;
 	if (memory->flags & PS_IN_HOST_MEMORY)
 		return ps_fail(ENOTSUP, "a CUDA array cannot lie in host memory; use "
 					"PINSTAGE_MEMORY_COPY_HOST, or a buffer");

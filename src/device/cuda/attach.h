@@ -5,10 +5,10 @@
 
 #include "device/backend.h"
 
-int ps_cuda_attach(struct pinstage_device *device, struct ps_attachment *attachment);
-int ps_cuda_attach_new(struct pinstage_device *device, struct ps_attachment *attachment);
-bool ps_cuda_detach(struct pinstage_device *device, const struct ps_attachment *attachment);
-int ps_cuda_attached_native(struct pinstage_device *device, const struct ps_attachment *attachment,
-			    uintptr_t *native);
+int ps_cuda_attach(struct pinstage_device *device, struct ps_registration *registration);
+int ps_cuda_attach_new(struct pinstage_device *device, struct ps_registration *registration);
+bool ps_cuda_detach(struct pinstage_device *device, const struct ps_registration *registration);
+int ps_cuda_attached_native(struct pinstage_device *device,
+			    const struct ps_registration *registration, uintptr_t *native);
 
 #endif

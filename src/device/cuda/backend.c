@@ -105,23 +105,24 @@ static void event_destroy(struct pinstage_device *device, void *event)
  */
 static int event_borrow(struct pinstage_device *device, void *native, void **event)
 {
-	void *relay;
-	int err = stream_create(device, &relay);
+	void *workaround;
+	int err = stream_create(device, &workaround);
 
 	if (err)
 		return err;
-	err = PS_CUDA(device, StreamWaitEvent, relay, native, 0);
+	err = PS_CUDA(device, StreamWaitEvent, workaround, native, 0);
 	if (!err)
-		err = refuse_capture(device, device->context, relay);
+		err = refuse_capture(device, device->context, workaround);
 	if (!err)
-		err = record_event(device, device->context, relay, event);
-	stream_destroy(device, relay);
+		err = record_event(device, device->context, workaround, event);
+	stream_destroy(device, workaround);
 	return err;
 }
 
 /*
  * Our events are reused for any stream, polled on any thread, and can outlive a green context. So
- * they are all of the device's context, and a green stream's work reaches them through a relay.
+ * they are all of the device's context, and a green stream's work reaches them through a
+ * workaround.
  */
 static int mark_in(struct pinstage_device *device, CUcontext context, void *stream, void **event)
 {

@@ -97,11 +97,11 @@ static int alloc_on_host(struct pinstage_device *device, struct ps_memory *memor
 }
 
 int ps_cuda_alloc(struct pinstage_device *device, struct ps_memory *memory,
-		  const struct ps_recipe *recipe)
+		  const struct ps_alloc_params *params)
 {
 	if (memory->flags & PS_IN_HOST_MEMORY)
-		return alloc_on_host(device, memory, recipe->data);
-	return alloc_on_device(device, memory, recipe->any_pitch);
+		return alloc_on_host(device, memory, params->data);
+	return alloc_on_device(device, memory, params->any_pitch);
 }
 
 void ps_cuda_free(struct pinstage_device *device, const struct ps_memory *memory)

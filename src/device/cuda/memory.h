@@ -6,7 +6,7 @@
 #include "device/backend.h"
 
 int ps_cuda_alloc(struct pinstage_device *device, struct ps_memory *memory,
-		  const struct ps_recipe *recipe);
+		  const struct ps_alloc_params *params);
 void ps_cuda_free(struct pinstage_device *device, const struct ps_memory *memory);
 
 /* Passes on the result of allocating device memory; -ENOMEM then says how much is free. */

@@ -36,10 +36,10 @@ static int find_device(uintptr_t pointer, struct pinstage_device **device)
 }
 
 static int alloc_memory(struct pinstage_device *device, struct ps_memory *memory,
-			const struct ps_recipe *recipe)
+			const struct ps_alloc_params *params)
 {
-	struct ps_pages pages = { .data = recipe->data };
-	int err = recipe->data ? 0 : ps_pages_reserve(&pages, memory->bytes, PINSTAGE_PAGES_AUTO);
+	struct ps_pages pages = { .data = params->data };
+	int err = params->data ? 0 : ps_pages_reserve(&pages, memory->bytes, PINSTAGE_PAGES_AUTO);
 
 	(void)device;
 	if (!err)

@@ -9,11 +9,11 @@
 
 #include "device/backend.h"
 
-int ps_opencl_attach(struct pinstage_device *device, struct ps_attachment *attachment);
-bool ps_opencl_detach(struct pinstage_device *device, const struct ps_attachment *attachment);
+int ps_opencl_attach(struct pinstage_device *device, struct ps_registration *registration);
+bool ps_opencl_detach(struct pinstage_device *device, const struct ps_registration *registration);
 int ps_opencl_attached_native(struct pinstage_device *device,
-			      const struct ps_attachment *attachment, uintptr_t *native);
-int ps_opencl_hand_over(struct pinstage_device *device, const struct ps_attachment *attachment,
+			      const struct ps_registration *registration, uintptr_t *native);
+int ps_opencl_hand_over(struct pinstage_device *device, const struct ps_registration *registration,
 			enum ps_direction direction, void *stream);
 
 #endif

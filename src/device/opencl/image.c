@@ -103,7 +103,7 @@ static int describe_data(cl_image_desc *descriptor, const struct ps_memory *memo
 }
 
 static int alloc_image(struct pinstage_device *device, struct ps_memory *memory,
-		       const struct ps_recipe *recipe)
+		       const struct ps_alloc_params *params)
 {
 	const struct pinstage_shape *shape = &memory->shape;
 	cl_image_format format = { memory->format.order, memory->format.type };
@@ -114,18 +114,18 @@ static int alloc_image(struct pinstage_device *device, struct ps_memory *memory,
 		.image_depth = memory->image == PINSTAGE_IMAGE_3D ? shape->depth : 0,
 		.image_array_size =
 			memory->image == PINSTAGE_IMAGE_1D_ARRAY ? shape->height : shape->depth,
-		.buffer = recipe->store ? ps_opencl_handle(recipe->store) : NULL,
+		.buffer = params->store ? ps_opencl_handle(params->store) : NULL,
 	};
-	uint64_t flags = memory->flags & (recipe->store ? PS_ACCESS : UINT64_MAX);
-	int err = recipe->data ? describe_data(&descriptor, memory, &recipe->data_shape) : 0;
+	uint64_t flags = memory->flags & (params->store ? PS_ACCESS : UINT64_MAX);
+	int err = params->data ? describe_data(&descriptor, memory, &params->data_shape) : 0;
 	cl_int status;
 	cl_mem made;
 
 	if (err)
 		return err;
-	made = ps_cl.CreateImage(device->context, ps_opencl_flags(flags, recipe->data), &format,
-				 &descriptor, recipe->data, &status);
-	if (status == CL_INVALID_MEM_OBJECT && recipe->store)
+	made = ps_cl.CreateImage(device->context, ps_opencl_flags(flags, params->data), &format,
+				 &descriptor, params->data, &status);
+	if (status == CL_INVALID_MEM_OBJECT && params->store)
 		return ps_fail(
 			ENOTSUP,
 			"%s cannot lay an image over this buffer; use one that is no sub-buffer",

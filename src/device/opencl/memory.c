@@ -108,12 +108,12 @@ int ps_opencl_establish(struct pinstage_device *device, struct ps_memory *memory
 }
 
 int ps_opencl_alloc(struct pinstage_device *device, struct ps_memory *memory,
-		    const struct ps_recipe *recipe)
+		    const struct ps_alloc_params *params)
 {
 	cl_int status;
 	cl_mem made =
-		ps_cl.CreateBuffer(device->context, ps_opencl_flags(memory->flags, recipe->data),
-				   memory->bytes, recipe->data, &status);
+		ps_cl.CreateBuffer(device->context, ps_opencl_flags(memory->flags, params->data),
+				   memory->bytes, params->data, &status);
 
 	return ps_opencl_establish(device, memory, made, status);
 }

@@ -29,7 +29,7 @@ int ps_opencl_retain(struct pinstage_device *device, const struct ps_memory *mem
 void ps_opencl_give_back(struct pinstage_device *device, const struct ps_memory *memory);
 
 int ps_opencl_alloc(struct pinstage_device *device, struct ps_memory *memory,
-		    const struct ps_recipe *recipe);
+		    const struct ps_alloc_params *params);
 int ps_opencl_borrow(struct pinstage_device *device, struct ps_memory *memory);
 int ps_opencl_divide(struct pinstage_device *device, struct ps_memory *memory);
 void ps_opencl_release(struct pinstage_device *device, const struct ps_memory *memory);

@@ -1,52 +1,52 @@
 /* SPDX-License-Identifier: MIT */
-/* The planner's second half: from a stretch to pieces. */
+/* The planner's second half: from a segment to pieces. */
 #include "engine/plan/plan.h"
 
 #include "codec/convert.h"
 
 #define TABLE_ALIGNMENT 16
 
-static struct ps_span *last_span(struct ps_piece *piece)
+static struct ps_io_op *last_io_op(struct ps_piece *piece)
 {
-	return piece->span_count ? &piece->spans[piece->span_count - 1] : NULL;
+	return piece->io_op_count ? &piece->io_ops[piece->io_op_count - 1] : NULL;
 }
 
 /* Whether a span can be lengthened to hold a run: it starts at its end, in its padding or a gap. */
-static bool continues(const struct ps_span *span, const struct ps_item *item, struct ps_run run,
+static bool continues(const struct ps_io_op *io_op, const struct ps_item *item, struct ps_run run,
 		      uint64_t gap)
 {
-	const struct ps_request *request = span ? &span->request : NULL;
+	const struct ps_request *request = io_op ? &io_op->request : NULL;
 
 	return request && request->file == item->file &&
 	       run.file_offset >= request->offset + request->needed &&
 	       run.file_offset - request->offset <= ps_max(request->length, request->needed + gap);
 }
 
-static struct ps_span *add_span(struct ps_piece *piece, const struct ps_item *item, char *data,
-				uint64_t offset)
+static struct ps_io_op *add_io_op(struct ps_piece *piece, const struct ps_item *item, char *data,
+				  uint64_t offset)
 {
-	struct ps_span *span = &piece->spans[piece->span_count++];
+	struct ps_io_op *io_op = &piece->io_ops[piece->io_op_count++];
 
-	*span = (struct ps_span){ .request = { .file = item->file, .offset = offset },
-				  .sparse = item->sparse };
-	span->request.data = data;
-	span->request.direct = piece->source.route == PINSTAGE_ROUTE_DIRECT;
-	return span;
+	*io_op = (struct ps_io_op){ .request = { .file = item->file, .offset = offset },
+				    .sparse = item->sparse };
+	io_op->request.data = data;
+	io_op->request.direct = piece->source.route == PINSTAGE_ROUTE_DIRECT;
+	return io_op;
 }
 
-static uint64_t lengthen(struct ps_span *span, const struct ps_item *item, struct ps_run run,
+static uint64_t lengthen(struct ps_io_op *io_op, const struct ps_item *item, struct ps_run run,
 			 uint64_t alignment)
 {
 	uint64_t last_row = run.file_offset + (run.rows - 1) * item->box.file.row_stride;
 
-	span->request.needed = last_row + run.length - span->request.offset;
-	span->request.length = ps_round_up(span->request.needed, alignment);
-	span->payload += run.rows * run.length;
+	io_op->request.needed = last_row + run.length - io_op->request.offset;
+	io_op->request.length = ps_round_up(io_op->request.needed, alignment);
+	io_op->payload += run.rows * run.length;
 	return run.rows * run.length;
 }
 
-/* Adds the next move to the last if it lengthens its one row, or follows its rows with more. */
-static bool merge(struct ps_move *last, const struct ps_move *next)
+/* Adds the next copy to the last if it lengthens its one row, or follows its rows with more. */
+static bool merge(struct ps_copy_op *last, const struct ps_copy_op *next)
 {
 	uint64_t host_stride =
 		last->rows > 1 ? last->host_stride : (uint64_t)(next->host - last->host);
@@ -69,10 +69,10 @@ static bool merge(struct ps_move *last, const struct ps_move *next)
 	return true;
 }
 
-static void add_move(struct ps_piece *piece, const struct ps_item *item, struct ps_run run,
-		     char *host)
+static void add_copy_op(struct ps_piece *piece, const struct ps_item *item, struct ps_run run,
+			char *host)
 {
-	struct ps_move move = {
+	struct ps_copy_op op = {
 		.memory = &item->buffer->memory,
 		.offset = run.memory_offset,
 		.host = host,
@@ -84,26 +84,26 @@ static void add_move(struct ps_piece *piece, const struct ps_item *item, struct 
 		.conversion = item->conversion,
 	};
 
-	if (!piece->move_count || !merge(&piece->moves[piece->move_count - 1], &move))
-		piece->moves[piece->move_count++] = move;
+	if (!piece->copy_op_count || !merge(&piece->copy_ops[piece->copy_op_count - 1], &op))
+		piece->copy_ops[piece->copy_op_count++] = op;
 }
 
 /* Each place_ function adds as much of a run as there is room for, and says how much that was. */
 
 static uint64_t place_mapped(struct ps_piece *piece, const struct ps_item *item, struct ps_run run)
 {
-	add_move(piece, item, run, NULL);
-	return lengthen(add_span(piece, item, NULL, run.file_offset), item, run, 1);
+	add_copy_op(piece, item, run, NULL);
+	return lengthen(add_io_op(piece, item, NULL, run.file_offset), item, run, 1);
 }
 
 static uint64_t place_pinned(struct ps_piece *piece, const struct ps_item *item, struct ps_run run,
 			     uint64_t slot_bytes)
 {
-	struct ps_span *span = last_span(piece);
+	struct ps_io_op *io_op = last_io_op(piece);
 
-	if ((piece->move_count + 1) * sizeof(struct ps_scrap) > slot_bytes)
+	if ((piece->copy_op_count + 1) * sizeof(struct ps_scatter_entry) > slot_bytes)
 		return 0;
-	piece->moves[piece->move_count++] = (struct ps_move){
+	piece->copy_ops[piece->copy_op_count++] = (struct ps_copy_op){
 		.memory = &item->buffer->memory,
 		.offset = run.memory_offset,
 		.host = item->pin->data + run.file_offset,
@@ -111,26 +111,26 @@ static uint64_t place_pinned(struct ps_piece *piece, const struct ps_item *item,
 		.length = run.length,
 		.rows = 1,
 	};
-	if (!span || span->request.file != item->file)
-		span = add_span(piece, item, NULL, 0);
-	span->request.needed = ps_max(span->request.needed, run.file_offset + run.length);
-	span->payload += run.length;
+	if (!io_op || io_op->request.file != item->file)
+		io_op = add_io_op(piece, item, NULL, 0);
+	io_op->request.needed = ps_max(io_op->request.needed, run.file_offset + run.length);
+	io_op->payload += run.length;
 	return run.length;
 }
 
 static uint64_t place_in_buffer(struct ps_piece *piece, const struct ps_item *item,
 				struct ps_run run, uint64_t room)
 {
-	struct ps_span *span = last_span(piece);
+	struct ps_io_op *io_op = last_io_op(piece);
 	char *data = item->address + run.memory_offset;
 
 	run.length = ps_min(run.length, room);
 	run.rows = 1;
 	if (!run.length)
 		return 0;
-	if (!continues(span, item, run, 0) || span->request.data + span->request.length != data)
-		span = add_span(piece, item, data, run.file_offset);
-	return lengthen(span, item, run, 1);
+	if (!continues(io_op, item, run, 0) || io_op->request.data + io_op->request.length != data)
+		io_op = add_io_op(piece, item, data, run.file_offset);
+	return lengthen(io_op, item, run, 1);
 }
 
 /*
@@ -166,12 +166,12 @@ static struct ps_run fit(const struct ps_piece *piece, const struct ps_item *ite
 	return run;
 }
 
-/* What a table for so many moves takes from the slot, if they are enough for one. */
-static uint64_t table_room(const struct ps_item *item, unsigned int moves)
+/* What a table for so many copies takes from the slot, if they are enough for one. */
+static uint64_t table_room(const struct ps_item *item, unsigned int copy_ops)
 {
-	if (item->on_host || moves < PS_WORTH_A_KERNEL)
+	if (item->on_host || copy_ops < PS_WORTH_A_KERNEL)
 		return 0;
-	return moves * sizeof(struct ps_scrap) + TABLE_ALIGNMENT;
+	return copy_ops * sizeof(struct ps_scatter_entry) + TABLE_ALIGNMENT;
 }
 
 /* A direct read is rounded out to whole blocks. A write only lies as if it had been. */
@@ -179,28 +179,28 @@ static uint64_t place_in_slot(struct ps_piece *piece, const struct ps_item *item
 			      uint64_t slot_bytes)
 {
 	uint64_t alignment = piece->source.route == PINSTAGE_ROUTE_DIRECT ? item->alignment : 1;
-	uint64_t table = ps_min(table_room(item, piece->move_count + 1), slot_bytes);
+	uint64_t table = ps_min(table_room(item, piece->copy_op_count + 1), slot_bytes);
 	uint64_t limit = ps_round_down(slot_bytes - table, alignment);
-	struct ps_span *span = last_span(piece);
-	bool joins = continues(span, item, run, item->gap);
+	struct ps_io_op *io_op = last_io_op(piece);
+	bool joins = continues(io_op, item, run, item->gap);
 	uint64_t lead = run.file_offset % alignment, position, taken;
 	char *slot = piece->slot;
 
 	if (joins)
-		position = (uint64_t)(span->request.data - slot) + run.file_offset -
-			   span->request.offset;
+		position = (uint64_t)(io_op->request.data - slot) + run.file_offset -
+			   io_op->request.offset;
 	else
 		position = ps_round_up(piece->used, alignment) + lead;
 	run = fit(piece, item, run, limit - ps_min(position, limit));
 	if (!run.length)
 		return 0;
-	add_move(piece, item, run, slot + position);
+	add_copy_op(piece, item, run, slot + position);
 	if (item->saved)
 		lead = 0;
 	if (!joins)
-		span = add_span(piece, item, slot + position - lead, run.file_offset - lead);
-	taken = lengthen(span, item, run, item->saved ? 1 : alignment);
-	piece->used = (uint64_t)(span->request.data - slot) + span->request.length;
+		io_op = add_io_op(piece, item, slot + position - lead, run.file_offset - lead);
+	taken = lengthen(io_op, item, run, item->saved ? 1 : alignment);
+	piece->used = (uint64_t)(io_op->request.data - slot) + io_op->request.length;
 	return taken;
 }
 
@@ -217,7 +217,7 @@ static uint64_t place_direct(struct ps_piece *piece, const struct ps_item *item,
 			  ((uintptr_t)item->address + run.memory_offset + head) % alignment == 0;
 	bool in_place = has_middle && !head;
 
-	if (piece->span_count && in_place != !piece->move_count)
+	if (piece->io_op_count && in_place != !piece->copy_op_count)
 		return 0;
 	if (in_place)
 		return place_in_buffer(
@@ -234,27 +234,27 @@ static uint64_t place_direct(struct ps_piece *piece, const struct ps_item *item,
 /* A gap in a file that is written in order is filled between two pieces. */
 static bool breaks_order(struct ps_piece *piece, const struct ps_item *item, struct ps_run run)
 {
-	const struct ps_span *span = last_span(piece);
+	const struct ps_io_op *io_op = last_io_op(piece);
 
-	return span && (item->in_order || piece->source.item->in_order) &&
-	       !continues(span, item, run, 0);
+	return io_op && (item->in_order || piece->source.item->in_order) &&
+	       !continues(io_op, item, run, 0);
 }
 
-static uint64_t place(struct ps_piece *piece, const struct ps_stretch *stretch, uint64_t slot_bytes)
+static uint64_t place(struct ps_piece *piece, const struct ps_segment *segment, uint64_t slot_bytes)
 {
-	const struct ps_item *item = stretch->item;
-	struct ps_run run = ps_box_run(&item->box, stretch->nth);
+	const struct ps_item *item = segment->item;
+	struct ps_run run = ps_box_run(&item->box, segment->nth);
 
-	run.length = ps_min(run.length, stretch->bytes);
+	run.length = ps_min(run.length, segment->bytes);
 	if (run.rows > 1)
-		run.rows = ps_min(run.rows, stretch->bytes / run.length);
+		run.rows = ps_min(run.rows, segment->bytes / run.length);
 	if (breaks_order(piece, item, run))
 		return 0;
 	if (item->pin)
 		return place_pinned(piece, item, run, slot_bytes);
-	if (stretch->route == PINSTAGE_ROUTE_MAPPED)
+	if (segment->route == PINSTAGE_ROUTE_MAPPED)
 		return place_mapped(piece, item, run);
-	if (stretch->route == PINSTAGE_ROUTE_DIRECT)
+	if (segment->route == PINSTAGE_ROUTE_DIRECT)
 		return place_direct(piece, item, run, slot_bytes);
 	if (item->address)
 		return place_in_buffer(piece, item, run, slot_bytes - piece->source.bytes);
@@ -267,30 +267,30 @@ static void place_table(struct ps_piece *piece)
 	const struct ps_item *item = piece->source.item;
 
 	piece->table = NULL;
-	if (!item->pin && !table_room(item, piece->move_count))
+	if (!item->pin && !table_room(item, piece->copy_op_count))
 		return;
 	piece->used = ps_round_up(piece->used, TABLE_ALIGNMENT);
-	piece->table = (struct ps_scrap *)(piece->slot + piece->used);
-	piece->used += piece->move_count * sizeof(struct ps_scrap);
+	piece->table = (struct ps_scatter_entry *)(piece->slot + piece->used);
+	piece->used += piece->copy_op_count * sizeof(struct ps_scatter_entry);
 }
 
-void ps_plan_piece(struct ps_stretch *stretch, char *slot, uint64_t slot_bytes,
+void ps_plan_piece(struct ps_segment *segment, char *slot, uint64_t slot_bytes,
 		   struct ps_piece *piece)
 {
-	unsigned int growth = ps_conversion_growth(stretch->item->conversion);
+	unsigned int growth = ps_conversion_growth(segment->item->conversion);
 	uint64_t room = slot_bytes / growth, taken = 1;
 
-	piece->source = *stretch;
+	piece->source = *segment;
 	piece->source.bytes = 0;
 	piece->slot = slot;
 	piece->used = 0;
-	piece->span_count = 0;
-	piece->move_count = 0;
-	while (taken && stretch->bytes && piece->span_count < PS_PIECE_SPANS &&
-	       piece->move_count < PS_PIECE_MOVES) {
-		taken = place(piece, stretch, room);
+	piece->io_op_count = 0;
+	piece->copy_op_count = 0;
+	while (taken && segment->bytes && piece->io_op_count < PS_PIECE_IO_OPS &&
+	       piece->copy_op_count < PS_PIECE_COPY_OPS) {
+		taken = place(piece, segment, room);
 		piece->source.bytes += taken;
-		ps_stretch_skip(stretch, taken);
+		ps_segment_skip(segment, taken);
 	}
 	piece->used *= growth;
 	place_table(piece);
@@ -298,47 +298,47 @@ void ps_plan_piece(struct ps_stretch *stretch, char *slot, uint64_t slot_bytes,
 
 bool ps_plan_may_cut(const struct ps_piece *piece, uint64_t bytes)
 {
-	struct ps_stretch rest = piece->source;
+	struct ps_segment rest = piece->source;
 
-	ps_stretch_skip(&rest, bytes);
+	ps_segment_skip(&rest, bytes);
 	return !rest.bytes || ps_item_whole_units(rest.item, rest.nth) == rest.nth;
 }
 
-static void cut_moves(struct ps_piece *piece, uint64_t bytes)
+static void cut_copy_ops(struct ps_piece *piece, uint64_t bytes)
 {
-	struct ps_move *move = piece->moves;
+	struct ps_copy_op *op = piece->copy_ops;
 	uint64_t rows;
 
-	while (bytes && bytes >= move->rows * move->length) {
-		bytes -= move->rows * move->length;
-		move++;
+	while (bytes && bytes >= op->rows * op->length) {
+		bytes -= op->rows * op->length;
+		op++;
 	}
-	rows = bytes ? bytes / move->length : 0;
+	rows = bytes ? bytes / op->length : 0;
 	if (rows) {
-		move[1] = move[0];
-		move->rows = rows;
-		move++;
-		move->offset += rows * move->memory_stride;
-		move->host += rows * move->host_stride;
-		bytes -= rows * move->length;
+		op[1] = op[0];
+		op->rows = rows;
+		op++;
+		op->offset += rows * op->memory_stride;
+		op->host += rows * op->host_stride;
+		bytes -= rows * op->length;
 	}
 	if (bytes) {
-		move->length = bytes;
-		move->rows = 1;
-		move++;
+		op->length = bytes;
+		op->rows = 1;
+		op++;
 	}
-	piece->move_count = (unsigned int)(move - piece->moves);
+	piece->copy_op_count = (unsigned int)(op - piece->copy_ops);
 }
 
-/* Spans and moves both list the piece's bytes in order. */
+/* Requests and copies both list the piece's bytes in order. */
 void ps_plan_cut(struct ps_piece *piece, uint64_t bytes)
 {
-	unsigned int spans = 0;
+	unsigned int io_ops = 0;
 
 	piece->source.bytes = bytes;
-	for (uint64_t left = bytes; left; left -= piece->spans[spans++].payload)
-		piece->spans[spans].payload = ps_min(piece->spans[spans].payload, left);
-	piece->span_count = spans;
-	if (piece->move_count)
-		cut_moves(piece, bytes);
+	for (uint64_t left = bytes; left; left -= piece->io_ops[io_ops++].payload)
+		piece->io_ops[io_ops].payload = ps_min(piece->io_ops[io_ops].payload, left);
+	piece->io_op_count = io_ops;
+	if (piece->copy_op_count)
+		cut_copy_ops(piece, bytes);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The planner. It cuts a transfer's items into stretches, each of which one lane works through on
- * one route, and a stretch into pieces, each of which fits a slot. It makes no system or driver
+ * The planner. It cuts a transfer's items into segments, each of which one lane works through on
+ * one route, and a segment into pieces, each of which fits a slot. It makes no system or driver
  * call, and never looks inside a file or reads a slot.
  */
 #ifndef PS_ENGINE_PLAN_PLAN_H
@@ -12,9 +12,9 @@
 
 #include <pinstage/transfer.h>
 
-/* Enough scattered pages to make a copy worth its overhead, and enough scraps for a kernel. */
-#define PS_PIECE_SPANS 1024
-#define PS_PIECE_MOVES 4096
+/* Enough scattered pages to make a copy worth its overhead, and enough entries for a kernel. */
+#define PS_PIECE_IO_OPS 1024
+#define PS_PIECE_COPY_OPS 4096
 
 /* A kernel, with its table, costs about as much as so many copies. */
 #define PS_WORTH_A_KERNEL 8
@@ -30,7 +30,7 @@ struct ps_pin {
 
 /*
  * An extent that has been checked and is not empty. If its conversion widens, the buffer's side of
- * the box is scaled down to match the file's, here and in its moves until they are converted.
+ * the box is scaled down to match the file's, here and in its copies until they are converted.
  */
 struct ps_item {
 	struct ps_box box;
@@ -49,7 +49,7 @@ struct ps_item {
 	uint32_t group;
 	uint32_t alignment; /* of direct I/O, if its route may be direct */
 	enum pinstage_conversion conversion;
-	enum pinstage_route route; /* AUTO leaves buffered or direct open, stretch by stretch */
+	enum pinstage_route route; /* AUTO leaves buffered or direct open, segment by segment */
 };
 
 static inline uint64_t ps_item_whole_units(const struct ps_item *item, uint64_t bytes)
@@ -80,7 +80,7 @@ static inline struct pinstage_device *ps_item_device(const struct ps_item *item,
 }
 
 /* So many bytes of consecutive items, from the nth byte of the first, as if all were packed. */
-struct ps_stretch {
+struct ps_segment {
 	const struct ps_item *item;
 	uint64_t nth;
 	uint64_t bytes;
@@ -88,14 +88,14 @@ struct ps_stretch {
 };
 
 /* A read or write, and how many of its bytes belong to items. */
-struct ps_span {
+struct ps_io_op {
 	struct ps_request request;
 	uint64_t payload;
 	bool sparse;
 };
 
 /* Rows that cross the link in one copy. The strides mean nothing while there is only one. */
-struct ps_move {
+struct ps_copy_op {
 	const struct ps_memory *memory;
 	uint64_t offset;
 	char *host;
@@ -109,38 +109,39 @@ struct ps_move {
 };
 
 /*
- * The spans of a mapped piece are never read, and only say how far it reaches into each file.
- * Without a pin it has one of them, and one move, which has no host side yet.
+ * The requests of a mapped piece are never read, and only say how far it reaches into each file.
+ * Without a pin it has one of them, and one copy, which has no host side yet.
  */
 struct ps_piece {
-	struct ps_stretch source;
+	struct ps_segment source;
 	char *slot;
-	uint64_t used;		/* of the slot, at its fullest */
-	struct ps_scrap *table; /* room there for a scrap a move, if a kernel may be of use */
-	unsigned int span_count;
-	unsigned int move_count;
-	struct ps_span spans[PS_PIECE_SPANS];
-	struct ps_move moves[PS_PIECE_MOVES + 1]; /* a cut inside a row makes two of one */
+	uint64_t used; /* of the slot, at its fullest */
+	struct ps_scatter_entry
+		*table; /* room there for an entry a copy, if a kernel may be of use */
+	unsigned int io_op_count;
+	unsigned int copy_op_count;
+	struct ps_io_op io_ops[PS_PIECE_IO_OPS];
+	struct ps_copy_op copy_ops[PS_PIECE_COPY_OPS + 1]; /* a cut inside a row makes two of one */
 };
 
-/* Drops bytes from the front of a stretch. */
-void ps_stretch_skip(struct ps_stretch *stretch, uint64_t bytes);
+/* Drops bytes from the front of a segment. */
+void ps_segment_skip(struct ps_segment *segment, uint64_t bytes);
 
-/* Bytes of the stretch that lie in its first item. */
-uint64_t ps_stretch_head(const struct ps_stretch *stretch);
+/* Bytes of the segment that lie in its first item. */
+uint64_t ps_segment_head(const struct ps_segment *segment);
 
 /*
- * Takes the next stretch from the front of all that is left. It has at most limit bytes, or window
+ * Takes the next segment from the front of all that is left. It has at most limit bytes, or window
  * bytes if it needs one; such an item is cut evenly, so that no window is under half of that.
  */
-struct ps_stretch ps_plan_stretch(struct ps_stretch *rest, uint64_t limit, uint64_t window);
+struct ps_segment ps_plan_segment(struct ps_segment *rest, uint64_t limit, uint64_t window);
 
 /*
- * Takes the next piece from the front of a stretch whose route is not AUTO. The slot is aligned to
+ * Takes the next piece from the front of a segment whose route is not AUTO. The slot is aligned to
  * a page, and on the direct route holds any item's alignment times its growth: twice, unless its
  * unit is 1.
  */
-void ps_plan_piece(struct ps_stretch *stretch, char *slot, uint64_t slot_bytes,
+void ps_plan_piece(struct ps_segment *segment, char *slot, uint64_t slot_bytes,
 		   struct ps_piece *piece);
 
 /* Whether a buffered piece may end after so many bytes: that divides no unit. */

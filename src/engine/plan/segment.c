@@ -1,27 +1,27 @@
 /* SPDX-License-Identifier: MIT */
-/* The planner's first half: from items to stretches. */
+/* The planner's first half: from items to segments. */
 #include "codec/convert.h"
 #include "engine/plan/plan.h"
 
-static uint64_t left_in_item(const struct ps_stretch *stretch)
+static uint64_t left_in_item(const struct ps_segment *segment)
 {
-	return ps_box_bytes(&stretch->item->box) - stretch->nth;
+	return ps_box_bytes(&segment->item->box) - segment->nth;
 }
 
-uint64_t ps_stretch_head(const struct ps_stretch *stretch)
+uint64_t ps_segment_head(const struct ps_segment *segment)
 {
-	return ps_min(left_in_item(stretch), stretch->bytes);
+	return ps_min(left_in_item(segment), segment->bytes);
 }
 
-void ps_stretch_skip(struct ps_stretch *stretch, uint64_t bytes)
+void ps_segment_skip(struct ps_segment *segment, uint64_t bytes)
 {
-	stretch->bytes -= bytes;
-	while (bytes && bytes >= left_in_item(stretch)) {
-		bytes -= left_in_item(stretch);
-		stretch->item++;
-		stretch->nth = 0;
+	segment->bytes -= bytes;
+	while (bytes && bytes >= left_in_item(segment)) {
+		bytes -= left_in_item(segment);
+		segment->item++;
+		segment->nth = 0;
 	}
-	stretch->nth += bytes;
+	segment->nth += bytes;
 }
 
 static bool travel_alike(const struct ps_item *a, const struct ps_item *b)
@@ -32,27 +32,27 @@ static bool travel_alike(const struct ps_item *a, const struct ps_item *b)
 		ps_conversion_growth(a->conversion) == ps_conversion_growth(b->conversion));
 }
 
-struct ps_stretch ps_plan_stretch(struct ps_stretch *rest, uint64_t limit, uint64_t window)
+struct ps_segment ps_plan_segment(struct ps_segment *rest, uint64_t limit, uint64_t window)
 {
-	struct ps_stretch stretch = { rest->item, rest->nth, 0, rest->item->route };
+	struct ps_segment segment = { rest->item, rest->nth, 0, rest->item->route };
 	const struct ps_item *item = rest->item;
 	uint64_t left = left_in_item(rest), nth = rest->nth;
 
-	if (stretch.route == PINSTAGE_ROUTE_MAPPED && !item->pin) {
-		stretch.bytes = ps_divide_up(left, ps_divide_up(left, window));
-		ps_stretch_skip(rest, stretch.bytes);
-		return stretch;
+	if (segment.route == PINSTAGE_ROUTE_MAPPED && !item->pin) {
+		segment.bytes = ps_divide_up(left, ps_divide_up(left, window));
+		ps_segment_skip(rest, segment.bytes);
+		return segment;
 	}
-	while (left && left <= limit - stretch.bytes) {
-		stretch.bytes += left;
+	while (left && left <= limit - segment.bytes) {
+		segment.bytes += left;
 		item++;
 		nth = 0;
-		left = stretch.bytes < rest->bytes && travel_alike(stretch.item, item)
+		left = segment.bytes < rest->bytes && travel_alike(segment.item, item)
 			       ? ps_box_bytes(&item->box)
 			       : 0;
 	}
-	left = left ? ps_item_whole_units(item, limit - stretch.bytes) : 0;
-	stretch.bytes += left;
-	*rest = (struct ps_stretch){ item, nth + left, rest->bytes - stretch.bytes, rest->route };
-	return stretch;
+	left = left ? ps_item_whole_units(item, limit - segment.bytes) : 0;
+	segment.bytes += left;
+	*rest = (struct ps_segment){ item, nth + left, rest->bytes - segment.bytes, rest->route };
+	return segment;
 }

@@ -11,7 +11,7 @@
 #define SMALL_PIECE (3 * PS_MIB / 2)
 
 /* Small ranges take two or three times as long to read, so the cache is worth more calls. */
-#define SMALL_FINE_PIECE (512 * PS_KIB)
+#define SMALL_PIECE_OF_RANGES (512 * PS_KIB)
 
 #define TUNING_STEP (128 * PS_KIB)
 
@@ -30,11 +30,12 @@ struct ps_sizing ps_sizing_fit(unsigned int lanes, uint64_t budget)
 
 /* Two steps up for one down: it settles where a third of the pieces find the link still busy. */
 uint64_t ps_sizing_tune(const struct ps_sizing *sizing, uint64_t piece_bytes, bool waited_for_link,
-			bool fine)
+			bool small_ranges)
 {
 	if (waited_for_link)
 		piece_bytes += 2 * TUNING_STEP;
 	else
 		piece_bytes -= ps_min(piece_bytes, TUNING_STEP);
-	return ps_clamp(piece_bytes, fine ? SMALL_FINE_PIECE : SMALL_PIECE, sizing->slot_bytes);
+	return ps_clamp(piece_bytes, small_ranges ? SMALL_PIECE_OF_RANGES : SMALL_PIECE,
+			sizing->slot_bytes);
 }

@@ -34,6 +34,6 @@ static inline uint64_t ps_lane_bytes(const struct ps_sizing *sizing)
  * last piece had many reads.
  */
 uint64_t ps_sizing_tune(const struct ps_sizing *sizing, uint64_t piece_bytes, bool waited_for_link,
-			bool fine);
+			bool small_ranges);
 
 #endif

@@ -24,7 +24,7 @@
 _Static_assert(sizeof(struct ps_item) <= PS_LARGEST_PERMUTED, "items are permuted");
 
 /* How many reads and copies the items come to, in their present order. */
-struct tally {
+struct stats {
 	uint64_t requests;
 	uint64_t copies;
 	uint64_t small_copies;
@@ -44,13 +44,13 @@ static uint64_t gap_before(const struct pinstage_transfer *transfer)
 	return transfer->direction == PS_TO_DEVICE ? GAP_BETWEEN_ITEMS : 0;
 }
 
-static struct tally tally_of(const struct pinstage_transfer *transfer)
+static struct stats count_operations(const struct pinstage_transfer *transfer)
 {
 	const struct ps_item *items = transfer->items;
 	bool padded = transfer->options.route == PINSTAGE_ROUTE_DIRECT;
 	const struct ps_item *last = NULL;
 	uint64_t file_end = 0, memory_end = 0;
-	struct tally tally = { 0 };
+	struct stats stats = { 0 };
 
 	for (const struct ps_item *item = items; item < items + transfer->item_count; item++) {
 		const struct ps_box *box = &item->box;
@@ -62,15 +62,15 @@ static struct tally tally_of(const struct pinstage_transfer *transfer)
 			      (joins ? !gap : !padded);
 		uint64_t copies = padded ? ps_item_ranges(item) : box->planes;
 
-		tally.requests += ps_item_ranges(item) - joins;
-		tally.copies += copies - packed;
+		stats.requests += ps_item_ranges(item) - joins;
+		stats.copies += copies - packed;
 		if (ps_box_bytes(box) < PS_SMALL_COPY * copies)
-			tally.small_copies += copies - packed;
+			stats.small_copies += copies - packed;
 		file_end = ps_box_end(box, &box->file);
 		memory_end = ps_box_end(box, &box->memory);
 		last = item;
 	}
-	return tally;
+	return stats;
 }
 
 static bool are_small(const struct pinstage_transfer *transfer, uint64_t parts)
@@ -126,32 +126,32 @@ bool ps_transfer_may_overlap(const struct pinstage_transfer *transfer)
 	return overlaps;
 }
 
-static bool open_depot(struct pinstage_transfer *transfer)
+static bool open_staging(struct pinstage_transfer *transfer)
 {
 	if (!transfer->scatters && !(transfer->info.fallbacks & PINSTAGE_FALLBACK_KERNEL))
-		transfer->scatters = ps_depot_open(transfer->queue, transfer->direction);
+		transfer->scatters = ps_staging_open(transfer->queue, transfer->direction);
 	transfer->info.fallbacks |= transfer->scatters ? 0 : PINSTAGE_FALLBACK_KERNEL;
 	return transfer->scatters;
 }
 
 static void sort_if_it_pays(struct pinstage_transfer *transfer, bool needs_kernel,
-			    struct tally *tally)
+			    struct stats *stats)
 {
 	uint64_t count = transfer->item_count;
 	struct ps_keyed *order;
 
 	/* Whoever waits for groups has put the first ones first. */
 	if (transfer->grouped || !are_small(transfer, count) ||
-	    !are_small(transfer, tally->requests) || tally->requests < count / WELL_MERGED)
+	    !are_small(transfer, stats->requests) || stats->requests < count / WELL_MERGED)
 		return;
 	order = malloc(2 * count * sizeof(*order));
 	if (!order)
 		return;
 	ps_pages_prefer_huge(order, 2 * count * sizeof(*order));
 	if (find_order(transfer, order) && are_dense(transfer, order) &&
-	    (!needs_kernel || open_depot(transfer))) {
+	    (!needs_kernel || open_staging(transfer))) {
 		ps_permute(transfer->items, sizeof(*transfer->items), order, count);
-		*tally = tally_of(transfer);
+		*stats = count_operations(transfer);
 	}
 	free(order);
 }
@@ -203,11 +203,11 @@ static void sort_by_offset(struct pinstage_transfer *transfer)
 	free(order);
 }
 
-void ps_transfer_arrange(struct pinstage_transfer *transfer)
+void ps_transfer_coalesce(struct pinstage_transfer *transfer)
 {
 	uint64_t count = transfer->item_count, for_kernel = 0, on_host = 0;
 	struct ps_item *item;
-	struct tally tally;
+	struct stats stats;
 
 	if (transfer->in_order && !transfer->sequential)
 		sort_by_offset(transfer);
@@ -218,13 +218,13 @@ void ps_transfer_arrange(struct pinstage_transfer *transfer)
 		for_kernel += !item->on_host &&
 			      ps_kernel_may_use(&item->buffer->memory, transfer->direction);
 	}
-	tally = tally_of(transfer);
+	stats = count_operations(transfer);
 	if (on_host + for_kernel == count)
-		sort_if_it_pays(transfer, for_kernel, &tally);
-	if (for_kernel && tally.small_copies >= VERY_MANY_COPIES)
-		open_depot(transfer);
-	if (!are_small(transfer, tally.copies) || (for_kernel && !open_depot(transfer)) ||
-	    tally.requests > count / 2)
+		sort_if_it_pays(transfer, for_kernel, &stats);
+	if (for_kernel && stats.small_copies >= VERY_MANY_COPIES)
+		open_staging(transfer);
+	if (!are_small(transfer, stats.copies) || (for_kernel && !open_staging(transfer)) ||
+	    stats.requests > count / 2)
 		return;
 
 	/* Neighbours in a file are read together, into a slot, and parted from there. */

@@ -13,7 +13,7 @@ struct ps_item *ps_items_alloc(uint64_t count);
  * readies the kernel if they are then scattered. A save that is written in order is always
  * sorted. Whatever fails here costs time, or leaves a write for the filesystem to refuse.
  */
-void ps_transfer_arrange(struct pinstage_transfer *transfer);
+void ps_transfer_coalesce(struct pinstage_transfer *transfer);
 
 /* False if each item is known to end, in its file, before the next one there starts. */
 bool ps_transfer_may_overlap(const struct pinstage_transfer *transfer);

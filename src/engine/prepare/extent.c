@@ -16,8 +16,8 @@
  */
 #define SMALL_GAP (4 * PS_KIB - 1)
 
-/* The same where short rows are copied out of a view, and cost no system call. */
-#define SMALL_GAP_IN_A_VIEW 256
+/* The same where short rows are copied out of a mapping, and cost no system call. */
+#define SMALL_GAP_IN_A_MAPPING 256
 
 /* A request for each row costs more than copying shorter ones out of a slot. */
 #define WORTH_A_REQUEST (32 * PS_KIB)
@@ -220,10 +220,10 @@ static void characterise(struct ps_item *item, const struct pinstage_transfer *t
 		item->unit += element;
 	if (direction == PS_TO_DEVICE && !ps_file_sequential(item->file) &&
 	    !ps_box_straight(&item->box)) {
-		bool has_view = item->file->flags & PINSTAGE_FILE_IMMUTABLE;
+		bool has_mapping = item->file->flags & PINSTAGE_FILE_IMMUTABLE;
 
-		item->gap =
-			ps_max(has_view ? SMALL_GAP_IN_A_VIEW : SMALL_GAP, item->box.length / 4);
+		item->gap = ps_max(has_mapping ? SMALL_GAP_IN_A_MAPPING : SMALL_GAP,
+				   item->box.length / 4);
 		item->sparse = is_sparse(&item->box);
 	}
 	item->on_host = ps_device_is_host(item->buffer->device);

@@ -11,11 +11,11 @@
 #include <stdlib.h>
 
 /*
- * Read-ahead is fastest, and leaves the largest pages in the cache, over long stretches. But lanes
+ * Read-ahead is fastest, and leaves the largest pages in the cache, over long segments. But lanes
  * then work far apart, and whoever waits for groups wants the first ones first.
  */
-#define LONG_STRETCH (512 * PS_MIB)
-#define SHORT_STRETCH (32 * PS_MIB)
+#define LONG_SEGMENT (512 * PS_MIB)
+#define SHORT_SEGMENT (32 * PS_MIB)
 
 /* Mapped and registered at a time. More gains nothing, and the last copy overlaps nothing. */
 #define WINDOW_BYTES (64 * PS_MIB)
@@ -39,9 +39,9 @@
 #define RANGE_COST (8 * PS_KIB)
 
 /* With more ranges than this to a slot, planning a piece is a task of its own. */
-#define FINE_RANGES 64
+#define MANY_RANGES 64
 
-/* Pages of a stretch that are asked after. */
+/* Pages of a segment that are asked after. */
 #define SAMPLES UINT64_C(5)
 
 int ps_route_check(uint32_t route)
@@ -107,7 +107,7 @@ static bool can_take(const struct pinstage_transfer *transfer, struct ps_item *i
 	if (route == PINSTAGE_ROUTE_MAPPED)
 		return !item->saved && can_map(transfer, item);
 	if (route == PINSTAGE_ROUTE_AUTO &&
-	    (item->saved ? !ps_file_is_draft(item->file)
+	    (item->saved ? !ps_file_is_atomic(item->file)
 			 : ps_box_bytes(&item->box) / ps_item_ranges(item) < SHORT_RANGE))
 		return false;
 	return ps_route_open_direct(transfer->queue, item);
@@ -131,50 +131,50 @@ static int route_items(struct pinstage_transfer *transfer, enum pinstage_route r
 	return err;
 }
 
-/* Samples lie inside the stretch, since the start of a file is often cached for its header. */
-static bool mostly_cold(struct ps_stretch stretch)
+/* Samples lie inside the segment, since the start of a file is often cached for its header. */
+static bool mostly_cold(struct ps_segment segment)
 {
-	uint64_t step = stretch.bytes / SAMPLES;
+	uint64_t step = segment.bytes / SAMPLES;
 	unsigned int cold = 0;
 
 	for (unsigned int i = 0; i < SAMPLES; i++) {
-		ps_stretch_skip(&stretch, i ? step : step / 2);
-		cold += ps_file_cold_at(stretch.item->file,
-					ps_box_run(&stretch.item->box, stretch.nth).file_offset);
+		ps_segment_skip(&segment, i ? step : step / 2);
+		cold += ps_file_cold_at(segment.item->file,
+					ps_box_run(&segment.item->box, segment.nth).file_offset);
 	}
 	return cold > SAMPLES / 2;
 }
 
-/* Equal stretches, as many for each lane, so that lanes seldom end up sharing one. */
-static uint64_t stretch_limit(const struct pinstage_transfer *transfer)
+/* Equal segments, as many for each lane, so that lanes seldom end up sharing one. */
+static uint64_t segment_limit(const struct pinstage_transfer *transfer)
 {
 	const struct ps_sizing *sizing = &transfer->queue->sizing;
 	uint64_t total = transfer->info.total_bytes;
-	uint64_t longest = transfer->grouped ? SHORT_STRETCH : LONG_STRETCH;
+	uint64_t longest = transfer->grouped ? SHORT_SEGMENT : LONG_SEGMENT;
 	uint64_t each = ps_max(ps_divide_up(total, sizing->lanes), 1);
 
 	return ps_round_up(ps_divide_up(each, ps_divide_up(each, longest)), sizing->slot_bytes);
 }
 
-static int cut_stretches(struct pinstage_transfer *transfer)
+static int cut_segments(struct pinstage_transfer *transfer)
 {
-	struct ps_stretch rest = { .item = transfer->items, .bytes = transfer->info.total_bytes };
-	uint64_t limit = stretch_limit(transfer), room = 0;
+	struct ps_segment rest = { .item = transfer->items, .bytes = transfer->info.total_bytes };
+	uint64_t limit = segment_limit(transfer), room = 0;
 
 	while (rest.bytes) {
-		struct ps_stretch *stretch = transfer->stretches;
+		struct ps_segment *segment = transfer->segments;
 
-		if (transfer->stretch_count == room) {
+		if (transfer->segment_count == room) {
 			room = 2 * room + transfer->queue->sizing.lanes;
-			stretch = realloc(stretch, room * sizeof(*stretch));
-			if (!stretch)
+			segment = realloc(segment, room * sizeof(*segment));
+			if (!segment)
 				return ps_fail_memory();
-			transfer->stretches = stretch;
+			transfer->segments = segment;
 		}
-		stretch += transfer->stretch_count++;
-		*stretch = ps_plan_stretch(&rest, limit, WINDOW_BYTES);
-		if (stretch->route == PINSTAGE_ROUTE_AUTO)
-			stretch->route = stretch->item->saved || mostly_cold(*stretch)
+		segment += transfer->segment_count++;
+		*segment = ps_plan_segment(&rest, limit, WINDOW_BYTES);
+		if (segment->route == PINSTAGE_ROUTE_AUTO)
+			segment->route = segment->item->saved || mostly_cold(*segment)
 						 ? PINSTAGE_ROUTE_DIRECT
 						 : PINSTAGE_ROUTE_BUFFERED;
 	}
@@ -190,7 +190,7 @@ static unsigned int lanes_for(const struct pinstage_transfer *transfer, enum pin
 	if (route == PINSTAGE_ROUTE_MAPPED && queue->device->mapping_reader == PS_MAPPING_BY_DMA)
 		return 1;
 	if (route == PINSTAGE_ROUTE_DIRECT && queue->engine == PINSTAGE_ENGINE_URING &&
-	    transfer->direction == PS_TO_DEVICE && !transfer->fine)
+	    transfer->direction == PS_TO_DEVICE && !transfer->small_ranges)
 		return (unsigned int)ps_divide_up(DIRECT_DEPTH, ps_lane_bytes(sizing));
 	return sizing->lanes;
 }
@@ -213,17 +213,18 @@ static void weigh(struct pinstage_transfer *transfer)
 		pinned &= transfer->items[i].pin != NULL;
 	}
 	transfer->ranges = ranges;
-	transfer->fine = ranges > FINE_RANGES && total / ranges < sizing->slot_bytes / FINE_RANGES;
-	for (uint64_t i = 0; !transfer->serial && i < transfer->stretch_count; i++)
-		lanes = ps_max(lanes, lanes_for(transfer, transfer->stretches[i].route));
+	transfer->small_ranges =
+		ranges > MANY_RANGES && total / ranges < sizing->slot_bytes / MANY_RANGES;
+	for (uint64_t i = 0; !transfer->serial && i < transfer->segment_count; i++)
+		lanes = ps_max(lanes, lanes_for(transfer, transfer->segments[i].route));
 	transfer->work = ps_route_work(total, ranges, pinned);
 	transfer->lanes_useful = (unsigned int)ps_clamp(transfer->work / sizing->slot_bytes, 1,
 							ps_min(lanes, sizing->lanes));
 }
 
-int ps_route_stretches(struct pinstage_transfer *transfer)
+int ps_route_segments(struct pinstage_transfer *transfer)
 {
-	int err = cut_stretches(transfer);
+	int err = cut_segments(transfer);
 
 	if (!err)
 		weigh(transfer);
@@ -257,5 +258,5 @@ int ps_route_transfer(struct pinstage_transfer *transfer, uint64_t available)
 	if (route == PINSTAGE_ROUTE_AUTO && suits_cache(transfer, available))
 		route = PINSTAGE_ROUTE_BUFFERED;
 	err = route_items(transfer, route);
-	return err ? err : ps_route_stretches(transfer);
+	return err ? err : ps_route_segments(transfer);
 }

@@ -6,13 +6,13 @@
 #include "engine/run/transfer.h"
 
 /*
- * Gives a transfer its stretches, each with a route, and says how many lanes they are worth.
+ * Gives a transfer its segments, each with a route, and says how many lanes they are worth.
  * Available is the memory that the page cache may grow into.
  */
 int ps_route_transfer(struct pinstage_transfer *transfer, uint64_t available);
 
 /* The second half of that, for items that have their routes. */
-int ps_route_stretches(struct pinstage_transfer *transfer);
+int ps_route_segments(struct pinstage_transfer *transfer);
 
 /* What so many bytes in so many ranges cost, as if in bytes read. */
 uint64_t ps_route_work(uint64_t bytes, uint64_t ranges, bool pinned);

@@ -48,7 +48,7 @@ void ps_writes_reserve(const struct pinstage_transfer *transfer)
 
 	for (const struct ps_item *item = transfer->items; item < past; item = next) {
 		next = run_of(item, past, &end);
-		if (item->route != PINSTAGE_ROUTE_BUFFERED && ps_file_is_draft(item->file) &&
+		if (item->route != PINSTAGE_ROUTE_BUFFERED && ps_file_is_atomic(item->file) &&
 		    end - item->box.file.offset >= SHORT_WRITE && is_solid(&item->box))
 			ps_output_reserve(item->file, item->box.file.offset, end);
 	}

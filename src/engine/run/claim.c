@@ -11,65 +11,67 @@
  */
 #define DISK_DEPTH 512
 
-static struct ps_stretch *fullest_stretch(const struct pinstage_transfer *transfer)
+static struct ps_segment *fullest_segment(const struct pinstage_transfer *transfer)
 {
-	struct ps_stretch *fullest = NULL;
+	struct ps_segment *fullest = NULL;
 
 	for (unsigned int i = 0; i < transfer->queue->lanes_started; i++) {
-		struct ps_stretch *stretch = transfer->current[i];
+		struct ps_segment *segment = transfer->current[i];
 
-		if (stretch && stretch->bytes > (fullest ? fullest->bytes : 0))
-			fullest = stretch;
+		if (segment && segment->bytes > (fullest ? fullest->bytes : 0))
+			fullest = segment;
 	}
 	return fullest;
 }
 
 /*
- * A lane stays with its stretch, which suits read-ahead; then takes a fresh one; and at the end
- * helps with the fullest. A serial transfer has only one stretch under way, whoever began it.
+ * A lane stays with its segment, which suits read-ahead; then takes a fresh one; and at the end
+ * helps with the fullest. A serial transfer has only one segment under way, whoever began it.
  */
-static struct ps_stretch *pick_stretch(struct pinstage_transfer *transfer, unsigned int lane)
+static struct ps_segment *pick_segment(struct pinstage_transfer *transfer, unsigned int lane)
 {
-	struct ps_stretch *stretch =
-		transfer->serial ? fullest_stretch(transfer) : transfer->current[lane];
+	struct ps_segment *segment =
+		transfer->serial ? fullest_segment(transfer) : transfer->current[lane];
 
-	if (stretch && stretch->bytes)
-		return stretch;
-	if (transfer->next_stretch < transfer->stretch_count)
-		return &transfer->stretches[transfer->next_stretch++];
-	return fullest_stretch(transfer);
+	if (segment && segment->bytes)
+		return segment;
+	if (transfer->next_segment < transfer->segment_count)
+		return &transfer->segments[transfer->next_segment++];
+	return fullest_segment(transfer);
 }
 
-/* A write can hold up its lane, so none starts from the shelf while the source is being copied. */
+/* A write can hold up its lane, so none starts from the save buffer while the source is being
+ * copied. */
 static bool has_work(const struct pinstage_transfer *transfer)
 {
 	if (transfer->stopping || transfer->serial_taken ||
-	    (transfer->fine && transfer->queue->fine_requests >= DISK_DEPTH))
+	    (transfer->small_ranges && transfer->queue->small_requests >= DISK_DEPTH))
 		return false;
-	return transfer->unclaimed || (!transfer->uncopied && !ps_shelf_empty(&transfer->shelf));
+	return transfer->unclaimed ||
+	       (!transfer->uncopied && !ps_save_buffer_empty(&transfer->save_buffer));
 }
 
 static bool has_rival(const struct pinstage_transfer *transfer)
 {
 	const struct pinstage_transfer *next = TAILQ_NEXT(transfer, link);
 
-	while (next && next->series == transfer->series)
+	while (next && next->fifo_group == transfer->fifo_group)
 		next = TAILQ_NEXT(next, link);
 	return next;
 }
 
-/* A series goes as one and keeps its order, since its oldest transfer is wanted first. */
+/* A FIFO group goes as one and keeps its order, since its oldest transfer is wanted first. */
 static void send_back(struct ps_transfer_list *running, struct pinstage_transfer *served)
 {
 	struct ps_transfer_list behind = TAILQ_HEAD_INITIALIZER(behind);
-	const void *series = served->series;
+	const void *fifo_group = served->fifo_group;
 	struct pinstage_transfer *transfer, *next;
 
-	if (series && !has_rival(served))
+	if (fifo_group && !has_rival(served))
 		return;
-	for (transfer = series ? TAILQ_FIRST(running) : served; transfer; transfer = next) {
-		next = series ? TAILQ_NEXT(transfer, link) : NULL;
-		if (transfer->series == series) {
+	for (transfer = fifo_group ? TAILQ_FIRST(running) : served; transfer; transfer = next) {
+		next = fifo_group ? TAILQ_NEXT(transfer, link) : NULL;
+		if (transfer->fifo_group == fifo_group) {
 			TAILQ_REMOVE(running, transfer, link);
 			TAILQ_INSERT_TAIL(&behind, transfer, link);
 		}
@@ -92,63 +94,66 @@ static struct pinstage_transfer *pick_transfer(struct pinstage_queue *queue)
 
 /* Each plan_ function is called with the lock, and lets go of it. */
 
-static void plan_from_shelf(struct ps_claim *claim)
+static void plan_from_save_buffer(struct ps_claim *claim)
 {
-	struct ps_shelf *shelf = &claim->transfer->shelf;
-	struct ps_place place = shelf->places[shelf->emptied++];
+	struct ps_save_buffer *save_buffer = &claim->transfer->save_buffer;
+	struct ps_save_chunk place = save_buffer->chunks[save_buffer->emptied++];
 
 	pthread_mutex_unlock(&claim->transfer->queue->lock);
-	claim->leg = PS_LEG_FROM_SHELF;
+	claim->phase = PS_PHASE_FROM_BUFFER;
 	claim->queued = true;
 	claim->copied = true;
 	ps_plan_piece(&place.source, place.data, place.room, &claim->piece);
 }
 
-/* Planning many small ranges takes too long for the lock, so the lane borrows the stretch. */
+/* Planning many small ranges takes too long for the lock, so the lane borrows the segment. */
 static void plan_alone(struct ps_claim *claim, char *slot, uint64_t slot_bytes)
 {
 	struct pinstage_transfer *transfer = claim->transfer;
 	struct pinstage_queue *queue = transfer->queue;
-	struct ps_stretch rest = *claim->stretch;
+	struct ps_segment rest = *claim->segment;
 
-	claim->stretch->bytes = 0;
+	claim->segment->bytes = 0;
 	transfer->unclaimed -= rest.bytes;
 	pthread_mutex_unlock(&queue->lock);
 	ps_plan_piece(&rest, slot, slot_bytes, &claim->piece);
 	if (!rest.bytes)
 		return;
 	pthread_mutex_lock(&queue->lock);
-	*claim->stretch = rest;
+	*claim->segment = rest;
 	transfer->unclaimed += rest.bytes;
-	ps_schedule_rally_locked(queue, 1);
+	ps_schedule_wake_lanes_locked(queue, 1);
 	pthread_mutex_unlock(&queue->lock);
 }
 
-static void plan_from_stretch(struct ps_claim *claim, char *slot, uint64_t slot_bytes,
+static void plan_from_segment(struct ps_claim *claim, char *slot, uint64_t slot_bytes,
 			      uint64_t preferred_bytes)
 {
 	struct pinstage_transfer *transfer = claim->transfer;
 
-	if (claim->stretch->route != PINSTAGE_ROUTE_BUFFERED)
+	if (claim->segment->route != PINSTAGE_ROUTE_BUFFERED)
 		preferred_bytes = slot_bytes;
 	preferred_bytes = ps_min(preferred_bytes, slot_bytes);
-	if (ps_shelf_fill(&transfer->shelf, claim->stretch, slot_bytes, &claim->piece)) {
-		claim->leg = PS_LEG_TO_SHELF;
-	} else if (transfer->fine && !transfer->serial) {
+	if (ps_save_buffer_fill(&transfer->save_buffer, claim->segment, slot_bytes,
+				&claim->piece)) {
+		claim->phase = PS_PHASE_TO_BUFFER;
+	} else if (transfer->small_ranges && !transfer->serial) {
 		plan_alone(claim, slot, preferred_bytes);
 		return;
 	} else {
-		ps_plan_piece(claim->stretch, slot, preferred_bytes, &claim->piece);
+		ps_plan_piece(claim->segment, slot, preferred_bytes, &claim->piece);
 	}
 	transfer->unclaimed -= claim->piece.source.bytes;
 	pthread_mutex_unlock(&transfer->queue->lock);
 }
 
-/* What finds no place on the shelf is written at once, which must not overtake what is there. */
-static bool must_empty_shelf(struct pinstage_transfer *transfer, const struct ps_stretch *next)
+/* What finds no place on the save buffer is written at once, which must not overtake what is there.
+ */
+static bool must_empty_save_buffer(struct pinstage_transfer *transfer,
+				   const struct ps_segment *next)
 {
-	return transfer->in_order && !ps_shelf_empty(&transfer->shelf) &&
-	       !ps_shelf_find_room(&transfer->shelf, next);
+	return transfer->in_order && !ps_save_buffer_empty(&transfer->save_buffer) &&
+	       !ps_save_buffer_find_room(&transfer->save_buffer, next);
 }
 
 /* The piece has its transfer's turn, and the lock has been let go. */
@@ -160,16 +165,17 @@ static void prepare_write(struct ps_claim *claim)
 		ps_schedule_fail(claim->transfer, err);
 }
 
-enum ps_claim_result ps_schedule_claim(struct ps_lane_seat *seat, char *slot, uint64_t slot_bytes,
-				       uint64_t preferred_bytes, struct ps_claim *claim)
+enum ps_claim_result ps_schedule_claim(struct ps_lane_shared *shared, char *slot,
+				       uint64_t slot_bytes, uint64_t preferred_bytes,
+				       struct ps_claim *claim)
 {
-	struct pinstage_queue *queue = seat->queue;
-	unsigned int lane = (unsigned int)(seat - queue->seats);
+	struct pinstage_queue *queue = shared->queue;
+	unsigned int lane = (unsigned int)(shared - queue->lanes);
 	struct pinstage_transfer *transfer;
 
 	pthread_mutex_lock(&queue->lock);
 	transfer = pick_transfer(queue);
-	seat->hungry = !transfer;
+	shared->idle = !transfer;
 	if (!transfer) {
 		bool closing = queue->closing;
 
@@ -179,19 +185,19 @@ enum ps_claim_result ps_schedule_claim(struct ps_lane_seat *seat, char *slot, ui
 	transfer->pieces++;
 	transfer->serial_taken = transfer->serial;
 	claim->transfer = transfer;
-	claim->leg = PS_LEG_WHOLE;
+	claim->phase = PS_PHASE_WHOLE;
 	claim->has_turn = transfer->serial;
 	claim->queued = false;
 	claim->copied = false;
 	if (transfer->unclaimed) {
-		claim->stretch = pick_stretch(transfer, lane);
-		transfer->current[lane] = claim->stretch;
+		claim->segment = pick_segment(transfer, lane);
+		transfer->current[lane] = claim->segment;
 	}
-	if (transfer->unclaimed && !must_empty_shelf(transfer, claim->stretch))
-		plan_from_stretch(claim, slot, slot_bytes, preferred_bytes);
+	if (transfer->unclaimed && !must_empty_save_buffer(transfer, claim->segment))
+		plan_from_segment(claim, slot, slot_bytes, preferred_bytes);
 	else
-		plan_from_shelf(claim);
-	if (transfer->in_order && claim->leg != PS_LEG_TO_SHELF)
+		plan_from_save_buffer(claim);
+	if (transfer->in_order && claim->phase != PS_PHASE_TO_BUFFER)
 		prepare_write(claim);
 	return PS_CLAIMED;
 }

@@ -20,14 +20,14 @@
 #define MANY_READS 32
 
 struct lane {
-	struct ps_lane_seat *seat;
+	struct ps_lane_shared *shared;
 	struct ps_engine engine;
 	int wake_fd;
 	uint64_t fallbacks;
 	uint64_t slot_bytes; /* that it uses */
 	uint64_t piece_bytes;
-	bool waited_for_link;	    /* since its last claim */
-	unsigned int fine_requests; /* its part of the queue's */
+	bool waited_for_link;	     /* since its last claim */
+	unsigned int small_requests; /* its part of the queue's */
 	struct ps_stopwatch watch;
 	struct ps_slot slots[PS_SLOTS];
 };
@@ -76,32 +76,32 @@ static enum ps_claim_result take_work(struct lane *lane)
 		lane->waited_for_link |= oldest_copy(lane, 0) && !ps_engine_ready(&lane->engine);
 		return PS_NO_WORK;
 	}
-	result = ps_schedule_claim(lane->seat, slot->data, lane->slot_bytes, lane->piece_bytes,
+	result = ps_schedule_claim(lane->shared, slot->data, lane->slot_bytes, lane->piece_bytes,
 				   &slot->claim);
 	ps_ring_forget_files(lane->engine.ring,
 			     result == PS_CLAIMED ? slot->claim.piece.source.item->file : NULL);
 	if (result == PS_CLAIMED) {
-		lane->piece_bytes = ps_sizing_tune(&lane->seat->queue->sizing, lane->piece_bytes,
+		lane->piece_bytes = ps_sizing_tune(&lane->shared->queue->sizing, lane->piece_bytes,
 						   lane->waited_for_link,
-						   slot->claim.piece.span_count > MANY_READS);
+						   slot->claim.piece.io_op_count > MANY_READS);
 		lane->waited_for_link = false;
-		ps_meter_work(&lane->seat->queue->meter, &lane->watch);
+		ps_meter_work(&lane->shared->queue->meter, &lane->watch);
 		ps_slot_start(slot);
 	}
 	return result;
 }
 
 /* With nothing left to start, those that are not over are with the disk. */
-static void count_fine_requests(struct lane *lane)
+static void count_small_requests(struct lane *lane)
 {
 	unsigned int count = 0;
 
 	for (const struct ps_slot *slot = lane->slots; slot < lane->slots + PS_SLOTS; slot++)
-		if (slot->state == PS_SLOT_IO && slot->claim.transfer->fine)
+		if (slot->state == PS_SLOT_IO && slot->claim.transfer->small_ranges)
 			count = ps_ring_outstanding(lane->engine.ring);
-	if (count != lane->fine_requests)
-		lane->seat->queue->fine_requests += count - lane->fine_requests;
-	lane->fine_requests = count;
+	if (count != lane->small_requests)
+		lane->shared->queue->small_requests += count - lane->small_requests;
+	lane->small_requests = count;
 }
 
 static bool drive_io(struct lane *lane)
@@ -118,7 +118,7 @@ static bool drive_io(struct lane *lane)
 	}
 	if (ps_engine_ready(&lane->engine))
 		return true;
-	count_fine_requests(lane);
+	count_small_requests(lane);
 	return any;
 }
 
@@ -157,9 +157,9 @@ static void rest(struct lane *lane)
 	struct timespec nap = ps_timespec(look - now);
 	eventfd_t wakes;
 
-	ps_meter_work(&lane->seat->queue->meter, &lane->watch);
+	ps_meter_work(&lane->shared->queue->meter, &lane->watch);
 	ppoll(fds, count, look == PS_NEVER ? NULL : &nap, NULL);
-	ps_meter_rest(&lane->seat->queue->meter, &lane->watch, awaited(lane));
+	ps_meter_rest(&lane->shared->queue->meter, &lane->watch, awaited(lane));
 	if (fds[0].revents)
 		eventfd_read(lane->wake_fd, &wakes);
 }
@@ -182,7 +182,7 @@ static void serve(struct lane *lane)
 
 static int open_ring(struct lane *lane)
 {
-	const struct pinstage_queue *queue = lane->seat->queue;
+	const struct pinstage_queue *queue = lane->shared->queue;
 
 	if (queue->engine != PINSTAGE_ENGINE_URING)
 		return 0;
@@ -190,16 +190,17 @@ static int open_ring(struct lane *lane)
 		lane->fallbacks |= PINSTAGE_FALLBACK_URING;
 		return queue->strict_engine ? -ENOTSUP : 0;
 	}
-	if (!ps_ring_register(lane->engine.ring, lane->seat->slots, ps_lane_bytes(&queue->sizing)))
+	if (!ps_ring_register(lane->engine.ring, lane->shared->slots,
+			      ps_lane_bytes(&queue->sizing)))
 		lane->fallbacks |= PINSTAGE_FALLBACK_FIXED;
 	return 0;
 }
 
 static int set_up(struct lane *lane)
 {
-	struct ps_lane_seat *seat = lane->seat;
-	struct pinstage_queue *queue = seat->queue;
-	const struct ps_attachment *attachment = NULL;
+	struct ps_lane_shared *shared = lane->shared;
+	struct pinstage_queue *queue = shared->queue;
+	const struct ps_registration *registration = NULL;
 	int err;
 
 	/* The thread that happened to submit may be tied to other CPUs than the queue's. */
@@ -212,7 +213,7 @@ static int set_up(struct lane *lane)
 	lane->piece_bytes =
 		ps_sizing_tune(&queue->sizing, queue->sizing.slot_bytes / 2, false, false);
 	ps_engine_init(&lane->engine);
-	err = ps_slots_take(seat);
+	err = ps_slots_take(shared);
 	if (err)
 		return err;
 	lane->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -220,21 +221,21 @@ static int set_up(struct lane *lane)
 		return ps_fail_errno(errno, "cannot make a descriptor for a lane");
 	err = open_ring(lane);
 	if (!err)
-		err = ps_slots_wait(seat, &attachment);
+		err = ps_slots_wait(shared, &registration);
 	for (unsigned int i = 0; i < PS_SLOTS; i++) {
 		lane->slots[i].engine = &lane->engine;
-		lane->slots[i].data = seat->slots + i * queue->sizing.slot_bytes;
+		lane->slots[i].data = shared->slots + i * queue->sizing.slot_bytes;
 	}
 	/* No copy may span two registrations, and each slot starts one or lies within one. */
 	lane->slot_bytes = queue->sizing.slot_bytes;
-	if (attachment && attachment->stride)
-		lane->slot_bytes = ps_min(lane->slot_bytes, attachment->stride);
+	if (registration && registration->stride)
+		lane->slot_bytes = ps_min(lane->slot_bytes, registration->stride);
 	return err;
 }
 
 static void tear_down(struct lane *lane)
 {
-	struct pinstage_device *device = lane->seat->queue->device;
+	struct pinstage_device *device = lane->shared->queue->device;
 
 	for (unsigned int i = 0; i < PS_SLOTS; i++)
 		if (lane->slots[i].event)
@@ -255,11 +256,11 @@ static void report_failure(struct pinstage_queue *queue, int err)
 
 static void report_running(const struct lane *lane)
 {
-	struct pinstage_queue *queue = lane->seat->queue;
+	struct pinstage_queue *queue = lane->shared->queue;
 
 	pthread_mutex_lock(&queue->lock);
-	lane->seat->running = true;
-	lane->seat->wake_fd = lane->wake_fd;
+	lane->shared->running = true;
+	lane->shared->wake_fd = lane->wake_fd;
 	queue->fallbacks |= lane->fallbacks;
 	pthread_cond_broadcast(&queue->lanes_changed);
 	pthread_mutex_unlock(&queue->lock);
@@ -268,34 +269,34 @@ static void report_running(const struct lane *lane)
 /* Its pieces are large, and mostly never touched. */
 static void *run(void *argument)
 {
-	struct ps_lane_seat *seat = argument;
+	struct ps_lane_shared *shared = argument;
 	struct lane *lane = calloc(1, sizeof(*lane));
 	int err;
 
 	if (!lane) {
-		report_failure(seat->queue, ps_fail_memory());
-		ps_slots_forgo(seat);
+		report_failure(shared->queue, ps_fail_memory());
+		ps_slots_forgo(shared);
 		return NULL;
 	}
-	lane->seat = seat;
+	lane->shared = shared;
 	lane->wake_fd = -1;
 	err = set_up(lane);
 	if (err) {
-		report_failure(seat->queue, err);
+		report_failure(shared->queue, err);
 	} else {
 		int descriptors = lane->engine.ring ? 2 : 1;
 
-		ps_budget_count_fixed(descriptors);
+		ps_fd_budget_count_fixed(descriptors);
 		report_running(lane);
 		serve(lane);
-		ps_budget_count_fixed(-descriptors);
+		ps_fd_budget_count_fixed(-descriptors);
 	}
 	tear_down(lane);
 	free(lane);
 	return NULL;
 }
 
-static unsigned int take_seats(struct pinstage_queue *queue, struct ps_lane_seat **first)
+static unsigned int reserve_lanes(struct pinstage_queue *queue, struct ps_lane_shared **first)
 {
 	unsigned int count = 0;
 
@@ -303,7 +304,7 @@ static unsigned int take_seats(struct pinstage_queue *queue, struct ps_lane_seat
 	if (queue->lanes_wanted > queue->lanes_started && !queue->lane_error.code &&
 	    !queue->closing)
 		count = queue->lanes_wanted - queue->lanes_started;
-	*first = queue->seats + queue->lanes_started;
+	*first = queue->lanes + queue->lanes_started;
 	queue->lanes_started += count;
 	pthread_mutex_unlock(&queue->lock);
 	return count;
@@ -311,22 +312,22 @@ static unsigned int take_seats(struct pinstage_queue *queue, struct ps_lane_seat
 
 void ps_lanes_start(struct pinstage_queue *queue)
 {
-	struct ps_lane_seat *seats;
-	unsigned int count = take_seats(queue, &seats);
-	int err = count ? ps_slots_open(seats, count) : 0;
+	struct ps_lane_shared *lanes;
+	unsigned int count = reserve_lanes(queue, &lanes);
+	int err = count ? ps_slots_open(lanes, count) : 0;
 
 	if (err) {
 		report_failure(queue, err);
 		return;
 	}
 	for (unsigned int i = 0; i < count; i++) {
-		struct ps_lane_seat *seat = &seats[i];
+		struct ps_lane_shared *shared = &lanes[i];
 
-		err = ps_thread_start(&seat->thread, run, seat);
-		seat->has_thread = !err;
+		err = ps_thread_start(&shared->thread, run, shared);
+		shared->has_thread = !err;
 		if (err) {
 			report_failure(queue, err);
-			ps_slots_forgo(seat);
+			ps_slots_forgo(shared);
 		}
 	}
 }
@@ -342,16 +343,16 @@ void ps_lanes_ready(struct pinstage_queue *queue, uint64_t count)
 
 	pthread_mutex_lock(&queue->lock);
 	for (unsigned int i = 0; !queue->pool && i < queue->lanes_started; i++)
-		while (!queue->seats[i].running && !queue->lane_error.code)
+		while (!queue->lanes[i].running && !queue->lane_error.code)
 			pthread_cond_wait(&queue->lanes_changed, &queue->lock);
 	pthread_mutex_unlock(&queue->lock);
 }
 
-void ps_lane_wake_locked(struct ps_lane_seat *seat)
+void ps_lane_wake_locked(struct ps_lane_shared *shared)
 {
-	seat->hungry = false;
-	if (seat->running)
-		eventfd_write(seat->wake_fd, 1);
+	shared->idle = false;
+	if (shared->running)
+		eventfd_write(shared->wake_fd, 1);
 	else
-		pthread_cond_broadcast(&seat->queue->lanes_changed);
+		pthread_cond_broadcast(&shared->queue->lanes_changed);
 }

@@ -15,6 +15,6 @@ void ps_lanes_start(struct pinstage_queue *queue);
 /* Starts so many ahead of their work, and waits for them. */
 void ps_lanes_ready(struct pinstage_queue *queue, uint64_t count);
 
-void ps_lane_wake_locked(struct ps_lane_seat *seat);
+void ps_lane_wake_locked(struct ps_lane_shared *shared);
 
 #endif

@@ -14,15 +14,16 @@
 #include <sched.h>
 
 /* What others know of a lane. The rest is private to its thread. */
-struct ps_lane_seat {
+struct ps_lane_shared {
 	struct pinstage_queue *queue;
-	struct ps_bank *bank; /* own_bank of the first lane that started with this one, or NULL */
-	struct ps_bank own_bank;
+	struct ps_slot_memory
+		*memory; /* own_memory of the first lane that started with this one, or NULL */
+	struct ps_slot_memory own_memory;
 	char *slots;
 	pthread_t thread;
 	bool has_thread;
 	bool running; /* it has set itself up, and wake_fd is valid */
-	bool hungry;  /* it found no work, or no slots in the pool: wake it when there is work */
+	bool idle;    /* it found no work, or no slots in the pool: wake it when there is work */
 	int wake_fd;
 };
 
@@ -32,9 +33,9 @@ struct pinstage_queue {
 	struct pinstage_pool *pool; /* or NULL */
 	/* By direction, and shared by the lanes. NULL on a device without streams. */
 	void *streams[PS_DIRECTIONS];
-	struct ps_depot depots[PS_DIRECTIONS + PS_PIN_DEPOTS];
-	atomic_uint pinned_pieces; /* so far; they take their depots in turn */
-	atomic_uint fine_requests; /* of fine transfers, that the lanes' rings are waiting for */
+	struct ps_staging stagings[PS_DIRECTIONS + PS_SIDE_STAGINGS];
+	atomic_uint pinned_pieces;  /* so far; they take their staging buffers in turn */
+	atomic_uint small_requests; /* of fine transfers, that the lanes' rings are waiting for */
 	struct ps_meter meter;
 	struct ps_sizing sizing;
 	enum pinstage_engine engine; /* the first lane settles it before the queue is handed out */
@@ -52,8 +53,8 @@ struct pinstage_queue {
 	pthread_mutex_t lock;
 	bool closing;
 	struct ps_transfer_list running; /* whoever was served last stands last */
-	struct ps_gate gate;
-	struct ps_sweeper sweeper;
+	struct ps_waiter waiter;
+	struct ps_unmap_thread unmap_thread;
 	uint64_t pinned_bytes;
 	uint64_t fallbacks;
 
@@ -63,7 +64,7 @@ struct pinstage_queue {
 	struct ps_error lane_error;   /* why one could not start. No more are tried */
 	unsigned int lanes_wanted;
 	unsigned int lanes_started;
-	struct ps_lane_seat seats[];
+	struct ps_lane_shared lanes[];
 };
 
 /* As pinstage_queue_create(), for a use that is unlikely to need the kernel. */

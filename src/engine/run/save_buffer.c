@@ -12,16 +12,17 @@
 #define SPARE_BLOCKS 256
 #define SMALLEST_BLOCK (64 * PS_KIB)
 
-static void take_blocks(struct ps_shelf *shelf, uint64_t bytes, uint64_t max_blocks)
+static void take_blocks(struct ps_save_buffer *save_buffer, uint64_t bytes, uint64_t max_blocks)
 {
 	uint64_t size = LARGEST_BLOCK;
 
-	while (bytes && shelf->block_count < max_blocks) {
+	while (bytes && save_buffer->block_count < max_blocks) {
 		void *data;
 
 		size = ps_min(size, ps_round_up(bytes, ps_page_size()));
-		if (pinstage_pool_get(shelf->pool, size, 0, &data) == 0) {
-			shelf->blocks[shelf->block_count++] = (struct ps_pages){ data, size };
+		if (pinstage_pool_get(save_buffer->pool, size, 0, &data) == 0) {
+			save_buffer->blocks[save_buffer->block_count++] =
+				(struct ps_pages){ data, size };
 			bytes -= ps_min(bytes, size);
 		} else if (size / 2 >= SMALLEST_BLOCK) {
 			size = ps_round_down(size / 2, SMALLEST_BLOCK);
@@ -37,7 +38,8 @@ static uint64_t padding_of(const struct pinstage_transfer *transfer, uint64_t by
 {
 	const struct ps_box *first = &transfer->items->box;
 	uint64_t page = ps_page_size(), ranges = ps_min(transfer->ranges, bytes);
-	uint64_t padding = SMALLEST_BLOCK + pieces * page + ranges * sizeof(struct ps_scrap);
+	uint64_t padding =
+		SMALLEST_BLOCK + pieces * page + ranges * sizeof(struct ps_scatter_entry);
 
 	if (transfer->item_count == 1 && ps_box_straight(first) && first->file.offset % page == 0 &&
 	    transfer->items->unit == 1)
@@ -48,74 +50,77 @@ static uint64_t padding_of(const struct pinstage_transfer *transfer, uint64_t by
 }
 
 /* The padding is asked for by itself, so that a reserve of just the source's size is used. */
-int ps_shelf_open(struct pinstage_transfer *transfer)
+int ps_save_buffer_open(struct pinstage_transfer *transfer)
 {
 	struct pinstage_pool *pool = transfer->options.pool;
-	struct ps_shelf *shelf = &transfer->shelf;
+	struct ps_save_buffer *save_buffer = &transfer->save_buffer;
 	uint64_t bytes = ps_min(transfer->info.total_bytes,
 				ps_min(pool->counts.max_bytes, ps_memory_total()));
 	uint64_t max_blocks = bytes / LARGEST_BLOCK + SPARE_BLOCKS;
-	uint64_t pieces = bytes / transfer->queue->sizing.slot_bytes + transfer->stretch_count +
-			  ps_min(transfer->ranges, bytes) / PS_PIECE_SPANS;
+	uint64_t pieces = bytes / transfer->queue->sizing.slot_bytes + transfer->segment_count +
+			  ps_min(transfer->ranges, bytes) / PS_PIECE_IO_OPS;
 
 	ps_object_hold(&pool->object);
-	shelf->pool = pool;
-	shelf->max_places = 4 * (pieces + max_blocks);
-	shelf->blocks = calloc(max_blocks, sizeof(*shelf->blocks));
-	shelf->places = calloc(shelf->max_places, sizeof(*shelf->places));
-	if (!shelf->blocks || !shelf->places)
+	save_buffer->pool = pool;
+	save_buffer->max_chunks = 4 * (pieces + max_blocks);
+	save_buffer->blocks = calloc(max_blocks, sizeof(*save_buffer->blocks));
+	save_buffer->chunks = calloc(save_buffer->max_chunks, sizeof(*save_buffer->chunks));
+	if (!save_buffer->blocks || !save_buffer->chunks)
 		return ps_fail_memory();
-	take_blocks(shelf, bytes, max_blocks);
-	take_blocks(shelf, padding_of(transfer, bytes, pieces), max_blocks);
+	take_blocks(save_buffer, bytes, max_blocks);
+	take_blocks(save_buffer, padding_of(transfer, bytes, pieces), max_blocks);
 	return 0;
 }
 
 /* What the planner needs to make any headway. */
-static uint64_t least_room(const struct ps_stretch *stretch)
+static uint64_t least_room(const struct ps_segment *segment)
 {
-	const struct ps_item *item = stretch->item;
+	const struct ps_item *item = segment->item;
 
-	return stretch->route == PINSTAGE_ROUTE_DIRECT ? item->alignment * ps_min(item->unit, 2)
+	return segment->route == PINSTAGE_ROUTE_DIRECT ? item->alignment * ps_min(item->unit, 2)
 						       : item->unit;
 }
 
-bool ps_shelf_find_room(struct ps_shelf *shelf, const struct ps_stretch *stretch)
+bool ps_save_buffer_find_room(struct ps_save_buffer *save_buffer, const struct ps_segment *segment)
 {
-	while (shelf->current < shelf->block_count &&
-	       shelf->blocks[shelf->current].bytes - shelf->used < least_room(stretch)) {
-		shelf->current++;
-		shelf->used = 0;
+	while (save_buffer->current < save_buffer->block_count &&
+	       save_buffer->blocks[save_buffer->current].bytes - save_buffer->used <
+		       least_room(segment)) {
+		save_buffer->current++;
+		save_buffer->used = 0;
 	}
-	return shelf->current < shelf->block_count && shelf->filled < shelf->max_places;
+	return save_buffer->current < save_buffer->block_count &&
+	       save_buffer->filled < save_buffer->max_chunks;
 }
 
-bool ps_shelf_fill(struct ps_shelf *shelf, struct ps_stretch *stretch, uint64_t slot_bytes,
-		   struct ps_piece *piece)
+bool ps_save_buffer_fill(struct ps_save_buffer *save_buffer, struct ps_segment *segment,
+			 uint64_t slot_bytes, struct ps_piece *piece)
 {
 	const struct ps_pages *block;
-	struct ps_place *place;
+	struct ps_save_chunk *place;
 
-	if (!ps_shelf_find_room(shelf, stretch))
+	if (!ps_save_buffer_find_room(save_buffer, segment))
 		return false;
-	block = &shelf->blocks[shelf->current];
-	place = &shelf->places[shelf->filled++];
-	*place = (struct ps_place){ *stretch, block->data + shelf->used,
-				    ps_min(slot_bytes, block->bytes - shelf->used) };
-	ps_plan_piece(stretch, place->data, place->room, piece);
-	shelf->used += ps_round_up(piece->used, ps_page_size());
+	block = &save_buffer->blocks[save_buffer->current];
+	place = &save_buffer->chunks[save_buffer->filled++];
+	*place = (struct ps_save_chunk){ *segment, block->data + save_buffer->used,
+					 ps_min(slot_bytes, block->bytes - save_buffer->used) };
+	ps_plan_piece(segment, place->data, place->room, piece);
+	save_buffer->used += ps_round_up(piece->used, ps_page_size());
 	return true;
 }
 
-void ps_shelf_return(struct ps_shelf *shelf)
+void ps_save_buffer_return(struct ps_save_buffer *save_buffer)
 {
-	while (shelf->block_count)
-		pinstage_pool_put(shelf->pool, shelf->blocks[--shelf->block_count].data, NULL);
+	while (save_buffer->block_count)
+		pinstage_pool_put(save_buffer->pool,
+				  save_buffer->blocks[--save_buffer->block_count].data, NULL);
 }
 
-void ps_shelf_close(struct ps_shelf *shelf)
+void ps_save_buffer_close(struct ps_save_buffer *save_buffer)
 {
-	ps_shelf_return(shelf);
-	pinstage_pool_release(shelf->pool);
-	free(shelf->places);
-	free(shelf->blocks);
+	ps_save_buffer_return(save_buffer);
+	pinstage_pool_release(save_buffer->pool);
+	free(save_buffer->chunks);
+	free(save_buffer->blocks);
 }

@@ -10,43 +10,43 @@
 #include "engine/plan/plan.h"
 #include "os/pages.h"
 
-struct ps_place {
-	struct ps_stretch source; /* before the piece was taken from it */
+struct ps_save_chunk {
+	struct ps_segment source; /* before the piece was taken from it */
 	char *data;
 	uint64_t room;
 };
 
 /* Guarded by the queue's lock once its transfer has been submitted. Zeroed, it has no room. */
-struct ps_shelf {
+struct ps_save_buffer {
 	struct pinstage_pool *pool;
 	struct ps_pages *blocks;
 	uint64_t block_count;
 	uint64_t current; /* block */
 	uint64_t used;	  /* of that */
-	struct ps_place *places;
-	uint64_t max_places;
+	struct ps_save_chunk *chunks;
+	uint64_t max_chunks;
 	uint64_t filled;
 	uint64_t emptied;
 };
 
-/* Takes what its pool has now, as far as the transfer, which has its stretches, can use it. */
-int ps_shelf_open(struct pinstage_transfer *transfer);
+/* Takes what its pool has now, as far as the transfer, which has its segments, can use it. */
+int ps_save_buffer_open(struct pinstage_transfer *transfer);
 
-/* Whether there is a place for the next piece of a stretch. */
-bool ps_shelf_find_room(struct ps_shelf *shelf, const struct ps_stretch *stretch);
+/* Whether there is a place for the next piece of a segment. */
+bool ps_save_buffer_find_room(struct ps_save_buffer *save_buffer, const struct ps_segment *segment);
 
-/* Plans the next piece of a stretch into a place. False if there is none left. */
-bool ps_shelf_fill(struct ps_shelf *shelf, struct ps_stretch *stretch, uint64_t slot_bytes,
-		   struct ps_piece *piece);
+/* Plans the next piece of a segment into a place. False if there is none left. */
+bool ps_save_buffer_fill(struct ps_save_buffer *save_buffer, struct ps_segment *segment,
+			 uint64_t slot_bytes, struct ps_piece *piece);
 
-static inline bool ps_shelf_empty(const struct ps_shelf *shelf)
+static inline bool ps_save_buffer_empty(const struct ps_save_buffer *save_buffer)
 {
-	return shelf->emptied == shelf->filled;
+	return save_buffer->emptied == save_buffer->filled;
 }
 
 /* Gives the blocks back. That makes no system or driver call. */
-void ps_shelf_return(struct ps_shelf *shelf);
+void ps_save_buffer_return(struct ps_save_buffer *save_buffer);
 
-void ps_shelf_close(struct ps_shelf *shelf);
+void ps_save_buffer_close(struct ps_save_buffer *save_buffer);
 
 #endif

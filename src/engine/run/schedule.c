@@ -8,19 +8,19 @@
 
 #include <sys/eventfd.h>
 
-void ps_schedule_rally_locked(struct pinstage_queue *queue, unsigned int most)
+void ps_schedule_wake_lanes_locked(struct pinstage_queue *queue, unsigned int most)
 {
 	uint64_t useful = ps_min(queue->lanes_useful, queue->sizing.lanes);
 
 	queue->lanes_wanted =
 		(unsigned int)ps_min(ps_divide_up(queue->work, PS_WORK_PER_LANE), useful);
 	for (unsigned int i = 0; useful && most && i < queue->lanes_started; i++) {
-		struct ps_lane_seat *seat = &queue->seats[i];
+		struct ps_lane_shared *shared = &queue->lanes[i];
 
-		useful -= seat->running;
-		most -= seat->running && seat->hungry;
-		if (seat->hungry)
-			ps_lane_wake_locked(seat);
+		useful -= shared->running;
+		most -= shared->running && shared->idle;
+		if (shared->idle)
+			ps_lane_wake_locked(shared);
 	}
 }
 
@@ -30,7 +30,8 @@ static void end_if_over(struct pinstage_transfer *transfer)
 	struct pinstage_transfer_info *info = &transfer->info;
 
 	if (transfer->state != PS_RUNNING || transfer->pieces ||
-	    ((transfer->unclaimed || !ps_shelf_empty(&transfer->shelf)) && !transfer->stopping))
+	    ((transfer->unclaimed || !ps_save_buffer_empty(&transfer->save_buffer)) &&
+	     !transfer->stopping))
 		return;
 	TAILQ_REMOVE(&queue->running, transfer, link);
 	queue->work -= transfer->work;
@@ -41,14 +42,14 @@ static void end_if_over(struct pinstage_transfer *transfer)
 	    info->done_bytes == info->total_bytes)
 		transfer->error.code = 0;
 	ps_transfer_yield_files(transfer);
-	ps_shelf_return(&transfer->shelf);
+	ps_save_buffer_return(&transfer->save_buffer);
 	info->elapsed_ns = ps_now() - transfer->submitted_at;
 	transfer->state = PS_ENDED;
 	transfer->delivered = !transfer->error.code;
 	if (transfer->ended_fd >= 0)
 		eventfd_write(transfer->ended_fd, 1);
 	pthread_cond_broadcast(&transfer->changed);
-	ps_sweeper_nudge_locked(queue);
+	ps_unmap_thread_nudge_locked(queue);
 }
 
 void ps_schedule_start_locked(struct pinstage_transfer *transfer)
@@ -62,7 +63,7 @@ void ps_schedule_start_locked(struct pinstage_transfer *transfer)
 	pthread_cond_broadcast(&transfer->changed);
 	end_if_over(transfer);
 	if (transfer->state == PS_RUNNING)
-		ps_schedule_rally_locked(queue, transfer->lanes_useful);
+		ps_schedule_wake_lanes_locked(queue, transfer->lanes_useful);
 }
 
 /* All that is left of such a load is to wait for copies, which cannot be called back. */
@@ -82,7 +83,7 @@ void ps_schedule_stop(struct pinstage_transfer *transfer, const struct ps_error 
 		transfer->error = *error;
 		ps_write_order_explain(transfer, &transfer->error);
 		transfer->stopping = true;
-		ps_gate_wake_locked(&queue->gate);
+		ps_waiter_wake_locked(&queue->waiter);
 		end_if_over(transfer);
 	}
 	pthread_mutex_unlock(&queue->lock);
@@ -139,8 +140,8 @@ static void count_copied(struct ps_claim *claim)
 	if (transfer->uncopied)
 		return;
 	pthread_cond_broadcast(&transfer->changed);
-	if (!ps_shelf_empty(&transfer->shelf))
-		ps_schedule_rally_locked(transfer->queue, transfer->lanes_useful);
+	if (!ps_save_buffer_empty(&transfer->save_buffer))
+		ps_schedule_wake_lanes_locked(transfer->queue, transfer->lanes_useful);
 }
 
 void ps_schedule_copied(struct ps_claim *claim)
@@ -165,22 +166,22 @@ void ps_schedule_shorten(struct ps_claim *claim, uint64_t bytes)
 	ps_plan_cut(piece, bytes);
 }
 
-/* The piece has the turn, so nobody has taken anything from its stretch since. */
+/* The piece has the turn, so nobody has taken anything from its segment since. */
 void ps_schedule_stall(struct ps_claim *claim, uint64_t bytes, struct pollfd pipe)
 {
 	struct pinstage_transfer *transfer = claim->transfer;
-	struct ps_stretch rest = claim->piece.source;
+	struct ps_segment rest = claim->piece.source;
 
-	ps_stretch_skip(&rest, bytes);
+	ps_segment_skip(&rest, bytes);
 	ps_plan_cut(&claim->piece, bytes);
 	pthread_mutex_lock(&transfer->queue->lock);
 	transfer->unclaimed += rest.bytes;
-	rest.bytes += claim->stretch->bytes;
-	*claim->stretch = rest;
+	rest.bytes += claim->segment->bytes;
+	*claim->segment = rest;
 	claim->has_turn = false;
 	transfer->pieces++;
-	transfer->gate_pipe = pipe;
-	ps_gate_admit_locked(transfer);
+	transfer->awaited_pipe = pipe;
+	ps_waiter_add_locked(transfer);
 	pthread_mutex_unlock(&transfer->queue->lock);
 }
 
@@ -189,7 +190,7 @@ void ps_schedule_resume_locked(struct pinstage_transfer *transfer)
 	transfer->serial_taken = false;
 	transfer->pieces--;
 	end_if_over(transfer);
-	ps_schedule_rally_locked(transfer->queue, PS_MAX_LANES);
+	ps_schedule_wake_lanes_locked(transfer->queue, PS_MAX_LANES);
 }
 
 /* What the piece adds to its transfer's report. */
@@ -200,30 +201,30 @@ static struct pinstage_transfer_info routes_of(const struct ps_piece *piece)
 	if (piece->source.route == PINSTAGE_ROUTE_MAPPED)
 		info.mapped_bytes = info.done_bytes;
 	for (unsigned int i = 0;
-	     piece->source.route == PINSTAGE_ROUTE_DIRECT && i < piece->span_count; i++) {
-		const struct ps_request *request = &piece->spans[i].request;
+	     piece->source.route == PINSTAGE_ROUTE_DIRECT && i < piece->io_op_count; i++) {
+		const struct ps_request *request = &piece->io_ops[i].request;
 
 		if (!request->direct)
 			info.fallbacks = PINSTAGE_FALLBACK_DIRECT;
 		else if (request->write)
 			info.direct_bytes += ps_request_whole_blocks(request);
 		else
-			info.direct_bytes += piece->spans[i].payload;
+			info.direct_bytes += piece->io_ops[i].payload;
 	}
 	info.buffered_bytes = info.done_bytes - info.mapped_bytes - info.direct_bytes;
 	return info;
 }
 
-static void count_groups(struct pinstage_transfer *transfer, struct ps_stretch arrived)
+static void count_groups(struct pinstage_transfer *transfer, struct ps_segment arrived)
 {
 	while (transfer->grouped && arrived.bytes) {
 		uint32_t group = arrived.item->group;
-		uint64_t bytes = ps_stretch_head(&arrived);
+		uint64_t bytes = ps_segment_head(&arrived);
 
 		transfer->groups[group].left -= bytes;
 		if (group && !transfer->groups[group].left)
 			pthread_cond_broadcast(&transfer->changed);
-		ps_stretch_skip(&arrived, bytes);
+		ps_segment_skip(&arrived, bytes);
 	}
 }
 
@@ -239,7 +240,7 @@ void ps_schedule_retire(struct ps_claim *claim, bool delivered)
 	struct pinstage_transfer *transfer = claim->transfer;
 	struct pinstage_queue *queue = transfer->queue;
 	struct pinstage_transfer_info routes = { 0 };
-	bool shelved = delivered && claim->leg == PS_LEG_TO_SHELF;
+	bool shelved = delivered && claim->phase == PS_PHASE_TO_BUFFER;
 
 	delivered &= !shelved;
 	if (delivered)
@@ -257,23 +258,23 @@ void ps_schedule_retire(struct ps_claim *claim, bool delivered)
 	pthread_mutex_unlock(&queue->lock);
 }
 
-/* A mapped piece is its whole stretch, and the lane has claimed nothing since. */
+/* A mapped piece is its whole segment, and the lane has claimed nothing since. */
 void ps_schedule_unmappable(struct ps_claim *claim)
 {
 	struct pinstage_transfer *transfer = claim->transfer;
 	struct pinstage_queue *queue = transfer->queue;
 
 	pthread_mutex_lock(&queue->lock);
-	*claim->stretch = claim->piece.source;
-	claim->stretch->route = PINSTAGE_ROUTE_BUFFERED;
-	transfer->unclaimed += claim->stretch->bytes;
+	*claim->segment = claim->piece.source;
+	claim->segment->route = PINSTAGE_ROUTE_BUFFERED;
+	transfer->unclaimed += claim->segment->bytes;
 	transfer->info.fallbacks |= PINSTAGE_FALLBACK_MAPPED;
 	if (!transfer->serial) {
 		queue->lanes_useful += queue->sizing.lanes - transfer->lanes_useful;
 		transfer->lanes_useful = queue->sizing.lanes;
 	}
 	end_claim(claim);
-	ps_schedule_rally_locked(queue, PS_MAX_LANES);
+	ps_schedule_wake_lanes_locked(queue, PS_MAX_LANES);
 	pthread_mutex_unlock(&queue->lock);
 	ps_lanes_start(queue);
 }

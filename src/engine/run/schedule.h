@@ -1,24 +1,24 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Which lane moves which piece, and the accounts of every transfer. Each function takes the queue's
- * lock, unless its name says that the caller holds it.
+ * Which lane moves which piece, and the accounts of every transfer. Each function takes the
+ * queue's lock, unless its name says that the caller holds it.
  */
 #ifndef PS_ENGINE_RUN_SCHEDULE_H
 #define PS_ENGINE_RUN_SCHEDULE_H
 
 #include "engine/run/queue.h"
 
-enum ps_leg {
-	PS_LEG_WHOLE,
-	PS_LEG_TO_SHELF,   /* it is only copied */
-	PS_LEG_FROM_SHELF, /* it is only written */
+enum ps_save_phase {
+	PS_PHASE_WHOLE,
+	PS_PHASE_TO_BUFFER,   /* it is only copied */
+	PS_PHASE_FROM_BUFFER, /* it is only written */
 };
 
 /* A piece that a lane has claimed. Its transfer cannot end until it has been retired. */
 struct ps_claim {
 	struct pinstage_transfer *transfer;
-	struct ps_stretch *stretch;
-	enum ps_leg leg;
+	struct ps_segment *segment;
+	enum ps_save_phase phase;
 	bool has_turn; /* of a serial transfer */
 	bool queued;
 	bool copied;
@@ -32,7 +32,7 @@ enum ps_claim_result {
 };
 
 /* Says how many lanes the running transfers want, and wakes at most so many that are idle. */
-void ps_schedule_rally_locked(struct pinstage_queue *queue, unsigned int most);
+void ps_schedule_wake_lanes_locked(struct pinstage_queue *queue, unsigned int most);
 
 /* Lets a transfer run and wakes lanes. Those that it wants started are left to ps_lanes_start(). */
 void ps_schedule_start_locked(struct pinstage_transfer *transfer);
@@ -43,14 +43,17 @@ void ps_schedule_stop(struct pinstage_transfer *transfer, const struct ps_error 
 /* The same, with this thread's last error. */
 void ps_schedule_fail(struct pinstage_transfer *transfer, int err);
 
-/* Plans the next piece into a slot or a shelf. Only a buffered one keeps to the preferred size. */
-enum ps_claim_result ps_schedule_claim(struct ps_lane_seat *seat, char *slot, uint64_t slot_bytes,
-				       uint64_t preferred_bytes, struct ps_claim *claim);
+/* Plans the next piece into a slot or a save buffer. Only a buffered one keeps to the preferred
+ * size. */
+enum ps_claim_result ps_schedule_claim(struct ps_lane_shared *shared, char *slot,
+				       uint64_t slot_bytes, uint64_t preferred_bytes,
+				       struct ps_claim *claim);
 
 /* The copies of a piece are on the queue's stream. */
 void ps_schedule_queued(struct ps_claim *claim);
 
-/* A save has no more use for the source of the piece. Another lane may now write it off a shelf. */
+/* A save has no more use for the source of the piece. Another lane may now write it off a save
+ * buffer. */
 void ps_schedule_copied(struct ps_claim *claim);
 
 /* A sequential file has ended after so many bytes of the piece, and so does the transfer. */
@@ -58,7 +61,7 @@ void ps_schedule_shorten(struct ps_claim *claim, uint64_t bytes);
 
 /*
  * A pipe has stalled after so many bytes of the piece. The piece ends there, and the rest of the
- * transfer waits at the gate, which resumes it.
+ * transfer waits at the waiter, which resumes it.
  */
 void ps_schedule_stall(struct ps_claim *claim, uint64_t bytes, struct pollfd pipe);
 void ps_schedule_resume_locked(struct pinstage_transfer *transfer);

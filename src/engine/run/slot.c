@@ -38,16 +38,16 @@ static void finish(struct ps_slot *slot)
 }
 
 /* A serial transfer's requests go one at a time, and any other's all at once. */
-static void queue_spans(struct ps_slot *slot)
+static void queue_io_ops(struct ps_slot *slot)
 {
 	struct ps_piece *piece = &slot->claim.piece;
 	unsigned int until =
-		slot->claim.transfer->serial ? slot->spans_queued + 1 : piece->span_count;
+		slot->claim.transfer->serial ? slot->io_ops_queued + 1 : piece->io_op_count;
 
 	slot->state = PS_SLOT_IO;
 	slot->since = ps_now();
-	while (slot->spans_queued < until) {
-		struct ps_request *request = &piece->spans[slot->spans_queued++].request;
+	while (slot->io_ops_queued < until) {
+		struct ps_request *request = &piece->io_ops[slot->io_ops_queued++].request;
 
 		request->owner = slot;
 		request->write = !loading(slot);
@@ -63,7 +63,7 @@ static bool is_mapped(const struct ps_slot *slot)
 
 static int check_versions(const struct ps_slot *slot)
 {
-	return ps_spans_check_versions(&slot->claim.piece, slot->claim.transfer->launched_at);
+	return ps_io_ops_check_versions(&slot->claim.piece, slot->claim.transfer->launched_at);
 }
 
 /* A serial save may have to copy again, and one in place has yet to read its source. */
@@ -78,13 +78,13 @@ static void after_copies(struct ps_slot *slot)
 		finish(slot);
 		return;
 	}
-	ps_carry_convert(&claim->piece);
-	if (claim->piece.move_count && !claim->transfer->serial)
+	ps_convert_piece(&claim->piece);
+	if (claim->piece.copy_op_count && !claim->transfer->serial)
 		ps_schedule_copied(claim);
-	if (claim->leg == PS_LEG_TO_SHELF)
+	if (claim->phase == PS_PHASE_TO_BUFFER)
 		finish(slot);
 	else
-		queue_spans(slot);
+		queue_io_ops(slot);
 }
 
 /* Copies that were queued before the failure may still be running. */
@@ -112,11 +112,11 @@ static void start_copies(struct ps_slot *slot)
 	struct ps_piece *piece = &slot->claim.piece;
 	int err = 0;
 
-	if (piece->move_count)
-		err = ps_carry(slot->claim.transfer, piece, &slot->stream, &slot->event);
+	if (piece->copy_op_count)
+		err = ps_device_copy(slot->claim.transfer, piece, &slot->stream, &slot->event);
 	if (err)
 		fail_copies(slot, err);
-	if (err || !piece->move_count || !ps_device_has_streams(device_of(slot))) {
+	if (err || !piece->copy_op_count || !ps_device_has_streams(device_of(slot))) {
 		after_copies(slot);
 		return;
 	}
@@ -148,22 +148,22 @@ static void after_reads(struct ps_slot *slot)
 		finish(slot);
 		return;
 	}
-	ps_carry_convert(&slot->claim.piece);
+	ps_convert_piece(&slot->claim.piece);
 	start_copies(slot);
 }
 
 /* The request that a serial transfer's piece has under way. */
 static const struct ps_request *current_request(const struct ps_slot *slot)
 {
-	return &slot->claim.piece.spans[slot->spans_queued - 1].request;
+	return &slot->claim.piece.io_ops[slot->io_ops_queued - 1].request;
 }
 
 static uint64_t bytes_through(const struct ps_slot *slot)
 {
 	uint64_t bytes = current_request(slot)->done;
 
-	for (unsigned int i = 0; i + 1 < slot->spans_queued; i++)
-		bytes += slot->claim.piece.spans[i].payload;
+	for (unsigned int i = 0; i + 1 < slot->io_ops_queued; i++)
+		bytes += slot->claim.piece.io_ops[i].payload;
 	return bytes;
 }
 
@@ -194,10 +194,10 @@ void ps_slot_take_request(struct ps_slot *slot, const struct ps_request *request
 
 	if (err)
 		fail(slot, err);
-	if (++slot->spans_reaped < slot->spans_queued)
+	if (++slot->io_ops_reaped < slot->io_ops_queued)
 		return;
-	if (!slot->failed && slot->spans_queued < slot->claim.piece.span_count)
-		queue_spans(slot);
+	if (!slot->failed && slot->io_ops_queued < slot->claim.piece.io_op_count)
+		queue_io_ops(slot);
 	else if (!slot->failed && loading(slot))
 		after_reads(slot);
 	else
@@ -230,11 +230,11 @@ static void start_mapped(struct ps_slot *slot)
 {
 	struct pinstage_transfer *transfer = slot->claim.transfer;
 	struct ps_piece *piece = &slot->claim.piece;
-	const struct ps_request *range = &piece->spans[0].request;
+	const struct ps_request *range = &piece->io_ops[0].request;
 	int err;
 
 	if (!ps_window_open(transfer->queue, device_of(slot), range, &slot->window,
-			    &piece->moves[0].host)) {
+			    &piece->copy_ops[0].host)) {
 		start_copies(slot);
 		return;
 	}
@@ -250,16 +250,16 @@ static void start_mapped(struct ps_slot *slot)
 void ps_slot_start(struct ps_slot *slot)
 {
 	slot->failed = false;
-	slot->spans_queued = 0;
-	slot->spans_reaped = 0;
-	if (slot->claim.leg == PS_LEG_FROM_SHELF) {
-		queue_spans(slot);
+	slot->io_ops_queued = 0;
+	slot->io_ops_reaped = 0;
+	if (slot->claim.phase == PS_PHASE_FROM_BUFFER) {
+		queue_io_ops(slot);
 	} else if (!loading(slot) || slot->claim.piece.source.item->pin) {
 		start_copies(slot);
 	} else if (is_mapped(slot)) {
 		start_mapped(slot);
 	} else {
-		ps_spans_prepare(&slot->claim.piece);
-		queue_spans(slot);
+		ps_io_ops_prepare(&slot->claim.piece);
+		queue_io_ops(slot);
 	}
 }

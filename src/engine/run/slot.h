@@ -3,7 +3,7 @@
  * A slot, and the way of a piece through it:
  *
  *   load     read, convert, copy
- *   save     copy, convert, write; with a shelf, the write is a claim of its own
+ *   save     copy, convert, write; with a save buffer, the write is a claim of its own
  *   mapped   map unless it is pinned, copy
  *
  * All of it runs on the thread of the slot's lane.
@@ -28,8 +28,8 @@ struct ps_slot {
 	void *stream; /* that its copies are on */
 	enum ps_slot_state state;
 	uint64_t since; /* it has been in this state */
-	unsigned int spans_queued;
-	unsigned int spans_reaped;
+	unsigned int io_ops_queued;
+	unsigned int io_ops_reaped;
 	bool failed;
 	struct ps_window *window;
 	struct ps_claim claim;

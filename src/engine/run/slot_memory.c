@@ -14,54 +14,54 @@ static void count_slots(struct pinstage_queue *queue, struct pinstage_region *re
 	pthread_mutex_unlock(&queue->lock);
 }
 
-int ps_slots_open(struct ps_lane_seat *seats, unsigned int count)
+int ps_slots_open(struct ps_lane_shared *lanes, unsigned int count)
 {
-	struct pinstage_queue *queue = seats->queue;
+	struct pinstage_queue *queue = lanes->queue;
 	uint64_t each = ps_lane_bytes(&queue->sizing);
-	struct ps_bank *bank = &seats->own_bank;
+	struct ps_slot_memory *memory = &lanes->own_memory;
 	int err;
 
 	if (queue->pool)
 		return 0;
-	bank->awaited = count;
-	err = ps_region_begin(count * each, queue->device, &bank->region);
+	memory->awaited = count;
+	err = ps_region_begin(count * each, queue->device, &memory->region);
 	for (unsigned int i = 0; !err && i < count; i++) {
-		seats[i].bank = bank;
-		seats[i].slots = bank->region->data + i * each;
+		lanes[i].memory = memory;
+		lanes[i].slots = memory->region->data + i * each;
 	}
 	return err;
 }
 
-static void count_in(struct ps_lane_seat *seat)
+static void count_in(struct ps_lane_shared *shared)
 {
-	struct pinstage_queue *queue = seat->queue;
-	struct ps_bank *bank = seat->bank;
+	struct pinstage_queue *queue = shared->queue;
+	struct ps_slot_memory *memory = shared->memory;
 	bool last;
 	int err;
 
-	ps_touch((struct ps_pages){ seat->slots, ps_lane_bytes(&queue->sizing) }, PS_TOUCH_FRESH);
+	ps_touch((struct ps_pages){ shared->slots, ps_lane_bytes(&queue->sizing) }, PS_TOUCH_FRESH);
 	pthread_mutex_lock(&queue->lock);
-	last = --bank->awaited == 0;
+	last = --memory->awaited == 0;
 	pthread_mutex_unlock(&queue->lock);
 	if (!last)
 		return;
 
-	err = ps_region_finish(bank->region, queue->device);
+	err = ps_region_finish(memory->region, queue->device);
 	if (!err)
-		count_slots(queue, bank->region, bank->region->bytes);
+		count_slots(queue, memory->region, memory->region->bytes);
 	pthread_mutex_lock(&queue->lock);
-	ps_error_save(&bank->error, err);
-	bank->settled = true;
+	ps_error_save(&memory->error, err);
+	memory->settled = true;
 	pthread_cond_broadcast(&queue->lanes_changed);
 	pthread_mutex_unlock(&queue->lock);
 }
 
-int ps_slots_draw(struct ps_lane_seat *seat)
+int ps_slots_draw(struct ps_lane_shared *shared)
 {
-	struct pinstage_queue *queue = seat->queue;
+	struct pinstage_queue *queue = shared->queue;
 	uint64_t bytes = ps_lane_bytes(&queue->sizing);
 	struct pinstage_region *region;
-	int err = ps_pool_draw_slots(queue->pool, bytes, &seat->slots, &region);
+	int err = ps_pool_draw_slots(queue->pool, bytes, &shared->slots, &region);
 
 	if (!err)
 		count_slots(queue, region, bytes);
@@ -69,22 +69,22 @@ int ps_slots_draw(struct ps_lane_seat *seat)
 }
 
 /* A lane that finds no room in the pool tries again whenever a transfer has a use for it. */
-static int draw_when_there_is_room(struct ps_lane_seat *seat)
+static int draw_when_there_is_room(struct ps_lane_shared *shared)
 {
-	struct pinstage_queue *queue = seat->queue;
+	struct pinstage_queue *queue = shared->queue;
 	bool closing = false;
 	int err = 0;
 
 	while (!closing) {
 		pthread_mutex_lock(&queue->lock);
-		seat->hungry = true;
+		shared->idle = true;
 		pthread_mutex_unlock(&queue->lock);
-		err = ps_slots_draw(seat);
+		err = ps_slots_draw(shared);
 		if (err != -ENOMEM)
 			break;
 		pthread_mutex_lock(&queue->lock);
 		queue->fallbacks |= PINSTAGE_FALLBACK_LANES;
-		while (seat->hungry && !queue->closing)
+		while (shared->idle && !queue->closing)
 			pthread_cond_wait(&queue->lanes_changed, &queue->lock);
 		closing = queue->closing;
 		pthread_mutex_unlock(&queue->lock);
@@ -92,38 +92,38 @@ static int draw_when_there_is_room(struct ps_lane_seat *seat)
 	return err;
 }
 
-int ps_slots_take(struct ps_lane_seat *seat)
+int ps_slots_take(struct ps_lane_shared *shared)
 {
-	if (seat->bank)
-		count_in(seat);
-	return seat->slots ? 0 : draw_when_there_is_room(seat);
+	if (shared->memory)
+		count_in(shared);
+	return shared->slots ? 0 : draw_when_there_is_room(shared);
 }
 
-void ps_slots_forgo(struct ps_lane_seat *seat)
+void ps_slots_forgo(struct ps_lane_shared *shared)
 {
-	if (seat->bank)
-		count_in(seat);
+	if (shared->memory)
+		count_in(shared);
 }
 
-int ps_slots_wait(struct ps_lane_seat *seat, const struct ps_attachment **attachment)
+int ps_slots_wait(struct ps_lane_shared *shared, const struct ps_registration **registration)
 {
-	struct pinstage_queue *queue = seat->queue;
-	struct ps_bank *bank = seat->bank;
+	struct pinstage_queue *queue = shared->queue;
+	struct ps_slot_memory *memory = shared->memory;
 
-	if (!bank)
+	if (!memory)
 		return 0;
 	pthread_mutex_lock(&queue->lock);
-	while (!bank->settled)
+	while (!memory->settled)
 		pthread_cond_wait(&queue->lanes_changed, &queue->lock);
 	pthread_mutex_unlock(&queue->lock);
-	if (!bank->error.code)
-		*attachment = &bank->region->ties->attachment;
-	return ps_error_raise(&bank->error);
+	if (!memory->error.code)
+		*registration = &memory->region->attachments->registration;
+	return ps_error_raise(&memory->error);
 }
 
-void ps_slots_close(struct ps_lane_seat *seat)
+void ps_slots_close(struct ps_lane_shared *shared)
 {
-	if (seat->queue->pool && seat->slots)
-		ps_pool_return_slots(seat->queue->pool, seat->slots);
-	pinstage_region_release(seat->own_bank.region);
+	if (shared->queue->pool && shared->slots)
+		ps_pool_return_slots(shared->queue->pool, shared->slots);
+	pinstage_region_release(shared->own_memory.region);
 }

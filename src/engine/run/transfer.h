@@ -34,8 +34,9 @@ struct pinstage_transfer {
 	uint64_t file_count;
 	struct pinstage_buffer **buffers;
 	uint64_t buffer_count;
-	/* A series is wanted in the order of submission. Its owner keeps all of the above alive. */
-	const void *series;
+	/* A FIFO group is wanted in the order of submission. Its owner keeps all of the above
+	 * alive. */
+	const void *fifo_group;
 	uint64_t group_count;	     /* counting group 0 */
 	bool grouped;		     /* some other group is used */
 	bool sequential;	     /* it has a sequential file */
@@ -43,17 +44,17 @@ struct pinstage_transfer {
 	bool serial;		     /* either, so its I/O goes a request at a time */
 	atomic_bool out_of_order;    /* its latest write was not at the end of such a file */
 	struct ps_write_turn *turns; /* by file, if it is in order */
-	bool fine;		     /* it has many small ranges */
-	bool scatters;		     /* the queue's depot is ready for it */
-	void *gate_event;
+	bool small_ranges;	     /* it has many small ranges */
+	bool scatters;		     /* the queue's staging buffer is ready for it */
+	void *start_event;
 	atomic_bool stopping;  /* error is set. Lanes read this without the lock */
 	atomic_bool delivered; /* it has ended well, and info can be read without the lock */
 
 	/* Guarded by the queue's lock once the transfer has been submitted. */
 	enum ps_transfer_state state;
 	TAILQ_ENTRY(pinstage_transfer) link;
-	TAILQ_ENTRY(pinstage_transfer) gate_link;
-	struct pollfd gate_pipe;
+	TAILQ_ENTRY(pinstage_transfer) waiter_link;
+	struct pollfd awaited_pipe;
 	pthread_cond_t changed; /* in anything that a caller can wait for */
 	int ended_fd;		/* -1 until asked for */
 	struct pinstage_transfer_info info;
@@ -64,13 +65,13 @@ struct pinstage_transfer {
 	uint64_t unclaimed;	   /* bytes that no lane has taken */
 	uint64_t unqueued;	   /* bytes whose copy is not yet on a stream */
 	uint64_t uncopied;	   /* bytes that a save has yet to read from its source */
-	struct ps_shelf shelf;
-	unsigned int pieces; /* in slots; waiting for a pipe at the gate counts as one */
-	bool serial_taken;   /* a piece, or the gate, has the turn */
-	struct ps_stretch *stretches;
-	uint64_t stretch_count;
-	uint64_t next_stretch;
-	struct ps_stretch *current[]; /* by lane; NULL for one that has taken no piece */
+	struct ps_save_buffer save_buffer;
+	unsigned int pieces; /* in slots; waiting for a pipe at the waiter counts as one */
+	bool serial_taken;   /* a piece, or the waiter, has the turn */
+	struct ps_segment *segments;
+	uint64_t segment_count;
+	uint64_t next_segment;
+	struct ps_segment *current[]; /* by lane; NULL for one that has taken no piece */
 };
 
 TAILQ_HEAD(ps_transfer_list, pinstage_transfer);
@@ -92,9 +93,9 @@ int ps_transfer_import(struct pinstage_transfer *transfer, const struct pinstage
 /* Frees its sequential files for other transfers, and tells those that it wrote how that went. */
 void ps_transfer_yield_files(const struct pinstage_transfer *transfer);
 
-/* Items that need no checking and have their routes, for a transfer of a series. */
-struct ps_consignment {
-	const void *series;
+/* Items that need no checking and have their routes, for a transfer of a FIFO group. */
+struct ps_prepared_items {
+	const void *fifo_group;
 	struct ps_item *items;
 	uint64_t count;
 	uint64_t bytes;
@@ -102,8 +103,9 @@ struct ps_consignment {
 	bool scatters;
 };
 
-int ps_transfer_consign(struct pinstage_queue *queue, const struct ps_consignment *consignment,
-			struct pinstage_transfer **out);
+int ps_transfer_submit_prepared(struct pinstage_queue *queue,
+				const struct ps_prepared_items *prepared,
+				struct pinstage_transfer **out);
 
 /* For one that has ended, or was never submitted. */
 void ps_transfer_free(struct pinstage_transfer *transfer);

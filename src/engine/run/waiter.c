@@ -20,13 +20,13 @@ static bool may_go(struct pinstage_transfer *transfer)
 	if (transfer->stopping)
 		return true;
 	if (transfer->state == PS_RUNNING)
-		return poll(&transfer->gate_pipe, 1, 0) > 0;
+		return poll(&transfer->awaited_pipe, 1, 0) > 0;
 	if (!ps_write_order_is_first(transfer))
 		return false;
 	if (!transfer->options.after)
 		return true;
 	pthread_mutex_unlock(&queue->lock);
-	passed = queue->device->backend->event_poll(queue->device, transfer->gate_event);
+	passed = queue->device->backend->event_poll(queue->device, transfer->start_event);
 	if (passed < 0)
 		ps_schedule_fail(transfer, passed);
 	pthread_mutex_lock(&queue->lock);
@@ -36,8 +36,8 @@ static bool may_go(struct pinstage_transfer *transfer)
 /* Drops the lock as well. The transfer may be gone when this returns. */
 static void let_go(struct pinstage_queue *queue, struct pinstage_transfer *transfer)
 {
-	TAILQ_REMOVE(&queue->gate.waiting, transfer, gate_link);
-	queue->gate.count--;
+	TAILQ_REMOVE(&queue->waiter.waiting, transfer, waiter_link);
+	queue->waiter.count--;
 	if (transfer->state == PS_PARKED)
 		ps_schedule_start_locked(transfer);
 	else
@@ -51,23 +51,23 @@ static void let_through(struct pinstage_queue *queue)
 {
 	struct pinstage_transfer *transfer, *next;
 
-	for (transfer = TAILQ_FIRST(&queue->gate.waiting); transfer; transfer = next) {
+	for (transfer = TAILQ_FIRST(&queue->waiter.waiting); transfer; transfer = next) {
 		bool go = may_go(transfer);
 
-		next = TAILQ_NEXT(transfer, gate_link);
+		next = TAILQ_NEXT(transfer, waiter_link);
 		if (go)
 			let_go(queue, transfer);
 	}
 }
 
 /*
- * Sleeps, without the lock, until a pipe moves or it is time to look at the events. The longer even
- * the youngest has waited, the less a little more matters.
+ * Sleeps, without the lock, until a pipe moves or it is time to look at the events. The longer
+ * even the youngest has waited, the less a little more matters.
  */
 static void rest(struct pinstage_queue *queue)
 {
-	struct ps_gate *gate = &queue->gate;
-	struct pollfd *fds = calloc(gate->count + 1, sizeof(*fds));
+	struct ps_waiter *waiter = &queue->waiter;
+	struct pollfd *fds = calloc(waiter->count + 1, sizeof(*fds));
 	uint64_t nap = fds ? PS_NEVER : LONGEST_NAP;
 	const struct pinstage_transfer *transfer;
 	struct timespec timeout;
@@ -75,18 +75,18 @@ static void rest(struct pinstage_queue *queue)
 	eventfd_t wakes;
 
 	if (fds)
-		fds[count++] = (struct pollfd){ .fd = gate->wake_fd, .events = POLLIN };
-	TAILQ_FOREACH(transfer, &gate->waiting, gate_link) {
+		fds[count++] = (struct pollfd){ .fd = waiter->wake_fd, .events = POLLIN };
+	TAILQ_FOREACH(transfer, &waiter->waiting, waiter_link) {
 		if (transfer->state == PS_PARKED)
 			nap = ps_clamp((ps_now() - transfer->submitted_at) / 4, SHORTEST_NAP,
 				       LONGEST_NAP);
 		else if (fds)
-			fds[count++] = transfer->gate_pipe;
+			fds[count++] = transfer->awaited_pipe;
 	}
 	pthread_mutex_unlock(&queue->lock);
 	timeout = ps_timespec(nap);
 	ppoll(fds, count, nap == PS_NEVER ? NULL : &timeout, NULL);
-	eventfd_read(gate->wake_fd, &wakes);
+	eventfd_read(waiter->wake_fd, &wakes);
 	free(fds);
 	pthread_mutex_lock(&queue->lock);
 }
@@ -106,43 +106,43 @@ static void *run(void *argument)
 	return NULL;
 }
 
-int ps_gate_open_locked(struct pinstage_queue *queue)
+int ps_waiter_open_locked(struct pinstage_queue *queue)
 {
-	struct ps_gate *gate = &queue->gate;
+	struct ps_waiter *waiter = &queue->waiter;
 	int err;
 
-	if (gate->started)
+	if (waiter->started)
 		return 0;
-	gate->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (gate->wake_fd < 0)
+	waiter->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (waiter->wake_fd < 0)
 		return ps_fail_errno(errno, "cannot make a descriptor for the queue");
-	TAILQ_INIT(&gate->waiting);
-	err = ps_thread_start(&gate->thread, run, queue);
+	TAILQ_INIT(&waiter->waiting);
+	err = ps_thread_start(&waiter->thread, run, queue);
 	if (err)
-		close(gate->wake_fd);
-	gate->started = !err;
+		close(waiter->wake_fd);
+	waiter->started = !err;
 	return err;
 }
 
-void ps_gate_admit_locked(struct pinstage_transfer *transfer)
+void ps_waiter_add_locked(struct pinstage_transfer *transfer)
 {
-	struct ps_gate *gate = &transfer->queue->gate;
+	struct ps_waiter *waiter = &transfer->queue->waiter;
 
-	TAILQ_INSERT_TAIL(&gate->waiting, transfer, gate_link);
-	gate->count++;
-	ps_gate_wake_locked(gate);
+	TAILQ_INSERT_TAIL(&waiter->waiting, transfer, waiter_link);
+	waiter->count++;
+	ps_waiter_wake_locked(waiter);
 }
 
-void ps_gate_wake_locked(struct ps_gate *gate)
+void ps_waiter_wake_locked(struct ps_waiter *waiter)
 {
-	if (gate->started)
-		eventfd_write(gate->wake_fd, 1);
+	if (waiter->started)
+		eventfd_write(waiter->wake_fd, 1);
 }
 
-void ps_gate_join(struct ps_gate *gate)
+void ps_waiter_join(struct ps_waiter *waiter)
 {
-	if (!gate->started)
+	if (!waiter->started)
 		return;
-	pthread_join(gate->thread, NULL);
-	close(gate->wake_fd);
+	pthread_join(waiter->thread, NULL);
+	close(waiter->wake_fd);
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Where transfers wait for what is not ours to hurry, holding no slot: the caller's stream, or a
- * pipe that has stalled. A thread of the gate's own watches both. It polls events, since a callback
- * would hold up the caller's stream and is skipped after a device error.
+ * pipe that has stalled. A thread of the waiter's own watches both. It polls events, since a
+ * callback would hold up the caller's stream and is skipped after a device error.
  */
 #ifndef PS_ENGINE_RUN_WAITER_H
 #define PS_ENGINE_RUN_WAITER_H
@@ -10,8 +10,8 @@
 #include "engine/run/transfer.h"
 
 /* Guarded by the queue's lock. */
-struct ps_gate {
-	struct ps_transfer_list waiting; /* only the gate's thread takes any out */
+struct ps_waiter {
+	struct ps_transfer_list waiting; /* only the waiter's thread takes any out */
 	unsigned int count;
 	bool started; /* the next two are valid */
 	pthread_t thread;
@@ -19,14 +19,14 @@ struct ps_gate {
 };
 
 /* Starts the thread, if it is not there yet. Must have succeeded before a transfer is admitted. */
-int ps_gate_open_locked(struct pinstage_queue *queue);
+int ps_waiter_open_locked(struct pinstage_queue *queue);
 
-/* A parked transfer waits for its gate_event, a running one for its gate_pipe. */
-void ps_gate_admit_locked(struct pinstage_transfer *transfer);
+/* A parked transfer waits for its start_event, a running one for its awaited_pipe. */
+void ps_waiter_add_locked(struct pinstage_transfer *transfer);
 
-void ps_gate_wake_locked(struct ps_gate *gate);
+void ps_waiter_wake_locked(struct ps_waiter *waiter);
 
 /* For a queue that is closing. */
-void ps_gate_join(struct ps_gate *gate);
+void ps_waiter_join(struct ps_waiter *waiter);
 
 #endif

@@ -16,27 +16,27 @@ struct ps_window {
 	SLIST_ENTRY(ps_window) link;
 };
 
-static bool time_to_sweep(const struct pinstage_queue *queue)
+static bool is_time_to_unmap(const struct pinstage_queue *queue)
 {
-	const struct ps_sweeper *sweeper = &queue->sweeper;
+	const struct ps_unmap_thread *unmap_thread = &queue->unmap_thread;
 
-	return !SLIST_EMPTY(&sweeper->retired) &&
-	       (TAILQ_EMPTY(&queue->running) || sweeper->bytes > sweeper->max_bytes / 2 ||
-		sweeper->windows > MAX_WINDOWS / 2);
+	return !SLIST_EMPTY(&unmap_thread->retired) &&
+	       (TAILQ_EMPTY(&queue->running) || unmap_thread->bytes > unmap_thread->max_bytes / 2 ||
+		unmap_thread->windows > MAX_WINDOWS / 2);
 }
 
-void ps_sweeper_nudge_locked(struct pinstage_queue *queue)
+void ps_unmap_thread_nudge_locked(struct pinstage_queue *queue)
 {
-	if (time_to_sweep(queue))
-		pthread_cond_signal(&queue->sweeper.changed);
+	if (is_time_to_unmap(queue))
+		pthread_cond_signal(&queue->unmap_thread.changed);
 }
 
 static void close_window(struct pinstage_queue *queue, struct ps_window *window)
 {
 	pinstage_region_release(window->region);
 	pthread_mutex_lock(&queue->lock);
-	queue->sweeper.windows--;
-	queue->sweeper.bytes -= window->bytes;
+	queue->unmap_thread.windows--;
+	queue->unmap_thread.bytes -= window->bytes;
 	pthread_mutex_unlock(&queue->lock);
 	free(window);
 }
@@ -44,20 +44,20 @@ static void close_window(struct pinstage_queue *queue, struct ps_window *window)
 /* The next window to close, when it is time; NULL once the queue is closing and none is left. */
 static struct ps_window *next_to_close(struct pinstage_queue *queue)
 {
-	struct ps_sweeper *sweeper = &queue->sweeper;
+	struct ps_unmap_thread *unmap_thread = &queue->unmap_thread;
 	struct ps_window *window;
 
 	pthread_mutex_lock(&queue->lock);
-	while (!time_to_sweep(queue) && !queue->closing)
-		pthread_cond_wait(&sweeper->changed, &queue->lock);
-	window = SLIST_FIRST(&sweeper->retired);
+	while (!is_time_to_unmap(queue) && !queue->closing)
+		pthread_cond_wait(&unmap_thread->changed, &queue->lock);
+	window = SLIST_FIRST(&unmap_thread->retired);
 	if (window)
-		SLIST_REMOVE_HEAD(&sweeper->retired, link);
+		SLIST_REMOVE_HEAD(&unmap_thread->retired, link);
 	pthread_mutex_unlock(&queue->lock);
 	return window;
 }
 
-static void *sweep(void *argument)
+static void *run_unmap_thread(void *argument)
 {
 	struct pinstage_queue *queue = argument;
 	struct ps_window *window;
@@ -72,28 +72,29 @@ static void *sweep(void *argument)
 /* Registered pages cannot be reclaimed, so at most half of the memory available may be held. */
 static int reserve(struct pinstage_queue *queue, uint64_t bytes)
 {
-	struct ps_sweeper *sweeper = &queue->sweeper;
+	struct ps_unmap_thread *unmap_thread = &queue->unmap_thread;
 	int err = 0;
 
 	pthread_mutex_lock(&queue->lock);
-	if (!sweeper->windows) {
+	if (!unmap_thread->windows) {
 		uint64_t available;
 
 		pthread_mutex_unlock(&queue->lock);
 		available = ps_memory_available("");
 		pthread_mutex_lock(&queue->lock);
-		sweeper->max_bytes = available / 2;
+		unmap_thread->max_bytes = available / 2;
 	}
-	if (sweeper->windows == MAX_WINDOWS || sweeper->bytes + bytes > sweeper->max_bytes)
+	if (unmap_thread->windows == MAX_WINDOWS ||
+	    unmap_thread->bytes + bytes > unmap_thread->max_bytes)
 		err = ps_fail(ENOMEM,
 			      "%s in %" PRIu64 " windows are mapped, and no more may be for now",
-			      PS_SIZE(sweeper->bytes), sweeper->windows);
-	if (!err && !sweeper->started)
-		err = ps_thread_start(&sweeper->thread, sweep, queue);
+			      PS_SIZE(unmap_thread->bytes), unmap_thread->windows);
+	if (!err && !unmap_thread->started)
+		err = ps_thread_start(&unmap_thread->thread, run_unmap_thread, queue);
 	if (!err) {
-		sweeper->started = true;
-		sweeper->windows++;
-		sweeper->bytes += bytes;
+		unmap_thread->started = true;
+		unmap_thread->windows++;
+		unmap_thread->bytes += bytes;
 	}
 	pthread_mutex_unlock(&queue->lock);
 	return err;
@@ -126,11 +127,11 @@ int ps_window_open(struct pinstage_queue *queue, struct pinstage_device *reader,
 /* Between two sweeps the total only grows, so its peak is seen when a window is handed back. */
 void ps_window_retire(struct pinstage_queue *queue, struct ps_window *window)
 {
-	struct ps_sweeper *sweeper = &queue->sweeper;
+	struct ps_unmap_thread *unmap_thread = &queue->unmap_thread;
 
 	pthread_mutex_lock(&queue->lock);
-	sweeper->peak_bytes = ps_max(sweeper->peak_bytes, sweeper->bytes);
-	SLIST_INSERT_HEAD(&sweeper->retired, window, link);
-	ps_sweeper_nudge_locked(queue);
+	unmap_thread->peak_bytes = ps_max(unmap_thread->peak_bytes, unmap_thread->bytes);
+	SLIST_INSERT_HEAD(&unmap_thread->retired, window, link);
+	ps_unmap_thread_nudge_locked(queue);
 	pthread_mutex_unlock(&queue->lock);
 }

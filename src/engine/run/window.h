@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The mapped route's windows on the page cache. Unregistering one waits for every running kernel,
- * so lanes leave that to a sweeper, which holds back while transfers run and memory allows.
+ * so lanes leave that to an unmap thread, which holds back while transfers run and memory allows.
  */
 #ifndef PS_ENGINE_RUN_WINDOW_H
 #define PS_ENGINE_RUN_WINDOW_H
@@ -11,7 +11,7 @@
 struct ps_window;
 
 /* Guarded by the queue's lock. */
-struct ps_sweeper {
+struct ps_unmap_thread {
 	SLIST_HEAD(, ps_window) retired;
 	uint64_t windows; /* in use or retired */
 	uint64_t bytes;	  /* of those */
@@ -29,7 +29,7 @@ int ps_window_open(struct pinstage_queue *queue, struct pinstage_device *reader,
 /* No copy reads from the window any more. */
 void ps_window_retire(struct pinstage_queue *queue, struct ps_window *window);
 
-/* Wakes the sweeper if it is time to sweep. */
-void ps_sweeper_nudge_locked(struct pinstage_queue *queue);
+/* Wakes the unmap thread if it is time to sweep. */
+void ps_unmap_thread_nudge_locked(struct pinstage_queue *queue);
 
 #endif

@@ -88,27 +88,27 @@ static int write_zeros(struct pinstage_file *file, uint64_t end)
 	return err;
 }
 
-/* Only a draft is known to have nothing past the end of its writes. */
+/* Only an atomic file is known to have nothing past the end of its writes. */
 static bool may_fill_gap(const struct pinstage_transfer *transfer, const struct pinstage_file *file,
 			 uint64_t offset)
 {
 	const struct ps_output *output = file->output;
 
-	return ps_file_is_draft(file) && offset > output->written_end &&
+	return ps_file_is_atomic(file) && offset > output->written_end &&
 	       offset - output->written_end + output->zeros_written <=
 		       SPARE_ZEROS + output->data_written + transfer->info.total_bytes;
 }
 
 int ps_write_order_prepare(struct pinstage_transfer *transfer, const struct ps_piece *piece)
 {
-	struct pinstage_file *file = piece->spans[0].request.file;
-	uint64_t offset = piece->spans[0].request.offset;
+	struct pinstage_file *file = piece->io_ops[0].request.file;
+	uint64_t offset = piece->io_ops[0].request.offset;
 	struct ps_output *output = file->output;
 	int err;
 
 	if (!piece->source.item->in_order)
 		return 0;
-	err = ps_output_check_draft(file);
+	err = ps_output_check_atomic(file);
 	if (!err && may_fill_gap(transfer, file, offset))
 		err = write_zeros(file, offset);
 	transfer->out_of_order = !err && offset != output->written_end;

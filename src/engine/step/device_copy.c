@@ -8,240 +8,236 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Blocks in one launch, beyond which a large scrap gains less than the small ones lose. */
+/* Blocks in one launch, beyond which a large entry gains less than the small ones lose. */
 #define ENOUGH_BLOCKS 8192
 
-struct carriage {
+struct context {
 	struct pinstage_device *device;
 	enum ps_direction direction;
 	struct ps_piece *piece;
 	void *stream;
-	struct ps_depot *depot; /* NULL if the kernel has no part in it */
+	struct ps_staging *staging; /* NULL if the kernel has no part in it */
 };
 
-static bool loading(const struct carriage *carriage)
+static bool loading(const struct context *context)
 {
-	return carriage->direction == PS_TO_DEVICE;
+	return context->direction == PS_TO_DEVICE;
 }
 
 /* What grows moves up the slot, in proportion; so the last row goes first. */
-static void convert_move(char *slot, struct ps_move *move)
+static void convert_copy_op(char *slot, struct ps_copy_op *op)
 {
-	unsigned int growth = ps_conversion_growth(move->conversion);
-	char *grown = slot + (move->host - slot) * growth;
+	unsigned int growth = ps_conversion_growth(op->conversion);
+	char *grown = slot + (op->host - slot) * growth;
 
-	for (uint64_t row = move->rows; row--;)
-		ps_convert(move->conversion, grown + row * move->host_stride * growth,
-			   move->host + row * move->host_stride, move->length);
-	move->host = grown;
-	move->host_stride *= growth;
-	move->offset *= growth;
-	move->memory_stride *= growth;
-	move->length *= growth;
+	for (uint64_t row = op->rows; row--;)
+		ps_convert(op->conversion, grown + row * op->host_stride * growth,
+			   op->host + row * op->host_stride, op->length);
+	op->host = grown;
+	op->host_stride *= growth;
+	op->offset *= growth;
+	op->memory_stride *= growth;
+	op->length *= growth;
 }
 
-void ps_carry_convert(struct ps_piece *piece)
+void ps_convert_piece(struct ps_piece *piece)
 {
-	for (unsigned int i = piece->move_count; i--;) {
-		struct ps_move *move = &piece->moves[i];
+	for (unsigned int i = piece->copy_op_count; i--;) {
+		struct ps_copy_op *op = &piece->copy_ops[i];
 
-		if (move->conversion)
-			convert_move(piece->slot, move);
-		for (uint64_t row = 0; move->mirror && row < move->rows; row++)
-			memcpy(move->mirror + move->offset + row * move->memory_stride,
-			       move->host + row * move->host_stride, move->length);
+		if (op->conversion)
+			convert_copy_op(piece->slot, op);
+		for (uint64_t row = 0; op->mirror && row < op->rows; row++)
+			memcpy(op->mirror + op->offset + row * op->memory_stride,
+			       op->host + row * op->host_stride, op->length);
 	}
 }
 
-static bool by_kernel(const struct carriage *carriage, const struct ps_move *move)
+static bool by_kernel(const struct context *context, const struct ps_copy_op *op)
 {
-	if (!carriage->depot)
+	if (!context->staging)
 		return false;
-	if (move->pinned_at)
-		return move->length < PS_SMALL_COPY;
-	return ps_kernel_may_use(move->memory, carriage->direction);
+	if (op->pinned_at)
+		return op->length < PS_SMALL_COPY;
+	return ps_kernel_may_use(op->memory, context->direction);
 }
 
-static int issue(const struct carriage *carriage, const struct ps_move *move, bool inward,
+static int issue(const struct context *context, const struct ps_copy_op *op, bool inward,
 		 void **event)
 {
-	struct ps_end inside = { move->memory, { move->offset, move->memory_stride, 0 } };
-	struct ps_end host = { NULL, { (uintptr_t)move->host, move->host_stride, 0 } };
-	struct ps_copy copy = { inward ? inside : host, inward ? host : inside, move->length,
-				move->rows, 1 };
+	struct ps_end inside = { op->memory, { op->offset, op->memory_stride, 0 } };
+	struct ps_end host = { NULL, { (uintptr_t)op->host, op->host_stride, 0 } };
+	struct ps_copy copy = { inward ? inside : host, inward ? host : inside, op->length,
+				op->rows, 1 };
 
-	if (!ps_device_has_streams(carriage->device))
-		return ps_copy_now(carriage->device, &copy);
-	return ps_copy_queue(carriage->device, &copy, carriage->stream, event);
+	if (!ps_device_has_streams(context->device))
+		return ps_copy_now(context->device, &copy);
+	return ps_copy_queue(context->device, &copy, context->stream, event);
 }
 
-/* A range has the same offset in the slot and in the depot. */
-static int ship(const struct carriage *carriage, uint64_t offset, uint64_t end, bool inward)
+/* A range has the same offset in the slot and in the staging buffer. */
+static int copy_staged(const struct context *context, uint64_t offset, uint64_t end, bool inward)
 {
-	struct ps_move move = { .memory = &carriage->depot->buffer->memory,
-				.offset = offset,
-				.host = carriage->piece->slot + offset,
-				.length = end - offset,
-				.rows = 1 };
+	struct ps_copy_op op = { .memory = &context->staging->buffer->memory,
+				 .offset = offset,
+				 .host = context->piece->slot + offset,
+				 .length = end - offset,
+				 .rows = 1 };
 
-	return issue(carriage, &move, inward, NULL);
+	return issue(context, &op, inward, NULL);
 }
 
-static uint64_t place_in(const struct carriage *carriage, const struct ps_memory *memory,
+static uint64_t place_in(const struct context *context, const struct ps_memory *memory,
 			 uint64_t offset)
 {
-	return (carriage->device->backend->has_pointers ? memory->native : 0) + memory->origin +
+	return (context->device->backend->has_pointers ? memory->native : 0) + memory->origin +
 	       offset;
 }
 
-static struct ps_scrap scrap_of(const struct carriage *carriage, const struct ps_move *move)
+static struct ps_scatter_entry entry_of(const struct context *context, const struct ps_copy_op *op)
 {
-	uint64_t inside = place_in(carriage, move->memory, move->offset);
-	uint64_t outside = move->pinned_at;
+	uint64_t inside = place_in(context, op->memory, op->offset);
+	uint64_t outside = op->pinned_at;
 
 	if (!outside)
-		outside = place_in(carriage, &carriage->depot->buffer->memory,
-				   (uint64_t)(move->host - carriage->piece->slot));
-	if (loading(carriage))
-		return (struct ps_scrap){ inside,
-					  outside,
-					  move->memory_stride,
-					  move->host_stride,
-					  (uint32_t)move->length,
-					  (uint32_t)move->rows };
-	return (struct ps_scrap){ outside,
-				  inside,
-				  move->host_stride,
-				  move->memory_stride,
-				  (uint32_t)move->length,
-				  (uint32_t)move->rows };
+		outside = place_in(context, &context->staging->buffer->memory,
+				   (uint64_t)(op->host - context->piece->slot));
+	if (loading(context))
+		return (struct ps_scatter_entry){ inside,
+						  outside,
+						  op->memory_stride,
+						  op->host_stride,
+						  (uint32_t)op->length,
+						  (uint32_t)op->rows };
+	return (struct ps_scatter_entry){
+		outside,	   inside, op->host_stride, op->memory_stride, (uint32_t)op->length,
+		(uint32_t)op->rows
+	};
 }
 
 static int compare_handles(const void *a, const void *b)
 {
-	return ps_compare(((const struct ps_move *)a)->memory->native,
-			  ((const struct ps_move *)b)->memory->native);
+	return ps_compare(((const struct ps_copy_op *)a)->memory->native,
+			  ((const struct ps_copy_op *)b)->memory->native);
 }
 
 /* Without pointers, a launch reaches one buffer. */
 static void group_by_handle(struct ps_piece *piece)
 {
-	for (unsigned int i = 1; i < piece->move_count; i++) {
-		if (compare_handles(&piece->moves[i - 1], &piece->moves[i]) > 0) {
-			qsort(piece->moves, piece->move_count, sizeof(piece->moves[0]),
+	for (unsigned int i = 1; i < piece->copy_op_count; i++) {
+		if (compare_handles(&piece->copy_ops[i - 1], &piece->copy_ops[i]) > 0) {
+			qsort(piece->copy_ops, piece->copy_op_count, sizeof(piece->copy_ops[0]),
 			      compare_handles);
 			return;
 		}
 	}
 }
 
-static unsigned int fill_table(const struct carriage *carriage)
+static unsigned int fill_table(const struct context *context)
 {
-	struct ps_piece *piece = carriage->piece;
+	struct ps_piece *piece = context->piece;
 	unsigned int count = 0;
 
-	if (!carriage->device->backend->has_pointers)
+	if (!context->device->backend->has_pointers)
 		group_by_handle(piece);
-	for (unsigned int i = 0; i < piece->move_count; i++)
-		if (by_kernel(carriage, &piece->moves[i]))
-			piece->table[count++] = scrap_of(carriage, &piece->moves[i]);
+	for (unsigned int i = 0; i < piece->copy_op_count; i++)
+		if (by_kernel(context, &piece->copy_ops[i]))
+			piece->table[count++] = entry_of(context, &piece->copy_ops[i]);
 	return count;
 }
 
-/* Takes the moves from *next on that one launch can make. */
-static void fill_launch(const struct carriage *carriage, unsigned int *next,
-			struct ps_launch *launch)
+/* Takes the copies from *next on that one launch can make. */
+static void fill_launch(const struct context *context, unsigned int *next, struct ps_launch *launch)
 {
-	const struct ps_piece *piece = carriage->piece;
-	uintptr_t handle = piece->moves[*next].memory->native;
+	const struct ps_piece *piece = context->piece;
+	uintptr_t handle = piece->copy_ops[*next].memory->native;
 	uint64_t largest = 0;
 
 	launch->count = 0;
-	for (; *next < piece->move_count; ++*next) {
-		const struct ps_move *move = &piece->moves[*next];
+	for (; *next < piece->copy_op_count; ++*next) {
+		const struct ps_copy_op *op = &piece->copy_ops[*next];
 
-		if (!carriage->device->backend->has_pointers && move->memory->native != handle)
+		if (!context->device->backend->has_pointers && op->memory->native != handle)
 			break;
-		if (by_kernel(carriage, move)) {
+		if (by_kernel(context, op)) {
 			launch->count++;
-			largest = ps_max(largest, move->rows * move->length);
+			largest = ps_max(largest, op->rows * op->length);
 		}
 	}
-	launch->to = loading(carriage) ? handle : launch->table;
-	launch->from = loading(carriage) ? launch->table : handle;
+	launch->to = loading(context) ? handle : launch->table;
+	launch->from = loading(context) ? launch->table : handle;
 	launch->slices = (uint32_t)ps_min(ps_divide_up(largest, PS_SLICE_BYTES),
 					  ENOUGH_BLOCKS / ps_max(launch->count, 1));
 }
 
-static int run_kernel(const struct carriage *carriage, uint64_t table_offset)
+static int run_kernel(const struct context *context, uint64_t table_offset)
 {
-	struct pinstage_device *device = carriage->device;
-	struct ps_launch launch = { .table = carriage->depot->buffer->memory.native,
+	struct pinstage_device *device = context->device;
+	struct ps_launch launch = { .table = context->staging->buffer->memory.native,
 				    .table_offset = table_offset };
 	int err = 0;
 
-	for (unsigned int next = 0; !err && next < carriage->piece->move_count;) {
-		fill_launch(carriage, &next, &launch);
+	for (unsigned int next = 0; !err && next < context->piece->copy_op_count;) {
+		fill_launch(context, &next, &launch);
 		if (launch.count)
-			err = device->backend->kernel->run(device, &launch, carriage->stream);
-		launch.table_offset += launch.count * sizeof(struct ps_scrap);
+			err = device->backend->kernel->run(device, &launch, context->stream);
+		launch.table_offset += launch.count * sizeof(struct ps_scatter_entry);
 	}
 	return err;
 }
 
 /* A save brings back all of the slot, so this comes before any other copy into it. */
-static int scatter(const struct carriage *carriage, unsigned int count)
+static int scatter(const struct context *context, unsigned int count)
 {
-	uint64_t table = (uint64_t)((char *)carriage->piece->table - carriage->piece->slot);
+	uint64_t table = (uint64_t)((char *)context->piece->table - context->piece->slot);
 	int err;
 
-	pthread_mutex_lock(&carriage->depot->lock);
-	err = ship(carriage, loading(carriage) ? 0 : table, table + count * sizeof(struct ps_scrap),
-		   true);
+	pthread_mutex_lock(&context->staging->lock);
+	err = copy_staged(context, loading(context) ? 0 : table,
+			  table + count * sizeof(struct ps_scatter_entry), true);
 	if (!err)
-		err = run_kernel(carriage, table);
-	if (!err && !loading(carriage))
-		err = ship(carriage, 0, table, false);
-	pthread_mutex_unlock(&carriage->depot->lock);
+		err = run_kernel(context, table);
+	if (!err && !loading(context))
+		err = copy_staged(context, 0, table, false);
+	pthread_mutex_unlock(&context->staging->lock);
 	return err;
 }
 
-static struct carriage carriage_for(const struct pinstage_transfer *transfer,
-				    struct ps_piece *piece)
+static struct context context_for(const struct pinstage_transfer *transfer, struct ps_piece *piece)
 {
 	struct pinstage_queue *queue = transfer->queue;
 	const struct ps_item *item = piece->source.item;
-	struct carriage carriage = { ps_item_device(item, queue->device), transfer->direction,
-				     piece, queue->streams[transfer->direction], NULL };
+	struct context context = { ps_item_device(item, queue->device), transfer->direction, piece,
+				   queue->streams[transfer->direction], NULL };
 
 	if (item->on_host)
-		return carriage;
+		return context;
 	if (item->pin) {
-		carriage.depot =
-			&queue->depots[PS_DIRECTIONS + queue->pinned_pieces++ % PS_PIN_DEPOTS];
-		carriage.stream = carriage.depot->own_stream;
+		context.staging =
+			&queue->stagings[PS_DIRECTIONS + queue->pinned_pieces++ % PS_SIDE_STAGINGS];
+		context.stream = context.staging->own_stream;
 	} else if (transfer->scatters && piece->table) {
-		carriage.depot = &queue->depots[transfer->direction];
+		context.staging = &queue->stagings[transfer->direction];
 	}
-	return carriage;
+	return context;
 }
 
-int ps_carry(const struct pinstage_transfer *transfer, struct ps_piece *piece, void **stream,
-	     void **event)
+int ps_device_copy(const struct pinstage_transfer *transfer, struct ps_piece *piece, void **stream,
+		   void **event)
 {
-	struct carriage carriage = carriage_for(transfer, piece);
-	unsigned int scraps = carriage.depot ? fill_table(&carriage) : 0, left;
+	struct context context = context_for(transfer, piece);
+	unsigned int entries = context.staging ? fill_table(&context) : 0, left;
 	int err;
 
-	*stream = carriage.stream;
-	if (scraps < (piece->source.item->pin ? 1 : PS_WORTH_A_KERNEL))
-		carriage.depot = NULL;
-	left = piece->move_count - (carriage.depot ? scraps : 0);
-	err = carriage.depot ? scatter(&carriage, scraps) : 0;
+	*stream = context.stream;
+	if (entries < (piece->source.item->pin ? 1 : PS_WORTH_A_KERNEL))
+		context.staging = NULL;
+	left = piece->copy_op_count - (context.staging ? entries : 0);
+	err = context.staging ? scatter(&context, entries) : 0;
 	if (!err && !left)
-		return carriage.device->backend->event_mark(carriage.device, *stream, event);
-	for (const struct ps_move *move = piece->moves; !err && left; move++)
-		if (!by_kernel(&carriage, move))
-			err = issue(&carriage, move, loading(&carriage), --left ? NULL : event);
+		return context.device->backend->event_mark(context.device, *stream, event);
+	for (const struct ps_copy_op *op = piece->copy_ops; !err && left; op++)
+		if (!by_kernel(&context, op))
+			err = issue(&context, op, loading(&context), --left ? NULL : event);
 	return err;
 }

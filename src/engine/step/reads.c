@@ -8,8 +8,8 @@
 /* A lone read no longer than this looks random to the kernel, which then reads nothing ahead. */
 #define LONE_READ (128 * PS_KIB)
 
-/* Requests of a piece whose pages are asked after, before all are copied from a view. */
-#define VIEW_SAMPLES 4
+/* Requests of a piece whose pages are asked after, before all are copied from a mapping. */
+#define MAPPING_SAMPLES 4
 
 /* So many files of a piece can be told apart, and checked once each. */
 #define FILES_AT_ONCE 256
@@ -27,13 +27,13 @@ static int check_reach(struct reach reach, uint64_t launched_at)
 			  : 0;
 }
 
-int ps_spans_check_versions(const struct ps_piece *piece, uint64_t launched_at)
+int ps_io_ops_check_versions(const struct ps_piece *piece, uint64_t launched_at)
 {
 	struct reach reaches[FILES_AT_ONCE] = { 0 };
 	int err = 0;
 
-	for (unsigned int i = 0; !err && i < piece->span_count; i++) {
-		const struct ps_request *request = &piece->spans[i].request;
+	for (unsigned int i = 0; !err && i < piece->io_op_count; i++) {
+		const struct ps_request *request = &piece->io_ops[i].request;
 		/* A file takes two ids, one for each of its descriptors. */
 		struct reach *reach = &reaches[request->file->buffered.id / 2 % FILES_AT_ONCE];
 
@@ -46,26 +46,27 @@ int ps_spans_check_versions(const struct ps_piece *piece, uint64_t launched_at)
 	}
 	for (unsigned int i = 0; !err && i < FILES_AT_ONCE; i++)
 		err = check_reach(reaches[i], launched_at);
-	ps_budget_trim();
+	ps_fd_budget_trim();
 	return err;
 }
 
 /* A few samples decide for all of a piece. Being wrong costs only time. */
-static bool choose_views(struct ps_piece *piece)
+static bool choose_mappings(struct ps_piece *piece)
 {
-	uint64_t step = ps_divide_up(piece->span_count, VIEW_SAMPLES), covered = 0;
+	uint64_t step = ps_divide_up(piece->io_op_count, MAPPING_SAMPLES), covered = 0;
 	bool cached = true;
 
-	for (unsigned int i = 0; i < piece->span_count; i++) {
-		struct ps_request *request = &piece->spans[i].request;
+	for (unsigned int i = 0; i < piece->io_op_count; i++) {
+		struct ps_request *request = &piece->io_ops[i].request;
 
-		request->viewed = !request->direct && ps_view_covers(request);
-		if (request->viewed && cached && covered++ % step == 0)
-			cached = ps_view_seems_cached(request);
+		request->from_mapping = !request->direct && ps_file_mapping_covers(request);
+		if (request->from_mapping && cached && covered++ % step == 0)
+			cached = ps_file_mapping_seems_cached(request);
 	}
-	for (unsigned int i = 0; !cached && i < piece->span_count; i++)
-		piece->spans[i].request.viewed = ps_file_is_memory(piece->spans[i].request.file);
-	return cached && covered == piece->span_count;
+	for (unsigned int i = 0; !cached && i < piece->io_op_count; i++)
+		piece->io_ops[i].request.from_mapping =
+			ps_file_is_memory(piece->io_ops[i].request.file);
+	return cached && covered == piece->io_op_count;
 }
 
 static bool adjoin(const struct ps_request *a, const struct ps_request *b)
@@ -76,9 +77,9 @@ static bool adjoin(const struct ps_request *a, const struct ps_request *b)
 /* Left to itself, the kernel takes reads of neighbouring pages for the start of a long run. */
 static void prefetch_sparse(const struct ps_piece *piece)
 {
-	const struct ps_span *end = piece->spans + piece->span_count, *last;
+	const struct ps_io_op *end = piece->io_ops + piece->io_op_count, *last;
 
-	for (const struct ps_span *first = piece->spans; first < end; first = last + 1) {
+	for (const struct ps_io_op *first = piece->io_ops; first < end; first = last + 1) {
 		bool lone;
 
 		last = first;
@@ -86,7 +87,7 @@ static void prefetch_sparse(const struct ps_piece *piece)
 			last++;
 		/* At either end of the piece, its neighbours may be in another. */
 		lone = first == last && first->request.needed <= LONE_READ &&
-		       first > piece->spans && last + 1 < end;
+		       first > piece->io_ops && last + 1 < end;
 		if (first->sparse && !first->request.direct && !lone)
 			ps_file_prefetch(first->request.file, first->request.offset,
 					 last->request.offset + last->request.needed);
@@ -94,20 +95,20 @@ static void prefetch_sparse(const struct ps_piece *piece)
 }
 
 /* Their pages are in no TLB. Asked for together, the walks of the page tables overlap. */
-static void touch_views(const struct ps_piece *piece)
+static void touch_mappings(const struct ps_piece *piece)
 {
-	for (unsigned int i = 0; i < piece->span_count; i++) {
-		const struct ps_request *request = &piece->spans[i].request;
+	for (unsigned int i = 0; i < piece->io_op_count; i++) {
+		const struct ps_request *request = &piece->io_ops[i].request;
 
-		if (request->viewed)
-			__builtin_prefetch(request->file->view + request->offset);
+		if (request->from_mapping)
+			__builtin_prefetch(request->file->mapping + request->offset);
 	}
 }
 
-void ps_spans_prepare(struct ps_piece *piece)
+void ps_io_ops_prepare(struct ps_piece *piece)
 {
-	if (choose_views(piece))
-		touch_views(piece);
+	if (choose_mappings(piece))
+		touch_mappings(piece);
 	else
 		prefetch_sparse(piece);
 }

@@ -49,7 +49,7 @@ static void update_snapshot(const struct ps_heap *heap, struct ps_arena *arena)
 
 	if (!stale)
 		return;
-	if (ps_room_check_amortised(stale) ||
+	if (ps_memory_budget_check_amortised(stale) ||
 	    (fresh && ps_pages_reserve(&arena->snapshot, arena->bytes, PINSTAGE_PAGES_AUTO)))
 		ps_pages_unmap(&arena->snapshot);
 	else

@@ -30,8 +30,8 @@ static inline void count_out(struct pinstage_pool *pool, struct request *request
 	struct pinstage_pool_info *counts = &pool->counts;
 	bool for_caller = request->state == PS_BLOCK_LENT;
 
-	ps_thrift_note_loan(&pool->thrift, counts->used_bytes + request->bytes,
-			    for_caller ? company(pool) : 0);
+	ps_pool_policy_note_use(&pool->policy, counts->used_bytes + request->bytes,
+				for_caller ? company(pool) : 0);
 	counts->used_bytes += request->bytes;
 	counts->peak_used_bytes = ps_max(counts->peak_used_bytes, counts->used_bytes);
 	counts->slot_bytes += for_caller ? 0 : request->bytes;
@@ -68,7 +68,7 @@ static bool close_enough(const struct pinstage_pool *pool, const struct request 
 	if (!waste || request->state == PS_BLOCK_SLOTS)
 		return !waste;
 	return request->bytes >= SMALL_BLOCK &&
-	       stranded + waste <= ps_thrift_slack(pool->thrift.peak_bytes);
+	       stranded + waste <= ps_pool_policy_slack(pool->policy.peak_bytes);
 }
 
 /*
@@ -83,8 +83,8 @@ static bool may_cut(const struct pinstage_pool *pool, const struct request *requ
 		return true;
 	if (request->state == PS_BLOCK_SLOTS)
 		return pool->heap.reserve_bytes;
-	return pool->thrift.steady ||
-	       (ps_thrift_alone(&pool->thrift, company(pool)) &&
+	return pool->policy.steady ||
+	       (ps_pool_policy_alone(&pool->policy, company(pool)) &&
 		block->arena->bytes - request->bytes <= pool->counts.max_bytes / 4);
 }
 
@@ -130,12 +130,12 @@ static uint64_t excess(uint64_t bytes, uint64_t limit)
 	return bytes - ps_min(bytes, limit);
 }
 
-/* Evicts what the budget demands, and what thrift does. */
+/* Evicts what the budget demands, and what the policy does. */
 static uint64_t make_room(struct pinstage_pool *pool, const struct request *request, uint64_t bytes,
 			  struct ps_arena **chain)
 {
-	uint64_t peak = ps_max(pool->thrift.peak_bytes, pool->counts.used_bytes + request->bytes);
-	uint64_t frugal = pool->heap.reserve_bytes + peak + ps_thrift_slack(peak);
+	uint64_t peak = ps_max(pool->policy.peak_bytes, pool->counts.used_bytes + request->bytes);
+	uint64_t frugal = pool->heap.reserve_bytes + peak + ps_pool_policy_slack(peak);
 	uint64_t held = pool->counts.held_bytes + bytes, evicted;
 
 	evicted = ps_pool_evict_locked(pool, excess(held, request->pressed ? 0 : frugal), false,
@@ -164,7 +164,7 @@ static int lend_new(struct pinstage_pool *pool, struct request *request, uint64_
 		lend_part(pool, request, arena->blocks);
 		pool->counts.misses += request->state == PS_BLOCK_LENT;
 		if (!common && request->state == PS_BLOCK_LENT)
-			ps_thrift_note_miss(&pool->thrift, request->bytes);
+			ps_pool_policy_note_miss(&pool->policy, request->bytes);
 	} else if (arena) {
 		pthread_mutex_unlock(&pool->lock);
 		ps_pool_drop_arenas(arena);

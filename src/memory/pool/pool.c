@@ -83,7 +83,7 @@ static int import_options(struct pinstage_pool_options *ours,
 		return err;
 	unit = ps_pages_unit(regions->pages);
 	if (!ours->max_bytes)
-		ours->max_bytes = ps_max(ps_room(ps_region_placement(regions)) / 2, unit);
+		ours->max_bytes = ps_max(ps_memory_budget(ps_region_placement(regions)) / 2, unit);
 	if (ours->max_bytes < unit)
 		return ps_fail(EINVAL, "a budget of %s is below one page of %s; raise it",
 			       PS_SIZE(ours->max_bytes), PS_SIZE(unit));
@@ -167,7 +167,7 @@ int pinstage_pool_trim(struct pinstage_pool *pool, uint64_t keep_bytes)
 	evicted = ps_pool_evict_locked(
 		pool, pool->heap.bytes - ps_min(pool->heap.bytes, keep_bytes), true, &chain);
 	if (evicted)
-		pool->thrift = (struct ps_thrift){ .peak_bytes = pool->counts.used_bytes };
+		pool->policy = (struct ps_pool_policy){ .peak_bytes = pool->counts.used_bytes };
 	ps_pool_begin_move_locked(pool, 0);
 	pthread_mutex_unlock(&pool->lock);
 

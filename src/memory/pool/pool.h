@@ -37,7 +37,7 @@ struct pinstage_pool {
 	bool released;
 	uint64_t blocks_out;		  /* that the caller has yet to put */
 	struct pinstage_pool_info counts; /* but for those that the heap keeps */
-	struct ps_thrift thrift;
+	struct ps_pool_policy policy;
 	struct ps_heap heap;
 	uint64_t lost_bytes; /* pending for good, behind work that failed */
 	struct ps_error lost_error;

@@ -8,19 +8,19 @@
 #define PROOF 12
 
 /* The latest is number 0. */
-static uint64_t miss(const struct ps_thrift *thrift, uint64_t number)
+static uint64_t miss(const struct ps_pool_policy *policy, uint64_t number)
 {
-	return thrift->sizes[(thrift->misses - 1 - number) % PS_THRIFT_MISSES];
+	return policy->sizes[(policy->misses - 1 - number) % PS_POOL_POLICY_MISSES];
 }
 
-static bool periodic(const struct ps_thrift *thrift)
+static bool periodic(const struct ps_pool_policy *policy)
 {
-	uint64_t known = ps_min(thrift->misses, PS_THRIFT_MISSES);
+	uint64_t known = ps_min(policy->misses, PS_POOL_POLICY_MISSES);
 
 	for (uint64_t period = 1; period + PROOF <= known; period++) {
 		uint64_t same = 0;
 
-		while (same < PROOF && miss(thrift, same) == miss(thrift, same + period))
+		while (same < PROOF && miss(policy, same) == miss(policy, same + period))
 			same++;
 		if (same == PROOF)
 			return true;
@@ -28,29 +28,29 @@ static bool periodic(const struct ps_thrift *thrift)
 	return false;
 }
 
-static bool narrow(const struct ps_thrift *thrift)
+static bool narrow(const struct ps_pool_policy *policy)
 {
 	uint64_t least = UINT64_MAX, most = 0;
 
-	if (thrift->misses < PS_THRIFT_MISSES)
+	if (policy->misses < PS_POOL_POLICY_MISSES)
 		return false;
-	for (uint64_t i = 0; i < PS_THRIFT_MISSES; i++) {
-		least = ps_min(least, thrift->sizes[i]);
-		most = ps_max(most, thrift->sizes[i]);
+	for (uint64_t i = 0; i < PS_POOL_POLICY_MISSES; i++) {
+		least = ps_min(least, policy->sizes[i]);
+		most = ps_max(most, policy->sizes[i]);
 	}
 	return most <= NARROW * least;
 }
 
 /* A pool that is only growing misses too, but pins no more than its peak. */
-void ps_thrift_note_miss(struct ps_thrift *thrift, uint64_t bytes)
+void ps_pool_policy_note_miss(struct ps_pool_policy *policy, uint64_t bytes)
 {
-	thrift->sizes[thrift->misses++ % PS_THRIFT_MISSES] = bytes;
-	thrift->missed_bytes += bytes;
-	if (thrift->missed_bytes >= 2 * thrift->peak_bytes &&
-	    (periodic(thrift) || narrow(thrift))) {
-		thrift->steady = true;
-		thrift->misses = 0;
-	} else if (thrift->misses >= PS_THRIFT_MISSES) {
-		thrift->steady = false;
+	policy->sizes[policy->misses++ % PS_POOL_POLICY_MISSES] = bytes;
+	policy->missed_bytes += bytes;
+	if (policy->missed_bytes >= 2 * policy->peak_bytes &&
+	    (periodic(policy) || narrow(policy))) {
+		policy->steady = true;
+		policy->misses = 0;
+	} else if (policy->misses >= PS_POOL_POLICY_MISSES) {
+		policy->steady = false;
 	}
 }

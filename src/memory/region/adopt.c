@@ -58,7 +58,7 @@ static int take_in(const struct ps_mapping *mapping, void *context)
 
 	if (!err)
 		err = ps_populate(&population);
-	return err ? err : ps_lease_add(&region->lease, mapping->pages);
+	return err ? err : ps_mlock_ref_add(&region->mlock_ref, mapping->pages);
 }
 
 static int build(struct pinstage_region *region, char *data, struct pinstage_device *device)
@@ -80,7 +80,7 @@ static int build(struct pinstage_region *region, char *data, struct pinstage_dev
 		err = ps_mappings_visit(pages, adoption.maybe_hugetlb, take_in, region);
 	if (!err)
 		err = ps_region_lock_pages(region);
-	return err ? err : ps_region_tie(region, device);
+	return err ? err : ps_region_attach(region, device);
 }
 
 int pinstage_region_adopt(void *data, uint64_t size, const struct pinstage_region_options *options,

@@ -22,7 +22,7 @@ static int reserve(struct pinstage_region *region, enum pinstage_pages kind,
 
 	/* The kernel refuses what is far too large, but does not say by which limit. */
 	if (err == -ENOMEM && !ps_pages_are_hugetlb(kind))
-		ps_room_check(*placement, size);
+		ps_memory_budget_check(*placement, size);
 	if (!err)
 		err = ps_pages_withhold(&region->own);
 	if (err)
@@ -72,14 +72,14 @@ static int fill_ordinary(struct pinstage_region *region,
 
 static int check_transparent(const struct pinstage_region *region)
 {
-	struct pinstage_page_info census = { 0 };
-	int err = ps_census_sizes(region->data, region->bytes, &census);
+	struct pinstage_page_info info = { 0 };
+	int err = ps_page_info_sizes(region->data, region->bytes, &info);
 
-	if (!err && census.huge_bytes < ps_round_down(region->bytes, PS_HUGE_PAGE))
+	if (!err && info.huge_bytes < ps_round_down(region->bytes, PS_HUGE_PAGE))
 		return ps_fail(ENOMEM,
 			       "only %s of %s are on transparent huge pages; enable them in "
 			       "/sys/kernel/mm/transparent_hugepage, or compact memory",
-			       PS_SIZE(census.huge_bytes), PS_SIZE(region->bytes));
+			       PS_SIZE(info.huge_bytes), PS_SIZE(region->bytes));
 	return err;
 }
 
@@ -104,13 +104,13 @@ static int fill(struct pinstage_region *region, const struct pinstage_region_opt
 static int take_from_driver(struct pinstage_region *region, struct pinstage_device *device)
 {
 	uint64_t size = ps_shape_bytes(&region->shape);
-	int err = ps_room_claim(PS_ANYWHERE, size);
+	int err = ps_memory_budget_claim(PS_ANYWHERE, size);
 
 	if (err)
 		return err;
 	region->bytes = ps_round_up(size, ps_page_size());
-	err = ps_region_tie_new(region, device);
-	ps_room_unclaim(size);
+	err = ps_region_attach_new(region, device);
+	ps_memory_budget_unclaim(size);
 	return err;
 }
 
@@ -144,7 +144,7 @@ static int build(struct pinstage_region *region, const struct pinstage_region_op
 		err = ps_region_lock_pages(region);
 	if (err || !device)
 		return err;
-	err = ps_region_tie(region, device);
+	err = ps_region_attach(region, device);
 	if (err && device->backend->attach_new && !(options->flags & PINSTAGE_REGION_STRICT))
 		return replace(region, options);
 	return err;
@@ -235,5 +235,5 @@ int ps_region_finish(struct pinstage_region *region, struct pinstage_device *dev
 
 	ps_region_unclaim(region);
 	region->divisible = region->internal = true;
-	return err ? err : ps_region_tie(region, device);
+	return err ? err : ps_region_attach(region, device);
 }

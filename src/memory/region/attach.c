@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A region's ties to devices. */
+/* A region's attachments to devices. */
 #include "memory/region/region.h"
 #include "source/local/file.h"
 
@@ -7,45 +7,48 @@
 #include <pinstage/opencl.h>
 #include <stdlib.h>
 
-/* The first tie of a back end; with a device, the first that is in its context. */
-static const struct ps_tie *find(const struct pinstage_region *region,
-				 const struct ps_backend *backend,
-				 const struct pinstage_device *device)
+/* The first attachment of a back end; with a device, the first that is in its context. */
+static const struct ps_attachment *find(const struct pinstage_region *region,
+					const struct ps_backend *backend,
+					const struct pinstage_device *device)
 {
-	const struct ps_tie *tie = region->ties;
+	const struct ps_attachment *attachment = region->attachments;
 
-	while (tie && (tie->device->backend != backend ||
-		       (device && !ps_device_shares(tie->device, device))))
-		tie = tie->next;
-	return tie;
+	while (attachment && (attachment->device->backend != backend ||
+			      (device && !ps_device_shares(attachment->device, device))))
+		attachment = attachment->next;
+	return attachment;
 }
 
-static bool tied_to(const struct pinstage_region *region, const struct pinstage_device *device)
+static bool attachment_to(const struct pinstage_region *region,
+			  const struct pinstage_device *device)
 {
-	for (const struct ps_tie *tie = region->ties; tie; tie = tie->next)
-		if (ps_device_shares(tie->device, device) && tie->device->id == device->id)
+	for (const struct ps_attachment *attachment = region->attachments; attachment;
+	     attachment = attachment->next)
+		if (ps_device_shares(attachment->device, device) &&
+		    attachment->device->id == device->id)
 			return true;
 	return false;
 }
 
-static int share(const struct ps_tie *first, struct ps_tie *tie)
+static int share(const struct ps_attachment *first, struct ps_attachment *attachment)
 {
-	tie->attachment = first->attachment;
-	if (ps_device_shares(first->device, tie->device) ||
-	    (first->attachment.flags & PINSTAGE_REGION_PORTABLE))
+	attachment->registration = first->registration;
+	if (ps_device_shares(first->device, attachment->device) ||
+	    (first->registration.flags & PINSTAGE_REGION_PORTABLE))
 		return 0;
 	return ps_fail(EXDEV, "it is attached in another context (on %s) than that of %s; %s",
-		       first->device->info.name, tie->device->info.name,
+		       first->device->info.name, attachment->device->info.name,
 		       first->device->backend->attach_has_flags
 			       ? "make it with PINSTAGE_REGION_PORTABLE"
 			       : "put both devices in one context");
 }
 
 /* A driver that does not pin pages may read them with the CPU. */
-static int attach(struct pinstage_region *region, struct ps_tie *tie)
+static int attach(struct pinstage_region *region, struct ps_attachment *attachment)
 {
-	struct pinstage_device *device = tie->device;
-	struct ps_attachment *attachment = &tie->attachment;
+	struct pinstage_device *device = attachment->device;
+	struct ps_registration *registration = &attachment->registration;
 	int err;
 
 	if (region->file && !(region->file->flags & PINSTAGE_FILE_IMMUTABLE) &&
@@ -54,51 +57,53 @@ static int attach(struct pinstage_region *region, struct ps_tie *tie)
 			       "a truncation of %s would raise SIGBUS on %s; open it with "
 			       "PINSTAGE_FILE_IMMUTABLE",
 			       region->file->name, device->info.name);
-	err = ps_device_attach(device, attachment);
-	if (err != -ENOTSUP || !(attachment->flags & PINSTAGE_REGION_READ_ONLY) ||
+	err = ps_device_attach(device, registration);
+	if (err != -ENOTSUP || !(registration->flags & PINSTAGE_REGION_READ_ONLY) ||
 	    !region->writable || (region->wanted & PINSTAGE_REGION_STRICT))
 		return err;
-	attachment->flags &= ~(uint64_t)PINSTAGE_REGION_READ_ONLY;
-	err = ps_device_attach(device, attachment);
+	registration->flags &= ~(uint64_t)PINSTAGE_REGION_READ_ONLY;
+	err = ps_device_attach(device, registration);
 	region->fallbacks |= err ? 0 : PINSTAGE_FALLBACK_REGISTER;
 	return err;
 }
 
-static int attach_new(struct pinstage_region *region, struct ps_tie *tie)
+static int attach_new(struct pinstage_region *region, struct ps_attachment *attachment)
 {
-	int err = tie->device->backend->attach_new(tie->device, &tie->attachment);
+	int err = attachment->device->backend->attach_new(attachment->device,
+							  &attachment->registration);
 
-	region->data = tie->attachment.data;
+	region->data = attachment->registration.data;
 	return err;
 }
 
 static int add(struct pinstage_region *region, struct pinstage_device *device,
-	       int (*attach_first)(struct pinstage_region *, struct ps_tie *))
+	       int (*attach_first)(struct pinstage_region *, struct ps_attachment *))
 {
-	const struct ps_tie *first = find(region, device->backend, NULL);
-	struct ps_tie *tie = malloc(sizeof(*tie)), **end = &region->ties;
+	const struct ps_attachment *first = find(region, device->backend, NULL);
+	struct ps_attachment *attachment = malloc(sizeof(*attachment)),
+			     **end = &region->attachments;
 	int err;
 
-	if (!tie)
+	if (!attachment)
 		return ps_fail_memory();
-	*tie = (struct ps_tie){
+	*attachment = (struct ps_attachment){
 		.device = device,
 		.first = !first,
-		.attachment = { .data = region->data,
-				.bytes = region->bytes,
-				.flags = region->wanted & ~(uint64_t)PINSTAGE_REGION_STRICT,
-				.writable = region->writable,
-				.divisible = region->divisible },
+		.registration = { .data = region->data,
+				  .bytes = region->bytes,
+				  .flags = region->wanted & ~(uint64_t)PINSTAGE_REGION_STRICT,
+				  .writable = region->writable,
+				  .divisible = region->divisible },
 	};
-	err = first ? share(first, tie) : attach_first(region, tie);
+	err = first ? share(first, attachment) : attach_first(region, attachment);
 	if (err) {
-		free(tie);
+		free(attachment);
 		return err;
 	}
 	ps_object_hold(&device->object);
 	while (*end)
 		end = &(*end)->next;
-	*end = tie;
+	*end = attachment;
 	return 0;
 }
 
@@ -108,7 +113,7 @@ static bool made_room(const struct pinstage_region *region, struct pinstage_devi
 	       ps_device_make_room(device, region->bytes);
 }
 
-int ps_region_tie(struct pinstage_region *region, struct pinstage_device *device)
+int ps_region_attach(struct pinstage_region *region, struct pinstage_device *device)
 {
 	int err;
 
@@ -116,36 +121,37 @@ int ps_region_tie(struct pinstage_region *region, struct pinstage_device *device
 		return 0;
 	do {
 		pthread_mutex_lock(&region->lock);
-		err = tied_to(region, device) ? 0 : add(region, device, attach);
+		err = attachment_to(region, device) ? 0 : add(region, device, attach);
 		pthread_mutex_unlock(&region->lock);
 	} while (err == -ENOMEM && made_room(region, device));
 	return err;
 }
 
-int ps_region_tie_new(struct pinstage_region *region, struct pinstage_device *device)
+int ps_region_attach_new(struct pinstage_region *region, struct pinstage_device *device)
 {
 	return add(region, device, attach_new);
 }
 
 /* Newest first: the oldest may own the memory, which goes only if the others have let go of it. */
-bool ps_region_untie(struct pinstage_region *region)
+bool ps_region_detach_all(struct pinstage_region *region)
 {
 	bool free_to_go = true;
 
-	while (region->ties) {
-		struct ps_tie **last = &region->ties, *tie;
+	while (region->attachments) {
+		struct ps_attachment **last = &region->attachments, *attachment;
 
 		while ((*last)->next)
 			last = &(*last)->next;
-		tie = *last;
+		attachment = *last;
 		*last = NULL;
-		if (!region->ties && free_to_go && !region->abandoned)
-			tie->attachment.mapping = &region->own;
-		if (tie->first &&
-		    (free_to_go || !(tie->attachment.flags & PINSTAGE_REGION_FROM_DRIVER)))
-			free_to_go &= ps_device_detach(tie->device, &tie->attachment);
-		pinstage_device_release(tie->device);
-		free(tie);
+		if (!region->attachments && free_to_go && !region->abandoned)
+			attachment->registration.mapping = &region->own;
+		if (attachment->first &&
+		    (free_to_go || !(attachment->registration.flags & PINSTAGE_REGION_FROM_DRIVER)))
+			free_to_go &=
+				ps_device_detach(attachment->device, &attachment->registration);
+		pinstage_device_release(attachment->device);
+		free(attachment);
 	}
 	return free_to_go;
 }
@@ -156,16 +162,17 @@ int pinstage_region_attach(struct pinstage_region *region, struct pinstage_devic
 
 	if (!err)
 		err = ps_check(device);
-	return err ? err : ps_error_label(ps_region_tie(region, device), "region", region->label);
+	return err ? err
+		   : ps_error_label(ps_region_attach(region, device), "region", region->label);
 }
 
 static int look_up(struct pinstage_region *region, const struct ps_backend *backend,
-		   const struct pinstage_device *device, const struct ps_tie **tie)
+		   const struct pinstage_device *device, const struct ps_attachment **attachment)
 {
 	pthread_mutex_lock(&region->lock);
-	*tie = find(region, backend, device);
+	*attachment = find(region, backend, device);
 	pthread_mutex_unlock(&region->lock);
-	if (*tie)
+	if (*attachment)
 		return 0;
 	return ps_fail(EINVAL, "it is not attached to %s; see pinstage_region_attach",
 		       device			     ? device->info.name
@@ -176,16 +183,17 @@ static int look_up(struct pinstage_region *region, const struct ps_backend *back
 static int get_native(struct pinstage_region *region, const struct ps_backend *backend,
 		      const struct pinstage_device *device, uintptr_t *native)
 {
-	const struct ps_tie *tie;
+	const struct ps_attachment *attachment;
 	int err = ps_check(region);
 
 	if (err)
 		return err;
 	err = device ? ps_device_expect(device, backend) : 0;
 	if (!err)
-		err = look_up(region, backend, device, &tie);
+		err = look_up(region, backend, device, &attachment);
 	if (!err)
-		err = backend->attached_native(tie->device, &tie->attachment, native);
+		err = backend->attached_native(attachment->device, &attachment->registration,
+					       native);
 	return ps_error_label(err, "region", region->label);
 }
 
@@ -215,17 +223,17 @@ int pinstage_region_get_opencl(const struct pinstage_region *region, struct _cl_
 static int hand_over(struct pinstage_region *region, enum ps_direction direction,
 		     struct pinstage_stream *stream)
 {
-	const struct ps_tie *tie;
+	const struct ps_attachment *attachment;
 	int err = ps_check(region);
 
 	if (err)
 		return err;
-	err = look_up(region, &ps_opencl_backend, NULL, &tie);
+	err = look_up(region, &ps_opencl_backend, NULL, &attachment);
 	if (!err && stream)
-		err = ps_stream_check(stream, tie->device);
+		err = ps_stream_check(stream, attachment->device);
 	if (!err)
-		err = ps_opencl_backend.hand_over(tie->device, &tie->attachment, direction,
-						  stream ? stream->native : NULL);
+		err = ps_opencl_backend.hand_over(attachment->device, &attachment->registration,
+						  direction, stream ? stream->native : NULL);
 	return ps_error_label(err, "region", region->label);
 }
 

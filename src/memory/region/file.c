@@ -68,7 +68,7 @@ static int build(struct pinstage_region *region, struct pinstage_file *file, uin
 	if (!err)
 		err = ps_region_lock_pages(region);
 	if (!err)
-		err = ps_region_tie(region, device);
+		err = ps_region_attach(region, device);
 	if (!err)
 		err = ps_registry_add(region);
 	changed = ps_region_check_file(region);
@@ -109,6 +109,6 @@ int ps_region_map_window(struct pinstage_file *file, uint64_t offset, uint64_t s
 	if (!err && (cold || !by_dma))
 		err = ps_touch(region->own, PS_TOUCH_READ);
 	if (!err && by_dma)
-		err = ps_region_tie(region, device);
+		err = ps_region_attach(region, device);
 	return ps_region_hand_out(region, err, NULL, out);
 }

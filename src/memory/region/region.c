@@ -52,7 +52,7 @@ int ps_region_tolerate(struct pinstage_region *region, int err, enum pinstage_fa
 
 int ps_region_claim(struct pinstage_region *region, struct ps_placement placement, uint64_t bytes)
 {
-	int err = ps_room_claim(placement, bytes);
+	int err = ps_memory_budget_claim(placement, bytes);
 
 	region->claimed_bytes += err ? 0 : bytes;
 	return err;
@@ -60,7 +60,7 @@ int ps_region_claim(struct pinstage_region *region, struct ps_placement placemen
 
 void ps_region_unclaim(struct pinstage_region *region)
 {
-	ps_room_unclaim(region->claimed_bytes);
+	ps_memory_budget_unclaim(region->claimed_bytes);
 	region->claimed_bytes = 0;
 }
 
@@ -94,12 +94,13 @@ struct pinstage_region_info ps_region_describe(struct pinstage_region *region)
 
 	pthread_mutex_lock(&region->lock);
 	info.fallbacks = region->fallbacks;
-	for (const struct ps_tie *tie = region->ties; tie; tie = tie->next) {
+	for (const struct ps_attachment *attachment = region->attachments; attachment;
+	     attachment = attachment->next) {
 		info.devices++;
-		if (tie->device->attach_pins)
+		if (attachment->device->attach_pins)
 			info.pinned_bytes = region->bytes;
-		if (tie->device->backend->attach_has_flags)
-			info.flags = tie->attachment.flags;
+		if (attachment->device->backend->attach_has_flags)
+			info.flags = attachment->registration.flags;
 	}
 	pthread_mutex_unlock(&region->lock);
 	return info;
@@ -128,9 +129,9 @@ int pinstage_region_query_pages(const struct pinstage_region *region,
 
 	if (err)
 		return err;
-	err = ps_census_sizes(region->data, region->bytes, &ours);
+	err = ps_page_info_sizes(region->data, region->bytes, &ours);
 	if (!err) {
-		ps_census_nodes(region->data, region->bytes, &ours);
+		ps_page_info_nodes(region->data, region->bytes, &ours);
 		err = ps_sized_export(info, &ours, PS_SIZED(page_info));
 	}
 	return ps_error_label(err, "region", region->label);
@@ -171,9 +172,9 @@ void pinstage_region_release(struct pinstage_region *region)
 	 */
 	if (region->origin != PINSTAGE_ORIGIN_ADOPTED)
 		ps_registry_remove(region);
-	if (ps_region_untie(region) && !region->abandoned)
+	if (ps_region_detach_all(region) && !region->abandoned)
 		ps_pages_unmap(&region->own);
-	ps_lease_end(region->lease);
+	ps_mlock_ref_release(region->mlock_ref);
 	ps_registry_remove(region);
 	ps_region_unclaim(region);
 	pinstage_file_release(region->file);

@@ -8,13 +8,14 @@
 
 #include <pthread.h>
 
-/* A region's tie to one device. It does not change once it has been made. */
-struct ps_tie {
+/* A region's attachment to one device. It does not change once it has been made. */
+struct ps_attachment {
 	struct pinstage_device *device;
-	/* A driver is given the memory once, so later ties of a back end share the first one's. */
-	struct ps_attachment attachment;
+	/* A driver is given the memory once, so later attachments of a back end share the first
+	 * one's. */
+	struct ps_registration registration;
 	bool first;
-	struct ps_tie *next;
+	struct ps_attachment *next;
 };
 
 struct pinstage_region {
@@ -26,22 +27,22 @@ struct pinstage_region {
 	uint64_t bytes;
 	bool pitched;	/* its shape was given a height or a depth, if only of 1 */
 	bool writable;	/* by the CPU, and by a device without the kernel losing track */
-	bool divisible; /* see struct ps_attachment */
+	bool divisible; /* see struct ps_registration */
 	bool internal;	/* a queue's or a pool's, made where the caller cannot be called back */
 	bool locked;
 	uint64_t claimed_bytes; /* of room, which the kernel still counts as available */
 	bool abandoned;		/* to work that may still use it, so it is never unmapped */
 	bool listed;		/* in the registry */
 
-	struct ps_pages own;	    /* the mapping, if it is ours to remove */
-	struct ps_lease *lease;	    /* if it was adopted */
-	struct pinstage_file *file; /* if it maps one, up to file_end */
+	struct ps_pages own;		/* the mapping, if it is ours to remove */
+	struct ps_mlock_ref *mlock_ref; /* if it was adopted */
+	struct pinstage_file *file;	/* if it maps one, up to file_end */
 	uint64_t file_end;
 	uint64_t mapped_at; /* by ps_now() */
 
 	pthread_mutex_t
 		lock; /* guards these two, once the region has been handed out. Taken alone */
-	struct ps_tie *ties; /* oldest first */
+	struct ps_attachment *attachments; /* oldest first */
 	uint64_t fallbacks;
 
 	char label[];
@@ -75,13 +76,13 @@ void ps_region_unclaim(struct pinstage_region *region);
 int ps_region_lock_pages(struct pinstage_region *region);
 
 /* Does nothing for a NULL device. It takes the region's lock, and may call the caller back. */
-int ps_region_tie(struct pinstage_region *region, struct pinstage_device *device);
+int ps_region_attach(struct pinstage_region *region, struct pinstage_device *device);
 
 /* Gives a region that has no memory some of the driver's. */
-int ps_region_tie_new(struct pinstage_region *region, struct pinstage_device *device);
+int ps_region_attach_new(struct pinstage_region *region, struct pinstage_device *device);
 
 /* False if a driver may still use the memory. */
-bool ps_region_untie(struct pinstage_region *region);
+bool ps_region_detach_all(struct pinstage_region *region);
 
 /* All of the report that cannot fail. */
 struct pinstage_region_info ps_region_describe(struct pinstage_region *region);

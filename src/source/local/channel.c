@@ -74,8 +74,8 @@ static int64_t perform(const struct ps_request *request)
 	struct ps_step step = ps_request_step(request);
 	ssize_t result = (ssize_t)step.length;
 
-	if (request->viewed)
-		memcpy(step.data, request->file->view + step.offset, step.length);
+	if (request->from_mapping)
+		memcpy(step.data, request->file->mapping + step.offset, step.length);
 	else if (request->write)
 		result = pwrite(step.descriptor->fd, step.data, step.length, (off_t)step.offset);
 	else
@@ -86,7 +86,7 @@ static int64_t perform(const struct ps_request *request)
 /* Where io_uring cannot try a read first, it hands even a cached one to another thread. */
 static bool suits_ring(const struct ps_engine *engine, const struct ps_request *request)
 {
-	return engine->ring && !request->viewed &&
+	return engine->ring && !request->from_mapping &&
 	       (request->direct || !request->file->lacks_nowait);
 }
 
@@ -118,7 +118,7 @@ static int hold_descriptor(struct ps_engine *engine, struct holds *holds,
 	struct ps_descriptor *descriptor = ps_request_step(request).descriptor;
 	int err = -EBUSY;
 
-	if (request->viewed || !descriptor->cached ||
+	if (request->from_mapping || !descriptor->cached ||
 	    holds->by_id[descriptor->id % MAX_HOLDS] == descriptor)
 		return 0;
 	if (holds->count < MAX_HOLDS)

@@ -23,7 +23,7 @@ struct ps_request {
 	/* Cleared if that is refused. Of a write, which need not be aligned but must be so alike in
 	 * memory and in the file, only the whole blocks are direct. */
 	bool direct;
-	bool viewed; /* copy it out of the file's view */
+	bool from_mapping; /* copy it out of the file's mapping */
 	void *owner;
 	const atomic_bool *unwanted; /* or NULL. Once set, it ends with ECANCELED, unstarted */
 

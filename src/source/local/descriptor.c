@@ -159,7 +159,7 @@ static int move_up(int fd, uint64_t half)
 	return moved;
 }
 
-int ps_budget_open(const char *path, int flags, bool wait)
+int ps_fd_budget_open(const char *path, int flags, bool wait)
 {
 	for (uint64_t since = ps_now();;) {
 		uint64_t half = half_of_limit();
@@ -176,24 +176,24 @@ int ps_budget_open(const char *path, int flags, bool wait)
 			return move_up(fd, half);
 		errnum = errno;
 		if (errnum != EMFILE && errnum != ENFILE)
-			ps_budget_give_back();
+			ps_fd_budget_give_back();
 		else if (yield_to_program(half))
 			continue;
 		return -errnum;
 	}
 }
 
-void ps_budget_give_back(void)
+void ps_fd_budget_give_back(void)
 {
 	budget.places--;
 }
 
-void ps_budget_count_fixed(int count)
+void ps_fd_budget_count_fixed(int count)
 {
 	budget.fixed += count;
 }
 
-void ps_budget_trim(void)
+void ps_fd_budget_trim(void)
 {
 	uint64_t half;
 
@@ -247,7 +247,7 @@ void ps_descriptor_install(struct ps_descriptor *descriptor, int fd, uint64_t in
 	unlock_budget();
 	if (beaten) {
 		close(fd);
-		ps_budget_give_back();
+		ps_fd_budget_give_back();
 	}
 }
 

@@ -43,18 +43,18 @@ void ps_descriptor_close(struct ps_descriptor *descriptor);
 /*
  * Opens a path in a place of the budget, and gives the new descriptor or a negative errno, which it
  * does not word. If every place is held it waits, or else gives -EBUSY. The caller passes the
- * descriptor to ps_descriptor_install(), or calls ps_budget_give_back().
+ * descriptor to ps_descriptor_install(), or calls ps_fd_budget_give_back().
  */
-int ps_budget_open(const char *path, int flags, bool wait);
-void ps_budget_give_back(void);
+int ps_fd_budget_open(const char *path, int flags, bool wait);
+void ps_fd_budget_give_back(void);
 
 /* Leaves the cached descriptor open and held. If another thread was faster, fd is closed. */
 void ps_descriptor_install(struct ps_descriptor *descriptor, int fd, uint64_t inode);
 
 /* Counts descriptors of the library's that cannot be closed on demand, or takes them off. */
-void ps_budget_count_fixed(int count);
+void ps_fd_budget_count_fixed(int count);
 
 /* Closes what a lower limit no longer allows. It costs one system call. */
-void ps_budget_trim(void);
+void ps_fd_budget_trim(void);
 
 #endif

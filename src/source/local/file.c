@@ -140,7 +140,7 @@ int ps_file_adopt(int fd, const char *name, uint64_t flags, struct pinstage_file
 	if (!err && (flags & PINSTAGE_FILE_WRITE))
 		err = ps_output_open(file);
 	if (!err && file->regular && !ps_file_sequential(file) && ps_file_has_one_version(file))
-		err = ps_identity_fix(file);
+		err = ps_file_identity_fix(file);
 	if (err)
 		pinstage_file_release(file);
 	else
@@ -206,7 +206,7 @@ static void cache_descriptor(struct pinstage_file *file, const char *path)
 
 	file->path = file->identity.taken ? lasting_path(path) : NULL;
 	if (!file->path) {
-		ps_budget_give_back();
+		ps_fd_budget_give_back();
 		return;
 	}
 	ps_descriptor_init(&file->buffered, -1, true);
@@ -229,7 +229,7 @@ int pinstage_file_open(const char *path, const struct pinstage_file_options *opt
 		return err;
 	flags = open_flags(path, ours.flags);
 	budgeted = ours.flags & PINSTAGE_FILE_SAME_VERSION;
-	fd = budgeted ? ps_budget_open(path, flags, true)
+	fd = budgeted ? ps_fd_budget_open(path, flags, true)
 		      : open(path, flags | O_CLOEXEC | O_NOCTTY, 0666);
 	if (fd < 0)
 		return ps_fail_errno(budgeted ? -fd : errno, "cannot open %s", ours.name);
@@ -237,7 +237,7 @@ int pinstage_file_open(const char *path, const struct pinstage_file_options *opt
 	if (!err && ps_file_can_stall(*file))
 		(*file)->nonblocking = fcntl(fd, F_SETFL, O_NONBLOCK) == 0;
 	if (budgeted && err)
-		ps_budget_give_back();
+		ps_fd_budget_give_back();
 	else if (budgeted)
 		cache_descriptor(*file, path);
 	return err;
@@ -277,13 +277,13 @@ int pinstage_file_query(const struct pinstage_file *file, struct pinstage_file_i
 	return err ? err : ps_sized_export(info, &ours, PS_SIZED(file_info));
 }
 
-/* A thread of the parent may have held the locks, and the view is withheld from children. */
+/* A thread of the parent may have held the locks, and the mapping is withheld from children. */
 void ps_file_inherit(struct pinstage_file *file)
 {
 	pthread_mutex_init(&file->lock, NULL);
 	pthread_mutex_init(&file->direct_lock, NULL);
-	file->view = NULL;
-	file->view_pages = (struct ps_pages){ 0 };
+	file->mapping = NULL;
+	file->mapped_pages = (struct ps_pages){ 0 };
 	file->short_reads = 0;
 	ps_object_inherit(&file->object);
 }
@@ -293,7 +293,7 @@ void pinstage_file_release(struct pinstage_file *file)
 	if (!file || !ps_object_drop(&file->object))
 		return;
 	ps_output_close(file);
-	ps_view_close(file);
+	ps_file_mapping_close(file);
 	ps_descriptor_close(&file->direct);
 	ps_descriptor_close(&file->buffered);
 	pthread_mutex_destroy(&file->direct_lock);

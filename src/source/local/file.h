@@ -26,10 +26,10 @@ struct pinstage_file {
 	_Atomic uint64_t bytes;	  /* as last seen */
 	struct ps_output *output; /* if it is for writing */
 
-	/* See view.h. The others are set before the first. */
-	_Atomic(char *) view;
-	uint64_t view_bytes;
-	struct ps_pages view_pages;
+	/* See file_mapping.h. The others are set before the first. */
+	_Atomic(char *) mapping;
+	uint64_t mapped_bytes;
+	struct ps_pages mapped_pages;
 	bool hides_residency;
 	_Atomic uint64_t short_reads;
 

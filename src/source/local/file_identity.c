@@ -106,7 +106,7 @@ static void take_locked(struct pinstage_file *file, int fd, const struct ps_file
 		ps_sample_start(fd, ps_min(status->bytes, PS_START_BYTES), &identity->start_digest);
 }
 
-int ps_identity_fix(struct pinstage_file *file)
+int ps_file_identity_fix(struct pinstage_file *file)
 {
 	struct ps_file_status status;
 	int err = examine(file, file->buffered.fd, "", AT_STATX_SYNC_AS_STAT, &status);
@@ -116,7 +116,7 @@ int ps_identity_fix(struct pinstage_file *file)
 	return err;
 }
 
-void ps_identity_add_header(struct pinstage_file *file, const char *data, uint64_t bytes)
+void ps_file_identity_add_header(struct pinstage_file *file, const char *data, uint64_t bytes)
 {
 	if (!needs_checks(file) || may_change(file))
 		return;
@@ -216,7 +216,8 @@ static bool is_same_file(const struct pinstage_file *file, const struct ps_file_
 	return file->on_fuse || (then->inode == now->inode && then->born_ns == now->born_ns);
 }
 
-int ps_identity_check_reopened(struct pinstage_file *file, int fd, bool direct, uint64_t *inode)
+int ps_file_identity_check_reopened(struct pinstage_file *file, int fd, bool direct,
+				    uint64_t *inode)
 {
 	struct ps_file_status now;
 	int err = examine(file, fd, "", AT_STATX_SYNC_AS_STAT, &now);

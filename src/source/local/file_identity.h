@@ -40,10 +40,10 @@ struct ps_file_identity {
 };
 
 /* Takes the identity of a file that has just been opened for one version. */
-int ps_identity_fix(struct pinstage_file *file);
+int ps_file_identity_fix(struct pinstage_file *file);
 
 /* Adds the start of the file, as the caller has read it, to what is compared. */
-void ps_identity_add_header(struct pinstage_file *file, const char *data, uint64_t bytes);
+void ps_file_identity_add_header(struct pinstage_file *file, const char *data, uint64_t bytes);
 
 /*
  * Called for each file of a load that was submitted at this time, before anything is read. A file
@@ -59,7 +59,8 @@ int ps_file_check_version(struct pinstage_file *file, uint64_t launched_at, uint
 			  uint64_t end);
 
 /* For a descriptor that has been opened by the file's path. Errors are as above. */
-int ps_identity_check_reopened(struct pinstage_file *file, int fd, bool direct, uint64_t *inode);
+int ps_file_identity_check_reopened(struct pinstage_file *file, int fd, bool direct,
+				    uint64_t *inode);
 
 int ps_file_fail_replaced(const struct pinstage_file *file);
 

@@ -14,37 +14,37 @@
 #define WORTH_MAPPING 64
 
 /* A quarter of vm.max_map_count, which the whole process shares. */
-#define MAX_VIEWS 16384
+#define MAX_MAPPINGS 16384
 
-static atomic_uint views;
+static atomic_uint mappings;
 
 static void map(struct pinstage_file *file)
 {
 	uint64_t bytes = file->bytes;
 	int err;
 
-	if (views >= MAX_VIEWS || ps_file_hold(file, &file->buffered, true))
+	if (mappings >= MAX_MAPPINGS || ps_file_hold(file, &file->buffered, true))
 		return;
-	err = ps_pages_map_file(&file->view_pages, file->buffered.fd, 0, bytes);
+	err = ps_pages_map_file(&file->mapped_pages, file->buffered.fd, 0, bytes);
 	ps_descriptor_release(&file->buffered);
 	if (err)
 		return;
-	views++;
+	mappings++;
 	/* A page that is missing after all should not bring in its neighbours. */
-	madvise(file->view_pages.data, bytes, MADV_RANDOM);
-	madvise(file->view_pages.data, bytes, MADV_DONTFORK);
-	file->view_bytes = bytes;
+	madvise(file->mapped_pages.data, bytes, MADV_RANDOM);
+	madvise(file->mapped_pages.data, bytes, MADV_DONTFORK);
+	file->mapped_bytes = bytes;
 	file->hides_residency = ps_file_hides_residency(file);
-	file->view = file->view_pages.data;
+	file->mapping = file->mapped_pages.data;
 }
 
-void ps_view_close(struct pinstage_file *file)
+void ps_file_mapping_close(struct pinstage_file *file)
 {
-	views -= file->view_pages.data != NULL;
-	ps_pages_unmap(&file->view_pages);
+	mappings -= file->mapped_pages.data != NULL;
+	ps_pages_unmap(&file->mapped_pages);
 }
 
-bool ps_view_covers(const struct ps_request *request)
+bool ps_file_mapping_covers(const struct ps_request *request)
 {
 	struct pinstage_file *file = request->file;
 
@@ -53,12 +53,12 @@ bool ps_view_covers(const struct ps_request *request)
 	if (!(file->flags & PINSTAGE_FILE_IMMUTABLE) || ps_file_sequential(file) ||
 	    request->length > SHORT_READ)
 		return false;
-	if (!file->view && ++file->short_reads == WORTH_MAPPING)
+	if (!file->mapping && ++file->short_reads == WORTH_MAPPING)
 		map(file);
-	return file->view && request->offset + request->length <= file->view_bytes;
+	return file->mapping && request->offset + request->length <= file->mapped_bytes;
 }
 
-bool ps_view_seems_cached(const struct ps_request *request)
+bool ps_file_mapping_seems_cached(const struct ps_request *request)
 {
 	struct pinstage_file *file = request->file;
 	unsigned char resident = 1;
@@ -67,7 +67,7 @@ bool ps_view_seems_cached(const struct ps_request *request)
 		return true;
 	if (file->hides_residency)
 		return !ps_file_read_would_wait(file, request->offset);
-	mincore(file->view + ps_round_down(request->offset, ps_page_size()), 1, &resident);
+	mincore(file->mapping + ps_round_down(request->offset, ps_page_size()), 1, &resident);
 	return resident & 1;
 }
 
@@ -80,7 +80,7 @@ int ps_file_of_memory(void *data, uint64_t bytes, struct pinstage_file **out)
 	file->readable = true;
 	file->in_memory = true;
 	file->bytes = bytes;
-	file->view = data;
+	file->mapping = data;
 	*out = file;
 	return 0;
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A view is a mapping of all of an immutable file. Copying a short range out of it takes a third of
- * the time of reading it, if it is cached; if not, the thread waits for the disk a page at a time.
+ * A mapping of all of an immutable file. Copying a short range out of it takes a third
+ * of the time of reading it, if it is cached; if not, the thread waits for the disk a page at a
+ * time.
  */
 #ifndef PS_SOURCE_LOCAL_FILE_MAPPING_H
 #define PS_SOURCE_LOCAL_FILE_MAPPING_H
@@ -9,17 +10,17 @@
 #include "source/local/channel.h"
 
 /*
- * Whether the view can serve a request, which is a read through the page cache. A file gets its
- * view once it has had enough requests that it could.
+ * Whether the mapping can serve a request, which is a read through the page cache. A file gets its
+ * mapping once it has had enough requests that it could.
  */
-bool ps_view_covers(const struct ps_request *request);
+bool ps_file_mapping_covers(const struct ps_request *request);
 
 /* For a request that it covers: true unless its first page is known not to be cached. */
-bool ps_view_seems_cached(const struct ps_request *request);
+bool ps_file_mapping_seems_cached(const struct ps_request *request);
 
-void ps_view_close(struct pinstage_file *file);
+void ps_file_mapping_close(struct pinstage_file *file);
 
-/* A file that is nothing but a view of this memory, which must outlive it. */
+/* A file that is nothing but a mapping of this memory, which must outlive it. */
 int ps_file_of_memory(void *data, uint64_t bytes, struct pinstage_file **out);
 
 #endif

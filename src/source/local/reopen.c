@@ -22,7 +22,7 @@ int ps_file_reopen(const struct pinstage_file *file, int flags)
 /* The path may lead to a FIFO by now, whose opening would block. */
 static int open_by_path(const struct pinstage_file *file, int flags, bool wait)
 {
-	int fd = ps_budget_open(file->path, O_RDONLY | O_NONBLOCK | flags, wait);
+	int fd = ps_fd_budget_open(file->path, O_RDONLY | O_NONBLOCK | flags, wait);
 
 	if (fd >= 0)
 		fcntl(fd, F_SETFL, flags);
@@ -35,7 +35,7 @@ static int open_direct_twin(struct pinstage_file *file, bool wait)
 	int fd = -EBUSY;
 
 	if (ps_descriptor_try_hold(&file->buffered)) {
-		fd = ps_budget_open(PS_FD_PATH(file->buffered.fd), O_RDONLY | O_DIRECT, false);
+		fd = ps_fd_budget_open(PS_FD_PATH(file->buffered.fd), O_RDONLY | O_DIRECT, false);
 		ps_descriptor_release(&file->buffered);
 	}
 	return fd == -EBUSY || fd == -ENOENT ? open_by_path(file, O_DIRECT, wait) : fd;
@@ -56,10 +56,10 @@ int ps_file_hold(struct pinstage_file *file, struct ps_descriptor *descriptor, b
 		return fd;
 	if (fd < 0)
 		return ps_fail_errno(-fd, "cannot open %s again", file->name);
-	err = ps_identity_check_reopened(file, fd, direct, &inode);
+	err = ps_file_identity_check_reopened(file, fd, direct, &inode);
 	if (err) {
 		close(fd);
-		ps_budget_give_back();
+		ps_fd_budget_give_back();
 		return err;
 	}
 	if (file->random && !direct)

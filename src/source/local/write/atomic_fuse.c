@@ -44,42 +44,42 @@ static void complete_upload(int fd)
 		close(duplicate);
 }
 
-static void close_keeping_number(struct ps_draft *draft, int fd)
+static void close_keeping_number(struct ps_atomic_file *atomic, int fd)
 {
-	ps_draft_forget_name(draft, fd);
-	dup3(draft->directory, fd, O_CLOEXEC);
-	draft->closed = true;
+	ps_atomic_file_forget_name(atomic, fd);
+	dup3(atomic->directory, fd, O_CLOEXEC);
+	atomic->closed = true;
 }
 
 /*
  * Mountpoint for S3 deletes no file that is being written, and by default none at all. Closing the
  * file would store what it has so far, but a write that is out of order aborts the upload.
  */
-static void remove_without_rename(struct ps_draft *draft, int fd, const char *name)
+static void remove_without_rename(struct ps_atomic_file *atomic, int fd, const char *name)
 {
-	bool removed = unlinkat(draft->directory, name, 0) == 0 || errno == ENOENT;
+	bool removed = unlinkat(atomic->directory, name, 0) == 0 || errno == ENOENT;
 
 	if (!removed && errno == EPERM)
 		write_byte(fd, is_empty(fd) ? 1 : 0);
-	close_keeping_number(draft, fd);
+	close_keeping_number(atomic, fd);
 	for (int attempt = 0; !removed && attempt < UNLINK_ATTEMPTS; attempt++) {
 		if (attempt)
 			usleep(UNLINK_PAUSE_US);
-		removed = unlinkat(draft->directory, name, 0) == 0 || errno == ENOENT;
+		removed = unlinkat(atomic->directory, name, 0) == 0 || errno == ENOENT;
 	}
 }
 
-void ps_draft_remove_from_fuse(struct ps_draft *draft, int fd)
+void ps_atomic_file_remove_from_fuse(struct ps_atomic_file *atomic, int fd)
 {
-	if (draft->at_target) {
-		remove_without_rename(draft, fd, draft->target);
+	if (atomic->at_target) {
+		remove_without_rename(atomic, fd, atomic->target);
 		return;
 	}
-	if (ps_draft_owns_name(draft, fd)) {
+	if (ps_atomic_file_owns_name(atomic, fd)) {
 		complete_upload(fd);
-		unlinkat(draft->directory, draft->name, 0);
+		unlinkat(atomic->directory, atomic->name, 0);
 	}
-	close_keeping_number(draft, fd);
+	close_keeping_number(atomic, fd);
 }
 
 static bool means_no_rename(int errnum)
@@ -89,23 +89,23 @@ static bool means_no_rename(int errnum)
 }
 
 /* The probe is renamed while it is open, since only then can its upload still be aborted. */
-bool ps_draft_probe_rename(const struct ps_draft *draft, bool *renames)
+bool ps_atomic_file_probe_rename(const struct ps_atomic_file *atomic, bool *renames)
 {
-	struct ps_draft probe = *draft;
+	struct ps_atomic_file probe = *atomic;
 	char first[NAME_MAX + 1], second[NAME_MAX + 1];
-	int errnum, fd = ps_draft_create_named(&probe, 0600);
+	int errnum, fd = ps_atomic_file_create_named(&probe, 0600);
 
 	if (fd < 0)
 		return false;
 	snprintf(first, sizeof(first), "%s", probe.name);
-	ps_draft_format_name(&probe, "probe", second);
+	ps_atomic_file_format_name(&probe, "probe", second);
 	errnum = renameat(probe.directory, first, probe.directory, second) ? errno : 0;
 	*renames = !means_no_rename(errnum);
 	if (!errnum) {
 		complete_upload(fd);
-		ps_draft_forget_name(&probe, fd);
+		ps_atomic_file_forget_name(&probe, fd);
 	} else if (*renames) {
-		ps_draft_remove_from_fuse(&probe, fd);
+		ps_atomic_file_remove_from_fuse(&probe, fd);
 	} else {
 		remove_without_rename(&probe, fd, first);
 	}

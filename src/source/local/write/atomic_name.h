@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The temporary names of drafts: .TARGET.pinstage-N, with the lowest N that is free, so that they
- * can be found without listing the directory, unless many have been live at once. A live draft is
- * locked, and only the holder of that lock removes its name. Where locks do not reach every writer,
- * the name includes their scope, and drafts of other scopes are left alone.
+ * The temporary names of atomic files: .TARGET.pinstage-N, with the lowest N that is free, so that
+ * they can be found without listing the directory, unless many have been live at once. A live
+ * atomic file is locked, and only the holder of that lock removes its name. Where locks do not
+ * reach every writer, the name includes their scope, and atomic files of other scopes are left
+ * alone.
  */
 #ifndef PS_SOURCE_LOCAL_WRITE_ATOMIC_NAME_H
 #define PS_SOURCE_LOCAL_WRITE_ATOMIC_NAME_H
@@ -11,21 +12,22 @@
 #include "source/local/write/atomic_file.h"
 
 /* Writes the name that ends in the suffix. The result has room for NAME_MAX + 1. */
-void ps_draft_format_name(const struct ps_draft *draft, const char *suffix, char *name);
+void ps_atomic_file_format_name(const struct ps_atomic_file *atomic, const char *suffix,
+				char *name);
 
-/* Removes the drafts of the same target whose writers have died. */
-void ps_draft_remove_dead(const struct ps_draft *draft);
+/* Removes the atomic files of the same target whose writers have died. */
+void ps_atomic_file_remove_dead(const struct ps_atomic_file *atomic);
 
 /* Creates a locked file under a temporary name, and gives its descriptor, or -1 and errno. */
-int ps_draft_create_named(struct ps_draft *draft, mode_t mode);
+int ps_atomic_file_create_named(struct ps_atomic_file *atomic, mode_t mode);
 
 /* Locks a file that has no name, and links it under a temporary one. Gives 0, or -1 and errno. */
-int ps_draft_link_named(struct ps_draft *draft, int fd);
+int ps_atomic_file_link_named(struct ps_atomic_file *atomic, int fd);
 
-/* Whether the draft's present name still leads to the descriptor's file. */
-bool ps_draft_owns_name(const struct ps_draft *draft, int fd);
+/* Whether the atomic file's present name still leads to the descriptor's file. */
+bool ps_atomic_file_owns_name(const struct ps_atomic_file *atomic, int fd);
 
 /* Forgets the temporary name and releases the lock. */
-void ps_draft_forget_name(struct ps_draft *draft, int fd);
+void ps_atomic_file_forget_name(struct ps_atomic_file *atomic, int fd);
 
 #endif

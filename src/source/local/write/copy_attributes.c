@@ -70,7 +70,7 @@ static void give_server_acl(int fd, const char *old_path, mode_t mode, bool acl_
 			fchmod(fd, mode & S_IRWXU);
 }
 
-static void copy_attributes(int fd, const char *old_path, struct attributes *room)
+static void copy_extended_attributes(int fd, const char *old_path, struct attributes *room)
 {
 	ssize_t listed = listxattr(old_path, room->names, sizeof(room->names));
 
@@ -110,7 +110,7 @@ static mode_t reach_through_link(const char *link, gid_t group)
 }
 
 /* Only root may give a file away, and some filesystems have neither owners nor modes. */
-int ps_inherit(int fd, const char *old_path, const struct ps_replaced *old)
+int ps_copy_attributes(int fd, const char *old_path, const struct ps_replaced *old)
 {
 	bool link = old->kind == PS_REPLACED_LINK, same_group, acl_fits;
 	mode_t mode = old->status.st_mode & ACCESSPERMS;
@@ -125,7 +125,7 @@ int ps_inherit(int fd, const char *old_path, const struct ps_replaced *old)
 	if (link)
 		mode &= reach_through_link(old_path, old->status.st_gid);
 	else
-		copy_attributes(fd, old_path, room);
+		copy_extended_attributes(fd, old_path, room);
 	same_group = fchown(fd, (uid_t)-1, old->status.st_gid) == 0;
 	acl_fits = same_group && mode == (old->status.st_mode & ACCESSPERMS);
 	give_permissions(fd, old_path, mode, same_group, acl_fits, room->value);

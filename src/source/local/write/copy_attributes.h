@@ -20,6 +20,6 @@ struct ps_replaced {
  * in place of a link, just the group and permissions of its target, and its owner may write it.
  * Where some of that is refused, others get less access than they had. Fails only for memory.
  */
-int ps_inherit(int fd, const char *old_path, const struct ps_replaced *old);
+int ps_copy_attributes(int fd, const char *old_path, const struct ps_replaced *old);
 
 #endif

@@ -34,19 +34,19 @@ static int descriptor_behind(const char *link, const struct stat *file)
 	return ours.st_dev == file->st_dev && ours.st_ino == file->st_ino ? (int)fd : -1;
 }
 
-static int create_draft(const char *target, const struct ps_replaced *old,
-			const struct pinstage_file_options *options, struct pinstage_file **file)
+static int create_atomic(const char *target, const struct ps_replaced *old,
+			 const struct pinstage_file_options *options, struct pinstage_file **file)
 {
-	struct ps_draft draft = { 0 };
+	struct ps_atomic_file atomic = { 0 };
 	int fd = -1;
-	int err = ps_draft_open(&draft, target, old, options->name, &fd);
+	int err = ps_atomic_file_open(&atomic, target, old, options->name, &fd);
 
 	if (!err)
 		err = ps_file_adopt(fd, options->name, options->flags, file);
 	if (err)
-		ps_draft_close(&draft, -1);
+		ps_atomic_file_close(&atomic, -1);
 	else
-		(*file)->output->draft = draft;
+		(*file)->output->atomic = atomic;
 	return err;
 }
 
@@ -75,7 +75,7 @@ static int replace_link(const char *path, struct ps_replaced *old, int errnum,
 		old->kind = PS_REPLACED_DANGLING_LINK;
 	else
 		return ps_fail_errno(errnum, "cannot create %s", options->name);
-	return create_draft(path, old, options, file);
+	return create_atomic(path, old, options, file);
 }
 
 static int create_file(const char *path, struct pinstage_file_options *options,
@@ -109,7 +109,7 @@ static int create_file(const char *path, struct pinstage_file_options *options,
 			errnum ? errnum : ENOTSUP,
 			"%s leads to %s, which cannot be replaced; save to the file's own name",
 			options->name, target);
-	return create_draft(target, errnum ? NULL : &old, options, file);
+	return create_atomic(target, errnum ? NULL : &old, options, file);
 }
 
 int pinstage_file_create(const char *path, const struct pinstage_file_options *options,

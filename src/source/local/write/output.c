@@ -29,7 +29,7 @@ void ps_output_close(struct pinstage_file *file)
 		return;
 	if (output->has_thread)
 		pthread_join(output->thread, NULL);
-	ps_draft_close(&output->draft, file->buffered.fd);
+	ps_atomic_file_close(&output->atomic, file->buffered.fd);
 	pthread_cond_destroy(&output->changed);
 	pthread_mutex_destroy(&output->lock);
 	free(output);
@@ -45,22 +45,22 @@ static bool may_need_order(const struct pinstage_file *file)
 	       fallocate(file->buffered.fd, FALLOC_FL_KEEP_SIZE, 0, 1) != 0;
 }
 
-static int check_draft_locked(const struct pinstage_file *file)
+static int check_atomic_locked(const struct pinstage_file *file)
 {
 	const struct ps_error *error = &file->output->error;
 
-	if (!error->code || !ps_file_is_draft(file))
+	if (!error->code || !ps_file_is_atomic(file))
 		return 0;
 	return ps_fail(-error->code, "%s was discarded, so create it anew: %s", file->name,
 		       error->text);
 }
 
-int ps_output_check_draft(const struct pinstage_file *file)
+int ps_output_check_atomic(const struct pinstage_file *file)
 {
 	int err;
 
 	pthread_mutex_lock(&file->output->lock);
-	err = check_draft_locked(file);
+	err = check_atomic_locked(file);
 	pthread_mutex_unlock(&file->output->lock);
 	return err;
 }
@@ -78,8 +78,8 @@ int ps_output_begin_save(struct pinstage_file *file)
 	if (output->committing)
 		err = ps_fail(EBADF, "%s has been committed, and takes no more; open it anew",
 			      file->name);
-	else if (output->draft.closed)
-		err = check_draft_locked(file);
+	else if (output->atomic.closed)
+		err = check_atomic_locked(file);
 	if (!err)
 		output->saves++;
 	pthread_mutex_unlock(&output->lock);
@@ -96,13 +96,13 @@ void ps_output_end_save(struct pinstage_file *file, const struct ps_error *error
 	if (!--output->saves)
 		pthread_cond_broadcast(&output->changed);
 	if (output->error.code)
-		ps_draft_discard(&output->draft, file->buffered.fd, !output->saves);
+		ps_atomic_file_discard(&output->atomic, file->buffered.fd, !output->saves);
 	pthread_mutex_unlock(&output->lock);
 }
 
 void ps_output_note_refusal(struct pinstage_file *file, int err)
 {
-	if (!ps_file_is_draft(file))
+	if (!ps_file_is_atomic(file))
 		return;
 	pthread_mutex_lock(&file->output->lock);
 	ps_error_save_outcome(&file->output->refusal, err);
@@ -165,10 +165,10 @@ static void *commit(void *argument)
 		err = sync_contents(file);
 	if (!err && file->on_fuse)
 		err = flush_contents(file);
-	if (!err && ps_file_is_draft(file))
-		err = ps_draft_publish(&output->draft, file->buffered.fd, file->name);
+	if (!err && ps_file_is_atomic(file))
+		err = ps_atomic_file_publish(&output->atomic, file->buffered.fd, file->name);
 	if (err)
-		ps_draft_discard(&output->draft, file->buffered.fd, true);
+		ps_atomic_file_discard(&output->atomic, file->buffered.fd, true);
 
 	pthread_mutex_lock(&output->lock);
 	ps_error_save_outcome(&output->error, err);

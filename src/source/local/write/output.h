@@ -20,8 +20,8 @@ struct ps_output {
 	uint64_t data_written;
 	uint64_t zeros_written;
 
-	pthread_mutex_t lock;  /* guards the rest. No other is taken under it */
-	struct ps_draft draft; /* of a file that was created. A commit has it to itself */
+	pthread_mutex_t lock;	      /* guards the rest. No other is taken under it */
+	struct ps_atomic_file atomic; /* of a file that was created. A commit has it to itself */
 	bool order_known;
 	bool in_order;		 /* it may take only sequential writes. Fixed by its first save */
 	struct ps_error refusal; /* of a save that was to be the whole file */
@@ -36,24 +36,25 @@ struct ps_output {
 
 int ps_output_open(struct pinstage_file *file);
 
-/* Waits for a commit that has been started; without one, abandons a draft. */
+/* Waits for a commit that has been started; without one, abandons an atomic file. */
 void ps_output_close(struct pinstage_file *file);
 
 /* -EBADF once a commit has been started. Each that succeeds must be ended. */
 int ps_output_begin_save(struct pinstage_file *file);
 
-/* Once a save has failed, a draft can never be committed, so its disk space is given back. */
+/* Once a save has failed, an atomic file can never be committed, so its disk space is given back.
+ */
 void ps_output_end_save(struct pinstage_file *file, const struct ps_error *error);
 
-/* Fails if the file is a draft that an earlier save has spoilt. */
-int ps_output_check_draft(const struct pinstage_file *file);
+/* Fails if the file is an atomic file that an earlier save has spoilt. */
+int ps_output_check_atomic(const struct pinstage_file *file);
 
-/* Keeps this thread's last error, to fail the commit of a draft that is then still empty. */
+/* Keeps this thread's last error, to fail the commit of an atomic file that is then still empty. */
 void ps_output_note_refusal(struct pinstage_file *file, int err);
 
-static inline bool ps_file_is_draft(const struct pinstage_file *file)
+static inline bool ps_file_is_atomic(const struct pinstage_file *file)
 {
-	return file->output && file->output->draft.target;
+	return file->output && file->output->atomic.target;
 }
 
 /* Tries to allocate a range ahead of its writes, which take turns if they extend a file. */
