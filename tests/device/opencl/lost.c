@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* An OpenCL device that stalls and is lost, played in front of one that works. */
-#include "device/opencl/loader.h"
+#include "device/opencl/icd.h"
 #include "support/loss.h"
 #include "support/region.h"
 #include "support/setup.h"

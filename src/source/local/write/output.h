@@ -13,8 +13,8 @@
 struct ps_output {
 	bool named_npy; /* its name promises that format */
 
-	/* See stage/write_order.h. The saves that have not ended, oldest first, are guarded by the
-	 * process's lock, and the counts of the writes so far belong to the oldest. */
+	/* See engine/run/write_order.h. The saves that have not ended, oldest first, are guarded by
+	 * the process's lock, and the counts of the writes so far belong to the oldest. */
 	TAILQ_HEAD(, ps_write_turn) turns;
 	uint64_t written_end;
 	uint64_t data_written;
