@@ -43,6 +43,7 @@ bool add_devices(PyObject *module);
 bool add_dlpack(PyObject *module);
 bool add_loader(PyObject *module);
 bool add_pool(PyObject *module);
+bool add_probe(PyObject *module);
 bool add_raw(PyObject *module);
 bool add_tensor_loads(PyObject *module);
 bool add_tensor_saves(PyObject *module);

@@ -10,6 +10,7 @@ from .descriptors import *  # noqa: F403
 from .devices import *  # noqa: F403
 from .loader import *  # noqa: F403
 from .pool import *  # noqa: F403
+from .probe import *  # noqa: F403
 from .tensors import *  # noqa: F403
 from .transfers import *  # noqa: F403
 
