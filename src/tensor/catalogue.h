@@ -4,7 +4,7 @@
 #define PS_TENSOR_CATALOGUE_H
 
 #include "base/arena.h"
-#include "tensor/dtype.h"
+#include "base/dtype.h"
 #include "tensor/header.h"
 #include "tensor/names.h"
 

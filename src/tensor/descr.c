@@ -152,17 +152,14 @@ static int read_record(struct ps_literal *text, struct scalar *record)
 /* NULL for a type that only NumPy has. */
 static const struct ps_dtype *common_dtype(const struct scalar *scalar)
 {
-	static const struct ps_dtype complex128 = { "C128", 1, 16, 8 };
 	char name[32];
 
 	if (scalar->kind == 'b')
-		return ps_dtype_of_safetensors("BOOL");
-	if (scalar->kind == 'c' && scalar->bytes == complex128.block_bytes)
-		return &complex128;
+		return ps_dtype_named("BOOL");
 	if (!scalar->kind || !strchr("iufc", scalar->kind))
 		return NULL;
 	snprintf(name, sizeof(name), "%c%" PRIu64, scalar->kind - 'a' + 'A', scalar->bytes * 8);
-	return ps_dtype_of_safetensors(name);
+	return ps_dtype_named(name);
 }
 
 /* It is named as it will be once loaded. */
@@ -176,7 +173,8 @@ static int make_opaque(const struct scalar *scalar, struct ps_literal descr, str
 		return ps_fail_memory();
 	if (scalar->number_bytes && (*name == '<' || *name == '>'))
 		*name = PS_HOST_IS_BIG_ENDIAN ? '>' : '<';
-	*dtype = (struct ps_dtype){ name, 1, scalar->bytes, scalar->number_bytes };
+	*dtype = (struct ps_dtype){ name,	   1,	scalar->bytes, scalar->number_bytes,
+				    PS_KIND_OTHER, NULL };
 	tensor->dtype = dtype;
 	tensor->flags |= PINSTAGE_TENSOR_OPAQUE;
 	return 0;

@@ -18,6 +18,17 @@ enum setting {
 	SETTINGS,
 };
 
+/* The types, by the numbers that ggml gives them. */
+static const char *const type_names[] = {
+	[0] = "F32",	 [1] = "F16",	   [2] = "Q4_0",   [3] = "Q4_1",    [6] = "Q5_0",
+	[7] = "Q5_1",	 [8] = "Q8_0",	   [9] = "Q8_1",   [10] = "Q2_K",   [11] = "Q3_K",
+	[12] = "Q4_K",	 [13] = "Q5_K",	   [14] = "Q6_K",  [15] = "Q8_K",   [16] = "IQ2_XXS",
+	[17] = "IQ2_XS", [18] = "IQ3_XXS", [19] = "IQ1_S", [20] = "IQ4_NL", [21] = "IQ3_S",
+	[22] = "IQ2_S",	 [23] = "IQ4_XS",  [24] = "I8",	   [25] = "I16",    [26] = "I32",
+	[27] = "I64",	 [28] = "F64",	   [29] = "IQ1_M", [30] = "BF16",   [34] = "TQ1_0",
+	[35] = "TQ2_0",	 [39] = "MXFP4",   [40] = "NVFP4", [41] = "Q1_0",   [42] = "Q2_0",
+};
+
 static const char *const setting_keys[] = { "general.alignment", "split.no", "split.count",
 					    "split.tensors.count" };
 
@@ -97,7 +108,9 @@ static void set_dtype(struct ps_tensor *tensor, uint64_t type, struct ps_arena *
 {
 	char name[32];
 
-	tensor->dtype = ps_dtype_of_gguf(type);
+	tensor->dtype = type < PS_COUNT(type_names) && type_names[type]
+				? ps_dtype_named(type_names[type])
+				: NULL;
 	if (tensor->dtype)
 		return;
 	snprintf(name, sizeof(name), "GGUF_TYPE_%" PRIu64, type);

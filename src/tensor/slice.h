@@ -3,7 +3,7 @@
 #ifndef PS_TENSOR_SLICE_H
 #define PS_TENSOR_SLICE_H
 
-#include "tensor/dtype.h"
+#include "base/dtype.h"
 
 #include <pinstage/tensors.h>
 
