@@ -138,7 +138,7 @@ def test_exit_with_work_in_flight_is_clean_and_finishes_writes(place, pipe, tmp_
     assert (tmp_path / "out").read_bytes() == b"\1" * 20_000_000
 
 
-def test_a_child_cannot_use_its_parents_objects_but_can_make_its_own(pipe, tmp_path):
+def test_a_child_can_use_only_its_parents_catalogue_and_its_own_objects(pipe, tmp_path):
     script = """
         import os, sys, warnings, numpy, pinstage
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -150,12 +150,13 @@ def test_a_child_cannot_use_its_parents_objects_but_can_make_its_own(pipe, tmp_p
         transfer = pinstage.read_into_async(pipe, target := bytearray(4))
         if not os.fork():
             fill = lambda: pinstage.read_into(path, block)
-            for use in loader.__iter__, file.keys, lazy.read, transfer.wait, pool.trim, fill:
+            for use in loader.__iter__, transfer.wait, pool.trim, fill:
                 try:
                     use()
                 except (RuntimeError, ValueError) as error:
                     print("fork()" in str(error))
             del block
+            print(file.keys(), lazy.read())
             print(pinstage.load_file(path, framework="np")["a"])
             sys.exit()
         print(os.wait()[1], flush=True)
@@ -164,7 +165,7 @@ def test_a_child_cannot_use_its_parents_objects_but_can_make_its_own(pipe, tmp_p
         print(target.decode(), next(iter(loader)))
     """
     process = python(script, pipe[0], tmp_path / "a.npy")
-    assert process.stdout == "True\n" * 6 + "[0 1 2 3]\n0\nlate [0 1 2 3]\n"
+    assert process.stdout == "True\n" * 4 + "['a'] [0 1 2 3]\n[0 1 2 3]\n0\nlate [0 1 2 3]\n"
     assert process.stderr == ""
 
 

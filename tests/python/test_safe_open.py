@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Lazy tensors, and the iterator."""
 
+import errno
 import random
 import weakref
 
@@ -137,3 +138,70 @@ def test_an_iterator_may_be_left_halfway(place, path):
     name, array = next(iterator)
     del iterator
     same(place.get(array), tensors[name])
+
+
+@pytest.mark.parametrize(
+    ("stored", "other"),
+    [
+        ("M8[s]", "M8[ns]"),
+        ("M8[s]", "m8[s]"),
+        ("m8[D]", "int64"),
+        ("M8[s]", ">M8[s]"),
+        (">M8[s]", ">M8[s]"),
+        (">f4", ">f4"),
+        ("U2", "S8"),
+        ("U2", ">U2"),
+        ("longdouble", "complex128"),
+        ([("a", "i4"), ("b", "f4")], [("b", "f4"), ("a", "i4")]),
+        ([("a", "i4"), ("b", "i4")], [("b", "i4"), ("a", "i4")]),
+        ([("a", "i4"), ("b", "f4")], [("a", ">i4"), ("b", "f4")]),
+        ([("a", "M8[s]")], [("a", "M8[ms]")]),
+    ],
+    ids=str,
+)
+def test_a_destination_of_another_type_is_refused_untouched(tmp_path, stored, other):
+    values = np.arange(1, 4).astype(stored)
+    np.save(tmp_path / "a.npy", values)
+    tensor, wrong = pinstage.safe_open(tmp_path / "a.npy", "np")["a"], np.zeros(3, other)
+    for fill in tensor.read_into, tensor.read_into_async:
+        with pytest.raises(TypeError, match="needs an array of"):
+            fill(wrong)
+    assert not any(wrong.tobytes())
+    tensor.read_into(right := np.zeros(3, values.dtype.newbyteorder("=")))
+    assert (right == values).all()
+
+
+def test_dates_are_refused_for_an_array_that_is_not_numpys(tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(3).astype("M8[s]"))
+    for wrong in torch.zeros(3, dtype=torch.float64), memoryview(bytearray(24)).cast("q"):
+        with pytest.raises(TypeError, match=r"M8\[s\], not of (float|int)64"):
+            pinstage.safe_open(tmp_path / "a.npy")["a"].read_into(wrong)
+
+
+def test_a_file_that_changes_is_stale_unless_it_is_said_to_grow(path):
+    safetensors.numpy.save_file({"w": (values := noise(9))}, path)
+    strict, growing = pinstage.safe_open(path, "np"), pinstage.safe_open(path, "np", growing=True)
+    with open(path, "ab") as file:
+        file.write(b"more")
+    with pytest.raises(OSError) as caught:
+        strict.get_tensor("w")
+    assert caught.value.errno == errno.ESTALE
+    same(growing.get_tensor("w"), values)
+
+
+@pytest.mark.filterwarnings("ignore:.*(fork|worker)")
+def test_workers_that_are_forked_later_can_read_it(path):
+    class Rows(torch.utils.data.Dataset):
+        def __len__(self):
+            return 8
+
+        def __getitem__(self, at):
+            return file.get_slice("w")[at], lazy[at].read(), dict(file.tensors())["w"][at]
+
+    safetensors.numpy.save_file({"w": (values := noise((8, 4)))}, path)
+    file = pinstage.safe_open(path)
+    lazy = file["w"]
+    same(lazy.read().numpy(), values)
+    batches = torch.utils.data.DataLoader(Rows(), 2, num_workers=2, multiprocessing_context="fork")
+    for column in zip(*batches, strict=True):
+        same(torch.cat(column).numpy(), values)

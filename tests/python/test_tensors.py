@@ -214,3 +214,30 @@ def test_bad_files_and_arguments_raise_the_fitting_exception(path):
     ]:
         with pytest.raises(kind, match=cause):
             pinstage.load_file(path, **options)
+
+
+def test_a_variant_picks_one_model_of_a_directory(tmp_path):
+    plain, half = {"w": noise(3, "float32")}, {"w": noise(3, "float16")}
+    safetensors.numpy.save_file(plain, tmp_path / "model.safetensors")
+    safetensors.numpy.save_file(half, tmp_path / "model.fp16.safetensors")
+    same(pinstage.load_file(tmp_path, framework="np")["w"], plain["w"])
+    same(pinstage.load_file(tmp_path, framework="np", variant="fp16")["w"], half["w"])
+    with pytest.raises(FileNotFoundError, match="bf16"):
+        pinstage.safe_open(tmp_path, variant="bf16")
+
+
+@pytest.mark.parametrize("follow", [False, True])
+def test_a_save_replaces_a_link_or_on_request_its_target(tmp_path, follow):
+    link, target, values = tmp_path / "link", tmp_path / "target", noise(3)
+    target.write_bytes(b"old")
+    link.symlink_to(target)
+    pinstage.save_file({"w": values}, link, **({"follow_symlinks": True} if follow else {}))
+    same(safetensors.numpy.load_file(link)["w"], values)
+    assert (link.is_symlink(), target.read_bytes() != b"old") == (follow, follow)
+
+
+def test_tensors_are_not_saved_under_the_name_of_a_npy_file(tmp_path):
+    np.save(tmp_path / "a.npy", values := noise(3))
+    with pytest.raises(ValueError, match=r"\.npy.*\.safetensors"):
+        pinstage.save_file({"w": noise(3)}, tmp_path / "a.npy")
+    same(np.load(tmp_path / "a.npy"), values)

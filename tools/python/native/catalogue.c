@@ -2,6 +2,8 @@
 /* The catalogue of tensor files: opening it, and what it says of tensors and metadata. */
 #include "core.h"
 
+#include <fnmatch.h>
+
 static void release_catalogue(void *tensors)
 {
 	pinstage_tensors_release(tensors);
@@ -23,8 +25,10 @@ static PyObject *open_catalogue(PyObject *Py_UNUSED(module), PyObject *args)
 	uint64_t count;
 	int err;
 
-	if (!PyArg_ParseTuple(args, "OO&", &tuple, to_u64, &options.flags))
+	if (!PyArg_ParseTuple(args, "OO&y", &tuple, to_u64, &options.flags, &options.variant))
 		return NULL;
+	if (!*options.variant)
+		options.variant = NULL;
 	paths = borrow_strings(tuple);
 	if (!paths)
 		return NULL;
@@ -73,6 +77,11 @@ static PyObject *get_size(const struct pinstage_tensor_info *info)
 	return PyLong_FromUnsignedLongLong(info->bytes);
 }
 
+static PyObject *get_flags(const struct pinstage_tensor_info *info)
+{
+	return PyLong_FromUnsignedLongLong(info->flags);
+}
+
 static PyObject *describe_tensor(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	struct pinstage_tensor_info info;
@@ -117,6 +126,11 @@ static PyObject *list_names(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *list_sizes(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	return list_property(args, get_size);
+}
+
+static PyObject *list_flags(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	return list_property(args, get_flags);
 }
 
 static PyObject *raise_lookup_error(int err)
@@ -190,6 +204,26 @@ static PyObject *select_tensors(PyObject *Py_UNUSED(module), PyObject *args)
 	return list;
 }
 
+static PyObject *filter_tensors(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct pinstage_tensor_info info;
+	struct pinstage_tensors *tensors;
+	PyObject *numbers, *list;
+	const char *glob;
+
+	if (!PyArg_ParseTuple(args, "O&yO!", to_catalogue, &tensors, &glob, &PyList_Type, &numbers))
+		return NULL;
+	list = PyList_New(0);
+	for (Py_ssize_t i = 0; list && i < PyList_Size(numbers); i++) {
+		PyObject *number = PyList_GetItem(numbers, i);
+
+		if (!query_tensor(tensors, number, &info) ||
+		    (fnmatch(glob, info.name, 0) == 0 && PyList_Append(list, number)))
+			Py_CLEAR(list);
+	}
+	return list;
+}
+
 static PyObject *describe_metadata(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	struct pinstage_metadata_info info = { .struct_size = sizeof(info) };
@@ -216,6 +250,8 @@ bool add_catalogue(PyObject *module)
 		{ "describe_metadata", describe_metadata, METH_VARARGS, NULL },
 		{ "list_names", list_names, METH_VARARGS, NULL },
 		{ "list_sizes", list_sizes, METH_VARARGS, NULL },
+		{ "list_flags", list_flags, METH_VARARGS, NULL },
+		{ "filter_tensors", filter_tensors, METH_VARARGS, NULL },
 		{ "find_tensor", find_tensor, METH_VARARGS, NULL },
 		{ "select_tensors", select_tensors, METH_VARARGS, NULL },
 		{ 0 },
@@ -223,7 +259,9 @@ bool add_catalogue(PyObject *module)
 
 	return PyModule_AddFunctions(module, functions) == 0 &&
 	       ADD_CONSTANT(module, TENSORS_FORMAT_NPY) &&
-	       ADD_CONSTANT(module, TENSORS_IMMUTABLE) &&
+	       ADD_CONSTANT(module, TENSORS_FORMAT_GGUF) &&
+	       ADD_CONSTANT(module, TENSORS_IMMUTABLE) && ADD_CONSTANT(module, TENSORS_GROWING) &&
+	       ADD_CONSTANT(module, TENSOR_UNKNOWN_TYPE) &&
 	       ADD_CONSTANT(module, TENSOR_FORTRAN_ORDER) && ADD_CONSTANT(module, TENSOR_OPAQUE) &&
 	       ADD_CONSTANT(module, METADATA_JSON);
 }

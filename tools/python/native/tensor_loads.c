@@ -50,15 +50,18 @@ static int submit_load(const struct submission *submission, void *context,
 static bool parse_placement(PyObject *placement, struct pinstage_tensor_target *target,
 			    struct memory *memory)
 {
-	struct numbers slices, strides;
+	struct numbers slices, strides, shape;
 
 	*target = (struct pinstage_tensor_target){ .struct_size = sizeof(*target) };
-	if (!PyArg_ParseTuple(placement, "O&O&O&O&O&", to_u64, &target->index, to_u64,
+	if (!PyArg_ParseTuple(placement, "O&O&O&O&O&(zO&)", to_u64, &target->index, to_u64,
 			      &memory->address, to_u64, &memory->bytes, to_numbers, &slices,
-			      to_numbers, &strides))
+			      to_numbers, &strides, &target->dtype, to_numbers, &shape))
 		return false;
 	target->slices = (const struct pinstage_slice *)slices.values;
+	target->slice_count = slices.count * sizeof(*slices.values) / sizeof(*target->slices);
 	target->strides = strides.values;
+	target->rank = shape.count;
+	target->shape = shape.values;
 	return true;
 }
 
@@ -215,11 +218,21 @@ static PyObject *load_new_arrays(PyObject *Py_UNUSED(module), PyObject *args)
 	return result;
 }
 
+static PyObject *query_available_bytes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+	struct pinstage_system_info info = { .struct_size = sizeof(info) };
+	int err;
+
+	WITHOUT_GIL(err = pinstage_system_query(&info));
+	return err ? raise_last_error(err) : PyLong_FromUnsignedLongLong(info.available_bytes);
+}
+
 bool add_tensor_loads(PyObject *module)
 {
 	static PyMethodDef functions[] = {
 		{ "load_tensor", load_tensor, METH_VARARGS, NULL },
 		{ "load_new_arrays", load_new_arrays, METH_VARARGS, NULL },
+		{ "query_available_bytes", query_available_bytes, METH_NOARGS, NULL },
 		{ 0 },
 	};
 

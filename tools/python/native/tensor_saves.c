@@ -66,5 +66,6 @@ bool add_tensor_saves(PyObject *module)
 		{ 0 },
 	};
 
-	return PyModule_AddFunctions(module, functions) == 0;
+	return PyModule_AddFunctions(module, functions) == 0 &&
+	       ADD_CONSTANT(module, FILE_FOLLOW_SYMLINKS);
 }

@@ -1,15 +1,20 @@
 # SPDX-License-Identifier: MIT
 """The library's catalogue of tensor files."""
 
+import itertools
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from . import _core as core
 from ._arguments import Path, encode, encode_paths
+from ._globs import NameIndex, is_glob
 
 # A name or a glob, several of them, or a test of a name.
 Names = str | Iterable[str] | Callable[[str], bool]
+
+# Up to so many globs are each tried on every name, which is cheaper than sorting the names.
+_FEW_GLOBS = 16
 
 
 class Entry(NamedTuple):
@@ -30,13 +35,35 @@ def _decode_dtype(dtype: bytes) -> str:
         return dtype.decode("latin-1")
 
 
+def _decode_gguf_object(value: dict[str, str]) -> bytes | float:
+    """GGUF has no objects, so the library's JSON uses them for what JSON cannot hold."""
+    return bytes.fromhex(value["bytes"]) if "bytes" in value else float(value["float"])
+
+
+def _decode_gguf_string(text: str) -> str | bytes:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode(errors="surrogateescape")
+    return text
+
+
 class Catalogue:
-    def __init__(self, paths: Path | Iterable[Path], immutable: bool) -> None:
+    def __init__(
+        self,
+        paths: Path | Iterable[Path],
+        immutable: bool,
+        growing: bool = False,
+        variant: str | None = None,
+    ) -> None:
         flags = core.TENSORS_IMMUTABLE if immutable else 0
+        flags |= core.TENSORS_GROWING if growing else 0
+        chosen = b"" if variant is None else encode(variant)
         self._paths = encode_paths(paths)  # The library may open them again.
-        self.handle = core.open_catalogue(self._paths, flags)
+        self.handle = core.open_catalogue(self._paths, flags, chosen)
         file_format, self.count, self._metadata_count = core.query_catalogue(self.handle)
         self.is_npy = file_format == core.TENSORS_FORMAT_NPY
+        self._is_gguf = file_format == core.TENSORS_FORMAT_GGUF
 
     def entry(self, number: int) -> Entry:
         name, dtype, shape, flags, elements, size = core.describe_tensor(self.handle, number)
@@ -49,6 +76,12 @@ class Catalogue:
         """In bytes."""
         return core.list_sizes(self.handle, numbers)
 
+    def find_unknown_type(self, numbers: Sequence[int]) -> int | None:
+        """The first of these tensors whose type the library does not know."""
+        flags = core.list_flags(self.handle, numbers)
+        unknown = [flags.index(each) for each in set(flags) if each & core.TENSOR_UNKNOWN_TYPE]
+        return numbers[min(unknown)] if unknown else None
+
     def find(self, name: str) -> int:
         return core.find_tensor(self.handle, encode(name))
 
@@ -58,12 +91,26 @@ class Catalogue:
             return range(self.count)
         if callable(names):
             return [number for number, name in enumerate(self.names()) if names(name)]
-        patterns = tuple(map(encode, [names] if isinstance(names, str) else names))
-        return core.select_tensors(self.handle, patterns, self.count) if patterns else []
+        matches = self.match_each([names] if isinstance(names, str) else names)
+        return sorted(set(itertools.chain.from_iterable(matches)))
+
+    def match_each(self, patterns: Iterable[str]) -> Iterator[list[int]]:
+        """For each name or glob, the tensors that it matches. KeyError: there is none."""
+        encoded, index = list(map(encode, patterns)), None
+        if sum(map(is_glob, encoded)) > _FEW_GLOBS:
+            index = NameIndex(list(map(encode, self.names())))
+        for pattern in encoded:
+            found = None
+            if index and pattern not in index.names:
+                found = core.filter_tensors(self.handle, pattern, index.candidates(pattern))
+            yield found or core.select_tensors(self.handle, (pattern,), self.count)
 
     def metadata(self) -> dict[str, Any]:
-        found = {}
+        found, hook = {}, _decode_gguf_object if self._is_gguf else None
         for number in range(self._metadata_count):
             key, text, flags = core.describe_metadata(self.handle, number)
-            found[key] = json.loads(text) if flags & core.METADATA_JSON else text
+            if flags & core.METADATA_JSON:
+                found[key] = json.loads(text, object_hook=hook)
+            else:
+                found[key] = _decode_gguf_string(text)
         return found

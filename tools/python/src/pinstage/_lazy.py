@@ -9,11 +9,12 @@ from typing import Any
 
 from . import _core as core
 from . import _dtypes as dtypes
+from . import _memory as memory
 from ._arguments import pack_numbers
 from ._arrays import destination
 from ._catalogue import Catalogue, Entry
 from ._device import memory_devices, queue_of, wrap_stream
-from ._frameworks import Framework, Shape
+from ._frameworks import Framework, Shape, framework_named
 from ._transfer import Transfer, read_in_background, submission_for
 from ._view import View, packed_strides
 
@@ -42,6 +43,11 @@ class Source:
     def __init__(self, catalogue: Catalogue, framework: Framework, gpu: int | None) -> None:
         self.catalogue, self.framework, self.gpu = catalogue, framework, gpu
         self._makers, self._get_address = _makers_for(framework, gpu), framework.address_getter()
+
+    def claim(self, size: int) -> None:
+        """Precedes start(). Unlike the CPU's, a GPU's allocator itself refuses what cannot fit."""
+        if self.gpu is None:
+            memory.claim(size)
 
     def start(
         self,
@@ -159,6 +165,7 @@ class LazyTensor:
 
     def read(self) -> Any:
         """Gives it as a new array of the framework's, on the device."""
+        self._source.claim(self.nbytes)
         return self._source.start([self], wait=True)[1][0]
 
     def read_into(self, array: Any) -> None:
@@ -171,14 +178,19 @@ class LazyTensor:
 
     def _start_into(self, array: Any, wait: bool) -> core.Transfer:
         view = destination(array)
-        self._check_fits(view)
+        self._check_type(view, getattr(array, "dtype", None))
+        self._check_shape(view)
         strides = self._strides_in(view)
-        placement = self._placement(*view.span(), strides)
+        placement = self._placement(*view.span(), strides, self._expectation(view))
         catalogue, devices = self._source.catalogue.handle, memory_devices(view.gpu)
         return core.load_tensor(submission_for([view], wait), catalogue, devices, placement)
 
     def _placement(
-        self, address: int, size: int, strides: list[int] | None = None
+        self,
+        address: int,
+        size: int,
+        strides: list[int] | None = None,
+        expectation: "core.Expectation" = (None, None),
     ) -> "core.Placement":
         slices = [number for part in self._parts or () for number in _slice_of(part)]
         return (
@@ -187,7 +199,16 @@ class LazyTensor:
             size,
             pack_numbers(slices) if slices else None,
             pack_numbers(strides) if strides else None,
+            expectation,
         )
+
+    def _expectation(self, view: View) -> "core.Expectation":
+        """The destination in the library's terms, which keep the axes that a number drops."""
+        if self._entry.block_elements > 1:
+            return None, None
+        sizes = iter(view.shape)
+        shape = [next(sizes) if isinstance(part, range) else 1 for part in self._all_parts()]
+        return dtypes.TO_LIBRARY.get(view.dtype), pack_numbers(shape) if shape else None
 
     def _all_parts(self) -> Sequence[_Part]:
         return [range(size) for size in self.shape] if self._parts is None else self._parts
@@ -205,7 +226,15 @@ class LazyTensor:
             return (self.nbytes,)
         return (*self.shape[:-1], self.shape[-1] // entry.block_elements * entry.block_bytes)
 
+    def _check_known(self) -> None:
+        if self._entry.flags & core.TENSOR_UNKNOWN_TYPE:
+            raise ValueError(
+                f"cannot load {self!r}: its type is unknown; leave it out with names=, or use a "
+                "newer pinstage"
+            )
+
     def _array_dtype(self) -> str:
+        self._check_known()
         if self._entry.flags & core.TENSOR_OPAQUE:
             return self.dtype
         return dtypes.FROM_LIBRARY.get(self.dtype, "uint8")
@@ -219,18 +248,23 @@ class LazyTensor:
             raise TypeError(f"cannot load {self!r}: {error}") from None
         return framework.empty(self._array_shape(), dtype, gpu, fortran)
 
-    def _check_fits(self, view: View) -> None:
-        entry, shape = self._entry, self._array_shape()
-        if entry.flags & core.TENSOR_OPAQUE:
-            fits = view.itemsize == entry.block_bytes
+    def _check_type(self, view: View, dtype: Any) -> None:
+        """Only the array's own dtype has all of the units, the fields and the byte order."""
+        wanted = self._array_dtype()
+        if self._entry.flags & core.TENSOR_OPAQUE:
+            numpy = framework_named("np")
+            fits = isinstance(dtype, numpy.module.dtype) and dtype == numpy.dtype(wanted)
         else:
-            as_bytes = entry.block_elements > 1 and view.dtype == "uint8"
-            fits = as_bytes or view.dtype == self._array_dtype()
+            as_bytes = self._entry.block_elements > 1 and view.dtype == "uint8"
+            fits = (as_bytes or view.dtype == wanted) and getattr(dtype, "isnative", True)
         if not fits:
+            given = dtype if hasattr(dtype, "isnative") else view.dtype
             raise TypeError(
-                f"{self!r} needs an array of {self._array_dtype()}, not of {view.dtype}; "
-                "read() it and convert that"
+                f"{self!r} needs an array of {wanted}, not of {given}; read() it and convert that"
             )
+
+    def _check_shape(self, view: View) -> None:
+        shape = self._array_shape()
         if view.shape != shape:
             fault = "is too small" if view.nbytes < self.nbytes else "has another shape"
             raise ValueError(f"the destination {fault}: {self!r} needs {shape}, not {view.shape}")

@@ -38,12 +38,15 @@ class safe_open:
         framework: str = "pt",
         device: Any = None,
         *,
+        variant: str | None = None,
         immutable: bool = False,
+        growing: bool = False,
         backend: str | None = None,
     ) -> None:
         chosen = framework_named(framework)
         gpu = chosen.gpu_of(device)
-        self._open_source: Source | None = Source(Catalogue(filename, immutable), chosen, gpu)
+        catalogue = Catalogue(filename, immutable, growing, variant)
+        self._open_source: Source | None = Source(catalogue, chosen, gpu)
 
     @property
     def _source(self) -> Source:
@@ -92,7 +95,9 @@ class safe_open:
 
     def get_tensor(self, name: str) -> Any:
         source = self._source
-        return source.start([source.catalogue.find(name)], wait=True)[1][0]
+        numbers = [source.catalogue.find(name)]
+        source.claim(source.catalogue.sizes(numbers)[0])
+        return source.start(numbers, wait=True)[1][0]
 
     def get_tensors(self) -> dict[str, Any]:
         return read_all(self._choose(None, None))
@@ -113,8 +118,11 @@ class safe_open:
     def _choose(self, names: Names | None, slices: Mapping[str, Any] | None) -> Selection:
         source = self._source
         indices: dict[int, Any] = {}
-        for pattern, index in (slices or {}).items():
-            for number in source.catalogue.select(pattern):
+        slices = slices or {}
+        for index, matches in zip(
+            slices.values(), source.catalogue.match_each(slices), strict=True
+        ):
+            for number in matches:
                 indices.setdefault(number, index)
 
         def sliced(number: int) -> LazyTensor:
@@ -138,13 +146,18 @@ def load_file(
     framework: str = "pt",
     names: Names | None = None,
     slices: Mapping[str, Any] | None = None,
+    variant: str | None = None,
     immutable: bool = False,
+    growing: bool = False,
     backend: str | None = None,
 ) -> dict[str, Any]:
     """Loads the tensors of files, of their index, or of a directory.
 
     names chooses some, by names, globs or a test. slices maps names or globs to indices.
+    variant picks one of a directory's models. growing allows files that are still being written.
     backend is accepted for the sake of safetensors' callers, and ignored.
     """
-    with safe_open(filename, framework, device, immutable=immutable) as file:
+    with safe_open(
+        filename, framework, device, variant=variant, immutable=immutable, growing=growing
+    ) as file:
         return read_all(file._choose(names, slices))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from . import _core as core
+from . import _memory as memory
 from ._lazy import LazyTensor, Source
 
 # The first run loads while memory is allocated for the second. Later ones are larger, since the
@@ -32,6 +33,9 @@ class Selection:
     def __init__(
         self, source: Source, numbers: Sequence[int], lazy: Mapping[int, LazyTensor]
     ) -> None:
+        unknown = source.catalogue.find_unknown_type(numbers)
+        if unknown is not None:
+            LazyTensor(source, source.catalogue.entry(unknown))._check_known()
         self.source, self.numbers = source, numbers
         self.items: Sequence[int | LazyTensor] = numbers
         self.sizes = source.catalogue.sizes(numbers)
@@ -83,6 +87,7 @@ def _reserver(source: Source, sizes: Sequence[int]) -> Callable[[int], None] | N
 
 def read_all(selection: Selection) -> dict[str, Any]:
     source, started = selection.source, []
+    source.claim(selection.offsets[-1])
     try:
         for first, end in selection.runs(math.inf).items():
             reserve = _reserver(source, selection.sizes[first:end])
@@ -113,6 +118,8 @@ class Prefetcher:
     """
 
     def __init__(self, selection: Selection, budget: int) -> None:
+        if selection.source.gpu is None:
+            budget = memory.limit_budget(budget)
         self._selection: Selection | None = selection
         self._names, self._ends, self._budget = selection.names(), selection.runs(budget), budget
         self._started: list[_Run] = []
@@ -153,6 +160,14 @@ class Prefetcher:
         while end := self._ends.get(first):
             if started and offsets[end] - offsets[self._taken] > self._budget:
                 break
+            # The memory of runs that are still loading does not yet count as used.
+            loading = next((run.first for run in started if not run.transfer.done()), first)
+            try:
+                selection.source.claim(offsets[end] - offsets[loading])
+            except MemoryError:
+                if started:
+                    break
+                raise
             started.append(_Run(*selection.source.start(selection.items[first:end]), first, end))
             first = end
         return started[0]

@@ -64,11 +64,21 @@ def _source(name: str, view: View) -> "core.TensorSource":
 
 
 def save_file(
-    tensors: Mapping[str, Any], filename: Path, metadata: Mapping[str, str] | None = None
+    tensors: Mapping[str, Any],
+    filename: Path,
+    metadata: Mapping[str, str] | None = None,
+    *,
+    follow_symlinks: bool = False,
 ) -> None:
-    """Replaces a file with these tensors as safetensors, atomically and durably."""
+    """Replaces a file with these tensors as safetensors, atomically and durably.
+
+    A symbolic link is itself replaced, unless follow_symlinks asks to replace its target.
+    """
+    flags = core.FILE_FOLLOW_SYMLINKS if follow_symlinks else 0
     views = _views(tensors)
     sources = tuple(_source(name, view) for name, view in zip(tensors, views, strict=True))
     pairs = tuple(encode(text) for pair in (metadata or {}).items() for text in pair)
     with writing_to(filename) as target:
-        core.save_tensors(submission_for(views, wait=True), output_to(target), sources, pairs)
+        core.save_tensors(
+            submission_for(views, wait=True), output_to(target, flags), sources, pairs
+        )

@@ -9,19 +9,28 @@ from .transfers import Output, Submission, Transfer
 @type_check_only
 class Catalogue: ...
 
+# The type and the packed shape that a destination has. The library checks those that are given.
+Expectation: TypeAlias = tuple[str | None, bytes | None]
+
 # A tensor's number, the address and size of its memory, and its packed slices and strides.
-Placement: TypeAlias = tuple[int, int, int, bytes | None, bytes | None]
+Placement: TypeAlias = tuple[int, int, int, bytes | None, bytes | None, Expectation]
 
 # A name, a type, the packed shape and strides, and the memory.
 TensorSource: TypeAlias = tuple[bytes, str, bytes, bytes, Buffer]
 
 TENSORS_FORMAT_NPY: int
+TENSORS_FORMAT_GGUF: int
 TENSORS_IMMUTABLE: int
+TENSORS_GROWING: int
 TENSOR_FORTRAN_ORDER: int
 TENSOR_OPAQUE: int
+TENSOR_UNKNOWN_TYPE: int
 METADATA_JSON: int
+FILE_FOLLOW_SYMLINKS: int
 
-def open_catalogue(paths: tuple[bytes, ...], flags: int, /) -> Catalogue: ...
+def open_catalogue(paths: tuple[bytes, ...], flags: int, variant: bytes, /) -> Catalogue:
+    """An empty variant stands for none."""
+
 def query_catalogue(catalogue: Catalogue, /) -> tuple[int, int, int]:
     """The format, and the counts of tensors and of metadata."""
 
@@ -35,10 +44,13 @@ def describe_metadata(catalogue: Catalogue, number: int, /) -> tuple[str, str, i
 
 def list_names(catalogue: Catalogue, numbers: Iterable[int], /) -> list[str]: ...
 def list_sizes(catalogue: Catalogue, numbers: Iterable[int], /) -> list[int]: ...
+def list_flags(catalogue: Catalogue, numbers: Iterable[int], /) -> list[int]: ...
+def filter_tensors(catalogue: Catalogue, glob: bytes, numbers: list[int], /) -> list[int]: ...
 def find_tensor(catalogue: Catalogue, name: bytes, /) -> int: ...
 def select_tensors(
     catalogue: Catalogue, patterns: tuple[bytes, ...], room: int, /
 ) -> list[int]: ...
+def query_available_bytes() -> int: ...
 def load_tensor(
     submission: Submission, catalogue: Catalogue, devices: MemoryDevices, placement: Placement, /
 ) -> Transfer: ...
