@@ -20,16 +20,15 @@ ids() {
 each_device_batches_hold_the_records_that_they_name() {
 	local options
 	numbered 0 999 >first
-	: >empty
 	numbered 1000 5002 >second
 	for options in '' '--engine threads --pinned 64k --prefetch 1' '--route direct' \
 		'--route mapped --immutable'; do
 		# shellcheck disable=SC2086 # several words
-		batches first empty second --record 8 --batch 500 --seed 1 $options --verify --ids \
+		batches first second --record 8 --batch 500 --seed 1 $options --verify --ids \
 			--out copy --json >lines 2>report
 		xargs printf '%07d\n' <lines | cmp - copy
 		sort copy | cmp - <(cat first second)
-		holds report "(.device | startswith(\"$device\")) and .files == 3 and .verified
+		holds report "(.device | startswith(\"$device\")) and .files == 2 and .verified
 			and .records == 5003 and .batches == 11 and .bytes == 40024
 			and (.routes | add) == .bytes"
 	done
@@ -68,12 +67,28 @@ test_batches_are_shuffled_by_seed_and_epoch_alone() {
 	ids 100 --batch 7 --seed 0 --threads 1 | xargs | cmp - <(head -n 1 orders)
 }
 
-test_batches_are_dealt_to_ranks_in_turn_and_the_rest_is_dropped() {
+test_ranks_get_every_record_once_in_equally_many_batches() {
 	local rank
-	[[ $(ids 10 --batch 2 --rank 2 --world 3) == '4 5' ]]
+	for rank in 0 1 2; do
+		ids 97 --batch 4 --seed 9 --rank $rank --world 3 --verify >rank$rank
+		[[ $(grep -c . rank$rank) == 9 ]]
+	done
+	paste -d '\n' rank? | xargs | cmp - <(ids 97 --batch 97 --seed 9)
+}
+
+test_an_epoch_that_ranks_cannot_share_is_refused_with_the_options_that_mend_it() {
+	local last=(ids 4 --batch 1 --rank 2 --world 3)
+	refused 1 '4 records .* 3 ranks .*; give --drop-last or --pad$' "${last[@]}"
+	[[ $("${last[@]}" --drop-last) == 2 && $("${last[@]}" --pad --verify) == $'2\n1' ]]
+	refused 2 '--drop-last cannot go with --pad' "${last[@]}" --drop-last --pad
+}
+
+test_batches_are_dealt_to_ranks_in_turn_and_the_rest_may_be_dropped() {
+	local rank
+	[[ $(ids 10 --batch 2 --rank 2 --world 3 --drop-last) == '4 5' ]]
 	[[ $(ids 3 --batch 2 --rank 0 --world 1) == $'0 1\n2' ]]
 	for rank in 0 1 2; do
-		ids 100 --batch 4 --seed 9 --rank $rank --world 3 >rank$rank
+		ids 100 --batch 4 --seed 9 --rank $rank --world 3 --drop-last >rank$rank
 	done
 	ids 100 --batch 4 --seed 9 >alone
 	paste -d '\n' rank? | cmp - <(head -n 24 alone)
@@ -92,9 +107,9 @@ test_skipping_batches_gives_the_rest_of_the_same_order() {
 	refused 1 '--skip 11 .* 10 batches' ids 95 --batch 10 --skip 11
 }
 
-test_batches_of_an_empty_file_are_none() {
-	: >empty
-	batches empty --record 8 --batch 2 --seed 1 --verify --ids --out copy >lines 2>report
+test_batches_of_an_array_without_rows_are_none() {
+	npy empty '<u2' False 0,4 </dev/null
+	batches empty --batch 2 --seed 1 --verify --ids --out copy >lines 2>report
 	[[ ! -s lines && -f copy && ! -s copy ]]
 	grep -q '^loaded 0 batches' report
 }
@@ -216,16 +231,18 @@ test_big_endian_npy_shards_give_batches_in_the_order_of_the_machine() {
 	[[ $(batches big big --batch 3 --verify --out -) == 32107654ba98fedc32107654ba98fedc ]]
 }
 
-test_an_empty_first_file_does_not_make_records_of_a_npy_header() {
+test_batches_refuse_an_empty_file_by_name() {
 	printf abcdefgh | npy letters '|u1' False 2,4
 	: >nothing
-	[[ $(batches nothing letters --record 4 --batch 2 --out -) == abcdefgh ]]
+	refused 1 'nothing is empty' batches nothing letters --record 4 --batch 2
 }
 
 test_windows_of_batches_run_over_the_array_of_a_npy_file() {
 	printf abcdefgh | npy letters '|u1' False 2,4
-	[[ $(batches letters --record 3 --stride 2 --batch 2 --verify --out -) == abccdeefg ]]
-	[[ $(batches letters --stride 3 --batch 2 --verify --out -) == abcddefg ]]
+	printf abcdefgh | npy line '|u1' False 8
+	refused 1 'straddle' batches letters --record 3 --stride 2 --batch 2
+	[[ $(batches line --record 3 --stride 2 --batch 2 --verify --out -) == abccdeefg ]]
+	[[ $(batches line --record 4 --stride 3 --batch 2 --verify --out -) == abcddefg ]]
 	batches letters --batch 2 | grep -x 'each record is 4 U8'
 	batches data --record 1m --stride 1m --batch 2 --json >report
 	holds report '.record_bytes == 1048576 and (has("dtype") or has("record_shape") | not)'

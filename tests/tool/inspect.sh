@@ -32,7 +32,7 @@ test_inspect_gives_each_tensor_its_place_in_json() {
 		and [.tensors[].name] == ["mask", "b.weight", "a.weight", "step", "none"]
 		and .tensors[3].shape == [] and .tensors[1] == {name: "b.weight", dtype: "F32",
 			shape: [8, 12], strides: [12, 1], bytes: 384, file: "model", big_endian: false,
-			fortran_order: false, offset: '$(($(stat -c %s model) - 616))'}
+			fortran_order: false, unknown_type: false, offset: '$(($(stat -c %s model) - 616))'}
 		and (.totals | del(.dtypes)) == {tensors: 5, parameters: 212, bytes: 619, files: 1}
 		and .totals.dtypes.F32 == {tensors: 2, parameters: 96, bytes: 384}'
 }
@@ -82,6 +82,43 @@ test_inspect_keeps_metadata_exact_in_json_and_short_in_the_table() {
 	pinstage inspect model | grep -xE '  list +\[1, ?2,.{60,66}\.\.\.'
 }
 
+test_inspect_loses_no_metadata_that_json_has_no_value_for() {
+	{
+		gguf_key latin 8 'Q</a' $'caf\xe9'
+		gguf_key tokens 9 'V Q< Q</a Q</a' 8 2 ok $'\xe9\x87'
+		gguf_key floats 9 'V Q< V*' 6 4 $((0x7f800000)) $((0xff800000)) $((0x7fc00000)) \
+			$((0x3fc00000))
+		gguf_key limit 6 V $((0x7f800000))
+		gguf_key $'k\xfe' 4 V 1
+		gguf_key $'k\xff' 4 V 2
+	} | gguf model 0 6
+	pinstage inspect model --json >report
+	holds report '.metadata == {latin: {bytes: "636166e9"}, tokens: ["ok", {bytes: "e987"}],
+		floats: [{float: "inf"}, {float: "-inf"}, {float: "nan"}, 1.5], limit: {float: "inf"},
+		({bytes: "6bfe"} | tojson): 1, ({bytes: "6bff"} | tojson): 2}'
+	pinstage inspect model | grep -E '^  limit .*inf'
+}
+
+test_a_tensor_of_an_unknown_type_is_listed_and_refuses_only_itself() {
+	{ gguf_tensor norm 0 0 5 && gguf_tensor future 999 32 64 2; } | gguf model 2 0
+	pinstage inspect model | grep -E '^future +GGUF_TYPE_999 +2 x 64 +unknown  unknown type'
+	pinstage inspect model --json >report
+	holds report '[.tensors[].unknown_type] == [false, true]'
+	refused 1 "'future' has the unknown type GGUF_TYPE_999; .*--tensor" load model --tensors
+	load model --tensor norm --verify --out - | cmp - <(slice data 0 20)
+}
+
+test_a_variant_picks_one_of_the_models_in_a_directory() {
+	mkdir models
+	printf a | safetensors models/model.fp16.safetensors "{$(entry half U8 1 0 1)}"
+	printf b | safetensors models/model.bf16.safetensors "{$(entry brain U8 1 0 1)}"
+	refused 1 'several models.* give --variant' pinstage inspect models
+	pinstage inspect models --variant bf16 --quiet | grep '^brain '
+	[[ $(load models --variant fp16 --out -) == a ]]
+	refused 1 'no model of the variant .*fp8' load models --variant fp8
+	refused 1 'drop --variant' load models/model.fp16.safetensors --variant bf16
+}
+
 test_inspect_prints_nothing_from_a_file_that_a_terminal_would_obey() {
 	local name=$'a\e[2J\n\x7f\xc2\x9b\xe2\x80\xae\xe2\x81\xa6"\\\xc3\xa9\xf0\x9f\x98\x80'
 	local strays=$'b\xff\xc0\x80\xed\xa0\x80\xe2\x82' unsafe='[\x00-\x09\x0b-\x1f\x7f\xc2\xe2\xff]'
@@ -99,7 +136,8 @@ test_inspect_prints_nothing_from_a_file_that_a_terminal_would_obey() {
 	jq -j '.tensors[0].name' report | cmp - <(printf %s "$name")
 	# shellcheck disable=SC2016 # variables of jq
 	holds report '.tensors[0].name as $name | .tensors[1].name as $strays |
-		$strays == "b" + "\ufffd" * 8 and .metadata == {($name): ($name + $strays), list: [$name]}'
+		$strays == "b" + "\ufffd" * 8 and .tensors[1].name_bytes == "62ffc080eda080e282" and
+		(.metadata[$name].bytes | endswith("62ffc080eda080e282")) and .metadata.list == [$name]'
 	refused 2 "tensor 'a\?\[2J\?{5}\"" load model --tensors --slice 5
 }
 

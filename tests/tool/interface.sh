@@ -85,6 +85,8 @@ test_tensors_and_batches_have_the_listed_keys() {
 	slice data 0 64 | npy records.npy '<f4' False 4,4
 	load model --tensors --json | has_keys load-tensors
 	pinstage inspect model --json | has_keys inspect --all
+	gguf_tensor $'\xff' 0 0 1 | gguf misnamed 1 0
+	pinstage inspect misnamed --json | has_keys inspect-not-utf8 --all
 	pinstage batches data --device host --record 4k --stride 1m --batch 2 --json | has_keys batches
 	pinstage batches records.npy --device host --batch 2 --json | has_keys batches-npy
 }

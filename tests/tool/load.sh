@@ -64,10 +64,10 @@ test_a_file_of_proc_is_not_taken_for_empty() {
 	cmp <(cat /proc/version) copy
 }
 
-test_more_files_than_the_soft_descriptor_limit_load() {
+test_more_files_than_may_be_open_load() {
 	split -n 300 -d -a 3 data part
-	ulimit -Sn 64
-	load part* --verify --out copy
+	ulimit -n 64
+	load part* --threads 2 --verify --out copy
 	cmp data copy
 }
 

@@ -8,13 +8,32 @@ test_the_output_may_be_the_input() {
 	cmp expected data
 }
 
-test_a_replaced_file_keeps_its_mode_and_its_links() {
+test_every_output_replaces_a_link_and_keeps_its_target() {
+	local command
+	small_model
+	for command in 'load data --out' 'load model --tensors --out' 'load model --save' \
+		'batches data --record 1m --stride 4m --batch 2 --out'; do
+		echo blob >target
+		ln -sf target link
+		# shellcheck disable=SC2086 # several words
+		pinstage $command link --device host
+		[[ ! -L link && $(cat target) == blob ]]
+		mv link expected
+		ln -s target link
+		# shellcheck disable=SC2086 # several words
+		pinstage $command link --device host --follow-symlinks
+		[[ -L link ]]
+		cmp expected target
+	done
+}
+
+test_a_followed_link_stays_and_its_target_keeps_its_mode() {
 	mkdir deep
 	install -m 640 /dev/null deep/target
 	ln -s target deep/link
 	ln -s deep/new dangling
-	load data --out deep/link
-	load data --out dangling
+	load data --out deep/link --follow-symlinks
+	load data --out dangling --follow-symlinks
 	cmp data deep/target
 	cmp data deep/new
 	[[ -L deep/link && -L dangling && $(stat -c %a deep/target) == 640 ]]

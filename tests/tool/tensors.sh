@@ -186,6 +186,18 @@ test_verifying_tensors_finds_a_wrong_byte_inside_the_slice_and_none_outside() {
 	refused 1 "tensor 't' .* differs from t.npy at offset $inside;" load_changed $inside
 }
 
+test_a_model_of_more_files_than_may_be_open_loads() {
+	mkdir many
+	perl -e 'for (1 .. 300) {
+		open my $file, ">", sprintf "many/model-%05d-of-00300.safetensors", $_ or die;
+		printf $file "%s%03d\n",
+			pack("Q</a", qq({"t$_":{"dtype":"U8","shape":[4],"data_offsets":[0,4]}})), $_ }'
+	seq -w 300 >expected
+	ulimit -n 64
+	gives expected many --threads 2
+	[[ $(pinstage inspect many --quiet | wc -l) == 300 ]]
+}
+
 each_device_many_tiny_tensors_load() {
 	perl -e 'my @entries = map { sprintf q("t%d":{"dtype":"U8","shape":[7],"data_offsets":[%d,%d]}),
 		$_, 7 * $_, 7 * $_ + 7 } 0 .. 19999;

@@ -3,15 +3,16 @@
 # Completion of pinstage(1) for bash. Where it offers nothing, bash completes a file's name.
 
 _pinstage_options() {
-	echo --device --engine --route --immutable --pinned --threads --json --quiet --help
+	echo --device --engine --route --immutable --growing --pinned --threads --json --quiet --help
 	case $1 in
 	load)
 		echo --offset --length --verify --out --shape --dtype --slice --swap --into
-		echo --tensors --tensor --save
+		echo --tensors --tensor --variant --save --follow-symlinks
 		;;
+	inspect) echo --variant ;;
 	batches)
 		echo --record --stride --batch --seed --epoch --rank --world --skip --prefetch
-		echo --verify --ids --out
+		echo --offset --drop-last --pad --verify --ids --out --follow-symlinks
 		;;
 	bench) echo --size --runs --rows --shape --dtype --slice --swap ;;
 	esac
@@ -25,7 +26,7 @@ _pinstage_values() {
 	--route) echo auto buffered direct mapped ;;
 	--into) echo linear pitched image ;;
 	--dtype) echo BOOL {U,I}{8,16,32,64} F16 BF16 F32 F64 C64 F8_E4M3 F8_E5M2 ;;
-	--pinned | --threads | --offset | --length | --shape | --slice | --tensor) ;;
+	--pinned | --threads | --offset | --length | --shape | --slice | --tensor | --variant) ;;
 	--record | --stride | --batch | --seed | --epoch | --rank | --world | --skip | --prefetch) ;;
 	--size | --runs | --rows) ;;
 	*) return 1 ;;

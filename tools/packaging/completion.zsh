@@ -9,6 +9,9 @@ local -a own array=(
 ) readback=(
 	'--verify[read device memory back and compare it]'
 	'--out=[write device memory to a file]:file:_files'
+	'--follow-symlinks[write to the target of a symbolic link]'
+) model=(
+	'--variant=[which of the models in a directory]:variant: '
 )
 
 if ((CURRENT == 2)); then
@@ -18,7 +21,7 @@ fi
 
 case $words[2] in
 load)
-	own=($array $readback
+	own=($array $readback $model
 		'--offset=[start at this offset of each file]:size: '
 		'--length=[load this much of each file]:size: '
 		'--into=[the kind of device memory]:kind:(linear pitched image)'
@@ -26,15 +29,21 @@ load)
 		'*--tensor=[load the tensors whose names match]:glob: '
 		'--save=[write the tensors as a safetensors file]:file:_files')
 	;;
+inspect)
+	own=($model)
+	;;
 batches)
 	own=($readback
 		'--record=[the size of a record]:size: '
 		'--stride=[from one record to the next]:size: '
+		'--offset=[read raw records from this offset of each file]:size: '
 		'--batch=[records in a batch]:number: '
 		'--seed=[shuffle by this number]:number: '
 		'--epoch=[the epoch, from 0]:number: '
 		'--rank=[take the share of this rank]:number: '
 		'--world=[the number of ranks]:number: '
+		'--drop-last[leave out what does not fill the last batches]'
+		'--pad[fill the last batches with repeated records]'
 		'--skip=[start after so many batches]:number: '
 		'--prefetch=[load so many batches ahead]:number: '
 		'--ids[print the record numbers of each batch]')
@@ -54,6 +63,7 @@ _arguments -S $own \
 	'--engine=[how files are read]:engine:(auto uring threads)' \
 	'--route=[the way that bytes take]:route:(auto buffered direct mapped)' \
 	'--immutable[promise that nobody changes the files]' \
+	'--growing[read files that are still being written]' \
 	'--pinned=[pin at most this much host memory]:size: ' \
 	'--threads=[use at most so many lanes]:number: ' \
 	'--json[print the result as one JSON object]' \

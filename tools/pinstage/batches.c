@@ -5,6 +5,7 @@
 #include "consumer.h"
 #include "delivery.h"
 #include "input.h"
+#include "npy_output.h"
 #include "options.h"
 #include "output.h"
 #include "plain.h"
@@ -14,6 +15,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -22,19 +24,26 @@ static const char help[] =
 	"Deliver an epoch of records to device memory in batches, and say how fast that was.\n"
 	"Records are numbered from 0, through the files in the order given.\n"
 	"Of NumPy's .npy files only the arrays are read, in the machine's byte order.\n"
+	"Files with any other known header are refused, unless --offset is given.\n"
 	"\n"
 	"  --record SIZE   the size of a record (default for .npy: one index of the first axis)\n"
 	"  --stride SIZE   from the start of one to that of the next; leaves out each file's tail\n"
+	"  --offset SIZE   read raw records from this offset of each file, whatever its format\n"
 	"  --batch N       records in a batch\n"
 	"  --seed S        shuffle, by this number and the epoch\n"
 	"  --epoch E       the epoch, from 0\n"
 	"  --rank R        take only the share of this rank, from 0,\n"
-	"  --world W       out of so many; what does not give each a full batch is dropped\n"
+	"  --world W       out of so many; the end of the epoch is spread over their last batches\n"
+	"  --drop-last     leave out the records that do not give every rank a full batch\n"
+	"  --pad           fill the last batches with records from the start of the epoch\n"
 	"  --skip N        start after so many batches\n"
 	"  --prefetch N    load so many batches ahead (default: 128MiB of them, from 2 to 63)\n"
 	"  --verify        read each batch back and compare it with the files\n"
 	"  --ids           print each batch's record numbers; the report goes to standard error\n"
-	"  --out PATH      write the batches to a file, or with '-' to standard output\n"
+	"  --out PATH      write the batches to a file, or with '-' to standard output;\n"
+	"                  a name that ends in .npy gets that format\n"
+	"  --follow-symlinks  write to the target of a symbolic link, instead of replacing the "
+	"link\n"
 	"\n"
 	"Examples:\n"
 	"  pinstage batches images-*.npy --batch 256 --seed 1\n"
@@ -58,6 +67,9 @@ struct batches {
 	struct pinstage_field field;
 	struct pinstage_loader_options options;
 	uint64_t skip;
+	uint64_t offset;
+	bool has_offset, drop_last, pad;
+	uint64_t *header_bytes; /* the offset, once for each file */
 	const char *out;
 
 	struct pinstage_device *device;
@@ -93,6 +105,10 @@ static int check_usage(const struct batches *batches, bool has_rank)
 	for (uint64_t i = 0; i < batches->field.path_count; i++)
 		if (strcmp(batches->field.paths[i], "-") == 0)
 			return fail_usage("batches cannot read '-', as it seeks; name a FILE");
+	if (batches->has_offset && !batches->field.record_bytes)
+		return fail_usage("--offset needs --record, the size of a record in bytes");
+	if (batches->drop_last && batches->pad)
+		return fail_usage("--drop-last cannot go with --pad; drop one");
 	for (uint64_t i = 0; !batches->field.record_bytes && i < batches->field.path_count; i++)
 		if (!may_be_npy(batches->field.paths[i]))
 			return fail_usage("batches needs --record, the size of a record in bytes, "
@@ -118,16 +134,20 @@ static int parse(struct batches *batches, int argc, char **argv)
 	const struct option_spec specs[] = {
 		{ "record", .size = &batches->field.record_bytes, .min = 1 },
 		{ "stride", .size = &batches->field.stride, .min = 1 },
+		{ "offset", .size = &batches->offset, .given = &batches->has_offset },
 		{ "batch", .count = &options->batch_size, .min = 1, .max = INT64_MAX },
 		{ "seed", .count = &options->seed, .max = UINT64_MAX, .given = &has_seed },
 		{ "epoch", .count = &options->epoch, .max = UINT64_MAX },
 		{ "rank", .number = &options->rank, .max = UINT32_MAX - 1, .given = &has_rank },
 		{ "world", .number = &options->world, .min = 1, .max = UINT32_MAX },
+		{ "drop-last", .flag = &batches->drop_last },
+		{ "pad", .flag = &batches->pad },
 		{ "skip", .count = &batches->skip, .max = UINT64_MAX },
 		{ "prefetch", .number = &options->prefetch, .min = 1, .max = 4096 },
 		{ "verify", .flag = &batches->delivery.verified },
 		{ "ids", .flag = &batches->consumer.ids },
 		{ "out", .text = &batches->out },
+		{ "follow-symlinks", .flag = &common->follow_symlinks },
 		{ 0 },
 	};
 	int status = parse_options(argc, argv, specs, help, common);
@@ -136,15 +156,20 @@ static int parse(struct batches *batches, int argc, char **argv)
 	batches->field.path_count = (uint64_t)common->operand_count;
 	options->route = common->route;
 	options->flags = (has_seed ? PINSTAGE_LOADER_SHUFFLE : 0) |
-			 (common->immutable ? PINSTAGE_LOADER_IMMUTABLE : 0);
+			 (batches->drop_last ? PINSTAGE_LOADER_DROP_REMAINDER : 0) |
+			 (batches->pad ? PINSTAGE_LOADER_PAD_REMAINDER : 0) |
+			 (common->immutable ? PINSTAGE_LOADER_IMMUTABLE : 0) |
+			 (common->growing ? PINSTAGE_LOADER_GROWING : 0);
+	/* A file that is being written may end in the middle of a record. */
+	batches->field.flags = common->growing ? PINSTAGE_FIELD_ALLOW_TAIL : 0;
 	return status ? status : check_usage(batches, has_rank);
 }
 
 static int open_output(struct batches *batches)
 {
-	int status = output_open(&batches->output, batches->out);
+	int status = output_open(&batches->output, batches->out, batches->common.follow_symlinks);
 
-	batches->consumer.out = batches->output.file;
+	batches->consumer.out = &batches->output;
 	if (status || !batches->consumer.ids)
 		return status;
 	if (batches->output.is_stdout)
@@ -153,6 +178,37 @@ static int open_output(struct batches *batches)
 	/* If the reader of the numbers leaves, the output must be abandoned, and that be said. */
 	signal(SIGPIPE, SIG_IGN);
 	return STATUS_OK;
+}
+
+static int list_header_bytes(struct batches *batches)
+{
+	batches->header_bytes = calloc(batches->field.path_count, sizeof(*batches->header_bytes));
+	if (!batches->header_bytes)
+		return fail_memory();
+	for (uint64_t i = 0; i < batches->field.path_count; i++)
+		batches->header_bytes[i] = batches->offset;
+	batches->field.header_bytes = batches->header_bytes;
+	return STATUS_OK;
+}
+
+static int start_npy_output(struct batches *batches)
+{
+	const struct pinstage_loader_field_info *record = &batches->record;
+	struct npy_array array = { .dtype = record->dtype, .rank = (unsigned int)record->rank + 1 };
+	int status;
+
+	if (!record->dtype)
+		return fail("cannot write %s: raw records have no type; give --out a name that "
+			    "does not end in .npy",
+			    batches->out);
+	for (uint64_t i = 0; i < record->rank; i++)
+		array.shape[i + 1] = record->shape[i];
+	status = npy_check(batches->out, &array);
+	if (!status)
+		status = count_records(&batches->consumer, &batches->options, batches->skip,
+				       batches->info.batches, &array.shape[0]);
+	return status ? status
+		      : npy_write_header(&batches->output, batches->consumer.queue, &array);
 }
 
 static int make_loader(struct batches *batches)
@@ -175,6 +231,8 @@ static int set_up(struct batches *batches)
 	int status = batches->out ? open_output(batches) : STATUS_OK;
 
 	allow_many_files();
+	if (!status && batches->has_offset)
+		status = list_header_bytes(batches);
 	if (!status)
 		status = open_device(&batches->common, &batches->device, &batches->device_info);
 	if (!status)
@@ -186,11 +244,14 @@ static int set_up(struct batches *batches)
 		return fail("--skip %" PRIu64 " is more than the %" PRIu64
 			    " batches that an epoch gives; lower it",
 			    batches->skip, batches->info.batches);
+	if (!status && is_npy_name(batches->out))
+		status = start_npy_output(batches);
 	if (status || !batches->delivery.verified)
 		return status;
 	consumer->reference = &batches->reference;
-	return batches->record.dtype ? records_open_arrays(consumer->reference, &batches->field)
-				     : records_open(consumer->reference, &batches->field);
+	return batches->record.dtype
+		       ? records_open_arrays(consumer->reference, &batches->field, &batches->common)
+		       : records_open(consumer->reference, &batches->field);
 }
 
 static struct progress start_bar(const struct batches *batches)
@@ -318,6 +379,7 @@ int command_batches(int argc, char **argv)
 	else if (!status && !batches.common.quiet)
 		print_summary(&batches, results);
 	records_close(&batches.reference);
+	free(batches.header_bytes);
 	output_close(&batches.output);
 	pinstage_loader_release(batches.consumer.loader);
 	pinstage_queue_release(batches.consumer.queue);

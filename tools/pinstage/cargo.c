@@ -2,7 +2,7 @@
 #include "cargo.h"
 
 #include "command.h"
-#include "output.h"
+#include "input_header.h"
 #include "units.h"
 #include "verify.h"
 
@@ -146,6 +146,28 @@ static int load_extents(struct cargo *cargo, const struct pinstage_extent *exten
 	return STATUS_OK;
 }
 
+/* A pipe is peeked at only once the inputs before it are loaded, since one writer may feed all. */
+static int load_sized_parts(struct cargo *cargo, const struct pinstage_extent *extents,
+			    struct progress *progress)
+{
+	size_t first = 0;
+	int status = STATUS_OK;
+
+	for (size_t i = 0; !status && i < cargo->part_count; i++) {
+		const struct input *input = cargo->parts[i].input;
+
+		if (!input->sequential || !input->may_have_header)
+			continue;
+		status = load_extents(cargo, extents + first, i - first, 0, progress);
+		first = i;
+		if (!status)
+			status = input_refuse_header(input);
+	}
+	return status ? status
+		      : load_extents(cargo, extents + first, cargo->part_count - first, 0,
+				     progress);
+}
+
 static int load_to_the_end(struct cargo *cargo, struct input *input, struct progress *progress)
 {
 	uint64_t loaded = 0, wanted, came;
@@ -204,7 +226,7 @@ int cargo_load(struct cargo *cargo, bool quiet)
 	for (size_t i = 0; cargo->array.dtype && i < cargo->part_count; i++)
 		aim_load(&extents[i], &cargo->parts[i].geometry, &cargo->array,
 			 &cargo->parts[i].destination);
-	status = load_extents(cargo, extents, cargo->part_count, 0, &progress);
+	status = load_sized_parts(cargo, extents, &progress);
 	free(extents);
 	for (size_t i = 0; !status && i < cargo->input_count; i++)
 		if (cargo->inputs[i].length == TO_THE_END)
@@ -250,17 +272,17 @@ int cargo_verify(const struct cargo *cargo, bool quiet)
 	return status;
 }
 
-int cargo_save(const struct cargo *cargo, struct pinstage_file *file, bool quiet)
+int cargo_save(const struct cargo *cargo, const struct output *output, bool quiet)
 {
 	struct pinstage_extent *extents = list_extents(cargo);
 	struct pinstage_transfer *transfer;
-	uint64_t offset = 0;
+	uint64_t offset = output->header_bytes;
 	int err;
 
 	if (!extents)
 		return fail_memory();
 	for (size_t i = 0; i < cargo->part_count; i++) {
-		extents[i].file = file;
+		extents[i].file = output->file;
 		extents[i].file_offset = offset;
 		offset += extents[i].length;
 		aim_save(&extents[i], &cargo->parts[i].geometry, &cargo->parts[i].destination);

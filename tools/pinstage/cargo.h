@@ -5,6 +5,7 @@
 
 #include "destination.h"
 #include "input.h"
+#include "output.h"
 #include "progress.h"
 
 #include <stddef.h>
@@ -42,7 +43,7 @@ int cargo_drain(const struct cargo *cargo);
 int cargo_verify(const struct cargo *cargo, bool quiet);
 
 /* Tightly packed. */
-int cargo_save(const struct cargo *cargo, struct pinstage_file *file, bool quiet);
+int cargo_save(const struct cargo *cargo, const struct output *output, bool quiet);
 
 void cargo_release(struct cargo *cargo);
 

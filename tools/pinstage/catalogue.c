@@ -22,11 +22,13 @@ bool names_a_model(const char *path)
 }
 
 int catalogue_open(struct catalogue *catalogue, const char *const *paths, uint64_t count,
-		   bool immutable)
+		   const struct common_options *common)
 {
 	const struct pinstage_tensors_options options = {
 		.struct_size = sizeof(options),
-		.flags = immutable ? PINSTAGE_TENSORS_IMMUTABLE : 0,
+		.flags = (common->immutable ? PINSTAGE_TENSORS_IMMUTABLE : 0) |
+			 (common->growing ? PINSTAGE_TENSORS_GROWING : 0),
+		.variant = common->variant,
 	};
 	int err;
 

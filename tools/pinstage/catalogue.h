@@ -3,8 +3,7 @@
 #ifndef CATALOGUE_H
 #define CATALOGUE_H
 
-#include <pinstage.h>
-#include <stdbool.h>
+#include "options.h"
 
 /* In characters, for people to read. That of NumPy's records can run to pages. */
 #define LONGEST_DTYPE 40
@@ -22,7 +21,7 @@ bool names_a_model(const char *path);
 
 /* It must be closed even if this fails. */
 int catalogue_open(struct catalogue *catalogue, const char *const *paths, uint64_t count,
-		   bool immutable);
+		   const struct common_options *common);
 
 /* For an index below the count, which is all that could go wrong. */
 struct pinstage_tensor_info catalogue_tensor(const struct catalogue *catalogue, uint64_t index);

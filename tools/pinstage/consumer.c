@@ -3,6 +3,7 @@
 
 #include "command.h"
 #include "interrupt.h"
+#include "units.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -39,9 +40,10 @@ static int print_ids(const struct pinstage_batch_info *info)
 static int append(const struct consumer *consumer, const struct pinstage_batch_field_info *field)
 {
 	const struct pinstage_extent extent = { .struct_size = sizeof(extent),
-						.file = consumer->out,
+						.file = consumer->out->file,
 						.buffer = field->buffer,
-						.file_offset = consumer->bytes,
+						.file_offset = consumer->out->header_bytes +
+							       consumer->bytes,
 						.length = field->bytes };
 	struct pinstage_transfer *transfer;
 	int err = pinstage_transfer_save(consumer->queue, &extent, 1, NULL, &transfer);
@@ -67,6 +69,28 @@ static int use(struct consumer *consumer, const struct pinstage_batch *batch)
 	consumer->records += info.count;
 	consumer->bytes += field.bytes;
 	return status;
+}
+
+/* Only the last two batches of an epoch can be short, and taking them shows by how much. */
+int count_records(struct consumer *consumer, const struct pinstage_loader_options *options,
+		  uint64_t first, uint64_t end, uint64_t *count)
+{
+	uint64_t index = end - smaller(2, end - first);
+	int status = check(pinstage_loader_seek(consumer->loader, options->epoch, index));
+
+	*count = (index - first) * options->batch_size;
+	for (; !status && index < end; index++) {
+		struct pinstage_batch_info info = { .struct_size = sizeof(info) };
+		struct pinstage_batch *batch = NULL;
+
+		status = take(consumer, &batch);
+		if (!status)
+			status = check(pinstage_batch_query(batch, &info));
+		*count += info.count;
+		pinstage_batch_put(batch, NULL);
+	}
+	return status ? status
+		      : check(pinstage_loader_seek(consumer->loader, options->epoch, first));
 }
 
 int consume(struct consumer *consumer, uint64_t epoch, uint64_t first, uint64_t end)

@@ -13,17 +13,17 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#define GLANCE_MS 50
+#define READ_FLAGS (O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY)
 
-static int describe(struct input *input, struct pinstage_file_info *info)
+static int describe(struct input *input)
 {
-	int status;
+	struct pinstage_file_info info = { .struct_size = sizeof(info) };
+	int status = check(pinstage_file_query(input->file, &info));
 
-	info->struct_size = sizeof(*info);
-	status = check(pinstage_file_query(input->file, info));
-	input->sequential = info->flags & PINSTAGE_FILE_SEQUENTIAL;
+	input->sequential = info.flags & PINSTAGE_FILE_SEQUENTIAL;
 	return status;
 }
 
@@ -54,10 +54,15 @@ static int copy_to_spool(const struct input *input, int source, uint64_t limit)
 static int spool(struct input *input, const struct pinstage_file_options *options)
 {
 	uint64_t limit = input->length == TO_THE_END ? TO_THE_END : input->offset + input->length;
-	int source = input->fd;
+	/* The files of /proc pass for regular ones, so open_path() has left them to the library. */
+	int source = input->fd >= 0 ? input->fd : open(input->name, READ_FLAGS);
 	int status;
 
+	if (source < 0)
+		return fail("cannot open %s again to verify it: %s", input->name, strerror(errno));
 	input->fd = -1;
+	input->spooled = true;
+	input->sequential = false;
 	pinstage_file_release(input->file);
 	input->file = NULL;
 	status = open_scratch(&input->fd);
@@ -68,18 +73,61 @@ static int spool(struct input *input, const struct pinstage_file_options *option
 }
 
 /*
- * What may turn out to need spooling is opened here, and only once: a FIFO that is opened again
- * after its writer has left never reports its end. If that fails, the library finds the words.
+ * A pipe that may be spooled or peeked at is opened here, and only once: a FIFO that is opened
+ * again after its writer has left never reports its end. The library opens everything else, within
+ * its budget of descriptors, and words any failure.
  */
-static int open_descriptor(const char *path, bool reread)
+static int open_path(struct input *input, const struct pinstage_file_options *options,
+		     bool needs_fd)
 {
-	if (strcmp(path, "-") == 0)
-		return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
-	return reread ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY) : -1;
+	struct stat file = { 0 };
+
+	stat(input->name, &file);
+	input->device = file.st_dev;
+	input->inode = file.st_ino;
+	if (needs_fd && !S_ISREG(file.st_mode) && !S_ISBLK(file.st_mode))
+		input->fd = open(input->name, READ_FLAGS);
+	return check(input->fd >= 0 ? pinstage_file_wrap(input->fd, options, &input->file)
+				    : pinstage_file_open(input->name, options, &input->file));
 }
 
-static int fit_range(struct input *input, uint64_t size, bool is_array)
+int input_open(struct input *input, const char *path, const struct input_options *options)
 {
+	bool dash = strcmp(path, "-") == 0;
+	const struct pinstage_file_options file_options = {
+		.struct_size = sizeof(file_options),
+		.flags = options->file_flags,
+		.name = dash ? "standard input" : path,
+	};
+	int status;
+
+	*input = (struct input){ .name = file_options.name,
+				 .may_have_header = options->is_array && !options->has_offset,
+				 .fd = dash ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : -1,
+				 .offset = options->offset,
+				 .length = options->length };
+	status = dash ? check(pinstage_file_wrap(input->fd, &file_options, &input->file))
+		      : open_path(input, &file_options, options->reread || input->may_have_header);
+	if (!status)
+		status = describe(input);
+	if (status)
+		return status;
+
+	/* A file on standard input starts where the last reader left off. */
+	if (dash && !input->sequential)
+		input->offset += (uint64_t)lseek(STDIN_FILENO, 0, SEEK_CUR);
+	input->may_have_header = input->may_have_header && !input->offset;
+	return input->sequential && options->reread ? spool(input, &file_options) : STATUS_OK;
+}
+
+int input_fit_range(struct input *input, bool is_array)
+{
+	struct pinstage_file_info info = { .struct_size = sizeof(info) };
+	int status = check(pinstage_file_query(input->file, &info));
+	uint64_t size = info.bytes;
+
+	if (status || input->sequential)
+		return status;
 	if (input->offset > size)
 		return fail("--offset %" PRIu64 " is past the end of %s, which has %" PRIu64
 			    " bytes; lower it",
@@ -97,46 +145,6 @@ static int fit_range(struct input *input, uint64_t size, bool is_array)
 			    "has %" PRIu64 " bytes; use at most %" PRIu64,
 			    input->length, input->offset, input->name, size, size - input->offset);
 	return STATUS_OK;
-}
-
-int input_open(struct input *input, const char *path, const struct input_options *options)
-{
-	bool dash = strcmp(path, "-") == 0;
-	struct pinstage_file_options file_options = {
-		.struct_size = sizeof(file_options),
-		.flags = options->immutable ? PINSTAGE_FILE_IMMUTABLE : 0,
-		.name = dash ? "standard input" : path,
-	};
-	struct pinstage_file_info info = { 0 };
-	int status;
-
-	*input = (struct input){ .name = file_options.name,
-				 .fd = open_descriptor(path, options->reread),
-				 .offset = options->offset,
-				 .length = options->length };
-	status = check(dash || input->fd >= 0
-			       ? pinstage_file_wrap(input->fd, &file_options, &input->file)
-			       : pinstage_file_open(path, &file_options, &input->file));
-	if (!status)
-		status = describe(input, &info);
-	if (status)
-		return status;
-
-	/* A file on standard input starts where the last reader left off. */
-	if (dash && !input->sequential)
-		input->offset += (uint64_t)lseek(STDIN_FILENO, 0, SEEK_CUR);
-	/* A file is opened again by name, which spares a descriptor for each of many. */
-	if (!dash && !input->sequential && input->fd >= 0) {
-		close(input->fd);
-		input->fd = -1;
-	}
-	if (input->sequential && options->reread) {
-		status = spool(input, &file_options);
-		if (!status)
-			status = describe(input, &info);
-	}
-	return status || input->sequential ? status
-					   : fit_range(input, info.bytes, options->is_array);
 }
 
 int input_drain(const struct input *input, struct pinstage_queue *queue)

@@ -11,6 +11,8 @@ static const char help[] =
 	"A PATH may also be an index of shards, one part of a split file, or a model's directory.\n"
 	"No device is opened. With --quiet, only the tensors' rows are printed.\n"
 	"\n"
+	"  --variant NAME  which of a directory's models is meant, such as fp16 or Q4_K_M\n"
+	"\n"
 	"Examples:\n"
 	"  pinstage inspect model.safetensors\n"
 	"  pinstage inspect ~/.cache/huggingface/hub/models--openai-community--gpt2\n"
@@ -19,18 +21,18 @@ static const char help[] =
 
 int command_inspect(int argc, char **argv)
 {
-	const struct option_spec none[] = { { 0 } };
 	struct common_options common;
+	const struct option_spec specs[] = { { "variant", .text = &common.variant }, { 0 } };
 	struct catalogue catalogue;
 	struct totals totals = { 0 };
-	int status = parse_options(argc, argv, none, help, &common);
+	int status = parse_options(argc, argv, specs, help, &common);
 
 	if (status)
 		return status;
 	if (!common.operand_count)
 		return fail_usage("inspect needs a PATH; see 'pinstage inspect --help'");
 	status = catalogue_open(&catalogue, (const char *const *)common.operands,
-				(uint64_t)common.operand_count, common.immutable);
+				(uint64_t)common.operand_count, &common);
 	if (!status)
 		status = totals_add_up(&totals, &catalogue);
 	if (!status)

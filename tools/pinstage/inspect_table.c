@@ -30,6 +30,8 @@ struct row {
 
 static const char *notes_on(uint32_t flags)
 {
+	if (flags & PINSTAGE_TENSOR_UNKNOWN_TYPE)
+		return "unknown type, cannot be loaded";
 	if (flags & PINSTAGE_TENSOR_FORTRAN_ORDER)
 		return flags & PINSTAGE_TENSOR_BIG_ENDIAN ? "big-endian, Fortran order"
 							  : "Fortran order";
@@ -55,13 +57,14 @@ static void fill(struct row *row, const struct catalogue *catalogue, uint64_t in
 {
 	struct pinstage_tensor_info tensor = catalogue_tensor(catalogue, index);
 	const struct pinstage_tensors_info *info = &catalogue->info;
+	bool is_sized = tensor.bytes || !(tensor.flags & PINSTAGE_TENSOR_UNKNOWN_TYPE);
 
 	row->shape = shape_text(tensor.shape, tensor.rank);
 	row->size = size_text(tensor.bytes);
 	row->cells[NAME] = tensor.name;
 	row->cells[DTYPE] = tensor.dtype;
 	row->cells[SHAPE] = row->shape.text;
-	row->cells[BYTES] = row->size.text;
+	row->cells[BYTES] = is_sized ? row->size.text : "unknown";
 	row->cells[PATH] = info->file_count > 1 ? info->files[tensor.file] + shared : "";
 	row->cells[NOTES] = notes_on(tensor.flags);
 }

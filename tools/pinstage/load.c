@@ -6,7 +6,9 @@
 #include "catalogue.h"
 #include "command.h"
 #include "delivery.h"
+#include "input_header.h"
 #include "load_tensors.h"
+#include "npy_output.h"
 #include "options.h"
 #include "output.h"
 #include "report.h"
@@ -20,9 +22,13 @@ static const char help[] =
 	"  --offset SIZE   start at this offset of each file\n"
 	"  --length SIZE   load this much of each file (default: up to its end)\n"
 	"  --verify        read device memory back and compare it with the files\n"
-	"  --out PATH      write device memory to a file, or with '-' to standard output\n"
+	"  --out PATH      write device memory to a file, or with '-' to standard output;\n"
+	"                  a name that ends in .npy gets that format\n"
+	"  --follow-symlinks  write to the target of a symbolic link, instead of replacing the "
+	"link\n"
 	"\n"
 	"Each file may hold a raw array, which starts at --offset. Dimensions go slowest first.\n"
+	"Without --offset, a file with a known header gives its one array, or is refused.\n"
 	"  --shape D,D,D   its one, two or three dimensions\n"
 	"  --dtype TYPE    its elements, as safetensors names them: U8, I16, BF16, F32, C64...\n"
 	"  --slice S,S,S   load only this box, written as in NumPy but without steps;\n"
@@ -34,6 +40,7 @@ static const char help[] =
 	"model's directory or an index of shards. --slice then applies to each tensor.\n"
 	"  --tensors       all of them\n"
 	"  --tensor GLOB   those whose names match; may be repeated\n"
+	"  --variant NAME  which of a directory's models is meant, such as fp16 or Q4_K_M\n"
 	"  --save FILE     write what was loaded as a safetensors file\n"
 	"\n"
 	"Examples:\n"
@@ -57,6 +64,7 @@ struct load {
 	struct tensor_options tensors;
 	struct cargo cargo;
 	struct output output;
+	struct npy_array npy; /* has a dtype if --out needs a .npy header */
 	struct delivery delivery;
 };
 
@@ -85,7 +93,8 @@ static bool means_tensors(const struct load *load)
 	for (int i = 0; i < load->common.operand_count; i++)
 		if (names_a_model(load->common.operands[i]))
 			return true;
-	return load->of_tensors || load->tensors.patterns.count || load->tensors.save;
+	return load->of_tensors || load->tensors.patterns.count || load->tensors.save ||
+	       load->common.variant;
 }
 
 static int parse_tensors(struct load *load, const struct option_spec *specs, const char *slice)
@@ -107,7 +116,7 @@ static int parse(struct load *load, int argc, char **argv)
 	struct array_options array = { 0 };
 	/* Those that note whether they were given are the ones that tensors refuse. */
 	const struct option_spec specs[] = {
-		{ "offset", .size = &load->range.offset, .given = &(bool){ false } },
+		{ "offset", .size = &load->range.offset, .given = &load->range.has_offset },
 		{ "length", .size = &load->range.length, .given = &(bool){ false } },
 		{ "shape", .text = &array.shape, .given = &(bool){ false } },
 		{ "dtype", .text = &array.dtype, .given = &(bool){ false } },
@@ -117,6 +126,8 @@ static int parse(struct load *load, int argc, char **argv)
 		{ "slice", .text = &array.slice },
 		{ "verify", .flag = &load->range.reread },
 		{ "out", .text = &load->out },
+		{ "follow-symlinks", .flag = &load->common.follow_symlinks },
+		{ "variant", .text = &load->common.variant },
 		{ "tensors", .flag = &load->of_tensors },
 		{ "tensor", .words = &load->tensors.patterns },
 		{ "save", .text = &load->tensors.save },
@@ -132,9 +143,19 @@ static int parse(struct load *load, int argc, char **argv)
 		return parse_tensors(load, specs, array.slice);
 	if (array.slice && !array.shape)
 		return fail_usage("--slice needs an array; give --tensors, or --shape and --dtype");
-	load->range.immutable = load->common.immutable;
+	load->range.file_flags = input_file_flags(&load->common);
 	load->cargo.route = load->common.route;
 	return parse_array(load, &array);
+}
+
+static int open_input(struct load *load, const char *path)
+{
+	struct input *input = &load->cargo.inputs[load->cargo.input_count++];
+	int status = input_open(input, path, &load->range);
+
+	if (!status && input->may_have_header)
+		status = input_skip_header(input, &load->cargo.array, &load->common);
+	return status ? status : input_fit_range(input, load->range.is_array);
 }
 
 static int open_inputs(struct load *load)
@@ -147,9 +168,29 @@ static int open_inputs(struct load *load)
 	if (!cargo->inputs)
 		return fail_memory();
 	for (int i = 0; !status && i < load->common.operand_count; i++)
-		status = input_open(&cargo->inputs[cargo->input_count++], load->common.operands[i],
-				    &load->range);
+		status = open_input(load, load->common.operands[i]);
 	return status;
+}
+
+/* The boxes of several inputs are stacked along a new first axis. */
+static int describe_npy(struct load *load)
+{
+	const struct cargo *cargo = &load->cargo;
+	struct dimensions box = array_box_dimensions(&cargo->array);
+	struct npy_array *npy = &load->npy;
+
+	if (!cargo->array.dtype && cargo->input_count > 1)
+		return fail("cannot write %s: the bytes of several files are not a .npy file; give "
+			    "--shape and --dtype, or give --out a name that does not end in .npy",
+			    load->out);
+	if (!cargo->array.dtype)
+		return input_require_npy(cargo->inputs, load->out, &load->common);
+	npy->dtype = cargo->array.dtype->name;
+	if (cargo->input_count > 1)
+		npy->shape[npy->rank++] = cargo->input_count;
+	for (unsigned int i = MAX_RANK - box.rank; i < MAX_RANK; i++)
+		npy->shape[npy->rank++] = box.sizes[i];
+	return npy_check(load->out, npy);
 }
 
 /* Paths come first, since a mistyped one should not have to wait for a GPU to wake. */
@@ -158,8 +199,10 @@ static int set_up(struct load *load)
 	struct cargo *cargo = &load->cargo;
 	int status = open_inputs(load);
 
+	if (!status && is_npy_name(load->out))
+		status = describe_npy(load);
 	if (!status && load->out)
-		status = output_open(&load->output, load->out);
+		status = output_open(&load->output, load->out, load->common.follow_symlinks);
 	if (!status)
 		status = open_device(&load->common, &cargo->device, &cargo->device_info);
 	if (!status)
@@ -191,8 +234,10 @@ static int run(struct load *load)
 		status = cargo_drain(&load->cargo);
 	if (!status && load->range.reread)
 		status = cargo_verify(&load->cargo, quiet);
+	if (!status && load->npy.dtype)
+		status = npy_write_header(&load->output, load->cargo.queue, &load->npy);
 	if (!status && load->out)
-		status = cargo_save(&load->cargo, load->output.file, quiet);
+		status = cargo_save(&load->cargo, &load->output, quiet);
 	if (!status)
 		status = output_commit(&load->output);
 	return status ? status : check(pinstage_queue_query(load->cargo.queue, &delivery->queue));

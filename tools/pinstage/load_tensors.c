@@ -19,6 +19,7 @@ struct load {
 	struct slice slice;
 	struct selection selection;
 	struct output out, save;
+	struct npy_array npy; /* has a dtype if --out is a .npy file */
 
 	struct pinstage_device *device;
 	struct pinstage_device_info device_info;
@@ -37,22 +38,31 @@ static int choose(struct load *load)
 	if (!status)
 		status = catalogue_open(&load->selection.catalogue,
 					(const char *const *)common->operands,
-					(uint64_t)common->operand_count, common->immutable);
+					(uint64_t)common->operand_count, common);
 	load->open_seconds = meter_clock() - start;
 	if (!status)
 		status = selection_choose(&load->selection, &options->patterns, &load->slice);
 	if (!status && options->save)
 		status = check_savable(&load->selection);
+	if (!status && is_npy_name(options->out))
+		status = describe_npy_tensor(&load->selection, options->out, &load->npy);
 	return interrupted() ? STATUS_FAILED : status;
 }
 
 static int open_outputs(struct load *load)
 {
 	const struct tensor_options *options = load->options;
-	int status = options->out ? output_open(&load->out, options->out) : STATUS_OK;
+	bool follow = load->common->follow_symlinks;
+	int status = STATUS_OK;
 
+	if (is_npy_name(options->save))
+		return fail_usage("--save writes safetensors, but %s is named as a .npy file; use "
+				  "--out for that format",
+				  options->save);
+	if (options->out)
+		status = output_open(&load->out, options->out, follow);
 	if (!status && options->save)
-		status = output_open(&load->save, options->save);
+		status = output_open(&load->save, options->save, follow);
 	if (!status && load->out.is_stdout && load->save.is_stdout)
 		return fail_usage("--out and --save both need standard output; give one a file");
 	if (!status && options->out && options->save && strcmp(options->out, options->save) == 0)
@@ -104,8 +114,10 @@ static int write_outputs(struct load *load)
 
 	if (load->save.file)
 		status = save_tensors(&load->selection, load->queue, load->save.file, quiet);
+	if (!status && load->npy.dtype)
+		status = npy_write_header(&load->out, load->queue, &load->npy);
 	if (!status && load->out.file)
-		status = write_tensors(&load->selection, load->queue, load->out.file, quiet);
+		status = write_tensors(&load->selection, load->queue, &load->out, quiet);
 	if (!status)
 		status = output_commit(&load->save);
 	return status ? status : output_commit(&load->out);

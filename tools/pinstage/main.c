@@ -56,9 +56,34 @@ void complain(const char *format, ...)
 	fprintf(stderr, "pinstage: %s\n", make_printable(line));
 }
 
+/* The library's remedies name its own options, for which the command has other names. */
+static const struct remedy {
+	const char *library, *command;
+} remedies[] = {
+	{ "ask for drop_last (PINSTAGE_LOADER_DROP_REMAINDER) or padding "
+	  "(PINSTAGE_LOADER_PAD_REMAINDER)",
+	  "give --drop-last or --pad" },
+	{ "or give header_bytes", "or give --offset" },
+	{ "or declare it as growing", "or give --growing" },
+	{ "ask for a variant", "give --variant" },
+	{ "or ask for no variant", "or drop --variant" },
+	{ 0 },
+};
+
 int check(int err)
 {
-	return err ? fail("%s", pinstage_last_error()) : STATUS_OK;
+	const char *message = pinstage_last_error();
+
+	if (!err)
+		return STATUS_OK;
+	for (const struct remedy *remedy = remedies; remedy->library; remedy++) {
+		const char *found = strstr(message, remedy->library);
+
+		if (found)
+			return fail("%.*s%s%s", (int)(found - message), message, remedy->command,
+				    found + strlen(remedy->library));
+	}
+	return fail("%s", message);
 }
 
 /* Else a file that is opened later could become standard output. Using these still fails. */

@@ -20,6 +20,7 @@ static const char common_help[] =
 	"  --engine NAME   auto, uring or threads\n"
 	"  --route NAME    auto, buffered, direct or mapped\n"
 	"  --immutable     promise that nobody changes the files meanwhile\n"
+	"  --growing       read files that are still being written, instead of refusing them\n"
 	"  --pinned SIZE   pin at most this much host memory (default 256MiB)\n"
 	"  --threads N     use at most N lanes (default: the usable CPUs, up to 16)\n"
 	"  --json          print the result as one JSON object\n"
@@ -138,6 +139,7 @@ int parse_options(int argc, char **argv, const struct option_spec *own, const ch
 		{ "engine", .choice = &common->queue.engine, .choices = engine_names },
 		{ "route", .choice = &common->route, .choices = route_names },
 		{ "immutable", .flag = &common->immutable },
+		{ "growing", .flag = &common->growing },
 		{ "pinned", .size = &common->queue.max_pinned_bytes, .min = MIB / 16 },
 		{ "threads", .number = &common->queue.max_lanes, .min = 1, .max = 256 },
 		{ "json", .flag = &common->json },
@@ -161,7 +163,15 @@ int parse_options(int argc, char **argv, const struct option_spec *own, const ch
 			status = take_option(&word, argv + argc, own, shared, argv[0]);
 		}
 	}
+	if (!status && common->immutable && common->growing)
+		return fail_usage("--immutable cannot go with --growing; drop one");
 	return status;
+}
+
+uint64_t input_file_flags(const struct common_options *common)
+{
+	return PINSTAGE_FILE_SAME_VERSION | (common->immutable ? PINSTAGE_FILE_IMMUTABLE : 0) |
+	       (common->growing ? PINSTAGE_FILE_GROWING : 0);
 }
 
 int open_device(const struct common_options *common, struct pinstage_device **device,

@@ -34,8 +34,13 @@ struct common_options {
 	uint32_t route;
 	struct pinstage_queue_options queue;
 	bool immutable;
+	bool growing;
 	bool json;
 	bool quiet;
+
+	/* Only the commands that open models, or write files, list these among their options. */
+	const char *variant;
+	bool follow_symlinks;
 
 	char **operands;
 	int operand_count;
@@ -48,6 +53,9 @@ extern const char *const route_names[];
 /* Own ends with a spec that has no name. Help is the text that goes before the common options. */
 int parse_options(int argc, char **argv, const struct option_spec *own, const char *help,
 		  struct common_options *common);
+
+/* The flags for a file that is read. A job may read it several times, so it keeps one version. */
+uint64_t input_file_flags(const struct common_options *common);
 
 /* The device that --device names, and its description. */
 int open_device(const struct common_options *common, struct pinstage_device **device,

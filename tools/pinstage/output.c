@@ -19,12 +19,13 @@ static bool is_link_to_stdout(const char *path)
 	       file.st_ino == ours.st_ino;
 }
 
-int output_open(struct output *output, const char *path)
+int output_open(struct output *output, const char *path, bool follow_symlinks)
 {
 	struct pinstage_file_options options = { .struct_size = sizeof(options),
 						 .flags = PINSTAGE_FILE_WRITE };
 
 	if (strcmp(path, "-") != 0) {
+		options.flags |= follow_symlinks ? PINSTAGE_FILE_FOLLOW_SYMLINKS : 0;
 		output->is_stdout = is_link_to_stdout(path);
 		return check(pinstage_file_create(path, &options, &output->file));
 	}

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Where --out and --save go. A regular file is replaced whole or not at all, so it may be one of
- * the inputs. Pipes, devices and open descriptors are written as they are.
+ * the inputs. So is a symbolic link, unless it is followed. Pipes, devices and open descriptors are
+ * written as they are.
  */
 #ifndef OUTPUT_H
 #define OUTPUT_H
@@ -12,9 +13,10 @@
 struct output {
 	struct pinstage_file *file;
 	bool is_stdout;
+	uint64_t header_bytes; /* written so far, before the data */
 };
 
-int output_open(struct output *output, const char *path);
+int output_open(struct output *output, const char *path, bool follow_symlinks);
 
 /* Waits for a save, with a bar, and releases it. */
 int output_follow(struct pinstage_transfer *transfer, bool quiet);

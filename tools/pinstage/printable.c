@@ -71,16 +71,21 @@ size_t count_characters(const char *text, size_t length)
 	return count;
 }
 
-bool is_plain_utf8(const char *text, size_t length)
+bool is_utf8(const char *text, size_t length)
 {
 	struct character c;
 
 	for (size_t at = 0; at < length; at += c.length) {
 		c = decode(text + at, length - at);
-		if (c.stray || !c.code)
+		if (c.stray)
 			return false;
 	}
 	return true;
+}
+
+bool is_plain_utf8(const char *text, size_t length)
+{
+	return is_utf8(text, length) && !memchr(text, '\0', length);
 }
 
 /* Unlocked, as a lock for each byte would be most of what a million names cost. */

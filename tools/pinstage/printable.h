@@ -18,6 +18,8 @@ void print_text(const char *text, size_t length, size_t most, FILE *stream);
 
 size_t count_characters(const char *text, size_t length);
 
+bool is_utf8(const char *text, size_t length);
+
 /* Valid UTF-8 without a NUL. */
 bool is_plain_utf8(const char *text, size_t length);
 

@@ -39,19 +39,21 @@ static int turn_to(struct records *records, uint64_t file)
 
 static int measure_file(struct records *records, uint64_t file, uint64_t *bytes)
 {
+	uint64_t header = records->field->header_bytes ? records->field->header_bytes[file] : 0;
 	off_t size;
 
 	if (turn_to(records, file))
 		return STATUS_FAILED;
 	size = lseek(records->fd, 0, SEEK_END);
-	*bytes = size > 0 ? (uint64_t)size : 0;
+	records->shards[file].offset = header;
+	*bytes = size > (off_t)header ? (uint64_t)size - header : 0;
 	return STATUS_OK;
 }
 
 static int measure_array(struct records *records, uint64_t file, uint64_t *bytes)
 {
 	struct catalogue catalogue;
-	int status = catalogue_open(&catalogue, &records->field->paths[file], 1, false);
+	int status = catalogue_open(&catalogue, &records->field->paths[file], 1, records->common);
 
 	if (!status) {
 		struct pinstage_tensor_info array = catalogue_tensor(&catalogue, 0);
@@ -65,11 +67,13 @@ static int measure_array(struct records *records, uint64_t file, uint64_t *bytes
 }
 
 static int open_shards(struct records *records, const struct pinstage_field *field,
+		       const struct common_options *common,
 		       int (*measure)(struct records *records, uint64_t file, uint64_t *bytes))
 {
 	uint64_t count = 0, bytes;
 
 	*records = (struct records){ .field = field,
+				     .common = common,
 				     .shards = calloc(field->path_count, sizeof(struct shard)),
 				     .chunks = malloc(2 * CHUNK),
 				     .fd = -1 };
@@ -87,15 +91,16 @@ static int open_shards(struct records *records, const struct pinstage_field *fie
 
 int records_open(struct records *records, const struct pinstage_field *field)
 {
-	return open_shards(records, field, measure_file);
+	return open_shards(records, field, NULL, measure_file);
 }
 
-int records_open_arrays(struct records *records, const struct pinstage_field *field)
+int records_open_arrays(struct records *records, const struct pinstage_field *field,
+			const struct common_options *common)
 {
-	return open_shards(records, field, measure_array);
+	return open_shards(records, field, common, measure_array);
 }
 
-/* The last whose first record is not after this one, which passes over empty files. */
+/* The last whose first record is not after this one, which passes over files without records. */
 static uint64_t file_of(const struct records *records, uint64_t number)
 {
 	uint64_t low = 0, high = records->field->path_count;

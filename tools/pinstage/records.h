@@ -3,7 +3,7 @@
 #ifndef RECORDS_H
 #define RECORDS_H
 
-#include <pinstage.h>
+#include "options.h"
 
 /* Where a file's records are. */
 struct shard {
@@ -13,7 +13,8 @@ struct shard {
 };
 
 struct records {
-	const struct pinstage_field *field; /* only its paths, record_bytes and stride count */
+	const struct pinstage_field *field; /* only its paths, sizes and header_bytes count */
+	const struct common_options *common;
 	struct shard *shards;
 	char *chunks;  /* one from the device, and one from the files */
 	uint64_t file; /* the only one that is open, since there may be many */
@@ -24,7 +25,8 @@ struct records {
 int records_open(struct records *records, const struct pinstage_field *field);
 
 /* The same for .npy files, whose records are in their arrays. The library says where those are. */
-int records_open_arrays(struct records *records, const struct pinstage_field *field);
+int records_open_arrays(struct records *records, const struct pinstage_field *field,
+			const struct common_options *common);
 
 /* Reads a buffer back and checks that it starts with the records of these numbers, packed. */
 int records_verify(struct records *records, struct pinstage_buffer *buffer, const uint64_t *numbers,

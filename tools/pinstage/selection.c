@@ -15,6 +15,10 @@ static int cut_box(const struct selection *selection, uint64_t position, struct 
 
 	box->target = &selection->targets[position];
 	box->tensor = catalogue_tensor(&selection->catalogue, box->target->index);
+	if (tensor->flags & PINSTAGE_TENSOR_UNKNOWN_TYPE)
+		return fail("tensor '%.200s' has the unknown type %.200s; choose others with "
+			    "--tensor, or use a newer pinstage",
+			    tensor->name, tensor->dtype);
 	for (uint32_t i = 0; i < tensor->rank; i++)
 		box->axes[i] = (struct axis){ .size = tensor->shape[i], .count = tensor->shape[i] };
 	status = slice_cut(selection->slice, box->axes, tensor->rank, tensor->name);

@@ -3,9 +3,9 @@
 
 #include "command.h"
 #include "dtype.h"
-#include "output.h"
 #include "printable.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,13 +19,31 @@ static bool is_in_fortran_order(const struct box *box)
 	return (box->tensor.flags & PINSTAGE_TENSOR_FORTRAN_ORDER) && long_axes > 1 && box->bytes;
 }
 
+int describe_npy_tensor(const struct selection *selection, const char *path,
+			struct npy_array *array)
+{
+	struct box box;
+
+	if (selection->count != 1)
+		return fail("cannot write %s: a .npy file holds one array, not %" PRIu64
+			    "; choose one with --tensor, or use --save",
+			    path, selection->count);
+	selection_get(selection, 0, &box);
+	*array = (struct npy_array){ .dtype = box.tensor.dtype,
+				     .fortran_order = is_in_fortran_order(&box) };
+	for (uint32_t i = 0; i < box.tensor.rank; i++)
+		if (!box.axes[i].dropped)
+			array->shape[array->rank++] = box.axes[i].count;
+	return npy_check(path, array);
+}
+
 int write_tensors(const struct selection *selection, struct pinstage_queue *queue,
-		  struct pinstage_file *file, bool quiet)
+		  const struct output *output, bool quiet)
 {
 	struct pinstage_extent *extents = calloc(selection->count + 1, sizeof(*extents));
 	struct pinstage_transfer *transfer;
 	bool fortran = false;
-	uint64_t offset = 0;
+	uint64_t offset = output->header_bytes;
 	struct box box;
 	int err, status;
 
@@ -34,7 +52,7 @@ int write_tensors(const struct selection *selection, struct pinstage_queue *queu
 	for (uint64_t n = 0; n < selection->count; n++) {
 		selection_get(selection, n, &box);
 		extents[n] = (struct pinstage_extent){ .struct_size = sizeof(*extents),
-						       .file = file,
+						       .file = output->file,
 						       .buffer = box.target->buffer,
 						       .file_offset = offset,
 						       .buffer_offset = box.target->offset,
@@ -45,7 +63,7 @@ int write_tensors(const struct selection *selection, struct pinstage_queue *queu
 	err = pinstage_transfer_save(queue, extents, selection->count, NULL, &transfer);
 	free(extents);
 	status = err ? check(err) : output_follow(transfer, quiet);
-	if (!status && fortran && !quiet)
+	if (!status && fortran && !output->header_bytes && !quiet)
 		complain("note: --out keeps an array's Fortran order; --save writes C order");
 	return status;
 }

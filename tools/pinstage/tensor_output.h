@@ -3,11 +3,16 @@
 #ifndef TENSOR_OUTPUT_H
 #define TENSOR_OUTPUT_H
 
+#include "npy_output.h"
 #include "selection.h"
+
+/* Describes the one chosen tensor for this .npy path, or refuses what that format cannot hold. */
+int describe_npy_tensor(const struct selection *selection, const char *path,
+			struct npy_array *array);
 
 /* Their bytes as they are on the device, tightly packed. */
 int write_tensors(const struct selection *selection, struct pinstage_queue *queue,
-		  struct pinstage_file *file, bool quiet);
+		  const struct output *output, bool quiet);
 
 /* Refuses the types that safetensors lacks, which needs nothing to be loaded. */
 int check_savable(const struct selection *selection);

@@ -44,12 +44,12 @@ static int make_file(struct rig *rig)
 static int open_file(struct rig *rig, const char *path)
 {
 	struct pinstage_file_options options = { .struct_size = sizeof(options),
+						 .flags = path ? input_file_flags(rig->options)
+							       : PINSTAGE_FILE_IMMUTABLE,
 						 .name = rig->name };
 	struct pinstage_file_info info = { .struct_size = sizeof(info) };
 	int status = STATUS_OK;
 
-	if (rig->options->immutable || !path)
-		options.flags = PINSTAGE_FILE_IMMUTABLE;
 	if (!path)
 		status = make_file(rig);
 	if (!status)
