@@ -149,6 +149,29 @@ def test_every_kind_of_loop_resumes_with_just_the_batches_that_are_left(numbers,
     assert before + list(batches(resumed, first)) == list(batches(whole, 0))
 
 
+@pytest.mark.parametrize(("taken", "saved_epoch"), [(0, None), (4, 2), (11, 2), (11, 1)])
+def test_the_sampler_sets_the_epoch_of_an_iterator_that_has_given_no_batch(
+    numbers, taken, saved_epoch
+):
+    """Lightning resumes so: it loads any state, makes the iterator, and then sets the epoch."""
+    stopped, resumed, whole = (Loader(numbers, 10, shuffle=True) for _ in range(3))
+    epochs = [epoch_of(whole) for _ in range(4)]
+    if saved_epoch is not None:
+        stopped.set_epoch(saved_epoch)
+        list(itertools.islice(stopped, taken))
+        resumed.load_state_dict(stopped.state_dict())
+    iter(resumed)
+    iterator = iter(resumed)
+    resumed.sampler.set_epoch(2)
+    assert epoch_of(iterator) == epochs[2][taken if saved_epoch == 2 else 0 :]
+    resumed.sampler.set_epoch(3)
+    iterator = iter(resumed)
+    assert next(iterator).tolist() == epochs[3][0]
+    resumed.sampler.set_epoch(0)
+    with pytest.raises(RuntimeError, match="during this iteration"):
+        next(iterator)
+
+
 def test_a_state_resumes_with_other_ranks(numbers):
     alone = Loader(numbers, 8, shuffle=True)
     order = sum(epoch_of(alone), [])
@@ -156,7 +179,8 @@ def test_a_state_resumes_with_other_ranks(numbers):
     next(iter(alone))
     second = Loader(numbers, 3, shuffle=True, rank=1, world=2)
     second.load_state_dict(alone.state_dict())
-    assert epoch_of(second) == [order[first : first + 3] for first in range(11, 98, 6)]
+    full = [order[first : first + 3] for first in range(11, 98, 6)]
+    assert epoch_of(second) == [*full, order[101:]]
 
 
 def test_a_state_that_was_stored_by_the_first_release_still_loads(numbers):
@@ -176,7 +200,11 @@ def test_ranks_come_from_torchrun_or_the_process_group_unless_they_are_given(
 ):
     monkeypatch.setenv("RANK", "2")
     monkeypatch.setenv("WORLD_SIZE", "3")
-    assert epoch_of(Loader(numbers, 17)) == [list(range(34, 51)), list(range(85, 102))]
+    assert epoch_of(Loader(numbers, 17)) == [
+        list(range(34, 51)),
+        list(range(69, 77)),
+        list(range(95, 103)),
+    ]
     assert len(Loader(numbers, 17, rank=0, world=1)) == 7
     torch.distributed.init_process_group("gloo", f"file://{path}", rank=0, world_size=1)
     try:
@@ -233,7 +261,7 @@ def test_training_has_the_losses_of_plain_indexing_also_across_a_stop(tmp_path):
 @pytest.mark.parametrize(
     ("make", "kind", "cause"),
     [
-        (lambda npy, raw: Loader(raw), TypeError, "no .npy file.*dtype"),
+        (lambda npy, raw: Loader(raw), TypeError, "as a .npy file.*dtype"),
         (lambda npy, raw: Loader(Field(raw, "int32", 2)), ValueError, "12 bytes"),
         (lambda npy, raw: Loader(Field(raw, "real")), TypeError, "'real'"),
         (lambda npy, raw: Loader(Field(npy, "int32")), TypeError, "int64, not int32"),
@@ -251,12 +279,25 @@ def test_training_has_the_losses_of_plain_indexing_also_across_a_stop(tmp_path):
         (lambda npy, raw: Loader(npy, order=[-1]), ValueError, "negative"),
         (lambda npy, raw: Loader(npy, order=[103]), ValueError, "103"),
         (lambda npy, raw: Loader(npy, order=np.ones(103, bool)), TypeError, "mask"),
-        (lambda npy, raw: Loader(npy, 60, rank=0, world=2), ValueError, "no step of 120.*pad"),
+        (lambda npy, raw: Loader(npy, 104, drop_last=True), ValueError, "no step of 104.*pad=True"),
+        (
+            lambda npy, raw: Loader(npy, rank=0, world=2),
+            ValueError,
+            "drop_last=True or padding with pad=True$",
+        ),
+        (lambda npy, raw: Loader(npy, drop_last=True, pad=True), ValueError, "drop_last and pad"),
+        (lambda npy, raw: Loader(npy, group=object()), ValueError, "initialised"),
+        (lambda npy, raw: Loader(npy, rank=0, world=1, group=object()), ValueError, "either"),
+        (lambda npy, raw: Loader(npy, growing=True, immutable=True), ValueError, "choose one"),
         (lambda npy, raw: pickle.dumps(Loader(npy)), TypeError, "state_dict"),
         (lambda npy, raw: Loader(npy, order=[]), ValueError, "empty"),
         (lambda npy, raw: Loader(npy, route="fast"), ValueError, "route"),
         (lambda npy, raw: Loader(npy).load_state_dict({}), ValueError, "state_dict"),
-        (lambda npy, raw: Loader(npy).load_state_dict({"position": "00"}), ValueError, "state"),
+        (
+            lambda npy, raw: Loader(npy).load_state_dict({"position": "00"}),
+            ValueError,
+            "state_dict",
+        ),
     ],
 )
 def test_bad_input_is_refused_with_the_cause(numbers, path, make, kind, cause):
@@ -268,6 +309,22 @@ def test_bad_input_is_refused_with_the_cause(numbers, path, make, kind, cause):
 def test_a_state_of_other_data_is_refused(numbers, shards):
     with pytest.raises(ValueError, match="numbers.npy"):
         Loader(numbers).load_state_dict(Loader(shards).state_dict())
+
+
+def test_a_state_follows_files_that_move_but_not_files_that_change_places(tmp_path):
+    paths = [tmp_path / f"{number}.npy" for number in range(60)]
+    for number, path in enumerate(paths):
+        np.save(path, np.arange(5 * number, 5 * number + 5))
+    with Loader(paths, 100) as loader:
+        next(iter(loader))
+        state = loader.state_dict()
+    moved = [path.rename(path.with_suffix(".moved")) for path in paths]
+    loader = Loader(moved, 200)
+    loader.load_state_dict(state)
+    assert epoch_of(loader) == [list(range(100, 300))]
+    moved[1], moved[2] = moved[2], moved[1]
+    with pytest.raises(ValueError, match="another data set"):
+        Loader(moved).load_state_dict(state)
 
 
 def test_a_closed_loader_says_so_whatever_is_asked(numbers):

@@ -21,9 +21,10 @@ static bool parse_field(PyObject *tuple, struct pinstage_field *field)
 	PyObject *paths;
 
 	field->struct_size = sizeof(*field);
-	if (!PyArg_ParseTuple(tuple, "OO&O&O&O&O&I", &paths, to_numbers, &headers, to_u64,
-			      &field->record_bytes, to_u64, &field->stride, to_u64,
-			      &field->part_offset, to_u64, &field->part_bytes, &field->conversion))
+	if (!PyArg_ParseTuple(tuple, "O&OO&O&O&O&O&I", to_u64, &field->flags, &paths, to_numbers,
+			      &headers, to_u64, &field->record_bytes, to_u64, &field->stride,
+			      to_u64, &field->part_offset, to_u64, &field->part_bytes,
+			      &field->conversion))
 		return false;
 	field->header_bytes = headers.values;
 	field->paths = borrow_strings(paths);
@@ -193,6 +194,28 @@ static PyObject *take_batch(PyObject *Py_UNUSED(module), PyObject *args)
 	return result;
 }
 
+/* A with statement would run signal handlers as it ends, and so could lose the result. */
+static PyObject *call_locked(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	PyObject *lock, *function, *release, *acquired, *result = NULL;
+
+	if (!PyArg_ParseTuple(args, "OO", &lock, &function))
+		return NULL;
+	release = PyObject_GetAttrString(lock, "release");
+	acquired = release ? PyObject_CallMethod(lock, "acquire", NULL) : NULL;
+	if (acquired) {
+		struct exception exception;
+
+		result = PyObject_CallNoArgs(function);
+		exception = take_exception();
+		Py_XDECREF(PyObject_CallNoArgs(release));
+		restore_exception(exception);
+	}
+	Py_XDECREF(acquired);
+	Py_XDECREF(release);
+	return result;
+}
+
 static bool add_widenings(PyObject *module)
 {
 	return ADD_CONSTANT(module, CONVERT_U8_TO_16) && ADD_CONSTANT(module, CONVERT_U8_TO_32) &&
@@ -212,6 +235,7 @@ bool add_loader(PyObject *module)
 		{ "save_loader_state", save_loader_state, METH_O, NULL },
 		{ "restore_loader_state", restore_loader_state, METH_VARARGS, NULL },
 		{ "take_batch", take_batch, METH_VARARGS, NULL },
+		{ "call_locked", call_locked, METH_VARARGS, NULL },
 		{ 0 },
 	};
 
@@ -220,5 +244,7 @@ bool add_loader(PyObject *module)
 	       ADD_CONSTANT(module, ROUTE_DIRECT) && ADD_CONSTANT(module, ROUTE_MAPPED) &&
 	       ADD_CONSTANT(module, LOADER_SHUFFLE) && ADD_CONSTANT(module, LOADER_ENDLESS) &&
 	       ADD_CONSTANT(module, LOADER_DROP_REMAINDER) &&
-	       ADD_CONSTANT(module, LOADER_PAD_REMAINDER) && ADD_CONSTANT(module, LOADER_IMMUTABLE);
+	       ADD_CONSTANT(module, LOADER_PAD_REMAINDER) &&
+	       ADD_CONSTANT(module, LOADER_IMMUTABLE) && ADD_CONSTANT(module, LOADER_GROWING) &&
+	       ADD_CONSTANT(module, FIELD_ALLOW_TAIL);
 }

@@ -3,13 +3,13 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, SupportsIndex
 
 from . import _core as core
 from . import _dtypes as dtypes
-from ._arguments import Path, encode_paths, pack_numbers, unsigned
-from ._catalogue import Catalogue, Entry
+from ._arguments import Path, encode_paths, is_path, pack_numbers, unsigned
+from ._catalogue import Catalogue
 
 
 def as_shape(shape: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
@@ -65,37 +65,33 @@ class Field:
         if self._shape is None and (self._stride or self._start or self._length):
             raise ValueError("stride, start and length need a shape")
 
-    def _array(self) -> Entry | None:
-        """That of the file by which the library tells .npy from raw."""
-        path = next((path for path in self._paths if os.path.getsize(path)), None)
-        if path is None or self._headers is not None or os.path.isdir(path):
-            return None
-        try:
-            catalogue = Catalogue(path, immutable=False)
-        except (ValueError, EOFError, OSError):
-            if path.endswith(b".npy"):
-                raise
-            return None
-        return catalogue.entry(0) if catalogue.is_npy else None
-
     def _stored(self) -> tuple[str, int, tuple[int, ...]]:
-        """The type in the files, its bytes, and the shape of a record."""
-        array = self._array()
-        where = os.fsdecode(self._paths[0])
-        if array is None:
-            if self._dtype is None:
-                raise TypeError(f"{where} is no .npy file, so use a Field with a dtype and a shape")
-            return self._dtype, dtypes.BYTES[self._dtype], self._shape or ()
+        """The type in the files, its bytes, and the shape of a record.
+
+        The first file speaks for all here, and the library holds the others against it.
+        """
+        path, where = self._paths[0], os.fsdecode(self._paths[0])
+        file_format = core.probe_file(path) if self._headers is None else None
+        if file_format != "npy":
+            if self._dtype is not None:
+                return self._dtype, dtypes.BYTES[self._dtype], self._shape or ()
+            if file_format or (os.path.isfile(path) and not os.path.getsize(path)):
+                return "uint8", 1, ()  # No type would help: the library refuses it, and says why.
+            raise TypeError(
+                f"{where} is not read as a .npy file, so use a Field with a dtype and a shape"
+            )
+        array = Catalogue(path, immutable=False).entry(0)
         dtype = dtypes.FROM_LIBRARY.get(array.dtype, array.dtype)
         if self._dtype not in (None, dtype):
-            raise TypeError(f"{where} holds {dtype}, not {self._dtype}")
+            raise TypeError(f"{where} holds {dtype}, not {self._dtype}; leave the dtype out")
         return dtype, array.block_bytes, array.shape[1:] if self._shape is None else self._shape
 
-    def _describe(self) -> tuple["core.LoaderField", str, tuple[int, ...]]:
+    def _describe(self, growing: bool) -> tuple["core.LoaderField", str, tuple[int, ...]]:
         """For the library; and the type and shape of a record as it arrives."""
         dtype, size, shape = self._stored()
         count = math.prod(shape)
         field = (
+            core.FIELD_ALLOW_TAIL if growing else 0,
             self._paths,
             None if self._headers is None else pack_numbers(self._headers),
             unsigned("a record", size * (self._length or self._start + count)),
@@ -105,3 +101,16 @@ class Field:
             _widening(dtype, self._widen) if self._widen and self._widen != dtype else 0,
         )
         return field, self._widen or dtype, shape
+
+
+def fields_of(data: Any) -> tuple[list[Field], Callable[[list[Any]], Any]]:
+    """A loader's fields, and a function that gives their arrays the form that the data has."""
+    if isinstance(data, Mapping):
+        keys = list(data)
+        fields = [item if isinstance(item, Field) else Field(item) for item in data.values()]
+        return fields, lambda arrays: dict(zip(keys, arrays, strict=True))
+    if not isinstance(data, Field) and not is_path(data):
+        are_fields, data = isinstance(data, tuple), list(data)
+        if are_fields or any(isinstance(item, Field) for item in data):
+            return [item if isinstance(item, Field) else Field(item) for item in data], tuple
+    return [data if isinstance(data, Field) else Field(data)], lambda arrays: arrays[0]

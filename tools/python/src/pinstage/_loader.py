@@ -3,17 +3,20 @@
 
 import array
 import atexit
+import contextlib
+import itertools
 import os
-import sys
+import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn
 
 from . import _core as core
-from ._arguments import Path, choice, is_path, pack_numbers, unsigned
+from ._arguments import Path, choice, pack_numbers, unsigned
 from ._device import memory_devices, queue_of, wrap_stream
-from ._field import Field
-from ._frameworks import Shape, framework_named
+from ._field import Field, fields_of
+from ._frameworks import framework_named
+from ._share import current_worker, find_share
 
 Files = Field | Path | Iterable[Path]
 
@@ -22,6 +25,14 @@ _ROUTES = {
     "buffered": core.ROUTE_BUFFERED,
     "direct": core.ROUTE_DIRECT,
     "mapped": core.ROUTE_MAPPED,
+}
+
+# The names that the library's refusals have for a C program, and those for a Python one.
+_PYTHON_WORDS = {
+    " (PINSTAGE_LOADER_DROP_REMAINDER)": "=True",
+    "(PINSTAGE_LOADER_PAD_REMAINDER)": "with pad=True",
+    "or pad the remainder": "or padding with pad=True in place of drop_last",
+    "pinstage_loader_save_state wrote": "state_dict() gave",
 }
 
 # A WeakSet has a callback that is written in Python, in which Ctrl-C would be lost.
@@ -35,6 +46,10 @@ def _close_all() -> None:
             loader.close()
 
 
+# A batch's packed record numbers, and how many of them are padding.
+_Taken = tuple[bytes, int]
+
+
 class _Info(NamedTuple):
     records: int
     batches: int
@@ -42,30 +57,30 @@ class _Info(NamedTuple):
     batches_left: int
 
 
-def _fields_of(data: Any) -> tuple[list[Field], Callable[[list[Any]], Any]]:
-    """And how to give their arrays the form that the data has."""
-    if isinstance(data, Mapping):
-        keys = list(data)
-        fields = [item if isinstance(item, Field) else Field(item) for item in data.values()]
-        return fields, lambda arrays: dict(zip(keys, arrays, strict=True))
-    if not isinstance(data, Field) and not is_path(data):
-        are_fields, data = isinstance(data, tuple), list(data)
-        if are_fields or any(isinstance(item, Field) for item in data):
-            return [item if isinstance(item, Field) else Field(item) for item in data], tuple
-    return [data if isinstance(data, Field) else Field(data)], lambda arrays: arrays[0]
+class _Pass:
+    """How far an iteration has come."""
+
+    def __init__(self, batches: int) -> None:
+        self.left, self.started = batches, False
 
 
-def _rank_and_world(rank: int | None, world: int | None) -> tuple[int, int]:
-    if (rank is None) != (world is None):
-        raise ValueError("give both rank and world, or neither")
-    if rank is not None and world is not None:
-        return rank, world
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
-        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    return 0, 1
+class _Sampler:
+    """The place where training frameworks look for set_epoch()."""
+
+    def __init__(self, loader: "Loader") -> None:
+        self.set_epoch = loader.set_epoch
+
+
+@contextlib.contextmanager
+def _in_python_words() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        message = str(error)
+        for theirs, ours in _PYTHON_WORDS.items():
+            message = message.replace(theirs, ours)
+        error.args = (message,)
+        raise
 
 
 def _numbers(order: Iterable[int]) -> "array.array[int]":
@@ -100,16 +115,22 @@ class Loader:
         pad: bool = False,
         rank: int | None = None,
         world: int | None = None,
+        group: Any = None,
+        split_workers: bool | None = None,
         device: Any = None,
         framework: str = "pt",
         prefetch: int | None = None,
         immutable: bool = False,
+        growing: bool = False,
         route: str = "auto",
     ) -> None:
+        self._share = share = find_share(rank, world, group, split_workers)
+        self.rank, self.world = share.rank, share.world
         self._framework = framework_named(framework)
         self._gpu = self._framework.gpu_of(device)
-        self.rank, self.world = _rank_and_world(rank, world)
         self.batch_size = unsigned("batch_size", batch_size, least=1)
+        if drop_last and pad:
+            raise ValueError("drop_last and pad exclude each other; choose one")
         pad = pad or (drop_last is False and self.world > 1)
         wanted = {
             core.LOADER_ENDLESS: True,  # so that it prefetches across epochs
@@ -117,39 +138,66 @@ class Loader:
             core.LOADER_DROP_REMAINDER: drop_last,
             core.LOADER_PAD_REMAINDER: pad,
             core.LOADER_IMMUTABLE: immutable,
+            core.LOADER_GROWING: growing,
         }
         numbers = None if order is None else _numbers(order)
+        self._order_length = None if numbers is None else len(numbers)
         options = (
             sum(flag for flag, chosen in wanted.items() if chosen),
             self.batch_size,
             unsigned("seed", seed) if shuffle else 0,
             None if numbers is None else numbers.tobytes(),
-            unsigned("rank", self.rank, bits=32),
-            unsigned("world", self.world, least=1, bits=32),
+            share.library_rank,
+            unsigned("world", share.library_world, bits=32),
             0 if prefetch is None else unsigned("prefetch", prefetch, least=1, bits=32),
             choice("route", route, _ROUTES),
         )
-        kinds = self._create(data, options)
-        records = self._info().records if numbers is None else len(numbers)
-        self._rows: int = self.batch_size if pad else min(self.batch_size, records)
+        fields, self._form = fields_of(data)
+        described = [field._describe(growing) for field in fields]
+        kinds = [(shape, self._framework.dtype(dtype)) for _, dtype, shape in described]
+        # The path of a file object is valid only while it is kept, and files are opened again.
+        self._fields = tuple(native for native, _, _ in described)
+        self._open(options, spreads=not (drop_last or pad))
+        self._rows: int = self.batch_size
+        if not pad and not self._trims:
+            self._rows = min(self.batch_size, self._epoch_length())
         self._layouts = [((self._rows, *shape), dtype) for shape, dtype in kinds]
+
+        self._process, self._lock = os.getpid(), threading.RLock()  # guards all that follows
         self._stream: tuple[int | None, core.Stream | None] = None, None  # the last current one
-        self._indices, self._padding = b"", 0
-        self._pass: object | None = None  # stands for the one iteration that may go on
+        self._latest, self._per_thread = (b"", 0), threading.local()
+        self._pass: _Pass | None = None  # the one iteration that may go on
         self._begun = False  # a batch has been taken since it was last moved
         self._restored = False
         self._skips_a_pass = False
-
-    def _create(self, data: Any, options: "core.LoaderOptions") -> list[tuple[Shape, Any]]:
-        """Gives the shape and the type of each field's records."""
-        fields, self._form = _fields_of(data)
-        described = [field._describe() for field in fields]
-        kinds = [(shape, self._framework.dtype(dtype)) for _, dtype, shape in described]
-        natives = tuple(native for native, _, _ in described)
-        queue = queue_of(self._gpu, core.QUEUE_SPARE_CPUS)
-        self._open_handle: core.Loader | None = core.create_loader(queue, natives, options)
         _loaders.add(weakref.ref(self, _loaders.discard))
-        return kinds
+
+    def _open(self, options: "core.LoaderOptions", spreads: bool) -> None:
+        """Makes the library's loader, for which each worker is a rank.
+
+        Workers, unlike ranks, need not take equally many batches. Where that leaves the ranks
+        even, the library pads and _take() trims the padding, so any number of records divides.
+        """
+        queue = queue_of(self._gpu, core.QUEUE_SPARE_CPUS)
+        self._trims = spreads and self._share.workers > 1 and 1 in (self.world, self.batch_size)
+        self._open_handle: core.Loader | None
+        with _in_python_words():
+            if self._trims:
+                padded = (options[0] | core.LOADER_PAD_REMAINDER, *options[1:])
+                self._open_handle = core.create_loader(queue, self._fields, padded)
+                self._trims = self._epoch_length() % self.world == 0
+            if not self._trims:
+                self._open_handle = core.create_loader(queue, self._fields, options)
+
+    def _epoch_length(self) -> int:
+        return self._order_length or self._info().records
+
+    def _own_lock(self) -> "threading.RLock":
+        """The lock, except after a fork, when a thread that is gone may hold it."""
+        if os.getpid() == self._process:
+            return self._lock
+        remedy = "in the worker, with split_workers=True" if current_worker() else "in this process"
+        raise RuntimeError(f"the loader was made before fork(); make another {remedy}")
 
     @property
     def _handle(self) -> "core.Loader":
@@ -163,7 +211,7 @@ class Loader:
 
     def close(self) -> None:
         """Stops loading. Batches stay valid."""
-        self._open_handle = None
+        self._open_handle, self._fields = None, ()
 
     def __enter__(self) -> "Loader":
         return self
@@ -178,7 +226,11 @@ class Loader:
 
     def __len__(self) -> int:
         """The batches that this rank gets in a whole epoch."""
-        return int(self._info().batches)
+        self._own_lock()
+        if not self._trims:
+            return self._info().batches
+        share, first = self._share, self._share.library_rank * self.batch_size
+        return len(range(first, self._epoch_length(), share.library_world * self.batch_size))
 
     @property
     def epoch(self) -> int:
@@ -187,34 +239,40 @@ class Loader:
         return int(info.epoch if info.batches_left else info.epoch + 1)
 
     @property
+    def sampler(self) -> _Sampler:
+        """Has set_epoch(), as the DistributedSampler of a DataLoader does."""
+        return _Sampler(self)
+
+    def _latest_taken(self) -> _Taken:
+        return getattr(self._per_thread, "latest", self._latest)
+
+    @property
     def indices(self) -> list[int]:
-        """The numbers of the latest batch's records."""
-        return array.array("Q", self._indices).tolist()
+        """The numbers of the records in this thread's latest batch, or else in any thread's."""
+        return array.array("Q", self._latest_taken()[0]).tolist()
 
     @property
     def padding(self) -> int:
         """How many of those, at the end, only fill it up."""
-        return self._padding
+        return self._latest_taken()[1]
 
     def set_epoch(self, epoch: int) -> None:
-        """Has the next iteration be that epoch, or what a state just loaded has left of it."""
-        epoch, info = unsigned("epoch", epoch), self._info()
-        resumes = self._restored and epoch == info.epoch
-        is_next = epoch == self.epoch and info.batches_left in (0, info.batches)
-        if not resumes and not is_next:
-            core.seek_loader(self._handle, epoch, 0)
-        self._restored, self._skips_a_pass = resumes, resumes and not info.batches_left
-        self._pass, self._begun = None, False
+        """Has the next iteration be that epoch, or what a state just loaded has left of it.
+
+        An iterator that has given no batch yet counts as the next iteration.
+        """
+        with self._own_lock():
+            epoch, info = unsigned("epoch", epoch), self._info()
+            resumes = self._restored and epoch == info.epoch
+            is_next = epoch == self.epoch and info.batches_left in (0, info.batches)
+            if not resumes and not is_next:
+                core.seek_loader(self._handle, epoch, 0)
+            self._note_move(restored=resumes, skips_a_pass=resumes and not info.batches_left)
 
     def state_dict(self) -> dict[str, str]:
         """How far the batches that were taken have come. Any later release loads it."""
-        return {"position": self._position().hex()}
-
-    def _position(self) -> bytes:
-        return core.save_loader_state(self._handle)
-
-    def _move_to(self, position: bytes) -> None:
-        core.restore_loader_state(self._handle, position)
+        with self._own_lock():
+            return {"position": core.save_loader_state(self._handle).hex()}
 
     def load_state_dict(self, state: Mapping[str, str]) -> None:
         """Has the next iteration go on from there. The ranks and the batch size may differ."""
@@ -222,17 +280,59 @@ class Loader:
             position = bytes.fromhex(state["position"])
         except (KeyError, TypeError, ValueError):
             raise ValueError("that is not what a Loader's state_dict() gives") from None
-        self._move_to(position)
-        self._pass, self._begun, self._restored, self._skips_a_pass = None, False, True, False
+        with self._own_lock(), _in_python_words():
+            core.restore_loader_state(self._handle, position)
+            self._note_move(restored=True, skips_a_pass=False)
+
+    def _note_move(self, restored: bool, skips_a_pass: bool) -> None:
+        """An iteration that has not started follows the loader, and any other is over."""
+        self._begun, self._restored, self._skips_a_pass = False, restored, skips_a_pass
+        if self._pass and not self._pass.started:
+            self._pass.left = self._batches_ahead(self._info())
+        else:
+            self._pass = None
+
+    def _batches_ahead(self, info: _Info) -> int:
+        return 0 if self._skips_a_pass else info.batches_left or info.batches
 
     def __iter__(self) -> Iterator[Any]:
-        info = self._info()
-        batches = 0 if self._skips_a_pass else info.batches_left or info.batches
-        if self._begun and batches != info.batches:
-            core.seek_loader(self._handle, info.epoch + 1, 0)
-            batches = info.batches
-        self._pass, self._begun = object(), False
-        return _Pass(self, batches)
+        with self._own_lock():
+            info = self._info()
+            batches = self._batches_ahead(info)
+            if self._begun and batches != info.batches:
+                core.seek_loader(self._handle, info.epoch + 1, 0)
+                batches = info.batches
+            self._pass = this_pass = _Pass(batches)
+            self._begun = False
+        # Unlike a generator, a map survives an exception. It also runs no Python code between the
+        # end of _advance() and the caller, where Ctrl-C would lose a batch that counts as taken.
+        locks = iter(self._own_lock, None)
+        return map(core.call_locked, locks, itertools.repeat(lambda: self._advance(this_pass)))
+
+    def _advance(self, this_pass: _Pass) -> Any:
+        """Gives an iteration's next batch. After an exception, the loader is where it was."""
+        left = this_pass.left
+        if self._pass is this_pass:
+            self._restored = self._skips_a_pass = False
+        elif left:
+            raise RuntimeError("the loader was moved, or iterated anew, during this iteration")
+        if not left:
+            this_pass.started = True
+            raise StopIteration
+        handle, before = self._handle, (left, this_pass.started, self._begun)
+        position = core.save_loader_state(handle)
+        try:
+            batch, (indices, padding) = self._take(handle)
+            this_pass.left, this_pass.started, self._begun = left - 1, True, True
+            if indices:
+                self._latest = self._per_thread.latest = indices, padding
+                return batch
+        except BaseException:
+            this_pass.left, this_pass.started, self._begun = before
+            if core.save_loader_state(handle) != position:
+                core.restore_loader_state(handle, position)
+            raise
+        raise StopIteration  # A worker's last batch was all padding.
 
     def _current_stream(self) -> "core.Stream | None":
         if self._gpu is None:
@@ -242,42 +342,15 @@ class Loader:
             known = self._stream = native, wrap_stream(self._gpu, native)
         return known[1]
 
-    def _take(self) -> Any:
-        handle, framework, stream = self._handle, self._framework, self._current_stream()
+    def _take(self, handle: "core.Loader") -> tuple[Any, _Taken]:
+        framework, stream = self._framework, self._current_stream()
         arrays = [framework.empty(shape, dtype, self._gpu) for shape, dtype in self._layouts]
         targets = [number for new in arrays for number in (framework.address(new), new.nbytes)]
-        count, self._padding, self._indices = core.take_batch(
+        count, padding, indices = core.take_batch(
             handle, memory_devices(self._gpu), stream, pack_numbers(targets)
         )
+        if self._trims:
+            count, padding, indices = count - padding, 0, indices[: 8 * (count - padding)]
         if count < self._rows:
             arrays = [whole[:count] for whole in arrays]
-        return self._form(arrays)
-
-
-class _Pass:
-    """An iteration. Unlike a generator it survives an exception, and no batch is lost to one."""
-
-    def __init__(self, loader: Loader, batches: int) -> None:
-        self._loader, self._token, self._left = loader, loader._pass, batches
-
-    def __iter__(self) -> "_Pass":
-        return self
-
-    def __next__(self) -> Any:
-        loader, left = self._loader, self._left
-        if loader._pass is self._token:
-            loader._restored = loader._skips_a_pass = False
-        elif left:
-            raise RuntimeError("the loader was moved, or iterated anew, during this iteration")
-        if not left:
-            raise StopIteration
-        position, begun = loader._position(), loader._begun
-        try:
-            batch = loader._take()
-            self._left, loader._begun = left - 1, True
-            return batch
-        except BaseException:
-            self._left, loader._begun = left, begun
-            if loader._position() != position:
-                loader._move_to(position)
-            raise
+        return self._form(arrays), (indices, padding)

@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: MIT
-from typing import TypeAlias, type_check_only
+from collections.abc import Callable
+from threading import RLock
+from typing import Any, TypeAlias, type_check_only
 
 from .devices import MemoryDevices, Queue, Stream
 
 @type_check_only
 class Loader: ...
 
-# paths, packed header_bytes, record_bytes, stride, part_offset, part_bytes and conversion.
-LoaderField: TypeAlias = tuple[tuple[bytes, ...], bytes | None, int, int, int, int, int]
+# flags, paths, packed header_bytes, record_bytes, stride, part_offset, part_bytes and conversion.
+LoaderField: TypeAlias = tuple[int, tuple[bytes, ...], bytes | None, int, int, int, int, int]
 
 # flags, batch_size, seed, the packed order, rank, world, prefetch and route.
 LoaderOptions: TypeAlias = tuple[int, int, int, bytes | None, int, int, int, int]
@@ -22,12 +24,17 @@ LOADER_ENDLESS: int
 LOADER_DROP_REMAINDER: int
 LOADER_PAD_REMAINDER: int
 LOADER_IMMUTABLE: int
+LOADER_GROWING: int
+FIELD_ALLOW_TAIL: int
 
 def create_loader(
     queue: Queue, fields: tuple[LoaderField, ...], options: LoaderOptions, /
 ) -> Loader: ...
 def query_loader(loader: Loader, /) -> tuple[int, int, int, int]:
     """records, batches, epoch and batches_left."""
+
+def call_locked(lock: RLock, function: Callable[[], Any], /) -> Any:
+    """Calls the function under the lock. No signal handler runs once the function has returned."""
 
 def seek_loader(loader: Loader, epoch: int, index: int, /) -> None: ...
 def save_loader_state(loader: Loader, /) -> bytes: ...
