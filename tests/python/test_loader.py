@@ -195,6 +195,24 @@ def test_a_state_that_was_stored_by_the_first_release_still_loads(numbers):
     assert (loader.epoch, next(iter(loader)).tolist()) == (2, [47, 78, 74, 19])
 
 
+def test_a_state_of_the_first_release_goes_on_as_it_did_and_gains_the_tail(tmp_path):
+    """The state and the full batches are those of release 1.0, which dropped record 98."""
+    np.save(tmp_path / "a.npy", np.arange(40))
+    np.save(tmp_path / "b.npy", np.arange(40, 103))
+    position = (
+        "50534c4f41444552010000000100000007000000000000000200000000000000"
+        "3c00000000000000670000000000000067000000000000000200000000000000"
+        "b1be125e5ca31f29000000000000000000000000000000000000000000000000"
+        "00000000000000000000000000000000000000000000000016c9bae01a02e499"
+    )
+    full = [[62, 72, 97, 49, 81, 12, 41, 34, 58, 84], [45, 76, 1, 30, 87, 4, 95, 91, 89, 37]]
+    for drop_last, tail in (True, []), (None, [[98]]):
+        options = {"shuffle": True, "seed": 7, "rank": 1, "world": 2, "drop_last": drop_last}
+        loader = Loader(sorted(tmp_path.iterdir()), 10, **options)
+        loader.load_state_dict({"position": position})
+        assert (loader.epoch, epoch_of(loader)) == (2, full + tail)
+
+
 def test_ranks_come_from_torchrun_or_the_process_group_unless_they_are_given(
     numbers, path, monkeypatch
 ):
