@@ -5,17 +5,21 @@
 #   tests/describe              names a device, or says why there is none
 #   tests/libcuda/libcuda.so.1  a stand-in for the CUDA driver
 
-CUDA_TEST_SOURCES := $(wildcard tests/libcuda/*.c tests/support/cuda*.c tests/device/cuda/*.c \
-	tests/region/*cuda*.c)
-STANDIN_SOURCES := $(if $(HAVE_CUDA),$(wildcard tests/libcuda/*.c))
-SUITE_SOURCES := $(filter-out $(if $(HAVE_CUDA),,$(CUDA_TEST_SOURCES)), $(wildcard \
-	$(patsubst %,tests/%/*.c,support base io device device/* region stage tensor loader fault)))
-UNIT_SOURCES := $(wildcard tests/unit/*.c)
+# Every C file under tests/ is part of the suite, except in these folders, which have programs of
+# their own. A file with "cuda" in its path is left out of a build without CUDA.
+PROGRAM_FOLDERS := abi fuzz guest libcuda man package python race tool unit
+
+needs_cuda = $(foreach file,$1,$(if $(findstring cuda,$(file)),$(file)))
+TEST_TREE := $(sort $(shell find tests -mindepth 2 -name '*.c'))
+TEST_TREE := $(filter-out $(if $(HAVE_CUDA),,$(call needs_cuda,$(TEST_TREE))),$(TEST_TREE))
+SUITE_SOURCES := $(filter-out $(addsuffix /%,$(PROGRAM_FOLDERS:%=tests/%)),$(TEST_TREE))
+STANDIN_SOURCES := $(filter tests/libcuda/%,$(TEST_TREE))
+UNIT_SOURCES := $(filter tests/unit/%,$(TEST_TREE))
 
 test_objects = $(1:%.c=$(BUILD)/obj/%.o)
 
-# The calls that tests/support/ watches or spoils.
-WRAPPED = $(shell nm $(call test_objects,$(wildcard tests/support/spoil*.c)) | \
+# The linker sends these functions to the wrappers that watch them or make them fail.
+WRAPPED = $(shell nm $(call test_objects,$(filter tests/support/%,$(SUITE_SOURCES))) | \
 	sed -n 's/.* T __wrap_//p')
 
 # A folder with programs of its own adds them to test-programs, and their sources to

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* The rules that hold for every function. */
-#include "support/catalogue.h"
-#include "support/region.h"
-#include "support/scope.h"
-#include "support/setup.h"
-#include "support/shaped.h"
+#include "support/device/shaped.h"
+#include "support/engine/setup.h"
+#include "support/harness/scope.h"
+#include "support/memory/region.h"
+#include "support/tensor/catalogue.h"
 
 #include <pinstage/cuda.h>
 #include <pinstage/opencl.h>

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Objects keep what they depend on alive, and do not survive fork(). */
-#include "support/catalogue.h"
-#include "support/native.h"
-#include "support/scope.h"
-#include "support/setup.h"
-#include "support/shaped.h"
-#include "support/standin.h"
+#include "support/device/native.h"
+#include "support/device/shaped.h"
+#include "support/device/standin.h"
+#include "support/engine/setup.h"
+#include "support/harness/scope.h"
+#include "support/tensor/catalogue.h"
 
 #include <stdlib.h>
 #include <sys/wait.h>

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Structs from programs that were built against newer headers, or got a size wrong. */
-#include "support/catalogue.h"
-#include "support/scope.h"
-#include "support/setup.h"
-#include "support/shaped.h"
+#include "support/device/shaped.h"
+#include "support/engine/setup.h"
+#include "support/harness/scope.h"
+#include "support/tensor/catalogue.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Access flags. */
-#include "support/setup.h"
-#include "support/shaped.h"
+#include "support/device/shaped.h"
+#include "support/engine/setup.h"
 
 #define SIZE 256
 #define SQUARE SHAPE(.element_bytes = 4, .width = 8, .height = 8, .row_pitch = 32)

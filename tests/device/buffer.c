@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* Device memory, and copies between it and the host's. */
-#include "support/native.h"
-#include "support/objects.h"
-#include "support/sample.h"
-#include "support/scope.h"
-#include "support/setup.h"
-#include "support/spoil.h"
-#include "support/standin.h"
+#include "support/device/native.h"
+#include "support/device/objects.h"
+#include "support/device/standin.h"
+#include "support/engine/setup.h"
+#include "support/fault/inject.h"
+#include "support/files/sample.h"
+#include "support/harness/scope.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Boxes between buffers and host memory, and between buffers, against a plain loop. */
-#include "support/native.h"
-#include "support/sample.h"
-#include "support/trial.h"
+#include "support/device/native.h"
+#include "support/engine/box_case.h"
+#include "support/files/sample.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Opening devices by name. */
-#include "support/objects.h"
-#include "support/opencl.h"
-#include "support/scope.h"
+#include "support/device/objects.h"
+#include "support/device/opencl.h"
+#include "support/harness/scope.h"
 
 #include <dlfcn.h>
 #include <pinstage/cuda.h>

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Images of every type and format. */
-#include "support/memory.h"
-#include "support/opencl.h"
-#include "support/setup.h"
-#include "support/shaped.h"
+#include "support/device/opencl.h"
+#include "support/device/shaped.h"
+#include "support/engine/setup.h"
+#include "support/memory/mappings.h"
 
 #include <pinstage/cuda.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* The caller's function for a device that has no room. */
-#include "support/memory.h"
-#include "support/sample.h"
-#include "support/shaped.h"
-#include "support/spoil.h"
-#include "support/standin.h"
+#include "support/device/shaped.h"
+#include "support/device/standin.h"
+#include "support/fault/inject.h"
+#include "support/files/sample.h"
+#include "support/memory/mappings.h"
 
 #include <stdlib.h>
 

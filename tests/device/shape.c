@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Buffers that are made with a shape, a label or data. */
-#include "support/memory.h"
-#include "support/region.h"
-#include "support/sample.h"
-#include "support/setup.h"
-#include "support/shaped.h"
+#include "support/device/shaped.h"
+#include "support/engine/setup.h"
+#include "support/files/sample.h"
+#include "support/memory/mappings.h"
+#include "support/memory/region.h"
 
 #include <string.h>
 

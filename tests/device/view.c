@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Views and sub-buffers. */
-#include "support/sample.h"
-#include "support/shaped.h"
+#include "support/device/shaped.h"
+#include "support/files/sample.h"
 
 #include <string.h>
 

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "fault/sweep.h"
 
-#include "support/native.h"
-#include "support/scope.h"
-#include "support/spoil.h"
-#include "support/standin.h"
-#include "support/usage.h"
+#include "support/device/native.h"
+#include "support/device/standin.h"
+#include "support/fault/inject.h"
+#include "support/harness/scope.h"
+#include "support/harness/usage.h"
 
 #include <fnmatch.h>
 #include <string.h>

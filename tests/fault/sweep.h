@@ -4,7 +4,7 @@
 #ifndef TESTS_FAULT_SWEEP_H
 #define TESTS_FAULT_SWEEP_H
 
-#include "support/setup.h"
+#include "support/engine/setup.h"
 
 /* How a job is to go about it. It makes the queue itself. */
 struct way {

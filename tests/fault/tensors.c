@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Loads and saves of tensors, whichever call fails. */
 #include "fault/sweep.h"
-#include "support/catalogue.h"
+#include "support/tensor/catalogue.h"
 
 #include <string.h>
 

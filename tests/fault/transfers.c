@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Loads and saves, whichever call fails. */
 #include "fault/sweep.h"
-#include "support/model.h"
-#include "support/scope.h"
-#include "support/shaped.h"
-#include "support/spoil.h"
-#include "support/target.h"
+#include "support/device/shaped.h"
+#include "support/engine/reference_io.h"
+#include "support/fault/inject.h"
+#include "support/files/save_target.h"
+#include "support/harness/scope.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Under memory.max, where touching one page too many kills the process. */
 #include "guest/memory.h"
-#include "support/setup.h"
-#include "support/spoil.h"
+#include "support/engine/setup.h"
+#include "support/fault/inject.h"
 
 #include <fcntl.h>
 #include <pthread.h>

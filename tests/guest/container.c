@@ -2,7 +2,7 @@
 /* What a container's runtime takes away: system calls, memory and CPUs. */
 #include "guest/memory.h"
 #include "guest/storage.h"
-#include "support/spoil.h"
+#include "support/fault/inject.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What "pinstage doctor" says of a machine whose settings are known. */
 #include "guest/machine.h"
-#include "support/scope.h"
+#include "support/harness/scope.h"
 
 #include <jansson.h>
 #include <stdio.h>

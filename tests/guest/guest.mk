@@ -6,7 +6,7 @@
 
 GUEST_SOURCES := $(wildcard tests/guest/*.c)
 MOODY_SOURCES := $(if $(shell pkg-config --exists fuse3 2>/dev/null && echo yes), \
-	tests/guest/fuse/moody.c)
+	tests/guest/fuse/faulty_fuse.c)
 EXTRA_TEST_SOURCES += $(GUEST_SOURCES) $(MOODY_SOURCES)
 
 .PHONY: guest-deps

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "guest/machine.h"
 
-#include "support/objects.h"
-#include "support/scope.h"
+#include "support/device/objects.h"
+#include "support/harness/scope.h"
 
 #include <fcntl.h>
 #include <numaif.h>

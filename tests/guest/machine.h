@@ -3,7 +3,7 @@
 #ifndef TESTS_GUEST_MACHINE_H
 #define TESTS_GUEST_MACHINE_H
 
-#include "support/check.h"
+#include "support/harness/check.h"
 
 #include <pinstage.h>
 

@@ -4,8 +4,8 @@
 #define TESTS_GUEST_MEMORY_H
 
 #include "guest/machine.h"
-#include "support/pool.h"
-#include "support/region.h"
+#include "support/memory/pool.h"
+#include "support/memory/region.h"
 
 struct census {
 	uint64_t bytes;

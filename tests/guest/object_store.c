@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Saves to FUSE filesystems that take only sequential writes, or cannot rename. */
 #include "guest/storage.h"
-#include "support/catalogue.h"
-#include "support/pool.h"
+#include "support/memory/pool.h"
+#include "support/tensor/catalogue.h"
 
 #include <signal.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Which node memory goes to, and what happens when that is full. */
 #include "guest/memory.h"
-#include "support/setup.h"
+#include "support/engine/setup.h"
 
 #include <numaif.h>
 #include <sched.h>

@@ -3,9 +3,9 @@
 #ifndef TESTS_GUEST_STORAGE_H
 #define TESTS_GUEST_STORAGE_H
 
-#include "guest/fuse/moods.h"
+#include "guest/fuse/settings.h"
 #include "guest/machine.h"
-#include "support/workload.h"
+#include "support/engine/workload.h"
 
 /* On one CPU, since signals between several are slow to emulate. */
 #define STORAGE_TEST(suite, name)       \

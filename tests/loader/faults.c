@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Files that are slow, fail, change under a loader, or are too many to keep open. */
-#include "support/feed.h"
-#include "support/spoil.h"
-#include "support/usage.h"
+#include "support/fault/inject.h"
+#include "support/harness/usage.h"
+#include "support/loader/fixture.h"
 
 #include <inttypes.h>
 #include <stdio.h>

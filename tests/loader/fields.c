@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Where records are in their files, and what arrives of them. */
-#include "support/feed.h"
-#include "support/model.h"
+#include "support/engine/reference_io.h"
+#include "support/loader/fixture.h"
 
 #include <inttypes.h>
 

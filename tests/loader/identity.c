@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A state is refused for files that have changed places or contents. */
-#include "support/feed.h"
+#include "support/loader/fixture.h"
 
 #include <inttypes.h>
 #include <string.h>

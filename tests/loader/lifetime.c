@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Releasing in any order, and fork(). */
-#include "support/feed.h"
+#include "support/loader/fixture.h"
 
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* What a loader holds depends neither on the size of its data set nor on how long it has run. */
-#include "support/feed.h"
-#include "support/standin.h"
-#include "support/usage.h"
+#include "support/device/standin.h"
+#include "support/harness/usage.h"
+#include "support/loader/fixture.h"
 
 #include <malloc.h>
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Fields whose files are NumPy's. */
-#include "support/catalogue.h"
+#include "support/tensor/catalogue.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Which records go to which batch of which rank. */
-#include "support/feed.h"
+#include "support/loader/fixture.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* What a loader says of its routes, and of what holds it back. */
-#include "support/feed.h"
-#include "support/spoil.h"
-#include "support/standin.h"
+#include "support/device/standin.h"
+#include "support/fault/inject.h"
+#include "support/loader/fixture.h"
 
 #include <sys/resource.h>
 

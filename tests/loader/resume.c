@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Going on from a saved state. */
-#include "support/feed.h"
+#include "support/loader/fixture.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Which files a field takes for raw records. */
-#include "support/catalogue.h"
+#include "support/tensor/catalogue.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Loaders and transfers on one queue. */
-#include "support/feed.h"
-#include "support/spoil.h"
+#include "support/fault/inject.h"
+#include "support/loader/fixture.h"
 
 #include <stdatomic.h>
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The shuffle is the same for good, and as good as a random one. */
-#include "support/feed.h"
+#include "support/loader/fixture.h"
 
 #include <inttypes.h>
 

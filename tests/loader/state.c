@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The bytes of a state, as pinstage-design(7) has them. */
-#include "support/feed.h"
+#include "support/loader/fixture.h"
 
 #include <endian.h>
 #include <string.h>

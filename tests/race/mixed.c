@@ -7,8 +7,8 @@
  * larger transfers, and fails unless what the process holds stays flat; that needs no sanitizer.
  * CUDA counts every process's memory, so PINSTAGE_TEST_SHARED_GPU=1 has that only printed.
  */
-#include "race/gauge.h"
 #include "race/race.h"
+#include "race/usage.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

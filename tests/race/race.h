@@ -6,7 +6,7 @@
 #ifndef TESTS_RACE_RACE_H
 #define TESTS_RACE_RACE_H
 
-#include "support/random.h"
+#include "support/harness/random.h"
 
 #include <errno.h>
 #include <pinstage.h>

@@ -7,14 +7,14 @@
 RACE_PROGRAMS := $(addprefix $(BUILD)/tests/race/,queue pool scatter loader descriptors mixed)
 RACE_SOURCES := $(wildcard tests/race/*.c)
 RACE_SUPPORT := $(BUILD)/obj/tests/race/race.o $(BUILD)/obj/tests/race/rings.o \
-	$(BUILD)/obj/tests/support/random.o
+	$(BUILD)/obj/tests/support/harness/random.o
 EXTRA_TEST_SOURCES += $(RACE_SOURCES)
 
 .PHONY: race-programs
 
 race-programs: $(RACE_PROGRAMS) $(if $(HAVE_CUDA),$(BUILD)/tests/libcuda/libcuda.so.1)
 
-$(BUILD)/tests/race/mixed: $(BUILD)/obj/tests/race/gauge.o
+$(BUILD)/tests/race/mixed: $(BUILD)/obj/tests/race/usage.o
 
 $(RACE_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(RACE_SUPPORT) $(LIB_OBJECTS)
 	@mkdir -p $(@D)

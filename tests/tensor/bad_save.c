@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Saves of tensors that are refused. */
-#include "support/catalogue.h"
-#include "support/shaped.h"
-#include "support/target.h"
+#include "support/device/shaped.h"
+#include "support/files/save_target.h"
+#include "support/tensor/catalogue.h"
 
 #define MATRIX(its_name, type, ...) \
 	SOURCE(.name = (its_name), .dtype = (type), .rank = 2, __VA_ARGS__)

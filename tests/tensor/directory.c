@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Which model a directory means, for the layouts that the formats' own tools write. */
-#include "support/catalogue.h"
+#include "support/tensor/catalogue.h"
 
 #include <fcntl.h>
 #include <string.h>

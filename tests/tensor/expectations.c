@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What a target expects of its tensor, and tensors of types that are not known. */
-#include "support/catalogue.h"
+#include "support/tensor/catalogue.h"
 
 /* Both calls refuse the target, and name both sides. */
 static void check_mismatch(const struct pinstage_tensors *tensors,

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Loads onto the device under test, and those that are refused. */
-#include "support/catalogue.h"
-#include "support/native.h"
-#include "support/spoil.h"
-#include "support/standin.h"
+#include "support/device/native.h"
+#include "support/device/standin.h"
+#include "support/fault/inject.h"
+#include "support/tensor/catalogue.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

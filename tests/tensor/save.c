@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Device memory that is saved as safetensors. */
-#include "support/catalogue.h"
-#include "support/pipe.h"
-#include "support/pool.h"
-#include "support/spoil.h"
+#include "support/fault/inject.h"
+#include "support/files/pipe.h"
+#include "support/memory/pool.h"
+#include "support/tensor/catalogue.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Choosing tensors, and laying them out in one allocation. */
-#include "support/catalogue.h"
+#include "support/tensor/catalogue.h"
 
 #include <pthread.h>
 #include <string.h>

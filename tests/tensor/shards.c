@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Several files: lists of paths, indexes, directories and the Hugging Face cache. */
-#include "support/catalogue.h"
+#include "support/tensor/catalogue.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Random boxes of random tensors, against a loop over their elements. */
-#include "support/catalogue.h"
+#include "support/tensor/catalogue.h"
 
 #include <inttypes.h>
 #include <string.h>

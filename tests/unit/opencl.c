@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* OpenCL drivers that are not at hand, played by putting functions in front of one that is. */
 #include "device/opencl/context.h"
-#include "support/leaks.h"
+#include "support/harness/leaks.h"
 
 #include <criterion/criterion.h>
 #include <errno.h>

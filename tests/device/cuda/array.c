@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Images are CUDA arrays: what the library makes of them is checked through the driver. */
-#include "support/cuda_shaped.h"
-#include "support/standin.h"
+#include "support/cuda/shaped.h"
+#include "support/device/standin.h"
 
 #define OWNED MEMORY(.flags = PINSTAGE_MEMORY_OWNED)
 #define READ_ONLY PINSTAGE_MEMORY_DEVICE_READ_ONLY

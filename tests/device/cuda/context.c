@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* The caller's own CUDA contexts and streams. */
-#include "support/cuda.h"
-#include "support/native.h"
-#include "support/scatter.h"
-#include "support/scope.h"
-#include "support/setup.h"
-#include "support/standin.h"
+#include "support/cuda/driver.h"
+#include "support/device/native.h"
+#include "support/device/standin.h"
+#include "support/engine/scatter.h"
+#include "support/engine/setup.h"
+#include "support/harness/scope.h"
 
 #include <string.h>
 

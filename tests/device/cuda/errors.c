@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* A driver that fails, refuses or dawdles, which only the stand-in does on request. */
-#include "support/cuda.h"
-#include "support/native.h"
-#include "support/scope.h"
-#include "support/setup.h"
-#include "support/standin.h"
+#include "support/cuda/driver.h"
+#include "support/device/native.h"
+#include "support/device/standin.h"
+#include "support/engine/setup.h"
+#include "support/harness/scope.h"
 
 #include <unistd.h>
 

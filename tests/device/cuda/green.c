@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Streams of green contexts. */
-#include "support/cuda.h"
-#include "support/feed.h"
-#include "support/native.h"
-#include "support/pool.h"
-#include "support/standin.h"
+#include "support/cuda/driver.h"
+#include "support/device/native.h"
+#include "support/device/standin.h"
+#include "support/loader/fixture.h"
+#include "support/memory/pool.h"
 
 #define SIZE (MIB + 77)
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A kernel finds the elements of a buffer through struct pinstage_grid, which it takes by value. */
-#include "support/cuda_kernels.h"
-#include "support/cuda_shaped.h"
+#include "support/cuda/kernels.h"
+#include "support/cuda/shaped.h"
 
 #include <string.h>
 

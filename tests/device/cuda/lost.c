@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* A context that a sticky error ends. */
-#include "support/cuda_kernels.h"
-#include "support/loss.h"
-#include "support/scope.h"
-#include "support/setup.h"
-#include "support/standin.h"
-#include "support/usage.h"
+#include "support/cuda/kernels.h"
+#include "support/device/loss.h"
+#include "support/device/standin.h"
+#include "support/engine/setup.h"
+#include "support/harness/scope.h"
+#include "support/harness/usage.h"
 
 static const char trap_ptx[] = ".version 6.3\n"
 			       ".target sm_50\n"

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Pitched memory on the device and on the host, checked through the driver. */
-#include "support/cuda_shaped.h"
-#include "support/region.h"
-#include "support/standin.h"
+#include "support/cuda/shaped.h"
+#include "support/device/standin.h"
+#include "support/memory/region.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The kinds of memory that a CUDA pointer can lie in. */
-#include "support/cuda.h"
-#include "support/scope.h"
-#include "support/setup.h"
+#include "support/cuda/driver.h"
+#include "support/engine/setup.h"
+#include "support/harness/scope.h"
 
 #include <string.h>
 

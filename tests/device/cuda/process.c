@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* What the library tells of, and does to, CUDA work that is not its own. */
-#include "support/cuda.h"
-#include "support/native.h"
-#include "support/scope.h"
-#include "support/standin.h"
+#include "support/cuda/driver.h"
+#include "support/device/native.h"
+#include "support/device/standin.h"
+#include "support/harness/scope.h"
 
 #include <stdatomic.h>
 #include <sys/wait.h>

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Kernels sample textures that were loaded from files, and get what the model says. */
-#include "support/cuda_kernels.h"
-#include "support/cuda_model.h"
-#include "support/cuda_samplings.h"
+#include "support/cuda/kernels.h"
+#include "support/cuda/samplings.h"
+#include "support/cuda/texture_model.h"
 
 #include <stdio.h>
 

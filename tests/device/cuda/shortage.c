@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Shaped memory on a driver that is short of it, or fails. */
-#include "support/cuda_shaped.h"
-#include "support/standin.h"
+#include "support/cuda/shaped.h"
+#include "support/device/standin.h"
 
 #define VOLUME SHAPE(.element_bytes = 4, .width = 256, .height = 256, .depth = 12)
 #define VOLUME_BYTES (3 * MIB)

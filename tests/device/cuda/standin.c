@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* The stand-in itself: a suite that passes on it says little unless its checks do fire. */
-#include "support/standin.h"
+#include "support/device/standin.h"
 
-#include "support/cuda_rig.h"
-#include "support/objects.h"
-#include "support/sample.h"
-#include "support/scope.h"
+#include "support/cuda/fixture.h"
+#include "support/device/objects.h"
+#include "support/files/sample.h"
+#include "support/harness/scope.h"
 
 #include <string.h>
 #include <sys/mman.h>

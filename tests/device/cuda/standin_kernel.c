@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The stand-in's checks of the one kernel that it plays. */
-#include "support/cuda_rig.h"
-#include "support/standin.h"
+#include "support/cuda/fixture.h"
+#include "support/device/standin.h"
 
 #include <string.h>
 

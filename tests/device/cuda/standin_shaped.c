@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The stand-in's checks of 3D copies, arrays and textures do fire. */
-#include "support/cuda_rig.h"
-#include "support/standin.h"
+#include "support/cuda/fixture.h"
+#include "support/device/standin.h"
 
 static CUDA_MEMCPY3D copy;
 static CUDA_RESOURCE_DESC resource;

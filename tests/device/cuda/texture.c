@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* What textures tell the driver, and what they refuse. No kernel runs. */
-#include "support/cuda_kernels.h"
-#include "support/cuda_shaped.h"
-#include "support/native.h"
-#include "support/standin.h"
+#include "support/cuda/kernels.h"
+#include "support/cuda/shaped.h"
+#include "support/device/native.h"
+#include "support/device/standin.h"
 
 #define NORMALIZED PINSTAGE_TEXTURE_NORMALIZED
 #define READ_INTEGER PINSTAGE_TEXTURE_READ_INTEGER

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The host as a device. */
-#include "support/scope.h"
-#include "support/setup.h"
+#include "support/engine/setup.h"
+#include "support/harness/scope.h"
 
 static void load_into_callers_memory(const struct setup *setup)
 {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The caller's own OpenCL contexts, memory and command-queues. */
-#include "support/opencl.h"
-#include "support/scope.h"
-#include "support/setup.h"
+#include "support/device/opencl.h"
+#include "support/engine/setup.h"
+#include "support/harness/scope.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* What the caller's kernels see in images and shaped buffers after a load. */
-#include "support/opencl.h"
-#include "support/setup.h"
-#include "support/shaped.h"
+#include "support/device/opencl.h"
+#include "support/device/shaped.h"
+#include "support/engine/setup.h"
 
 #include <string.h>
 

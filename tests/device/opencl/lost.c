@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* An OpenCL device that stalls and is lost, played in front of one that works. */
 #include "device/opencl/icd.h"
-#include "support/loss.h"
-#include "support/region.h"
-#include "support/setup.h"
-#include "support/shaped.h"
+#include "support/device/loss.h"
+#include "support/device/shaped.h"
+#include "support/engine/setup.h"
+#include "support/memory/region.h"
 
 #include <pinstage/opencl.h>
 #include <stdatomic.h>

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Releasing what lives in host memory, while something else holds its cl_mem. */
-#include "support/opencl.h"
-#include "support/region.h"
-#include "support/setup.h"
-#include "support/shaped.h"
-#include "support/usage.h"
+#include "support/device/opencl.h"
+#include "support/device/shaped.h"
+#include "support/engine/setup.h"
+#include "support/harness/usage.h"
+#include "support/memory/region.h"
 
 #include <pthread.h>
 

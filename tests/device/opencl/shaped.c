@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Flags, sub-buffers and images, as OpenCL itself sees them. */
-#include "support/shaped.h"
-#include "support/leaks.h"
-#include "support/memory.h"
-#include "support/opencl.h"
-#include "support/sample.h"
+#include "support/device/shaped.h"
+#include "support/device/opencl.h"
+#include "support/files/sample.h"
+#include "support/harness/leaks.h"
+#include "support/memory/mappings.h"
 
 #include <string.h>
 

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* For the tests of the stand-in itself, which call it without the library. */
+#ifndef TESTS_SUPPORT_CUDA_FIXTURE_H
+#define TESTS_SUPPORT_CUDA_FIXTURE_H
+
+#include "support/cuda/driver.h"
+
+#define SIZE (64 * KIB)
+
+/* A current context with SIZE bytes on the device, and SIZE of twice that registered on the host.
+ */
+extern struct rig {
+	CUcontext context;
+	CUdeviceptr device;
+	uint8_t *host;
+} rig;
+
+void build_rig(void);
+void take_rig_down(void);
+
+/* Makes the mistake on a rig in a child process. */
+void check_aborts(void (*mistake)(void), const char *message);
+
+#endif
