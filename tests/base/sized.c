@@ -211,7 +211,7 @@ static void walk_sources(const struct setup *setup, uint64_t size)
 
 	OK(pinstage_tensors_save(setup->queue, file, (void *)sources, 2, NULL, NULL, &transfer));
 	own_transfer(transfer);
-	OK(pinstage_file_commit(file, PATIENCE));
+	OK(pinstage_file_commit(file, WAIT_LIMIT));
 	saved = read_blob(path);
 	CHECK_TEXT(saved->bytes + saved->size - 2, "yx");
 	sources[2 * size - 1] = 1;

@@ -89,7 +89,7 @@ TEST(buffer, one_too_large_for_the_device_is_refused_with_both_sizes_and_slabs_o
 		FAILS(pinstage_buffer_alloc(the_device(), sizes[i], &buffer), ENOMEM);
 		check_mentions_both_sizes(sizes[i], &info);
 	}
-	spoil_io(NULL);
+	intercept_io(NULL);
 	FAILS(pinstage_buffer_load(the_device(), huge->path, &buffer), ENOMEM);
 	check_mentions_both_sizes(huge->size, &info);
 	MENTIONS(huge->path);
@@ -106,12 +106,12 @@ TEST(buffer, copies_on_a_stream_wait_their_turn_and_the_caller_does_not)
 	uint8_t *expected = make_filled(0x11, SIZE);
 
 	memcpy(expected + 82, memcpy(source, make_random(5000), 5000), 5000);
-	gate_close(&side);
+	block_stream(&side);
 	native()->fill(&side, buffer, 0x11);
 	OK(pinstage_buffer_write(buffer, 82, source, 5000, side.stream));
 	OK(pinstage_buffer_read(buffer, 0, result, SIZE, side.stream));
 	CHECK_BYTES(result, own_memory(SIZE), SIZE);
-	gate_open();
+	unblock_stream();
 	native()->finish(&side);
 	CHECK_BYTES(result, expected, SIZE);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Boxes between buffers and host memory, and between buffers, against a plain loop. */
+/* Boxes between buffers and host memory, and between buffers, against a reference loop. */
 #include "support/device/native.h"
 #include "support/engine/box_case.h"
 #include "support/files/sample.h"
@@ -45,41 +45,41 @@ static const struct pinstage_shape *shape_of_data(const struct store *store)
 static void write_a_box(enum store_kind kind, const void *context)
 {
 	const struct side_stream *side = kind == STORE_OF_THE_HOST ? &no_side : context;
-	struct trial trial = make_trial(next_data_kind(), kind, false);
-	struct pinstage_box box = trial_box(&trial);
-	uint8_t *data = make_data(&trial.source, side);
+	struct box_case box_case = make_box_case(next_data_kind(), kind, false);
+	struct pinstage_box box = box_of_case(&box_case);
+	uint8_t *data = make_data(&box_case.source, side);
 
-	OK(pinstage_buffer_write_box(trial.target.buffer, trial.entire ? NULL : &box,
-				     data + trial.source.grid.address, shape_of_data(&trial.source),
-				     side->stream));
+	OK(pinstage_buffer_write_box(box_case.target.buffer, box_case.entire ? NULL : &box,
+				     data + box_case.source.grid.address,
+				     shape_of_data(&box_case.source), side->stream));
 	wait_for(side);
-	memset(data, 0, trial.source.size);
-	trial_move_plainly(&trial);
-	CHECK_STORE(trial.target);
+	memset(data, 0, box_case.source.size);
+	reference_copy_box(&box_case);
+	CHECK_STORE(box_case.target);
 }
 
 static void read_a_box(enum store_kind kind, const void *context)
 {
 	const struct side_stream *side = kind == STORE_OF_THE_HOST ? &no_side : context;
-	struct trial trial = make_trial(kind, next_data_kind(), false);
-	struct pinstage_box box = trial_box(&trial);
-	uint8_t *data = make_data(&trial.target, side);
+	struct box_case box_case = make_box_case(kind, next_data_kind(), false);
+	struct pinstage_box box = box_of_case(&box_case);
+	uint8_t *data = make_data(&box_case.target, side);
 
-	OK(pinstage_buffer_read_box(trial.source.buffer, trial.entire ? NULL : &box,
-				    data + trial.target.grid.address, shape_of_data(&trial.target),
-				    side->stream));
+	OK(pinstage_buffer_read_box(box_case.source.buffer, box_case.entire ? NULL : &box,
+				    data + box_case.target.grid.address,
+				    shape_of_data(&box_case.target), side->stream));
 	wait_for(side);
-	trial_move_plainly(&trial);
-	CHECK_BYTES(data, trial.target.bytes, trial.target.size);
+	reference_copy_box(&box_case);
+	CHECK_BYTES(data, box_case.target.bytes, box_case.target.size);
 }
 
 static void move_a_range(enum store_kind kind, const void *unused)
 {
-	struct trial trial = make_trial(STORE_JUST_THE_BOX, kind, false);
-	struct store *store = &trial.target;
-	uint64_t each = trial.element_bytes, count = pinstage_buffer_size(store->buffer) / each;
-	uint64_t first = below(&trial.random, count);
-	uint64_t length = each * (1 + below(&trial.random, count - first));
+	struct box_case box_case = make_box_case(STORE_JUST_THE_BOX, kind, false);
+	struct store *store = &box_case.target;
+	uint64_t each = box_case.element_bytes, count = pinstage_buffer_size(store->buffer) / each;
+	uint64_t first = below(&box_case.random, count);
+	uint64_t length = each * (1 + below(&box_case.random, count - first));
 	uint8_t *there = store->bytes + store->grid.address + first * each;
 
 	(void)unused;
@@ -90,7 +90,7 @@ static void move_a_range(enum store_kind kind, const void *unused)
 	CHECK_STORE(*store);
 }
 
-TEST(copy, random_boxes_and_ranges_move_to_and_from_host_memory_as_a_plain_loop_would)
+TEST(copy, random_boxes_and_ranges_move_to_and_from_host_memory_as_a_reference_loop_would)
 {
 	struct side_stream side = make_side();
 
@@ -110,19 +110,19 @@ struct origin {
 static void copy_to(enum store_kind kind, const void *context)
 {
 	const struct origin *origin = context;
-	struct trial trial = make_trial(origin->kind, kind, false);
-	struct pinstage_box box = trial_box(&trial);
+	struct box_case box_case = make_box_case(origin->kind, kind, false);
+	struct pinstage_box box = box_of_case(&box_case);
 	bool pageable = kind == STORE_OF_THE_HOST || origin->kind == STORE_OF_THE_HOST;
 	const struct side_stream *side =
-		!pageable && below(&trial.random, 2) ? origin->side : &no_side;
+		!pageable && below(&box_case.random, 2) ? origin->side : &no_side;
 
 	note_more("%s", side->stream ? "\n  on a stream" : "");
-	OK(pinstage_buffer_copy(trial.target.buffer, trial.source.buffer,
-				trial.entire ? NULL : &box, side->stream));
+	OK(pinstage_buffer_copy(box_case.target.buffer, box_case.source.buffer,
+				box_case.entire ? NULL : &box, side->stream));
 	wait_for(side);
-	trial_move_plainly(&trial);
-	CHECK_STORE(trial.target);
-	CHECK_STORE(trial.source);
+	reference_copy_box(&box_case);
+	CHECK_STORE(box_case.target);
+	CHECK_STORE(box_case.source);
 }
 
 static void copy_from(enum store_kind kind, const void *side)
@@ -130,7 +130,7 @@ static void copy_from(enum store_kind kind, const void *side)
 	for_each_store_kind(copy_to, &(struct origin){ kind, side });
 }
 
-TEST(copy, random_boxes_move_between_any_two_kinds_of_buffer_as_a_plain_loop_would)
+TEST(copy, random_boxes_move_between_any_two_kinds_of_buffer_as_a_reference_loop_would)
 {
 	struct side_stream side = make_side();
 
@@ -157,26 +157,26 @@ static unsigned refused, copied;
 
 static void copy_within(enum store_kind kind, const void *unused)
 {
-	struct trial trial = make_trial(STORE_JUST_THE_BOX, kind, false);
-	struct store *from = &trial.source, *to = &trial.target;
+	struct box_case box_case = make_box_case(STORE_JUST_THE_BOX, kind, false);
+	struct store *from = &box_case.source, *to = &box_case.target;
 	struct pinstage_box box;
 	bool disjoint;
 
 	(void)unused;
 	*from = *to;
-	trial.width = place_twice(&trial.random, to->grid.width, &from->x, &to->x);
-	trial.height = place_twice(&trial.random, to->grid.height, &from->y, &to->y);
-	trial.depth = place_twice(&trial.random, to->grid.depth, &from->z, &to->z);
-	box = trial_box(&trial);
+	box_case.width = place_twice(&box_case.random, to->grid.width, &from->x, &to->x);
+	box_case.height = place_twice(&box_case.random, to->grid.height, &from->y, &to->y);
+	box_case.depth = place_twice(&box_case.random, to->grid.depth, &from->z, &to->z);
+	box = box_of_case(&box_case);
 	note_more("\n  %" PRIu64 " x %" PRIu64 " x %" PRIu64 " from (%" PRIu64 ", %" PRIu64
 		  ", %" PRIu64 ") to (%" PRIu64 ", %" PRIu64 ", %" PRIu64 ")",
-		  trial.width, trial.height, trial.depth, from->x, from->y, from->z, to->x, to->y,
-		  to->z);
-	disjoint = apart(from->x, to->x, trial.width) || apart(from->y, to->y, trial.height) ||
-		   apart(from->z, to->z, trial.depth);
+		  box_case.width, box_case.height, box_case.depth, from->x, from->y, from->z, to->x,
+		  to->y, to->z);
+	disjoint = apart(from->x, to->x, box_case.width) ||
+		   apart(from->y, to->y, box_case.height) || apart(from->z, to->z, box_case.depth);
 	FAILS(pinstage_buffer_copy(to->buffer, to->buffer, &box, NULL), disjoint ? 0 : EINVAL);
 	if (disjoint)
-		trial_move_plainly(&trial);
+		reference_copy_box(&box_case);
 	else
 		MENTIONS("overlap");
 	++*(disjoint ? &copied : &refused);
@@ -251,14 +251,14 @@ TEST(copy, boxes_on_a_stream_wait_their_turn_and_other_contexts_are_refused)
 	uint8_t *expected = make_filled(0x11, 600);
 
 	expected[2 * 20 + 3] = 0x22;
-	gate_close(&side);
+	block_stream(&side);
 	native()->fill(&side, line, 0x11);
 	OK(pinstage_buffer_copy(table, line, NULL, side.stream));
 	OK(pinstage_buffer_write_box(table, &BOX(.width = 1, .target_x = 3, .target_y = 2), data,
 				     NULL, side.stream));
 	OK(pinstage_buffer_read_box(table, NULL, result, NULL, side.stream));
 	CHECK_BYTES(result, own_memory(600), 600);
-	gate_open();
+	unblock_stream();
 	native()->finish(&side);
 	CHECK_BYTES(result, expected, 600);
 

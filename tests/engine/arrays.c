@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Boxes of arrays in files, to and from every kind of buffer, against a plain loop. */
+/* Boxes of arrays in files, to and from every kind of buffer, against a reference loop. */
 #include "support/engine/box_case.h"
 #include "support/engine/setup.h"
 #include "support/fault/inject.h"
@@ -24,68 +24,71 @@ static struct sample *sample_holding(const struct store *store)
 	return sample;
 }
 
-/* Starts the trial's load or save, and works out its result meanwhile. */
-static struct pinstage_transfer *start(const struct setup *setup, const struct trial *trial,
+/* Starts the case's load or save, and works out its result meanwhile. */
+static struct pinstage_transfer *start(const struct setup *setup, const struct box_case *box_case,
 				       struct pinstage_file *file)
 {
-	bool saving = trial->source.buffer;
-	const struct store *in_file = saving ? &trial->target : &trial->source;
-	struct pinstage_box box = trial_box(trial);
+	bool saving = box_case->source.buffer;
+	const struct store *in_file = saving ? &box_case->target : &box_case->source;
+	struct pinstage_box box = box_of_case(box_case);
 	struct pinstage_shape shape = in_file->shape;
 	struct pinstage_extent extent =
 		SIZED(pinstage_extent, .file = file, .file_offset = in_file->grid.address,
-		      .buffer = saving ? trial->source.buffer : trial->target.buffer,
-		      .conversion = trial->conversion,
+		      .buffer = saving ? box_case->source.buffer : box_case->target.buffer,
+		      .conversion = box_case->conversion,
 		      .file_shape = in_file->kind == STORE_ARRAY ? &shape : NULL,
-		      .box = trial->entire && in_file->kind == STORE_ARRAY ? NULL : &box);
+		      .box = box_case->entire && in_file->kind == STORE_ARRAY ? NULL : &box);
 	struct pinstage_transfer *transfer = (saving ? start_save : start_load)(setup, &extent, 1);
 
-	trial_move_plainly(trial);
+	reference_copy_box(box_case);
 	return transfer;
 }
 
 static void load_from_a_file(enum store_kind kind, const void *context)
 {
 	const struct setup *setup = context;
-	struct trial trial = make_trial(next_file_kind(), kind, true);
+	struct box_case box_case = make_box_case(next_file_kind(), kind, true);
 	struct pinstage_file *file =
-		open_file(sample_holding(&trial.source)->path, setup->file_flags);
+		open_file(sample_holding(&box_case.source)->path, setup->file_flags);
 
-	CHECK_EQ(finish(start(setup, &trial, file)).total_bytes, trial_bytes(&trial));
-	CHECK_STORE(trial.target);
+	CHECK_EQ(finish(start(setup, &box_case, file)).total_bytes, box_case_bytes(&box_case));
+	CHECK_STORE(box_case.target);
 }
 
 static void load_from_a_pipe(enum store_kind kind, const void *setup)
 {
-	struct trial trial = make_trial(next_file_kind(), kind, true);
-	uint64_t end = trial_row(&trial, &trial.source, trial.height - 1, trial.depth - 1) +
-		       trial.width * trial.element_bytes;
+	struct box_case box_case = make_box_case(next_file_kind(), kind, true);
+	uint64_t end = box_row_offset(&box_case, &box_case.source, box_case.height - 1,
+				      box_case.depth - 1) +
+		       box_case.width * box_case.element_bytes;
 	struct pipe *pipe = make_pipe_to_load();
 
-	pipe_feed(pipe, trial.source.bytes, end, 1 + end / 7);
-	CHECK_EQ(finish(start(setup, &trial, pipe->file)).total_bytes, trial_bytes(&trial));
-	CHECK_STORE(trial.target);
+	pipe_write_in_chunks(pipe, box_case.source.bytes, end, 1 + end / 7);
+	CHECK_EQ(finish(start(setup, &box_case, pipe->file)).total_bytes,
+		 box_case_bytes(&box_case));
+	CHECK_STORE(box_case.target);
 }
 
 static void save_to_a_file(enum store_kind kind, const void *setup)
 {
-	struct trial trial = make_trial(kind, next_file_kind(), true);
-	struct sample *sample = sample_holding(&trial.target);
+	struct box_case box_case = make_box_case(kind, next_file_kind(), true);
+	struct sample *sample = sample_holding(&box_case.target);
 	struct pinstage_file *file = open_file(sample->path, PINSTAGE_FILE_WRITE);
 
-	CHECK_EQ(finish(start(setup, &trial, file)).total_bytes, trial_bytes(&trial));
-	CHECK_EQ(sample_size_now(sample), trial.target.size);
-	CHECK_SAMPLE(sample, 0, trial.target.bytes, trial.target.size);
-	CHECK_STORE(trial.source);
+	CHECK_EQ(finish(start(setup, &box_case, file)).total_bytes, box_case_bytes(&box_case));
+	CHECK_EQ(sample_size_now(sample), box_case.target.size);
+	CHECK_SAMPLE(sample, 0, box_case.target.bytes, box_case.target.size);
+	CHECK_STORE(box_case.source);
 }
 
 static void save_to_a_pipe(enum store_kind kind, const void *setup)
 {
-	struct trial trial = make_trial(kind, STORE_JUST_THE_BOX, true);
+	struct box_case box_case = make_box_case(kind, STORE_JUST_THE_BOX, true);
 	struct pipe *pipe = make_pipe_to_save();
-	struct pinstage_transfer *transfer = start(setup, &trial, pipe->file);
+	struct pinstage_transfer *transfer = start(setup, &box_case, pipe->file);
 
-	CHECK_BYTES(pipe_read(pipe, trial.target.size), trial.target.bytes, trial.target.size);
+	CHECK_BYTES(pipe_read(pipe, box_case.target.size), box_case.target.bytes,
+		    box_case.target.size);
 	finish(transfer);
 }
 
@@ -93,20 +96,20 @@ static void save_to_a_pipe(enum store_kind kind, const void *setup)
  * Gives the store pitches that have nothing to do with its shape, but keep to whole elements and
  * stay inside. The box shrinks where they leave no room for it.
  */
-static void disregard_the_shape(struct trial *trial, struct store *store)
+static void disregard_the_shape(struct box_case *box_case, struct store *store)
 {
-	uint64_t each = trial->element_bytes, *random = &trial->random;
+	uint64_t each = box_case->element_bytes, *random = &box_case->random;
 	uint64_t room = pinstage_buffer_size(store->buffer) / each;
-	uint64_t row = trial->width + below(random, 2) * below(random, 50);
-	uint64_t plane = trial->height * row + below(random, 2) * below(random, 50);
+	uint64_t row = box_case->width + below(random, 2) * below(random, 50);
+	uint64_t plane = box_case->height * row + below(random, 2) * below(random, 50);
 	uint64_t span;
 
-	while ((span = (trial->depth - 1) * plane + (trial->height - 1) * row + trial->width) >
-	       room) {
-		if (trial->depth > 1)
-			trial->depth--;
+	while ((span = (box_case->depth - 1) * plane + (box_case->height - 1) * row +
+		       box_case->width) > room) {
+		if (box_case->depth > 1)
+			box_case->depth--;
 		else
-			trial->height--;
+			box_case->height--;
 	}
 	store->grid = (struct pinstage_grid){ store->grid.address, each,	row, 2, 2,
 					      row * each,	   plane * each };
@@ -115,38 +118,39 @@ static void disregard_the_shape(struct trial *trial, struct store *store)
 	store->y = store->z = 0;
 	note_more("\n  %" PRIu64 " planes of %" PRIu64 " rows from element %" PRIu64
 		  ", strides %" PRIu64 " and %" PRIu64 " elements",
-		  trial->depth, trial->height, store->x, row, plane);
+		  box_case->depth, box_case->height, store->x, row, plane);
 }
 
-static struct pinstage_extent extent_of_bytes(const struct trial *trial, const struct store *store,
-					      struct pinstage_file *file)
+static struct pinstage_extent extent_of_bytes(const struct box_case *box_case,
+					      const struct store *store, struct pinstage_file *file)
 {
 	return SIZED(pinstage_extent, .file = file, .buffer = store->buffer,
-		     .buffer_offset = store->x * trial->element_bytes,
-		     .length = trial->width * trial->element_bytes, .rows = trial->height,
-		     .planes = trial->depth, .buffer_row_stride = store->grid.row_pitch,
+		     .buffer_offset = store->x * box_case->element_bytes,
+		     .length = box_case->width * box_case->element_bytes, .rows = box_case->height,
+		     .planes = box_case->depth, .buffer_row_stride = store->grid.row_pitch,
 		     .buffer_plane_stride = store->grid.plane_pitch,
-		     .conversion = trial->conversion);
+		     .conversion = box_case->conversion);
 }
 
 /* A swap undoes itself, so the save must give back what was loaded. */
 static void move_strided_bytes(enum store_kind kind, const void *context)
 {
 	const struct setup *setup = context;
-	struct trial trial = make_trial(STORE_JUST_THE_BOX, kind, true);
+	struct box_case box_case = make_box_case(STORE_JUST_THE_BOX, kind, true);
 	struct sample *copy = make_sparse_sample(0);
 	struct pinstage_extent extent;
 
-	disregard_the_shape(&trial, &trial.target);
-	extent = extent_of_bytes(&trial, &trial.target,
-				 open_file(sample_holding(&trial.source)->path, setup->file_flags));
+	disregard_the_shape(&box_case, &box_case.target);
+	extent = extent_of_bytes(
+		&box_case, &box_case.target,
+		open_file(sample_holding(&box_case.source)->path, setup->file_flags));
 	finish(start_load(setup, &extent, 1));
-	trial_move_plainly(&trial);
-	CHECK_STORE(trial.target);
+	reference_copy_box(&box_case);
+	CHECK_STORE(box_case.target);
 
 	extent.file = open_file(copy->path, PINSTAGE_FILE_WRITE);
 	finish(start_save(setup, &extent, 1));
-	CHECK_SAMPLE(copy, 0, trial.source.bytes, trial_bytes(&trial));
+	CHECK_SAMPLE(copy, 0, box_case.source.bytes, box_case_bytes(&box_case));
 }
 
 static void load_from_files(const struct setup *setup)
@@ -172,14 +176,14 @@ static void move_bytes(const struct setup *setup)
 		for_each_store_kind(move_strided_bytes, setup);
 }
 
-TEST(arrays, random_boxes_load_into_every_kind_of_buffer_as_a_plain_loop_would)
+TEST(arrays, random_boxes_load_into_every_kind_of_buffer_as_a_reference_loop_would)
 {
 	for_each_engine_and_route(SMALL_QUEUE, load_from_files);
 	for_each_engine_and_route(SMALLEST_QUEUE, load_from_files);
 	for_each_engine(DEFAULT_QUEUE, load_from_files);
 }
 
-TEST(arrays, random_boxes_save_from_every_kind_of_buffer_as_a_plain_loop_would)
+TEST(arrays, random_boxes_save_from_every_kind_of_buffer_as_a_reference_loop_would)
 {
 	for_each_engine(SMALL_QUEUE, save_to_files);
 	for_each_engine(SMALLEST_QUEUE, save_to_files);
@@ -229,7 +233,7 @@ static void read_parts_of_a_volume(const struct setup *setup)
 
 		note_case("box %zu", i);
 		bytes_read = 0;
-		spoil_io(count_bytes);
+		intercept_io(count_bytes);
 		extent.box = &boxes[i];
 		finish(start_load(setup, &extent, 1));
 		CHECK_LE(wanted, bytes_read);

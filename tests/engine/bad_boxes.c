@@ -27,7 +27,7 @@ static const struct {
 	{ 19, { .width = 1, .height = 2, .target_y = UINT64_MAX } },
 };
 
-struct scene {
+struct fixture {
 	struct setup setup;
 	struct sample *sample;
 	struct pinstage_extent load, save;
@@ -47,89 +47,91 @@ static void check_refusal(int err, int errnum, uint64_t limit)
 	MENTIONS_NUMBER(limit);
 }
 
-static void refuse_on_every_path(struct scene scene, struct pinstage_shape shape,
+static void refuse_on_every_path(struct fixture fixture, struct pinstage_shape shape,
 				 struct pinstage_box box, int errnum, uint64_t limit)
 {
 	struct pinstage_box back = reversed(box);
-	uint8_t *data = scene.sample->bytes;
+	uint8_t *data = fixture.sample->bytes;
 
 	box.struct_size = sizeof(box);
-	scene.load.file_shape = scene.save.file_shape = &shape;
-	scene.load.box = &box;
-	scene.save.box = &back;
-	check_refusal(try_load(&scene.setup, &scene.load, 1), errnum, limit);
-	check_refusal(try_save(&scene.setup, &scene.save, 1), errnum, limit);
-	check_refusal(pinstage_buffer_write_box(scene.volume, &box, data, &shape, NULL), errnum,
+	fixture.load.file_shape = fixture.save.file_shape = &shape;
+	fixture.load.box = &box;
+	fixture.save.box = &back;
+	check_refusal(try_load(&fixture.setup, &fixture.load, 1), errnum, limit);
+	check_refusal(try_save(&fixture.setup, &fixture.save, 1), errnum, limit);
+	check_refusal(pinstage_buffer_write_box(fixture.volume, &box, data, &shape, NULL), errnum,
 		      limit);
-	check_refusal(pinstage_buffer_read_box(scene.volume, &back, data, &shape, NULL), errnum,
+	check_refusal(pinstage_buffer_read_box(fixture.volume, &back, data, &shape, NULL), errnum,
 		      limit);
 	if (errnum == EOVERFLOW)
 		return;
-	scene.array = make_view(scene.array, 0, shape, NO_OPTIONS);
-	check_refusal(pinstage_buffer_copy(scene.volume, scene.array, &box, NULL), errnum, limit);
-	check_refusal(pinstage_buffer_copy(scene.array, scene.volume, &back, NULL), errnum, limit);
+	fixture.array = make_view(fixture.array, 0, shape, NO_OPTIONS);
+	check_refusal(pinstage_buffer_copy(fixture.volume, fixture.array, &box, NULL), errnum,
+		      limit);
+	check_refusal(pinstage_buffer_copy(fixture.array, fixture.volume, &back, NULL), errnum,
+		      limit);
 }
 
-static void refuse_extents(struct scene scene)
+static void refuse_extents(struct fixture fixture)
 {
 	struct pinstage_extent extent;
 
-	scene.load.file_shape = &ARRAY;
-	scene.load.box = &BOX(.width = 1);
+	fixture.load.file_shape = &ARRAY;
+	fixture.load.box = &BOX(.width = 1);
 	note_case("an array that leaves its file, though the box does not");
-	extent = scene.load;
+	extent = fixture.load;
 	extent.file_offset++;
-	check_refusal(try_load(&scene.setup, &extent, 1), ERANGE, HEADER + ARRAY_BYTES);
-	MENTIONS(scene.sample->path);
+	check_refusal(try_load(&fixture.setup, &extent, 1), ERANGE, HEADER + ARRAY_BYTES);
+	MENTIONS(fixture.sample->path);
 	extent.file_offset = UINT64_MAX;
-	FAILS(try_load(&scene.setup, &extent, 1), EOVERFLOW);
+	FAILS(try_load(&fixture.setup, &extent, 1), EOVERFLOW);
 
 	note_case("a swap of more than the box's rows hold");
-	extent = scene.load;
+	extent = fixture.load;
 	extent.conversion = PINSTAGE_CONVERT_SWAP64;
-	FAILS(try_load(&scene.setup, &extent, 1), EINVAL);
+	FAILS(try_load(&fixture.setup, &extent, 1), EINVAL);
 
 	for (size_t at = offsetof(struct pinstage_extent, buffer_offset);
 	     at <= offsetof(struct pinstage_extent, buffer_plane_stride); at += sizeof(uint64_t)) {
 		note_case("a box, and also the field at %zu", at);
-		extent = scene.load;
+		extent = fixture.load;
 		((uint8_t *)&extent)[at] = 4;
-		FAILS(try_load(&scene.setup, &extent, 1), EINVAL);
+		FAILS(try_load(&fixture.setup, &extent, 1), EINVAL);
 	}
 }
 
 static void refuse_boxes(struct pinstage_buffer *volume)
 {
-	struct scene scene = { .setup = make_setup(ONE_LANE),
-			       .sample = make_sample(HEADER + ARRAY_BYTES),
-			       .array = make_guarded_buffer(ARRAY_BYTES),
-			       .volume = volume };
+	struct fixture fixture = { .setup = make_setup(ONE_LANE),
+				   .sample = make_sample(HEADER + ARRAY_BYTES),
+				   .array = make_guarded_buffer(ARRAY_BYTES),
+				   .volume = volume };
 
 	fill_buffer(volume, 0, 0x11, pinstage_buffer_size(volume));
-	scene.load = range(open_file(scene.sample->path, 0), HEADER, volume, 0, 0);
-	scene.save =
-		range(open_file(scene.sample->path, PINSTAGE_FILE_WRITE), HEADER, volume, 0, 0);
-	spoil_io(NULL);
+	fixture.load = range(open_file(fixture.sample->path, 0), HEADER, volume, 0, 0);
+	fixture.save =
+		range(open_file(fixture.sample->path, PINSTAGE_FILE_WRITE), HEADER, volume, 0, 0);
+	intercept_io(NULL);
 	for (size_t i = 0; i < COUNT(outside); i++) {
 		note_case("box %zu", i);
-		refuse_on_every_path(scene, ARRAY, outside[i].box, ERANGE, outside[i].limit);
+		refuse_on_every_path(fixture, ARRAY, outside[i].box, ERANGE, outside[i].limit);
 	}
 	note_case("a line that is too short");
-	refuse_on_every_path(scene, SHAPE(.element_bytes = 4, .width = 59),
+	refuse_on_every_path(fixture, SHAPE(.element_bytes = 4, .width = 59),
 			     BOX(.width = 5, .height = 4, .depth = 3), ERANGE, 59);
 	note_case("elements of another size");
-	refuse_on_every_path(scene, SHAPE(.element_bytes = 6, .width = 9, .height = 9),
+	refuse_on_every_path(fixture, SHAPE(.element_bytes = 6, .width = 9, .height = 9),
 			     BOX(.width = 1), EINVAL, 6);
 	note_case("a shape that overflows");
-	refuse_on_every_path(scene, SHAPE(.element_bytes = 4, .width = 1, .height = HUGE),
+	refuse_on_every_path(fixture, SHAPE(.element_bytes = 4, .width = 1, .height = HUGE),
 			     BOX(.width = 1), EOVERFLOW, HUGE);
-	refuse_extents(scene);
+	refuse_extents(fixture);
 
-	drop(scene.setup.queue);
+	drop(fixture.setup.queue);
 	CHECK_EQ(io_requests_seen(), 0);
 	CHECK_FILLED(volume, 0, 0x11, pinstage_buffer_size(volume));
-	CHECK_FILLED(scene.array, 0, GUARD, ARRAY_BYTES);
-	CHECK_SAMPLE(scene.sample, 0, scene.sample->bytes, scene.sample->size);
+	CHECK_FILLED(fixture.array, 0, GUARD, ARRAY_BYTES);
+	CHECK_SAMPLE(fixture.sample, 0, fixture.sample->bytes, fixture.sample->size);
 }
 
 TEST(arrays, a_box_outside_either_side_is_refused_on_every_path_with_the_limit)

@@ -98,7 +98,7 @@ TEST(extents, a_bad_one_fails_the_submission_and_the_good_ones_do_not_move)
 	struct setup setup = make_setup(SMALL_QUEUE);
 	struct job load = make_load(&setup, SIZE), save = make_save(SIZE);
 
-	spoil_io(NULL);
+	intercept_io(NULL);
 	refuse_bad_extents(&setup, LOAD, &load.extent);
 	refuse_bad_extents(&setup, SAVE, &save.extent);
 	drop(setup.queue);
@@ -141,7 +141,7 @@ TEST(extents, none_at_all_or_only_empty_ones_succeed)
 	job.extent.rows = 1000;
 	job.extent.group = 1;
 	OK(pinstage_transfer_load(setup.queue, &job.extent, 1, NULL, &transfer));
-	OK(pinstage_transfer_wait_group(own_transfer(transfer), 1, PATIENCE));
+	OK(pinstage_transfer_wait_group(own_transfer(transfer), 1, WAIT_LIMIT));
 	CHECK_EQ(finish(transfer).total_bytes, 0);
 }
 
@@ -160,7 +160,7 @@ TEST(extents, buffers_and_streams_of_another_context_are_refused)
 	FAILS(pinstage_buffer_write(job.extent.buffer, 0, pinned, 1, foreign.stream), EXDEV);
 	FAILS(pinstage_buffer_read(job.extent.buffer, 0, pinned, 1, foreign.stream), EXDEV);
 	FAILS(pinstage_transfer_precede(start_load(&setup, &job.extent, 1), foreign.stream,
-					PATIENCE),
+					WAIT_LIMIT),
 	      EXDEV);
 	setup.options.after = foreign.stream;
 	FAILS(try_load(&setup, &job.extent, 1), EXDEV);

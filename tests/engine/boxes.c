@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Lists of boxes, against a plain loop. A case has everything but its bytes from one seed. */
+/* Lists of boxes, against a reference loop. A case has everything but its bytes from one seed. */
 #include "support/engine/scatter.h"
 #include "support/memory/pool.h"
 
@@ -113,7 +113,7 @@ static struct pinstage_transfer *start_in_groups(struct scatter *scatter)
 	}
 	transfer = scatter_start(scatter);
 	if (awaited) {
-		OK(pinstage_transfer_wait_group(transfer, 1, PATIENCE));
+		OK(pinstage_transfer_wait_group(transfer, 1, WAIT_LIMIT));
 		CHECK_STORE(scatter->stores->store);
 	}
 	return transfer;
@@ -147,13 +147,13 @@ static void move_random_boxes(bool saving)
 	scope_close(scope);
 }
 
-TEST(boxes, random_lists_load_as_a_plain_loop_would_on_every_engine_and_route)
+TEST(boxes, random_lists_load_as_a_reference_loop_would_on_every_engine_and_route)
 {
 	for (int i = 0; i < 3 * CASES; i++)
 		move_random_boxes(false);
 }
 
-TEST(boxes, random_lists_save_as_a_plain_loop_would_on_every_engine_and_route)
+TEST(boxes, random_lists_save_as_a_reference_loop_would_on_every_engine_and_route)
 {
 	for (int i = 0; i < 2 * CASES; i++)
 		move_random_boxes(true);

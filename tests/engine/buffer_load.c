@@ -34,7 +34,7 @@ TEST(load, a_file_or_a_pipe_arrives_in_a_buffer_of_its_size)
 		note_case("%zu bytes", (size_t)sizes[i]);
 		CHECK(pinstage_buffer_device(buffer) == the_device());
 		check_holds(buffer, sample->bytes, sample->size);
-		pipe_feed(pipe, sample->bytes, sample->size, 3 * MIB);
+		pipe_write_in_chunks(pipe, sample->bytes, sample->size, 3 * MIB);
 		check_holds(load(the_device(), pipe->path), sample->bytes, sample->size);
 		scope_close(scope);
 	}

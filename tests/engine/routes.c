@@ -113,7 +113,7 @@ static struct pinstage_transfer_info begin_uncacheable_load(uint32_t processes)
 	transfer = start_load(&setup, extents, count);
 	EVENTUALLY(transfer_info(transfer).done_bytes >= slab);
 	pinstage_transfer_cancel(transfer);
-	FAILS(pinstage_transfer_wait(transfer, PATIENCE), ECANCELED);
+	FAILS(pinstage_transfer_wait(transfer, WAIT_LIMIT), ECANCELED);
 	return transfer_info(transfer);
 }
 
@@ -130,7 +130,7 @@ static void load_despite_failing_direct_reads(const struct setup *base)
 	struct pinstage_transfer_info info;
 
 	setup.options.route = PINSTAGE_ROUTE_DIRECT;
-	spoil_io(misalign);
+	intercept_io(misalign);
 	info = load_and_check(&setup, SIZE);
 	CHECK_EQ(info.buffered_bytes, SIZE);
 	CHECK_EQ(info.fallbacks, PINSTAGE_FALLBACK_DIRECT);
@@ -152,7 +152,7 @@ static void insist_on_routes(const struct setup *base)
 	setup.options.route = PINSTAGE_ROUTE_DIRECT;
 	CHECK_EQ(load_and_check(&setup, SIZE).direct_bytes, SIZE);
 
-	spoil_io(misalign);
+	intercept_io(misalign);
 	FAILS(try_load(&setup, &job.extent, 1), ENOTSUP);
 	MENTIONS(job.sample->path);
 	setup.options.route = PINSTAGE_ROUTE_AUTO;

@@ -9,18 +9,19 @@
 
 static void save_store(enum store_kind kind, const void *path)
 {
-	struct trial trial = make_trial(kind, STORE_JUST_THE_BOX, false);
-	const struct pinstage_grid *grid = &trial.source.grid;
+	struct box_case box_case = make_box_case(kind, STORE_JUST_THE_BOX, false);
+	const struct pinstage_grid *grid = &box_case.source.grid;
 	uint64_t row = grid->width * grid->element_bytes, rows = grid->height * grid->depth;
 	uint8_t *packed = own_memory(rows * row);
 
 	for (uint64_t i = 0; i < rows; i++)
 		memcpy(packed + i * row,
-		       trial.source.bytes + grid->address + i / grid->height * grid->plane_pitch +
+		       box_case.source.bytes + grid->address +
+			       i / grid->height * grid->plane_pitch +
 			       i % grid->height * grid->row_pitch,
 		       row);
-	spoil_steps(NULL);
-	OK(pinstage_buffer_save(trial.source.buffer, path));
+	intercept_steps(NULL);
+	OK(pinstage_buffer_save(box_case.source.buffer, path));
 	CHECK_FILE(path, packed, rows * row);
 	CHECK(strchr(steps_seen(), STEP_SYNC) && strchr(steps_seen(), STEP_SYNC_DIRECTORY));
 	CHECK_EQ(count_beside(path), 0);
@@ -74,7 +75,7 @@ static void save_in_parts(const struct setup *setup)
 		OK(pinstage_buffer_write(buffer, 0, expected + starts[i], lengths[i], NULL));
 		transfers[i] = start_save(i ? setup : &on_host, &extent, 1);
 	}
-	OK(pinstage_file_commit(file, PATIENCE));
+	OK(pinstage_file_commit(file, WAIT_LIMIT));
 	CHECK_FILE(path, expected, size);
 	for (size_t i = 0; i < COUNT(transfers); i++)
 		finish(transfers[i]);
@@ -108,7 +109,7 @@ static void replace_the_source(const struct setup *setup)
 		memcpy(expected + half - at, job.bytes + at, half);
 		CHECK_FILE(path, job.bytes, 2 * half);
 	}
-	OK(pinstage_file_commit(target, PATIENCE));
+	OK(pinstage_file_commit(target, WAIT_LIMIT));
 	CHECK_FILE(path, expected, 2 * half);
 
 	extent = range(source, 0, buffer, 0, half);

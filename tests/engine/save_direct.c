@@ -92,7 +92,7 @@ static struct pinstage_transfer_info save_with_a_tail(const struct setup *setup,
 	extents[1].rows = 2;
 	extents[1].file_row_stride = row_stride;
 	info = finish(start_save(setup, extents, COUNT(extents)));
-	OK(pinstage_file_commit(job.extent.file, PATIENCE));
+	OK(pinstage_file_commit(job.extent.file, WAIT_LIMIT));
 	return info;
 }
 
@@ -116,7 +116,7 @@ static void save_despite_failing_direct_writes(const struct setup *base)
 	struct job job = make_save(2 * MIB);
 
 	setup.options.route = PINSTAGE_ROUTE_DIRECT;
-	spoil_io(misalign);
+	intercept_io(misalign);
 	info = replace_with(&setup, 2 * MIB);
 	CHECK_EQ(info.direct_bytes, 0);
 	CHECK_EQ(info.fallbacks, PINSTAGE_FALLBACK_DIRECT);

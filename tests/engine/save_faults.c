@@ -12,14 +12,14 @@
 #define SIZE (2 * MIB + 4099)
 
 /* A save that goes well afterwards does not make up for the one that failed. */
-static void check_spoilt(const struct setup *setup, const char *path, const struct job *job,
-			 int errnum)
+static void check_failed_save(const struct setup *setup, const char *path, const struct job *job,
+			      int errnum)
 {
 	struct pinstage_extent first_byte = job->extent;
 
 	first_byte.length = 1;
 	finish(start_save(setup, &first_byte, 1));
-	FAILS(pinstage_file_commit(job->extent.file, PATIENCE), errnum);
+	FAILS(pinstage_file_commit(job->extent.file, WAIT_LIMIT), errnum);
 	MENTIONS(path);
 	CHECK_UNTOUCHED(path);
 }
@@ -50,11 +50,11 @@ static void save_with_and_without_room(const struct setup *base)
 			job.extent.file = create_file(path);
 			FAILS(save_under_limit(&setup, &job, limits[i]), EFBIG);
 			MENTIONS(path);
-			check_spoilt(&setup, path, &job, EFBIG);
+			check_failed_save(&setup, path, &job, EFBIG);
 		}
 		job.extent.file = create_file(path);
 		OK(save_under_limit(&setup, &job, ODD_SIZE));
-		OK(pinstage_file_commit(job.extent.file, PATIENCE));
+		OK(pinstage_file_commit(job.extent.file, WAIT_LIMIT));
 		CHECK_FILE(path, job.bytes, ODD_SIZE);
 		write_old_file(path);
 	}
@@ -75,9 +75,9 @@ static void fail_a_write(const struct setup *setup, const char *path)
 {
 	struct job job = make_replacement(path, SIZE);
 
-	spoil_io(fail_the_last_byte);
+	intercept_io(fail_the_last_byte);
 	FAILS(try_save(setup, &job.extent, 1), ENOSPC);
-	check_spoilt(setup, path, &job, ENOSPC);
+	check_failed_save(setup, path, &job, ENOSPC);
 }
 
 /* The commit has begun by then, and the transfer is gone before its result is asked for. */
@@ -91,11 +91,11 @@ static void cancel_a_save(const struct setup *setup, const char *path)
 	transfer = start_save(setup, &job.extent, 1);
 	FAILS(pinstage_file_commit(job.extent.file, 0), ETIMEDOUT);
 	pinstage_transfer_cancel(transfer);
-	let_io_go();
-	err = pinstage_transfer_wait(transfer, PATIENCE);
+	resume_io();
+	err = pinstage_transfer_wait(transfer, WAIT_LIMIT);
 	drop(transfer);
 	FAILS(err, ECANCELED);
-	FAILS(pinstage_file_commit(job.extent.file, PATIENCE), ECANCELED);
+	FAILS(pinstage_file_commit(job.extent.file, WAIT_LIMIT), ECANCELED);
 	CHECK_UNTOUCHED(path);
 }
 
@@ -106,10 +106,10 @@ static void fail_a_copy(const struct setup *setup, const char *path)
 
 	standin()->fail("cuMemcpyDtoHAsync", 1, STANDIN_FAIL_ONCE);
 	transfer = start_save(setup, &job.extent, 1);
-	FAILS(pinstage_transfer_wait_reusable(transfer, PATIENCE), EIO);
-	FAILS(pinstage_transfer_wait(transfer, PATIENCE), EIO);
+	FAILS(pinstage_transfer_wait_reusable(transfer, WAIT_LIMIT), EIO);
+	FAILS(pinstage_transfer_wait(transfer, WAIT_LIMIT), EIO);
 	CHECK(standin()->recover());
-	check_spoilt(setup, path, &job, EIO);
+	check_failed_save(setup, path, &job, EIO);
 }
 
 /* No byte has moved, so the file is as good as it was. */

@@ -27,22 +27,22 @@ static void change_the_source(const struct setup *base, uint64_t pool_bytes, uin
 		CHECK(pool_info(setup.options.pool).used_bytes > 0);
 	if (pool_bytes < SIZE) {
 		FAILS(pinstage_transfer_wait_reusable(transfer, A_WHILE), ETIMEDOUT);
-		let_io_go();
+		resume_io();
 	}
-	OK(pinstage_transfer_wait_reusable(transfer, PATIENCE));
+	OK(pinstage_transfer_wait_reusable(transfer, WAIT_LIMIT));
 	fill_buffer(job.extent.buffer, SIZE - KIB, 0, KIB);
 	fill_buffer(job.extent.buffer, 0, 0, SIZE);
 	if (pool_bytes > SIZE) {
 		FAILS(pinstage_transfer_wait(transfer, 0), ETIMEDOUT);
 		FAILS(pinstage_file_commit(job.extent.file, 0), ETIMEDOUT);
 		CHECK_UNTOUCHED(path);
-		let_io_go();
+		resume_io();
 	}
 	finish(transfer);
 	if (pool_bytes)
 		CHECK_EQ(pool_info(setup.options.pool).used_bytes, 0);
 	OK(pinstage_transfer_wait_reusable(transfer, 0));
-	OK(pinstage_file_commit(job.extent.file, PATIENCE));
+	OK(pinstage_file_commit(job.extent.file, WAIT_LIMIT));
 	CHECK_FILE(path, job.bytes, SIZE);
 	scope_close(scope);
 }
@@ -76,7 +76,7 @@ static void save_boxes_through(const struct setup *base, uint64_t pool_bytes)
 	scatter_add_store(scatter, store_of(alloc_buffer(open_device("host"), 2 * MIB)));
 	scatter_fill(scatter, (struct mix){ 3000, 4, 2, PINSTAGE_CONVERT_SWAP64 });
 	transfer = scatter_start(scatter);
-	OK(pinstage_transfer_wait_reusable(transfer, PATIENCE));
+	OK(pinstage_transfer_wait_reusable(transfer, WAIT_LIMIT));
 	for (size_t i = 0; i < scatter->store_count; i++)
 		scatter->stores[i].store = store_of(scatter->stores[i].store.buffer);
 	drop(setup.options.pool);
@@ -138,16 +138,16 @@ TEST(reusable, a_pool_is_never_waited_for_and_must_suit_the_device)
 
 	FAILS(pinstage_transfer_wait_reusable(NULL, 0), EINVAL);
 	FAILS(pinstage_transfer_wait_reusable(transfer, 0), EINVAL);
-	OK(pinstage_transfer_wait_reusable(start_save(&setup, &save.extent, 0), PATIENCE));
+	OK(pinstage_transfer_wait_reusable(start_save(&setup, &save.extent, 0), WAIT_LIMIT));
 	finish(transfer);
 	setup.options.pool = make_pool(4 * MIB, 0);
 	take_no_blocks(&setup);
 	fit_the_reserve(&setup);
 
 	note_case("the writes fail");
-	spoil_io(fill_the_disk);
+	intercept_io(fill_the_disk);
 	transfer = start_save(&setup, &save.extent, 1);
-	FAILS(pinstage_transfer_wait(transfer, PATIENCE), ENOSPC);
+	FAILS(pinstage_transfer_wait(transfer, WAIT_LIMIT), ENOSPC);
 	OK(pinstage_transfer_wait_reusable(transfer, 0));
 
 	if (on_backend(PINSTAGE_BACKEND_HOST))
@@ -166,15 +166,15 @@ static void pool_behind_a_slow_fill(const struct setup *base)
 	setup.options.pool = make_pool(16 * MIB, 16 * MIB);
 	setup.options.after = side.stream;
 	hold_io();
-	gate_close(&side);
+	block_stream(&side);
 	native()->fill(&side, job.extent.buffer, 1);
 	transfer = start_save(&setup, &job.extent, 1);
 	FAILS(pinstage_transfer_wait_reusable(transfer, A_WHILE), ETIMEDOUT);
-	gate_open();
-	OK(pinstage_transfer_precede(transfer, side.stream, PATIENCE));
+	unblock_stream();
+	OK(pinstage_transfer_precede(transfer, side.stream, WAIT_LIMIT));
 	native()->fill(&side, job.extent.buffer, 2);
 	native()->finish(&side);
-	let_io_go();
+	resume_io();
 	finish(transfer);
 	CHECK_SAMPLE(job.sample, 0, make_filled(1, SIZE), SIZE);
 }

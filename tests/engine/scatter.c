@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Many small extents, scattered by loads and gathered by saves, against a plain loop. */
+/* Many small extents, scattered by loads and gathered by saves, against a reference loop. */
 #include "support/engine/scatter.h"
 #include "support/device/native.h"
 #include "support/memory/mappings.h"
@@ -101,7 +101,7 @@ static void await_groups(const struct setup *setup)
 				scatter->extents[i].group = group;
 	transfer = scatter_start(scatter);
 	for (uint32_t group = 1; group <= groups; group++) {
-		OK(pinstage_transfer_wait_group(transfer, group, PATIENCE));
+		OK(pinstage_transfer_wait_group(transfer, group, WAIT_LIMIT));
 		CHECK_STORE(scatter->stores[group - 1].store);
 	}
 	scatter_finish(scatter, transfer);
@@ -145,13 +145,13 @@ static void precede_work(const struct setup *setup)
 	uint8_t *result = make_pinned(loaded->size);
 	struct pinstage_transfer *transfer = scatter_start(load);
 
-	OK(pinstage_transfer_precede(transfer, side.stream, PATIENCE));
+	OK(pinstage_transfer_precede(transfer, side.stream, WAIT_LIMIT));
 	OK(pinstage_buffer_read(loaded->buffer, 0, result, loaded->size, side.stream));
 	native()->finish(&side);
 	CHECK_BYTES(result, loaded->bytes, loaded->size);
 
 	transfer = scatter_start(save);
-	OK(pinstage_transfer_precede(transfer, side.stream, PATIENCE));
+	OK(pinstage_transfer_precede(transfer, side.stream, WAIT_LIMIT));
 	native()->fill(&side, save->stores[0].store.buffer, 0);
 	finish(transfer);
 	native()->finish(&side);

@@ -22,7 +22,7 @@ static void count_bytes(struct io_request *request)
 static struct pinstage_transfer_info run_counted(const struct scatter *scatter)
 {
 	bytes_asked = 0;
-	spoil_io(count_bytes);
+	intercept_io(count_bytes);
 	return scatter_run(scatter);
 }
 
@@ -206,7 +206,7 @@ static void fail_launches(const struct setup *setup)
 		struct scatter *scatter = make_scattered(setup, i % 2);
 
 		standin()->fail("cuLaunchKernel", 2, failure);
-		FAILS(pinstage_transfer_wait(scatter_start(scatter), PATIENCE), EIO);
+		FAILS(pinstage_transfer_wait(scatter_start(scatter), WAIT_LIMIT), EIO);
 		MENTIONS(i / 2 ? "CUDA_ERROR_ILLEGAL_ADDRESS" : "CUDA_ERROR_UNKNOWN");
 		CHECK_EQ(standin()->copies_in_flight(), 0);
 		CHECK(standin()->recover());

@@ -10,7 +10,7 @@
 #define SIZE (2 * MIB + 1)
 #define FILL 0x11
 
-/* Submits a transfer behind a fill of its buffer that lasts until the gate opens. */
+/* Submits a transfer behind a fill of its buffer that lasts until the stream is unblocked. */
 static struct pinstage_transfer *start_parked(const struct setup *base,
 					      const struct side_stream *side, const struct job *job,
 					      bool saving)
@@ -19,7 +19,7 @@ static struct pinstage_transfer *start_parked(const struct setup *base,
 	struct pinstage_transfer *transfer;
 
 	setup.options.after = side->stream;
-	gate_close(side);
+	block_stream(side);
 	native()->fill(side, job->extent.buffer, FILL);
 	transfer = (saving ? start_save : start_load)(&setup, &job->extent, 1);
 	FAILS(pinstage_transfer_wait(transfer, A_WHILE), ETIMEDOUT);
@@ -33,7 +33,7 @@ static void load_after_a_slow_fill(const struct setup *setup)
 	struct job job = make_load(setup, SIZE);
 	struct pinstage_transfer *transfer = start_parked(setup, &side, &job, false);
 
-	gate_open();
+	unblock_stream();
 	finish(transfer);
 	native()->finish(&side);
 	CHECK_LOADED(job);
@@ -51,7 +51,7 @@ static void save_after_a_slow_fill(const struct setup *setup)
 	struct pinstage_transfer *transfer = start_parked(setup, &side, &job, true);
 
 	CHECK_EQ(sample_size_now(job.sample), 0);
-	gate_open();
+	unblock_stream();
 	finish(transfer);
 	CHECK_SAMPLE(job.sample, 0, make_filled(FILL, SIZE), SIZE);
 }
@@ -68,16 +68,16 @@ static void overtake_and_cancel_a_parked_load(const struct setup *setup)
 		   save = make_save(SIZE);
 	struct pinstage_transfer *parked = start_parked(setup, &side, &job, false);
 
-	/* Unregistering a mapping waits for running work, and so for the gate. */
+	/* Unregistering a mapping waits for running work, and so for the blocked stream. */
 	if (!setup_maps(setup))
 		finish(start_load(setup, &load.extent, 1));
 	finish(start_save(setup, &save.extent, 1));
 	FAILS(pinstage_transfer_precede(parked, side.stream, 0), ETIMEDOUT);
 	pinstage_transfer_cancel(parked);
-	FAILS(pinstage_transfer_wait(parked, PATIENCE), ECANCELED);
+	FAILS(pinstage_transfer_wait(parked, WAIT_LIMIT), ECANCELED);
 	drop(parked);
 
-	gate_open();
+	unblock_stream();
 	native()->finish(&side);
 	CHECK_SAVED(save);
 	if (!setup_maps(setup))
@@ -100,10 +100,10 @@ TEST(ordering, work_that_is_queued_after_the_submission_is_not_waited_for)
 
 	setup.options.after = side.stream;
 	transfer = start_load(&setup, &extent, 1);
-	gate_close(&side);
+	block_stream(&side);
 	pipe_write(pipe, "bytes", 5);
 	finish(transfer);
-	gate_open();
+	unblock_stream();
 	CHECK_BUFFER(extent.buffer, 0, "bytes", 5);
 }
 
@@ -117,7 +117,7 @@ static void work_after_transfers(const struct setup *setup)
 	transfer = start_load(setup, &load.extent, 1);
 	for (int round = 0; round < 2; round++) {
 		note_case(round ? "once it has ended" : "while it runs");
-		OK(pinstage_transfer_precede(transfer, side.stream, round ? 0 : PATIENCE));
+		OK(pinstage_transfer_precede(transfer, side.stream, round ? 0 : WAIT_LIMIT));
 		OK(pinstage_buffer_read(load.extent.buffer, 0, result, SIZE, side.stream));
 		native()->finish(&side);
 		CHECK_BYTES(result, load.bytes, SIZE);
@@ -127,7 +127,7 @@ static void work_after_transfers(const struct setup *setup)
 
 	note_case("the source of a save is overwritten");
 	transfer = start_save(setup, &save.extent, 1);
-	OK(pinstage_transfer_precede(transfer, side.stream, PATIENCE));
+	OK(pinstage_transfer_precede(transfer, side.stream, WAIT_LIMIT));
 	native()->fill(&side, save.extent.buffer, FILL);
 	finish(transfer);
 	native()->finish(&side);
@@ -154,7 +154,7 @@ TEST(ordering, a_stream_is_left_alone_if_the_transfer_is_late_or_has_failed)
 	CHECK_FILLED(other, 0, FILL, 5);
 
 	pipe_hang_up(pipe);
-	FAILS(pinstage_transfer_precede(transfer, side.stream, PATIENCE), ENODATA);
+	FAILS(pinstage_transfer_precede(transfer, side.stream, WAIT_LIMIT), ENODATA);
 	FAILS(pinstage_transfer_wait(transfer, 0), ENODATA);
 	native()->finish(&side);
 }

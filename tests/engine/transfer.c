@@ -46,7 +46,7 @@ TEST(transfer, a_timeout_means_only_that_it_still_runs)
 		FAILS(pinstage_transfer_wait(transfer, A_WHILE), ETIMEDOUT);
 		CHECK_LE(A_WHILE, now_ns() - start);
 		CHECK_LE(A_WHILE, transfer_info(transfer).elapsed_ns);
-		pipe_feed(pipe, "x", 1, 1);
+		pipe_write_in_chunks(pipe, "x", 1, 1);
 		OK(pinstage_transfer_wait(transfer, timeouts[i]));
 		OK(pinstage_transfer_wait(transfer, 0));
 	}
@@ -62,7 +62,7 @@ TEST(transfer, its_result_and_message_are_given_as_often_as_asked)
 
 	pipe_hang_up(pipe);
 	for (int round = 0; round < 3; round++) {
-		FAILS(pinstage_transfer_wait(transfer, round ? 0 : PATIENCE), ENODATA);
+		FAILS(pinstage_transfer_wait(transfer, round ? 0 : WAIT_LIMIT), ENODATA);
 		MENTIONS(pipe->path);
 		FAILS(pinstage_transfer_wait(NULL, 0), EINVAL);
 		pinstage_transfer_cancel(transfer);
@@ -88,8 +88,8 @@ static void poll_for_the_end(const struct setup *setup)
 		if (results[i] == ECANCELED)
 			pinstage_transfer_cancel(transfer);
 		else
-			pipe_feed(pipe, "x", results[i] == 0, 1);
-		CHECK(is_readable(fd, PATIENCE));
+			pipe_write_in_chunks(pipe, "x", results[i] == 0, 1);
+		CHECK(is_readable(fd, WAIT_LIMIT));
 		FAILS(pinstage_transfer_wait(transfer, 0), results[i]);
 		CHECK(is_readable(fd, 0));
 		drop(transfer);
@@ -146,7 +146,7 @@ static void stop_a_running_load(const struct setup *setup)
 	EVENTUALLY(transfer_info(transfer).done_bytes > 0);
 	pinstage_transfer_cancel(transfer);
 	pinstage_transfer_cancel(transfer);
-	FAILS(pinstage_transfer_wait(transfer, PATIENCE), ECANCELED);
+	FAILS(pinstage_transfer_wait(transfer, WAIT_LIMIT), ECANCELED);
 	done = transfer_info(transfer).done_bytes;
 	CHECK(done < transfer_info(transfer).total_bytes);
 	check_nothing_more_arrives(setup, &job);
@@ -178,7 +178,7 @@ static void cancel_at_random_moments(const struct setup *setup)
 		pinstage_transfer_wait(transfer,
 				       (int64_t)(next_random(&random) % MILLISECOND) * (round % 3));
 		pinstage_transfer_cancel(transfer);
-		err = pinstage_transfer_wait(transfer, PATIENCE);
+		err = pinstage_transfer_wait(transfer, WAIT_LIMIT);
 		if (err)
 			FAILS(err, ECANCELED);
 		else
@@ -209,7 +209,7 @@ static void await_groups(const struct setup *setup)
 	transfer = start_load(setup, extents, COUNT(extents));
 	for (uint32_t group = 1; group <= GROUPS; group++) {
 		note_case("group %u", group);
-		OK(pinstage_transfer_wait_group(transfer, group, PATIENCE));
+		OK(pinstage_transfer_wait_group(transfer, group, WAIT_LIMIT));
 		for (uint32_t i = group; i < COUNT(extents); i += GROUPS + 1)
 			CHECK_BUFFER(extents[i].buffer, 0, job.bytes + i * PART, PART);
 	}
@@ -238,11 +238,11 @@ static void lose_the_second_group(const struct setup *setup)
 	transfer = start_load(setup, extents, 2);
 	FAILS(pinstage_transfer_wait_group(transfer, 1, 0), ETIMEDOUT);
 	pipe_write(pipe, bytes, 1500);
-	OK(pinstage_transfer_wait_group(transfer, 1, PATIENCE));
+	OK(pinstage_transfer_wait_group(transfer, 1, WAIT_LIMIT));
 	CHECK_BUFFER(buffer, 0, bytes, 1000);
 	FAILS(pinstage_transfer_wait_group(transfer, 2, A_WHILE), ETIMEDOUT);
 	pipe_hang_up(pipe);
-	FAILS(pinstage_transfer_wait_group(transfer, 2, PATIENCE), ENODATA);
+	FAILS(pinstage_transfer_wait_group(transfer, 2, WAIT_LIMIT), ENODATA);
 	OK(pinstage_transfer_wait_group(transfer, 1, 0));
 }
 

@@ -71,11 +71,11 @@ static int take_and_check(struct pinstage_loader *loader, uint64_t index,
 			  struct pinstage_stream *stream)
 {
 	struct pinstage_batch *batch = NULL;
-	int err = pinstage_loader_next(loader, PATIENCE, &batch);
+	int err = pinstage_loader_next(loader, WAIT_LIMIT, &batch);
 
 	if (err && err != -ETIMEDOUT && fault_passes()) {
 		OK(pinstage_loader_seek(loader, 0, index));
-		batch = take(&(struct feed){ .loader = loader });
+		batch = take(&(struct loader_fixture){ .loader = loader });
 	} else if (err) {
 		return err;
 	}
@@ -87,19 +87,19 @@ static int take_and_check(struct pinstage_loader *loader, uint64_t index,
 	return err;
 }
 
-static void run_epoch(const struct way *way)
+static void run_epoch(const struct variant *variant)
 {
 	struct pinstage_loader_options options =
-		LOADER(.flags = way->file_flags ? PINSTAGE_LOADER_IMMUTABLE : 0,
+		LOADER(.flags = variant->file_flags ? PINSTAGE_LOADER_IMMUTABLE : 0,
 		       .batch_size = BATCH, .order = order, .order_count = RECORDS, .prefetch = 1,
-		       .route = way->options.route);
+		       .route = variant->options.route);
 	uint8_t state[PINSTAGE_LOADER_STATE_BYTES];
 	struct pinstage_loader *loader = NULL;
 	struct pinstage_queue *queue = NULL;
 	int err;
 
 	begin_faults();
-	err = pinstage_queue_create(the_device(), &way->queue, &queue);
+	err = pinstage_queue_create(the_device(), &variant->queue, &queue);
 	if (!err)
 		err = pinstage_loader_create(queue, fields, FIELDS, &options, &loader);
 	if (!err)
@@ -107,7 +107,7 @@ static void run_epoch(const struct way *way)
 	if (!err)
 		err = pinstage_loader_restore_state(loader, state, sizeof(state));
 	for (uint64_t i = 0; !err && i < BATCHES; i++)
-		err = take_and_check(loader, i, way->options.after);
+		err = take_and_check(loader, i, variant->options.after);
 	pinstage_queue_release(queue);
 	pinstage_loader_release(loader);
 	end_faults(err);
@@ -116,5 +116,5 @@ static void run_epoch(const struct way *way)
 TEST(fault, the_batches_of_an_epoch_are_right_or_an_error)
 {
 	make_data_set();
-	sweep_each_way(run_epoch);
+	sweep_each_variant(run_epoch);
 }

@@ -96,9 +96,9 @@ bool fault_passes(void)
 	return !fault.lasting && !is_cuda(fault.function) && !is_opencl(fault.function);
 }
 
-static void run(void (*job)(const struct way *), const struct path *path)
+static void run(void (*job)(const struct variant *), const struct path *path)
 {
-	struct way way = {
+	struct variant variant = {
 		.queue = SIZED(pinstage_queue_options, .max_pinned_bytes = 256 * KIB,
 			       .engine = path->engine),
 		.options = SIZED(pinstage_transfer_options, .route = path->route),
@@ -110,8 +110,8 @@ static void run(void (*job)(const struct way *), const struct path *path)
 		  fault.lasting ? ", and all later ones" : "");
 	the_device();
 	if (!on_backend(PINSTAGE_BACKEND_HOST))
-		way.options.after = native()->make_stream(the_device()).stream;
-	job(&way);
+		variant.options.after = native()->make_stream(the_device()).stream;
+	job(&variant);
 	scope_close(scope);
 	if (standin()) {
 		release_the_device();
@@ -120,7 +120,7 @@ static void run(void (*job)(const struct way *), const struct path *path)
 }
 
 /* Runs the job without a fault, which also lets drivers start what they keep. */
-static size_t list_functions(void (*job)(const struct way *), const struct path *path,
+static size_t list_functions(void (*job)(const struct variant *), const struct path *path,
 			     const char **functions)
 {
 	uint64_t calls[COUNT(cuda_functions)] = { 0 };
@@ -143,7 +143,7 @@ static size_t list_functions(void (*job)(const struct way *), const struct path 
 }
 
 /* A fault that lasts starts only at powers of two. Gives the number of calls. */
-static unsigned fail_each_call(void (*job)(const struct way *), const struct path *path,
+static unsigned fail_each_call(void (*job)(const struct variant *), const struct path *path,
 			       const char *function, bool lasting)
 {
 	const struct usage before = usage_now();
@@ -159,7 +159,7 @@ static unsigned fail_each_call(void (*job)(const struct way *), const struct pat
 	return fault.nth - 1;
 }
 
-static void sweep_path(void (*job)(const struct way *), const struct path *path,
+static void sweep_path(void (*job)(const struct variant *), const struct path *path,
 		       const char *pattern)
 {
 	const char *functions[256];
@@ -182,12 +182,12 @@ static void sweep_path(void (*job)(const struct way *), const struct path *path,
 	CHECK(calls > 3);
 }
 
-void sweep(void (*job)(const struct way *), const char *functions)
+void sweep(void (*job)(const struct variant *), const char *functions)
 {
 	sweep_path(job, paths, functions);
 }
 
-void sweep_each_way(void (*job)(const struct way *))
+void sweep_each_variant(void (*job)(const struct variant *))
 {
 	for (const struct path *path = paths; path < paths + COUNT(paths); path++)
 		if (!path->as_the_first || on_backend(PINSTAGE_BACKEND_HOST))

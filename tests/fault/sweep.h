@@ -7,7 +7,7 @@
 #include "support/engine/setup.h"
 
 /* How a job is to go about it. It makes the queue itself. */
-struct way {
+struct variant {
 	struct pinstage_queue_options queue;
 	struct pinstage_transfer_options options; /* behind a stream, if the device has those */
 	uint64_t file_flags;
@@ -23,10 +23,10 @@ struct way {
  *
  * The functions that fail are those that match a pattern of fnmatch(3), with FNM_EXTMATCH.
  */
-void sweep(void (*job)(const struct way *), const char *functions);
+void sweep(void (*job)(const struct variant *), const char *functions);
 
 /* The same on each engine and each route, though not in every pairing. */
-void sweep_each_way(void (*job)(const struct way *));
+void sweep_each_variant(void (*job)(const struct variant *));
 
 void begin_faults(void);
 

@@ -24,7 +24,7 @@ static int check_note(struct pinstage_tensors *tensors)
 	return err;
 }
 
-static void load_two_columns(const struct way *way)
+static void load_two_columns(const struct variant *variant)
 {
 	struct pinstage_tensor_target target = TARGET(.index = 0);
 	struct pinstage_transfer *transfer = NULL;
@@ -43,11 +43,12 @@ static void load_two_columns(const struct way *way)
 	if (!err)
 		err = pinstage_tensors_alloc(the_device(), tensors, &target, 1, 0, &buffer);
 	if (!err)
-		err = pinstage_queue_create(the_device(), &way->queue, &queue);
+		err = pinstage_queue_create(the_device(), &variant->queue, &queue);
 	if (!err)
-		err = pinstage_tensors_load(queue, tensors, &target, 1, &way->options, &transfer);
+		err = pinstage_tensors_load(queue, tensors, &target, 1, &variant->options,
+					    &transfer);
 	if (!err)
-		err = pinstage_transfer_wait(transfer, PATIENCE);
+		err = pinstage_transfer_wait(transfer, WAIT_LIMIT);
 	pinstage_queue_release(queue);
 	pinstage_transfer_release(transfer);
 	own_tensors(tensors);
@@ -111,7 +112,7 @@ TEST(fault, tensors_from_an_index_of_safetensors_are_right_or_an_error)
 	sweep(load_two_columns, BUT_LIMITS);
 }
 
-static void save_matrix(const struct way *way)
+static void save_matrix(const struct variant *variant)
 {
 	struct pinstage_tensor_source source =
 		SOURCE(.name = NAME, .dtype = "I8", .rank = 2, .shape = matrix.shape,
@@ -124,13 +125,13 @@ static void save_matrix(const struct way *way)
 
 	begin_faults();
 	err = pinstage_tensors_save(setup.queue, file, &source, 1, STRINGS("note", NOTE, NULL),
-				    &way->options, &transfer);
+				    &variant->options, &transfer);
 	if (!err)
-		err = pinstage_transfer_wait(transfer, PATIENCE);
+		err = pinstage_transfer_wait(transfer, WAIT_LIMIT);
 	pinstage_transfer_release(transfer);
 	if (end_faults(err))
 		return;
-	OK(pinstage_file_commit(file, PATIENCE));
+	OK(pinstage_file_commit(file, WAIT_LIMIT));
 	matrix.offset = read_blob(matrix.path)->size - matrix.size;
 	check_loads(&setup, tensors = open_tensors(matrix.path), &matrix, 1);
 	check_metadata_string(tensors, 0, "note", NOTE);

@@ -22,27 +22,27 @@ static uint64_t buffer_bytes;
 static struct pinstage_extent *extents;
 static uint64_t extent_count;
 
-/* A long range, short rows, and scraps, of which forty want a kernel. */
-static void lay_out(uint64_t long_bytes, uint64_t scraps)
+/* A long range, short rows, and small ranges, of which forty want a kernel. */
+static void lay_out(uint64_t long_bytes, uint64_t small_ranges)
 {
-	sample = make_sample(long_bytes + 3 * ROWS + 2 * scraps);
+	sample = make_sample(long_bytes + 3 * ROWS + 2 * small_ranges);
 	packed = sample->bytes;
-	buffer_bytes = long_bytes + 5 * ROWS + 4 * scraps + 2;
+	buffer_bytes = long_bytes + 5 * ROWS + 4 * small_ranges + 2;
 	spread = make_filled(GUARD, buffer_bytes);
-	extent_count = 2 + scraps;
+	extent_count = 2 + small_ranges;
 	extents = own_memory(extent_count * sizeof(*extents));
 	extents[0] = range(NULL, 0, NULL, 1, long_bytes);
 	extents[1] = range(NULL, long_bytes, NULL, long_bytes + 2, 3);
 	extents[1].rows = ROWS;
 	extents[1].buffer_row_stride = 5;
-	for (uint64_t i = 0; i < scraps; i++) {
-		extents[2 + i] = range(NULL, sample->size - 2 * (scraps - i), NULL,
+	for (uint64_t i = 0; i < small_ranges; i++) {
+		extents[2 + i] = range(NULL, sample->size - 2 * (small_ranges - i), NULL,
 				       buffer_bytes - 4 * i - 3, 2);
 		extents[2 + i].conversion = PINSTAGE_CONVERT_SWAP16;
 	}
 	for (uint64_t i = 0; i < extent_count; i++) {
 		extents[i].group = 1 + (i > 0);
-		move_plainly(&extents[i], false, packed, spread);
+		reference_io(&extents[i], false, packed, spread);
 	}
 }
 
@@ -54,7 +54,7 @@ static void aim(struct pinstage_file *file, struct pinstage_buffer *buffer)
 	}
 }
 
-static void load_on(struct pinstage_device *device, const struct way *way)
+static void load_on(struct pinstage_device *device, const struct variant *variant)
 {
 	struct pinstage_buffer *buffer = alloc_buffer(device, buffer_bytes);
 	struct pinstage_transfer *transfer = NULL;
@@ -64,22 +64,22 @@ static void load_on(struct pinstage_device *device, const struct way *way)
 
 	fill_buffer(buffer, 0, GUARD, buffer_bytes);
 	begin_faults();
-	err = pinstage_file_open(sample->path,
-				 &SIZED(pinstage_file_options, .flags = way->file_flags), &file);
+	err = pinstage_file_open(
+		sample->path, &SIZED(pinstage_file_options, .flags = variant->file_flags), &file);
 	aim(file, buffer);
 	if (!err)
-		err = pinstage_queue_create(device, &way->queue, &queue);
+		err = pinstage_queue_create(device, &variant->queue, &queue);
 	if (!err)
-		err = pinstage_transfer_load(queue, extents, extent_count, &way->options,
+		err = pinstage_transfer_load(queue, extents, extent_count, &variant->options,
 					     &transfer);
 	if (!err)
 		err = pinstage_transfer_get_fd(transfer, &(int){ 0 });
-	if (!err && way->options.after)
-		err = pinstage_transfer_precede(transfer, way->options.after, PATIENCE);
+	if (!err && variant->options.after)
+		err = pinstage_transfer_precede(transfer, variant->options.after, WAIT_LIMIT);
 	if (!err)
-		err = pinstage_transfer_wait_group(transfer, 2, PATIENCE);
+		err = pinstage_transfer_wait_group(transfer, 2, WAIT_LIMIT);
 	if (!err)
-		err = pinstage_transfer_wait(transfer, PATIENCE);
+		err = pinstage_transfer_wait(transfer, WAIT_LIMIT);
 	pinstage_queue_release(queue);
 	pinstage_file_release(file);
 	pinstage_transfer_release(transfer);
@@ -87,23 +87,23 @@ static void load_on(struct pinstage_device *device, const struct way *way)
 		CHECK_BUFFER(buffer, 0, spread, buffer_bytes);
 }
 
-static void load(const struct way *way)
+static void load(const struct variant *variant)
 {
-	load_on(the_device(), way);
+	load_on(the_device(), variant);
 }
 
 TEST(fault, a_load_is_right_or_an_error)
 {
 	lay_out(256 * KIB, 40);
-	sweep_each_way(load);
+	sweep_each_variant(load);
 }
 
 static bool had_all_lanes;
 
-static void load_on_more_lanes(const struct way *way)
+static void load_on_more_lanes(const struct variant *variant)
 {
 	const unsigned threads = threads_asked_for();
-	struct way wider = *way;
+	struct variant wider = *variant;
 
 	wider.queue.max_lanes = 3;
 	wider.queue.max_pinned_bytes = 3 * MIB;
@@ -111,7 +111,7 @@ static void load_on_more_lanes(const struct way *way)
 	had_all_lanes |= threads_asked_for() - threads > wider.queue.max_lanes;
 }
 
-/* What a scrap costs counts as work, so that many of them want every lane. */
+/* What a small range costs counts as work, so that many of them want every lane. */
 TEST(fault, a_load_that_starts_more_lanes_is_right_or_an_error)
 {
 	lay_out(MIB, 5000);
@@ -120,9 +120,9 @@ TEST(fault, a_load_that_starts_more_lanes_is_right_or_an_error)
 	CHECK(had_all_lanes);
 }
 
-static void load_on_a_new_device(const struct way *way)
+static void load_on_a_new_device(const struct variant *variant)
 {
-	struct way plain = *way;
+	struct variant plain = *variant;
 
 	plain.options.after = NULL;
 	load_on(open_device(device_under_test()), &plain);
@@ -136,13 +136,13 @@ TEST(fault, a_load_that_builds_the_kernel_is_right_or_an_error)
 	sweep(load_on_a_new_device, "cl@(Build|Create|Get)@(Program|Kernel)*");
 }
 
-static void load_in_one_call(const struct way *way)
+static void load_in_one_call(const struct variant *variant)
 {
 	struct pinstage_device *device = NULL;
 	struct pinstage_buffer *buffer = NULL;
 	int err;
 
-	(void)way;
+	(void)variant;
 	begin_faults();
 	err = pinstage_device_open(device_under_test(), &device);
 	if (!err)
@@ -171,12 +171,12 @@ static void check_outcome(int err, const char *path, const void *bytes, uint64_t
 }
 
 /* The pool has room for a part of it. */
-static void save(const struct way *way)
+static void save(const struct variant *variant)
 {
 	struct pinstage_region_options regions =
 		SIZED(pinstage_region_options, .device = the_device());
 	struct pinstage_buffer *buffer = make_buffer_holding(spread, buffer_bytes);
-	struct pinstage_transfer_options options = way->options;
+	struct pinstage_transfer_options options = variant->options;
 	struct pinstage_transfer *transfer = NULL;
 	struct pinstage_queue *queue = NULL;
 	struct pinstage_file *file = NULL;
@@ -188,7 +188,7 @@ static void save(const struct way *way)
 	err = pinstage_file_create(path, NULL, &file);
 	aim(file, buffer);
 	if (!err)
-		err = pinstage_queue_create(the_device(), &way->queue, &queue);
+		err = pinstage_queue_create(the_device(), &variant->queue, &queue);
 	if (!err && options.route != PINSTAGE_ROUTE_BUFFERED)
 		err = pinstage_pool_create(
 			&SIZED(pinstage_pool_options, .max_bytes = 128 * KIB, .regions = &regions),
@@ -196,7 +196,7 @@ static void save(const struct way *way)
 	if (!err)
 		err = pinstage_transfer_save(queue, extents, extent_count, &options, &transfer);
 	if (!err)
-		err = pinstage_file_commit(file, PATIENCE);
+		err = pinstage_file_commit(file, WAIT_LIMIT);
 	pinstage_queue_release(queue);
 	pinstage_pool_release(options.pool);
 	pinstage_file_release(file);
@@ -207,15 +207,15 @@ static void save(const struct way *way)
 TEST(fault, a_save_is_whole_or_an_error_that_leaves_the_old_file)
 {
 	lay_out(256 * KIB, 40);
-	sweep_each_way(save);
+	sweep_each_variant(save);
 }
 
-static void save_in_one_call(const struct way *way)
+static void save_in_one_call(const struct variant *variant)
 {
 	struct pinstage_buffer *buffer = make_buffer_holding(packed, SMALL_BYTES);
 	const char *path = make_target(), *link = make_scratch_path();
 
-	(void)way;
+	(void)variant;
 	CHECK_EQ(symlink(path, link), 0);
 	begin_faults();
 	check_outcome(end_faults(pinstage_buffer_save(buffer, link)), link, packed, SMALL_BYTES);
@@ -241,14 +241,14 @@ static int move_through(struct pinstage_queue *queue, int fd, struct pinstage_bu
 		err = (saving ? pinstage_transfer_save : pinstage_transfer_load)(queue, &extent, 1,
 										 NULL, &transfer);
 	if (!err)
-		err = pinstage_transfer_wait(transfer, PATIENCE);
+		err = pinstage_transfer_wait(transfer, WAIT_LIMIT);
 	pinstage_file_release(extent.file);
 	pinstage_transfer_release(transfer);
 	return err;
 }
 
 /* A labelled buffer from data, a sub-buffer of that, an image, a pipe, and a buffer again. */
-static void go_through_a_pipe(const struct way *way)
+static void go_through_a_pipe(const struct variant *variant)
 {
 	struct pinstage_shape shape = SHAPE(.element_bytes = 4, .width = 5, .height = 3);
 	struct pinstage_image_shape image_shape = shape_of_image(PINSTAGE_IMAGE_2D, RGBA8, 5, 3, 1);
@@ -277,7 +277,7 @@ static void go_through_a_pipe(const struct way *way)
 	if (image)
 		err = pinstage_buffer_copy(pinstage_image_pixels(image), view, NULL, NULL);
 	if (!err)
-		err = pinstage_queue_create(the_device(), &way->queue, &queue);
+		err = pinstage_queue_create(the_device(), &variant->queue, &queue);
 	if (!err)
 		err = move_through(queue, ends[1], image ? pinstage_image_pixels(image) : view,
 				   true);

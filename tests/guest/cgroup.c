@@ -73,7 +73,7 @@ GUEST_TEST(cgroup, a_growing_pool_is_refused_in_the_end)
 	CHECK_LE(LIMIT * 2 / 3, pool_info(pool).used_bytes);
 }
 
-struct contest {
+struct allocators {
 	pthread_barrier_t together;
 	uint64_t size;
 	_Atomic uint64_t held;
@@ -81,14 +81,14 @@ struct contest {
 
 static void *take_until_refused(void *argument)
 {
-	struct contest *contest = argument;
+	struct allocators *allocators = argument;
 	int err;
 
-	pthread_barrier_wait(&contest->together);
-	while (!(err = try_alloc(contest->size, UNATTACHED)))
-		contest->held += contest->size;
+	pthread_barrier_wait(&allocators->together);
+	while (!(err = try_alloc(allocators->size, UNATTACHED)))
+		allocators->held += allocators->size;
 	FAILS(err, ENOMEM);
-	pthread_barrier_wait(&contest->together);
+	pthread_barrier_wait(&allocators->together);
 	scope_close(0);
 	return NULL;
 }
@@ -101,16 +101,16 @@ GUEST_TEST(cgroup, threads_that_allocate_at_once_share_the_room)
 
 	set_cgroup("memory.max", LIMIT_TEXT);
 	for (size_t s = 0; s < COUNT(sizes); s++) {
-		struct contest contest = { .size = sizes[s] };
+		struct allocators allocators = { .size = sizes[s] };
 
-		CHECK_EQ(pthread_barrier_init(&contest.together, NULL, COUNT(threads)), 0);
+		CHECK_EQ(pthread_barrier_init(&allocators.together, NULL, COUNT(threads)), 0);
 		for (size_t i = 0; i < COUNT(threads); i++)
-			CHECK_EQ(pthread_create(&threads[i], NULL, take_until_refused, &contest),
+			CHECK_EQ(pthread_create(&threads[i], NULL, take_until_refused, &allocators),
 				 0);
 		for (size_t i = 0; i < COUNT(threads); i++)
 			CHECK_EQ(pthread_join(threads[i], NULL), 0);
-		pthread_barrier_destroy(&contest.together);
-		CHECK_LE(LIMIT / 2, contest.held);
+		pthread_barrier_destroy(&allocators.together);
+		CHECK_LE(LIMIT / 2, allocators.held);
 	}
 }
 

@@ -34,7 +34,7 @@ static void overfill(const struct setup *setup, const char *path, struct job job
 	FAILS(try_save(&routed, &job.extent, 1), ENOSPC);
 	MENTIONS(path);
 	CHECK_EQ(free_blocks(path), before);
-	FAILS(pinstage_file_commit(job.extent.file, PATIENCE), ENOSPC);
+	FAILS(pinstage_file_commit(job.extent.file, WAIT_LIMIT), ENOSPC);
 	scope_close(scope);
 	CHECK_UNTOUCHED(path);
 }
@@ -64,7 +64,7 @@ GUEST_TEST(disk, a_save_that_fills_it_gives_enospc_and_leaves_the_old_file_and_t
 
 static struct workload *workload;
 
-static void save_in_vain(const struct setup *setup)
+static void fail_to_save(const struct setup *setup)
 {
 	const uint64_t before = free_blocks(workload->path);
 	int disk = own_descriptor(open(workload->path, O_RDONLY | O_CLOEXEC));
@@ -80,24 +80,24 @@ static void save_on_both_routes(const struct setup *setup)
 	struct setup direct = *setup;
 
 	direct.options.route = PINSTAGE_ROUTE_DIRECT;
-	save_in_vain(setup);
-	save_in_vain(&direct);
+	fail_to_save(setup);
+	fail_to_save(&direct);
 	check_work(WORK_LOAD, &direct, workload, DIRECT_OPEN);
 }
 
 /* It allocates blocks only when it writes them back, and has them back only after a commit. */
 STORAGE_TEST(disk, ext4_with_room_for_half_a_save_gives_enospc_and_keeps_the_old_file)
 {
-	struct sample *ballast;
+	struct sample *filler;
 
 	work_on_ext4(16 * MIB);
 	workload = make_workload();
-	ballast = make_sparse_sample(0);
-	CHECK_EQ(syncfs(ballast->fd), 0);
-	CHECK(fallocate(ballast->fd, 0, 0, 16 * MIB) && errno == ENOSPC);
-	CHECK_EQ(ftruncate(ballast->fd,
-			   (off_t)(sample_size_now(ballast) - workload->image->size / 2)),
-		 0);
-	CHECK_EQ(syncfs(ballast->fd), 0);
+	filler = make_sparse_sample(0);
+	CHECK_EQ(syncfs(filler->fd), 0);
+	CHECK(fallocate(filler->fd, 0, 0, 16 * MIB) && errno == ENOSPC);
+	CHECK_EQ(
+		ftruncate(filler->fd, (off_t)(sample_size_now(filler) - workload->image->size / 2)),
+		0);
+	CHECK_EQ(syncfs(filler->fd), 0);
 	for_each_engine(ONE_LANE, save_on_both_routes);
 }

@@ -30,7 +30,7 @@ STORAGE_TEST(overlayfs, all_works_on_the_files_of_a_lower_layer_and_a_save_leave
 	workload->path = formatted("%s%s", merged, workload->path + strlen(lower));
 	workload->target = formatted("%s%s", merged, below + strlen(lower));
 	check_workload(ONE_LANE, workload, DIRECT_OPEN | MAPPED_OPEN);
-	OK(pinstage_file_commit(create_file(workload->target), PATIENCE));
+	OK(pinstage_file_commit(create_file(workload->target), WAIT_LIMIT));
 	CHECK_UNTOUCHED(below);
 }
 
@@ -79,7 +79,7 @@ static void write_in_place(const struct setup *setup, uint64_t offset, uint64_t 
 	job.extent.file_offset = offset;
 	CHECK_EQ(finish(start_save(setup, &job.extent, 1)).direct_bytes > 0,
 		 setup->options.route == PINSTAGE_ROUTE_DIRECT && length >= 8 * KIB);
-	OK(pinstage_file_commit(job.extent.file, PATIENCE));
+	OK(pinstage_file_commit(job.extent.file, WAIT_LIMIT));
 	memcpy(disk->image->bytes + offset, job.bytes, length);
 	CHECK_FILE(backing, disk->image->bytes, disk->image->size);
 	scope_close(scope);
@@ -101,7 +101,7 @@ static void write_the_disk(const struct setup *base)
 		MENTIONS(disk->path);
 		MENTIONS("passes its end");
 		MENTIONS_NUMBER(size);
-		FAILS(pinstage_file_commit(job.extent.file, PATIENCE), ENOSPC);
+		FAILS(pinstage_file_commit(job.extent.file, WAIT_LIMIT), ENOSPC);
 
 		write_in_place(&setup, size - 30001, 30001);
 		write_in_place(&setup, 82, 70001);

@@ -8,26 +8,26 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static struct moods *moods;
+static struct fuse_settings *settings;
 static struct workload *workload;
 
 static void work_on_fuse(void)
 {
 	const char *behind = make_directory(), *front = make_directory();
 
-	moods = make_moods();
+	settings = make_fuse_settings();
 	CHECK_EQ(setenv("TMPDIR", behind, 1), 0);
 	workload = make_workload();
 	workload->path = formatted("%s%s", front, workload->path + strlen(behind));
 	workload->seen = workload->target;
 	workload->target = formatted("%s%s", front, workload->target + strlen(behind));
-	work_on_moody(behind, front);
+	work_through_fuse(behind, front);
 }
 
 STORAGE_TEST(fuse, all_works_through_the_page_cache_without_o_tmpfile_or_links)
 {
 	work_on_fuse();
-	moods->allocates = true;
+	settings->allocates = true;
 	check_workload(ONE_LANE, workload, DIRECT_OPEN | MAPPED_OPEN);
 }
 
@@ -35,9 +35,9 @@ STORAGE_TEST(fuse, all_works_through_the_page_cache_without_o_tmpfile_or_links)
 STORAGE_TEST(fuse, short_reads_give_exact_bytes)
 {
 	work_on_fuse();
-	moods->allocates = true;
-	moods->uncached = true;
-	moods->most_bytes = 50021;
+	settings->allocates = true;
+	settings->uncached = true;
+	settings->most_bytes = 50021;
 	check_workload(ONE_LANE, workload, DIRECT_OPEN);
 }
 
@@ -53,8 +53,8 @@ static void fail_to_read(const struct setup *setup)
 STORAGE_TEST(fuse, a_read_that_fails_is_an_error_on_every_route_and_never_a_hang)
 {
 	work_on_fuse();
-	moods->bad_offset = 400 * KIB;
-	moods->read_error = EIO;
+	settings->bad_offset = 400 * KIB;
+	settings->read_error = EIO;
 	for_each_engine_and_route(ONE_LANE, fail_to_read);
 }
 
@@ -65,8 +65,8 @@ STORAGE_TEST(fuse, a_private_mapping_with_a_page_that_cannot_be_read_is_not_adop
 	void *data;
 
 	work_on_fuse();
-	moods->bad_offset = 400 * KIB;
-	moods->read_error = EIO;
+	settings->bad_offset = 400 * KIB;
+	settings->read_error = EIO;
 	data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE,
 		    own_descriptor(open(workload->path, O_RDONLY | O_CLOEXEC)), 0);
 	CHECK(data != MAP_FAILED);
@@ -82,14 +82,14 @@ static void cancel_a_slow_read(const struct setup *setup)
 	const struct pinstage_extent extents[] = { extent, extent, extent };
 	struct pinstage_transfer *transfer;
 
-	moods->reads = 0;
-	moods->holding = true;
+	settings->reads = 0;
+	settings->holding = true;
 	transfer = start_load(setup, extents, COUNT(extents));
-	EVENTUALLY(moods->reads);
+	EVENTUALLY(settings->reads);
 	pinstage_transfer_cancel(transfer);
 	FAILS(pinstage_transfer_wait(transfer, A_WHILE), ETIMEDOUT);
-	moods->holding = false;
-	FAILS(pinstage_transfer_wait(transfer, PATIENCE), ECANCELED);
+	settings->holding = false;
+	FAILS(pinstage_transfer_wait(transfer, WAIT_LIMIT), ECANCELED);
 }
 
 STORAGE_TEST(fuse, a_load_that_is_cancelled_ends_only_when_its_slow_reads_have)
@@ -104,7 +104,7 @@ STORAGE_TEST(fuse, an_error_that_only_closing_reports_fails_the_commit_and_leave
 	struct outcome outcome;
 
 	work_on_fuse();
-	moods->flush_error = EDQUOT;
+	settings->flush_error = EDQUOT;
 	FAILS(try_work(WORK_SAVE, &setup, workload, &outcome), EDQUOT);
 	MENTIONS(workload->target);
 }

@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: MIT
 #
-#   tests/guest/suite    tests that need a machine of their own; tests/guest/run boots one
-#   tests/guest/moody    a FUSE filesystem for them
-#   tests/guest/kernel/  the machine's kernel and modules, which "make guest-deps" fetches
+#   tests/guest/suite        tests that need a machine of their own; tests/guest/run boots one
+#   tests/guest/faulty_fuse  a FUSE filesystem for them
+#   tests/guest/kernel/      the machine's kernel and modules, which "make guest-deps" fetches
 
 GUEST_SOURCES := $(wildcard tests/guest/*.c)
-MOODY_SOURCES := $(if $(shell pkg-config --exists fuse3 2>/dev/null && echo yes), \
+FUSE_SOURCES := $(if $(shell pkg-config --exists fuse3 2>/dev/null && echo yes), \
 	tests/guest/fuse/faulty_fuse.c)
-EXTRA_TEST_SOURCES += $(GUEST_SOURCES) $(MOODY_SOURCES)
+EXTRA_TEST_SOURCES += $(GUEST_SOURCES) $(FUSE_SOURCES)
 
 .PHONY: guest-deps
 
@@ -18,10 +18,10 @@ guest-deps: $(BUILD)/tests/guest/kernel/vmlinuz
 $(BUILD)/tests/guest/kernel/vmlinuz: | deps
 	tools/packaging/fetch-guest-kernel $(@D) fuse loop overlay
 
-GUEST_PROGRAMS := $(BUILD)/tests/guest/suite $(if $(MOODY_SOURCES),$(BUILD)/tests/guest/moody)
+GUEST_PROGRAMS := $(BUILD)/tests/guest/suite $(if $(FUSE_SOURCES),$(BUILD)/tests/guest/faulty_fuse)
 test-programs: $(if $(SANITIZE),,$(if $(HAVE_CUDA),$(GUEST_PROGRAMS)))
 
-$(BUILD)/tests/guest/moody: $(call test_objects,$(MOODY_SOURCES))
+$(BUILD)/tests/guest/faulty_fuse: $(call test_objects,$(FUSE_SOURCES))
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ -lfuse3
 

@@ -38,7 +38,7 @@ static bool next_mapping(FILE *smaps, struct mapping *mapping)
 }
 
 /* get_mempolicy() would fault in a page that is missing. */
-static void count_nodes(struct census *census, char *data, uint64_t bytes, uint64_t step)
+static void count_nodes(struct page_counts *counts, char *data, uint64_t bytes, uint64_t step)
 {
 	unsigned char *resident = own_memory(bytes / PAGE);
 
@@ -51,15 +51,15 @@ static void count_nodes(struct census *census, char *data, uint64_t bytes, uint6
 
 		CHECK_EQ(get_mempolicy(&node, NULL, 0, data + at, MPOL_F_NODE | MPOL_F_ADDR), 0);
 		CHECK(node >= 0 && node < NODES);
-		census->node_bytes[node] += length;
-		census->bytes += length;
+		counts->node_bytes[node] += length;
+		counts->bytes += length;
 	}
 }
 
-static struct census take_census(uintptr_t start, uintptr_t end, bool only_locked)
+static struct page_counts count_pages(uintptr_t start, uintptr_t end, bool only_locked)
 {
 	FILE *smaps = fopen("/proc/self/smaps", "re");
-	struct census census = { 0 };
+	struct page_counts counts = { 0 };
 	struct mapping mapping;
 
 	CHECK(smaps);
@@ -70,33 +70,33 @@ static struct census take_census(uintptr_t start, uintptr_t end, bool only_locke
 
 		if (from >= to || (only_locked && !mapping.locked))
 			continue;
-		count_nodes(&census, (char *)from, to - from,
+		count_nodes(&counts, (char *)from, to - from,
 			    all_huge && from % HUGE_PAGE == 0 ? HUGE_PAGE : mapping.kernel_page);
-		census.transparent_bytes += mapping.transparent;
-		census.hugetlb_bytes += mapping.hugetlb;
-		census.kernel_page_bytes = mapping.kernel_page;
+		counts.transparent_bytes += mapping.transparent;
+		counts.hugetlb_bytes += mapping.hugetlb;
+		counts.kernel_page_bytes = mapping.kernel_page;
 	}
 	fclose(smaps);
-	return census;
+	return counts;
 }
 
-struct census census_of_range(void *data, uint64_t bytes)
+struct page_counts page_counts_of_range(void *data, uint64_t bytes)
 {
-	struct census census = take_census((uintptr_t)data, (uintptr_t)data + bytes, false);
+	struct page_counts counts = count_pages((uintptr_t)data, (uintptr_t)data + bytes, false);
 
-	CHECK_EQ(census.bytes, bytes);
-	return census;
+	CHECK_EQ(counts.bytes, bytes);
+	return counts;
 }
 
-struct census census_of_locked_memory(void)
+struct page_counts page_counts_of_locked_memory(void)
 {
-	return take_census(0, UINTPTR_MAX, true);
+	return count_pages(0, UINTPTR_MAX, true);
 }
 
-struct census census_of(struct pinstage_region *region)
+struct page_counts page_counts_of(struct pinstage_region *region)
 {
-	struct census kernel =
-		census_of_range(pinstage_region_data(region), region_info(region).bytes);
+	struct page_counts kernel =
+		page_counts_of_range(pinstage_region_data(region), region_info(region).bytes);
 	struct pinstage_page_info info = page_info(region);
 	bool mostly_transparent = 2 * kernel.transparent_bytes > kernel.bytes;
 
@@ -125,7 +125,7 @@ void check_placed(struct place place, uint64_t size, struct pinstage_region_opti
 	uint64_t placed, fallbacks;
 
 	check_result(place, pinstage_region_alloc(size, &options, &region), 0);
-	placed = census_of(own_region(region)).node_bytes[node];
+	placed = page_counts_of(own_region(region)).node_bytes[node];
 	fallbacks = region_info(region).fallbacks;
 	if (placed != size || fallbacks)
 		fail(place, "%" PRIu64 " of %" PRIu64 " bytes are on node %u; fallbacks %#" PRIx64,
@@ -133,27 +133,27 @@ void check_placed(struct place place, uint64_t size, struct pinstage_region_opti
 	drop(region);
 }
 
-struct loan {
+struct held_block {
 	struct pinstage_pool *pool;
 	void *block;
 };
 
-static void end_loan(void *object)
+static void put_held_block(void *object)
 {
-	struct loan *loan = object;
+	struct held_block *held_block = object;
 
-	OK(pinstage_pool_put(loan->pool, loan->block, NULL));
+	OK(pinstage_pool_put(held_block->pool, held_block->block, NULL));
 }
 
 int try_block(struct pinstage_pool *pool, uint64_t size, void **block)
 {
-	struct loan *loan = own_memory(sizeof(*loan));
+	struct held_block *held_block = own_memory(sizeof(*held_block));
 	int err = pinstage_pool_get(pool, size, 0, block);
 
 	if (err)
 		return err;
-	*loan = (struct loan){ pool, *block };
-	own(loan, end_loan);
+	*held_block = (struct held_block){ pool, *block };
+	own(held_block, put_held_block);
 	return 0;
 }
 

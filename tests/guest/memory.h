@@ -7,7 +7,7 @@
 #include "support/memory/pool.h"
 #include "support/memory/region.h"
 
-struct census {
+struct page_counts {
 	uint64_t bytes;
 	uint64_t node_bytes[NODES];
 	/* These count the whole of each mapping that the memory is part of. */
@@ -17,11 +17,11 @@ struct census {
 };
 
 /* By get_mempolicy() and smaps. Fails if a page is not in memory. */
-struct census census_of_range(void *data, uint64_t bytes);
-struct census census_of_locked_memory(void);
+struct page_counts page_counts_of_range(void *data, uint64_t bytes);
+struct page_counts page_counts_of_locked_memory(void);
 
 /* Also checks that pinstage_region_query_pages() says the same. */
-struct census census_of(struct pinstage_region *region);
+struct page_counts page_counts_of(struct pinstage_region *region);
 
 #define BOUND_TO(number) .placement = PINSTAGE_PLACEMENT_BIND, .node = (number)
 #define PREFERRING(number) .placement = PINSTAGE_PLACEMENT_PREFER, .node = (number)

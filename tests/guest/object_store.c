@@ -14,18 +14,18 @@
 #define PARTS 8
 #define SIZE (PARTS * PART)
 
-static struct moods *moods;
+static struct fuse_settings *settings;
 static const char *behind, *front;
 
 static void work_on_store(bool sequential, bool bucket)
 {
 	behind = make_directory();
 	front = make_directory();
-	moods = make_moods();
-	moods->uncached = true;
-	moods->sequential = sequential;
-	moods->bucket = bucket;
-	work_on_moody(behind, front);
+	settings = make_fuse_settings();
+	settings->uncached = true;
+	settings->sequential = sequential;
+	settings->bucket = bucket;
+	work_through_fuse(behind, front);
 }
 
 static const char *new_name(void)
@@ -48,7 +48,7 @@ static struct pinstage_extent part_of(const struct job *job, uint64_t nth)
 
 static void commit_and_check(const char *path, const struct job *job)
 {
-	OK(pinstage_file_commit(job->extent.file, PATIENCE));
+	OK(pinstage_file_commit(job->extent.file, WAIT_LIMIT));
 	CHECK_FILE(stored(path), job->bytes, SIZE);
 }
 
@@ -140,7 +140,7 @@ STORAGE_TEST(object_store, tensors_are_saved_as_on_a_disk)
 
 		OK(pinstage_tensors_save(setup.queue, file, sources, 2, NULL, NULL, &transfer));
 		own_transfer(transfer);
-		OK(pinstage_file_commit(file, PATIENCE));
+		OK(pinstage_file_commit(file, WAIT_LIMIT));
 	}
 	CHECK_EQ(system(formatted("exec busybox cmp %s %s", local, stored(paths[1]))), 0);
 }
@@ -155,7 +155,7 @@ STORAGE_TEST(object_store, saves_that_go_back_work_where_the_server_takes_them_a
 		const char *path = new_name();
 		struct job job = make_replacement(path, SIZE);
 
-		moods->sequential = sequential;
+		settings->sequential = sequential;
 		for (uint64_t i = PARTS; i--;) {
 			struct pinstage_extent extent = part_of(&job, i);
 
@@ -183,7 +183,7 @@ STORAGE_TEST(object_store, without_rename_a_new_name_is_written_and_an_old_file_
 	FAILS(pinstage_buffer_save(make_buffer_holding("other", 5), path), ENOTSUP);
 	MENTIONS(path);
 	CHECK_FILE(stored(path), "word", 4);
-	CHECK_EQ(moods->bytes_written, 4);
+	CHECK_EQ(settings->bytes_written, 4);
 	CHECK_EQ(count_beside(stored(path)), 0);
 }
 
@@ -193,29 +193,29 @@ STORAGE_TEST(object_store, a_save_that_fails_leaves_nothing_while_its_file_is_he
 
 	work_on_store(true, false);
 	setup = make_setup(ONE_LANE);
-	moods->room = SIZE / 2;
+	settings->room = SIZE / 2;
 	for (int bucket = 0; bucket < 2; bucket++) {
 		const char *path = new_name();
 		struct job job;
 
-		moods->bucket = bucket;
+		settings->bucket = bucket;
 		job = make_replacement(path, SIZE);
 		FAILS(try_save(&setup, &job.extent, 1), ENOSPC);
 		CHECK(access(stored(path), F_OK) != 0);
 		CHECK_EQ(count_beside(stored(path)), 0);
-		FAILS(pinstage_file_commit(job.extent.file, PATIENCE), ENOSPC);
+		FAILS(pinstage_file_commit(job.extent.file, WAIT_LIMIT), ENOSPC);
 	}
 }
 
 /* A second mount has locks of its own, as another machine has. */
-STORAGE_TEST(object_store, dead_drafts_are_removed_and_the_live_ones_of_any_mount_are_kept)
+STORAGE_TEST(object_store, dead_temporary_files_are_removed_and_the_live_ones_of_any_mount_are_kept)
 {
 	const char *elsewhere = make_directory(), *path;
 	struct pinstage_file *here, *there;
 	pid_t child;
 
 	work_on_store(true, false);
-	work_on_moody(behind, elsewhere);
+	work_through_fuse(behind, elsewhere);
 	path = new_name();
 	child = fork();
 	if (child == 0) {
@@ -226,8 +226,8 @@ STORAGE_TEST(object_store, dead_drafts_are_removed_and_the_live_ones_of_any_moun
 	CHECK_EQ(count_beside(stored(path)), 1);
 	there = create_file(formatted("%s%s", elsewhere, path + strlen(front)));
 	here = create_file(path);
-	OK(pinstage_file_commit(create_file(path), PATIENCE));
-	OK(pinstage_file_commit(there, PATIENCE));
-	OK(pinstage_file_commit(here, PATIENCE));
+	OK(pinstage_file_commit(create_file(path), WAIT_LIMIT));
+	OK(pinstage_file_commit(there, WAIT_LIMIT));
+	OK(pinstage_file_commit(here, WAIT_LIMIT));
 	CHECK_EQ(count_beside(stored(path)), 0);
 }

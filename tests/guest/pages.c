@@ -14,10 +14,10 @@
 static void check_pages(uint64_t size, uint32_t pages, uint64_t huge_bytes, uint64_t fallbacks)
 {
 	struct pinstage_region *region = alloc_region(size, REGION_OPTIONS(.pages = pages));
-	struct census census = census_of(region);
+	struct page_counts counts = page_counts_of(region);
 
-	CHECK_EQ(census.bytes, size);
-	CHECK_EQ(census.transparent_bytes, huge_bytes);
+	CHECK_EQ(counts.bytes, size);
+	CHECK_EQ(counts.transparent_bytes, huge_bytes);
 	CHECK_EQ(region_info(region).fallbacks, fallbacks);
 	drop(region);
 }
@@ -50,12 +50,12 @@ GUEST_TEST(pages, transparent_ones_that_are_turned_off_are_a_fallback_only_if_as
 static void check_hugetlb(struct pinstage_region_options options, uint64_t page, uint64_t bytes)
 {
 	struct pinstage_region *region = alloc_region(ODD_SIZE, options);
-	struct census census = census_of(region);
+	struct page_counts counts = page_counts_of(region);
 	char *data = pinstage_region_data(region);
 
-	CHECK_EQ(census.kernel_page_bytes, page);
-	CHECK_EQ(census.hugetlb_bytes, bytes);
-	CHECK_EQ(census.node_bytes[options.node], bytes);
+	CHECK_EQ(counts.kernel_page_bytes, page);
+	CHECK_EQ(counts.hugetlb_bytes, bytes);
+	CHECK_EQ(counts.node_bytes[options.node], bytes);
 	CHECK_EQ(free_hugetlb_pages(options.node, page), 0);
 	CHECK_EQ(region_info(region).fallbacks, 0);
 	CHECK_EQ(region_info(region).pinned_bytes, bytes);
@@ -76,7 +76,7 @@ GUEST_TEST(hugetlb, pages_of_2_mib_come_from_the_node_and_go_back)
 		check_hugetlb(REGION_OPTIONS(HUGETLB_2M, BOUND_TO(node)), HUGE_PAGE, 130 * MIB);
 		check_hugetlb(REGION_OPTIONS(HUGETLB_2M, PREFERRING(node)), HUGE_PAGE, 130 * MIB);
 	}
-	CHECK_EQ(census_of(alloc_region(8 * MIB, REGION_OPTIONS(HUGETLB_2M, INTERLEAVED)))
+	CHECK_EQ(page_counts_of(alloc_region(8 * MIB, REGION_OPTIONS(HUGETLB_2M, INTERLEAVED)))
 			 .node_bytes[0],
 		 4 * MIB);
 }
@@ -107,12 +107,12 @@ static void check_falls_back(struct pinstage_region_options options)
 {
 	uint64_t size = 9 * MIB, unclaimed = unclaimed_pages();
 	struct pinstage_region *region = alloc_region(size, options);
-	struct census census = census_of(region);
+	struct page_counts counts = page_counts_of(region);
 
 	CHECK_EQ(region_info(region).fallbacks, PINSTAGE_FALLBACK_PAGES);
-	CHECK_EQ(census.bytes, size);
-	CHECK_EQ(census.node_bytes[0], size);
-	CHECK_EQ(census.transparent_bytes, 8 * MIB);
+	CHECK_EQ(counts.bytes, size);
+	CHECK_EQ(counts.node_bytes[0], size);
+	CHECK_EQ(counts.transparent_bytes, 8 * MIB);
 	memset(pinstage_region_data(region), 1, size);
 
 	options.flags |= PINSTAGE_REGION_STRICT;
@@ -174,7 +174,7 @@ GUEST_TEST(hugetlb, adopting_takes_the_pages_that_there_are_and_fails_without)
 	set_hugetlb_pages(0, 65);
 	set_cgroup("memory.max", "64M");
 	OK(pinstage_region_adopt(data, 130 * MIB, NULL, &region));
-	CHECK_EQ(census_of(own_region(region)).hugetlb_bytes, 130 * MIB);
+	CHECK_EQ(page_counts_of(own_region(region)).hugetlb_bytes, 130 * MIB);
 	FAILS(pinstage_region_adopt(data + 130 * MIB, HUGE_PAGE, NULL, &region), EFAULT);
 }
 
@@ -189,8 +189,9 @@ static void check_pool(uint32_t pages, uint64_t page, uint64_t budget)
 		uint64_t taken;
 
 		note_case("block %zu", i);
-		CHECK_EQ(census_of_range(new_block(pool, sizes[i]), sizes[i]).kernel_page_bytes,
-			 page);
+		CHECK_EQ(
+			page_counts_of_range(new_block(pool, sizes[i]), sizes[i]).kernel_page_bytes,
+			page);
 		taken = budget - free_hugetlb_pages(GIGANTIC_NODE, page) * page;
 		CHECK_EQ(pool_info(pool).held_bytes, taken);
 		if (i == 0)
@@ -218,9 +219,9 @@ GUEST_TEST(hugetlb, a_pool_that_outgrows_them_falls_back_or_if_strict_fails)
 	void *block;
 
 	set_hugetlb_pages(0, 4);
-	CHECK_EQ(census_of_range(new_block(pool, 8 * MIB), 8 * MIB).hugetlb_bytes, 8 * MIB);
+	CHECK_EQ(page_counts_of_range(new_block(pool, 8 * MIB), 8 * MIB).hugetlb_bytes, 8 * MIB);
 	CHECK_EQ(pool_info(pool).fallbacks, 0);
-	CHECK_EQ(census_of_range(new_block(pool, 8 * MIB), 8 * MIB).hugetlb_bytes, 0);
+	CHECK_EQ(page_counts_of_range(new_block(pool, 8 * MIB), 8 * MIB).hugetlb_bytes, 0);
 	CHECK_EQ(pool_info(pool).fallbacks, PINSTAGE_FALLBACK_PAGES);
 	FAILS(try_block(make_pool_of(REGION_OPTIONS(HUGETLB_2M, STRICT), 64 * MIB, 0), MIB, &block),
 	      ENOMEM);

@@ -41,7 +41,7 @@ GUEST_TEST(placement, interleave_gives_each_node_half)
 			note_case("from node %u, pages %u", from, pages[i]);
 			region = alloc_region(
 				8 * MIB, REGION_OPTIONS(INTERLEAVED, STRICT, .pages = pages[i]));
-			CHECK_EQ(census_of(region).node_bytes[0], 4 * MIB);
+			CHECK_EQ(page_counts_of(region).node_bytes[0], 4 * MIB);
 			drop(region);
 		}
 	}
@@ -80,7 +80,7 @@ GUEST_TEST(placement, by_default_it_is_the_callers_node_though_other_threads_pop
 GUEST_TEST(placement, by_default_a_caller_on_a_node_without_memory_gets_another_nodes)
 {
 	run_on(1 << FIRST_CPU(EMPTY_NODE));
-	CHECK_EQ(census_of(alloc_region(SIZE, REGION_OPTIONS(STRICT))).bytes, SIZE);
+	CHECK_EQ(page_counts_of(alloc_region(SIZE, REGION_OPTIONS(STRICT))).bytes, SIZE);
 }
 
 GUEST_TEST(placement, by_default_the_callers_policy_holds)
@@ -94,7 +94,8 @@ GUEST_TEST(placement, by_default_the_callers_policy_holds)
 		CHECK_PLACED(SIZE, REGION_OPTIONS(STRICT), node);
 	}
 	set_policy(MPOL_INTERLEAVE, 3);
-	CHECK_EQ(census_of(alloc_region(8 * MIB, REGION_OPTIONS(STRICT))).node_bytes[0], 4 * MIB);
+	CHECK_EQ(page_counts_of(alloc_region(8 * MIB, REGION_OPTIONS(STRICT))).node_bytes[0],
+		 4 * MIB);
 }
 
 GUEST_TEST(placement, a_cpuset_confines_it_and_nodes_outside_are_refused)
@@ -138,7 +139,7 @@ GUEST_TEST(placement, a_pool_for_each_node_lends_that_nodes_memory)
 
 		note_case("node %u, %zu bytes", node, (size_t)size);
 		run_on(1 << FIRST_CPU(1 - node));
-		CHECK_EQ(census_of_range(new_block(pools[node], size), size).node_bytes[node],
+		CHECK_EQ(page_counts_of_range(new_block(pools[node], size), size).node_bytes[node],
 			 size);
 	}
 }
@@ -155,9 +156,9 @@ GUEST_TEST(placement, adopted_memory_stays_where_it_is_and_the_report_follows_a_
 	memset(data + 3 * MIB, 1, 5 * MIB);
 	OK(pinstage_region_adopt(data, 8 * MIB, &REGION_OPTIONS(.device = open_device_on(1)),
 				 &region));
-	CHECK_EQ(census_of(own_region(region)).node_bytes[1], 3 * MIB);
+	CHECK_EQ(page_counts_of(own_region(region)).node_bytes[1], 3 * MIB);
 	CHECK_EQ(mbind(data, 8 * MIB, MPOL_BIND, &node_1, 64, MPOL_MF_MOVE | MPOL_MF_STRICT), 0);
-	CHECK_EQ(census_of(region).node_bytes[1], 8 * MIB);
+	CHECK_EQ(page_counts_of(region).node_bytes[1], 8 * MIB);
 }
 
 GUEST_TEST(near, a_region_and_a_pool_go_to_the_devices_node_unless_told_otherwise)
@@ -173,7 +174,7 @@ GUEST_TEST(near, a_region_and_a_pool_go_to_the_devices_node_unless_told_otherwis
 		CHECK_PLACED(SIZE, REGION_OPTIONS(.device = device, BOUND_TO(1 - node)), 1 - node);
 		block = new_block(make_pool_of(REGION_OPTIONS(.device = device), 32 * MIB, 0),
 				  SIZE);
-		CHECK_EQ(census_of_range(block, SIZE).node_bytes[node], SIZE);
+		CHECK_EQ(page_counts_of_range(block, SIZE).node_bytes[node], SIZE);
 		scope_close(scope);
 	}
 }
@@ -200,7 +201,7 @@ GUEST_TEST(near, a_devices_node_that_cannot_be_used_is_a_fallback)
 
 		note_case("node %d", nodes[i]);
 		region = alloc_region(SIZE, REGION_OPTIONS(.device = device));
-		CHECK_EQ(census_of(region).node_bytes[0], SIZE);
+		CHECK_EQ(page_counts_of(region).node_bytes[0], SIZE);
 		CHECK_EQ(region_info(region).fallbacks, PINSTAGE_FALLBACK_PLACEMENT);
 		FAILS(try_alloc(SIZE, REGION_OPTIONS(.device = device, STRICT)), ENODEV);
 		CHECK_EQ(queue_info(make_setup_on(device, ONE_LANE).queue).fallbacks,
@@ -225,14 +226,14 @@ GUEST_TEST(near, the_slots_of_every_lane_are_on_the_devices_node)
 	for (unsigned node = 0; node < NODES; node++) {
 		size_t scope = scope_open();
 		struct pinstage_device *device = open_device_on((int)node);
-		struct census slots;
+		struct page_counts slots;
 		struct setup setup;
 
 		note_case("node %u", node);
 		run_on(3 << FIRST_CPU(1 - node));
 		setup = make_setup_on(device, SMALL_QUEUE);
 		start_every_lane(&setup, device);
-		slots = census_of_locked_memory();
+		slots = page_counts_of_locked_memory();
 		CHECK_LE(2 * MIB, slots.bytes);
 		CHECK_EQ(slots.bytes, queue_info(setup.queue).pinned_bytes);
 		CHECK_EQ(slots.node_bytes[node], slots.bytes);
@@ -250,11 +251,11 @@ GUEST_TEST(full_node, prefer_and_the_default_spill_to_the_other)
 	for (size_t i = 0; i < COUNT(options); i++) {
 		uint64_t size = beyond_node_0();
 		struct pinstage_region *region = alloc_region(size, options[i]);
-		struct census census = census_of(region);
+		struct page_counts counts = page_counts_of(region);
 
 		note_case("placement %u", options[i].placement);
-		CHECK_LE(size / 2, census.node_bytes[0]);
-		CHECK_LE(16 * MIB, census.node_bytes[1]);
+		CHECK_LE(size / 2, counts.node_bytes[0]);
+		CHECK_LE(16 * MIB, counts.node_bytes[1]);
 		drop(region);
 	}
 }
@@ -271,7 +272,7 @@ static void exhaust_node_0(struct pinstage_region_options options)
 		held += 4 * MIB;
 	FAILS(err, ENOMEM);
 	CHECK_LE(size / 2, held);
-	CHECK_EQ(census_of_locked_memory().node_bytes[0], held);
+	CHECK_EQ(page_counts_of_locked_memory().node_bytes[0], held);
 }
 
 GUEST_TEST(full_node, bind_is_refused)
@@ -320,5 +321,5 @@ GUEST_TEST(full_node, page_cache_gives_way_to_whatever_binds)
 	set_cgroup("cpuset.mems", "0");
 	CHECK_LE(node_memory(0, "MemFree:"), size);
 	alloc_region(size, REGION_OPTIONS(STRICT));
-	CHECK_EQ(census_of_locked_memory().node_bytes[0], 3 * size);
+	CHECK_EQ(page_counts_of_locked_memory().node_bytes[0], 3 * size);
 }

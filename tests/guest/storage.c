@@ -62,24 +62,25 @@ const char *work_on_ext4(uint64_t bytes)
 	return work_on("ext4", disk, NULL);
 }
 
-static void unmap_moods(void *mapping)
+static void unmap_settings(void *mapping)
 {
-	CHECK_EQ(munmap(mapping, sizeof(struct moods)), 0);
+	CHECK_EQ(munmap(mapping, sizeof(struct fuse_settings)), 0);
 }
 
-struct moods *make_moods(void)
+struct fuse_settings *make_fuse_settings(void)
 {
-	int fd = own_descriptor(open(MOODS_PATH, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-	struct moods *moods;
+	int fd = own_descriptor(
+		open(FUSE_SETTINGS_PATH, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+	struct fuse_settings *settings;
 
-	CHECK_EQ(ftruncate(fd, sizeof(*moods)), 0);
-	moods = mmap(NULL, sizeof(*moods), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	CHECK(moods != MAP_FAILED);
-	return own(moods, unmap_moods);
+	CHECK_EQ(ftruncate(fd, sizeof(*settings)), 0);
+	settings = mmap(NULL, sizeof(*settings), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	CHECK(settings != MAP_FAILED);
+	return own(settings, unmap_settings);
 }
 
-void work_on_moody(const char *behind, const char *front)
+void work_through_fuse(const char *behind, const char *front)
 {
-	CHECK_EQ(system(formatted("exec moody %s %s", behind, front)), 0);
+	CHECK_EQ(system(formatted("exec faulty_fuse %s %s", behind, front)), 0);
 	work_in_mount(front);
 }

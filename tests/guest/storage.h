@@ -30,9 +30,9 @@ const char *work_on(const char *type, const char *source, const char *options);
 const char *work_on_ext4(uint64_t bytes);
 
 /* The settings of the FUSE servers that are started from now on. All are off. */
-struct moods *make_moods(void);
+struct fuse_settings *make_fuse_settings(void);
 
 /* Shows one directory in another through FUSE, and works there. */
-void work_on_moody(const char *behind, const char *front);
+void work_through_fuse(const char *behind, const char *front);
 
 #endif

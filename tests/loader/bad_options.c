@@ -172,25 +172,25 @@ static void refuse_options(const struct setup *setup, const struct pinstage_fiel
 
 static void refuse_null(const struct setup *setup, const struct pinstage_field *field)
 {
-	struct feed feed = make_feed(setup, field, 1, DEFAULTS);
-	struct pinstage_batch *batch = own_batch(take(&feed));
+	struct loader_fixture fixture = make_loader_fixture(setup, field, 1, DEFAULTS);
+	struct pinstage_batch *batch = own_batch(take(&fixture));
 	struct pinstage_batch_field_info info = { .struct_size = sizeof(info) };
-	uint8_t *state = saved_state(&feed);
+	uint8_t *state = saved_state(&fixture);
 
 	note_case("missing arguments");
-	FAILS(pinstage_loader_create(NULL, field, 1, NULL, &feed.loader), EINVAL);
+	FAILS(pinstage_loader_create(NULL, field, 1, NULL, &fixture.loader), EINVAL);
 	FAILS(pinstage_loader_create(setup->queue, field, 1, NULL, NULL), EINVAL);
 	FAILS(pinstage_loader_next(NULL, 0, &batch), EINVAL);
-	FAILS(pinstage_loader_next(feed.loader, 0, NULL), EINVAL);
+	FAILS(pinstage_loader_next(fixture.loader, 0, NULL), EINVAL);
 	FAILS(pinstage_loader_seek(NULL, 0, 0), EINVAL);
 	FAILS(pinstage_loader_save_state(NULL, state, PINSTAGE_LOADER_STATE_BYTES), EINVAL);
-	FAILS(pinstage_loader_save_state(feed.loader, NULL, sizeof(state)), EINVAL);
-	FAILS(pinstage_loader_save_state(feed.loader, state, PINSTAGE_LOADER_STATE_BYTES - 1),
+	FAILS(pinstage_loader_save_state(fixture.loader, NULL, sizeof(state)), EINVAL);
+	FAILS(pinstage_loader_save_state(fixture.loader, state, PINSTAGE_LOADER_STATE_BYTES - 1),
 	      ERANGE);
 	FAILS(pinstage_loader_restore_state(NULL, state, PINSTAGE_LOADER_STATE_BYTES), EINVAL);
-	FAILS(try_restore(&feed, NULL), EINVAL);
+	FAILS(try_restore(&fixture, NULL), EINVAL);
 	FAILS(pinstage_loader_query(NULL, &SIZED(pinstage_loader_info, .records = 0)), EINVAL);
-	FAILS(pinstage_loader_query(feed.loader, NULL), EINVAL);
+	FAILS(pinstage_loader_query(fixture.loader, NULL), EINVAL);
 	FAILS(pinstage_batch_query(NULL, &SIZED(pinstage_batch_info, .count = 0)), EINVAL);
 	FAILS(pinstage_batch_query(batch, NULL), EINVAL);
 	FAILS(pinstage_batch_query_field(NULL, 0, &info), EINVAL);
@@ -198,7 +198,7 @@ static void refuse_null(const struct setup *setup, const struct pinstage_field *
 	FAILS(pinstage_batch_query_field(batch, 1, &info), ERANGE);
 	OK(pinstage_batch_put(NULL, NULL));
 	pinstage_loader_release(NULL);
-	check_rest_of_epoch(&feed, 0, 1);
+	check_rest_of_epoch(&fixture, 0, 1);
 }
 
 /* As from a program that was built against a later header. */
@@ -213,14 +213,15 @@ static void take_longer_structs(const struct setup *setup, const struct pinstage
 		uint64_t more;
 	} options = { { .struct_size = sizeof(options) }, 1 };
 	struct pinstage_field fields[] = { longer[0].field, longer[1].field };
-	struct feed feed = { NULL, fields, 2, LOADER(.batch_size = 1, .world = 1), 41 };
+	struct loader_fixture fixture = { NULL, fields, 2, LOADER(.batch_size = 1, .world = 1),
+					  41 };
 
 	note_case("longer structs");
 	longer[0].field.struct_size = longer[1].field.struct_size = sizeof(longer[0]);
-	OK(pinstage_loader_create(setup->queue, (void *)longer, 2, NULL, &feed.loader));
-	own_loader(feed.loader);
-	check_rest_of_epoch(&feed, 0, 0);
-	FAILS(pinstage_loader_create(setup->queue, field, 1, (void *)&options, &feed.loader),
+	OK(pinstage_loader_create(setup->queue, (void *)longer, 2, NULL, &fixture.loader));
+	own_loader(fixture.loader);
+	check_rest_of_epoch(&fixture, 0, 0);
+	FAILS(pinstage_loader_create(setup->queue, field, 1, (void *)&options, &fixture.loader),
 	      E2BIG);
 	longer[1].more = 1;
 	FAILS(try_loader(setup, (void *)longer, 2, DEFAULTS), E2BIG);

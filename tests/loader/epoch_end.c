@@ -11,7 +11,7 @@
 
 /* All ranks of one set of options, and what each position has been seen to lead to. */
 struct world {
-	struct feed ranks[MAX_WORLD];
+	struct loader_fixture ranks[MAX_WORLD];
 	uint64_t size, batch_size, length;
 	uint8_t *const *states; /* at each position */
 	uint64_t counts[MAX_LENGTH][MAX_WORLD];
@@ -124,7 +124,7 @@ static void run_world(const struct setup *setup, const struct pinstage_field *fi
 	if (world.length % 2 && world.length >= world.size)
 		options.flags |= PINSTAGE_LOADER_ENDLESS;
 	for (; options.rank < options.world; options.rank++)
-		world.ranks[options.rank] = make_feed(setup, field, 1, options);
+		world.ranks[options.rank] = make_loader_fixture(setup, field, 1, options);
 	for (uint64_t position = 0; position <= world.length; position++)
 		resume_at(&world, position);
 	seek_to_each_batch(&world);
@@ -138,7 +138,7 @@ static void run_length(const struct setup *setup, uint64_t length, uint64_t flag
 	struct pinstage_loader_options options =
 		LOADER(.flags = flags, .prefetch = 2, .order = length % 3 ? NULL : order,
 		       .order_count = length % 3 ? 0 : length);
-	struct feed single = make_feed(setup, &field, 1, options);
+	struct loader_fixture single = make_loader_fixture(setup, &field, 1, options);
 	uint8_t *states[MAX_LENGTH + 1];
 
 	for (uint64_t position = 0; position <= length; position++) {

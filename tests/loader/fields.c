@@ -59,14 +59,15 @@ static void load_each_layout(const struct setup *setup)
 	for (size_t i = 0; i < 2 * COUNT(layouts); i++) {
 		const struct layout *layout = &layouts[i / 2];
 		size_t scope = scope_open();
-		struct feed feed;
+		struct loader_fixture fixture;
 
 		note_case("%s, %s", layout->name, i % 2 ? "shuffled" : "in order");
-		feed = make_feed(setup, &laid_out[i / 2], 1,
-				 LOADER(.flags = i % 2 ? PINSTAGE_LOADER_SHUFFLE : 0, .prefetch = 2,
-					.batch_size = layout->records > 2 ? 37 : 2));
-		CHECK_EQ(loader_info(&feed).records, layout->records);
-		check_rest_of_epoch(&feed, 0, 0);
+		fixture = make_loader_fixture(setup, &laid_out[i / 2], 1,
+					      LOADER(.flags = i % 2 ? PINSTAGE_LOADER_SHUFFLE : 0,
+						     .prefetch = 2,
+						     .batch_size = layout->records > 2 ? 37 : 2));
+		CHECK_EQ(loader_info(&fixture).records, layout->records);
+		check_rest_of_epoch(&fixture, 0, 0);
 		scope_close(scope);
 	}
 }
@@ -88,7 +89,7 @@ TEST(loader_fields, records_are_cut_from_files_by_headers_strides_and_parts_on_e
 static void load_samples_and_labels(const struct setup *setup)
 {
 	struct pinstage_field fields[] = { make_field(784, 70), make_field(1, 30) };
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	note_case("samples and labels");
 	add_file(&fields[0], make_sample(784 * 30));
@@ -96,8 +97,8 @@ static void load_samples_and_labels(const struct setup *setup)
 	add_file(&fields[1], make_sample(1));
 	fields[1].header_bytes = (const uint64_t[]){ 0, 8, 0 };
 	fields[1].flags = PINSTAGE_FIELD_HOST_COPY;
-	feed = make_feed(setup, fields, 2, SHUFFLED(.batch_size = 40, .prefetch = 1));
-	check_rest_of_epoch(&feed, 0, 0);
+	fixture = make_loader_fixture(setup, fields, 2, SHUFFLED(.batch_size = 40, .prefetch = 1));
+	check_rest_of_epoch(&fixture, 0, 0);
 }
 
 static void load_inputs_and_targets(const struct setup *setup)
@@ -109,18 +110,18 @@ static void load_inputs_and_targets(const struct setup *setup)
 						  .conversion = PINSTAGE_CONVERT_U16_TO_64) };
 	struct sample *sample = make_sparse_sample(0);
 	struct pinstage_batch *batch;
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	note_case("inputs and targets");
 	sample_write(sample, 0, tokens, sizeof(tokens));
 	add_file(&fields[0], sample);
 	fields[1] = fields[0];
 	fields[1].part_offset = 2;
-	feed = make_feed(setup, fields, 2, LOADER(.batch_size = 3, .prefetch = 1));
-	batch = own_batch(take(&feed));
+	fixture = make_loader_fixture(setup, fields, 2, LOADER(.batch_size = 3, .prefetch = 1));
+	batch = own_batch(take(&fixture));
 	CHECK_BUFFER(field_info(batch, 0).buffer, 0, inputs, sizeof(inputs));
 	CHECK_BUFFER(field_info(batch, 1).buffer, 0, targets, sizeof(targets));
-	CHECK_EQ(loader_info(&feed).taken_bytes, 2 * 3 * 6);
+	CHECK_EQ(loader_info(&fixture).taken_bytes, 2 * 3 * 6);
 }
 
 /* One field for each conversion, and one with a host copy. An odd header misaligns all.
@@ -128,7 +129,7 @@ static void load_inputs_and_targets(const struct setup *setup)
 static void load_every_conversion(const struct setup *setup)
 {
 	struct pinstage_field fields[2 * (LAST_WIDENING + 1)];
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	note_case("every conversion");
 	fields[0] = FIELD(.record_bytes = 40, .header_bytes = &(const uint64_t){ 3 });
@@ -138,8 +139,9 @@ static void load_every_conversion(const struct setup *setup)
 		fields[i].conversion = i / 2;
 		fields[i].flags = i % 2 ? PINSTAGE_FIELD_HOST_COPY : 0;
 	}
-	feed = make_feed(setup, fields, COUNT(fields), SHUFFLED(.batch_size = 17, .prefetch = 1));
-	check_rest_of_epoch(&feed, 0, 0);
+	fixture = make_loader_fixture(setup, fields, COUNT(fields),
+				      SHUFFLED(.batch_size = 17, .prefetch = 1));
+	check_rest_of_epoch(&fixture, 0, 0);
 }
 
 static void load_several_fields(const struct setup *setup)
@@ -165,18 +167,18 @@ static void load_windows(const struct setup *setup, const struct sample *corpus,
 	struct pinstage_field field = FIELD(.record_bytes = WINDOW, .stride = 2,
 					    .conversion = PINSTAGE_CONVERT_U16_TO_64);
 	size_t scope = scope_open();
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	note_case("flags %" PRIu64 ", batch %" PRIu64, options.flags, index);
 	add_file(&field, corpus);
 	options.flags |= PINSTAGE_LOADER_GROWING;
-	feed = make_feed(setup, &field, 1, options);
-	CHECK_EQ(loader_info(&feed).records, WINDOWS);
+	fixture = make_loader_fixture(setup, &field, 1, options);
+	CHECK_EQ(loader_info(&fixture).records, WINDOWS);
 	for (uint64_t i = 0; i < WINDOW_BATCH; i++)
-		sample_write(corpus, 2 * model_record_at(&feed, 0, index * WINDOW_BATCH + i),
+		sample_write(corpus, 2 * model_record_at(&fixture, 0, index * WINDOW_BATCH + i),
 			     make_random(WINDOW), WINDOW);
-	OK(pinstage_loader_seek(feed.loader, 0, index));
-	check_next(&feed, 0, index * WINDOW_BATCH, 1);
+	OK(pinstage_loader_seek(fixture.loader, 0, index));
+	check_next(&fixture, 0, index * WINDOW_BATCH, 1);
 	scope_close(scope);
 }
 

@@ -10,9 +10,10 @@ static uint8_t *state_of(const struct setup *setup, const struct pinstage_field 
 {
 	uint8_t *state = own_memory(PINSTAGE_LOADER_STATE_BYTES);
 	size_t scope = scope_open();
-	struct feed feed = make_feed(setup, fields, count, LOADER(.prefetch = 1));
+	struct loader_fixture fixture =
+		make_loader_fixture(setup, fields, count, LOADER(.prefetch = 1));
 
-	memcpy(state, saved_state(&feed), PINSTAGE_LOADER_STATE_BYTES);
+	memcpy(state, saved_state(&fixture), PINSTAGE_LOADER_STATE_BYTES);
 	scope_close(scope);
 	return state;
 }
@@ -21,8 +22,9 @@ static int restore_into(const struct setup *setup, const struct pinstage_field *
 			uint64_t count, const uint8_t *state)
 {
 	size_t scope = scope_open();
-	struct feed feed = make_feed(setup, fields, count, LOADER(.prefetch = 1));
-	int err = try_restore(&feed, state);
+	struct loader_fixture fixture =
+		make_loader_fixture(setup, fields, count, LOADER(.prefetch = 1));
+	int err = try_restore(&fixture, state);
 
 	scope_close(scope);
 	return err;

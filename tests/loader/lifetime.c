@@ -29,9 +29,9 @@ static void release_in_any_order(const struct pinstage_field *fields, uint32_t r
 				 struct pinstage_device *device, uint64_t *random)
 {
 	struct setup setup = make_setup_on(device ? device : the_device(), SMALL_QUEUE);
-	struct feed feed = make_feed(&setup, fields, 3,
-				     SHUFFLED(.batch_size = BATCH, .prefetch = 3, .route = route));
-	void *objects[] = { own_batch(take(&feed)), own_batch(take(&feed)), feed.loader,
+	struct loader_fixture fixture = make_loader_fixture(
+		&setup, fields, 3, SHUFFLED(.batch_size = BATCH, .prefetch = 3, .route = route));
+	void *objects[] = { own_batch(take(&fixture)), own_batch(take(&fixture)), fixture.loader,
 			    setup.queue, device };
 	uint64_t position = 2 * BATCH;
 
@@ -44,48 +44,49 @@ static void release_in_any_order(const struct pinstage_field *fields, uint32_t r
 		drop(objects[chosen]);
 		objects[chosen] = NULL;
 		if (objects[2] && position < RECORDS)
-			position = check_next(&feed, 0, position, 1);
+			position = check_next(&fixture, 0, position, 1);
 		for (uint64_t i = 0; i < 2; i++)
 			if (objects[i])
-				check_batch(&feed, objects[i], 0, i * BATCH);
+				check_batch(&fixture, objects[i], 0, i * BATCH);
 	}
 }
 
-static void use_in_child(const struct setup *setup, struct feed *feed, struct pinstage_batch *batch,
-			 uint8_t *state)
+static void use_in_child(const struct setup *setup, struct loader_fixture *fixture,
+			 struct pinstage_batch *batch, uint8_t *state)
 {
-	FAILS(try_loader(setup, feed->fields, 1, feed->options), ECHILD);
-	FAILS(try_next(feed, PINSTAGE_FOREVER), ECHILD);
-	FAILS(pinstage_loader_seek(feed->loader, 0, 0), ECHILD);
-	FAILS(pinstage_loader_save_state(feed->loader, state, PINSTAGE_LOADER_STATE_BYTES), ECHILD);
-	FAILS(try_restore(feed, state), ECHILD);
-	FAILS(pinstage_loader_query(feed->loader, &SIZED(pinstage_loader_info, .epoch = 0)),
+	FAILS(try_loader(setup, fixture->fields, 1, fixture->options), ECHILD);
+	FAILS(try_next(fixture, PINSTAGE_FOREVER), ECHILD);
+	FAILS(pinstage_loader_seek(fixture->loader, 0, 0), ECHILD);
+	FAILS(pinstage_loader_save_state(fixture->loader, state, PINSTAGE_LOADER_STATE_BYTES),
+	      ECHILD);
+	FAILS(try_restore(fixture, state), ECHILD);
+	FAILS(pinstage_loader_query(fixture->loader, &SIZED(pinstage_loader_info, .epoch = 0)),
 	      ECHILD);
 	FAILS(pinstage_batch_query(batch, &SIZED(pinstage_batch_info, .epoch = 0)), ECHILD);
 	FAILS(pinstage_batch_query_field(batch, 0, &SIZED(pinstage_batch_field_info, .bytes = 0)),
 	      ECHILD);
 	OK(pinstage_batch_put(batch, NULL));
-	pinstage_loader_release(feed->loader);
+	pinstage_loader_release(fixture->loader);
 }
 
 static void fork_while_loading(const struct pinstage_field *fields, uint32_t route)
 {
 	struct setup setup = make_setup(SMALL_QUEUE);
-	struct feed feed = make_feed(&setup, fields, 3,
-				     SHUFFLED(.batch_size = BATCH, .prefetch = 2, .route = route));
-	uint8_t *state = saved_state(&feed);
+	struct loader_fixture fixture = make_loader_fixture(
+		&setup, fields, 3, SHUFFLED(.batch_size = BATCH, .prefetch = 2, .route = route));
+	uint8_t *state = saved_state(&fixture);
 
 	for (uint64_t position = 0; position < RECORDS; position += BATCH) {
-		struct pinstage_batch *batch = own_batch(take(&feed));
+		struct pinstage_batch *batch = own_batch(take(&fixture));
 		pid_t child = fork();
 		int status;
 
 		if (child == 0) {
-			use_in_child(&setup, &feed, batch, state);
+			use_in_child(&setup, &fixture, batch, state);
 			_exit(0);
 		}
 		CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
-		check_batch(&feed, batch, 0, position);
+		check_batch(&fixture, batch, 0, position);
 		drop(batch);
 	}
 }

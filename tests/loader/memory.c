@@ -34,12 +34,12 @@ static int64_t held_by_a_loader(const struct setup *setup, uint64_t records)
 {
 	size_t scope = scope_open();
 	struct pinstage_field field = FIELD(.record_bytes = 2);
-	struct feed feed;
+	struct loader_fixture fixture;
 	int64_t held;
 
 	add_file(&field, make_sparse_sample(2 * records));
-	feed = make_feed(setup, &field, 1, SHUFFLED(.batch_size = 16, .prefetch = 2));
-	check_next(&feed, 0, 0, 5);
+	fixture = make_loader_fixture(setup, &field, 1, SHUFFLED(.batch_size = 16, .prefetch = 2));
+	check_next(&fixture, 0, 0, 5);
 	held = bytes_held();
 	scope_close(scope);
 	return held;
@@ -61,20 +61,20 @@ static void run_two_epochs(const struct setup *setup)
 {
 	const uint64_t batch_size = 8, records = 8192, warm_up = 50;
 	struct pinstage_field field = make_field(4 * KIB, records);
-	struct feed feed =
-		make_feed(setup, &field, 1,
-			  LOADER(.flags = PINSTAGE_LOADER_SHUFFLE | PINSTAGE_LOADER_ENDLESS,
-				 .batch_size = batch_size, .prefetch = 2));
+	struct loader_fixture fixture = make_loader_fixture(
+		setup, &field, 1,
+		LOADER(.flags = PINSTAGE_LOADER_SHUFFLE | PINSTAGE_LOADER_ENDLESS,
+		       .batch_size = batch_size, .prefetch = 2));
 	int64_t early;
 
 	note_case("two epochs");
-	check_next(&feed, 0, 0, warm_up);
+	check_next(&fixture, 0, 0, warm_up);
 	early = bytes_held();
-	check_rest_of_epoch(&feed, 0, warm_up * batch_size);
-	check_rest_of_epoch(&feed, 1, 0);
+	check_rest_of_epoch(&fixture, 0, warm_up * batch_size);
+	check_rest_of_epoch(&fixture, 1, 0);
 	CHECK_LE(bytes_held(), early + allowance());
 	CHECK_LE(queue_info(setup->queue).pinned_bytes, MIB);
-	CHECK_EQ(loader_info(&feed).pinned_bytes, 0);
+	CHECK_EQ(loader_info(&fixture).pinned_bytes, 0);
 }
 
 TEST(loader_memory, it_is_the_same_for_ten_times_the_records_and_flat_over_two_epochs)

@@ -34,26 +34,28 @@ static struct shards make_shards(const char *descr, const char *row_shape, uint6
 	return shards;
 }
 
-static struct feed feed_of(const struct setup *setup, const struct shards *shards)
+static struct loader_fixture fixture_of(const struct setup *setup, const struct shards *shards)
 {
-	struct feed feed = { NULL, &shards->spelt_out, 1,
-			     SHUFFLED(.batch_size = 16, .prefetch = 1, .world = 1,
-				      .route = setup->options.route),
-			     model_records(&shards->spelt_out) };
+	struct loader_fixture fixture = { NULL, &shards->spelt_out, 1,
+					  SHUFFLED(.batch_size = 16, .prefetch = 1, .world = 1,
+						   .route = setup->options.route),
+					  model_records(&shards->spelt_out) };
 
 	if (setup->file_flags & PINSTAGE_FILE_IMMUTABLE)
-		feed.options.flags |= PINSTAGE_LOADER_IMMUTABLE;
-	OK(pinstage_loader_create(setup->queue, &shards->told, 1, &feed.options, &feed.loader));
-	own_loader(feed.loader);
-	CHECK_EQ(loader_info(&feed).records, feed.length);
-	return feed;
+		fixture.options.flags |= PINSTAGE_LOADER_IMMUTABLE;
+	OK(pinstage_loader_create(setup->queue, &shards->told, 1, &fixture.options,
+				  &fixture.loader));
+	own_loader(fixture.loader);
+	CHECK_EQ(loader_info(&fixture).records, fixture.length);
+	return fixture;
 }
 
-static struct pinstage_loader_field_info record_info(const struct feed *feed, uint64_t field)
+static struct pinstage_loader_field_info record_info(const struct loader_fixture *fixture,
+						     uint64_t field)
 {
 	struct pinstage_loader_field_info info = { .struct_size = sizeof(info) };
 
-	OK(pinstage_loader_query_field(feed->loader, field, &info));
+	OK(pinstage_loader_query_field(fixture->loader, field, &info));
 	return info;
 }
 
@@ -104,7 +106,7 @@ static void load_layout(const struct setup *setup, const struct layout *layout)
 	struct shards shards = make_shards(layout->descr, layout->row_shape, layout->row_bytes);
 	struct pinstage_field field = layout->field;
 	struct pinstage_loader_field_info info;
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	field.struct_size = sizeof(field);
 	field.path_count = SHARDS;
@@ -115,13 +117,13 @@ static void load_layout(const struct setup *setup, const struct layout *layout)
 	field.conversion = layout->swap ? layout->swap : field.conversion;
 	shards.spelt_out = field;
 
-	feed = feed_of(setup, &shards);
-	info = record_info(&feed, 0);
+	fixture = fixture_of(setup, &shards);
+	info = record_info(&fixture, 0);
 	CHECK_TEXT(info.dtype, layout->dtype);
 	CHECK_EQ(info.bytes, layout->bytes);
 	CHECK_EQ(info.rank, layout->rank);
 	CHECK_BYTES(info.shape, layout->shape, layout->rank * sizeof(uint64_t));
-	check_rest_of_epoch(&feed, 0, 0);
+	check_rest_of_epoch(&fixture, 0, 0);
 }
 
 static void load_each_layout(const struct setup *setup)
@@ -152,23 +154,23 @@ TEST(loader_npy, a_table_or_header_bytes_make_the_files_plain_bytes_of_no_type)
 	};
 	struct pinstage_loader_field_info info;
 	struct setup setup;
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	on_the_host_only();
 	setup = make_setup(ONE_LANE);
 	fields[2] = make_field(3, 2);
 	fields[2].conversion = PINSTAGE_CONVERT_U8_TO_16;
-	feed = make_feed(&setup, fields, 3, LOADER(.batch_size = 2, .prefetch = 1));
-	check_rest_of_epoch(&feed, 0, 0);
+	fixture = make_loader_fixture(&setup, fields, 3, LOADER(.batch_size = 2, .prefetch = 1));
+	check_rest_of_epoch(&fixture, 0, 0);
 	for (uint64_t i = 0; i < 3; i++) {
-		info = record_info(&feed, i);
+		info = record_info(&fixture, i);
 		CHECK_EQ(info.bytes, NUMBERS(128, 0, 6)[i]);
 		CHECK(!info.dtype && !info.rank && !info.shape);
 	}
-	FAILS(pinstage_loader_query_field(feed.loader, 3, &info), ERANGE);
-	FAILS(pinstage_loader_query_field(feed.loader, 0, NULL), EINVAL);
+	FAILS(pinstage_loader_query_field(fixture.loader, 3, &info), ERANGE);
+	FAILS(pinstage_loader_query_field(fixture.loader, 0, NULL), EINVAL);
 	FAILS(pinstage_loader_query_field(NULL, 0, &info), EINVAL);
-	FAILS(pinstage_loader_query_field(feed.loader, 0,
+	FAILS(pinstage_loader_query_field(fixture.loader, 0,
 					  &(struct pinstage_loader_field_info){ 0 }),
 	      EINVAL);
 }

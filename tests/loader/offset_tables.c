@@ -26,13 +26,13 @@ static void load_a_short_table(const struct setup *setup)
 	struct pinstage_field field = make_table_field(table, COUNT(table));
 	struct sample *words = make_sparse_sample(0);
 	struct pinstage_batch_field_info info;
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	note_case("a short table");
 	sample_write(words, 0, "world hello", 11);
 	field.paths = (const char *[]){ field.paths[0], words->path, field.paths[2] };
-	feed = make_feed(setup, &field, 1, LOADER(.batch_size = BATCH, .prefetch = 1));
-	info = field_info(own_batch(take(&feed)), 0);
+	fixture = make_loader_fixture(setup, &field, 1, LOADER(.batch_size = BATCH, .prefetch = 1));
+	info = field_info(own_batch(take(&fixture)), 0);
 	CHECK_EQ(info.bytes, 11);
 	CHECK_BUFFER(info.buffer, 0, "hello world", 11);
 	CHECK_BYTES(info.offsets, offsets, sizeof(offsets));
@@ -64,29 +64,31 @@ static void load_a_long_table(const struct setup *setup)
 	struct pinstage_field fields[3] = { make_table_field(make_table(), RECORDS),
 					    make_field(4, RECORDS) };
 	struct pinstage_batch *held;
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	note_case("in order, while a small batch is held");
 	fields[2] = fields[0];
 	fields[2].flags = PINSTAGE_FIELD_HOST_COPY;
 	fields[2].conversion = PINSTAGE_CONVERT_I16_TO_32;
-	feed = make_feed(setup, fields, 3, LOADER(.batch_size = BATCH, .prefetch = 2));
-	check_next(&feed, 0, 0, 1);
-	held = own_batch(take(&feed));
-	check_rest_of_epoch(&feed, 0, 2 * BATCH);
-	check_batch(&feed, held, 0, BATCH);
+	fixture = make_loader_fixture(setup, fields, 3, LOADER(.batch_size = BATCH, .prefetch = 2));
+	check_next(&fixture, 0, 0, 1);
+	held = own_batch(take(&fixture));
+	check_rest_of_epoch(&fixture, 0, 2 * BATCH);
+	check_batch(&fixture, held, 0, BATCH);
 
 	note_case("shuffled, and padded for the last of three ranks");
-	feed = make_feed(setup, fields, 2,
-			 LOADER(.flags = PINSTAGE_LOADER_SHUFFLE | PINSTAGE_LOADER_PAD_REMAINDER,
-				.batch_size = 35, .rank = 2, .world = 3, .prefetch = 1));
-	check_rest_of_epoch(&feed, 0, 0);
+	fixture = make_loader_fixture(
+		setup, fields, 2,
+		LOADER(.flags = PINSTAGE_LOADER_SHUFFLE | PINSTAGE_LOADER_PAD_REMAINDER,
+		       .batch_size = 35, .rank = 2, .world = 3, .prefetch = 1));
+	check_rest_of_epoch(&fixture, 0, 0);
 
 	note_case("the largest record, over and over");
-	feed = make_feed(setup, fields, 1,
-			 LOADER(.order = (const uint64_t[]){ 20, 21, 22, 72, 72, 72, 0 },
-				.order_count = 7, .batch_size = 3, .prefetch = 1));
-	check_rest_of_epoch(&feed, 0, 0);
+	fixture =
+		make_loader_fixture(setup, fields, 1,
+				    LOADER(.order = (const uint64_t[]){ 20, 21, 22, 72, 72, 72, 0 },
+					   .order_count = 7, .batch_size = 3, .prefetch = 1));
+	check_rest_of_epoch(&fixture, 0, 0);
 }
 
 static void load_tables(const struct setup *setup)

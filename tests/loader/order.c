@@ -12,10 +12,10 @@
 #define SHUFFLE PINSTAGE_LOADER_SHUFFLE
 
 /* Appends a digit for each record, a "+" before each that is padding, a space for each batch. */
-static char *spell_epoch(const struct feed *feed, char *text)
+static char *spell_epoch(const struct loader_fixture *fixture, char *text)
 {
-	for (uint64_t left = loader_info(feed).batches; left; left--) {
-		struct pinstage_batch *batch = own_batch(take(feed));
+	for (uint64_t left = loader_info(fixture).batches; left; left--) {
+		struct pinstage_batch *batch = own_batch(take(fixture));
 		struct pinstage_batch_info info = batch_info(batch);
 
 		for (uint64_t i = 0; i < info.count; i++)
@@ -56,12 +56,12 @@ static void deal_ten_records(const struct setup *setup)
 
 		for (uint32_t rank = 0; !rank || rank < deals[i].world; rank++) {
 			size_t scope = scope_open();
-			struct feed feed = make_feed(
+			struct loader_fixture fixture = make_loader_fixture(
 				setup, &field, 1,
 				LOADER(.flags = deals[i].flags, .batch_size = deals[i].batch_size,
 				       .rank = rank, .world = deals[i].world, .prefetch = 2));
 
-			end = spell_epoch(&feed, end);
+			end = spell_epoch(&fixture, end);
 			*end++ = '|';
 			scope_close(scope);
 		}
@@ -97,14 +97,14 @@ static void deal_at_random(const struct setup *setup, const struct pinstage_fiel
 		options.flags = SHUFFLE;
 	for (; options.rank < options.world; options.rank++) {
 		size_t scope = scope_open();
-		struct feed feed;
+		struct loader_fixture fixture;
 
 		note_case("flags %" PRIu64 ", own order of %" PRIu64 ", batches of %" PRIu64
 			  ", rank %u of %u",
 			  options.flags, options.order_count, options.batch_size, options.rank,
 			  options.world);
-		feed = make_feed(setup, field, 1, options);
-		check_rest_of_epoch(&feed, options.epoch, 0);
+		fixture = make_loader_fixture(setup, field, 1, options);
+		check_rest_of_epoch(&fixture, options.epoch, 0);
 		scope_close(scope);
 	}
 }
@@ -114,12 +114,12 @@ TEST(loader_order, ranks_get_disjoint_shares_of_any_order_in_equally_many_batche
 	struct pinstage_field field = make_field(5, 41), empty = make_field(5, 1);
 	struct setup setup = make_setup(ONE_LANE);
 	uint64_t random = 1;
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	note_case("no records");
 	empty.header_bytes = &(const uint64_t){ 5 };
-	feed = make_feed(&setup, &empty, 1, SHUFFLED(.prefetch = 1));
-	check_rest_of_epoch(&feed, 0, 0);
+	fixture = make_loader_fixture(&setup, &empty, 1, SHUFFLED(.prefetch = 1));
+	check_rest_of_epoch(&fixture, 0, 0);
 	deal_ten_records(&setup);
 	for (int i = 0; i < 60; i++)
 		deal_at_random(&setup, &field, &random);
@@ -136,13 +136,13 @@ static void run_through_epochs(const struct setup *setup, const struct pinstage_
 	};
 
 	for (size_t i = 0; i < COUNT(cases); i++) {
-		struct feed feed = make_feed(setup, field, 1, cases[i]);
+		struct loader_fixture fixture = make_loader_fixture(setup, field, 1, cases[i]);
 
 		note_case("endless loader %zu", i);
-		CHECK_EQ(loader_info(&feed).epoch, cases[i].epoch);
-		CHECK_EQ(loader_info(&feed).batches_left, loader_info(&feed).batches);
+		CHECK_EQ(loader_info(&fixture).epoch, cases[i].epoch);
+		CHECK_EQ(loader_info(&fixture).batches_left, loader_info(&fixture).batches);
 		for (uint64_t epoch = 0; epoch < 70; epoch++)
-			check_rest_of_epoch(&feed, cases[i].epoch + epoch, 0);
+			check_rest_of_epoch(&fixture, cases[i].epoch + epoch, 0);
 	}
 }
 
@@ -153,28 +153,29 @@ static void seek_about(const struct setup *setup, const struct pinstage_field *f
 	static const uint64_t places[][2] = {
 		{ 0, 2 }, { 0, 0 }, { 9, 3 }, { UINT64_C(1) << 40, 1 }
 	};
-	struct feed feed = make_feed(setup, field, 1,
-				     LOADER(.flags = flags | DROP, .batch_size = 4, .rank = 1,
-					    .world = 2, .prefetch = 3));
-	struct pinstage_batch *held = own_batch(take(&feed));
+	struct loader_fixture fixture =
+		make_loader_fixture(setup, field, 1,
+				    LOADER(.flags = flags | DROP, .batch_size = 4, .rank = 1,
+					   .world = 2, .prefetch = 3));
+	struct pinstage_batch *held = own_batch(take(&fixture));
 
 	for (size_t i = 0; i < COUNT(places); i++) {
 		const uint64_t epoch = places[i][0], index = places[i][1];
 
 		note_case("flags %" PRIu64 ", epoch %" PRIu64 ", batch %" PRIu64, flags, epoch,
 			  index);
-		OK(pinstage_loader_seek(feed.loader, 5, 1));
-		OK(pinstage_loader_seek(feed.loader, epoch, index));
-		FAILS(pinstage_loader_seek(feed.loader, 1, 4), ERANGE);
+		OK(pinstage_loader_seek(fixture.loader, 5, 1));
+		OK(pinstage_loader_seek(fixture.loader, epoch, index));
+		FAILS(pinstage_loader_seek(fixture.loader, 1, 4), ERANGE);
 		MENTIONS_NUMBER(4);
 		MENTIONS_NUMBER(3);
-		FAILS(pinstage_loader_seek(feed.loader, 1, UINT64_C(1) << 61), ERANGE);
-		CHECK_EQ(loader_info(&feed).epoch, epoch);
-		CHECK_EQ(loader_info(&feed).batches_left, 3 - index);
-		check_rest_of_epoch(&feed, epoch, 8 * index);
+		FAILS(pinstage_loader_seek(fixture.loader, 1, UINT64_C(1) << 61), ERANGE);
+		CHECK_EQ(loader_info(&fixture).epoch, epoch);
+		CHECK_EQ(loader_info(&fixture).batches_left, 3 - index);
+		check_rest_of_epoch(&fixture, epoch, 8 * index);
 		if (flags & ENDLESS)
-			check_next(&feed, epoch + 1, 0, 1);
-		check_batch(&feed, held, 0, 0);
+			check_next(&fixture, epoch + 1, 0, 1);
+		check_batch(&fixture, held, 0, 0);
 	}
 }
 

@@ -19,16 +19,16 @@ static bool setup_pins(const struct setup *setup)
 static struct pinstage_loader_info run_epoch(const struct setup *setup,
 					     const struct pinstage_field *fields, uint64_t count)
 {
-	struct feed feed =
-		make_feed(setup, fields, count, SHUFFLED(.batch_size = BATCH, .prefetch = 2));
+	struct loader_fixture fixture = make_loader_fixture(
+		setup, fields, count, SHUFFLED(.batch_size = BATCH, .prefetch = 2));
 	struct pinstage_loader_info info;
 
-	spoil_io(NULL);
-	check_rest_of_epoch(&feed, 0, 0);
-	info = loader_info(&feed);
+	intercept_io(NULL);
+	check_rest_of_epoch(&fixture, 0, 0);
+	info = loader_info(&fixture);
 	CHECK_EQ(info.taken_batches, RECORDS / BATCH);
 	CHECK_EQ(info.taken_bytes, count * BYTES);
-	drop(feed.loader);
+	drop(fixture.loader);
 	return info;
 }
 
@@ -110,19 +110,19 @@ static void check_default_prefetch(const struct setup *setup)
 
 	for (size_t i = 0; i < COUNT(cases); i++) {
 		struct pinstage_field field = FIELD(.record_bytes = cases[i][0]);
-		struct feed feed;
+		struct loader_fixture fixture;
 
 		note_case("default prefetch %zu", i);
 		add_file(&field, make_sparse_sample(100 * field.record_bytes));
-		feed = make_feed(setup, &field, 1, LOADER(.flags = 0));
-		CHECK_EQ(loader_info(&feed).prefetch, cases[i][1]);
-		drop(feed.loader);
+		fixture = make_loader_fixture(setup, &field, 1, LOADER(.flags = 0));
+		CHECK_EQ(loader_info(&fixture).prefetch, cases[i][1]);
+		drop(fixture.loader);
 	}
 }
 
-static void check_nothing_is_counted(const struct feed *feed)
+static void check_nothing_is_counted(const struct loader_fixture *fixture)
 {
-	struct pinstage_loader_info info = loader_info(feed);
+	struct pinstage_loader_info info = loader_info(fixture);
 
 	CHECK_EQ(info.limit, PINSTAGE_LIMIT_UNKNOWN);
 	CHECK_EQ(info.taken_batches, 0);
@@ -132,68 +132,68 @@ static void check_nothing_is_counted(const struct feed *feed)
 }
 
 /* Tells whether each batch was there when it was asked for. */
-static bool take_at_leisure(const struct feed *feed, unsigned pauses)
+static bool take_at_leisure(const struct loader_fixture *fixture, unsigned pauses)
 {
-	OK(pinstage_loader_seek(feed->loader, 0, 0));
-	check_nothing_is_counted(feed);
+	OK(pinstage_loader_seek(fixture->loader, 0, 0));
+	check_nothing_is_counted(fixture);
 	for (uint64_t i = 0; i < RECORDS / BATCH; i++) {
 		struct pinstage_batch *batch;
 
 		for (unsigned pause = 0; pause < pauses; pause++)
 			pause_a_while();
-		if (pinstage_loader_next(feed->loader, 0, &batch))
+		if (pinstage_loader_next(fixture->loader, 0, &batch))
 			return false;
 		OK(pinstage_batch_put(batch, NULL));
 	}
 	return true;
 }
 
-static void blame_the_consumer(const struct feed *feed)
+static void blame_the_consumer(const struct loader_fixture *fixture)
 {
 	struct pinstage_loader_info info;
 	unsigned pauses = 1;
 
 	note_case("a slow consumer");
-	while (!take_at_leisure(feed, pauses))
+	while (!take_at_leisure(fixture, pauses))
 		pauses *= 2;
-	info = loader_info(feed);
+	info = loader_info(fixture);
 	CHECK_EQ(info.limit, PINSTAGE_LIMIT_CONSUMER);
 	CHECK_EQ(info.starved_ns, 0);
 	CHECK_LE(RECORDS / BATCH * A_WHILE, info.elapsed_ns);
 	CHECK(info.cpu_ns > 0);
 	pause_a_while();
-	CHECK_EQ(loader_info(feed).elapsed_ns, info.elapsed_ns);
+	CHECK_EQ(loader_info(fixture).elapsed_ns, info.elapsed_ns);
 }
 
 /* Not the first batch, for which any consumer waits. Gives the position reached. */
-static uint64_t starve(const struct feed *feed, void (*hold)(bool), int64_t delay)
+static uint64_t starve(const struct loader_fixture *fixture, void (*hold)(bool), int64_t delay)
 {
 	struct pinstage_batch *batch;
 	uint64_t position = 0;
 
-	OK(pinstage_loader_seek(feed->loader, 0, 0));
-	batch = take(feed);
+	OK(pinstage_loader_seek(fixture->loader, 0, 0));
+	batch = take(fixture);
 	hold(true);
 	do {
 		CHECK(batch);
 		OK(pinstage_batch_put(batch, NULL));
 		position += BATCH;
-	} while (pinstage_loader_next(feed->loader, delay, &batch) == 0);
+	} while (pinstage_loader_next(fixture->loader, delay, &batch) == 0);
 	hold(false);
 	return position;
 }
 
 /* Holds up for longer and longer, until that outweighs whatever else the machine is doing. */
-static struct pinstage_loader_info blame(const struct feed *feed, void (*hold)(bool),
+static struct pinstage_loader_info blame(const struct loader_fixture *fixture, void (*hold)(bool),
 					 enum pinstage_limit limit)
 {
 	for (int64_t delay = A_WHILE;; delay *= 2) {
 		struct pinstage_loader_info info;
 
 		note_case("limit %d", limit);
-		CHECK_LE(delay, PATIENCE);
-		check_rest_of_epoch(feed, 0, starve(feed, hold, delay));
-		info = loader_info(feed);
+		CHECK_LE(delay, WAIT_LIMIT);
+		check_rest_of_epoch(fixture, 0, starve(fixture, hold, delay));
+		info = loader_info(fixture);
 		CHECK_LE(delay / 2, info.starved_ns);
 		CHECK_LE(info.starved_ns, info.elapsed_ns);
 		if (info.limit == limit)
@@ -203,7 +203,7 @@ static struct pinstage_loader_info blame(const struct feed *feed, void (*hold)(b
 
 static void hold_reads(bool hold)
 {
-	(hold ? hold_io : let_io_go)();
+	(hold ? hold_io : resume_io)();
 }
 
 /* Only the kernel's count of blocks tells a wait for the disk from others. This reads one. */
@@ -219,31 +219,31 @@ static void blame_slow_reads(const struct pinstage_field *field)
 {
 	struct pinstage_queue_options options = ONE_LANE;
 	struct setup setup;
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	options.engine = PINSTAGE_ENGINE_THREADS;
 	setup = make_setup(options);
-	feed = make_feed(&setup, field, 1, LOADER(.batch_size = BATCH, .prefetch = 2));
-	CHECK(blame(&feed, hold_reads, PINSTAGE_LIMIT_CPU).cpu_ns > 0);
+	fixture = make_loader_fixture(&setup, field, 1, LOADER(.batch_size = BATCH, .prefetch = 2));
+	CHECK(blame(&fixture, hold_reads, PINSTAGE_LIMIT_CPU).cpu_ns > 0);
 	if (!disk_reads_are_counted())
 		return;
 	setup.options.route = PINSTAGE_ROUTE_DIRECT;
-	feed = make_feed(&setup, field, 1, feed.options);
-	CHECK(blame(&feed, hold_reads, PINSTAGE_LIMIT_DISK).disk_ns > 0);
+	fixture = make_loader_fixture(&setup, field, 1, fixture.options);
+	CHECK(blame(&fixture, hold_reads, PINSTAGE_LIMIT_DISK).disk_ns > 0);
 }
 
 TEST(loader_report, the_limit_is_the_consumer_if_it_never_waits_and_else_what_it_waits_for)
 {
 	struct pinstage_field field = make_field(RECORD, RECORDS);
 	struct setup setup = make_setup(ONE_LANE);
-	struct feed feed =
-		make_feed(&setup, &field, 1, SHUFFLED(.batch_size = BATCH, .prefetch = 2));
+	struct loader_fixture fixture = make_loader_fixture(
+		&setup, &field, 1, SHUFFLED(.batch_size = BATCH, .prefetch = 2));
 
-	check_nothing_is_counted(&feed);
-	CHECK_EQ(loader_info(&feed).prefetch, 2);
-	blame_the_consumer(&feed);
+	check_nothing_is_counted(&fixture);
+	CHECK_EQ(loader_info(&fixture).prefetch, 2);
+	blame_the_consumer(&fixture);
 	if (standin())
-		CHECK(blame(&feed, standin()->hold_copies, PINSTAGE_LIMIT_LINK).link_ns > 0);
+		CHECK(blame(&fixture, standin()->hold_copies, PINSTAGE_LIMIT_LINK).link_ns > 0);
 	blame_slow_reads(&field);
 	check_default_prefetch(&setup);
 }

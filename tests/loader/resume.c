@@ -14,7 +14,7 @@ static void resume_after_three_batches(const struct setup *setup,
 	struct pinstage_loader_options options =
 		LOADER(.flags = flags | PINSTAGE_LOADER_SHUFFLE, .seed = SEED, .epoch = EPOCH,
 		       .batch_size = 6, .prefetch = 4);
-	struct feed first = make_feed(setup, field, 1, options), second;
+	struct loader_fixture first = make_loader_fixture(setup, field, 1, options), second;
 	const uint8_t *start = saved_state(&first), *state;
 
 	note_case("flags %" PRIu64, flags);
@@ -23,7 +23,7 @@ static void resume_after_three_batches(const struct setup *setup,
 	pause_a_while();
 	state = saved_state(&first);
 	options.epoch = 0;
-	second = make_feed(setup, field, 1, options);
+	second = make_loader_fixture(setup, field, 1, options);
 	OK(try_restore(&second, state));
 	CHECK_BYTES(saved_state(&second), state, PINSTAGE_LOADER_STATE_BYTES);
 	CHECK_EQ(loader_info(&second).batches_left, 17 - 3);
@@ -48,21 +48,21 @@ static const uint8_t *run_world(const struct setup *setup, const struct pinstage
 	const uint8_t *reached = NULL;
 
 	for (; options.rank < options.world; options.rank++) {
-		struct feed feed = make_feed(setup, field, 1, options);
+		struct loader_fixture fixture = make_loader_fixture(setup, field, 1, options);
 
 		note_case("flags %" PRIu64 ", from %" PRIu64 " as rank %u of %u", options.flags,
 			  position, options.rank, options.world);
 		if (state)
-			OK(try_restore(&feed, state));
-		check_next(&feed, EPOCH, position, batches);
+			OK(try_restore(&fixture, state));
+		check_next(&fixture, EPOCH, position, batches);
 		if (!reached)
-			reached = saved_state(&feed);
-		CHECK_BYTES(saved_state(&feed), reached, PINSTAGE_LOADER_STATE_BYTES);
-		check_rest_of_epoch(&feed, EPOCH,
+			reached = saved_state(&fixture);
+		CHECK_BYTES(saved_state(&fixture), reached, PINSTAGE_LOADER_STATE_BYTES);
+		check_rest_of_epoch(&fixture, EPOCH,
 				    position + batches * options.world * options.batch_size);
 		if (options.flags & PINSTAGE_LOADER_ENDLESS)
-			check_next(&feed, EPOCH + 1, 0, 1);
-		drop(feed.loader);
+			check_next(&fixture, EPOCH + 1, 0, 1);
+		drop(fixture.loader);
 	}
 	return reached;
 }

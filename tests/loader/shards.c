@@ -26,9 +26,10 @@ static void refuse_at_each_place(const struct setup *setup, const char *path, co
 
 static void load_raw(const struct setup *setup, struct pinstage_field field)
 {
-	struct feed feed = make_feed(setup, &field, 1, LOADER(.batch_size = 64, .prefetch = 1));
+	struct loader_fixture fixture =
+		make_loader_fixture(setup, &field, 1, LOADER(.batch_size = 64, .prefetch = 1));
 
-	check_rest_of_epoch(&feed, 0, 0);
+	check_rest_of_epoch(&fixture, 0, 0);
 }
 
 TEST(loader_shards, a_file_with_a_header_is_refused_anywhere_unless_its_bytes_are_asked_for)
@@ -84,7 +85,7 @@ TEST(loader_shards, a_growing_file_gives_what_it_held_when_the_loader_was_made)
 	struct pinstage_field field = FIELD(.record_bytes = 8);
 	struct sample *sample = make_sample(80);
 	struct setup setup;
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	on_the_host_only();
 	setup = make_setup(ONE_LANE);
@@ -92,10 +93,10 @@ TEST(loader_shards, a_growing_file_gives_what_it_held_when_the_loader_was_made)
 	FAILS(try_loader(&setup, &field, 1,
 			 LOADER(.flags = PINSTAGE_LOADER_GROWING | PINSTAGE_LOADER_IMMUTABLE)),
 	      EINVAL);
-	feed = make_feed(&setup, &field, 1,
-			 LOADER(.flags = PINSTAGE_LOADER_GROWING, .batch_size = 3,
-				.route = PINSTAGE_ROUTE_MAPPED));
-	CHECK(loader_info(&feed).fallbacks & PINSTAGE_FALLBACK_MAPPED);
+	fixture = make_loader_fixture(&setup, &field, 1,
+				      LOADER(.flags = PINSTAGE_LOADER_GROWING, .batch_size = 3,
+					     .route = PINSTAGE_ROUTE_MAPPED));
+	CHECK(loader_info(&fixture).fallbacks & PINSTAGE_FALLBACK_MAPPED);
 	sample_write(sample, 80, make_random(16), 16);
-	check_rest_of_epoch(&feed, 0, 0);
+	check_rest_of_epoch(&fixture, 0, 0);
 }

@@ -28,7 +28,7 @@ TEST(loader_sharing, a_loader_takes_turns_as_one_transfer_and_reads_its_oldest_b
 					   make_field(lengths[1], BATCHES) };
 	uint64_t seen[COUNT(lengths)] = { 0 };
 	struct pinstage_transfer *transfer;
-	struct feed feeds[2];
+	struct loader_fixture fixtures[2];
 	struct setup setup;
 	struct job job;
 
@@ -37,19 +37,20 @@ TEST(loader_sharing, a_loader_takes_turns_as_one_transfer_and_reads_its_oldest_b
 				 .engine = PINSTAGE_ENGINE_THREADS,
 				 .max_pinned_bytes = 2 * lengths[2]));
 	job = make_load(&setup, PIECES * lengths[2]);
-	for (size_t i = 0; i < COUNT(feeds); i++)
-		feeds[i] = make_feed(&setup, &fields[i], 1, LOADER(.prefetch = BATCHES));
+	for (size_t i = 0; i < COUNT(fixtures); i++)
+		fixtures[i] =
+			make_loader_fixture(&setup, &fields[i], 1, LOADER(.prefetch = BATCHES));
 	held = true;
-	spoil_io(note_read);
-	for (size_t i = 0; i < COUNT(feeds); i++)
-		OK(pinstage_loader_seek(feeds[i].loader, 0, 0));
+	intercept_io(note_read);
+	for (size_t i = 0; i < COUNT(fixtures); i++)
+		OK(pinstage_loader_seek(fixtures[i].loader, 0, 0));
 	pause_a_while();
 	transfer = start_load(&setup, &job.extent, 1);
 	held = false;
 	finish(transfer);
-	for (size_t i = 0; i < COUNT(feeds); i++)
+	for (size_t i = 0; i < COUNT(fixtures); i++)
 		for (int batch = 0; batch < BATCHES; batch++)
-			OK(pinstage_batch_put(take(&feeds[i]), NULL));
+			OK(pinstage_batch_put(take(&fixtures[i]), NULL));
 
 	CHECK_EQ(io_requests_seen(), COUNT(reads));
 	for (size_t i = 0; i < COUNT(reads); i++) {

@@ -65,8 +65,8 @@ static void check_golden(const struct setup *setup, const struct golden *golden)
 	const uint64_t length = golden->length,
 		       positions[] = { 0, 1 % length, 2 % length, length / 2, length - 1 };
 	struct pinstage_field field = make_blank_field(length);
-	struct feed feed =
-		make_feed(setup, &field, 1, SHUFFLED(.seed = golden->seed, .prefetch = 1));
+	struct loader_fixture fixture = make_loader_fixture(
+		setup, &field, 1, SHUFFLED(.seed = golden->seed, .prefetch = 1));
 
 	for (size_t i = 0; i < COUNT(positions); i++) {
 		struct pinstage_batch *batch;
@@ -74,10 +74,11 @@ static void check_golden(const struct setup *setup, const struct golden *golden)
 		note_case("%" PRIu64 " records, seed %" PRIu64 ", epoch %" PRIu64
 			  ", position %" PRIu64,
 			  length, golden->seed, golden->epoch, positions[i]);
-		OK(pinstage_loader_seek(feed.loader, golden->epoch, positions[i]));
-		batch = own_batch(take(&feed));
+		OK(pinstage_loader_seek(fixture.loader, golden->epoch, positions[i]));
+		batch = own_batch(take(&fixture));
 		CHECK_EQ(batch_info(batch).records[0], golden->records[i]);
-		CHECK_EQ(model_record_at(&feed, golden->epoch, positions[i]), golden->records[i]);
+		CHECK_EQ(model_record_at(&fixture, golden->epoch, positions[i]),
+			 golden->records[i]);
 		drop(batch);
 	}
 }
@@ -97,24 +98,24 @@ TEST(loader_shuffle, the_order_for_a_seed_and_an_epoch_never_changes)
 }
 
 /* Records and positions fall into classes of equally many consecutive ones. */
-struct tally {
+struct stats {
 	uint64_t length, classes, epochs;
 	uint64_t *placed;   /* by the class of the position, then of the record */
 	uint64_t *adjacent; /* by the class of a record, then of the next */
 };
 
-static void count_epoch(const struct tally *tally, const uint64_t *records)
+static void count_epoch(const struct stats *stats, const uint64_t *records)
 {
-	const uint64_t width = tally->length / tally->classes;
+	const uint64_t width = stats->length / stats->classes;
 	size_t scope = scope_open();
-	bool *seen = own_memory(tally->length);
+	bool *seen = own_memory(stats->length);
 
-	for (uint64_t i = 0; i < tally->length; i++) {
-		CHECK(records[i] < tally->length && !seen[records[i]]);
+	for (uint64_t i = 0; i < stats->length; i++) {
+		CHECK(records[i] < stats->length && !seen[records[i]]);
 		seen[records[i]] = true;
-		tally->placed[i / width * tally->classes + records[i] / width]++;
+		stats->placed[i / width * stats->classes + records[i] / width]++;
 		if (i)
-			tally->adjacent[records[i - 1] / width * tally->classes +
+			stats->adjacent[records[i - 1] / width * stats->classes +
 					records[i] / width]++;
 	}
 	scope_close(scope);
@@ -139,35 +140,35 @@ static void check_chi_square(const uint64_t *table, uint64_t k, double diagonal,
 	CHECK_LE((k - 1) * (k - 1), sum + 7 * (double)k);
 }
 
-static void check_uniform(const struct setup *setup, struct tally tally)
+static void check_uniform(const struct setup *setup, struct stats stats)
 {
-	const double width = (double)tally.length / (double)tally.classes,
-		     share = (double)tally.epochs * width / (double)tally.length;
-	struct pinstage_field field = make_blank_field(tally.length);
-	struct feed feed =
-		make_feed(setup, &field, 1,
-			  LOADER(.flags = PINSTAGE_LOADER_SHUFFLE | PINSTAGE_LOADER_ENDLESS |
-					  PINSTAGE_LOADER_IMMUTABLE,
-				 .batch_size = tally.length, .prefetch = 2));
+	const double width = (double)stats.length / (double)stats.classes,
+		     share = (double)stats.epochs * width / (double)stats.length;
+	struct pinstage_field field = make_blank_field(stats.length);
+	struct loader_fixture fixture = make_loader_fixture(
+		setup, &field, 1,
+		LOADER(.flags = PINSTAGE_LOADER_SHUFFLE | PINSTAGE_LOADER_ENDLESS |
+				PINSTAGE_LOADER_IMMUTABLE,
+		       .batch_size = stats.length, .prefetch = 2));
 
-	note_case("%" PRIu64 " records", tally.length);
-	tally.placed = own_memory(tally.classes * tally.classes * sizeof(uint64_t));
-	tally.adjacent = own_memory(tally.classes * tally.classes * sizeof(uint64_t));
-	for (uint64_t epoch = 0; epoch < tally.epochs; epoch++) {
-		struct pinstage_batch *batch = take(&feed);
+	note_case("%" PRIu64 " records", stats.length);
+	stats.placed = own_memory(stats.classes * stats.classes * sizeof(uint64_t));
+	stats.adjacent = own_memory(stats.classes * stats.classes * sizeof(uint64_t));
+	for (uint64_t epoch = 0; epoch < stats.epochs; epoch++) {
+		struct pinstage_batch *batch = take(&fixture);
 
-		CHECK_EQ(batch_info(batch).count, tally.length);
-		count_epoch(&tally, batch_info(batch).records);
+		CHECK_EQ(batch_info(batch).count, stats.length);
+		count_epoch(&stats, batch_info(batch).records);
 		OK(pinstage_batch_put(batch, NULL));
 	}
-	check_chi_square(tally.placed, tally.classes, share * width, share * width);
+	check_chi_square(stats.placed, stats.classes, share * width, share * width);
 	note_more(", neighbours");
-	check_chi_square(tally.adjacent, tally.classes, share * (width - 1), share * width);
+	check_chi_square(stats.adjacent, stats.classes, share * (width - 1), share * width);
 }
 
 TEST(loader_shuffle, every_epoch_is_a_permutation_that_favours_no_position_and_no_neighbour)
 {
-	static const struct tally tallies[] = {
+	static const struct stats tallies[] = {
 		{ .length = 2, .classes = 2, .epochs = 500 },
 		{ .length = 10, .classes = 10, .epochs = 2000 },
 		{ .length = 257, .classes = 257, .epochs = 1300 },

@@ -126,32 +126,32 @@ static const uint8_t frozen[][STATE_BYTES + 1] = {
 static const uint64_t frozen_contents[] = { 0xf20eb13ac2ed2c71, 0x760febf1e6ceadf0,
 					    0x89bb27b35a98eebb };
 
-static void check_frozen(const struct feed *feed, size_t which, uint64_t epoch, uint64_t position,
-			 uint64_t files)
+static void check_frozen(const struct loader_fixture *fixture, size_t which, uint64_t epoch,
+			 uint64_t position, uint64_t files)
 {
-	const uint64_t flags = (feed->options.flags & PINSTAGE_LOADER_SHUFFLE ? 1 : 0) |
-			       (feed->options.order ? 2 : 0);
+	const uint64_t flags = (fixture->options.flags & PINSTAGE_LOADER_SHUFFLE ? 1 : 0) |
+			       (fixture->options.order ? 2 : 0);
 	const uint8_t *state = frozen[which], *now;
 
-	OK(pinstage_loader_seek(feed->loader, epoch, position / feed->options.batch_size));
-	now = saved_state(feed);
+	OK(pinstage_loader_seek(fixture->loader, epoch, position / fixture->options.batch_size));
+	now = saved_state(fixture);
 	CHECK_BYTES(now, "PSLOADER", 8);
 	CHECK_EQ(word_of(now, VERSION), 2 | flags << 32);
-	CHECK_EQ(word_of(now, SEED_WORD), feed->options.seed);
+	CHECK_EQ(word_of(now, SEED_WORD), fixture->options.seed);
 	CHECK_EQ(word_of(now, EPOCH), epoch);
 	CHECK_EQ(word_of(now, POSITION), position);
-	CHECK_EQ(word_of(now, RECORDS), model_records(feed->fields));
-	CHECK_EQ(word_of(now, LENGTH), feed->length);
+	CHECK_EQ(word_of(now, RECORDS), model_records(fixture->fields));
+	CHECK_EQ(word_of(now, LENGTH), fixture->length);
 	CHECK_EQ(word_of(now, FILES), files);
-	CHECK_EQ(word_of(now, ORDER) != 0, feed->options.order != NULL);
+	CHECK_EQ(word_of(now, ORDER) != 0, fixture->options.order != NULL);
 	CHECK_EQ(word_of(now, DATA), word_of(state, DATA));
 	CHECK_EQ(word_of(now, CONTENTS), frozen_contents[which]);
 	CHECK_BYTES(now + 88, own_memory(32), 32);
 	CHECK_EQ(word_of(now, SUM), checksum(now));
 
-	OK(pinstage_loader_seek(feed->loader, 0, 0));
-	OK(try_restore(feed, state));
-	check_rest_of_epoch(feed, epoch, position);
+	OK(pinstage_loader_seek(fixture->loader, 0, 0));
+	OK(try_restore(fixture, state));
+	check_rest_of_epoch(fixture, epoch, position);
 }
 
 TEST(loader_state, a_state_has_its_documented_form_and_those_of_version_1_restore_for_good)
@@ -161,14 +161,14 @@ TEST(loader_state, a_state_has_its_documented_form_and_those_of_version_1_restor
 	};
 	struct pinstage_field fields[2];
 	struct setup setup;
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	on_the_host_only();
 	setup = make_setup(ONE_LANE);
 	note_case("in order");
 	fields[0] = fixed_field(0);
-	feed = make_feed(&setup, fields, 1, LOADER(.batch_size = 7));
-	check_frozen(&feed, 0, 0, 21, 2);
+	fixture = make_loader_fixture(&setup, fields, 1, LOADER(.batch_size = 7));
+	check_frozen(&fixture, 0, 0, 21, 2);
 
 	note_case("two fields of shuffled windows");
 	fields[0] = FIELD(.header_bytes = &(const uint64_t){ 10 }, .record_bytes = 18, .stride = 2,
@@ -176,48 +176,50 @@ TEST(loader_state, a_state_has_its_documented_form_and_those_of_version_1_restor
 	add_fixed_file(&fields[0], 301, 2);
 	fields[1] = fields[0];
 	fields[1].part_offset = 2;
-	feed = make_feed(&setup, fields, 2, SHUFFLED(.seed = SEED, .batch_size = 10));
-	check_frozen(&feed, 1, UINT64_C(1) << 33, 90, 2);
+	fixture = make_loader_fixture(&setup, fields, 2, SHUFFLED(.seed = SEED, .batch_size = 10));
+	check_frozen(&fixture, 1, UINT64_C(1) << 33, 90, 2);
 
 	note_case("a table in an order of the caller's");
 	fields[0] = fixed_field(0);
 	fields[0].record_bytes = 0;
 	fields[0].table = table;
 	fields[0].table_count = COUNT(table);
-	feed = make_feed(&setup, fields, 1,
-			 SHUFFLED(.seed = 1, .order = own_order, .order_count = COUNT(own_order)));
-	check_frozen(&feed, 2, 3, 2, 2);
+	fixture = make_loader_fixture(
+		&setup, fields, 1,
+		SHUFFLED(.seed = 1, .order = own_order, .order_count = COUNT(own_order)));
+	check_frozen(&fixture, 2, 3, 2, 2);
 }
 
 TEST(loader_state, after_a_state_of_version_1_the_tail_follows_the_present_settings)
 {
 	struct pinstage_field field, other;
 	struct setup setup;
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	on_the_host_only();
 	setup = make_setup(ONE_LANE);
 	field = fixed_field(0);
 	note_case("three ranks had taken 36 of 50");
-	feed = make_feed(&setup, &field, 1,
-			 SHUFFLED(.seed = 5, .batch_size = 2, .world = 3, .rank = 1));
-	OK(try_restore(&feed, frozen[4]));
-	CHECK_EQ(loader_info(&feed).batches_left, 3);
-	check_rest_of_epoch(&feed, 2, 36);
+	fixture = make_loader_fixture(&setup, &field, 1,
+				      SHUFFLED(.seed = 5, .batch_size = 2, .world = 3, .rank = 1));
+	OK(try_restore(&fixture, frozen[4]));
+	CHECK_EQ(loader_info(&fixture).batches_left, 3);
+	check_rest_of_epoch(&fixture, 2, 36);
 
 	note_case("three ranks had ended their epoch at 48 of 50");
 	for (uint32_t world = 1; world <= 3; world++) {
-		feed = make_feed(&setup, &field, 1, LOADER(.batch_size = 2, .world = world));
-		OK(try_restore(&feed, frozen[3]));
-		OK(try_restore(&feed, saved_state(&feed)));
-		CHECK_EQ(loader_info(&feed).batches_left, world < 3);
-		check_rest_of_epoch(&feed, 2, 48);
+		fixture = make_loader_fixture(&setup, &field, 1,
+					      LOADER(.batch_size = 2, .world = world));
+		OK(try_restore(&fixture, frozen[3]));
+		OK(try_restore(&fixture, saved_state(&fixture)));
+		CHECK_EQ(loader_info(&fixture).batches_left, world < 3);
+		check_rest_of_epoch(&fixture, 2, 48);
 	}
 
 	note_case("other data");
 	other = fixed_field(9);
-	feed = make_feed(&setup, &other, 1, LOADER(.batch_size = 2));
-	FAILS(try_restore(&feed, frozen[3]), EINVAL);
+	fixture = make_loader_fixture(&setup, &other, 1, LOADER(.batch_size = 2));
+	FAILS(try_restore(&fixture, frozen[3]), EINVAL);
 }
 
 /* The files are sampled; sampled and twins; small; and mostly zeros, and too long to read whole. */
@@ -226,7 +228,7 @@ TEST(loader_state, the_digest_of_large_files_is_frozen_too)
 	struct pinstage_field field = FIELD(.record_bytes = 1000), end = field;
 	struct sample *zeros;
 	struct setup setup;
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	on_the_host_only();
 	setup = make_setup(ONE_LANE);
@@ -239,11 +241,11 @@ TEST(loader_state, the_digest_of_large_files_is_frozen_too)
 	sample_write(zeros, 17000000 - 3000, model_pack(&end, (uint64_t[]){ 0, 1, 2 }, 3).bytes,
 		     3000);
 	add_file(&field, zeros);
-	feed = make_feed(&setup, &field, 1, LOADER(.prefetch = 1));
-	CHECK_EQ(word_of(saved_state(&feed), CONTENTS), 0x3f79af9112c02d9f);
+	fixture = make_loader_fixture(&setup, &field, 1, LOADER(.prefetch = 1));
+	CHECK_EQ(word_of(saved_state(&fixture), CONTENTS), 0x3f79af9112c02d9f);
 }
 
-static void refuse_damage(const struct feed *feed, const uint8_t *state)
+static void refuse_damage(const struct loader_fixture *fixture, const uint8_t *state)
 {
 	uint8_t copy[STATE_BYTES];
 
@@ -253,67 +255,67 @@ static void refuse_damage(const struct feed *feed, const uint8_t *state)
 		note_case("bit %zu is flipped", bit);
 		memcpy(copy, state, sizeof(copy));
 		copy[bit / 8] ^= (uint8_t)(1 << bit % 8);
-		err = try_restore(feed, copy);
+		err = try_restore(fixture, copy);
 		/* A later version need not have its checksum in the same place. */
 		FAILS(err, bit / 32 == 2 && err == -ENOTSUP ? ENOTSUP : EBADMSG);
 	}
 	for (size_t size = 0; size < STATE_BYTES; size++) {
 		note_case("%zu bytes", size);
-		FAILS(pinstage_loader_restore_state(feed->loader,
+		FAILS(pinstage_loader_restore_state(fixture->loader,
 						    memcpy(own_memory(size), state, size), size),
 		      EBADMSG);
 	}
 	note_case("sound checksums");
-	FAILS(try_restore(feed, amended(state, MAGIC, 0)), EBADMSG);
-	FAILS(try_restore(feed, amended(state, POSITION, feed->length + 1)), EBADMSG);
-	FAILS(try_restore(feed, amended(state, VERSION, 77)), ENOTSUP);
+	FAILS(try_restore(fixture, amended(state, MAGIC, 0)), EBADMSG);
+	FAILS(try_restore(fixture, amended(state, POSITION, fixture->length + 1)), EBADMSG);
+	FAILS(try_restore(fixture, amended(state, VERSION, 77)), ENOTSUP);
 	MENTIONS_NUMBER(77);
 }
 
-static int restore_from(const struct setup *setup, const struct feed *feed,
+static int restore_from(const struct setup *setup, const struct loader_fixture *fixture,
 			struct pinstage_field field, struct pinstage_loader_options options)
 {
-	struct feed other = make_feed(setup, &field, 1, options);
+	struct loader_fixture other = make_loader_fixture(setup, &field, 1, options);
 
-	return try_restore(feed, saved_state(&other));
+	return try_restore(fixture, saved_state(&other));
 }
 
-static void refuse_other_data(const struct setup *setup, const struct feed *feed)
+static void refuse_other_data(const struct setup *setup, const struct loader_fixture *fixture)
 {
 	struct pinstage_field longer = fixed_field(0), whole = FIELD(.record_bytes = 100);
 
 	note_case("another data set");
 	add_fixed_file(&longer, 2700, 0);
-	FAILS(restore_from(setup, feed, longer, feed->options), EINVAL);
-	MENTIONS(feed->fields->paths[0]);
+	FAILS(restore_from(setup, fixture, longer, fixture->options), EINVAL);
+	MENTIONS(fixture->fields->paths[0]);
 	MENTIONS_NUMBER(50);
 	MENTIONS_NUMBER(77);
 	add_fixed_file(&whole, 5000, 0);
-	FAILS(restore_from(setup, feed, whole, feed->options), EINVAL);
-	MENTIONS(feed->fields->paths[0]);
-	FAILS(restore_from(setup, feed, fixed_field(9), feed->options), EINVAL);
-	MENTIONS(feed->fields->paths[0]);
+	FAILS(restore_from(setup, fixture, whole, fixture->options), EINVAL);
+	MENTIONS(fixture->fields->paths[0]);
+	FAILS(restore_from(setup, fixture, fixed_field(9), fixture->options), EINVAL);
+	MENTIONS(fixture->fields->paths[0]);
 }
 
-static void refuse_other_orders(const struct setup *setup, const struct feed *feed)
+static void refuse_other_orders(const struct setup *setup, const struct loader_fixture *fixture)
 {
 	static const uint64_t other_order[COUNT(own_order)] = { 4, 4, 0, 1, 2, 0, 3 };
-	struct pinstage_loader_options options = feed->options;
-	struct feed ordered;
+	struct pinstage_loader_options options = fixture->options;
+	struct loader_fixture ordered;
 
 	note_case("another order");
-	FAILS(restore_from(setup, feed, *feed->fields, SHUFFLED(.seed = 4321)), EINVAL);
+	FAILS(restore_from(setup, fixture, *fixture->fields, SHUFFLED(.seed = 4321)), EINVAL);
 	MENTIONS_NUMBER(4321);
-	MENTIONS_NUMBER(feed->options.seed);
+	MENTIONS_NUMBER(fixture->options.seed);
 	options.order = own_order;
 	options.order_count = COUNT(own_order);
-	FAILS(restore_from(setup, feed, *feed->fields, options), EINVAL);
-	ordered = make_feed(setup, feed->fields, 1, options);
+	FAILS(restore_from(setup, fixture, *fixture->fields, options), EINVAL);
+	ordered = make_loader_fixture(setup, fixture->fields, 1, options);
 	options.order = other_order;
-	FAILS(restore_from(setup, &ordered, *feed->fields, options), EINVAL);
+	FAILS(restore_from(setup, &ordered, *fixture->fields, options), EINVAL);
 	MENTIONS("order");
-	ordered = make_feed(setup, feed->fields, 1, LOADER(.seed = 0));
-	FAILS(restore_from(setup, &ordered, *feed->fields, SHUFFLED(.seed = 0)), EINVAL);
+	ordered = make_loader_fixture(setup, fixture->fields, 1, LOADER(.seed = 0));
+	FAILS(restore_from(setup, &ordered, *fixture->fields, SHUFFLED(.seed = 0)), EINVAL);
 	MENTIONS("shuffle");
 }
 
@@ -322,20 +324,20 @@ TEST(loader_state, a_state_that_is_damaged_or_foreign_is_refused_and_changes_not
 	struct pinstage_field field;
 	const uint8_t *state;
 	struct setup setup;
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	on_the_host_only();
 	setup = make_setup(ONE_LANE);
 	field = fixed_field(0);
-	feed = make_feed(&setup, &field, 1, SHUFFLED(.seed = 1234, .batch_size = 5));
-	state = saved_state(&feed);
-	check_next(&feed, 0, 0, 3);
-	refuse_damage(&feed, state);
-	refuse_other_data(&setup, &feed);
-	refuse_other_orders(&setup, &feed);
-	check_rest_of_epoch(&feed, 0, 15);
+	fixture = make_loader_fixture(&setup, &field, 1, SHUFFLED(.seed = 1234, .batch_size = 5));
+	state = saved_state(&fixture);
+	check_next(&fixture, 0, 0, 3);
+	refuse_damage(&fixture, state);
+	refuse_other_data(&setup, &fixture);
+	refuse_other_orders(&setup, &fixture);
+	check_rest_of_epoch(&fixture, 0, 15);
 
 	note_case("the same data under other paths");
-	OK(restore_from(&setup, &feed, fixed_field(0), feed.options));
-	check_next(&feed, 0, 0, 1);
+	OK(restore_from(&setup, &fixture, fixed_field(0), fixture.options));
+	check_next(&fixture, 0, 0, 1);
 }

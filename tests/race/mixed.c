@@ -86,7 +86,7 @@ static bool one_in(struct worker *worker, uint64_t count)
 	return below(&worker->random, count) == 0;
 }
 
-static void dawdle(struct worker *worker)
+static void pause_at_random(struct worker *worker)
 {
 	if (one_in(worker, 2))
 		usleep((useconds_t)random_size(&worker->random, 4000));
@@ -250,7 +250,7 @@ static void end_epoch(struct worker *worker, struct job *job)
 		if (one_in(worker, 4))
 			OK(pinstage_loader_seek(job->loader, left, 0));
 	}
-	dawdle(worker);
+	pause_at_random(worker);
 	pinstage_loader_release(job->loader);
 	check_and_put(worker, job->batch);
 }
@@ -294,11 +294,11 @@ static void end_load(struct worker *worker, struct job *job)
 		pinstage_transfer_release(job->transfer);
 		return;
 	}
-	dawdle(worker);
+	pause_at_random(worker);
 	worker->stopped += pinstage_transfer_wait(job->transfer, 0) != 0;
 	pinstage_transfer_release(job->transfer);
 	OK(pinstage_buffer_write(job->buffer, 0, data, length, NULL));
-	dawdle(worker);
+	pause_at_random(worker);
 	check_buffer(job->buffer, 0, data, length);
 }
 
@@ -427,7 +427,7 @@ int main(int argc, char **argv)
 {
 	const double seconds = argc == 4 ? strtod(argv[3], NULL) : 0;
 	struct worker workers[WORKERS] = { 0 };
-	struct gauge warm = { 0 };
+	struct peak_usage warm = { 0 };
 	uint64_t random;
 	double began;
 	int fd;

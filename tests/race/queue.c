@@ -193,7 +193,7 @@ static void load_from_a_file(struct worker *worker)
 }
 
 /* Some of the source's bytes, for a save or a pipe. */
-struct cargo {
+struct payload {
 	const uint8_t *bytes;
 	uint64_t length;
 	int fd;
@@ -201,111 +201,111 @@ struct cargo {
 	uint64_t arrived;
 };
 
-static struct cargo choose_cargo(struct worker *worker, uint64_t max_length)
+static struct payload choose_payload(struct worker *worker, uint64_t max_length)
 {
-	struct cargo cargo = { .bytes = worker->round->source.bytes };
+	struct payload payload = { .bytes = worker->round->source.bytes };
 
-	cargo.bytes += below(&worker->random, SOURCE_BYTES - max_length);
-	cargo.length = random_size(&worker->random, max_length);
-	cargo.random = next_random(&worker->random);
-	return cargo;
+	payload.bytes += below(&worker->random, SOURCE_BYTES - max_length);
+	payload.length = random_size(&worker->random, max_length);
+	payload.random = next_random(&worker->random);
+	return payload;
 }
 
 /* The transfer is left with the last reference to its file. */
-static bool move_cargo(struct worker *worker, const struct cargo *cargo, int fd, bool saving)
+static bool move_payload(struct worker *worker, const struct payload *payload, int fd, bool saving)
 {
 	struct pinstage_extent extent =
 		SIZED(pinstage_extent, .file = wrap_file(fd, saving ? PINSTAGE_FILE_WRITE : 0),
-		      .buffer = worker->buffer, .length = cargo->length, .group = 1);
+		      .buffer = worker->buffer, .length = payload->length, .group = 1);
 	struct pinstage_transfer *transfer;
 
 	if (saving)
-		OK(pinstage_buffer_write(worker->buffer, 0, cargo->bytes, cargo->length, NULL));
+		OK(pinstage_buffer_write(worker->buffer, 0, payload->bytes, payload->length, NULL));
 	transfer = submit(worker, saving, PINSTAGE_ROUTE_AUTO, &extent, 1);
 	pinstage_file_release(extent.file);
 	return see_out(worker, transfer);
 }
 
 /* Now and then for long enough that the library takes a pipe to have stalled. */
-static void dawdle(struct cargo *cargo)
+static void pause_at_random(struct payload *payload)
 {
-	if (below(&cargo->random, 8) == 0)
+	if (below(&payload->random, 8) == 0)
 		usleep(10000);
 }
 
 /* Reads to the end, which may come early. */
 static void *receive(void *argument)
 {
-	struct cargo *cargo = argument;
+	struct payload *payload = argument;
 	uint8_t chunk[64 * KIB];
 	ssize_t got;
 
-	while ((got = read(cargo->fd, chunk, sizeof(chunk))) > 0) {
-		CHECK(cargo->arrived + (uint64_t)got <= cargo->length);
-		CHECK(memcmp(chunk, cargo->bytes + cargo->arrived, (size_t)got) == 0);
-		cargo->arrived += (uint64_t)got;
-		dawdle(cargo);
+	while ((got = read(payload->fd, chunk, sizeof(chunk))) > 0) {
+		CHECK(payload->arrived + (uint64_t)got <= payload->length);
+		CHECK(memcmp(chunk, payload->bytes + payload->arrived, (size_t)got) == 0);
+		payload->arrived += (uint64_t)got;
+		pause_at_random(payload);
 	}
 	CHECK(got == 0);
 	return NULL;
 }
 
-static void *feed(void *argument)
+static void *fixture(void *argument)
 {
-	struct cargo *cargo = argument;
+	struct payload *payload = argument;
 
-	for (uint64_t sent = 0, chunk; sent < cargo->length; sent += chunk) {
-		chunk = random_size(&cargo->random, MAX_PIPED);
-		if (chunk > cargo->length - sent)
-			chunk = cargo->length - sent;
-		dawdle(cargo);
-		CHECK(write(cargo->fd, cargo->bytes + sent, chunk) == (ssize_t)chunk);
+	for (uint64_t sent = 0, chunk; sent < payload->length; sent += chunk) {
+		chunk = random_size(&payload->random, MAX_PIPED);
+		if (chunk > payload->length - sent)
+			chunk = payload->length - sent;
+		pause_at_random(payload);
+		CHECK(write(payload->fd, payload->bytes + sent, chunk) == (ssize_t)chunk);
 	}
-	OK(close(cargo->fd));
+	OK(close(payload->fd));
 	return NULL;
 }
 
 static void save_to_a_file(struct worker *worker)
 {
-	struct cargo cargo = choose_cargo(worker, MAX_LENGTH);
+	struct payload payload = choose_payload(worker, MAX_LENGTH);
 
-	cargo.fd = open_scratch();
-	if (move_cargo(worker, &cargo, cargo.fd, true)) {
-		receive(&cargo);
-		CHECK(cargo.arrived == cargo.length);
+	payload.fd = open_scratch();
+	if (move_payload(worker, &payload, payload.fd, true)) {
+		receive(&payload);
+		CHECK(payload.arrived == payload.length);
 	}
-	OK(close(cargo.fd));
+	OK(close(payload.fd));
 }
 
 static void save_to_a_pipe(struct worker *worker)
 {
-	struct cargo cargo = choose_cargo(worker, MAX_PIPED);
+	struct payload payload = choose_payload(worker, MAX_PIPED);
 	pthread_t reader;
 	int ends[2];
 	bool whole;
 
 	OK(pipe(ends));
-	cargo.fd = ends[0];
-	reader = start_thread(receive, &cargo);
-	whole = move_cargo(worker, &cargo, ends[1], true);
+	payload.fd = ends[0];
+	reader = start_thread(receive, &payload);
+	whole = move_payload(worker, &payload, ends[1], true);
 	OK(close(ends[1]));
 	join_thread(reader);
 	OK(close(ends[0]));
-	CHECK(!whole || cargo.arrived == cargo.length);
+	CHECK(!whole || payload.arrived == payload.length);
 }
 
 static void load_from_a_pipe(struct worker *worker)
 {
-	struct cargo cargo = choose_cargo(worker, MAX_PIPED);
+	struct payload payload = choose_payload(worker, MAX_PIPED);
 	uint8_t unwanted[4 * KIB];
 	pthread_t writer;
 	int ends[2];
 
 	OK(pipe(ends));
-	cargo.fd = ends[1];
-	writer = start_thread(feed, &cargo);
-	if (move_cargo(worker, &cargo, ends[0], false))
-		check_buffer(worker->buffer, 0, cargo.bytes, cargo.length);
+	payload.fd = ends[1];
+	writer = start_thread(fixture, &payload);
+	if (move_payload(worker, &payload, ends[0], false))
+		check_buffer(worker->buffer, 0, payload.bytes, payload.length);
 	while (read(ends[0], unwanted, sizeof(unwanted)) > 0)
 		;
 	join_thread(writer);

@@ -91,13 +91,13 @@ static uint64_t count_entries(const char *path)
 	return count;
 }
 
-void take_reading(struct pinstage_device *device, struct gauge *gauge, bool warming_up)
+void take_reading(struct pinstage_device *device, struct peak_usage *peak, bool warming_up)
 {
 	const uint64_t device_slack = getenv("PINSTAGE_TEST_SHARED_GPU") ? UINT32_MAX : 64;
 	const struct {
 		const char *name;
 		uint64_t value, slack;
-	} readings[COUNT(gauge->most)] = {
+	} readings[COUNT(peak->most)] = {
 		{ "MiB resident", resident_bytes() / MIB, 16 },
 		{ "descriptors", count_entries("/proc/self/fd"), 4 },
 		{ "threads", count_entries("/proc/self/task"), 12 }, /* they take a moment to go */
@@ -109,9 +109,9 @@ void take_reading(struct pinstage_device *device, struct gauge *gauge, bool warm
 		if (readings[i].value)
 			printf("%s%" PRIu64 " %s", i ? ", " : "", readings[i].value,
 			       readings[i].name);
-		if (warming_up && readings[i].value > gauge->most[i])
-			gauge->most[i] = readings[i].value;
-		flat &= readings[i].value <= gauge->most[i] + readings[i].slack;
+		if (warming_up && readings[i].value > peak->most[i])
+			peak->most[i] = readings[i].value;
+		flat &= readings[i].value <= peak->most[i] + readings[i].slack;
 	}
 	putchar('\n');
 	fflush(stdout);

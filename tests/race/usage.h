@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 /* The highest readings while it warmed up. Starts as zeros. */
-struct gauge {
+struct peak_usage {
 	uint64_t most[4];
 };
 
@@ -15,6 +15,6 @@ struct gauge {
 void steady_malloc(void);
 
 /* Prints a reading, and ends the line. Later on, one that is well above those fails the program. */
-void take_reading(struct pinstage_device *device, struct gauge *gauge, bool warming_up);
+void take_reading(struct pinstage_device *device, struct peak_usage *peak, bool warming_up);
 
 #endif

@@ -96,5 +96,5 @@ TEST(stalls, a_save_to_a_terminal_that_nobody_reads_can_be_cancelled)
 	transfer = start_save(&setup, &job.extent, 1);
 	EVENTUALLY(transfer_info(transfer).done_bytes > 0);
 	pinstage_transfer_cancel(transfer);
-	FAILS(pinstage_transfer_wait(transfer, PATIENCE), ECANCELED);
+	FAILS(pinstage_transfer_wait(transfer, WAIT_LIMIT), ECANCELED);
 }

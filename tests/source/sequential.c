@@ -22,7 +22,7 @@ static void load_a_slow_pipe(const struct setup *setup)
 	struct pipe *pipe = make_pipe_to_load();
 	struct pinstage_extent extent = whole_pipe(pipe, SIZE);
 
-	pipe_feed(pipe, bytes, SIZE, 10007);
+	pipe_write_in_chunks(pipe, bytes, SIZE, 10007);
 	CHECK_EQ(finish(start_load(setup, &extent, 1)).buffered_bytes, SIZE);
 	CHECK_BUFFER(extent.buffer, 0, bytes, SIZE);
 	CHECK_EQ(file_info(pipe->file).bytes, SIZE);
@@ -41,7 +41,7 @@ static void load_a_pipe_of(const struct setup *setup, uint64_t size, bool until_
 	struct setup lenient = *setup;
 
 	note_case("%zu bytes%s", (size_t)size, until_end ? ", until the end" : "");
-	pipe_feed(pipe, bytes, size, 100000);
+	pipe_write_in_chunks(pipe, bytes, size, 100000);
 	if (!until_end) {
 		FAILS(try_load(setup, &extent, 1), size < SIZE ? ENODATA : 0);
 		return;
@@ -103,7 +103,7 @@ static void skip_through_a_pipe(const struct setup *setup)
 	extents[1].rows = 2;
 	extents[1].file_row_stride = 10;
 	extents[1].conversion = PINSTAGE_CONVERT_SWAP16;
-	pipe_feed(pipe, bytes, SIZE, 100000);
+	pipe_write_in_chunks(pipe, bytes, SIZE, 100000);
 	CHECK_EQ(finish(start_load(setup, extents, 2)).total_bytes, 104);
 	CHECK_BUFFER(buffer, 900, bytes + 82, 100);
 	CHECK_BUFFER(buffer, 0, column, sizeof(column));
@@ -165,7 +165,7 @@ static void work_beside(const struct setup *setup, struct pinstage_transfer *sta
 	save_and_check(setup, SIZE);
 	FAILS(pinstage_transfer_wait(stalled, 0), ETIMEDOUT);
 	pinstage_transfer_cancel(stalled);
-	FAILS(pinstage_transfer_wait(stalled, PATIENCE), ECANCELED);
+	FAILS(pinstage_transfer_wait(stalled, WAIT_LIMIT), ECANCELED);
 }
 
 static void work_beside_one_stalled_pipe(const struct setup *setup)
@@ -202,7 +202,7 @@ TEST(sequential, a_pipe_is_busy_until_its_transfer_has_ended)
 	FAILS(try_load(&setup, &extent, 1), EBUSY);
 	FAILS(try_load(&other, &extent, 1), EBUSY);
 	pinstage_transfer_cancel(first);
-	FAILS(pinstage_transfer_wait(first, PATIENCE), ECANCELED);
+	FAILS(pinstage_transfer_wait(first, WAIT_LIMIT), ECANCELED);
 	pipe_write(pipe, "later", 5);
 	OK(try_load(&other, &extent, 1));
 	CHECK_BUFFER(extent.buffer, 0, "later", 5);
@@ -241,7 +241,7 @@ static void lose_the_reader(const struct setup *setup)
 		transfer = start_save(setup, &extent, 1);
 		pipe_read(pipe, taken);
 		pipe_hang_up(pipe);
-		FAILS(pinstage_transfer_wait(transfer, PATIENCE), EPIPE);
+		FAILS(pinstage_transfer_wait(transfer, WAIT_LIMIT), EPIPE);
 		CHECK(sigpending(&pending) == 0 && !sigismember(&pending, SIGPIPE));
 	}
 }

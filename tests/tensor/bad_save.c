@@ -70,7 +70,7 @@ TEST(bad_tensor_save, a_bad_source_is_refused_by_name_and_the_file_can_still_be_
 		MENTIONS(cases[i].cause);
 	}
 	OK(try_tensor_save(file, &MATRIX("bias", "U8", .shape = shape, .offset = 92), NULL));
-	OK(pinstage_file_commit(file, PATIENCE));
+	OK(pinstage_file_commit(file, WAIT_LIMIT));
 	CHECK_EQ(tensors_info(open_tensors(path)).count, 2);
 }
 
@@ -125,7 +125,7 @@ TEST(bad_tensor_save, a_matrix_in_a_padded_buffer_needs_its_strides_to_be_saved_
 	source.strides = strides;
 	OK(pinstage_tensors_save(setup.queue, file, &source, 1, NULL, NULL, &transfer));
 	own_transfer(transfer);
-	OK(pinstage_file_commit(file, PATIENCE));
+	OK(pinstage_file_commit(file, WAIT_LIMIT));
 
 	FAILS(try_tensor_load(&setup, open_tensors(path), &target, 1), EINVAL);
 	MENTIONS("padded");
@@ -142,7 +142,7 @@ TEST(bad_tensor_save, a_name_that_ends_in_npy_is_refused_and_a_commit_then_keeps
 	OK(pinstage_file_create(path, &SIZED(pinstage_file_options, .name = "the weights"), &file));
 	FAILS(try_tensor_save(own_file(file), NULL, NULL), EINVAL);
 	MENTIONS(".npy");
-	FAILS(pinstage_file_commit(file, PATIENCE), EINVAL);
+	FAILS(pinstage_file_commit(file, WAIT_LIMIT), EINVAL);
 	FAILS(try_tensor_save(open_file(path, PINSTAGE_FILE_WRITE), NULL, NULL), EINVAL);
 	MENTIONS(".npy");
 	CHECK_UNTOUCHED(path);
@@ -154,5 +154,5 @@ TEST(bad_tensor_save, a_created_file_can_be_committed_once_a_later_save_has_been
 
 	FAILS(try_tensor_save(file, &SOURCE(.name = "gain", .dtype = "F32"), NULL), EINVAL);
 	OK(try_tensor_save(file, NULL, NULL));
-	OK(pinstage_file_commit(file, PATIENCE));
+	OK(pinstage_file_commit(file, WAIT_LIMIT));
 }

@@ -35,7 +35,7 @@ static void load_tiny_tensors(const struct setup *setup)
 	const uint64_t calls = standin() ? standin()->calls() : 0;
 
 	note_case("tiny tensors");
-	spoil_io(NULL);
+	intercept_io(NULL);
 	check_loads(setup, tensors, all, TINY);
 	CHECK_LE(io_requests_seen(), TINY / 50);
 	if (standin())
@@ -69,7 +69,7 @@ static void await_each_tensor(const struct setup *setup)
 	transfer = start_tensor_load(setup, tensors, targets, COUNT(targets));
 	for (uint32_t i = 0; i < COUNT(targets); i++) {
 		note_case("target %u", i);
-		OK(pinstage_transfer_wait_group(transfer, i + 1, PATIENCE));
+		OK(pinstage_transfer_wait_group(transfer, i + 1, WAIT_LIMIT));
 		CHECK_BUFFER(targets[i].buffer, 0, all[indices[i]].bytes, all[indices[i]].size);
 	}
 	FAILS(pinstage_transfer_wait_group(transfer, COUNT(targets) + 1, 0), ERANGE);
@@ -96,15 +96,15 @@ static void use_the_first_before_the_last_lands(const struct setup *setup)
 	struct pinstage_transfer *transfer;
 
 	held_from = two[1].offset + two[1].size - 1;
-	spoil_io(hold_the_end);
+	intercept_io(hold_the_end);
 	transfer = start_tensor_load(setup, tensors, targets, 2);
-	OK(pinstage_transfer_wait_group(transfer, 1, PATIENCE));
+	OK(pinstage_transfer_wait_group(transfer, 1, WAIT_LIMIT));
 	CHECK_BUFFER(targets[0].buffer, 0, two[0].bytes, two[0].size);
 	FAILS(pinstage_transfer_wait_group(transfer, 2, A_WHILE), ETIMEDOUT);
 	/* Nothing that was passed is needed any longer. */
 	drop(tensors);
 	held_from = UINT64_MAX;
-	OK(pinstage_transfer_wait_group(transfer, 2, PATIENCE));
+	OK(pinstage_transfer_wait_group(transfer, 2, WAIT_LIMIT));
 	CHECK_BUFFER(targets[1].buffer, 0, two[1].bytes, two[1].size);
 }
 
@@ -119,11 +119,11 @@ static void load_after_a_fill(void)
 	struct pinstage_transfer *transfer;
 
 	setup.options.after = side.stream;
-	gate_close(&side);
+	block_stream(&side);
 	native()->fill(&side, target.buffer, 0);
 	transfer = start_tensor_load(&setup, tensors, &target, 1);
 	FAILS(pinstage_transfer_wait_group(transfer, 1, A_WHILE), ETIMEDOUT);
-	gate_open();
+	unblock_stream();
 	finish(transfer);
 	CHECK_BUFFER(target.buffer, 0, tensor.bytes, tensor.size);
 }

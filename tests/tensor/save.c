@@ -28,7 +28,7 @@ static const char *save_tensors(const struct setup *setup,
 
 	finish(start_tensor_save(setup, file, sources, count, metadata));
 	CHECK_UNTOUCHED(path);
-	OK(pinstage_file_commit(file, PATIENCE));
+	OK(pinstage_file_commit(file, WAIT_LIMIT));
 	return path;
 }
 
@@ -183,13 +183,13 @@ static void change_the_source(const struct setup *base)
 	setup.options.pool = make_pool(16 * MIB, 0);
 	hold_io();
 	transfer = start_tensor_save(&setup, file, &source, 1, NULL);
-	OK(pinstage_transfer_wait_reusable(transfer, PATIENCE));
+	OK(pinstage_transfer_wait_reusable(transfer, WAIT_LIMIT));
 	fill_buffer(source.buffer, 0, 0, data->size);
 	drop(source.buffer);
 	FAILS(pinstage_file_commit(file, 0), ETIMEDOUT);
 	CHECK_UNTOUCHED(path);
-	let_io_go();
-	OK(pinstage_file_commit(file, PATIENCE));
+	resume_io();
+	OK(pinstage_file_commit(file, WAIT_LIMIT));
 	check_saved(path, WEIGHTS_HEADER, data);
 }
 
@@ -211,10 +211,10 @@ static void abandon_and_fail(const struct setup *setup)
 	drop(transfer);
 	CHECK_UNTOUCHED(path);
 
-	spoil_io(fill_the_disk);
+	intercept_io(fill_the_disk);
 	transfer = start_tensor_save(setup, file = create_file(path), &source, 1, NULL);
-	FAILS(pinstage_transfer_wait(transfer, PATIENCE), ENOSPC);
-	FAILS(pinstage_file_commit(file, PATIENCE), ENOSPC);
+	FAILS(pinstage_transfer_wait(transfer, WAIT_LIMIT), ENOSPC);
+	FAILS(pinstage_file_commit(file, WAIT_LIMIT), ENOSPC);
 	CHECK_OLD_FILE(path);
 }
 

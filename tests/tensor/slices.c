@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define TRIALS 40 /* for each engine and route */
-#define BOXES 3	  /* in each */
+#define CASES 40 /* for each engine and route */
+#define BOXES 3	 /* in each */
 #define MOST_BLOCKS 30000
 
 struct box {
@@ -125,7 +125,7 @@ static void choose_strides(struct box *box, const struct tensor *tensor, bool pa
 }
 
 /* Gives the number of bytes that it moved. */
-static uint64_t move_box_plainly(const struct box *box, const struct tensor *tensor,
+static uint64_t reference_box_io(const struct box *box, const struct tensor *tensor,
 				 uint8_t *buffer)
 {
 	const struct tensor_type *type = type_named(tensor->dtype);
@@ -190,13 +190,13 @@ static void load_boxes(const struct setup *setup, const char *path, uint64_t ran
 	wanted = make_filled(GUARD, size);
 	for (size_t i = 0; i < BOXES; i++) {
 		targets[i].buffer = buffer;
-		moved += move_box_plainly(&boxes[i], &tensor, wanted);
+		moved += reference_box_io(&boxes[i], &tensor, wanted);
 	}
 	transfer = start_tensor_load(setup, open_tensors_for(setup, path), targets, BOXES);
 	memset(boxes, GUARD, sizeof(boxes));
 	memset(targets, GUARD, sizeof(targets));
 	for (uint32_t group = 1; group <= BOXES; group++)
-		OK(pinstage_transfer_wait_group(transfer, group, PATIENCE));
+		OK(pinstage_transfer_wait_group(transfer, group, WAIT_LIMIT));
 	CHECK_BUFFER(buffer, 0, wanted, size);
 	CHECK_EQ(finish(transfer).total_bytes, moved);
 }
@@ -205,7 +205,7 @@ static void load_random_boxes(const struct setup *setup)
 {
 	const char *path = make_scratch_path();
 
-	for (int trial = 0; trial < TRIALS; trial++) {
+	for (int attempt = 0; attempt < CASES; attempt++) {
 		size_t scope = scope_open();
 
 		load_boxes(setup, path, next_seed());

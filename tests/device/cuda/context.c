@@ -86,7 +86,7 @@ static void use_everything(const struct setup *base)
 	check_thread_is_as_found();
 	setup.options.after = side.stream;
 	transfer = start_load(&setup, &job.extent, 1);
-	OK(pinstage_transfer_precede(transfer, side.stream, PATIENCE));
+	OK(pinstage_transfer_precede(transfer, side.stream, WAIT_LIMIT));
 	OK(pinstage_buffer_read(job.extent.buffer, 0, make_pinned(SIZE), SIZE, side.stream));
 	native()->finish(&side);
 	finish(transfer);
@@ -130,7 +130,8 @@ TEST(cuda_context, null_is_the_legacy_stream_and_a_stream_of_another_context_is_
 	job = make_load(&setup, SIZE);
 	result = make_pinned(SIZE);
 	native()->fill(&legacy, job.extent.buffer, 0x11);
-	OK(pinstage_transfer_precede(start_load(&setup, &job.extent, 1), legacy.stream, PATIENCE));
+	OK(pinstage_transfer_precede(start_load(&setup, &job.extent, 1), legacy.stream,
+				     WAIT_LIMIT));
 	OK(pinstage_buffer_read(job.extent.buffer, 0, result, SIZE, legacy.stream));
 	native()->finish(&legacy);
 	CHECK_BYTES(result, job.bytes, SIZE);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A driver that fails, refuses or dawdles, which only the stand-in does on request. */
+/* A driver that fails, refuses or is slow, which only the stand-in does on request. */
 #include "support/cuda/driver.h"
 #include "support/device/native.h"
 #include "support/device/standin.h"
@@ -21,7 +21,7 @@ static void fail_on_the_device(const struct setup *setup, bool saving, const cha
 		  failure == STANDIN_FAIL_ONCE ? "once" : "for good");
 	standin()->fail(function, setup_maps(setup) ? 1 : 3, failure);
 	transfer = (saving ? start_save : start_load)(setup, &job.extent, 1);
-	FAILS(pinstage_transfer_wait(transfer, PATIENCE), EIO);
+	FAILS(pinstage_transfer_wait(transfer, WAIT_LIMIT), EIO);
 	MENTIONS(failure == STANDIN_FAIL_ONCE ? "CUDA_ERROR_UNKNOWN"
 					      : "CUDA_ERROR_ILLEGAL_ADDRESS");
 	CHECK_EQ(standin()->copies_in_flight(), 0);
@@ -113,7 +113,7 @@ TEST(cuda_errors, a_mapping_that_shrinks_under_a_copy_is_an_error_and_no_stream_
 	FAILS(pinstage_transfer_precede(transfer, side.stream, A_WHILE), ETIMEDOUT);
 	CHECK_EQ(ftruncate(job.sample->fd, 5000), 0);
 	standin()->hold_copies(false);
-	FAILS(pinstage_transfer_precede(transfer, side.stream, PATIENCE), ENODATA);
+	FAILS(pinstage_transfer_precede(transfer, side.stream, WAIT_LIMIT), ENODATA);
 	FAILS(pinstage_transfer_wait(transfer, 0), ENODATA);
 	MENTIONS(job.sample->path);
 }
@@ -125,7 +125,7 @@ static void precede_a_held_copy(const struct setup *setup)
 	struct pinstage_transfer *transfer = start_held_load(setup, &job);
 	CUcontext context = cuda_context_of(the_device());
 
-	OK(pinstage_transfer_precede(transfer, side.stream, PATIENCE));
+	OK(pinstage_transfer_precede(transfer, side.stream, WAIT_LIMIT));
 	pinstage_transfer_cancel(transfer);
 	FAILS(pinstage_transfer_wait(transfer, A_WHILE), ETIMEDOUT);
 	CU(CtxPushCurrent(context));
@@ -161,7 +161,7 @@ static void cancel_with_held_copies(const struct setup *setup)
 	pinstage_transfer_cancel(transfer);
 	FAILS(pinstage_transfer_wait(transfer, A_WHILE), ETIMEDOUT);
 	standin()->hold_copies(false);
-	FAILS(pinstage_transfer_wait(transfer, PATIENCE), ECANCELED);
+	FAILS(pinstage_transfer_wait(transfer, WAIT_LIMIT), ECANCELED);
 	CHECK_EQ(standin()->copies_in_flight(), 0);
 }
 

@@ -100,12 +100,12 @@ static struct green *wrap_green_stream(bool by_handle)
 	return green;
 }
 
-/* Holds the stream back behind a gate on an ordinary one. */
+/* Makes the stream wait for an ordinary one that is blocked. */
 static void hold_back(const struct green *green, const struct side_stream *side)
 {
 	CUevent event;
 
-	gate_close(side);
+	block_stream(side);
 	CU_HERE(EventCreate(&event, CU_EVENT_DISABLE_TIMING));
 	CU_HERE(EventRecord(event, side->native));
 	CU_IN(green->context, StreamWaitEvent(green->native, event, 0));
@@ -128,8 +128,8 @@ static void order_a_load(bool by_handle)
 	setup.options.after = green->stream;
 	transfer = start_load(&setup, &job.extent, 1);
 	FAILS(pinstage_transfer_wait(transfer, A_WHILE), ETIMEDOUT);
-	gate_open();
-	OK(pinstage_transfer_precede(transfer, green->stream, PATIENCE));
+	unblock_stream();
+	OK(pinstage_transfer_precede(transfer, green->stream, WAIT_LIMIT));
 	OK(pinstage_buffer_copy(copy, job.extent.buffer, &SIZED(pinstage_box, .width = SIZE),
 				green->stream));
 	OK(pinstage_buffer_read(copy, 0, result, SIZE, green->stream));
@@ -154,8 +154,8 @@ TEST(cuda_green, a_block_waits_for_its_stream_and_the_pool_outlives_the_context)
 
 	hold_back(green, &side);
 	OK(pinstage_pool_put(pool, block, green->stream));
-	FAILS(get_in_vain(pool, MIB, A_WHILE), ETIMEDOUT);
-	gate_open();
+	FAILS(try_get_block(pool, MIB, A_WHILE), ETIMEDOUT);
+	unblock_stream();
 	OK(pinstage_device_synchronize(NULL));
 	CU_IN(green->context, StreamQuery(green->native));
 	scope_close(scope);
@@ -168,12 +168,13 @@ TEST(cuda_green, batches_go_back_behind_green_and_ordinary_streams_in_turn)
 					      native()->make_stream(the_device()).stream };
 	struct setup setup = make_setup(SMALL_QUEUE);
 	struct pinstage_field field = make_field(KIB, 32);
-	struct feed feed = make_feed(&setup, &field, 1, LOADER(.batch_size = 1));
+	struct loader_fixture fixture =
+		make_loader_fixture(&setup, &field, 1, LOADER(.batch_size = 1));
 
 	for (uint64_t i = 0; i < 24; i++) {
-		struct pinstage_batch *batch = take(&feed);
+		struct pinstage_batch *batch = take(&fixture);
 
-		check_batch(&feed, batch, 0, i);
+		check_batch(&fixture, batch, 0, i);
 		OK(pinstage_batch_put(batch, streams[i % 3 == 0]));
 	}
 }

@@ -9,7 +9,7 @@
 #define VOLUME SHAPE(.element_bytes = ELEMENT, .width = 70, .height = 9, .depth = 5)
 
 /* The shape has its pitches in full. */
-static void stamp_plainly(uint8_t *bytes, struct pinstage_shape shape)
+static void reference_stamp(uint8_t *bytes, struct pinstage_shape shape)
 {
 	for (uint64_t z = 0; z < shape.depth; z++) {
 		for (uint64_t y = 0; y < shape.height; y++) {
@@ -39,7 +39,7 @@ static void stamp_a_buffer_and_a_view(CUmodule module, uint64_t flags)
 	shape.plane_pitch = info.grid.plane_pitch;
 	OK(pinstage_buffer_write(buffer, 0, expected, info.bytes, NULL));
 	run_stamp(module, info.grid);
-	stamp_plainly(expected, shape);
+	reference_stamp(expected, shape);
 	CHECK_BUFFER(buffer, 0, expected, info.bytes);
 
 	note_case("a view of a buffer with flags %#x", (unsigned)flags);
@@ -47,7 +47,7 @@ static void stamp_a_buffer_and_a_view(CUmodule module, uint64_t flags)
 	shape.height = 4;
 	shape.depth = 3;
 	run_stamp(module, buffer_info(make_view(buffer, corner, shape, NO_OPTIONS)).grid);
-	stamp_plainly(expected + corner, shape);
+	reference_stamp(expected + corner, shape);
 	CHECK_BUFFER(buffer, 0, expected, info.bytes);
 }
 
@@ -65,7 +65,7 @@ static void stamp_the_callers_data(CUmodule module)
 	shape.row_pitch = row_pitch;
 	shape.plane_pitch = plane_pitch;
 	run_stamp(module, buffer_info(buffer).grid);
-	stamp_plainly(expected, shape);
+	reference_stamp(expected, shape);
 	CHECK_BUFFER(buffer, 0, expected, pinstage_buffer_size(buffer));
 	drop(buffer);
 	CHECK_BYTES(data, expected, size);

@@ -28,18 +28,18 @@ static void forget_what_stays_mapped(void)
 	usage_count_mapping((size_t)usage_now().mapped_bytes, -1);
 }
 
-/* The gate is a host function, and those that are queued behind it are skipped. */
+/* A host function blocks the stream, and those that are queued behind it are skipped. */
 static void stall_the_standin(const struct side_stream *side)
 {
 	standin()->hold_copies(true);
-	gate_close(side);
+	block_stream(side);
 }
 
 static const char *lose_the_standin(const struct side_stream *side)
 {
 	(void)side;
 	standin()->lose();
-	gate_open();
+	unblock_stream();
 	return "CUDA_ERROR_ILLEGAL_ADDRESS (700); the context is lost";
 }
 
@@ -70,7 +70,7 @@ static void launch_trap(CUstream stream, unsigned armed)
 
 static void set_the_trap(const struct side_stream *side)
 {
-	gate_close(side);
+	block_stream(side);
 	launch_trap(side->native, 1);
 }
 
@@ -80,7 +80,7 @@ static const char *spring_the_trap(const struct side_stream *side)
 	CUresult result;
 
 	CU(CtxPushCurrent(cuda_context_of(side->device)));
-	gate_open();
+	unblock_stream();
 	result = cu.StreamSynchronize(side->native);
 	cu.CtxPopCurrent(&(CUcontext){ NULL });
 	CHECK(result != CUDA_SUCCESS);
@@ -105,7 +105,7 @@ TEST(cuda_trap, a_kernel_that_traps_fails_every_waiter)
 	CU_HERE(ModuleLoadData(&module, trap_ptx));
 	CU_HERE(ModuleGetFunction(&trap_if, module, "trap_if"));
 	CU_HERE(StreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-	/* A kernel's first launch can wait for the whole device, and so for the gate. */
+	/* A kernel's first launch can wait for the whole device, and so for a blocked stream. */
 	launch_trap(stream, 0);
 	CU_HERE(StreamSynchronize(stream));
 	side = (struct side_stream){ .native = stream, .device = the_device() };
@@ -116,7 +116,7 @@ TEST(cuda_trap, a_kernel_that_traps_fails_every_waiter)
 	job = make_load(&setup, 8 * MIB);
 	running = start_endless_load(&setup, &job);
 	lose_the_device(&(struct loss){ side, set_the_trap, false, spring_the_trap });
-	FAILS(pinstage_transfer_wait(running, PATIENCE), EIO);
+	FAILS(pinstage_transfer_wait(running, WAIT_LIMIT), EIO);
 	MENTIONS("the context is lost");
 	scope_close(0);
 	forget_what_stays_mapped();

@@ -8,7 +8,7 @@
 
 #define HEADER 37
 
-enum holder {
+enum backing {
 	ARRAY,
 	PITCHED,
 	VIEW,
@@ -18,7 +18,7 @@ enum holder {
 static const struct kind {
 	const char *name;
 	uint32_t type;
-	enum holder first, second;
+	enum backing first, second;
 } kinds[] = {
 	{ "1D", PINSTAGE_IMAGE_1D, ARRAY, ARRAY },
 	{ "1D layered", PINSTAGE_IMAGE_1D_ARRAY, ARRAY, ARRAY },
@@ -36,16 +36,16 @@ struct source {
 	CUdeviceptr device_points[2];
 };
 
-static struct pinstage_buffer *make_holder(enum holder holder, struct pinstage_image_shape shape)
+static struct pinstage_buffer *make_backing(enum backing backing, struct pinstage_image_shape shape)
 {
 	struct pinstage_shape rows = SHAPE(.element_bytes = pixel_bytes(shape.format),
 					   .width = shape.width, .height = shape.height);
 	uint64_t alignment = device_info(the_device()).alignment;
 	struct pinstage_buffer *parent;
 
-	if (holder == ARRAY)
+	if (backing == ARRAY)
 		return create_pixels(shape, NO_OPTIONS);
-	if (holder == PITCHED)
+	if (backing == PITCHED)
 		return create_buffer(rows, NO_OPTIONS);
 	parent = create_buffer(SHAPE(.width = 3 * alignment, .height = shape.height + 4),
 			       NO_OPTIONS);
@@ -54,12 +54,12 @@ static struct pinstage_buffer *make_holder(enum holder holder, struct pinstage_i
 	return make_view(parent, 2 * rows.row_pitch + alignment, rows, NO_OPTIONS);
 }
 
-static struct source load_source(const struct setup *setup, enum holder holder,
+static struct source load_source(const struct setup *setup, enum backing backing,
 				 struct pinstage_image_shape shape)
 {
 	uint64_t size = shape.width * shape.height * shape.depth * pixel_bytes(shape.format);
 	struct source source = { .picture = make_picture(shape),
-				 .buffer = make_holder(holder, shape) };
+				 .buffer = make_backing(backing, shape) };
 	struct sample *sample = make_sample(HEADER);
 	struct pinstage_extent extent;
 
@@ -82,14 +82,14 @@ static struct {
 	const struct kind *kind;
 	struct pinstage_texture_options options;
 	unsigned runs, failures;
-} trial;
+} current;
 
 /* Does not end the test, so that one run shows all that is wrong. */
 static void report(const char *stage, const char *detail)
 {
-	trial.failures++;
-	fprintf(stderr, "%s (%s), %s: %s\n", trial.kind->name, stage, sampling_name(&trial.options),
-		detail);
+	current.failures++;
+	fprintf(stderr, "%s (%s), %s: %s\n", current.kind->name, stage,
+		sampling_name(&current.options), detail);
 }
 
 static bool succeeds(const char *stage, int err)
@@ -101,9 +101,9 @@ static bool succeeds(const char *stage, int err)
 
 static enum fetch_type fetch_type(void)
 {
-	if (!model_gives_integers(trial.options.format, trial.options.flags))
+	if (!model_gives_integers(current.options.format, current.options.flags))
 		return FETCH_FLOAT;
-	return model_is_signed(trial.options.format) ? FETCH_SIGNED : FETCH_UNSIGNED;
+	return model_is_signed(current.options.format) ? FETCH_SIGNED : FETCH_UNSIGNED;
 }
 
 static double number_in(union fetched fetched)
@@ -117,16 +117,17 @@ static double number_in(union fetched fetched)
 static void compare(const char *stage, const struct picture *picture, const struct point *points,
 		    const union fetched *results)
 {
-	uint64_t channels = channels_of(trial.options.format);
+	uint64_t channels = channels_of(current.options.format);
 	char first[192], detail[256];
 	unsigned wrong = 0;
 
 	for (uint64_t i = 0; i < SAMPLER_POINTS * channels; i++) {
 		const struct point *point = &points[i / channels];
-		double wanted = model_fetch(picture, &trial.options, point, i % channels);
+		double wanted = model_fetch(picture, &current.options, point, i % channels);
 		double got = number_in(results[i / channels * 4 + i % channels]);
 
-		if (!model_accepts(trial.options.format, &trial.options, got, wanted) && !wrong++)
+		if (!model_accepts(current.options.format, &current.options, got, wanted) &&
+		    !wrong++)
 			snprintf(first, sizeof(first),
 				 "channel %d at (%g, %g, %g) of %d x %d x %d is %.10g, not %.10g",
 				 (int)(i % channels), point->at[0], point->at[1], point->at[2],
@@ -142,27 +143,27 @@ static void compare(const char *stage, const struct picture *picture, const stru
 static void check_fetches(const char *stage, struct pinstage_texture *texture,
 			  const struct source *source)
 {
-	bool normalized = trial.options.flags & PINSTAGE_TEXTURE_NORMALIZED;
+	bool normalized = current.options.flags & PINSTAGE_TEXTURE_NORMALIZED;
 	CUtexObject object = texture_object(texture);
 
-	trial.runs++;
+	current.runs++;
 	compare(stage, &source->picture, source->points[normalized],
-		run_sampler(trial.module, trial.kind->type, fetch_type(),
-			    trial.by_reference ? NULL : &object, source->device_points[normalized],
-			    trial.results));
+		run_sampler(current.module, current.kind->type, fetch_type(),
+			    current.by_reference ? NULL : &object,
+			    source->device_points[normalized], current.results));
 }
 
 static void try_sampling(const struct source *first, const struct source *second)
 {
-	const char *name = reference_name(trial.kind->type, fetch_type());
+	const char *name = reference_name(current.kind->type, fetch_type());
 	struct pinstage_texture *texture;
 
-	note_case("%s, %s", trial.kind->name, sampling_name(&trial.options));
-	if (!succeeds("making", pinstage_texture_create(first->buffer, &trial.options, &texture)))
+	note_case("%s, %s", current.kind->name, sampling_name(&current.options));
+	if (!succeeds("making", pinstage_texture_create(first->buffer, &current.options, &texture)))
 		return;
 	own_texture(texture);
-	if (trial.by_reference &&
-	    !succeeds("binding", pinstage_texture_bind_cuda(texture, trial.module, name)))
+	if (current.by_reference &&
+	    !succeeds("binding", pinstage_texture_bind_cuda(texture, current.module, name)))
 		return;
 	check_fetches("as made", texture, first);
 	if (succeeds("rebinding", pinstage_texture_rebind(texture, second->buffer)))
@@ -171,7 +172,7 @@ static void try_sampling(const struct source *first, const struct source *second
 
 static void try_format(const struct setup *setup, struct pinstage_format format)
 {
-	const struct kind *kind = trial.kind;
+	const struct kind *kind = current.kind;
 	struct source first = load_source(setup, kind->first, SAMPLED_SHAPE(kind->type, format));
 	struct source second =
 		load_source(setup, kind->second, shape_of_image(kind->type, format, 8, 4, 16));
@@ -179,8 +180,8 @@ static void try_format(const struct setup *setup, struct pinstage_format format)
 	for (size_t i = 0; i < SAMPLINGS; i++) {
 		size_t scope = scope_open();
 
-		trial.options = sampling(i, format);
-		if (model_allows(format, &trial.options))
+		current.options = sampling(i, format);
+		if (model_allows(format, &current.options))
 			try_sampling(&first, &second);
 		scope_close(scope);
 	}
@@ -192,22 +193,22 @@ static void try_everything(bool by_reference)
 
 	require_kernels();
 	setup = make_setup(ONE_LANE);
-	trial.module = load_kernels();
-	trial.results = cuda_make_memory(cuda_context_of(the_device()),
-					 sizeof(union fetched) * 4 * SAMPLER_POINTS);
-	trial.by_reference = by_reference;
-	for (trial.kind = kinds; trial.kind < kinds + COUNT(kinds); trial.kind++) {
+	current.module = load_kernels();
+	current.results = cuda_make_memory(cuda_context_of(the_device()),
+					   sizeof(union fetched) * 4 * SAMPLER_POINTS);
+	current.by_reference = by_reference;
+	for (current.kind = kinds; current.kind < kinds + COUNT(kinds); current.kind++) {
 		for (size_t i = 0; i < CUDA_FORMATS; i++) {
 			size_t scope = scope_open();
 
-			note_case("%s, %s", trial.kind->name, cuda_format_name(cuda_format(i)));
+			note_case("%s, %s", current.kind->name, cuda_format_name(cuda_format(i)));
 			try_format(&setup, cuda_format(i));
 			scope_close(scope);
 		}
 	}
-	note_case("all of them, in %u runs of a kernel", trial.runs);
-	CHECK_EQ(trial.failures, 0);
-	CHECK(trial.runs > 0);
+	note_case("all of them, in %u runs of a kernel", current.runs);
+	CHECK_EQ(current.failures, 0);
+	CHECK(current.runs > 0);
 }
 
 TEST(cuda_sampling, kernels_match_the_cpu_in_every_mode_and_format_and_follow_a_rebind)

@@ -14,67 +14,67 @@
 
 static void copy_from_pageable_memory(void)
 {
-	cu.MemcpyHtoDAsync(rig.device, rig.host + SIZE, 1, NULL);
+	cu.MemcpyHtoDAsync(fixture.device, fixture.host + SIZE, 1, NULL);
 }
 
 static void copy_past_a_registration(void)
 {
-	cu.MemcpyDtoHAsync(rig.host + 1, rig.device, SIZE, NULL);
+	cu.MemcpyDtoHAsync(fixture.host + 1, fixture.device, SIZE, NULL);
 }
 
 static void copy_past_an_allocation(void)
 {
-	cu.MemcpyHtoDAsync(rig.device + 1, rig.host, SIZE, NULL);
+	cu.MemcpyHtoDAsync(fixture.device + 1, fixture.host, SIZE, NULL);
 }
 
 static void write_read_only_memory(void)
 {
-	CU(MemHostRegister(rig.host + SIZE, SIZE, CU_MEMHOSTREGISTER_READ_ONLY));
-	cu.MemcpyDtoHAsync(rig.host + SIZE, rig.device, 1, NULL);
+	CU(MemHostRegister(fixture.host + SIZE, SIZE, CU_MEMHOSTREGISTER_READ_ONLY));
+	cu.MemcpyDtoHAsync(fixture.host + SIZE, fixture.device, 1, NULL);
 }
 
 static void register_twice(void)
 {
-	cu.MemHostRegister(rig.host + SIZE - 1, 2, 0);
+	cu.MemHostRegister(fixture.host + SIZE - 1, 2, 0);
 }
 
 static void write_through_a_read_only_mapping(void)
 {
 	CUdeviceptr mapped;
 
-	CU(MemHostRegister(rig.host + SIZE, SIZE,
+	CU(MemHostRegister(fixture.host + SIZE, SIZE,
 			   CU_MEMHOSTREGISTER_READ_ONLY | CU_MEMHOSTREGISTER_DEVICEMAP));
-	CU(MemHostGetDevicePointer(&mapped, rig.host + SIZE, 0));
-	cu.MemcpyDtoD(mapped, rig.device, 1);
+	CU(MemHostGetDevicePointer(&mapped, fixture.host + SIZE, 0));
+	cu.MemcpyDtoD(mapped, fixture.device, 1);
 }
 
 static void copy_from_another_contexts_registration(void)
 {
 	CU(CtxSetCurrent(cuda_make_context()));
-	cu.MemcpyHtoDAsync(rig.device, rig.host, 1, NULL);
+	cu.MemcpyHtoDAsync(fixture.device, fixture.host, 1, NULL);
 }
 
 static void ask_for_the_flags_of_a_registration(void)
 {
-	cu.MemHostGetFlags(&(unsigned){ 0 }, rig.host);
+	cu.MemHostGetFlags(&(unsigned){ 0 }, fixture.host);
 }
 
 static void start_held_copy(void)
 {
 	standin()->hold_copies(true);
-	CU(MemcpyHtoDAsync(rig.device, rig.host, SIZE, NULL));
+	CU(MemcpyHtoDAsync(fixture.device, fixture.host, SIZE, NULL));
 }
 
 static void unregister_too_early(void)
 {
 	start_held_copy();
-	cu.MemHostUnregister(rig.host);
+	cu.MemHostUnregister(fixture.host);
 }
 
 static void free_too_early(void)
 {
 	start_held_copy();
-	cu.MemFree(rig.device);
+	cu.MemFree(fixture.device);
 }
 
 static void work_without_a_context(void)
@@ -87,7 +87,7 @@ static void work_in_the_wrong_context(void)
 {
 	CUstream stream = cuda_make_stream(cuda_make_context());
 
-	cu.MemcpyHtoDAsync(rig.device, rig.host, 1, stream);
+	cu.MemcpyHtoDAsync(fixture.device, fixture.host, 1, stream);
 }
 
 static void ask_for_the_wrong_version(void)
@@ -107,7 +107,7 @@ static void leak_memory(void)
 
 static void leak_a_registration(void)
 {
-	CU(MemHostRegister(rig.host + SIZE, SIZE, 0));
+	CU(MemHostRegister(fixture.host + SIZE, SIZE, 0));
 }
 
 static void leak_host_memory(void)
@@ -127,19 +127,19 @@ static void leak_an_event(void)
 
 static void leak_a_retain(void)
 {
-	CU(DevicePrimaryCtxRetain(&rig.context, 0));
+	CU(DevicePrimaryCtxRetain(&fixture.context, 0));
 }
 
 static void leak_a_push(void)
 {
-	CU(CtxPushCurrent(rig.context));
+	CU(CtxPushCurrent(fixture.context));
 }
 
 /* Aborts before the process ends, which is what makes Criterion fail the test. */
 static void end_a_test_with_a_leak(void)
 {
 	leak_a_retain();
-	take_rig_down();
+	tear_down_fixture();
 	test_end();
 	_exit(0);
 }
@@ -177,20 +177,21 @@ TEST(standin, device_memory_is_poisoned_out_of_the_cpus_reach_and_written_late)
 	struct iovec local = { &byte, 1 };
 
 	require_standin();
-	build_rig();
-	CHECK_BYTES(cuda_read(rig.context, rig.device, SIZE), make_filled(STANDIN_POISON, SIZE),
-		    SIZE);
+	set_up_fixture();
+	CHECK_BYTES(cuda_read(fixture.context, fixture.device, SIZE),
+		    make_filled(STANDIN_POISON, SIZE), SIZE);
 	CHECK_EQ(process_vm_readv(getpid(), &local, 1,
-				  &(struct iovec){ (void *)(uintptr_t)rig.device, 1 }, 1, 0),
+				  &(struct iovec){ (void *)(uintptr_t)fixture.device, 1 }, 1, 0),
 		 -1);
 	CHECK_EQ(errno, EFAULT);
 
 	start_held_copy();
-	memset(rig.host, 0x11, SIZE);
+	memset(fixture.host, 0x11, SIZE);
 	CHECK_EQ(cu.StreamQuery(NULL), CUDA_ERROR_NOT_READY);
 	standin()->hold_copies(false);
-	CHECK_BYTES(cuda_read(rig.context, rig.device, SIZE), make_filled(0x11, SIZE), SIZE);
-	take_rig_down();
+	CHECK_BYTES(cuda_read(fixture.context, fixture.device, SIZE), make_filled(0x11, SIZE),
+		    SIZE);
+	tear_down_fixture();
 }
 
 TEST(standin, a_registered_file_that_was_truncated_reads_as_zeros)
@@ -199,16 +200,16 @@ TEST(standin, a_registered_file_that_was_truncated_reads_as_zeros)
 	void *mapping;
 
 	require_standin();
-	build_rig();
+	set_up_fixture();
 	mapping = mmap(NULL, SIZE, PROT_READ, MAP_SHARED, sample->fd, 0);
 	CU(MemHostRegister(mapping, SIZE, CU_MEMHOSTREGISTER_READ_ONLY));
 	CHECK_EQ(ftruncate(sample->fd, 5000), 0);
 	memset(sample->bytes + 5000, 0, SIZE - 5000);
-	CU(MemcpyHtoDAsync(rig.device, mapping, SIZE, NULL));
-	CHECK_BYTES(cuda_read(rig.context, rig.device, SIZE), sample->bytes, SIZE);
+	CU(MemcpyHtoDAsync(fixture.device, mapping, SIZE, NULL));
+	CHECK_BYTES(cuda_read(fixture.context, fixture.device, SIZE), sample->bytes, SIZE);
 	CU(MemHostUnregister(mapping));
 	CHECK_EQ(munmap(mapping, SIZE), 0);
-	take_rig_down();
+	tear_down_fixture();
 }
 
 TEST(standin, host_memory_is_poisoned_loosely_aligned_and_elsewhere_for_the_device)
@@ -217,19 +218,19 @@ TEST(standin, host_memory_is_poisoned_loosely_aligned_and_elsewhere_for_the_devi
 	void *host;
 
 	require_standin();
-	build_rig();
-	CHECK_EQ(cu.MemHostGetDevicePointer(&mapped, rig.host, 0), CUDA_ERROR_INVALID_VALUE);
+	set_up_fixture();
+	CHECK_EQ(cu.MemHostGetDevicePointer(&mapped, fixture.host, 0), CUDA_ERROR_INVALID_VALUE);
 	CU(MemHostAlloc(&host, SIZE, CU_MEMHOSTALLOC_DEVICEMAP));
 	CHECK_EQ((uintptr_t)host % 4096, 512);
 	CHECK_BYTES(host, make_filled(STANDIN_POISON, SIZE), SIZE);
 	CU(MemHostGetDevicePointer(&mapped, host, 0));
 	CHECK(mapped != (uintptr_t)host);
-	CU(MemsetD8Async(rig.device, 0x11, SIZE, NULL));
-	CU(MemcpyDtoD(mapped, rig.device, SIZE));
+	CU(MemsetD8Async(fixture.device, 0x11, SIZE, NULL));
+	CU(MemcpyDtoD(mapped, fixture.device, SIZE));
 	CU(StreamSynchronize(NULL));
 	CHECK_BYTES(host, make_filled(0x11, SIZE), SIZE);
 	CU(MemFreeHost(host));
-	take_rig_down();
+	tear_down_fixture();
 }
 
 TEST(standin, registrations_are_refused_on_request_and_calls_are_counted)
@@ -237,14 +238,14 @@ TEST(standin, registrations_are_refused_on_request_and_calls_are_counted)
 	uint64_t calls;
 
 	require_standin();
-	build_rig();
+	set_up_fixture();
 	calls = standin()->calls();
 	standin()->limit_registrations(SIZE - 1);
-	CHECK_EQ(cu.MemHostRegister(rig.host + SIZE, SIZE, 0), CUDA_ERROR_OUT_OF_MEMORY);
+	CHECK_EQ(cu.MemHostRegister(fixture.host + SIZE, SIZE, 0), CUDA_ERROR_OUT_OF_MEMORY);
 	standin()->expect_overlaps(true);
-	CHECK_EQ(cu.MemHostRegister(rig.host, 1, 0), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
+	CHECK_EQ(cu.MemHostRegister(fixture.host, 1, 0), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
 	CHECK_EQ(standin()->calls(), calls + 2);
-	take_rig_down();
+	tear_down_fixture();
 }
 
 TEST(standin, a_stream_that_is_destroyed_finishes_its_work)
@@ -253,7 +254,7 @@ TEST(standin, a_stream_that_is_destroyed_finishes_its_work)
 	CUstream stream;
 
 	require_standin();
-	build_rig();
+	set_up_fixture();
 	CU(EventCreate(&original, 0));
 	CU(EventCreate(&snapshot, 0));
 	start_held_copy();
@@ -268,5 +269,5 @@ TEST(standin, a_stream_that_is_destroyed_finishes_its_work)
 	CU(EventSynchronize(snapshot));
 	CHECK_EQ(standin()->copies_in_flight(), 0);
 	CU(EventDestroy(snapshot));
-	take_rig_down();
+	tear_down_fixture();
 }

@@ -5,21 +5,21 @@
 
 #include <string.h>
 
-/* Launches one scrap of two rows, whose table is at the start of the rig's device memory. */
+/* Launches one entry of two rows, whose table is at the start of the fixture's device memory. */
 static CUmodule launch(CUdeviceptr to, CUdeviceptr from, uint32_t length)
 {
 	const struct {
 		uint64_t to, from, to_stride, from_stride;
 		uint32_t length, rows;
-	} scrap = { to, from, length, length, length, 2 };
+	} entry = { to, from, length, length, length, 2 };
 	CUfunction kernel;
 	CUmodule module;
 
 	CU(ModuleLoadData(&module, ".visible .entry pinstage_scatter(.param .u64 table)"));
 	CU(ModuleGetFunction(&kernel, module, "pinstage_scatter"));
-	CU(MemcpyHtoDAsync(rig.device, memcpy(rig.host, &scrap, sizeof(scrap)), sizeof(scrap),
-			   NULL));
-	CU(LaunchKernel(kernel, 1, 1, 1, 256, 1, 1, 0, NULL, (void *[]){ &rig.device }, NULL));
+	CU(MemcpyHtoDAsync(fixture.device, memcpy(fixture.host, &entry, sizeof(entry)),
+			   sizeof(entry), NULL));
+	CU(LaunchKernel(kernel, 1, 1, 1, 256, 1, 1, 0, NULL, (void *[]){ &fixture.device }, NULL));
 	return module;
 }
 
@@ -33,38 +33,38 @@ static void run(CUdeviceptr to, CUdeviceptr from, uint32_t length)
 
 static void write_past_an_allocation(void)
 {
-	run(rig.device + SIZE - 3, rig.device, 2);
+	run(fixture.device + SIZE - 3, fixture.device, 2);
 }
 
 static void read_host_memory_that_is_not_mapped(void)
 {
-	run(rig.device + KIB, (uintptr_t)rig.host, 2);
+	run(fixture.device + KIB, (uintptr_t)fixture.host, 2);
 }
 
 static void write_read_only_memory(void)
 {
 	CUdeviceptr mapped;
 
-	CU(MemHostRegister(rig.host + SIZE, SIZE,
+	CU(MemHostRegister(fixture.host + SIZE, SIZE,
 			   CU_MEMHOSTREGISTER_READ_ONLY | CU_MEMHOSTREGISTER_DEVICEMAP));
-	CU(MemHostGetDevicePointer(&mapped, rig.host + SIZE, 0));
-	run(mapped, rig.device, 2);
+	CU(MemHostGetDevicePointer(&mapped, fixture.host + SIZE, 0));
+	run(mapped, fixture.device, 2);
 }
 
 static void move_a_range_onto_itself(void)
 {
-	run(rig.device + KIB + 3, rig.device + KIB, 2);
+	run(fixture.device + KIB + 3, fixture.device + KIB, 2);
 }
 
 static void move_nothing(void)
 {
-	run(rig.device + KIB, rig.device, 0);
+	run(fixture.device + KIB, fixture.device, 0);
 }
 
 static void unload_too_early(void)
 {
 	standin()->hold_copies(true);
-	cu.ModuleUnload(launch(rig.device + KIB, rig.device, 2));
+	cu.ModuleUnload(launch(fixture.device + KIB, fixture.device, 2));
 }
 
 TEST(standin, each_mistake_with_the_kernel_aborts_with_its_own_message)

@@ -10,11 +10,11 @@ static CUDA_RESOURCE_DESC resource;
 static void prepare_copy(void)
 {
 	copy = (CUDA_MEMCPY3D){ .srcMemoryType = CU_MEMORYTYPE_HOST,
-				.srcHost = rig.host,
+				.srcHost = fixture.host,
 				.srcPitch = 16,
 				.srcHeight = 2,
 				.dstMemoryType = CU_MEMORYTYPE_DEVICE,
-				.dstDevice = rig.device + SIZE - (3 * 32 + 16),
+				.dstDevice = fixture.device + SIZE - (3 * 32 + 16),
 				.dstPitch = 32,
 				.dstHeight = 2,
 				.WidthInBytes = 16,
@@ -50,8 +50,8 @@ BAD_COPY(use_a_narrow_pitch, copy.srcPitch--)
 BAD_COPY(use_a_wide_pitch, standin()->limit_pitch(31))
 BAD_COPY(leave_the_height_out, copy.srcHeight = 0)
 BAD_COPY(leave_the_depth_out, copy.Depth = 0)
-BAD_COPY(leave_the_registration, copy.srcHost = rig.host + SIZE - 63)
-BAD_COPY(use_pageable_memory, copy.srcHost = rig.host + SIZE)
+BAD_COPY(leave_the_registration, copy.srcHost = fixture.host + SIZE - 63)
+BAD_COPY(use_pageable_memory, copy.srcHost = fixture.host + SIZE)
 BAD_COPY(overlap, (copy.srcMemoryType = CU_MEMORYTYPE_DEVICE, copy.srcDevice = copy.dstDevice - 63))
 BAD_COPY(divide_an_element, (aim_at(make_array(8, 2, 0)), copy.dstXInBytes = 2))
 BAD_COPY(take_layers_for_rows, aim_at(make_array(4, 0, CUDA_ARRAY3D_LAYERED)))
@@ -73,17 +73,17 @@ static void view_rows(CUdeviceptr start, size_t pitch)
 
 static void misalign_the_start(void)
 {
-	view_rows(rig.device + 256, 32);
+	view_rows(fixture.device + 256, 32);
 }
 
 static void misalign_the_pitch(void)
 {
-	view_rows(rig.device, 48);
+	view_rows(fixture.device, 48);
 }
 
 static void free_memory_under_a_texture(void)
 {
-	view_rows(rig.device, 32);
+	view_rows(fixture.device, 32);
 }
 
 static void destroy_an_array_under_a_texture(void)
@@ -130,13 +130,13 @@ TEST(standin, a_3d_copy_writes_its_rows_and_leaves_the_gaps_poisoned)
 	const uint8_t *bytes;
 
 	require_standin();
-	build_rig();
+	set_up_fixture();
 	prepare_copy();
 	for (int i = 0; i < 64; i++)
-		rig.host[i] = (uint8_t)i;
+		fixture.host[i] = (uint8_t)i;
 	CU(Memcpy3DAsync(&copy, NULL));
-	bytes = cuda_read(rig.context, copy.dstDevice, 3 * 32 + 16);
+	bytes = cuda_read(fixture.context, copy.dstDevice, 3 * 32 + 16);
 	for (int i = 0; i < 3 * 32 + 16; i++)
 		CHECK_EQ(bytes[i], i % 32 < 16 ? i / 32 * 16 + i % 32 : STANDIN_POISON);
-	take_rig_down();
+	tear_down_fixture();
 }

@@ -12,27 +12,28 @@ static struct {
 	struct pinstage_image *image;
 	struct pinstage_buffer *rows;
 	struct pinstage_texture *texture;
-} rig;
+} fixture;
 
 static const char *name_of(int reference)
 {
 	return reference_name(PINSTAGE_IMAGE_2D, (enum fetch_type)reference);
 }
 
-static void build_rig(void)
+static void set_up_fixture(void)
 {
 	require_standin();
 	require_cuda();
-	rig.module = load_kernels();
-	rig.image = create_image(shape_of_image(PINSTAGE_IMAGE_2D, RGBA8, 9, 5, 1), NO_OPTIONS);
-	rig.rows = create_buffer(SHAPE(.element_bytes = 4, .width = 7, .height = 3), NO_OPTIONS);
-	rig.texture = make_texture(pinstage_image_pixels(rig.image), TEXTURE(.flags = 0));
+	fixture.module = load_kernels();
+	fixture.image = create_image(shape_of_image(PINSTAGE_IMAGE_2D, RGBA8, 9, 5, 1), NO_OPTIONS);
+	fixture.rows =
+		create_buffer(SHAPE(.element_bytes = 4, .width = 7, .height = 3), NO_OPTIONS);
+	fixture.texture = make_texture(pinstage_image_pixels(fixture.image), TEXTURE(.flags = 0));
 }
 
 static void bind_all(void)
 {
 	for (int i = 0; i < REFERENCES; i++)
-		OK(pinstage_texture_bind_cuda(rig.texture, rig.module, name_of(i)));
+		OK(pinstage_texture_bind_cuda(fixture.texture, fixture.module, name_of(i)));
 }
 
 static void check_all_view(const struct pinstage_buffer *source)
@@ -40,9 +41,9 @@ static void check_all_view(const struct pinstage_buffer *source)
 	size_t scope = scope_open();
 	CUDA_RESOURCE_DESC resource;
 
-	CU_HERE(TexObjectGetResourceDesc(&resource, texture_object(rig.texture)));
+	CU_HERE(TexObjectGetResourceDesc(&resource, texture_object(fixture.texture)));
 	CHECK_EQ(resource.resType,
-		 source == rig.rows ? CU_RESOURCE_TYPE_PITCH2D : CU_RESOURCE_TYPE_ARRAY);
+		 source == fixture.rows ? CU_RESOURCE_TYPE_PITCH2D : CU_RESOURCE_TYPE_ARRAY);
 	for (int i = 0; i < REFERENCES; i++) {
 		CUdeviceptr pointer;
 		CUarray_format format;
@@ -50,15 +51,15 @@ static void check_all_view(const struct pinstage_buffer *source)
 		CUarray array;
 		int channels;
 
-		CU_HERE(ModuleGetTexRef(&reference, rig.module, name_of(i)));
+		CU_HERE(ModuleGetTexRef(&reference, fixture.module, name_of(i)));
 		CU_HERE(TexRefGetFormat(&format, &channels, reference));
 		CHECK(format == CU_AD_FORMAT_UNSIGNED_INT8 && channels == 4);
-		if (source == rig.rows) {
+		if (source == fixture.rows) {
 			CU_HERE(TexRefGetAddress(&pointer, reference));
-			CHECK_EQ(pointer, cuda_pointer_of(rig.rows));
+			CHECK_EQ(pointer, cuda_pointer_of(fixture.rows));
 		} else {
 			CU_HERE(TexRefGetArray(&array, reference));
-			CHECK(array == cuda_array_of(rig.image));
+			CHECK(array == cuda_array_of(fixture.image));
 		}
 	}
 	scope_close(scope);
@@ -68,20 +69,20 @@ static void check_all_view(const struct pinstage_buffer *source)
 static unsigned rebind_while_failing(const char *function, struct pinstage_buffer *from,
 				     struct pinstage_buffer *to)
 {
-	CUtexObject before = texture_object(rig.texture);
+	CUtexObject before = texture_object(fixture.texture);
 
 	for (unsigned nth = 1;; nth++) {
 		int err;
 
 		note_case("call %u of %s", nth, function);
 		standin()->fail(function, nth, STANDIN_FAIL_ONCE);
-		err = pinstage_texture_rebind(rig.texture, to);
+		err = pinstage_texture_rebind(fixture.texture, to);
 		CHECK_EQ(standin()->recover(), err != 0);
 		check_all_view(err ? from : to);
 		if (!err)
 			return nth - 1;
 		MENTIONS("CUDA_ERROR_UNKNOWN");
-		CHECK_EQ(texture_object(rig.texture), before);
+		CHECK_EQ(texture_object(fixture.texture), before);
 	}
 }
 
@@ -91,42 +92,43 @@ TEST(cuda_reference, all_references_follow_a_rebind_and_none_follows_one_that_fa
 						 "cuTexRefSetArray", "cuTexRefSetAddress2D" };
 	struct pinstage_buffer *pixels;
 
-	build_rig();
-	pixels = pinstage_image_pixels(rig.image);
+	set_up_fixture();
+	pixels = pinstage_image_pixels(fixture.image);
 	bind_all();
 	check_all_view(pixels);
 	for (size_t i = 0; i < COUNT(functions); i++) {
-		unsigned failures = rebind_while_failing(functions[i], pixels, rig.rows);
+		unsigned failures = rebind_while_failing(functions[i], pixels, fixture.rows);
 
-		CHECK(failures + rebind_while_failing(functions[i], rig.rows, pixels) > 0);
+		CHECK(failures + rebind_while_failing(functions[i], fixture.rows, pixels) > 0);
 	}
 }
 
 TEST(cuda_reference, a_name_that_the_module_lacks_is_refused_and_forgotten)
 {
-	build_rig();
-	FAILS(pinstage_texture_bind_cuda(rig.texture, rig.module, "no_such_picture"), ENOENT);
+	set_up_fixture();
+	FAILS(pinstage_texture_bind_cuda(fixture.texture, fixture.module, "no_such_picture"),
+	      ENOENT);
 	MENTIONS("no_such_picture");
-	FAILS(pinstage_texture_bind_cuda(rig.texture, NULL, name_of(0)), EINVAL);
+	FAILS(pinstage_texture_bind_cuda(fixture.texture, NULL, name_of(0)), EINVAL);
 	bind_all();
 	bind_all();
-	OK(pinstage_texture_rebind(rig.texture, rig.rows));
-	check_all_view(rig.rows);
+	OK(pinstage_texture_rebind(fixture.texture, fixture.rows));
+	check_all_view(fixture.rows);
 	/* The stand-in aborts if the release still touches them. */
-	drop(rig.module);
+	drop(fixture.module);
 }
 
 TEST(cuda_reference, a_rebind_leaves_the_references_of_a_module_that_was_let_go)
 {
-	build_rig();
+	set_up_fixture();
 	bind_all();
-	OK(pinstage_texture_bind_cuda(rig.texture, load_kernels(), NULL));
-	OK(pinstage_texture_rebind(rig.texture, rig.rows));
-	check_all_view(rig.rows);
-	OK(pinstage_texture_bind_cuda(rig.texture, rig.module, NULL));
+	OK(pinstage_texture_bind_cuda(fixture.texture, load_kernels(), NULL));
+	OK(pinstage_texture_rebind(fixture.texture, fixture.rows));
+	check_all_view(fixture.rows);
+	OK(pinstage_texture_bind_cuda(fixture.texture, fixture.module, NULL));
 	/* The stand-in aborts if the rebind still touches them. */
-	drop(rig.module);
-	OK(pinstage_texture_rebind(rig.texture, pinstage_image_pixels(rig.image)));
+	drop(fixture.module);
+	OK(pinstage_texture_rebind(fixture.texture, pinstage_image_pixels(fixture.image)));
 }
 
 TEST(cuda_reference, a_driver_without_references_still_has_texture_objects)
@@ -147,9 +149,9 @@ TEST(cuda_reference, a_rebind_waits_for_running_work)
 {
 	struct side_stream side;
 
-	build_rig();
+	set_up_fixture();
 	side = native()->make_stream(the_device());
-	native()->fill(&side, rig.rows, 1);
-	OK(pinstage_texture_rebind(rig.texture, rig.rows));
+	native()->fill(&side, fixture.rows, 1);
+	OK(pinstage_texture_rebind(fixture.texture, fixture.rows));
 	CU_HERE(StreamQuery(side.native));
 }

@@ -170,11 +170,11 @@ TEST(opencl, transfers_are_ordered_against_an_out_of_order_queue)
 	job = make_load(&setup, SIZE);
 	OK(pinstage_buffer_get_opencl(job.extent.buffer, &memory));
 
-	gate_close(&side);
+	block_stream(&side);
 	native()->fill(&side, job.extent.buffer, 0x11);
 	transfer = start_load(&setup, &job.extent, 1);
 	FAILS(pinstage_transfer_wait(transfer, A_WHILE), ETIMEDOUT);
-	gate_open();
-	OK(pinstage_transfer_precede(transfer, side.stream, PATIENCE));
+	unblock_stream();
+	OK(pinstage_transfer_precede(transfer, side.stream, WAIT_LIMIT));
 	CHECK_BYTES(opencl_read(&side, memory, SIZE), job.bytes, SIZE);
 }

@@ -95,11 +95,11 @@ TEST(opencl_release, a_retained_image_does_not_hold_it_up)
 	}
 }
 
-static void *open_gate_late(void *unused)
+static void *unblock_late(void *unused)
 {
 	for (int i = 0; i < 6; i++)
 		pause_a_while();
-	gate_open();
+	unblock_stream();
 	return unused;
 }
 
@@ -111,10 +111,10 @@ TEST(opencl_release, a_copy_on_a_stream_is_still_waited_for)
 	pthread_t opener;
 
 	fill_buffer(buffer, 0, 7, SIZE);
-	gate_close(&side);
+	block_stream(&side);
 	OK(pinstage_buffer_read(buffer, 0, result, SIZE, side.stream));
 	CL(clFlush(side.native));
-	CHECK_EQ(pthread_create(&opener, NULL, open_gate_late, NULL), 0);
+	CHECK_EQ(pthread_create(&opener, NULL, unblock_late, NULL), 0);
 	drop(buffer);
 	CHECK_BYTES(result, make_filled(7, SIZE), SIZE);
 	CHECK_EQ(pthread_join(opener, NULL), 0);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * usage: moody DIRECTORY MOUNT_POINT
+ * usage: faulty_fuse DIRECTORY MOUNT_POINT
  *
  * Shows a directory through FUSE until it is unmounted. Like the filesystems over object stores, it
  * has no O_TMPFILE, links, truncation, fsync, owners, modes or extended attributes, and by default
@@ -20,7 +20,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static struct moods *moods;
+static struct fuse_settings *settings;
 static int root;
 static atomic_bool flushed[1024]; /* by descriptor */
 
@@ -36,7 +36,7 @@ static int answer(ssize_t result)
 
 static size_t shortened(size_t size)
 {
-	return moods->most_bytes && moods->most_bytes < size ? moods->most_bytes : size;
+	return settings->most_bytes && settings->most_bytes < size ? settings->most_bytes : size;
 }
 
 /* By default a file that is removed while open stays, hidden, until some time after its close. */
@@ -72,13 +72,13 @@ static int create(const char *path, mode_t mode, struct fuse_file_info *file)
 	if (fd >= 0)
 		flushed[fd] = false;
 	file->fh = (uint64_t)fd;
-	file->direct_io = moods->uncached;
+	file->direct_io = settings->uncached;
 	return fd < 0 ? -errno : 0;
 }
 
 static int open_file(const char *path, struct fuse_file_info *file)
 {
-	if (moods->sequential && (file->flags & O_ACCMODE) != O_RDONLY)
+	if (settings->sequential && (file->flags & O_ACCMODE) != O_RDONLY)
 		return -EPERM;
 	return create(path, 0, file);
 }
@@ -87,11 +87,11 @@ static int read_file(const char *path, char *data, size_t size, off_t offset,
 		     struct fuse_file_info *file)
 {
 	(void)path;
-	moods->reads++;
-	while (moods->holding)
+	settings->reads++;
+	while (settings->holding)
 		usleep(1000);
-	if (moods->read_error && moods->bad_offset - (uint64_t)offset < size)
-		return -moods->read_error;
+	if (settings->read_error && settings->bad_offset - (uint64_t)offset < size)
+		return -settings->read_error;
 	return answer(pread((int)file->fh, data, shortened(size), offset));
 }
 
@@ -103,16 +103,16 @@ static off_t size_of(const struct fuse_file_info *file)
 static int write_file(const char *path, const char *data, size_t size, off_t offset,
 		      struct fuse_file_info *file)
 {
-	if (moods->sequential && flushed[file->fh])
+	if (settings->sequential && flushed[file->fh])
 		return -EBADF;
-	if (moods->sequential && offset != size_of(file)) {
-		if (moods->bucket && path)
+	if (settings->sequential && offset != size_of(file)) {
+		if (settings->bucket && path)
 			unlinkat(root, inside(path), 0);
 		return -ESPIPE;
 	}
-	if (moods->room && (uint64_t)offset + size > moods->room)
+	if (settings->room && (uint64_t)offset + size > settings->room)
 		return -ENOSPC;
-	moods->bytes_written += size;
+	settings->bytes_written += size;
 	return answer(pwrite((int)file->fh, data, size, offset));
 }
 
@@ -120,15 +120,15 @@ static int allocate(const char *path, int mode, off_t offset, off_t length,
 		    struct fuse_file_info *file)
 {
 	(void)path;
-	return moods->allocates ? answer(fallocate((int)file->fh, mode, offset, length))
-				: -EOPNOTSUPP;
+	return settings->allocates ? answer(fallocate((int)file->fh, mode, offset, length))
+				   : -EOPNOTSUPP;
 }
 
 static int flush(const char *path, struct fuse_file_info *file)
 {
 	(void)path;
 	flushed[file->fh] = size_of(file) > 0;
-	return fcntl((int)file->fh, F_GETFL) & O_ACCMODE ? -moods->flush_error : 0;
+	return fcntl((int)file->fh, F_GETFL) & O_ACCMODE ? -settings->flush_error : 0;
 }
 
 static int release(const char *path, struct fuse_file_info *file)
@@ -139,14 +139,14 @@ static int release(const char *path, struct fuse_file_info *file)
 
 static int rename_file(const char *from, const char *to, unsigned int flags)
 {
-	if (moods->bucket)
+	if (settings->bucket)
 		return -ENOSYS;
 	return answer(renameat2(root, inside(from), root, inside(to), flags));
 }
 
 static int unlink_file(const char *path)
 {
-	if (moods->bucket)
+	if (settings->bucket)
 		return faccessat(root, inside(path), F_OK, 0) ? -errno : -EPERM;
 	return answer(unlinkat(root, inside(path), 0));
 }
@@ -169,11 +169,11 @@ int main(int argc, char **argv)
 	};
 
 	if (argc != 3)
-		errx(2, "usage: moody DIRECTORY MOUNT_POINT");
-	moods = mmap(NULL, sizeof(*moods), PROT_READ | PROT_WRITE, MAP_SHARED,
-		     open(MOODS_PATH, O_RDWR), 0);
+		errx(2, "usage: faulty_fuse DIRECTORY MOUNT_POINT");
+	settings = mmap(NULL, sizeof(*settings), PROT_READ | PROT_WRITE, MAP_SHARED,
+			open(FUSE_SETTINGS_PATH, O_RDWR), 0);
 	root = open(argv[1], O_PATH);
-	if (moods == MAP_FAILED || root < 0)
-		err(1, "cannot open %s or %s", MOODS_PATH, argv[1]);
+	if (settings == MAP_FAILED || root < 0)
+		err(1, "cannot open %s or %s", FUSE_SETTINGS_PATH, argv[1]);
 	return fuse_main(argc - 1, argv + 1, &operations, NULL);
 }

@@ -6,9 +6,9 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#define MOODS_PATH "/tmp/moods"
+#define FUSE_SETTINGS_PATH "/tmp/fuse-settings"
 
-struct moods {
+struct fuse_settings {
 	atomic_bool uncached;	     /* files are opened with direct_io */
 	_Atomic uint64_t most_bytes; /* of one read; 0 for no limit */
 	_Atomic uint64_t bad_offset;

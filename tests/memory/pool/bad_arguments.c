@@ -46,7 +46,7 @@ static void refuse_options(void)
 static void refuse_null(struct pinstage_pool *pool, void *block)
 {
 	FAILS(pinstage_pool_create(NULL, NULL), EINVAL);
-	FAILS(get_in_vain(NULL, 1, 0), EINVAL);
+	FAILS(try_get_block(NULL, 1, 0), EINVAL);
 	FAILS(pinstage_pool_get(pool, 1, 0, NULL), EINVAL);
 	FAILS(pinstage_pool_put(NULL, block, NULL), EINVAL);
 	FAILS(pinstage_pool_trim(NULL, 0), EINVAL);

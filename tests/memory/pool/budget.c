@@ -31,7 +31,7 @@ TEST(pool_budget, the_process_never_maps_locks_or_touches_more_than_the_budget)
 		uint8_t *block = memset(get_block(pool, size), 0xff, size);
 
 		note_case("%zu bytes", (size_t)size);
-		FAILS(get_in_vain(pool, budget - size + 1, 0), ETIMEDOUT);
+		FAILS(try_get_block(pool, budget - size + 1, 0), ETIMEDOUT);
 		CHECK_EQ(usage_now().mapped_bytes - before.mapped_bytes,
 			 pool_info(pool).held_bytes);
 		CHECK_LE(usage_now().locked_bytes - before.locked_bytes, budget);
@@ -66,7 +66,7 @@ TEST(pool_budget, it_is_whole_pages_and_by_default_half_of_what_is_available)
 	      EINVAL);
 
 	pool = make_pool(4 * system.memory_bytes, 0);
-	FAILS(get_in_vain(pool, 2 * system.memory_bytes, PINSTAGE_FOREVER), ENOMEM);
+	FAILS(try_get_block(pool, 2 * system.memory_bytes, PINSTAGE_FOREVER), ENOMEM);
 	CHECK_EQ(pool_info(pool).held_bytes, 0);
 	note_case("what it could not have is no peak to go by");
 	put_block(pool, get_block(pool, 32 * MIB));
@@ -78,15 +78,15 @@ static void fail_and_time_out(struct pinstage_pool *pool)
 {
 	int64_t start;
 
-	FAILS(get_in_vain(pool, 1, 0), ETIMEDOUT);
+	FAILS(try_get_block(pool, 1, 0), ETIMEDOUT);
 	start = now_ns();
-	FAILS(get_in_vain(pool, 1, A_WHILE), ETIMEDOUT);
+	FAILS(try_get_block(pool, 1, A_WHILE), ETIMEDOUT);
 	CHECK_LE(A_WHILE, now_ns() - start);
 	CHECK_EQ(pool_info(pool).waits, 2);
 
-	FAILS(get_in_vain(pool, 0, PINSTAGE_FOREVER), EINVAL);
-	FAILS(get_in_vain(pool, pool_info(pool).max_bytes + 1, PINSTAGE_FOREVER), ENOMEM);
-	FAILS(get_in_vain(pool, UINT64_MAX, PINSTAGE_FOREVER), ENOMEM);
+	FAILS(try_get_block(pool, 0, PINSTAGE_FOREVER), EINVAL);
+	FAILS(try_get_block(pool, pool_info(pool).max_bytes + 1, PINSTAGE_FOREVER), ENOMEM);
+	FAILS(try_get_block(pool, UINT64_MAX, PINSTAGE_FOREVER), ENOMEM);
 	CHECK_EQ(pool_info(pool).waits, 2);
 }
 
@@ -190,7 +190,7 @@ TEST(pool_budget, a_reserve_serves_all_sizes_and_goes_only_for_a_trim_or_for_its
 
 	note_case("a block that needs its part of the budget");
 	block = get_block(pool, 4 * MIB);
-	FAILS(get_in_vain(pool, 13 * MIB, 0), ETIMEDOUT);
+	FAILS(try_get_block(pool, 13 * MIB, 0), ETIMEDOUT);
 	put_block(pool, block);
 	put_block(pool, get_block(pool, 13 * MIB));
 	CHECK_EQ(pool_info(pool).regions, 1);
@@ -212,7 +212,7 @@ TEST(pool_budget, its_regions_follow_the_options_and_it_reports_what_they_got)
 
 	memset(label, 'x', strlen(label));
 	CHECK(strcmp(pool_info(pool).label, "activations") == 0);
-	FAILS(get_in_vain(pool, MIB + 1, 0), ETIMEDOUT);
+	FAILS(try_get_block(pool, MIB + 1, 0), ETIMEDOUT);
 	MENTIONS("activations");
 	first_is_pinned = driver_pins || !(pool_info(pool).fallbacks & PINSTAGE_FALLBACK_LOCK);
 	CHECK_EQ(pool_info(pool).pinned_bytes, first_is_pinned * MIB);
@@ -229,7 +229,7 @@ TEST(pool_budget, its_regions_follow_the_options_and_it_reports_what_they_got)
 	note_case("strict");
 	regions = SIZED(pinstage_region_options, .flags = PINSTAGE_REGION_STRICT);
 	pool = make_pool_of(regions, MIB, 0);
-	FAILS(get_in_vain(pool, MIB, PINSTAGE_FOREVER), EPERM);
+	FAILS(try_get_block(pool, MIB, PINSTAGE_FOREVER), EPERM);
 	CHECK_EQ(pool_info(pool).held_bytes + pool_info(pool).gets, 0);
 	FAILS(try_pool(&SIZED(pinstage_pool_options, .reserve_bytes = MIB, .regions = &regions),
 		       &pool),

@@ -42,8 +42,9 @@ TEST(pool_capture, nothing_is_ordered_against_a_stream_that_is_being_captured)
 	struct setup setup = make_setup(SMALL_QUEUE);
 	struct job job = make_load(&setup, KIB);
 	struct pinstage_field field = make_field(KIB, 32);
-	struct feed feed = make_feed(&setup, &field, 1, LOADER(.batch_size = 1));
-	struct pinstage_batch *batch = take(&feed);
+	struct loader_fixture fixture =
+		make_loader_fixture(&setup, &field, 1, LOADER(.batch_size = 1));
+	struct pinstage_batch *batch = take(&fixture);
 	struct pinstage_pool *pool = make_pool(MIB, 0);
 	uint8_t *block = get_block(pool, MIB);
 	CUgraph graph = NULL;

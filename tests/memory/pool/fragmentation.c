@@ -50,14 +50,14 @@ static void keep_slots_from_dividing_the_reserve(void)
 	put_block(pool, get_block(pool, 24 * MIB));
 }
 
-TEST(pool_room, what_is_not_in_use_can_be_had)
+TEST(pool_fragmentation, what_is_not_in_use_can_be_had)
 {
 	lend_what_a_larger_region_has_to_spare();
 	keep_a_small_block_out_of_most_of_the_budget();
 	keep_slots_from_dividing_the_reserve();
 }
 
-TEST(pool_room, slots_do_not_cost_the_pool_a_reserve_that_can_hold_them)
+TEST(pool_fragmentation, slots_do_not_cost_the_pool_a_reserve_that_can_hold_them)
 {
 	struct pinstage_pool *pool = make_pool(36 * MIB, 12 * MIB);
 	uint8_t *first, *second;
@@ -87,7 +87,7 @@ static void *get_a_page(void *argument)
 	return NULL;
 }
 
-TEST(pool_room, a_region_that_another_thread_is_making_does_not_spend_the_budget)
+TEST(pool_fragmentation, a_region_that_another_thread_is_making_does_not_spend_the_budget)
 {
 	struct race race = { .pool = make_pool(2 * MIB, 0) };
 	pthread_t threads[4];

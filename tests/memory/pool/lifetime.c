@@ -70,7 +70,7 @@ static void use_in_child(struct pinstage_pool *pool, void *block)
 {
 	struct pinstage_queue *queue;
 
-	FAILS(get_in_vain(pool, 1, PINSTAGE_FOREVER), ECHILD);
+	FAILS(try_get_block(pool, 1, PINSTAGE_FOREVER), ECHILD);
 	FAILS(pinstage_pool_put(pool, block, NULL), ECHILD);
 	FAILS(pinstage_pool_trim(pool, 0), ECHILD);
 	FAILS(pinstage_pool_query(pool, &SIZED(pinstage_pool_info, .gets = 0)), ECHILD);
@@ -150,7 +150,7 @@ static bool survive_allocation(unsigned nth, struct pinstage_stream *stream)
 		use_while_short_of_memory(pool, stream);
 	reached = allocation_failed();
 	if (pool) {
-		OK(pinstage_pool_get(pool, pool_info(pool).max_bytes, PATIENCE, &whole));
+		OK(pinstage_pool_get(pool, pool_info(pool).max_bytes, WAIT_LIMIT, &whole));
 		put_block(pool, whole);
 		drop(pool);
 	}

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Blocks that are put behind work on a device. While the gate is closed these pools have no idle
+ * Blocks that are put behind work on a device. While the stream is blocked these pools have no idle
  * region to release, which on CUDA would wait for it.
  */
 #include "support/device/native.h"
@@ -39,9 +39,9 @@ static struct upload make_upload(uint64_t budget)
 	return upload;
 }
 
-static void start_behind_the_gate(const struct upload *upload)
+static void start_on_blocked_stream(const struct upload *upload)
 {
-	gate_close(&upload->side);
+	block_stream(&upload->side);
 	OK(pinstage_buffer_write(upload->buffer, 0, upload->block, SIZE, upload->side.stream));
 }
 
@@ -51,15 +51,15 @@ static void check_lent_only_once_uploaded(const struct upload *upload)
 	struct pinstage_pool *pool = upload->pool;
 	struct waiter *waiter;
 
-	FAILS(get_in_vain(pool, SIZE, 0), ETIMEDOUT);
-	FAILS(get_in_vain(pool, 1, A_WHILE), ETIMEDOUT);
+	FAILS(try_get_block(pool, SIZE, 0), ETIMEDOUT);
+	FAILS(try_get_block(pool, 1, A_WHILE), ETIMEDOUT);
 	FAILS(pinstage_pool_put(pool, upload->block, NULL), EINVAL);
 	FAILS(pinstage_pool_put(pool, upload->block, upload->side.stream), EINVAL);
 	CHECK_EQ(pool_info(pool).pending_bytes, SIZE);
 	waiter = start_waiter(pool, SIZE, PINSTAGE_FOREVER);
 	CHECK(still_waits(waiter));
 
-	gate_open();
+	unblock_stream();
 	CHECK(end_waiter(waiter, 0) == upload->block);
 	memset(upload->block, 0, SIZE);
 	CHECK_EQ(pool_info(pool).pending_bytes, 0);
@@ -75,7 +75,7 @@ TEST(pool_pending, a_block_behind_a_stream_waits_for_that_stream_and_holds_up_no
 	uint8_t *other = get_block(upload.pool, SIZE);
 	struct waiter *waiter = start_waiter(upload.pool, SIZE, PINSTAGE_FOREVER);
 
-	start_behind_the_gate(&upload);
+	start_on_blocked_stream(&upload);
 	OK(pinstage_pool_put(upload.pool, upload.block, upload.side.stream));
 	OK(pinstage_pool_put(upload.pool, other, other_side.stream));
 	CHECK(end_waiter(waiter, 0) == other);
@@ -93,9 +93,9 @@ TEST(pool_pending, a_block_whose_work_is_complete_is_there_for_a_get_or_a_trim_a
 	OK(pinstage_pool_put(pool, upload.block, upload.side.stream));
 	native()->finish(&upload.side);
 	note_case("work that comes after the put does not count");
-	gate_close(&upload.side);
+	block_stream(&upload.side);
 	CHECK(get_block(pool, SIZE) == upload.block);
-	gate_open();
+	unblock_stream();
 
 	OK(pinstage_pool_put(pool, upload.block, upload.side.stream));
 	native()->finish(&upload.side);
@@ -105,7 +105,7 @@ TEST(pool_pending, a_block_whose_work_is_complete_is_there_for_a_get_or_a_trim_a
 	note_case("the stream is released meanwhile");
 	OK(pinstage_pool_put(pool, get_block(pool, 4 * SIZE), brief));
 	drop(brief);
-	OK(pinstage_pool_get(pool, 4 * SIZE, PATIENCE, &block));
+	OK(pinstage_pool_get(pool, 4 * SIZE, WAIT_LIMIT, &block));
 	put_block(pool, block);
 }
 
@@ -119,7 +119,7 @@ static void put_behind_a_cuda_event(bool record_again)
 
 	note_case(record_again ? "recorded again" : "destroyed");
 	CU_IN(context, EventCreate(&event, CU_EVENT_DISABLE_TIMING));
-	start_behind_the_gate(&upload);
+	start_on_blocked_stream(&upload);
 	CU_IN(context, EventRecord(event, upload.side.native));
 	OK(pinstage_pool_put_cuda(upload.pool, upload.block, event));
 	FAILS(pinstage_pool_put_cuda(upload.pool, upload.block, event), EINVAL);
@@ -139,7 +139,7 @@ TEST(pool_pending, a_cuda_event_counts_as_it_was_even_if_destroyed_or_recorded_a
 	put_behind_a_cuda_event(true);
 }
 
-/* With no gate, so that it runs under compute-sanitizer too. */
+/* No stream is blocked, so that the test runs under compute-sanitizer too. */
 TEST(pool_pending, a_block_comes_back_from_behind_a_cuda_event)
 {
 	struct upload upload;
@@ -155,7 +155,7 @@ TEST(pool_pending, a_block_comes_back_from_behind_a_cuda_event)
 	CU_IN(context, EventRecord(event, upload.side.native));
 	OK(pinstage_pool_put_cuda(upload.pool, upload.block, event));
 	CU_IN(context, EventDestroy(event));
-	OK(pinstage_pool_get(upload.pool, SIZE, PATIENCE, &block));
+	OK(pinstage_pool_get(upload.pool, SIZE, WAIT_LIMIT, &block));
 	CHECK(block == upload.block);
 	memset(block, 0, SIZE);
 	native()->finish(&upload.side);
@@ -171,7 +171,7 @@ TEST(pool_pending, an_opencl_event_is_retained_and_its_queue_flushed)
 
 	require_backend(PINSTAGE_BACKEND_OPENCL);
 	upload = make_upload(SIZE);
-	start_behind_the_gate(&upload);
+	start_on_blocked_stream(&upload);
 	CL(clEnqueueMarkerWithWaitList(upload.side.native, 0, NULL, &event));
 	OK(pinstage_pool_put_opencl(upload.pool, upload.block, event));
 	FAILS(pinstage_pool_put_opencl(upload.pool, upload.block, event), EINVAL);
@@ -197,11 +197,11 @@ static void fail_behind_an_opencl_event(const struct upload *upload)
 
 static void fail_behind_a_cuda_stream(const struct upload *upload)
 {
-	start_behind_the_gate(upload);
+	start_on_blocked_stream(upload);
 	OK(pinstage_pool_put(upload->pool, upload->block, upload->side.stream));
 	standin()->fail("cuEventQuery", 1, STANDIN_FAIL_STICKY);
-	gate_open();
-	FAILS(get_in_vain(upload->pool, SIZE, PINSTAGE_FOREVER), EIO);
+	unblock_stream();
+	FAILS(try_get_block(upload->pool, SIZE, PINSTAGE_FOREVER), EIO);
 	CHECK(standin()->recover());
 }
 
@@ -215,12 +215,12 @@ TEST(pool_pending, a_block_behind_failed_work_is_never_lent_again_and_nobody_wai
 	upload = make_upload(2 * SIZE);
 	other = get_block(upload.pool, SIZE);
 	(standin() ? fail_behind_a_cuda_stream : fail_behind_an_opencl_event)(&upload);
-	FAILS(get_in_vain(upload.pool, SIZE, PINSTAGE_FOREVER), EIO);
+	FAILS(try_get_block(upload.pool, SIZE, PINSTAGE_FOREVER), EIO);
 	FAILS(pinstage_pool_put(upload.pool, upload.block, NULL), EINVAL);
 
 	put_block(upload.pool, other);
 	CHECK(get_block(upload.pool, SIZE) == other);
-	FAILS(get_in_vain(upload.pool, 1, PATIENCE), EIO);
+	FAILS(try_get_block(upload.pool, 1, WAIT_LIMIT), EIO);
 	put_block(upload.pool, other);
 
 	note_case("it outlives the pool");
@@ -242,38 +242,38 @@ TEST(pool_pending, after_a_put_that_the_driver_fails_the_block_is_still_the_call
 		FAILS(pinstage_pool_put(upload.pool, upload.block, upload.side.stream), EIO);
 		CHECK(hooks->recover());
 		CHECK_EQ(pool_info(upload.pool).pending_bytes, 0);
-		FAILS(get_in_vain(upload.pool, 1, 0), ETIMEDOUT);
-		start_behind_the_gate(&upload);
+		FAILS(try_get_block(upload.pool, 1, 0), ETIMEDOUT);
+		start_on_blocked_stream(&upload);
 		OK(pinstage_pool_put(upload.pool, upload.block, upload.side.stream));
 		check_lent_only_once_uploaded(&upload);
 	}
 }
 
-static atomic_bool gate_was_opened;
+static atomic_bool stream_was_unblocked;
 
-static void *open_the_gate_in_a_while(void *unused)
+static void *unblock_in_a_while(void *unused)
 {
 	usleep(A_WHILE / 1000);
-	gate_was_opened = true;
-	gate_open();
+	stream_was_unblocked = true;
+	unblock_stream();
 	return unused;
 }
 
-static void end_the_pool_behind_the_gate(bool release_first)
+static void end_the_pool_while_blocked(bool release_first)
 {
 	struct upload upload = make_upload(SIZE);
 	pthread_t opener;
 
 	note_case(release_first ? "by the last put" : "by the release");
-	start_behind_the_gate(&upload);
+	start_on_blocked_stream(&upload);
 	if (release_first)
 		drop(upload.pool);
-	gate_was_opened = false;
-	CHECK_EQ(pthread_create(&opener, NULL, open_the_gate_in_a_while, NULL), 0);
+	stream_was_unblocked = false;
+	CHECK_EQ(pthread_create(&opener, NULL, unblock_in_a_while, NULL), 0);
 	OK(pinstage_pool_put(upload.pool, upload.block, upload.side.stream));
 	if (!release_first)
 		drop(upload.pool);
-	CHECK(gate_was_opened);
+	CHECK(stream_was_unblocked);
 	CHECK_EQ(pthread_join(opener, NULL), 0);
 	native()->finish(&upload.side);
 	CHECK_BUFFER(upload.buffer, 0, upload.bytes, SIZE);
@@ -283,6 +283,6 @@ TEST(pool_pending, the_end_of_a_pool_waits_for_the_work_that_blocks_are_behind)
 {
 	if (on_real_gpu())
 		skip("releases memory under running work, which a GPU's driver waits for anyway");
-	end_the_pool_behind_the_gate(false);
-	end_the_pool_behind_the_gate(true);
+	end_the_pool_while_blocked(false);
+	end_the_pool_while_blocked(true);
 }

@@ -55,7 +55,7 @@ static void share_one_budget(enum pinstage_engine engine)
 
 	CHECK_EQ(pool_info(pool).slot_bytes, drawn);
 	CHECK_EQ(queue_info(setup.queue).max_lanes, 3);
-	FAILS(get_in_vain(pool, BUDGET - drawn + 1, PINSTAGE_FOREVER), ENOMEM);
+	FAILS(try_get_block(pool, BUDGET - drawn + 1, PINSTAGE_FOREVER), ENOMEM);
 	load_beside_a_greedy_caller(&setup, &job, pool);
 
 	start_every_lane(&setup, &job);

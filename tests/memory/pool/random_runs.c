@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Seeded runs of gets and puts, beside a plain list of the blocks that are out. */
+/* Seeded runs of gets and puts, beside a reference list of the blocks that are out. */
 #include "support/files/sample.h"
 #include "support/harness/usage.h"
 #include "support/memory/pool.h"

@@ -51,7 +51,7 @@ static bool trap_system_calls(void)
 static void get_and_put(struct run *run)
 {
 	const uint64_t sizes[] = { 1, 64 * KIB, 64 * KIB, MIB + 1, 4 * MIB };
-	const int64_t timeouts[] = { 0, PATIENCE, PINSTAGE_FOREVER };
+	const int64_t timeouts[] = { 0, WAIT_LIMIT, PINSTAGE_FOREVER };
 
 	for (size_t p = 0; p < COUNT(run->pools); p++) {
 		void *blocks[COUNT(sizes)] = { NULL };

@@ -16,7 +16,7 @@ static const char *kernel_source =
 	"	to[get_global_id(0)] = from[get_global_id(0)] + 1;\n"
 	"}\n";
 
-struct rig {
+struct fixture {
 	cl_context context;
 	cl_kernel kernel;
 	struct side_stream side;
@@ -41,12 +41,12 @@ static cl_kernel build_kernel(cl_context context)
 	return own(kernel, release_kernel);
 }
 
-static void launch(const struct rig *rig, cl_mem to, cl_mem from, cl_event after)
+static void launch(const struct fixture *fixture, cl_mem to, cl_mem from, cl_event after)
 {
-	CL(clSetKernelArg(rig->kernel, 0, sizeof(cl_mem), &to));
-	CL(clSetKernelArg(rig->kernel, 1, sizeof(cl_mem), &from));
-	CL(clEnqueueNDRangeKernel(rig->side.native, rig->kernel, 1, NULL, &(size_t){ SIZE }, NULL,
-				  after != NULL, after ? &after : NULL, NULL));
+	CL(clSetKernelArg(fixture->kernel, 0, sizeof(cl_mem), &to));
+	CL(clSetKernelArg(fixture->kernel, 1, sizeof(cl_mem), &from));
+	CL(clEnqueueNDRangeKernel(fixture->side.native, fixture->kernel, 1, NULL, &(size_t){ SIZE },
+				  NULL, after != NULL, after ? &after : NULL, NULL));
 }
 
 static uint8_t *make_incremented(const uint8_t *bytes, uint8_t times)
@@ -66,17 +66,17 @@ static void *complete_after_a_while(void *event)
 }
 
 /* The kernel starts late, so that a map which does not wait for it comes too early. */
-static void launch_late_and_map(const struct rig *rig, struct pinstage_region *region, cl_mem to,
-				cl_mem from, void **data)
+static void launch_late_and_map(const struct fixture *fixture, struct pinstage_region *region,
+				cl_mem to, cl_mem from, void **data)
 {
-	cl_event late = clCreateUserEvent(rig->context, NULL);
+	cl_event late = clCreateUserEvent(fixture->context, NULL);
 	pthread_t thread;
 	cl_int status;
 
 	CHECK(late);
 	CHECK_EQ(pthread_create(&thread, NULL, complete_after_a_while, late), 0);
-	launch(rig, to, from, late);
-	OK(pinstage_region_map_opencl(region, rig->stream, data));
+	launch(fixture, to, from, late);
+	OK(pinstage_region_map_opencl(region, fixture->stream, data));
 	CL(clGetEventInfo(late, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(status), &status, NULL));
 	CHECK_EQ(pthread_join(thread, NULL), 0);
 	CL(clReleaseEvent(late));
@@ -84,7 +84,7 @@ static void launch_late_and_map(const struct rig *rig, struct pinstage_region *r
 }
 
 /* Runs the kernel from the wrap into other memory, or the other way. */
-static void increment(const struct rig *rig, struct pinstage_region *region, cl_mem other,
+static void increment(const struct fixture *fixture, struct pinstage_region *region, cl_mem other,
 		      bool into_region)
 {
 	cl_mem wrap, to, from;
@@ -93,41 +93,41 @@ static void increment(const struct rig *rig, struct pinstage_region *region, cl_
 	OK(pinstage_region_get_opencl(region, &wrap));
 	to = into_region ? wrap : other;
 	from = into_region ? other : wrap;
-	OK(pinstage_region_unmap_opencl(region, rig->stream));
-	if (rig->stream) {
-		launch_late_and_map(rig, region, to, from, &data);
+	OK(pinstage_region_unmap_opencl(region, fixture->stream));
+	if (fixture->stream) {
+		launch_late_and_map(fixture, region, to, from, &data);
 	} else {
-		launch(rig, to, from, NULL);
-		CL(clFinish(rig->side.native));
+		launch(fixture, to, from, NULL);
+		CL(clFinish(fixture->side.native));
 		OK(pinstage_region_map_opencl(region, NULL, &data));
 	}
 	CHECK(data == pinstage_region_data(region));
 }
 
-static void read_in_a_kernel(const struct rig *rig, struct pinstage_region *region, cl_mem result,
-			     const uint8_t *bytes)
+static void read_in_a_kernel(const struct fixture *fixture, struct pinstage_region *region,
+			     cl_mem result, const uint8_t *bytes)
 {
-	increment(rig, region, result, false);
-	CHECK_BYTES(opencl_read(&rig->side, result, SIZE), make_incremented(bytes, 1), SIZE);
+	increment(fixture, region, result, false);
+	CHECK_BYTES(opencl_read(&fixture->side, result, SIZE), make_incremented(bytes, 1), SIZE);
 	CHECK_BYTES(pinstage_region_data(region), bytes, SIZE);
 }
 
-static void run_kernels(const struct rig *rig, enum pinstage_origin origin, uint64_t flags)
+static void run_kernels(const struct fixture *fixture, enum pinstage_origin origin, uint64_t flags)
 {
 	size_t scope = scope_open();
 	struct source source = make_source(origin, SIZE);
 	struct pinstage_region *region =
 		make_region(&source, REGION_OPTIONS(.flags = flags, .device = the_device()));
-	cl_mem result = opencl_make_memory(rig->context, SIZE);
+	cl_mem result = opencl_make_memory(fixture->context, SIZE);
 	const uint8_t *bytes = make_random(SIZE);
 
-	read_in_a_kernel(rig, region, result, source.bytes);
+	read_in_a_kernel(fixture, region, result, source.bytes);
 	if (!source.file) {
 		memcpy(pinstage_region_data(region), bytes, SIZE);
-		read_in_a_kernel(rig, region, result, bytes);
+		read_in_a_kernel(fixture, region, result, bytes);
 	}
 	if (!source.file && !flags) {
-		increment(rig, region, result, true);
+		increment(fixture, region, result, true);
 		CHECK_BYTES(pinstage_region_data(region), make_incremented(bytes, 2), SIZE);
 	}
 	scope_close(scope);
@@ -136,20 +136,20 @@ static void run_kernels(const struct rig *rig, enum pinstage_origin origin, uint
 TEST(region_opencl, kernels_read_and_write_the_wrap_between_unmap_and_map)
 {
 	static const char *const ways[] = { "no stream", "in order", "out of order" };
-	struct rig rig;
+	struct fixture fixture;
 
 	require_backend(PINSTAGE_BACKEND_OPENCL);
-	OK(pinstage_device_get_opencl(the_device(), &rig.context, NULL));
-	rig.kernel = build_kernel(rig.context);
+	OK(pinstage_device_get_opencl(the_device(), &fixture.context, NULL));
+	fixture.kernel = build_kernel(fixture.context);
 	for (size_t way = 0; way < COUNT(ways); way++) {
-		rig.side = opencl_make_stream(
+		fixture.side = opencl_make_stream(
 			the_device(), way == 2 ? CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE : 0);
-		rig.stream = way ? rig.side.stream : NULL;
+		fixture.stream = way ? fixture.side.stream : NULL;
 		for (int origin = FIRST_ORIGIN; origin <= LAST_ORIGIN; origin++) {
 			note_case("%s, origin %d", ways[way], origin);
-			run_kernels(&rig, origin, 0);
+			run_kernels(&fixture, origin, 0);
 			note_case("%s, origin %d, read-only", ways[way], origin);
-			run_kernels(&rig, origin, PINSTAGE_REGION_READ_ONLY);
+			run_kernels(&fixture, origin, PINSTAGE_REGION_READ_ONLY);
 		}
 	}
 }
@@ -250,12 +250,12 @@ TEST(region_opencl, a_map_that_waits_for_the_callers_work_holds_up_no_transfer)
 	setup = make_setup(ONE_LANE);
 	job = make_load(&setup, SIZE);
 	side = opencl_make_stream(the_device(), 0);
-	gate_close(&side);
+	block_stream(&side);
 	OK(pinstage_region_unmap_opencl(region, side.stream));
 	CHECK_EQ(pthread_create(&thread, NULL, map_without_a_stream, region), 0);
 	usleep(A_WHILE / 1000);
 	finish(start_load(&setup, &job.extent, 1));
-	gate_open();
+	unblock_stream();
 	CHECK_EQ(pthread_join(thread, NULL), 0);
 	CHECK_LOADED(job);
 }

@@ -134,7 +134,7 @@ static struct pinstage_transfer_info watch(const struct setup *setup, struct pin
 	OK(pinstage_buffer_get_host(extent.buffer, &data));
 	file_start = (uintptr_t)data + extent.buffer_offset - extent.file_offset;
 	bytes_in_place = 0;
-	spoil_io(count_in_place);
+	intercept_io(count_in_place);
 	return finish((saving ? start_save : start_load)(setup, &extent, 1));
 }
 
@@ -229,11 +229,11 @@ static void load_in_fits(const struct setup *setup)
 	const uint8_t *bytes = make_random(SIZE);
 	struct pipe *pipe = make_pipe_to_load();
 
-	spoil_io(shorten);
+	intercept_io(shorten);
 	finish(start_load(setup, &extent, 1));
 	CHECK_BUFFER(buffer, 0, sample->bytes, SIZE);
 	extent.file = pipe->file;
-	pipe_feed(pipe, bytes, SIZE, 100001);
+	pipe_write_in_chunks(pipe, bytes, SIZE, 100001);
 	finish(start_load(setup, &extent, 1));
 	CHECK_BUFFER(buffer, 0, bytes, SIZE);
 }
@@ -256,12 +256,12 @@ TEST(region_transfer, a_load_into_a_region_follows_one_stream_and_precedes_anoth
 
 	OK(pinstage_buffer_get_host(extent.buffer, &data));
 	setup.options.after = before.stream;
-	gate_close(&before);
+	block_stream(&before);
 	transfer = start_load(&setup, &extent, 1);
 	FAILS(pinstage_transfer_wait(transfer, A_WHILE), ETIMEDOUT);
 	CHECK_BYTES(data, make_filled(GUARD, SIZE), SIZE);
-	gate_open();
-	OK(pinstage_transfer_precede(transfer, after.stream, PATIENCE));
+	unblock_stream();
+	OK(pinstage_transfer_precede(transfer, after.stream, WAIT_LIMIT));
 	OK(pinstage_buffer_write(job.extent.buffer, 0, data, SIZE, after.stream));
 	native()->finish(&after);
 	CHECK_LOADED(job);

@@ -147,8 +147,8 @@ static int load_across(const struct setup *setup, const struct change *change, u
 	hold_io();
 	transfer = start_load(setup, &extent, 1);
 	change->make(path);
-	let_io_go();
-	err = pinstage_transfer_wait(transfer, PATIENCE);
+	resume_io();
+	err = pinstage_transfer_wait(transfer, WAIT_LIMIT);
 	if (err)
 		MENTIONS(path);
 	else
@@ -181,7 +181,7 @@ static void write_under_an_endless_load(const struct setup *setup)
 	write_one_byte(job.sample->path);
 	/* A later load takes the new version, which must not hide it from the first. */
 	OK(try_load(setup, &job.extent, 1));
-	FAILS(pinstage_transfer_wait(transfer, PATIENCE), ESTALE);
+	FAILS(pinstage_transfer_wait(transfer, WAIT_LIMIT), ESTALE);
 }
 
 TEST(versions, each_load_has_the_version_that_it_began_with_on_every_route)
@@ -237,15 +237,15 @@ TEST(versions, an_epoch_ends_with_the_old_records_or_is_stale)
 		const char *path = make_file(bytes, SIZE);
 		struct pinstage_field field =
 			FIELD(.paths = &path, .path_count = 1, .record_bytes = RECORD);
-		struct feed feed =
-			make_feed(&setup, &field, 1,
-				  LOADER(.batch_size = batch_bytes / RECORD, .prefetch = 2));
+		struct loader_fixture fixture = make_loader_fixture(
+			&setup, &field, 1,
+			LOADER(.batch_size = batch_bytes / RECORD, .prefetch = 2));
 		struct pinstage_batch *batch;
 		int err = 0;
 
 		note_case("%s", change->name);
 		for (uint64_t i = 0; !err && i < batches; i++) {
-			err = pinstage_loader_next(feed.loader, PATIENCE, &batch);
+			err = pinstage_loader_next(fixture.loader, WAIT_LIMIT, &batch);
 			if (!err)
 				CHECK_BUFFER(field_info(own_batch(batch), 0).buffer, 0,
 					     bytes + i * batch_bytes, batch_bytes);

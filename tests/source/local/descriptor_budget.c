@@ -57,10 +57,11 @@ static struct pinstage_field shards;
 
 static void load_model_and_shards(const struct setup *setup)
 {
-	struct feed feed = make_feed(setup, &shards, 1, SHUFFLED(.batch_size = FILES / 2));
+	struct loader_fixture fixture =
+		make_loader_fixture(setup, &shards, 1, SHUFFLED(.batch_size = FILES / 2));
 
 	check_loads(setup, catalogue, model, FILES);
-	check_rest_of_epoch(&feed, 0, 0);
+	check_rest_of_epoch(&fixture, 0, 0);
 }
 
 TEST(budget, a_model_and_a_data_set_may_each_have_more_files_than_the_limit)
@@ -84,9 +85,10 @@ TEST(budget, all_loaders_and_catalogues_together_leave_the_program_half_of_the_l
 	setup = make_setup(SMALL_QUEUE);
 	open_model(make_tiny_tensors("U8", FILES));
 	for (int i = 0; i < 5; i++) {
-		struct feed feed = make_feed(&setup, &field, 1, SHUFFLED(.batch_size = FILES));
+		struct loader_fixture fixture =
+			make_loader_fixture(&setup, &field, 1, SHUFFLED(.batch_size = FILES));
 
-		check_rest_of_epoch(&feed, 0, 0);
+		check_rest_of_epoch(&fixture, 0, 0);
 	}
 	CHECK_LE(LIMIT / 2 - ours, count_openable());
 }
@@ -96,22 +98,22 @@ TEST(budget, it_follows_the_limit_down_and_up)
 	struct pinstage_field field = make_named_field(RECORD, 1, FILES);
 	const int ours = usage_now().descriptors;
 	struct setup setup;
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	on_the_host_only();
 	setup = make_setup(ONE_LANE);
 	set_limit(4 * FILES);
-	feed = make_feed(&setup, &field, 1, LOADER(.batch_size = FILES));
+	fixture = make_loader_fixture(&setup, &field, 1, LOADER(.batch_size = FILES));
 	CHECK_LE(FILES, usage_now().descriptors);
 
 	set_limit(LIMIT);
 	CHECK_LE(LIMIT / 2 - ours, count_openable());
-	check_rest_of_epoch(&feed, 0, 0);
+	check_rest_of_epoch(&fixture, 0, 0);
 	CHECK_LE(usage_now().descriptors - ours, LIMIT / 2);
 
 	set_limit(4 * FILES);
-	OK(pinstage_loader_seek(feed.loader, 1, 0));
-	check_rest_of_epoch(&feed, 1, 0);
+	OK(pinstage_loader_seek(fixture.loader, 1, 0));
+	check_rest_of_epoch(&fixture, 1, 0);
 	CHECK_LE(FILES, usage_now().descriptors);
 }
 
@@ -176,15 +178,15 @@ TEST(budget, a_file_is_found_again_after_the_working_directory_has_changed)
 	const char **names = own_memory(FILES * sizeof(*names));
 	int before = own_descriptor(open(".", O_PATH | O_CLOEXEC));
 	struct setup setup = make_setup(ONE_LANE);
-	struct feed feed;
+	struct loader_fixture fixture;
 
 	for (unsigned i = 0; i < FILES; i++)
 		names[i] = strrchr(field.paths[i], '/') + 1;
 	relative.paths = names;
 	set_limit(LIMIT);
 	CHECK_EQ(chdir(path_beside(field.paths[0], ".")), 0);
-	feed = make_feed(&setup, &relative, 1, LOADER(.batch_size = FILES));
+	fixture = make_loader_fixture(&setup, &relative, 1, LOADER(.batch_size = FILES));
 	CHECK_EQ(fchdir(before), 0);
-	feed.fields = &field;
-	check_rest_of_epoch(&feed, 0, 0);
+	fixture.fields = &field;
+	check_rest_of_epoch(&fixture, 0, 0);
 }

@@ -39,11 +39,11 @@ static void move_despite_faults(const struct setup *setup)
 
 	for (size_t i = 0; i < COUNT(faults); i++) {
 		note_case("fault %zu", i);
-		spoil_io(faults[i]);
+		intercept_io(faults[i]);
 		load_and_check(setup, SIZE);
 		CHECK(setup_maps(setup) || io_requests_seen() > 3);
 		if (setup->options.route == PINSTAGE_ROUTE_AUTO) {
-			spoil_io(faults[i]);
+			intercept_io(faults[i]);
 			save_and_check(setup, SIZE);
 			CHECK(io_requests_seen() > SIZE / (32 * KIB));
 		}
@@ -72,7 +72,7 @@ static void cut_before_and_during_a_load(const struct setup *setup, uint64_t siz
 	note_case("cut to %zu bytes", (size_t)size_left);
 	EVENTUALLY(transfer_info(transfer).done_bytes > 0);
 	CHECK_EQ(ftruncate(job.sample->fd, (off_t)size_left), 0);
-	FAILS(pinstage_transfer_wait(transfer, PATIENCE), ENODATA);
+	FAILS(pinstage_transfer_wait(transfer, WAIT_LIMIT), ENODATA);
 	MENTIONS(job.sample->path);
 
 	/* Which of the two depends on when the library next looks at the size. */
@@ -95,7 +95,7 @@ static void load_shrinking_files(const struct setup *setup)
 	note_case("cut between two reads");
 	job = make_load(setup, SIZE);
 	shrinking_fd = job.sample->fd;
-	spoil_io(shrink_at_second_read);
+	intercept_io(shrink_at_second_read);
 	FAILS(try_load(setup, &job.extent, 1), ENODATA);
 }
 
@@ -115,10 +115,10 @@ static void fail_a_load(const struct setup *setup, const struct job *job)
 	size_t scope = scope_open();
 	struct pinstage_transfer *transfer;
 
-	spoil_io(fail_third_piece);
+	intercept_io(fail_third_piece);
 	transfer = start_load(setup, &job->extent, 1);
 	OK(pinstage_transfer_get_fd(transfer, &(int){ 0 }));
-	FAILS(pinstage_transfer_wait(transfer, PATIENCE), EIO);
+	FAILS(pinstage_transfer_wait(transfer, WAIT_LIMIT), EIO);
 	MENTIONS(job->sample->path);
 	CHECK(transfer_info(transfer).done_bytes < job->extent.length);
 	scope_close(scope);
@@ -185,20 +185,20 @@ static void save_without_room(const struct setup *setup)
 	size_t scope = scope_open();
 	int err;
 
-	spoil_io(fill_the_disk);
-	FAILS(pinstage_transfer_wait(start_save(setup, &job.extent, 1), PATIENCE), ENOSPC);
+	intercept_io(fill_the_disk);
+	FAILS(pinstage_transfer_wait(start_save(setup, &job.extent, 1), WAIT_LIMIT), ENOSPC);
 	MENTIONS(job.sample->path);
 	scope_close(scope);
 
 	CHECK(getrlimit(RLIMIT_FSIZE, &before) == 0);
 	tight = (struct rlimit){ MIB + 5, before.rlim_max };
 	CHECK_EQ(setrlimit(RLIMIT_FSIZE, &tight), 0);
-	err = pinstage_transfer_wait(start_save(setup, &job.extent, 1), PATIENCE);
+	err = pinstage_transfer_wait(start_save(setup, &job.extent, 1), WAIT_LIMIT);
 	CHECK_EQ(setrlimit(RLIMIT_FSIZE, &before), 0);
 	FAILS(err, EFBIG);
 
 	job.extent.file = open_file("/dev/full", PINSTAGE_FILE_WRITE);
-	FAILS(pinstage_transfer_wait(start_save(setup, &job.extent, 1), PATIENCE), ENOSPC);
+	FAILS(pinstage_transfer_wait(start_save(setup, &job.extent, 1), WAIT_LIMIT), ENOSPC);
 	MENTIONS("/dev/full");
 }
 

@@ -37,7 +37,7 @@ TEST(hazards, a_bad_sector_is_not_taken_for_the_end_of_the_file)
 	options.engine = PINSTAGE_ENGINE_THREADS;
 	setup = make_setup(options);
 	job = make_load(&setup, MIB);
-	spoil_io(report_a_bad_sector);
+	intercept_io(report_a_bad_sector);
 	FAILS(try_load(&setup, &job.extent, 1), EIO);
 }
 
@@ -55,7 +55,7 @@ TEST(hazards, a_request_that_the_ring_gives_up_is_done_without_it)
 	require_direct();
 	setup = make_setup(ONE_LANE);
 	setup.options.route = PINSTAGE_ROUTE_DIRECT;
-	spoil_io(give_up_the_first);
+	intercept_io(give_up_the_first);
 	load_and_check(&setup, 2 * MIB);
 	CHECK_LE(2, io_requests_seen());
 }
@@ -65,24 +65,24 @@ static void say_try_again(struct io_request *request)
 	request->error = EAGAIN;
 }
 
-static void load_for_ever_in_vain(const struct setup *setup)
+static void fail_an_endless_load(const struct setup *setup)
 {
 	struct job job = make_load(setup, 5000);
 
-	spoil_io(say_try_again);
+	intercept_io(say_try_again);
 	FAILS(try_load(setup, &job.extent, 1), EAGAIN);
 }
 
 TEST(hazards, a_read_that_always_says_to_try_again_is_an_error)
 {
-	for_each_engine(ONE_LANE, load_for_ever_in_vain);
+	for_each_engine(ONE_LANE, fail_an_endless_load);
 }
 
 static void *commit_with_own_descriptors(void *path)
 {
 	if (unshare(CLONE_FILES))
 		return NULL;
-	spoil_steps(NULL);
+	intercept_steps(NULL);
 	OK(pinstage_file_commit(create_file(path), PINSTAGE_FOREVER));
 	scope_close(0);
 	return path;
@@ -116,8 +116,8 @@ static void cancel_many_slow_reads(const struct setup *setup)
 	transfer = start_load(setup, &extent, 1);
 	EVENTUALLY(io_requests_seen());
 	pinstage_transfer_cancel(transfer);
-	let_io_go();
-	FAILS(pinstage_transfer_wait(transfer, PATIENCE), ECANCELED);
+	resume_io();
+	FAILS(pinstage_transfer_wait(transfer, WAIT_LIMIT), ECANCELED);
 	CHECK_LE(io_requests_seen(), 64);
 }
 

@@ -156,28 +156,29 @@ static struct side_stream make_stream(struct pinstage_device *device)
 	return side;
 }
 
-static sem_t gate;
+static sem_t blocker;
 
-__attribute__((constructor)) static void make_gate(void)
+__attribute__((constructor)) static void init_blocker(void)
 {
-	sem_init(&gate, 0, 0);
+	sem_init(&blocker, 0, 0);
 }
 
-static void wait_at_gate(void *unused)
+static void wait_until_unblocked(void *unused)
 {
 	(void)unused;
-	while (sem_wait(&gate) != 0)
+	while (sem_wait(&blocker) != 0)
 		;
 }
 
-static void close_gate(const struct side_stream *side)
+static void block(const struct side_stream *side)
 {
-	CU_IN(cuda_context_of(side->device), LaunchHostFunc(side->native, wait_at_gate, NULL));
+	CU_IN(cuda_context_of(side->device),
+	      LaunchHostFunc(side->native, wait_until_unblocked, NULL));
 }
 
-static void open_gate(void)
+static void unblock(void)
 {
-	sem_post(&gate);
+	sem_post(&blocker);
 }
 
 static void fill(const struct side_stream *side, struct pinstage_buffer *buffer, uint8_t value)
@@ -195,5 +196,5 @@ static void finish(const struct side_stream *side)
 }
 
 const struct native_ops cuda_ops = {
-	make_foreign_device, make_stream, close_gate, open_gate, fill, finish,
+	make_foreign_device, make_stream, block, unblock, fill, finish,
 };

@@ -11,24 +11,24 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct rig rig;
+struct cuda_fixture fixture;
 
-void build_rig(void)
+void set_up_fixture(void)
 {
 	static _Alignas(64 * KIB) uint8_t host[2 * SIZE];
 
 	require_cuda();
-	rig.host = host;
-	CU(DevicePrimaryCtxRetain(&rig.context, 0));
-	CU(CtxSetCurrent(rig.context));
-	CU(MemAlloc(&rig.device, SIZE));
-	CU(MemHostRegister(rig.host, SIZE, 0));
+	fixture.host = host;
+	CU(DevicePrimaryCtxRetain(&fixture.context, 0));
+	CU(CtxSetCurrent(fixture.context));
+	CU(MemAlloc(&fixture.device, SIZE));
+	CU(MemHostRegister(fixture.host, SIZE, 0));
 }
 
-void take_rig_down(void)
+void tear_down_fixture(void)
 {
-	CU(MemHostUnregister(rig.host));
-	CU(MemFree(rig.device));
+	CU(MemHostUnregister(fixture.host));
+	CU(MemFree(fixture.device));
 	CU(DevicePrimaryCtxRelease(0));
 }
 
@@ -42,9 +42,9 @@ void check_aborts(void (*mistake)(void), const char *message)
 	if (child == 0) {
 		prctl(PR_SET_DUMPABLE, 0);
 		dup2(log->fd, STDERR_FILENO);
-		build_rig();
+		set_up_fixture();
 		mistake();
-		take_rig_down();
+		tear_down_fixture();
 		exit(0);
 	}
 	CHECK_EQ(waitpid(child, &status, 0), child);

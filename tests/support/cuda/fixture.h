@@ -9,16 +9,16 @@
 
 /* A current context with SIZE bytes on the device, and SIZE of twice that registered on the host.
  */
-extern struct rig {
+extern struct cuda_fixture {
 	CUcontext context;
 	CUdeviceptr device;
 	uint8_t *host;
-} rig;
+} fixture;
 
-void build_rig(void);
-void take_rig_down(void);
+void set_up_fixture(void);
+void tear_down_fixture(void);
 
-/* Makes the mistake on a rig in a child process. */
+/* Makes the mistake on a fixture in a child process. */
 void check_aborts(void (*mistake)(void), const char *message);
 
 #endif

@@ -13,15 +13,15 @@
 /* More than a queue's slots hold, so that the last copy cannot be queued during a stall. */
 #define SIZE (256 * KIB)
 
-struct scene;
+struct loss_case;
 
 struct call {
 	const char *name;
 	/* Runs while the device works. */
-	void (*prepare)(struct scene *scene);
+	void (*prepare)(struct loss_case *loss_case);
 	/* Runs once it has stalled, and does not wait. */
-	void (*start)(struct scene *scene);
-	int (*wait)(struct scene *scene);
+	void (*start)(struct loss_case *loss_case);
+	int (*wait)(struct loss_case *loss_case);
 	unsigned int traits;
 };
 
@@ -34,7 +34,7 @@ enum trait {
 };
 
 /* One call, on a thread and a queue of its own. */
-struct scene {
+struct loss_case {
 	const struct call *call;
 	struct pinstage_stream *stream;
 	struct setup setup;
@@ -53,212 +53,212 @@ struct scene {
 	char message[1024];
 };
 
-static void prepare_load(struct scene *scene)
+static void prepare_load(struct loss_case *loss_case)
 {
-	scene->job = make_load(&scene->setup, SIZE);
-	scene->job.extent.group = 1;
+	loss_case->job = make_load(&loss_case->setup, SIZE);
+	loss_case->job.extent.group = 1;
 }
 
-static void prepare_mapped(struct scene *scene)
+static void prepare_mapped(struct loss_case *loss_case)
 {
-	prepare_load(scene);
-	scene->setup.options.route = PINSTAGE_ROUTE_MAPPED;
+	prepare_load(loss_case);
+	loss_case->setup.options.route = PINSTAGE_ROUTE_MAPPED;
 }
 
-static void prepare_save(struct scene *scene)
+static void prepare_save(struct loss_case *loss_case)
 {
-	scene->target = make_target();
-	scene->job.extent =
-		range(create_file(scene->target), 0, make_guarded_buffer(SIZE), 0, SIZE);
+	loss_case->target = make_target();
+	loss_case->job.extent =
+		range(create_file(loss_case->target), 0, make_guarded_buffer(SIZE), 0, SIZE);
 }
 
-static void prepare_shelf(struct scene *scene)
+static void prepare_save_buffer(struct loss_case *loss_case)
 {
-	prepare_save(scene);
-	scene->setup.options.pool = make_pool(SIZE, SIZE);
+	prepare_save(loss_case);
+	loss_case->setup.options.pool = make_pool(SIZE, SIZE);
 }
 
-static void prepare_tensors(struct scene *scene)
+static void prepare_tensors(struct loss_case *loss_case)
 {
-	prepare_load(scene);
-	scene->tensors = open_tensors(
+	prepare_load(loss_case);
+	loss_case->tensors = open_tensors(
 		write_safetensors(make_scratch_path(), &TENSOR("t", "U8", SIZE), 1, NULL));
 }
 
-static void prepare_texture(struct scene *scene)
+static void prepare_texture(struct loss_case *loss_case)
 {
-	scene->job.extent.buffer =
+	loss_case->job.extent.buffer =
 		create_buffer(SHAPE(.element_bytes = 4, .width = 64), NO_OPTIONS);
-	OK(pinstage_texture_create(scene->job.extent.buffer,
+	OK(pinstage_texture_create(loss_case->job.extent.buffer,
 				   &SIZED(pinstage_texture_options, .format = RGBA8),
-				   &scene->texture));
-	own_texture(scene->texture);
+				   &loss_case->texture));
+	own_texture(loss_case->texture);
 }
 
-static void prepare_loader(struct scene *scene)
+static void prepare_loader(struct loss_case *loss_case)
 {
 	struct pinstage_field field = make_field(KIB, 8);
 
-	OK(pinstage_loader_create(scene->setup.queue, &field, 1, &LOADER(.prefetch = 1),
-				  &scene->loader));
-	if (!(scene->call->traits & RELEASING))
-		own_loader(scene->loader);
+	OK(pinstage_loader_create(loss_case->setup.queue, &field, 1, &LOADER(.prefetch = 1),
+				  &loss_case->loader));
+	if (!(loss_case->call->traits & RELEASING))
+		own_loader(loss_case->loader);
 }
 
-static void prepare_batches(struct scene *scene)
+static void prepare_batches(struct loss_case *loss_case)
 {
-	prepare_loader(scene);
-	for (size_t i = 0; i < COUNT(scene->batches); i++)
-		OK(pinstage_loader_next(scene->loader, PATIENCE, &scene->batches[i]));
+	prepare_loader(loss_case);
+	for (size_t i = 0; i < COUNT(loss_case->batches); i++)
+		OK(pinstage_loader_next(loss_case->loader, WAIT_LIMIT, &loss_case->batches[i]));
 }
 
 /* A block behind work that has failed outlives its pool. */
-static void unmap_block(void *scene)
+static void unmap_block(void *loss_case)
 {
-	CHECK_EQ(munmap(((struct scene *)scene)->block, SIZE), 0);
+	CHECK_EQ(munmap(((struct loss_case *)loss_case)->block, SIZE), 0);
 }
 
-static void release_pool(void *scene)
+static void release_pool(void *loss_case)
 {
-	pinstage_pool_release(((struct scene *)scene)->pool);
+	pinstage_pool_release(((struct loss_case *)loss_case)->pool);
 }
 
-static void prepare_pool(struct scene *scene)
+static void prepare_pool(struct loss_case *loss_case)
 {
 	struct pinstage_region_options regions =
 		SIZED(pinstage_region_options, .device = the_device());
 
 	OK(pinstage_pool_create(
 		&SIZED(pinstage_pool_options, .max_bytes = SIZE, .regions = &regions),
-		&scene->pool));
-	scene->block = get_block(scene->pool, SIZE);
-	own(scene, unmap_block);
-	own(scene, release_pool);
+		&loss_case->pool));
+	loss_case->block = get_block(loss_case->pool, SIZE);
+	own(loss_case, unmap_block);
+	own(loss_case, release_pool);
 }
 
-static void start_loading(struct scene *scene)
+static void start_loading(struct loss_case *loss_case)
 {
-	OK(pinstage_transfer_load(scene->setup.queue, &scene->job.extent, 1, &scene->setup.options,
-				  &scene->transfer));
+	OK(pinstage_transfer_load(loss_case->setup.queue, &loss_case->job.extent, 1,
+				  &loss_case->setup.options, &loss_case->transfer));
 }
 
 /* Until its last copy has been queued, a release would only cancel it. */
-static void queue_a_copy(struct scene *scene)
+static void queue_a_copy(struct loss_case *loss_case)
 {
-	scene->job.extent.length = KIB;
-	start_loading(scene);
-	OK(pinstage_transfer_precede(scene->transfer, scene->stream, PATIENCE));
+	loss_case->job.extent.length = KIB;
+	start_loading(loss_case);
+	OK(pinstage_transfer_precede(loss_case->transfer, loss_case->stream, WAIT_LIMIT));
 }
 
-static void start_saving(struct scene *scene)
+static void start_saving(struct loss_case *loss_case)
 {
-	OK(pinstage_transfer_save(scene->setup.queue, &scene->job.extent, 1, &scene->setup.options,
-				  &scene->transfer));
+	OK(pinstage_transfer_save(loss_case->setup.queue, &loss_case->job.extent, 1,
+				  &loss_case->setup.options, &loss_case->transfer));
 }
 
-static void load_tensors(struct scene *scene)
+static void load_tensors(struct loss_case *loss_case)
 {
-	OK(pinstage_tensors_load(scene->setup.queue, scene->tensors,
-				 &TARGET(.buffer = scene->job.extent.buffer), 1,
-				 &scene->setup.options, &scene->transfer));
+	OK(pinstage_tensors_load(loss_case->setup.queue, loss_case->tensors,
+				 &TARGET(.buffer = loss_case->job.extent.buffer), 1,
+				 &loss_case->setup.options, &loss_case->transfer));
 }
 
-static void save_tensors(struct scene *scene)
+static void save_tensors(struct loss_case *loss_case)
 {
-	OK(pinstage_tensors_save(scene->setup.queue, scene->job.extent.file,
+	OK(pinstage_tensors_save(loss_case->setup.queue, loss_case->job.extent.file,
 				 &SOURCE(.name = "t", .dtype = "U8", .rank = 1,
 					 .shape = NUMBERS(SIZE),
-					 .buffer = scene->job.extent.buffer),
-				 1, NULL, &scene->setup.options, &scene->transfer));
+					 .buffer = loss_case->job.extent.buffer),
+				 1, NULL, &loss_case->setup.options, &loss_case->transfer));
 }
 
-static void put_batches(struct scene *scene)
+static void put_batches(struct loss_case *loss_case)
 {
-	for (size_t i = 0; i < COUNT(scene->batches); i++)
-		OK(pinstage_batch_put(scene->batches[i], scene->stream));
+	for (size_t i = 0; i < COUNT(loss_case->batches); i++)
+		OK(pinstage_batch_put(loss_case->batches[i], loss_case->stream));
 }
 
-static void put_behind(struct scene *scene)
+static void put_behind(struct loss_case *loss_case)
 {
-	OK(pinstage_pool_put(scene->pool, scene->block, scene->stream));
+	OK(pinstage_pool_put(loss_case->pool, loss_case->block, loss_case->stream));
 }
 
-static int wait_for_end(struct scene *scene)
+static int wait_for_end(struct loss_case *loss_case)
 {
-	return pinstage_transfer_wait(scene->transfer, PINSTAGE_FOREVER);
+	return pinstage_transfer_wait(loss_case->transfer, PINSTAGE_FOREVER);
 }
 
-static int wait_for_group(struct scene *scene)
+static int wait_for_group(struct loss_case *loss_case)
 {
-	return pinstage_transfer_wait_group(scene->transfer, 1, PINSTAGE_FOREVER);
+	return pinstage_transfer_wait_group(loss_case->transfer, 1, PINSTAGE_FOREVER);
 }
 
-static int wait_for_source(struct scene *scene)
+static int wait_for_source(struct loss_case *loss_case)
 {
-	return pinstage_transfer_wait_reusable(scene->transfer, PINSTAGE_FOREVER);
+	return pinstage_transfer_wait_reusable(loss_case->transfer, PINSTAGE_FOREVER);
 }
 
-static int precede(struct scene *scene)
+static int precede(struct loss_case *loss_case)
 {
-	return pinstage_transfer_precede(scene->transfer, scene->stream, PINSTAGE_FOREVER);
+	return pinstage_transfer_precede(loss_case->transfer, loss_case->stream, PINSTAGE_FOREVER);
 }
 
-static int poll_for_end(struct scene *scene)
+static int poll_for_end(struct loss_case *loss_case)
 {
 	struct pollfd ended = { .events = POLLIN };
 
-	OK(pinstage_transfer_get_fd(scene->transfer, &ended.fd));
+	OK(pinstage_transfer_get_fd(loss_case->transfer, &ended.fd));
 	CHECK_EQ(poll(&ended, 1, -1), 1);
-	return pinstage_transfer_wait(scene->transfer, 0);
+	return pinstage_transfer_wait(loss_case->transfer, 0);
 }
 
-static int commit(struct scene *scene)
+static int commit(struct loss_case *loss_case)
 {
-	return pinstage_file_commit(scene->job.extent.file, PINSTAGE_FOREVER);
+	return pinstage_file_commit(loss_case->job.extent.file, PINSTAGE_FOREVER);
 }
 
-static int next_batch(struct scene *scene)
+static int next_batch(struct loss_case *loss_case)
 {
-	return pinstage_loader_next(scene->loader, PINSTAGE_FOREVER, &scene->batches[0]);
+	return pinstage_loader_next(loss_case->loader, PINSTAGE_FOREVER, &loss_case->batches[0]);
 }
 
-static int get_a_block(struct scene *scene)
+static int get_a_block(struct loss_case *loss_case)
 {
-	return get_in_vain(scene->pool, SIZE, PINSTAGE_FOREVER);
+	return try_get_block(loss_case->pool, SIZE, PINSTAGE_FOREVER);
 }
 
-static int load_at_once(struct scene *scene)
+static int load_at_once(struct loss_case *loss_case)
 {
-	return pinstage_buffer_load(the_device(), scene->job.sample->path,
-				    &scene->job.extent.buffer);
+	return pinstage_buffer_load(the_device(), loss_case->job.sample->path,
+				    &loss_case->job.extent.buffer);
 }
 
-static int save_at_once(struct scene *scene)
+static int save_at_once(struct loss_case *loss_case)
 {
-	return pinstage_buffer_save(scene->job.extent.buffer, scene->target);
+	return pinstage_buffer_save(loss_case->job.extent.buffer, loss_case->target);
 }
 
-static int rebind(struct scene *scene)
+static int rebind(struct loss_case *loss_case)
 {
-	return pinstage_texture_rebind(scene->texture, scene->job.extent.buffer);
+	return pinstage_texture_rebind(loss_case->texture, loss_case->job.extent.buffer);
 }
 
-static int end_the_transfer(struct scene *scene)
+static int end_the_transfer(struct loss_case *loss_case)
 {
-	pinstage_transfer_release(scene->transfer);
+	pinstage_transfer_release(loss_case->transfer);
 	return 0;
 }
 
-static int end_the_loader(struct scene *scene)
+static int end_the_loader(struct loss_case *loss_case)
 {
-	pinstage_loader_release(scene->loader);
+	pinstage_loader_release(loss_case->loader);
 	return 0;
 }
 
-static int end_the_pool(struct scene *scene)
+static int end_the_pool(struct loss_case *loss_case)
 {
-	pinstage_pool_release(scene->pool);
-	scene->pool = NULL;
+	pinstage_pool_release(loss_case->pool);
+	loss_case->pool = NULL;
 	return 0;
 }
 
@@ -269,7 +269,7 @@ static const struct call calls[] = {
 	{ "precede", prepare_load, start_loading, precede, PARKED | COPYING },
 	{ "a descriptor", prepare_load, start_loading, poll_for_end, PARKED | COPYING },
 	{ "a save", prepare_save, start_saving, wait_for_end, PARKED | COPYING },
-	{ "a save's source", prepare_shelf, start_saving, wait_for_source, PARKED | COPYING },
+	{ "a save's source", prepare_save_buffer, start_saving, wait_for_source, PARKED | COPYING },
 	{ "a commit", prepare_save, start_saving, commit, PARKED | COPYING },
 	{ "a tensor", prepare_tensors, load_tensors, wait_for_group, PARKED | COPYING },
 	{ "a commit of tensors", prepare_save, save_tensors, commit, PARKED | COPYING },
@@ -286,47 +286,49 @@ static const struct call calls[] = {
 
 static void *wait_in_the_call(void *argument)
 {
-	struct scene *scene = argument;
+	struct loss_case *loss_case = argument;
 
-	scene->started = true;
-	scene->result = scene->call->wait(scene);
-	snprintf(scene->message, sizeof(scene->message), "%s", pinstage_last_error());
-	scene->done = true;
+	loss_case->started = true;
+	loss_case->result = loss_case->call->wait(loss_case);
+	snprintf(loss_case->message, sizeof(loss_case->message), "%s", pinstage_last_error());
+	loss_case->done = true;
 	return NULL;
 }
 
-static void note_scene(const struct scene *scene)
+static void note_loss_case(const struct loss_case *loss_case)
 {
-	note_case("%s, %s", scene->call->name, scene->setup.options.after ? "parked" : "copying");
+	note_case("%s, %s", loss_case->call->name,
+		  loss_case->setup.options.after ? "parked" : "copying");
 }
 
-static size_t prepare_scenes(struct scene *scenes, enum trait trait, struct pinstage_stream *stream)
+static size_t prepare_cases(struct loss_case *cases, enum trait trait,
+			    struct pinstage_stream *stream)
 {
-	struct scene *scene = scenes;
+	struct loss_case *loss_case = cases;
 
 	for (const struct call *call = calls; call < calls + COUNT(calls); call++) {
 		if (!(call->traits & trait) ||
 		    (call->traits & ONLY_CUDA && !on_backend(PINSTAGE_BACKEND_CUDA)))
 			continue;
-		scene->call = call;
-		scene->stream = stream;
-		scene->setup = make_setup(SMALLEST_QUEUE);
-		scene->setup.options.after = trait == PARKED ? stream : NULL;
-		note_scene(scene);
-		call->prepare(scene++);
+		loss_case->call = call;
+		loss_case->stream = stream;
+		loss_case->setup = make_setup(SMALLEST_QUEUE);
+		loss_case->setup.options.after = trait == PARKED ? stream : NULL;
+		note_loss_case(loss_case);
+		call->prepare(loss_case++);
 	}
-	return (size_t)(scene - scenes);
+	return (size_t)(loss_case - cases);
 }
 
-static void start_scene(struct scene *scene)
+static void start_case(struct loss_case *loss_case)
 {
-	note_scene(scene);
-	if (scene->call->start)
-		scene->call->start(scene);
-	if (!(scene->call->traits & RELEASING))
-		own_transfer(scene->transfer);
-	CHECK_EQ(pthread_create(&scene->thread, NULL, wait_in_the_call, scene), 0);
-	EVENTUALLY(scene->started);
+	note_loss_case(loss_case);
+	if (loss_case->call->start)
+		loss_case->call->start(loss_case);
+	if (!(loss_case->call->traits & RELEASING))
+		own_transfer(loss_case->transfer);
+	CHECK_EQ(pthread_create(&loss_case->thread, NULL, wait_in_the_call, loss_case), 0);
+	EVENTUALLY(loss_case->started);
 }
 
 /* OpenCL has one code for a device that is lost and for one that is full. */
@@ -336,24 +338,25 @@ static bool is_an_error_of_the_device(int result, bool allocating)
 	       (result == -ENOMEM && allocating && on_backend(PINSTAGE_BACKEND_OPENCL));
 }
 
-static void end_scene(struct scene *scene, const char *code)
+static void end_case(struct loss_case *loss_case, const char *code)
 {
-	note_scene(scene);
-	EVENTUALLY(scene->done);
-	CHECK_EQ(pthread_join(scene->thread, NULL), 0);
-	note_more(", gave %d: %s", scene->result, scene->message);
-	if (!(scene->call->traits & RELEASING)) {
-		CHECK(is_an_error_of_the_device(scene->result, scene->call->traits & ALLOCATING));
-		CHECK(strstr(scene->message, code));
+	note_loss_case(loss_case);
+	EVENTUALLY(loss_case->done);
+	CHECK_EQ(pthread_join(loss_case->thread, NULL), 0);
+	note_more(", gave %d: %s", loss_case->result, loss_case->message);
+	if (!(loss_case->call->traits & RELEASING)) {
+		CHECK(is_an_error_of_the_device(loss_case->result,
+						loss_case->call->traits & ALLOCATING));
+		CHECK(strstr(loss_case->message, code));
 	}
-	if (scene->target)
-		CHECK_UNTOUCHED(scene->target);
+	if (loss_case->target)
+		CHECK_UNTOUCHED(loss_case->target);
 }
 
 #define FAILS_WITH_THE_CODE(call, allocating) \
 	(CHECK(is_an_error_of_the_device(call, allocating)), MENTIONS(code))
 
-static void use_it_again(struct scene *load, struct pinstage_extent save, const char *code)
+static void use_it_again(struct loss_case *load, struct pinstage_extent save, const char *code)
 {
 	struct pinstage_buffer *buffer = load->job.extent.buffer;
 	struct pinstage_region *region;
@@ -379,24 +382,24 @@ static void use_it_again(struct scene *load, struct pinstage_extent save, const 
 void lose_the_device(const struct loss *loss)
 {
 	size_t scope = scope_open();
-	struct scene *scenes = own_memory(2 * COUNT(calls) * sizeof(*scenes));
-	size_t count = prepare_scenes(scenes, PARKED, loss->side.stream);
+	struct loss_case *cases = own_memory(2 * COUNT(calls) * sizeof(*cases));
+	size_t count = prepare_cases(cases, PARKED, loss->side.stream);
 	struct pinstage_extent save = make_save(SIZE).extent;
 	const char *code;
 
 	if (loss->stalls_copies)
-		count += prepare_scenes(scenes + count, COPYING, loss->side.stream);
+		count += prepare_cases(cases + count, COPYING, loss->side.stream);
 	loss->stall(&loss->side);
 	for (size_t i = 0; i < count; i++)
-		start_scene(&scenes[i]);
+		start_case(&cases[i]);
 	pause_a_while();
 	for (size_t i = 0; i < count; i++) {
-		note_scene(&scenes[i]);
-		CHECK(!scenes[i].done);
+		note_loss_case(&cases[i]);
+		CHECK(!cases[i].done);
 	}
 	code = loss->lose(&loss->side);
 	for (size_t i = 0; i < count; i++)
-		end_scene(&scenes[i], code);
-	use_it_again(&scenes[0], save, code);
+		end_case(&cases[i], code);
+	use_it_again(&cases[0], save, code);
 	scope_close(scope);
 }

@@ -3,7 +3,7 @@
 
 #include "support/device/objects.h"
 
-static bool gate_is_closed;
+static bool stream_is_blocked;
 
 const struct native_ops *native(void)
 {
@@ -16,17 +16,17 @@ const struct native_ops *native(void)
 	return &opencl_ops;
 }
 
-void gate_close(const struct side_stream *side)
+void block_stream(const struct side_stream *side)
 {
-	CHECK(!gate_is_closed);
-	native()->close_gate(side);
-	gate_is_closed = true;
+	CHECK(!stream_is_blocked);
+	native()->block(side);
+	stream_is_blocked = true;
 }
 
-void gate_open(void)
+void unblock_stream(void)
 {
-	if (!gate_is_closed)
+	if (!stream_is_blocked)
 		return;
-	gate_is_closed = false;
-	native()->open_gate();
+	stream_is_blocked = false;
+	native()->unblock();
 }

@@ -16,8 +16,8 @@ struct native_ops {
 	/* The same hardware as the device under test, in another context. */
 	struct pinstage_device *(*make_foreign_device)(void);
 	struct side_stream (*make_stream)(struct pinstage_device *device);
-	void (*close_gate)(const struct side_stream *side);
-	void (*open_gate)(void);
+	void (*block)(const struct side_stream *side);
+	void (*unblock)(void);
 	/* Queued: of the whole buffer. */
 	void (*fill)(const struct side_stream *side, struct pinstage_buffer *buffer, uint8_t value);
 	void (*finish)(const struct side_stream *side);
@@ -29,12 +29,12 @@ extern const struct native_ops cuda_ops, opencl_ops;
 const struct native_ops *native(void);
 
 /*
- * Holds back all later work on a stream, as a slow kernel would. There is one gate. Open it before
- * anything is released, because on CUDA freeing memory waits for running work.
+ * Holds back all later work on a stream, as a slow kernel would. Only one stream can be blocked.
+ * Unblock it before anything is released, because on CUDA freeing memory waits for running work.
  */
-void gate_close(const struct side_stream *side);
+void block_stream(const struct side_stream *side);
 
-/* Does nothing if it is open. */
-void gate_open(void);
+/* Does nothing if no stream is blocked. */
+void unblock_stream(void);
 
 #endif

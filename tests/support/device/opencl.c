@@ -4,7 +4,7 @@
 #include "support/harness/check.h"
 #include "support/harness/scope.h"
 
-static cl_event gate;
+static cl_event blocker;
 
 cl_device_id opencl_find(cl_device_type type)
 {
@@ -106,17 +106,17 @@ static struct side_stream make_stream(struct pinstage_device *device)
 	return opencl_make_stream(device, 0);
 }
 
-static void close_gate(const struct side_stream *side)
+static void block(const struct side_stream *side)
 {
-	gate = clCreateUserEvent(opencl_context_of(side->device), NULL);
-	CHECK(gate);
-	CL(clEnqueueBarrierWithWaitList(side->native, 1, &gate, NULL));
+	blocker = clCreateUserEvent(opencl_context_of(side->device), NULL);
+	CHECK(blocker);
+	CL(clEnqueueBarrierWithWaitList(side->native, 1, &blocker, NULL));
 }
 
-static void open_gate(void)
+static void unblock(void)
 {
-	CL(clSetUserEventStatus(gate, CL_COMPLETE));
-	CL(clReleaseEvent(gate));
+	CL(clSetUserEventStatus(blocker, CL_COMPLETE));
+	CL(clReleaseEvent(blocker));
 }
 
 static void fill(const struct side_stream *side, struct pinstage_buffer *buffer, uint8_t value)
@@ -134,5 +134,5 @@ static void finish(const struct side_stream *side)
 }
 
 const struct native_ops opencl_ops = {
-	make_foreign_device, make_stream, close_gate, open_gate, fill, finish,
+	make_foreign_device, make_stream, block, unblock, fill, finish,
 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A random box, the two stores that it moves between, and the plain loop that says what it does. */
+/* A random box, the two stores that it moves between, and a reference loop that moves it. */
 #ifndef TESTS_SUPPORT_ENGINE_BOX_CASE_H
 #define TESTS_SUPPORT_ENGINE_BOX_CASE_H
 
@@ -34,7 +34,7 @@ struct store {
 	uint64_t size;
 };
 
-struct trial {
+struct box_case {
 	uint64_t random;
 	uint64_t element_bytes, width, height, depth;
 	struct pinstage_format format;
@@ -48,10 +48,10 @@ void for_each_store_kind(void (*run)(enum store_kind kind, const void *context),
 			 const void *context);
 
 /* Takes the next seed, and notes the case. What is made is owned by the scope. */
-struct trial make_trial(enum store_kind source, enum store_kind target, bool may_swap);
+struct box_case make_box_case(enum store_kind source, enum store_kind target, bool may_swap);
 
-/* Fills in a store of the kind that it names, with the trial's box somewhere inside. */
-void make_store(struct trial *trial, struct store *store, bool may_be_bytes);
+/* Fills in a store of the kind that it names, with the case's box somewhere inside. */
+void make_store(struct box_case *box_case, struct store *store, bool may_be_bytes);
 
 /* 0 unless it is an image. */
 uint32_t store_image_type(enum store_kind kind);
@@ -60,14 +60,15 @@ uint64_t store_max_width(enum store_kind kind);
 /* Whether it has no rows of its own. */
 bool store_is_linear(const struct store *store);
 
-struct pinstage_box trial_box(const struct trial *trial);
+struct pinstage_box box_of_case(const struct box_case *box_case);
 
 /* Where a row of the box starts in a store's bytes. */
-uint64_t trial_row(const struct trial *trial, const struct store *store, uint64_t y, uint64_t z);
-uint64_t trial_bytes(const struct trial *trial);
+uint64_t box_row_offset(const struct box_case *box_case, const struct store *store, uint64_t y,
+			uint64_t z);
+uint64_t box_case_bytes(const struct box_case *box_case);
 
 /* Moves the box from the source's bytes to the target's. */
-void trial_move_plainly(const struct trial *trial);
+void reference_copy_box(const struct box_case *box_case);
 
 #define CHECK_STORE(store) CHECK_BUFFER((store).whole, 0, (store).bytes, (store).size)
 

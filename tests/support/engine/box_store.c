@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Random places for the box of a trial. */
+/* Random places for the box of a case. */
 #include "support/engine/box_case.h"
 #include "support/files/sample.h"
 #include "support/memory/mappings.h"
@@ -34,39 +34,39 @@ bool store_is_linear(const struct store *store)
 }
 
 /* Gives the size of a dimension that holds so many elements at the corner. */
-static uint64_t surround(struct trial *trial, uint64_t count, uint64_t most, uint64_t *corner)
+static uint64_t surround(struct box_case *box_case, uint64_t count, uint64_t most, uint64_t *corner)
 {
 	uint64_t margin = 0;
 
-	if (!trial->entire && below(&trial->random, 3))
-		margin = below(&trial->random, most + 1);
-	*corner = below(&trial->random, margin + 1);
+	if (!box_case->entire && below(&box_case->random, 3))
+		margin = below(&box_case->random, most + 1);
+	*corner = below(&box_case->random, margin + 1);
 	return count + margin;
 }
 
-static void choose_line(struct trial *trial, struct store *store, bool as_bytes)
+static void choose_line(struct box_case *box_case, struct store *store, bool as_bytes)
 {
 	struct pinstage_grid *grid = &store->grid;
 
-	grid->element_bytes = as_bytes ? 1 : trial->element_bytes;
-	grid->width = surround(trial, trial_bytes(trial) / grid->element_bytes,
+	grid->element_bytes = as_bytes ? 1 : box_case->element_bytes;
+	grid->width = surround(box_case, box_case_bytes(box_case) / grid->element_bytes,
 			       store->kind == STORE_JUST_THE_BOX ? 0 : MOST_X_MARGIN, &store->x);
 	grid->height = grid->depth = 1;
 	store->shape = SHAPE(.element_bytes = grid->element_bytes, .width = grid->width);
 }
 
-static void choose_dimensions(struct trial *trial, struct store *store)
+static void choose_dimensions(struct box_case *box_case, struct store *store)
 {
 	uint32_t type = store_image_type(store->kind);
 	struct pinstage_grid *grid = &store->grid;
 
-	grid->element_bytes = trial->element_bytes;
-	grid->width = surround(trial, trial->width, below(&trial->random, 2) ? 3 : MOST_X_MARGIN,
-			       &store->x);
-	grid->height =
-		surround(trial, trial->height, !type || image_has_rows(type) ? 3 : 0, &store->y);
-	grid->depth =
-		surround(trial, trial->depth, !type || image_has_planes(type) ? 2 : 0, &store->z);
+	grid->element_bytes = box_case->element_bytes;
+	grid->width = surround(box_case, box_case->width,
+			       below(&box_case->random, 2) ? 3 : MOST_X_MARGIN, &store->x);
+	grid->height = surround(box_case, box_case->height, !type || image_has_rows(type) ? 3 : 0,
+				&store->y);
+	grid->depth = surround(box_case, box_case->depth, !type || image_has_planes(type) ? 2 : 0,
+			       &store->z);
 	store->shape = SHAPE(.element_bytes = grid->element_bytes, .width = grid->width,
 			     .height = grid->height, .depth = grid->depth);
 }
@@ -80,12 +80,13 @@ static uint64_t random_gap(uint64_t *random, uint64_t row, uint64_t count)
 	return least ? least + below(random, 5) : 0;
 }
 
-static void choose_pitches(struct trial *trial, struct store *store, bool padded)
+static void choose_pitches(struct box_case *box_case, struct store *store, bool padded)
 {
 	struct pinstage_grid *grid = &store->grid;
 	uint64_t row = grid->width * grid->element_bytes;
-	uint64_t row_gap = padded ? random_gap(&trial->random, row, grid->height * grid->depth) : 0;
-	uint64_t plane_gap = padded ? random_gap(&trial->random, row, grid->depth) : 0;
+	uint64_t row_gap =
+		padded ? random_gap(&box_case->random, row, grid->height * grid->depth) : 0;
+	uint64_t plane_gap = padded ? random_gap(&box_case->random, row, grid->depth) : 0;
 
 	grid->row_pitch = row + row_gap;
 	grid->plane_pitch = grid->height * grid->row_pitch + plane_gap;
@@ -111,16 +112,17 @@ static void allocate(struct store *store, uint64_t flags)
 }
 
 /* By way of another view, which starts anywhere before it. */
-static void carve(struct trial *trial, struct store *store)
+static void carve(struct box_case *box_case, struct store *store)
 {
 	bool aligned = store->kind == STORE_SUB_BUFFER;
-	uint64_t offset = aligned ? below(&trial->random, 4) * device_info(the_device()).alignment
-				  : below(&trial->random, 3000);
-	uint64_t first = below(&trial->random, 2) * below(&trial->random, offset + 1);
+	uint64_t offset =
+		aligned ? below(&box_case->random, 4) * device_info(the_device()).alignment
+			: below(&box_case->random, 3000);
+	uint64_t first = below(&box_case->random, 2) * below(&box_case->random, offset + 1);
 	struct pinstage_buffer *between;
 
 	store->grid.address = offset;
-	store->size += offset + below(&trial->random, 2) * below(&trial->random, 3000);
+	store->size += offset + below(&box_case->random, 2) * below(&box_case->random, 3000);
 	store->whole = alloc_buffer(
 		store->kind == STORE_OF_THE_HOST ? open_device("host") : the_device(), store->size);
 	OK(pinstage_buffer_view(store->whole, first, NULL, NULL, &between));
@@ -129,9 +131,9 @@ static void carve(struct trial *trial, struct store *store)
 }
 
 /* In pages of its own, because CUDA cannot register one twice. */
-static void lend(struct trial *trial, struct store *store)
+static void use_host_memory(struct box_case *box_case, struct store *store)
 {
-	uint64_t offset = below(&trial->random, 2) * below(&trial->random, 100);
+	uint64_t offset = below(&box_case->random, 2) * below(&box_case->random, 100);
 
 	store->buffer = create_buffer(
 		SHAPE(.element_bytes = store->grid.element_bytes, .width = store->grid.width,
@@ -142,11 +144,11 @@ static void lend(struct trial *trial, struct store *store)
 		       .data_plane_pitch = store->shape.plane_pitch));
 }
 
-static void make_buffer(struct trial *trial, struct store *store)
+static void make_buffer(struct box_case *box_case, struct store *store)
 {
 	switch (store->kind) {
 	case STORE_ARRAY:
-		store->grid.address = below(&trial->random, 2) * below(&trial->random, 9000);
+		store->grid.address = below(&box_case->random, 2) * below(&box_case->random, 9000);
 		store->size += store->grid.address;
 		break;
 	case STORE_JUST_THE_BOX:
@@ -162,14 +164,14 @@ static void make_buffer(struct trial *trial, struct store *store)
 	case STORE_VIEW:
 	case STORE_SUB_BUFFER:
 	case STORE_OF_THE_HOST:
-		carve(trial, store);
+		carve(box_case, store);
 		break;
 	case STORE_USE_HOST:
-		lend(trial, store);
+		use_host_memory(box_case, store);
 		break;
 	default:
 		store->buffer = create_pixels(shape_of_image(store_image_type(store->kind),
-							     trial->format, store->grid.width,
+							     box_case->format, store->grid.width,
 							     store->grid.height, store->grid.depth),
 					      NO_OPTIONS);
 	}
@@ -185,21 +187,21 @@ static void note_store(const struct store *store)
 		  grid->depth, grid->element_bytes, grid->row_pitch, grid->plane_pitch);
 }
 
-void make_store(struct trial *trial, struct store *store, bool may_be_bytes)
+void make_store(struct box_case *box_case, struct store *store, bool may_be_bytes)
 {
 	enum store_kind kind = store->kind;
 	bool packed = kind == STORE_JUST_THE_BOX || kind == STORE_LINEAR;
 	bool may_pad = !packed && kind != STORE_DEFAULT_PITCH && kind < STORE_IMAGE;
 
-	if (packed || (may_pad && below(&trial->random, 8) == 0))
-		choose_line(trial, store,
+	if (packed || (may_pad && below(&box_case->random, 8) == 0))
+		choose_line(box_case, store,
 			    kind == STORE_JUST_THE_BOX ||
-				    (may_be_bytes && below(&trial->random, 2)));
+				    (may_be_bytes && below(&box_case->random, 2)));
 	else
-		choose_dimensions(trial, store);
-	choose_pitches(trial, store, may_pad);
+		choose_dimensions(box_case, store);
+	choose_pitches(box_case, store, may_pad);
 	note_store(store);
-	make_buffer(trial, store);
+	make_buffer(box_case, store);
 	note_more(", from byte %" PRIu64 " of %" PRIu64, store->grid.address, store->size);
 	store->bytes = make_random(store->size);
 	if (!store->buffer)

@@ -103,7 +103,7 @@ static void convert_row(const struct pinstage_extent *extent, uint8_t *to, const
 	}
 }
 
-uint64_t move_plainly(const struct pinstage_extent *extent, bool saving, uint8_t *file,
+uint64_t reference_io(const struct pinstage_extent *extent, bool saving, uint8_t *file,
 		      uint8_t *buffer)
 {
 	struct side in_file = file_side(extent), in_buffer = buffer_side(extent);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What an extent of bytes does, as a plain loop. */
+/* What an extent of bytes does, as a reference loop. */
 #ifndef TESTS_SUPPORT_ENGINE_REFERENCE_IO_H
 #define TESTS_SUPPORT_ENGINE_REFERENCE_IO_H
 
@@ -29,7 +29,7 @@ struct side buffer_side(const struct pinstage_extent *extent);
 void set_sides(struct pinstage_extent *extent, struct side in_file, struct side in_buffer);
 
 /* Gives the number of the file's bytes that it moved. */
-uint64_t move_plainly(const struct pinstage_extent *extent, bool saving, uint8_t *file,
+uint64_t reference_io(const struct pinstage_extent *extent, bool saving, uint8_t *file,
 		      uint8_t *buffer);
 
 #endif

@@ -45,15 +45,15 @@ void scatter_add_store(struct scatter *scatter, struct store store)
 void scatter_add_shaped(struct scatter *scatter, enum store_kind kind)
 {
 	uint32_t type = store_image_type(kind);
-	struct trial trial = { .random = next_random(&scatter->random),
-			       .element_bytes = 4,
-			       .format = RGBA8,
-			       .width = type && !image_has_rows(type) ? 8000 : 401,
-			       .height = type && !image_has_rows(type) ? 1 : 20,
-			       .depth = type && !image_has_planes(type) ? 1 : 2 };
+	struct box_case box_case = { .random = next_random(&scatter->random),
+				     .element_bytes = 4,
+				     .format = RGBA8,
+				     .width = type && !image_has_rows(type) ? 8000 : 401,
+				     .height = type && !image_has_rows(type) ? 1 : 20,
+				     .depth = type && !image_has_planes(type) ? 1 : 2 };
 	struct store store = { .kind = kind };
 
-	make_store(&trial, &store, false);
+	make_store(&box_case, &store, false);
 	scatter_add_store(scatter, store);
 }
 
@@ -106,7 +106,7 @@ void scatter_add(struct scatter *scatter, size_t file, size_t store, struct pins
 	    held->used > pinstage_buffer_size(extent.buffer))
 		fail(HERE("scatter_add"), "extent %" PRIu64 " has no room", scatter->count);
 	scatter->extents[scatter->count++] = extent;
-	scatter->bytes += move_plainly(&extent, scatter->saving, filed->sample->bytes,
+	scatter->bytes += reference_io(&extent, scatter->saving, filed->sample->bytes,
 				       held->store.bytes + held->store.grid.address);
 }
 

@@ -152,7 +152,7 @@ struct pinstage_transfer_info finish(struct pinstage_transfer *transfer)
 {
 	struct pinstage_transfer_info info;
 
-	OK(pinstage_transfer_wait(transfer, PATIENCE));
+	OK(pinstage_transfer_wait(transfer, WAIT_LIMIT));
 	info = transfer_info(transfer);
 	CHECK_EQ(info.done_bytes, info.total_bytes);
 	return info;
@@ -163,7 +163,7 @@ int try_load(const struct setup *setup, const struct pinstage_extent *extents, u
 	struct pinstage_transfer *transfer;
 	int err = pinstage_transfer_load(setup->queue, extents, count, &setup->options, &transfer);
 
-	return err ? err : pinstage_transfer_wait(own_transfer(transfer), PATIENCE);
+	return err ? err : pinstage_transfer_wait(own_transfer(transfer), WAIT_LIMIT);
 }
 
 int try_save(const struct setup *setup, const struct pinstage_extent *extents, uint64_t count)
@@ -171,7 +171,7 @@ int try_save(const struct setup *setup, const struct pinstage_extent *extents, u
 	struct pinstage_transfer *transfer;
 	int err = pinstage_transfer_save(setup->queue, extents, count, &setup->options, &transfer);
 
-	return err ? err : pinstage_transfer_wait(own_transfer(transfer), PATIENCE);
+	return err ? err : pinstage_transfer_wait(own_transfer(transfer), WAIT_LIMIT);
 }
 
 struct pinstage_transfer_info load_and_check(const struct setup *setup, uint64_t size)

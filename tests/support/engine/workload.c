@@ -26,7 +26,7 @@ struct workload *make_workload(void)
 
 static int await(struct pinstage_transfer *transfer, struct outcome *outcome)
 {
-	int err = pinstage_transfer_wait(own_transfer(transfer), PATIENCE);
+	int err = pinstage_transfer_wait(own_transfer(transfer), WAIT_LIMIT);
 	struct pinstage_transfer_info info;
 
 	if (err)
@@ -106,24 +106,24 @@ static int take_epoch(const struct setup *setup, const struct workload *workload
 	const struct pinstage_field field =
 		FIELD(.flags = PINSTAGE_FIELD_ALLOW_TAIL, .paths = &workload->path, .path_count = 1,
 		      .header_bytes = &(uint64_t){ 0 }, .record_bytes = RECORD);
-	struct feed feed = { .options =
-				     SHUFFLED(.batch_size = BATCH, .route = setup->options.route) };
+	struct loader_fixture fixture = { .options = SHUFFLED(.batch_size = BATCH,
+							      .route = setup->options.route) };
 	struct pinstage_loader_info info;
 	struct pinstage_batch *batch;
 	uint64_t taken = 0;
 	int err;
 
-	feed.options.flags |= setup->file_flags ? PINSTAGE_LOADER_IMMUTABLE : 0;
-	err = pinstage_loader_create(setup->queue, &field, 1, &feed.options, &feed.loader);
+	fixture.options.flags |= setup->file_flags ? PINSTAGE_LOADER_IMMUTABLE : 0;
+	err = pinstage_loader_create(setup->queue, &field, 1, &fixture.options, &fixture.loader);
 	if (err)
 		return err;
-	own_loader(feed.loader);
-	while (!(err = pinstage_loader_next(feed.loader, PATIENCE, &batch)) && batch)
+	own_loader(fixture.loader);
+	while (!(err = pinstage_loader_next(fixture.loader, WAIT_LIMIT, &batch)) && batch)
 		check_records(batch, workload->image, &taken);
 	if (err)
 		return err;
 	CHECK_EQ(taken, workload->image->size / RECORD);
-	info = loader_info(&feed);
+	info = loader_info(&fixture);
 	*outcome = OUTCOME(info);
 	return 0;
 }
@@ -142,7 +142,7 @@ static int save(const struct setup *setup, const struct workload *workload, stru
 	err = pinstage_transfer_save(setup->queue, &extent, 1, &setup->options, &transfer);
 	if (!err)
 		err = await(transfer, outcome);
-	return err ? err : pinstage_file_commit(extent.file, PATIENCE);
+	return err ? err : pinstage_file_commit(extent.file, WAIT_LIMIT);
 }
 
 int try_work(enum work work, const struct setup *setup, const struct workload *workload,

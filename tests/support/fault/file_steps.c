@@ -22,22 +22,22 @@ __typeof__(__real_fsync) __wrap_fsync;
 __typeof__(__real_linkat) __wrap_linkat;
 __typeof__(__real_renameat) __wrap_renameat;
 
-static int (*_Atomic spoiler)(enum file_step step);
+static int (*_Atomic installed_hook)(enum file_step step);
 static char seen[64];
 static atomic_size_t seen_count;
 
-static void stop_spoiling(void *unused)
+static void remove_hook(void *unused)
 {
 	(void)unused;
-	spoiler = NULL;
+	installed_hook = NULL;
 }
 
-void spoil_steps(int (*spoil)(enum file_step step))
+void intercept_steps(int (*hook)(enum file_step step))
 {
 	memset(seen, 0, sizeof(seen));
 	seen_count = 0;
-	spoiler = spoil;
-	own(NULL, stop_spoiling);
+	installed_hook = hook;
+	own(NULL, remove_hook);
 }
 
 const char *steps_seen(void)
@@ -47,12 +47,12 @@ const char *steps_seen(void)
 
 static bool refused(const char *function, enum file_step step)
 {
-	int (*spoil)(enum file_step) = spoiler;
+	int (*hook)(enum file_step) = installed_hook;
 	size_t place = seen_count++;
 
 	if (place + 1 < sizeof(seen))
 		seen[place] = (char)step;
-	errno = spoil ? spoil(step) : 0;
+	errno = hook ? hook(step) : 0;
 	return errno != 0 || call_fails(function, EIO);
 }
 

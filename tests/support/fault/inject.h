@@ -12,17 +12,17 @@ struct io_request {
 	uintptr_t address;
 	uint64_t offset;
 	uint64_t length; /* lower it for a short result */
-	unsigned number; /* from 1, since spoil_io() */
+	unsigned number; /* from 1, since intercept_io() */
 	int error;	 /* set it to an errno, and no byte moves */
 };
 
 /* Shows every request to a function, on the thread that makes it, until the scope ends. */
-void spoil_io(void (*spoil)(struct io_request *request));
+void intercept_io(void (*hook)(struct io_request *request));
 unsigned io_requests_seen(void);
 
-/* In place of a function: stops each request on its thread until let_io_go(). */
+/* In place of a function: stops each request on its thread until resume_io(). */
 void hold_io(void);
-void let_io_go(void);
+void resume_io(void);
 
 /* Makes each length odd: the kernel refuses that for O_DIRECT, and is just short otherwise. */
 void misalign(struct io_request *request);
@@ -37,9 +37,9 @@ enum file_step {
 };
 
 /* Shows every step to a function, until the scope ends. That gives an errno to fail it, or 0. */
-void spoil_steps(int (*spoil)(enum file_step step));
+void intercept_steps(int (*hook)(enum file_step step));
 
-/* Their letters, since spoil_steps(). */
+/* Their letters, since intercept_steps(). */
 const char *steps_seen(void);
 
 /* Stands for malloc and its kin, Jansson's included, and for mmap. */

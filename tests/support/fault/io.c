@@ -16,21 +16,21 @@ __typeof__(__real_pread) __wrap_pread;
 __typeof__(__real_pwrite) __wrap_pwrite;
 __typeof__(__real_io_uring_submit) __wrap_io_uring_submit;
 
-static void (*_Atomic spoiler)(struct io_request *request);
+static void (*_Atomic installed_hook)(struct io_request *request);
 static atomic_uint requests_seen;
 static atomic_bool held;
 
-static void stop_spoiling(void *unused)
+static void remove_hook(void *unused)
 {
 	(void)unused;
-	spoiler = NULL;
+	installed_hook = NULL;
 }
 
-void spoil_io(void (*spoil)(struct io_request *request))
+void intercept_io(void (*hook)(struct io_request *request))
 {
 	requests_seen = 0;
-	spoiler = spoil;
-	own(NULL, stop_spoiling);
+	installed_hook = hook;
+	own(NULL, remove_hook);
 }
 
 unsigned io_requests_seen(void)
@@ -48,10 +48,10 @@ static void wait_while_held(struct io_request *request)
 void hold_io(void)
 {
 	held = true;
-	spoil_io(wait_while_held);
+	intercept_io(wait_while_held);
 }
 
-void let_io_go(void)
+void resume_io(void)
 {
 	held = false;
 }
@@ -62,14 +62,14 @@ void misalign(struct io_request *request)
 		request->length--;
 }
 
-static struct io_request spoilt(const char *function, uintptr_t address, uint64_t offset,
-				uint64_t length)
+static struct io_request intercept(const char *function, uintptr_t address, uint64_t offset,
+				   uint64_t length)
 {
 	struct io_request request = { address, offset, length, ++requests_seen, 0 };
-	void (*spoil)(struct io_request *) = spoiler;
+	void (*hook)(struct io_request *) = installed_hook;
 
-	if (spoil)
-		spoil(&request);
+	if (hook)
+		hook(&request);
 	if (call_fails(function, EIO))
 		request.error = EIO;
 	errno = request.error;
@@ -78,14 +78,14 @@ static struct io_request spoilt(const char *function, uintptr_t address, uint64_
 
 ssize_t __wrap_pread(int fd, void *data, size_t length, off_t offset)
 {
-	struct io_request request = spoilt("pread", (uintptr_t)data, (uint64_t)offset, length);
+	struct io_request request = intercept("pread", (uintptr_t)data, (uint64_t)offset, length);
 
 	return request.error ? -1 : __real_pread(fd, data, request.length, offset);
 }
 
 ssize_t __wrap_pwrite(int fd, const void *data, size_t length, off_t offset)
 {
-	struct io_request request = spoilt("pwrite", (uintptr_t)data, (uint64_t)offset, length);
+	struct io_request request = intercept("pwrite", (uintptr_t)data, (uint64_t)offset, length);
 
 	return request.error ? -1 : __real_pwrite(fd, data, request.length, offset);
 }
@@ -96,7 +96,7 @@ struct refusal {
 };
 
 /* A request that is to fail becomes a no-op, whose completion is forged afterwards. */
-static struct refusal spoil_submission(struct io_uring_sqe *sqe)
+static struct refusal intercept_submission(struct io_uring_sqe *sqe)
 {
 	struct refusal refusal = { sqe->user_data, 0 };
 	struct io_request request;
@@ -104,7 +104,7 @@ static struct refusal spoil_submission(struct io_uring_sqe *sqe)
 	if (sqe->opcode != IORING_OP_READ && sqe->opcode != IORING_OP_READ_FIXED &&
 	    sqe->opcode != IORING_OP_WRITE && sqe->opcode != IORING_OP_WRITE_FIXED)
 		return refusal;
-	request = spoilt("a request on a ring", sqe->addr, sqe->off, sqe->len);
+	request = intercept("a request on a ring", sqe->addr, sqe->off, sqe->len);
 	sqe->len = (uint32_t)request.length;
 	refusal.error = request.error;
 	if (refusal.error)
@@ -138,7 +138,7 @@ int __wrap_io_uring_submit(struct io_uring *ring)
 		return -ENOMEM;
 	for (unsigned i = ring->sq.sqe_head; i != ring->sq.sqe_tail; i++) {
 		CHECK(count < COUNT(refusals));
-		refusals[count] = spoil_submission(&ring->sq.sqes[i & *ring->sq.kring_mask]);
+		refusals[count] = intercept_submission(&ring->sq.sqes[i & *ring->sq.kring_mask]);
 		count += refusals[count].error != 0;
 	}
 	submitted = __real_io_uring_submit(ring);

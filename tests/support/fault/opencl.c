@@ -132,7 +132,7 @@ static cl_int claim_failure(const char *function, cl_int status)
 /* clang-format on */
 
 #define DEFINE(kind, type, name, ...)                                \
-	static type spoil_##name(PARAMETERS(__VA_ARGS__))            \
+	static type wrap_##name(PARAMETERS(__VA_ARGS__))             \
 	{                                                            \
 		return kind(name, cl##name(ARGUMENTS(__VA_ARGS__))); \
 	}
@@ -142,15 +142,15 @@ __typeof__(dlsym) __real_dlsym, __wrap_dlsym;
 
 void *__wrap_dlsym(void *library, const char *name)
 {
-#define ENTRY(kind, type, name, ...) { "cl" #name, (void *)spoil_##name },
+#define ENTRY(kind, type, name, ...) { "cl" #name, (void *)wrap_##name },
 	static const struct {
 		const char *name;
-		void *spoilt;
+		void *wrapper;
 	} functions[] = { FUNCTIONS(ENTRY) };
 	void *real = __real_dlsym(library, name);
 
 	for (size_t i = 0; real && i < COUNT(functions); i++)
 		if (strcmp(name, functions[i].name) == 0)
-			return functions[i].spoilt;
+			return functions[i].wrapper;
 	return real;
 }

@@ -12,8 +12,8 @@ static void release_pipe(void *object)
 {
 	struct pipe *pipe = object;
 
-	if (pipe->feeding)
-		pthread_join(pipe->feeder, NULL);
+	if (pipe->writing)
+		pthread_join(pipe->writer, NULL);
 	pipe_hang_up(pipe);
 }
 
@@ -57,7 +57,7 @@ void pipe_hang_up(struct pipe *pipe)
 	pipe->far_end = -1;
 }
 
-static void *feed(void *argument)
+static void *write_chunks(void *argument)
 {
 	struct pipe *pipe = argument;
 
@@ -71,13 +71,13 @@ static void *feed(void *argument)
 	return NULL;
 }
 
-void pipe_feed(struct pipe *pipe, const void *bytes, uint64_t size, uint64_t chunk)
+void pipe_write_in_chunks(struct pipe *pipe, const void *bytes, uint64_t size, uint64_t chunk)
 {
 	pipe->bytes = bytes;
 	pipe->size = size;
 	pipe->chunk = chunk;
-	CHECK_EQ(pthread_create(&pipe->feeder, NULL, feed, pipe), 0);
-	pipe->feeding = true;
+	CHECK_EQ(pthread_create(&pipe->writer, NULL, write_chunks, pipe), 0);
+	pipe->writing = true;
 }
 
 uint8_t *pipe_read(struct pipe *pipe, uint64_t size)

@@ -11,8 +11,8 @@ struct pipe {
 	struct pinstage_file *file;
 	char path[32]; /* opens the library's end once more */
 	int far_end;   /* the test's; -1 once it has hung up */
-	bool feeding;
-	pthread_t feeder;
+	bool writing;
+	pthread_t writer;
 	const uint8_t *bytes;
 	uint64_t size, chunk;
 };
@@ -24,7 +24,7 @@ void pipe_write(struct pipe *pipe, const void *bytes, uint64_t size);
 void pipe_hang_up(struct pipe *pipe);
 
 /* On a thread: writes chunk by chunk, with pauses, and hangs up. All of it must be read. */
-void pipe_feed(struct pipe *pipe, const void *bytes, uint64_t size, uint64_t chunk);
+void pipe_write_in_chunks(struct pipe *pipe, const void *bytes, uint64_t size, uint64_t chunk);
 
 /* The next bytes that come out of the far end. */
 uint8_t *pipe_read(struct pipe *pipe, uint64_t size);

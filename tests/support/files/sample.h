@@ -31,7 +31,7 @@ void require_direct(void);
 struct pinstage_file *open_file(const char *path, uint64_t flags);
 struct pinstage_file *wrap_file(int fd, uint64_t flags);
 
-/* These bypass spoil_io(). */
+/* These bypass intercept_io(). */
 void sample_write(const struct sample *sample, uint64_t offset, const void *bytes, uint64_t length);
 uint8_t *sample_read(const struct sample *sample, uint64_t offset, uint64_t length);
 void check_sample(struct place place, const struct sample *sample, uint64_t offset,

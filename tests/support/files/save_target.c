@@ -80,7 +80,7 @@ struct pinstage_transfer_info replace(const struct setup *setup, const char *pat
 {
 	struct pinstage_transfer_info info = finish(start_save(setup, &job->extent, 1));
 
-	OK(pinstage_file_commit(job->extent.file, PATIENCE));
+	OK(pinstage_file_commit(job->extent.file, WAIT_LIMIT));
 	CHECK_FILE(path, job->bytes, job->extent.length);
 	return info;
 }

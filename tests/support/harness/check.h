@@ -16,7 +16,7 @@
 /* How long something that must not happen is given to happen. No passing test depends on it. */
 #define A_WHILE (30 * MILLISECOND)
 /* How long something that must happen is waited for. */
-#define PATIENCE (20000 * MILLISECOND)
+#define WAIT_LIMIT (20000 * MILLISECOND)
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -76,7 +76,7 @@ struct place {
 
 #define EVENTUALLY(condition)                                         \
 	for (int64_t since = now_ns(); !(condition); pause_briefly()) \
-		if (now_ns() - since > PATIENCE)                      \
+		if (now_ns() - since > WAIT_LIMIT)                    \
 	fail(HERE(#condition), "never became true")
 
 noreturn void fail(struct place place, const char *format, ...)

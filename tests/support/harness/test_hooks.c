@@ -43,7 +43,7 @@ void test_begin(void)
 	signal(SIGALRM, time_out);
 	signal(SIGPIPE, SIG_DFL);
 	alarm(TIME_LIMIT_SECONDS);
-	/* Streams that share a hardware queue would all stop at a gate on one of them. */
+	/* Streams that share a hardware queue would all stop when one of them is blocked. */
 	setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
 	descriptors_before = usage_now().descriptors;
 }
@@ -51,7 +51,7 @@ void test_begin(void)
 void test_end(void)
 {
 	note_setup("clean-up", "at the end of the test");
-	gate_open();
+	unblock_stream();
 	scope_close(0);
 	release_the_device();
 	EVENTUALLY(usage_now().mapped_bytes == 0);
@@ -65,7 +65,7 @@ void test_end(void)
 /* Runs after every test that was not skipped. One that failed has left its objects as they were. */
 void test_abandon(void)
 {
-	gate_open();
+	unblock_stream();
 	if (standin())
 		standin()->ignore_leaks();
 }

@@ -76,61 +76,67 @@ int try_loader(const struct setup *setup, const struct pinstage_field *fields, u
 }
 
 /* Memory for copies that the library sees only during one call. */
-struct loan {
+struct arena {
 	uint8_t *bytes;
 	uint64_t used;
 };
 
-#define LOAN_BYTES (256 * KIB)
+#define ARENA_BYTES (256 * KIB)
 
-static void *lend(struct loan *loan, const void *original, uint64_t size)
+static void *copy_to_arena(struct arena *arena, const void *original, uint64_t size)
 {
-	uint8_t *copy = loan->bytes + loan->used;
+	uint8_t *copy = arena->bytes + arena->used;
 
 	if (!original)
 		return NULL;
-	loan->used += (size + 7) / 8 * 8;
-	CHECK_LE(loan->used, LOAN_BYTES);
+	arena->used += (size + 7) / 8 * 8;
+	CHECK_LE(arena->used, ARENA_BYTES);
 	return memcpy(copy, original, size);
 }
 
-static void lend_field(struct loan *loan, struct pinstage_field *field)
+static void copy_field(struct arena *arena, struct pinstage_field *field)
 {
-	const char **paths = lend(loan, field->paths, field->path_count * sizeof(*paths));
+	const char **paths = copy_to_arena(arena, field->paths, field->path_count * sizeof(*paths));
 
 	for (uint64_t i = 0; paths && i < field->path_count; i++)
-		paths[i] = lend(loan, field->paths[i], strlen(field->paths[i]) + 1);
+		paths[i] = copy_to_arena(arena, field->paths[i], strlen(field->paths[i]) + 1);
 	field->paths = paths;
-	field->header_bytes = lend(loan, field->header_bytes, field->path_count * sizeof(uint64_t));
-	field->table = lend(loan, field->table, field->table_count * sizeof(*field->table));
+	field->header_bytes =
+		copy_to_arena(arena, field->header_bytes, field->path_count * sizeof(uint64_t));
+	field->table =
+		copy_to_arena(arena, field->table, field->table_count * sizeof(*field->table));
 }
 
-struct feed make_feed(const struct setup *setup, const struct pinstage_field *fields,
-		      uint64_t field_count, struct pinstage_loader_options options)
+struct loader_fixture make_loader_fixture(const struct setup *setup,
+					  const struct pinstage_field *fields, uint64_t field_count,
+					  struct pinstage_loader_options options)
 {
-	struct feed feed = { NULL, fields, field_count, on_setup(setup, options),
-			     options.order ? options.order_count : model_records(fields) };
-	struct loan loan = { own_memory(LOAN_BYTES), 0 };
-	struct pinstage_field *lent = lend(&loan, fields, field_count * sizeof(*fields));
+	struct loader_fixture fixture = { NULL, fields, field_count, on_setup(setup, options),
+					  options.order ? options.order_count
+							: model_records(fields) };
+	struct arena arena = { own_memory(ARENA_BYTES), 0 };
+	struct pinstage_field *copies =
+		copy_to_arena(&arena, fields, field_count * sizeof(*fields));
 
 	for (uint64_t i = 0; i < field_count; i++)
-		lend_field(&loan, &lent[i]);
-	options = feed.options;
-	options.order = lend(&loan, options.order, options.order_count * sizeof(uint64_t));
-	OK(pinstage_loader_create(setup->queue, lent, field_count, &options, &feed.loader));
-	own_loader(feed.loader);
-	memset(loan.bytes, GUARD, loan.used);
-	feed.options.batch_size += !feed.options.batch_size;
-	feed.options.world += !feed.options.world;
-	CHECK_EQ(loader_info(&feed).records, model_records(fields));
-	return feed;
+		copy_field(&arena, &copies[i]);
+	options = fixture.options;
+	options.order =
+		copy_to_arena(&arena, options.order, options.order_count * sizeof(uint64_t));
+	OK(pinstage_loader_create(setup->queue, copies, field_count, &options, &fixture.loader));
+	own_loader(fixture.loader);
+	memset(arena.bytes, GUARD, arena.used);
+	fixture.options.batch_size += !fixture.options.batch_size;
+	fixture.options.world += !fixture.options.world;
+	CHECK_EQ(loader_info(&fixture).records, model_records(fields));
+	return fixture;
 }
 
-struct pinstage_loader_info loader_info(const struct feed *feed)
+struct pinstage_loader_info loader_info(const struct loader_fixture *fixture)
 {
 	struct pinstage_loader_info info = { .struct_size = sizeof(info) };
 
-	OK(pinstage_loader_query(feed->loader, &info));
+	OK(pinstage_loader_query(fixture->loader, &info));
 	CHECK_EQ(info.taken_bytes, info.buffered_bytes + info.direct_bytes + info.mapped_bytes);
 	CHECK_LE(info.batches_left, info.batches);
 	return info;
@@ -152,11 +158,11 @@ struct pinstage_batch_field_info field_info(const struct pinstage_batch *batch, 
 	return info;
 }
 
-struct pinstage_batch *take(const struct feed *feed)
+struct pinstage_batch *take(const struct loader_fixture *fixture)
 {
 	struct pinstage_batch *batch;
 
-	OK(pinstage_loader_next(feed->loader, PATIENCE, &batch));
+	OK(pinstage_loader_next(fixture->loader, WAIT_LIMIT, &batch));
 	CHECK(batch);
 	return batch;
 }
@@ -171,72 +177,74 @@ struct pinstage_batch *own_batch(struct pinstage_batch *batch)
 	return own(batch, release_batch);
 }
 
-int try_next(const struct feed *feed, int64_t timeout_ns)
+int try_next(const struct loader_fixture *fixture, int64_t timeout_ns)
 {
-	struct pinstage_batch *const untouched = (void *)feed, *batch = untouched;
-	int err = pinstage_loader_next(feed->loader, timeout_ns, &batch);
+	struct pinstage_batch *const untouched = (void *)fixture, *batch = untouched;
+	int err = pinstage_loader_next(fixture->loader, timeout_ns, &batch);
 
 	CHECK(!err || batch == untouched);
 	return err;
 }
 
-uint8_t *saved_state(const struct feed *feed)
+uint8_t *saved_state(const struct loader_fixture *fixture)
 {
 	uint8_t *state = make_filled(GUARD, PINSTAGE_LOADER_STATE_BYTES);
 
-	OK(pinstage_loader_save_state(feed->loader, state, PINSTAGE_LOADER_STATE_BYTES));
+	OK(pinstage_loader_save_state(fixture->loader, state, PINSTAGE_LOADER_STATE_BYTES));
 	return state;
 }
 
-int try_restore(const struct feed *feed, const uint8_t *state)
+int try_restore(const struct loader_fixture *fixture, const uint8_t *state)
 {
-	return pinstage_loader_restore_state(feed->loader, state, PINSTAGE_LOADER_STATE_BYTES);
+	return pinstage_loader_restore_state(fixture->loader, state, PINSTAGE_LOADER_STATE_BYTES);
 }
 
-uint64_t model_record_at(const struct feed *feed, uint64_t epoch, uint64_t position)
+uint64_t model_record_at(const struct loader_fixture *fixture, uint64_t epoch, uint64_t position)
 {
-	const struct pinstage_loader_options *options = &feed->options;
+	const struct pinstage_loader_options *options = &fixture->options;
 
-	position %= feed->length;
+	position %= fixture->length;
 	if (options->flags & PINSTAGE_LOADER_SHUFFLE)
-		position = model_shuffle(feed->length, options->seed, epoch, position);
+		position = model_shuffle(fixture->length, options->seed, epoch, position);
 	return options->order ? options->order[position] : position;
 }
 
-static uint64_t step_of(const struct feed *feed)
+static uint64_t step_of(const struct loader_fixture *fixture)
 {
-	return feed->options.world * feed->options.batch_size;
+	return fixture->options.world * fixture->options.batch_size;
 }
 
-static bool model_spreads(const struct feed *feed, uint64_t position)
+static bool model_spreads(const struct loader_fixture *fixture, uint64_t position)
 {
-	const uint64_t left = feed->length - position, world = feed->options.world;
+	const uint64_t left = fixture->length - position, world = fixture->options.world;
 
-	if (feed->options.flags & (PINSTAGE_LOADER_DROP_REMAINDER | PINSTAGE_LOADER_PAD_REMAINDER))
+	if (fixture->options.flags &
+	    (PINSTAGE_LOADER_DROP_REMAINDER | PINSTAGE_LOADER_PAD_REMAINDER))
 		return false;
-	return left >= world && (feed->options.batch_size > 1 || left % world == 0);
+	return left >= world && (fixture->options.batch_size > 1 || left % world == 0);
 }
 
-static uint64_t model_batches_from(const struct feed *feed, uint64_t position)
+static uint64_t model_batches_from(const struct loader_fixture *fixture, uint64_t position)
 {
-	const uint64_t left = position < feed->length ? feed->length - position : 0;
-	const bool keeps = feed->options.flags & PINSTAGE_LOADER_PAD_REMAINDER ||
-			   model_spreads(feed, position);
+	const uint64_t left = position < fixture->length ? fixture->length - position : 0;
+	const bool keeps = fixture->options.flags & PINSTAGE_LOADER_PAD_REMAINDER ||
+			   model_spreads(fixture, position);
 
-	return left / step_of(feed) + (keeps && left % step_of(feed));
+	return left / step_of(fixture) + (keeps && left % step_of(fixture));
 }
 
 /* The entries of the step at a position, with any padding. */
-static uint64_t model_step_at(const struct feed *feed, uint64_t position)
+static uint64_t model_step_at(const struct loader_fixture *fixture, uint64_t position)
 {
-	const uint64_t left = feed->length - position, steps = model_batches_from(feed, position);
+	const uint64_t left = fixture->length - position,
+		       steps = model_batches_from(fixture, position);
 
-	if (model_spreads(feed, position) && steps == 1)
+	if (model_spreads(fixture, position) && steps == 1)
 		return left;
-	if (model_spreads(feed, position) && steps == 2 &&
-	    left - step_of(feed) < feed->options.world)
+	if (model_spreads(fixture, position) && steps == 2 &&
+	    left - step_of(fixture) < fixture->options.world)
 		return left - left / 2;
-	return step_of(feed);
+	return step_of(fixture);
 }
 
 static void check_field(const struct pinstage_field *field, struct pinstage_batch_field_info got,
@@ -261,56 +269,57 @@ static void check_field(const struct pinstage_field *field, struct pinstage_batc
 	scope_close(scope);
 }
 
-void check_batch(const struct feed *feed, const struct pinstage_batch *batch, uint64_t epoch,
-		 uint64_t position)
+void check_batch(const struct loader_fixture *fixture, const struct pinstage_batch *batch,
+		 uint64_t epoch, uint64_t position)
 {
-	const bool ends_spread = feed->options.world > 1 && model_spreads(feed, position) &&
-				 model_batches_from(feed, position) == 1;
+	const bool ends_spread = fixture->options.world > 1 && model_spreads(fixture, position) &&
+				 model_batches_from(fixture, position) == 1;
 	struct pinstage_batch_info info = batch_info(batch);
 	uint64_t first = position, size = 0, beyond = 0;
 
-	for (uint64_t i = 0; i < model_step_at(feed, position); i++) {
-		first += i % feed->options.world < feed->options.rank;
-		size += i % feed->options.world == feed->options.rank;
+	for (uint64_t i = 0; i < model_step_at(fixture, position); i++) {
+		first += i % fixture->options.world < fixture->options.rank;
+		size += i % fixture->options.world == fixture->options.rank;
 	}
 	for (uint64_t i = 0; i < size; i++)
-		beyond += first + i >= feed->length;
+		beyond += first + i >= fixture->length;
 	CHECK_EQ(info.epoch, epoch);
 	CHECK_EQ(info.index,
-		 ends_spread ? model_batches_from(feed, 0) - 1 : position / step_of(feed));
+		 ends_spread ? model_batches_from(fixture, 0) - 1 : position / step_of(fixture));
 	CHECK_EQ(info.count, size);
 	CHECK_EQ(info.padding, beyond);
 	for (uint64_t i = 0; i < info.count; i++)
-		CHECK_EQ(info.records[i], model_record_at(feed, epoch, first + i));
-	for (uint64_t i = 0; i < feed->field_count; i++)
-		check_field(&feed->fields[i], field_info(batch, i), info);
+		CHECK_EQ(info.records[i], model_record_at(fixture, epoch, first + i));
+	for (uint64_t i = 0; i < fixture->field_count; i++)
+		check_field(&fixture->fields[i], field_info(batch, i), info);
 }
 
-uint64_t check_next(const struct feed *feed, uint64_t epoch, uint64_t position, uint64_t batches)
+uint64_t check_next(const struct loader_fixture *fixture, uint64_t epoch, uint64_t position,
+		    uint64_t batches)
 {
-	for (; batches; batches--, position += model_step_at(feed, position)) {
-		struct pinstage_batch *batch = take(feed);
-		struct pinstage_loader_info info = loader_info(feed);
+	for (; batches; batches--, position += model_step_at(fixture, position)) {
+		struct pinstage_batch *batch = take(fixture);
+		struct pinstage_loader_info info = loader_info(fixture);
 
-		check_batch(feed, batch, epoch, position);
+		check_batch(fixture, batch, epoch, position);
 		CHECK_EQ(info.epoch, epoch);
-		CHECK_EQ(info.batches, model_batches_from(feed, 0));
-		CHECK_EQ(info.batches_left, model_batches_from(feed, position) - 1);
+		CHECK_EQ(info.batches, model_batches_from(fixture, 0));
+		CHECK_EQ(info.batches_left, model_batches_from(fixture, position) - 1);
 		release_batch(batch);
 	}
 	return position;
 }
 
-void check_rest_of_epoch(const struct feed *feed, uint64_t epoch, uint64_t position)
+void check_rest_of_epoch(const struct loader_fixture *fixture, uint64_t epoch, uint64_t position)
 {
-	check_next(feed, epoch, position, model_batches_from(feed, position));
-	if (feed->options.flags & PINSTAGE_LOADER_ENDLESS)
+	check_next(fixture, epoch, position, model_batches_from(fixture, position));
+	if (fixture->options.flags & PINSTAGE_LOADER_ENDLESS)
 		return;
 	for (int again = 0; again < 2; again++) {
-		struct pinstage_batch *batch = (void *)feed;
+		struct pinstage_batch *batch = (void *)fixture;
 
-		OK(pinstage_loader_next(feed->loader, PATIENCE, &batch));
+		OK(pinstage_loader_next(fixture->loader, WAIT_LIMIT, &batch));
 		CHECK(!batch);
 	}
-	CHECK_EQ(loader_info(feed).batches_left, 0);
+	CHECK_EQ(loader_info(fixture).batches_left, 0);
 }

@@ -130,7 +130,7 @@ static void read_record(const struct pinstage_field *field, struct pinstage_reco
 	CHECK_EQ(preadv(fd, &(struct iovec){ raw, place.length }, 1,
 			(off_t)(header_of(field, place.file) + place.offset)),
 		 place.length);
-	move_plainly(&extent, false, raw, to);
+	reference_io(&extent, false, raw, to);
 	scope_close(scope);
 }
 
@@ -174,9 +174,9 @@ uint64_t model_shuffle(uint64_t length, uint64_t seed, uint64_t epoch, uint64_t 
 
 		for (int round = 0; round < 8; round++) {
 			const int half = round % 2;
-			uint64_t noise = mix(halves[!half] + next_random(&keys)) >> 32;
+			uint64_t hash = mix(halves[!half] + next_random(&keys)) >> 32;
 
-			halves[half] = (halves[half] + (noise * sides[half] >> 32)) % sides[half];
+			halves[half] = (halves[half] + (hash * sides[half] >> 32)) % sides[half];
 		}
 		position = halves[0] * sides[1] + halves[1];
 	} while (position >= length);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Data sets, and what a loader must make of them, worked out plainly. Owned by the scope. */
+/* Data sets, and what a loader must make of them, by a reference model. Owned by the scope. */
 #ifndef TESTS_SUPPORT_LOADER_RECORDS_H
 #define TESTS_SUPPORT_LOADER_RECORDS_H
 

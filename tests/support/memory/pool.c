@@ -66,7 +66,7 @@ void put_block(struct pinstage_pool *pool, void *block)
 	OK(pinstage_pool_put(pool, block, NULL));
 }
 
-int get_in_vain(struct pinstage_pool *pool, uint64_t size, int64_t timeout_ns)
+int try_get_block(struct pinstage_pool *pool, uint64_t size, int64_t timeout_ns)
 {
 	void *block = &size;
 	int err = pinstage_pool_get(pool, size, timeout_ns, &block);

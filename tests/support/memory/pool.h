@@ -28,7 +28,7 @@ uint8_t *get_block(struct pinstage_pool *pool, uint64_t size);
 void put_block(struct pinstage_pool *pool, void *block);
 
 /* The result of a get that is expected to fail, and so to leave its out-pointer alone. */
-int get_in_vain(struct pinstage_pool *pool, uint64_t size, int64_t timeout_ns);
+int try_get_block(struct pinstage_pool *pool, uint64_t size, int64_t timeout_ns);
 
 /* A get on another thread. */
 struct waiter {

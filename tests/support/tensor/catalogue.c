@@ -184,7 +184,7 @@ int try_tensor_load(const struct setup *setup, const struct pinstage_tensors *te
 					&transfer);
 
 	CHECK_EQ(transfer == NULL, err != 0);
-	return err ? err : pinstage_transfer_wait(own_transfer(transfer), PATIENCE);
+	return err ? err : pinstage_transfer_wait(own_transfer(transfer), WAIT_LIMIT);
 }
 
 void copy_in_order(const struct tensor *tensor, uint8_t *to, const uint8_t *from, uint64_t size)

@@ -37,13 +37,13 @@ static void commit_in_order(const struct setup *setup)
 	struct job job;
 
 	fatal_step = 0;
-	spoil_steps(refuse_step);
+	intercept_steps(refuse_step);
 	job = make_replacement(path, SIZE);
 	CHECK_EQ(count_beside(path), without_unnamed);
 	drop(job.extent.file);
 	CHECK_UNTOUCHED(path);
 
-	spoil_steps(refuse_step);
+	intercept_steps(refuse_step);
 	job = make_replacement(path, SIZE);
 	replace(setup, path, &job);
 	OK(pinstage_file_commit(job.extent.file, 0));
@@ -59,12 +59,12 @@ static void fail_step(const struct setup *setup, size_t nth)
 
 	note_case("step %zu of %s", nth, orders[without_unnamed]);
 	fatal_step = nth;
-	spoil_steps(refuse_step);
+	intercept_steps(refuse_step);
 	job = make_replacement(path, SIZE);
 	finish(start_save(setup, &job.extent, 1));
 	/* A second fsync can succeed although the bytes are lost. */
 	for (int again = 0; again < 2; again++) {
-		FAILS(pinstage_file_commit(job.extent.file, PATIENCE), EDQUOT);
+		FAILS(pinstage_file_commit(job.extent.file, WAIT_LIMIT), EDQUOT);
 		MENTIONS(path);
 		fatal_step = 0;
 	}
@@ -89,7 +89,7 @@ TEST(commit, it_syncs_renames_and_syncs_the_directory_and_a_step_that_fails_leav
 			fail_step(&setup, nth);
 	}
 	note_case("in place");
-	spoil_steps(NULL);
+	intercept_steps(NULL);
 	replace(&setup, in_place.sample->path, &in_place);
 	check_steps("s");
 }
@@ -104,7 +104,7 @@ TEST(commit, a_file_that_replaces_none_never_has_another_name_unless_one_has_com
 
 		if (raced)
 			write_old_file(path);
-		spoil_steps(NULL);
+		intercept_steps(NULL);
 		replace(&setup, path, &job);
 		check_steps(raced ? "sllrsd" : "slsd");
 		CHECK_EQ(count_beside(path), 0);
@@ -133,7 +133,7 @@ static void commit_in_the_background(const struct setup *setup)
 	struct pinstage_transfer *transfer;
 
 	sync_held = true;
-	spoil_steps(hold_sync);
+	intercept_steps(hold_sync);
 	hold_io();
 	transfer = start_save(setup, &job.extent, 1);
 	FAILS(pinstage_file_commit(job.extent.file, A_WHILE), ETIMEDOUT);
@@ -141,7 +141,7 @@ static void commit_in_the_background(const struct setup *setup)
 	MENTIONS(path);
 	check_steps("");
 
-	let_io_go();
+	resume_io();
 	finish(transfer);
 	FAILS(pinstage_file_commit(job.extent.file, A_WHILE), ETIMEDOUT);
 	CHECK_UNTOUCHED(path);
@@ -157,12 +157,12 @@ static void release_during_the_commit(const struct setup *setup)
 	struct job job = make_replacement(path, SIZE);
 	struct pinstage_transfer *transfer;
 
-	spoil_steps(slow_sync);
+	intercept_steps(slow_sync);
 	hold_io();
 	transfer = start_save(setup, &job.extent, 1);
 	FAILS(pinstage_file_commit(job.extent.file, 0), ETIMEDOUT);
 	drop(job.extent.file);
-	let_io_go();
+	resume_io();
 	finish(transfer);
 	drop(transfer);
 	CHECK_FILE(path, job.bytes, SIZE);
@@ -208,8 +208,8 @@ static bool save_in_a_child(const char *path, const uint8_t *bytes, unsigned mom
 		struct job job = { .bytes = bytes };
 
 		moments_left = moments;
-		spoil_io(die_at_a_write);
-		spoil_steps(die_at_a_step);
+		intercept_io(die_at_a_write);
+		intercept_steps(die_at_a_step);
 		job.extent = range(create_file(path), 0, make_buffer_holding(bytes, SIZE), 0, SIZE);
 		replace(&setup, path, &job);
 		_exit(0);
@@ -242,7 +242,7 @@ TEST(commit, a_process_that_is_killed_at_any_moment_leaves_the_old_file_or_the_n
 			old++;
 		}
 		littered += count_beside(path);
-		OK(pinstage_file_commit(create_file(path), PATIENCE));
+		OK(pinstage_file_commit(create_file(path), WAIT_LIMIT));
 		CHECK_EQ(count_beside(path), 0);
 		scope_close(scope);
 	}

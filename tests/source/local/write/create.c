@@ -62,7 +62,7 @@ static void stay_unseen(const struct setup *setup)
 	snprintf(old_path, sizeof(old_path), "/proc/self/fd/%d", reader);
 	CHECK_OLD_FILE(old_path);
 
-	OK(pinstage_file_commit(create_file(path), PATIENCE));
+	OK(pinstage_file_commit(create_file(path), WAIT_LIMIT));
 	CHECK_FILE(path, NULL, 0);
 }
 
@@ -147,7 +147,7 @@ TEST(create, links_can_be_followed_and_permissions_carry_over_with_or_without_o_
 
 	for (int named = 0; named < 2; named++) {
 		note_setup("auto", named ? "no O_TMPFILE" : "O_TMPFILE");
-		spoil_steps(named ? refuse_unnamed : NULL);
+		intercept_steps(named ? refuse_unnamed : NULL);
 		follow_links(&setup);
 		keep_permissions(&setup);
 		take_awkward_names(&setup);
@@ -184,7 +184,7 @@ static void check_attribute(const char *path, const char *name, const void *expe
 
 static void check_replaced_mode(const char *path, mode_t mode)
 {
-	OK(pinstage_file_commit(create_file(path), PATIENCE));
+	OK(pinstage_file_commit(create_file(path), WAIT_LIMIT));
 	CHECK_EQ(status_of(path).st_mode, S_IFREG | mode);
 }
 
@@ -227,7 +227,7 @@ TEST(create, the_acl_and_attributes_carry_over_and_where_they_cannot_nobody_gain
 static void save_as_it_is(const struct setup *setup, const struct job *job)
 {
 	finish(start_save(setup, &job->extent, 1));
-	OK(pinstage_file_commit(job->extent.file, PATIENCE));
+	OK(pinstage_file_commit(job->extent.file, WAIT_LIMIT));
 }
 
 TEST(create, pipes_devices_and_the_links_of_descriptors_are_written_as_they_are)
@@ -242,7 +242,7 @@ TEST(create, pipes_devices_and_the_links_of_descriptors_are_written_as_they_are)
 	char link[32];
 	int reader;
 
-	spoil_steps(NULL);
+	intercept_steps(NULL);
 	save_as_it_is(&setup, &job);
 	CHECK_BYTES(pipe_read(pipe, SIZE), job.bytes, SIZE);
 
