@@ -67,6 +67,76 @@ def test_transfers_come_after_the_work_on_the_current_stream(path, side):
         assert set(np.fromfile(path, "int32")) == {2}
 
 
+def pinned_arrays(kind):
+    """A pinned tensor, and the array over the same memory that the package is given."""
+    if kind == "pool":
+        tensor = pinstage.Pool().empty(1 << 20, "int32")
+    else:
+        tensor = torch.empty(1 << 20, dtype=torch.int32, pin_memory=True)
+    return tensor, tensor.numpy() if kind == "numpy" else tensor
+
+
+@needs_gpu
+@pytest.mark.parametrize("kind", ["torch", "numpy", "pool"])
+@pytest.mark.parametrize("side", [False, True], ids=["default stream", "another stream"])
+def test_a_pinned_array_is_saved_and_read_into_after_its_copy(path, kind, side):
+    def saved():
+        return pinstage.load_file(path, framework="np")["w"]
+
+    pinned, array = pinned_arrays(kind)
+    with torch.cuda.stream(torch.cuda.Stream() if side else None):
+        gpu = torch.zeros(1 << 20, dtype=torch.int32, device="cuda")
+        pinstage.write_from(path, gpu)  # Making the queue could wait for the GPU by itself.
+        saves = [
+            (lambda: pinstage.write_from(path, array), lambda: np.fromfile(path, "int32")),
+            (lambda: pinstage.save_file({"w": array[::2]}, path), saved),
+            (lambda: pinstage.save_file({"w": array, "gpu": gpu}, path), saved),
+            (lambda: pinstage.save_file({"w": array}, path), saved),
+        ]
+        for value, (save, load) in enumerate(saves, 1):
+            gpu.fill_(value)
+            torch.cuda._sleep(CYCLES)
+            pinned.copy_(gpu, non_blocking=True)
+            save()
+            assert np.unique(load()).tolist() == [value]
+        for read in (
+            lambda: pinstage.read_into(path, array),
+            lambda: pinstage.read_into_async(path, array, path.stat().st_size - (4 << 20)).wait(),
+            lambda: pinstage.safe_open(path)["w"].read_into(array),
+        ):
+            pinned.fill_(77)
+            torch.cuda._sleep(CYCLES)
+            gpu.copy_(pinned, non_blocking=True)
+            read()
+            assert (gpu.unique().tolist(), pinned.unique().tolist()) == ([77], [len(saves)])
+
+
+@needs_cupy
+def test_cupys_pinned_memory_is_saved_after_the_copy_on_its_stream(path):
+    import cupy
+    import cupyx
+
+    pinned, gpu = cupyx.zeros_pinned(1 << 20, "int32"), cupy.full(1 << 20, 5, "int32")
+    pinstage.write_from(path, gpu)
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        with torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
+            torch.cuda._sleep(CYCLES)
+        gpu.data.copy_to_host_async(pinned.ctypes.data, pinned.nbytes, stream)
+        pinstage.write_from(path, pinned)
+    assert np.unique(np.fromfile(path, "int32")).tolist() == [5]
+
+
+@needs_gpu
+def test_host_tensors_do_not_initialise_pytorchs_cuda(path):
+    script = """
+        import sys, torch, pinstage
+        pinstage.write_from(sys.argv[1], tensor := torch.ones(9))
+        pinstage.read_into(sys.argv[1], tensor)
+        print(torch.cuda.is_initialized())
+    """
+    assert python(script, path).stdout == "False\n"
+
+
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
 def test_tensors_on_several_gpus_are_saved(path):
     tensors = {str(gpu): torch.full((9,), gpu, device=gpu) for gpu in range(2)}

@@ -138,7 +138,7 @@ def test_exit_with_work_in_flight_is_clean_and_finishes_writes(place, pipe, tmp_
     assert (tmp_path / "out").read_bytes() == b"\1" * 20_000_000
 
 
-def test_a_child_can_use_only_its_parents_catalogue_and_its_own_objects(pipe, tmp_path):
+def test_a_child_can_use_only_its_parents_catalogue_and_arrays(pipe, tmp_path):
     script = """
         import os, sys, warnings, numpy, pinstage
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -146,17 +146,18 @@ def test_a_child_can_use_only_its_parents_catalogue_and_its_own_objects(pipe, tm
         numpy.save(path, numpy.arange(4))
         loader, file = pinstage.Loader(path, 4, framework="np"), pinstage.safe_open(path, "np")
         lazy, pool = file["a"], pinstage.Pool(device="cpu")
-        block = pool.empty(9, "int8", framework="np")
+        block = pool.empty(4, "int64", framework="np")
         transfer = pinstage.read_into_async(pipe, target := bytearray(4))
         if not os.fork():
-            fill = lambda: pinstage.read_into(path, block)
-            for use in loader.__iter__, transfer.wait, pool.trim, fill:
+            take = lambda: pool.empty(9, "int8", framework="np")
+            for use in loader.__iter__, transfer.wait, pool.trim, take:
                 try:
                     use()
-                except (RuntimeError, ValueError) as error:
+                except RuntimeError as error:
                     print("fork()" in str(error))
+            pinstage.read_into(path, block)
+            print(file.keys(), lazy.read(), block)
             del block
-            print(file.keys(), lazy.read())
             print(pinstage.load_file(path, framework="np")["a"])
             sys.exit()
         print(os.wait()[1], flush=True)
@@ -164,8 +165,8 @@ def test_a_child_can_use_only_its_parents_catalogue_and_its_own_objects(pipe, tm
         transfer.wait()
         print(target.decode(), next(iter(loader)))
     """
-    process = python(script, pipe[0], tmp_path / "a.npy")
-    assert process.stdout == "True\n" * 4 + "['a'] [0 1 2 3]\n[0 1 2 3]\n0\nlate [0 1 2 3]\n"
+    process, values = python(script, pipe[0], tmp_path / "a.npy"), "[0 1 2 3]"
+    assert process.stdout == "True\n" * 4 + f"['a'] {values} {values}\n{values}\n0\nlate {values}\n"
     assert process.stderr == ""
 
 
@@ -194,7 +195,7 @@ def test_no_descriptor_is_left_behind(tmp_path):
         np.save(tmp_path / "a.npy", noise((9, 9)))
         pinstage.save_file(pinstage.load_file(tmp_path / "a.npy"), tmp_path / "b")
         list(pinstage.Loader(tmp_path / "a.npy"))
-        transfer = pinstage.read_into_async(tmp_path / "b", bytearray(9))
+        transfer = pinstage.read_into_async(tmp_path / "b", noise((9, 9)))
         transfer.wait()
         return transfer
 

@@ -72,3 +72,23 @@ def test_what_is_dropped_is_reused_long_before_the_budget_is_spent():
     for _ in range(40):
         pool.empty(32 << 20, "uint8")
     assert pool.held_bytes <= 320 << 20
+
+
+def test_a_forked_child_has_its_own_copy_of_the_values(path):
+    script = """
+        import os, sys, warnings, numpy, pinstage
+        warnings.simplefilter("ignore", DeprecationWarning)
+        array = pinstage.Pool(device=sys.argv[2]).empty(1 << 20, "int32", framework="np")
+        for value in 1, 2:
+            array[:] = value
+            if not os.fork():
+                pinstage.write_from(sys.argv[1], array)
+                array += 10
+                print(numpy.unique(array), numpy.unique(numpy.fromfile(sys.argv[1], "int32")))
+                pinstage.read_into(sys.argv[1], array)
+                del array
+                sys.stdout.flush()
+                os._exit(0)
+            print(os.wait()[1], numpy.unique(array), flush=True)
+    """
+    assert python(script, path, DEVICE).stdout == "[11] [1]\n0 [1]\n[12] [2]\n0 [2]\n"

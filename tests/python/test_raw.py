@@ -256,3 +256,24 @@ def test_autograd_learns_that_a_tensor_has_changed(path):
     pinstage.read_into(path, parameter)
     with pytest.raises(RuntimeError, match="modified by an inplace"):
         square.backward()
+
+
+@pytest.mark.parametrize("follow", [False, True])
+def test_a_link_is_replaced_unless_it_is_to_be_followed(path, follow):
+    link = path.with_name("link")
+    for write in pinstage.write_from, lambda *a, **k: pinstage.write_from_async(*a, **k).wait():
+        path.write_bytes(b"old")
+        link.symlink_to(path)
+        write(link, b"new", follow_symlinks=follow)
+        assert (link.read_bytes(), link.is_symlink()) == (b"new", follow)
+        assert path.read_bytes() == (b"new" if follow else b"old")
+        link.unlink()
+
+
+def test_the_exception_of_a_refused_read_keeps_no_descriptor(path):
+    path.write_bytes(b"short")
+    pinstage.read_into(path, bytearray(1))
+    before = os.listdir("/proc/self/fd")
+    with pytest.raises(ValueError) as caught:
+        pinstage.read_into(path, bytearray(9))
+    assert caught.tb and len(os.listdir("/proc/self/fd")) <= len(before)

@@ -138,29 +138,39 @@ static PyObject *advise_huge_pages(PyObject *Py_UNUSED(module), PyObject *args)
 	return new_none();
 }
 
-/* The kernel gives EFAULT where a store of ours would end the process. */
-static int rewrite_byte(void *byte)
+/* The kernel gives EFAULT where a load or a store of ours would end the process. */
+static int touch_byte(void *byte, bool rewrites)
 {
 	int ends[2], err = 0;
 
 	if (pipe2(ends, O_CLOEXEC))
 		return -errno;
-	if (write(ends[1], byte, 1) < 0 || read(ends[0], byte, 1) < 0)
+	if (write(ends[1], byte, 1) < 0 || (rewrites && read(ends[0], byte, 1) < 0))
 		err = -errno;
 	close(ends[0]);
 	close(ends[1]);
 	return err;
 }
 
-static PyObject *takes_writes(PyObject *Py_UNUSED(module), PyObject *number)
+static PyObject *test_access(PyObject *number, bool rewrites)
 {
 	uint64_t address;
 	int err;
 
 	if (!to_u64(number, &address))
 		return NULL;
-	WITHOUT_GIL(err = rewrite_byte((void *)(uintptr_t)address));
+	WITHOUT_GIL(err = touch_byte((void *)(uintptr_t)address, rewrites));
 	return err && err != -EFAULT ? raise_error(err, strerror(-err)) : PyBool_FromLong(!err);
+}
+
+static PyObject *takes_reads(PyObject *Py_UNUSED(module), PyObject *number)
+{
+	return test_access(number, false);
+}
+
+static PyObject *takes_writes(PyObject *Py_UNUSED(module), PyObject *number)
+{
+	return test_access(number, true);
 }
 
 bool add_buffers(PyObject *module)
@@ -169,6 +179,7 @@ bool add_buffers(PyObject *module)
 		{ "address_of", address_of, METH_O, NULL },
 		{ "wrap_buffer", wrap_buffer, METH_VARARGS, NULL },
 		{ "advise_huge_pages", advise_huge_pages, METH_VARARGS, NULL },
+		{ "takes_reads", takes_reads, METH_O, NULL },
 		{ "takes_writes", takes_writes, METH_O, NULL },
 		{ 0 },
 	};

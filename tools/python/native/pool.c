@@ -13,11 +13,9 @@ struct pool_object {
 	PyObject base;
 	struct pinstage_pool *pool;
 	unsigned int fork_depth;
-	PyObject *wait_for_gpu; /* None if no GPU uses the memory */
-	PyObject *default_stream;
+	bool is_for_gpus;
 
-	/* Dropped blocks that any stream may be copying. They go back after one wait for the GPU.
-	 */
+	/* Any stream may be copying these blocks. They go back after one wait for the GPUs. */
 	struct loan *dropped;
 	uint64_t dropped_count;
 	uint64_t dropped_bytes;
@@ -27,12 +25,13 @@ struct block_object {
 	PyObject base;
 	struct pool_object *owner;
 	struct loan *loan;
-	PyObject *stream; /* the only one that uses the block, or None */
+	PyObject *stream;	/* the only one that uses the block, or None */
+	PyObject *stream_owner; /* keeps the native stream from being destroyed */
 };
 
 static PyTypeObject *pool_type, *block_type;
 
-/* A child of fork() does not have the memory, and at exit the driver may have gone. */
+/* A child of fork() has only a copy of the memory, and at exit the driver may have gone. */
 static bool takes_blocks_back(const struct pool_object *self)
 {
 	return self->fork_depth == fork_depth() && Py_IsInitialized();
@@ -63,19 +62,20 @@ static bool put_loan(struct pool_object *self, const struct loan *loan, PyObject
 static bool return_dropped(struct pool_object *self)
 {
 	struct loan *loan = self->dropped, *next;
-	PyObject *waited;
 	bool succeeded;
+	int err;
 
 	if (!loan || !takes_blocks_back(self))
 		return true;
 	self->dropped = NULL;
 	self->dropped_count = self->dropped_bytes = 0;
-	waited = PyObject_CallNoArgs(self->wait_for_gpu);
-	succeeded = waited != NULL;
-	Py_XDECREF(waited);
+	WITHOUT_GIL(err = pinstage_device_synchronize(NULL));
+	if (err)
+		raise_last_error(err);
+	succeeded = !err;
 	for (; loan; loan = next) {
 		next = loan->next;
-		succeeded = succeeded && put_loan(self, loan, self->default_stream);
+		succeeded = succeeded && put_loan(self, loan, Py_None);
 		if (succeeded)
 			free(loan);
 		else
@@ -89,22 +89,13 @@ static void deallocate_pool(PyObject *object)
 	struct pool_object *self = (struct pool_object *)object;
 	struct exception pending = take_exception();
 
-	if (!return_dropped(self)) {
-		/* Ctrl-C may have ended the wait. It is held back, or it would end the next one. */
-		struct exception first = take_exception();
-
-		if (!return_dropped(self))
-			PyErr_Clear();
-		restore_exception(first);
+	if (!return_dropped(self))
 		report_exception();
-	}
 	for (struct loan *next; self->dropped; self->dropped = next) {
 		next = self->dropped->next;
 		free(self->dropped);
 	}
 	WITHOUT_GIL(pinstage_pool_release(self->pool));
-	Py_DECREF(self->wait_for_gpu);
-	Py_DECREF(self->default_stream);
 	restore_exception(pending);
 	free_object(object);
 }
@@ -116,7 +107,7 @@ static void deallocate_block(PyObject *object)
 	struct exception pending = take_exception();
 
 	if (self->loan && self->loan->address && takes_blocks_back(owner)) {
-		if (self->stream == Py_None && owner->wait_for_gpu != Py_None) {
+		if (self->stream == Py_None && owner->is_for_gpus) {
 			add_dropped(owner, self->loan);
 			self->loan = NULL;
 		} else if (!put_loan(owner, self->loan, self->stream)) {
@@ -125,6 +116,7 @@ static void deallocate_block(PyObject *object)
 	}
 	free(self->loan);
 	Py_DECREF(self->stream);
+	Py_DECREF(self->stream_owner);
 	Py_DECREF((PyObject *)owner);
 	restore_exception(pending);
 	free_object(object);
@@ -142,17 +134,18 @@ static PyObject *get_block(PyObject *object, PyObject *args)
 	struct pool_object *self = (struct pool_object *)object;
 	struct block_object *block;
 	long long timeout_ns;
-	PyObject *stream, *result;
+	PyObject *stream, *stream_owner, *result;
 	uint64_t bytes;
 	int err;
 
-	if (!PyArg_ParseTuple(args, "O&LO", to_u64, &bytes, &timeout_ns, &stream))
+	if (!PyArg_ParseTuple(args, "O&LOO", to_u64, &bytes, &timeout_ns, &stream, &stream_owner))
 		return NULL;
 	block = PyObject_New(struct block_object, block_type);
 	if (!block)
 		return NULL;
 	block->owner = (struct pool_object *)Py_NewRef(object);
 	block->stream = Py_NewRef(stream);
+	block->stream_owner = Py_NewRef(stream_owner);
 	block->loan = allocate_array(1, sizeof(*block->loan));
 	if (!block->loan) {
 		Py_DECREF((PyObject *)block);
@@ -202,14 +195,14 @@ static PyObject *create_pool(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	struct pinstage_region_options regions = { .struct_size = sizeof(regions) };
 	struct pinstage_pool_options options = { .struct_size = sizeof(options),
+						 .flags = PINSTAGE_POOL_COPY_ON_FORK,
 						 .regions = &regions };
-	PyObject *wait_for_gpu, *default_stream;
 	struct pool_object *self;
 	long long node;
 	int err;
 
-	if (!PyArg_ParseTuple(args, "O&O&LOO", to_device, &regions.device, to_u64,
-			      &options.max_bytes, &node, &wait_for_gpu, &default_stream))
+	if (!PyArg_ParseTuple(args, "O&O&L", to_device, &regions.device, to_u64, &options.max_bytes,
+			      &node))
 		return NULL;
 	regions.flags = regions.device ? PINSTAGE_REGION_PORTABLE : 0;
 	if (node >= 0) {
@@ -220,8 +213,7 @@ static PyObject *create_pool(PyObject *Py_UNUSED(module), PyObject *args)
 	if (!self)
 		return NULL;
 	self->fork_depth = fork_depth();
-	self->wait_for_gpu = Py_NewRef(wait_for_gpu);
-	self->default_stream = Py_NewRef(default_stream);
+	self->is_for_gpus = regions.device != NULL;
 	WITHOUT_GIL(err = pinstage_pool_create(&options, &self->pool));
 	if (!err)
 		return (PyObject *)self;

@@ -1,11 +1,58 @@
 /* SPDX-License-Identifier: MIT */
-/* Reading and writing one box of bytes. */
+/* Reading and writing boxes of bytes. */
 #include "core.h"
 
-struct raw_read {
-	const char *path;
-	struct pinstage_extent extent;
+/* A header and the array that follows it. */
+#define MAX_WRITTEN_EXTENTS 2
+
+struct extents {
+	struct pinstage_extent items[MAX_WRITTEN_EXTENTS];
+	uint64_t count;
 };
+
+static void release_file(void *file)
+{
+	pinstage_file_release(file);
+}
+
+static const struct handle_kind file_kind = { "pinstage.file", release_file };
+
+static int to_file(PyObject *handle, void *file)
+{
+	return from_handle(handle, &file_kind, file);
+}
+
+static PyObject *open_file(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct pinstage_file_options options = { .struct_size = sizeof(options) };
+	struct pinstage_file *file;
+	const char *path;
+	int err;
+
+	if (!PyArg_ParseTuple(args, "yO&", &path, to_u64, &options.flags))
+		return NULL;
+	WITHOUT_GIL(err = pinstage_file_open(path, &options, &file));
+	return err ? raise_last_error(err) : new_handle(&file_kind, file);
+}
+
+static PyObject *probe_open_file(PyObject *Py_UNUSED(module), PyObject *handle)
+{
+	struct pinstage_file_info info = { .struct_size = sizeof(info) };
+	struct pinstage_file *file;
+	const char *format;
+	int err;
+
+	if (!to_file(handle, &file))
+		return NULL;
+	WITHOUT_GIL(err = pinstage_file_probe(file, &format));
+	if (!err)
+		WITHOUT_GIL(err = pinstage_file_query(file, &info));
+	if (err)
+		return raise_last_error(err);
+	if (info.flags & PINSTAGE_FILE_SEQUENTIAL)
+		return Py_BuildValue("zO", format, Py_None);
+	return Py_BuildValue("zK", format, (unsigned long long)info.bytes);
+}
 
 static int to_extent(PyObject *tuple, void *result)
 {
@@ -19,57 +66,56 @@ static int to_extent(PyObject *tuple, void *result)
 				&extent->file_plane_stride, to_u64, &extent->buffer_plane_stride);
 }
 
-static int submit_read(const struct submission *submission, void *context,
+static int submit_read(const struct submission *submission, void *extent,
 		       struct pinstage_file *Py_UNUSED(draft), struct pinstage_transfer **transfer)
 {
-	struct raw_read *request = context;
-	int err = pinstage_file_open(request->path, NULL, &request->extent.file);
-
-	if (!err)
-		err = pinstage_transfer_load(submission->queue, &request->extent, 1,
-					     &submission->options, transfer);
-	pinstage_file_release(request->extent.file);
-	return err;
+	return pinstage_transfer_load(submission->queue, extent, 1, &submission->options, transfer);
 }
 
 static PyObject *read_extent(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	struct submission submission = { 0 };
-	struct raw_read request;
+	struct pinstage_extent extent;
 
-	if (!PyArg_ParseTuple(args, "O&yO&", to_submission, &submission, &request.path, to_extent,
-			      &request.extent))
+	if (!PyArg_ParseTuple(args, "O&O&O&", to_submission, &submission, to_extent, &extent,
+			      to_file, &extent.file))
 		return NULL;
-	return start_transfer(&submission, submit_read, &request);
+	return start_transfer(&submission, submit_read, &extent);
 }
 
 static int submit_write(const struct submission *submission, void *context,
 			struct pinstage_file *draft, struct pinstage_transfer **transfer)
 {
-	struct pinstage_extent *extent = context;
+	struct extents *extents = context;
 
-	extent->file = draft;
-	return pinstage_transfer_save(submission->queue, extent, 1, &submission->options, transfer);
+	for (uint64_t i = 0; i < extents->count; i++)
+		extents->items[i].file = draft;
+	return pinstage_transfer_save(submission->queue, extents->items, extents->count,
+				      &submission->options, transfer);
 }
 
-static PyObject *write_extent(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *write_extents(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	struct submission submission = { 0 };
-	struct pinstage_extent extent;
+	struct extents extents = { 0 };
 
-	if (!PyArg_ParseTuple(args, "O&O&O&", to_submission, &submission, to_output, &submission,
-			      to_extent, &extent))
+	if (!PyArg_ParseTuple(args, "O&O&O&|O&", to_submission, &submission, to_output, &submission,
+			      to_extent, &extents.items[0], to_extent, &extents.items[1]))
 		return NULL;
-	return start_transfer(&submission, submit_write, &extent);
+	extents.count = extents.items[1].buffer ? 2 : 1;
+	return start_transfer(&submission, submit_write, &extents);
 }
 
 bool add_raw(PyObject *module)
 {
 	static PyMethodDef functions[] = {
+		{ "open_file", open_file, METH_VARARGS, NULL },
+		{ "probe_open_file", probe_open_file, METH_O, NULL },
 		{ "read_extent", read_extent, METH_VARARGS, NULL },
-		{ "write_extent", write_extent, METH_VARARGS, NULL },
+		{ "write_extents", write_extents, METH_VARARGS, NULL },
 		{ 0 },
 	};
 
-	return PyModule_AddFunctions(module, functions) == 0;
+	return PyModule_AddFunctions(module, functions) == 0 &&
+	       ADD_CONSTANT(module, FILE_GROWING) && ADD_CONSTANT(module, FILE_SAME_VERSION);
 }

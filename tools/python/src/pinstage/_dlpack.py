@@ -42,7 +42,7 @@ def view_of_dlpack(array: Any) -> View:
         raise ValueError("the array's elements are not whole bytes; view it as uint8")
     strides = tuple(step * itemsize for step in steps) or packed_strides(shape, itemsize)
     code = code if lanes == 1 else -1
-    return View(
+    view = View(
         address,
         shape,
         strides,
@@ -52,3 +52,7 @@ def view_of_dlpack(array: Any) -> View:
         not flags & (_READ_ONLY | _COPIED),
         ordinal if on_gpu else None,
     )
+    # A producer such as PyTorch also exports a tensor that has no storage.
+    if not on_gpu and view.nbytes and not core.takes_reads(address):
+        raise ValueError(f"this {type(array).__name__} has no memory; pass an array that has")
+    return view

@@ -104,9 +104,6 @@ class Torch(Framework):
         raw = getattr(self.module._C, "_cuda_getCurrentRawStream", None)
         return int(raw(gpu) if raw else self.module.cuda.current_stream(gpu).cuda_stream)
 
-    def synchronize(self, gpu: int) -> None:
-        self.module.cuda.synchronize(gpu)
-
 
 class NumPy(Framework):
     module_name = "numpy"
@@ -166,9 +163,6 @@ class CuPy(Framework):
     def stream(self, gpu: int) -> int:
         return int(self.module.cuda.get_current_stream(gpu).ptr)
 
-    def synchronize(self, gpu: int) -> None:
-        self.module.cuda.Device(gpu).synchronize()
-
     def gpu_of(self, device: Any) -> int:
         gpu = super().gpu_of("cuda" if device is None else device)
         if gpu is None:
@@ -201,11 +195,11 @@ def framework_of(array: Any) -> Framework | None:
     return None
 
 
-def framework_on_gpu() -> Torch | CuPy | None:
-    """The one that this process does its GPU work with."""
-    if "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
-        return Torch()
-    return CuPy() if "cupy" in sys.modules else None
+def frameworks_on_gpus() -> list[Framework]:
+    """Those that may have queued work on a GPU, with PyTorch first."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    in_use = {"torch": torch and torch.cuda.is_initialized(), "cupy": cupy}
+    return [framework_named(name) for name, used in in_use.items() if used]
 
 
 def parse_device(device: Any) -> int | None:

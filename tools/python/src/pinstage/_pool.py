@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Arrays in pinned host memory."""
 
-import functools
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -11,11 +10,11 @@ from . import _dtypes as dtypes
 from ._arguments import unsigned
 from ._device import device_of, wrap_stream
 from ._field import as_shape
-from ._frameworks import Torch, framework_named, framework_on_gpu, parse_device
+from ._frameworks import Torch, framework_named, frameworks_on_gpus, parse_device
 
 _PATIENCE_NS = 50_000_000
 
-# So much is dropped before it is worth a wait for the whole GPU.
+# So much is dropped before it is worth a wait for the GPUs.
 _RETURNED_BYTES = 256 << 20
 _RETURNED_BLOCKS = 256
 
@@ -25,14 +24,8 @@ class _Info(NamedTuple):
     held_bytes: int
     used_bytes: int
     pending_bytes: int  # on their way back, behind a stream
-    dropped_blocks: int  # that go back after the next wait for the whole GPU
+    dropped_blocks: int  # that go back after the next wait for the GPUs
     dropped_bytes: int
-
-
-def _wait_for_gpu(gpu: int) -> None:
-    framework = framework_on_gpu()
-    if framework:
-        framework.synchronize(gpu)
 
 
 def _native(stream: Any) -> int:
@@ -47,15 +40,12 @@ class Pool:
     ) -> None:
         self._gpu = parse_device(device)
         if self._gpu == -1:
-            framework = framework_on_gpu()
-            self._gpu = framework.current_gpu() if framework else 0
-        gpu = self._gpu
+            frameworks = frameworks_on_gpus()
+            self._gpu = frameworks[0].current_gpu() if frameworks else 0
         self._pool = core.create_pool(
-            None if gpu is None else device_of(gpu),
+            None if self._gpu is None else device_of(self._gpu),
             0 if max_bytes is None else unsigned("max_bytes", max_bytes, least=1),
             -1 if node is None else unsigned("node", node, bits=32),
-            None if gpu is None else functools.partial(_wait_for_gpu, gpu),
-            wrap_stream(gpu, 0),
         )
 
     def _info(self) -> _Info:
@@ -81,22 +71,22 @@ class Pool:
     ) -> Any:
         """An array with undefined contents, whose memory goes back when it is dropped.
 
-        stream is the only one that will use it. Without that, reuse waits for the whole GPU.
+        stream is the only one that will use it. Without that, reuse waits for every GPU in use.
         """
         chosen, sizes, name = framework_named(framework), as_shape(shape), dtypes.named(dtype)
         if isinstance(chosen, Torch) and self._gpu is not None:
             chosen.module.cuda.init()  # until then it calls nothing pinned
         kind, count = chosen.dtype(name), math.prod(sizes)
         size = unsigned("the size", max(count, 1) * dtypes.BYTES[name], bits=63)
-        block = self._get(size, None if stream is None else wrap_stream(self._gpu, _native(stream)))
-        return chosen.over(block, kind)[:count].reshape(sizes)
+        return chosen.over(self._get(size, stream), kind)[:count].reshape(sizes)
 
-    def _get(self, size: int, stream: "core.Stream | None") -> core.Block:
+    def _get(self, size: int, stream: Any) -> core.Block:
         """Waits only for blocks that are on their way back: the others are the caller's."""
+        wrapped = None if stream is None else wrap_stream(self._gpu, _native(stream))
         info, timeout = self._info(), 0
         if info.dropped_blocks >= _RETURNED_BLOCKS or info.dropped_bytes >= _RETURNED_BYTES:
             self._pool.flush()
-        while (block := self._pool.get(size, timeout, stream)) is None:
+        while (block := self._pool.get(size, timeout, wrapped, stream)) is None:
             before, info = info, self._info()
             if not any(each.pending_bytes or each.dropped_blocks for each in (before, info)):
                 raise MemoryError(

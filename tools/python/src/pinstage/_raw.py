@@ -1,80 +1,91 @@
 # SPDX-License-Identifier: MIT
-"""An array's elements, packed in C order in a file."""
+"""One array, from a file or to one."""
 
-from typing import Any, NamedTuple
+import functools
+from typing import Any
 
 from . import _core as core
+from . import _npy as npy
 from ._arguments import Path, encode_output_path, encode_path, unsigned, writing_to
 from ._arrays import destination, view_of
-from ._transfer import Transfer, output_to, read_in_background, submission_for, write_in_background
-from ._view import View
+from ._extents import extent_to_read, extent_to_write
+from ._headers import is_bytes, read_values, refuse_piped_header
+from ._transfer import (
+    Check,
+    Transfer,
+    output_to,
+    read_in_background,
+    submission_for,
+    write_in_background,
+)
 
 
-class _Axis(NamedTuple):
-    size: int
-    in_file: int  # strides
-    in_memory: int
+class _Read:
+    """Without an offset, the file's content decides what its elements are."""
+
+    def __init__(self, path: Path, array: Any, offset: int | None, growing: bool) -> None:
+        self._view, self._growing = destination(array), growing
+        self._offset = None if offset is None else unsigned("offset", offset)
+        self._path = encode_path(path, at_any_position=offset is not None)
+        self.check_of_pipe: Check | None = None  # to be called after the read
+
+    def start(self, wait: bool) -> core.Transfer:
+        view, probes = self._view, self._offset is None
+        flags = core.FILE_GROWING if self._growing else core.FILE_SAME_VERSION if probes else 0
+        file = core.open_file(self._path, flags)
+        try:
+            file_format, size = core.probe_open_file(file) if probes else (None, 0)
+            if file_format and not (is_bytes(view) and view.nbytes == size):
+                return read_values(self._path, file_format, view, self._growing, wait)
+            if size is None:
+                self.check_of_pipe = functools.partial(refuse_piped_header, self._path, view)
+            extent = extent_to_read(view, self._offset or 0)
+            return core.read_extent(submission_for([view], wait), extent, file)
+        finally:
+            del file  # An exception's traceback would keep it open.
 
 
-def _axes(view: View) -> list[_Axis]:
-    """The fastest in the file first."""
-    axes, packed = [], view.itemsize
-    for size, stride in zip(view.shape[::-1], view.strides[::-1], strict=True):
-        if size > 1:
-            axes.append(_Axis(size, packed, stride))
-        packed *= size
-    return axes
-
-
-def _extent(view: View, axes: list[_Axis], offset: int = 0) -> "core.Extent":
-    """Joins the axes that continue each other, which must leave a row, rows and planes."""
-    buffer = view.wrap()
-    if not view.nbytes:
-        return buffer, offset, 0, (0, 0, 0), (0, 0, 0)
-    box = [_Axis(view.itemsize, 1, 1)]
-    for axis in axes:
-        size, in_file, in_memory = box[-1]
-        if (axis.in_file, axis.in_memory) == (size * in_file, size * in_memory):
-            box[-1] = _Axis(size * axis.size, in_file, in_memory)
-        else:
-            box.append(axis)
-    if len(box) > 3:
-        raise view.no_box("more than two axes have gaps or are out of order")
-    row, rows, planes = box + [_Axis(1, 0, 0)] * (3 - len(box))
-    return buffer, offset, row.size, rows, planes
-
-
-def _start_read(path: Path, array: Any, offset: int, wait: bool) -> core.Transfer:
-    view = destination(array)
-    axes = sorted(_axes(view), key=lambda axis: axis.in_memory)
-    extent = _extent(view, axes, unsigned("offset", offset))
-    source = encode_path(path, at_any_position=bool(offset))
-    return core.read_extent(submission_for([view], wait), source, extent)
-
-
-def read_into_async(path: Path, array: Any, offset: int = 0) -> Transfer:
+def read_into_async(
+    path: Path, array: Any, offset: int | None = None, *, growing: bool = False
+) -> Transfer:
     """Starts read_into(). The array must be left alone until the transfer has ended."""
-    return read_in_background(lambda: _start_read(path, array, offset, wait=False))
+    read = _Read(path, array, offset, growing)
+    return read_in_background(lambda: read.start(wait=False), lambda: read.check_of_pipe)
 
 
-def read_into(path: Path, array: Any, offset: int = 0) -> None:
-    """Fills an array from a file, which has its elements in C order from the offset on."""
-    _start_read(path, array, offset, wait=True)
+def read_into(path: Path, array: Any, offset: int | None = None, *, growing: bool = False) -> None:
+    """Fills an array from a .npy file, a file of one tensor, or bare elements in C order.
+
+    With an offset, the elements are the bytes from there on, whatever the file is. growing is for
+    a file that is still being written, and already has the bytes that are read.
+    """
+    read = _Read(path, array, offset, growing)
+    read.start(wait=True)
+    if read.check_of_pipe:
+        read.check_of_pipe()
 
 
-def _start_write(path: Path, array: Any, wait: bool) -> core.Transfer:
-    view = view_of(array)
-    extent = _extent(view, _axes(view))
-    return core.write_extent(submission_for([view], wait), output_to(path), extent)
+def _start_write(path: Path, array: Any, follow_symlinks: bool, wait: bool) -> core.Transfer:
+    output = output_to(path, core.FILE_FOLLOW_SYMLINKS if follow_symlinks else 0)
+    views = [view_of(array)]
+    if output[0].lower().endswith(b".npy"):
+        views.insert(0, view_of(npy.header_of(views[0])))
+    offsets = 0, views[0].nbytes
+    extents = map(extent_to_write, views, offsets[: len(views)])
+    return core.write_extents(submission_for(views, wait), output, *extents)
 
 
-def write_from_async(path: Path, array: Any) -> Transfer:
+def write_from_async(path: Path, array: Any, *, follow_symlinks: bool = False) -> Transfer:
     """Starts write_from(). The array must be left alone until it is reusable."""
     target = encode_output_path(path)
-    return write_in_background(lambda: _start_write(target, array, wait=False), target)
+    return write_in_background(lambda: _start_write(target, array, follow_symlinks, False), target)
 
 
-def write_from(path: Path, array: Any) -> None:
-    """Replaces a file with an array's elements in C order, atomically and durably."""
+def write_from(path: Path, array: Any, *, follow_symlinks: bool = False) -> None:
+    """Replaces a file with an array's elements in C order, atomically and durably.
+
+    A name that ends in .npy gets that format. A symbolic link is itself replaced, unless
+    follow_symlinks is given.
+    """
     with writing_to(path) as target:
-        _start_write(target, array, wait=True)
+        _start_write(target, array, follow_symlinks, wait=True)

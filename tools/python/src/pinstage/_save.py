@@ -7,7 +7,7 @@ from typing import Any
 from . import _core as core
 from . import _dtypes as dtypes
 from ._arguments import Path, encode, pack_numbers, writing_to
-from ._arrays import view_of
+from ._arrays import packed, view_of, with_true_signs
 from ._frameworks import Torch, framework_of
 from ._transfer import output_to, submission_for
 from ._view import View
@@ -24,13 +24,12 @@ def _has_rows(view: View) -> bool:
 def _view_to_save(array: Any, gpu: int | None) -> View:
     """One transfer serves one GPU, so what is on another goes by way of the host."""
     framework = framework_of(array)
-    if isinstance(framework, Torch):
-        array = array.resolve_conj().resolve_neg()
+    array = with_true_signs(array, framework)
     view = view_of(array)
     if framework and None not in (gpu, view.gpu) and view.gpu != gpu:
         return _view_to_save(array.cpu() if isinstance(framework, Torch) else array.get(), gpu)
     if framework and (view.dtype not in dtypes.TO_LIBRARY or not _has_rows(view)):
-        return view_of(framework.packed(array))
+        return view_of(packed(array, framework))
     return view
 
 

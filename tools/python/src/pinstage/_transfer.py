@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Transfers: their order against streams, and their end when the process exits."""
+"""Transfers: their start, and their end when the process exits."""
 
 import atexit
 import multiprocessing
@@ -10,10 +10,13 @@ from typing import Any
 
 from . import _core as core
 from ._arguments import Path, encode_output_path
-from ._device import queue_of, wrap_stream
+from ._order import order_after
 from ._view import View
 
 _SHORTEST_NAP, _LONGEST_NAP = 0.0001, 0.005
+
+# A check of what a read has brought, which raises if that is not what the caller meant.
+Check = Callable[[], None]
 
 atexit.register(core.finish_writes)
 atexit.register(core.cancel_reads)
@@ -29,16 +32,30 @@ class Transfer:
     When it is dropped, or the process exits, a read is cancelled and a write is finished.
     """
 
-    def __init__(self, running: core.Transfer) -> None:
-        self._running = running
+    def __init__(self, running: core.Transfer, check: Check | None = None) -> None:
+        self._running, self._check = running, check
+        self._refusal: str | None = None
+
+    def _check_once(self) -> None:
+        """The array is the caller's afterwards, so later waits repeat the result."""
+        if self._check:
+            try:
+                self._check()
+            except ValueError as error:
+                self._refusal = str(error)
+            self._check = None
+        if self._refusal:
+            raise ValueError(self._refusal)
 
     def wait(self, timeout: float | None = None) -> None:
         """Waits until a read has arrived or a write is durable, and raises what went wrong."""
         self._running.wait(_nanoseconds(timeout))
+        self._check_once()
 
     def wait_reusable(self, timeout: float | None = None) -> None:
         """Waits until the array may be changed, which for a write is before it is durable."""
         self._running.wait_reusable(_nanoseconds(timeout))
+        self._check_once()
 
     def done(self) -> bool:
         """Whether wait() would return, or raise, at once."""
@@ -63,16 +80,11 @@ class Transfer:
 
 
 def submission_for(views: Sequence[View], wait: bool) -> "core.Submission":
-    """Has a transfer keep these arrays, and run on their GPU after their stream's work.
+    """Has a transfer keep these arrays, and run after the work that is queued on them.
 
     With wait, it has ended when the call that starts it ends, also if Ctrl-C ends that.
     """
-    kinds = {(view.gpu, view.stream): view for view in views if view.gpu is not None}
-    places = {(gpu, view.current_stream()) for (gpu, _), view in kinds.items()}
-    if len(places) > 1:
-        raise ValueError("the arrays are on different GPUs or streams; move them to one")
-    gpu, native = places.pop() if places else (None, 0)
-    return queue_of(gpu), wrap_stream(gpu, native), views, wait
+    return *order_after(views), views, wait
 
 
 def output_to(path: Path, flags: int = 0) -> "core.Output":
@@ -80,10 +92,13 @@ def output_to(path: Path, flags: int = 0) -> "core.Output":
     return encoded, os.path.realpath(encoded), flags
 
 
-def read_in_background(start: Callable[[], core.Transfer]) -> Transfer:
+def read_in_background(
+    start: Callable[[], core.Transfer], get_check: Callable[[], Check | None] = lambda: None
+) -> Transfer:
+    """get_check is asked after the start, which is when the kind of file is known."""
     running = start()
     try:
-        return Transfer(running)
+        return Transfer(running, get_check())
     except BaseException:
         running.cancel()  # The caller gets no transfer with which to stop it.
         raise

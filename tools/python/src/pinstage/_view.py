@@ -18,15 +18,15 @@ class View(NamedTuple):
     owner: Any  # keeps the memory where it is
     writable: bool = True
     gpu: int | None = None
-    stream: int | Callable[[int], int] = 0  # or what gives the current one of a GPU
+    # The stream of a GPU's array, or what gives a GPU's current one. None means that any may be.
+    stream: int | Callable[[int], int] | None = 0
+    numpy_dtype: Any = (
+        None  # has the units, fields and byte order, if the array is NumPy's or CuPy's
+    )
 
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.itemsize
-
-    def current_stream(self) -> int:
-        stream = self.stream(self.gpu or 0) if callable(self.stream) else self.stream
-        return 0 if stream == 1 else stream  # both are the legacy default stream
 
     def ascends(self) -> bool:
         axes = zip(self.shape, self.strides, strict=True)

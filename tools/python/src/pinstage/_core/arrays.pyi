@@ -7,6 +7,12 @@ from .transfers import Output, Submission, Transfer
 @type_check_only
 class Buffer: ...
 
+@type_check_only
+class File: ...
+
+FILE_GROWING: int
+FILE_SAME_VERSION: int
+
 # A count, and the strides in the file and in the buffer.
 _Axis: TypeAlias = tuple[int, int, int]
 
@@ -18,11 +24,18 @@ def address_of(array: object, /) -> int:
     """Where the first element is of a memoryview or an array of NumPy's."""
 
 def advise_huge_pages(address: int, size: int, /) -> None: ...
+def takes_reads(address: int, /) -> bool: ...
 def takes_writes(address: int, /) -> bool: ...
 def describe_dlpack(
     capsule: object, /
 ) -> tuple[int, tuple[int, ...], tuple[int, ...], tuple[int, int, int], int]:
     """The address, the shape, any strides in elements, (code, bits, lanes), and the flags."""
 
-def read_extent(submission: Submission, path: bytes, extent: Extent, /) -> Transfer: ...
-def write_extent(submission: Submission, output: Output, extent: Extent, /) -> Transfer: ...
+def open_file(path: bytes, flags: int, /) -> File: ...
+def probe_open_file(file: File, /) -> tuple[str | None, int | None]:
+    """The format that its header shows, and its size. A pipe has neither, and is not read."""
+
+def read_extent(submission: Submission, extent: Extent, file: File, /) -> Transfer: ...
+def write_extents(
+    submission: Submission, output: Output, first: Extent, second: Extent = ..., /
+) -> Transfer: ...

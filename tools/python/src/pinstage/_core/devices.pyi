@@ -26,3 +26,12 @@ def create_queue(
 
 def wrap_stream(device: Device, native: int, /) -> Stream: ...
 def name_device_at(address: int, /) -> str: ...
+def synchronize(device: Device | None, /) -> None:
+    """Waits for all work on a GPU, or with None on every GPU that the process uses."""
+
+def wait_for_stream(queue: Queue, stream: Stream | None, /) -> None: ...
+def is_pinned(address: int, /) -> bool:
+    """Whether a stream can be using this host memory. Asking never initialises CUDA."""
+
+def list_active_gpus() -> tuple[int, ...]:
+    """The ordinals of the GPUs that have a primary context. CUDA must be in use."""
