@@ -10,6 +10,7 @@
 #   make wheel      the Python binding, with every library that it needs, in build/wheel/
 #   make bench-peers  race the binding against other loaders, on a GPU
 #   make lint       the layers, clang-format, clang-tidy, shellcheck, mandoc
+#   make kernels    regenerate the PTX after a change in src/device/kernels; needs clang
 #   make abi-check  hold the ABI against its baseline, which "make abi-baseline" rewrites
 #   make install    and uninstall; they honour PREFIX, LIBDIR and DESTDIR
 #   make dist       a reproducible tarball, in build/
@@ -41,7 +42,7 @@ ALL_CFLAGS = -std=c11 -pthread -fPIC $(WARNINGS) $(SANITIZERS) $(CFLAGS)
 ALL_LDFLAGS = -pthread $(SANITIZERS) $(CFLAGS) $(LDFLAGS)
 LIBS := -luring -lnuma -ljansson -ldl
 
-LIB_SOURCES := $(filter-out $(if $(HAVE_CUDA),,src/device/cuda/%), \
+LIB_SOURCES := $(filter-out $(if $(HAVE_CUDA),,src/device/cuda/%) src/device/kernels/%, \
 	$(sort $(shell find src -name '*.c')))
 TOOL_SOURCES := $(wildcard tools/pinstage/*.c tools/pinstage/*/*.c)
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o)
@@ -67,9 +68,7 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
-# What PS_EMBED takes in, which the compiler does not list.
-$(BUILD)/obj/src/device/cuda/kernel.o: src/device/cuda/scatter.ptx
-$(BUILD)/obj/src/device/opencl/kernel.o: src/device/opencl/scatter.cl
+include src/device/kernels/kernels.mk
 
 $(BUILD)/$(SONAME): $(LIB_OBJECTS) src/libpinstage.map
 	$(CC) $(ALL_LDFLAGS) -shared -Wl,-soname,$(SONAME) -Wl,--version-script=src/libpinstage.map \
@@ -103,13 +102,13 @@ include tools/packaging/packaging.mk
 include tools/python/python.mk
 
 C_FILES = $(shell find include src tools tests man -name '*.[ch]')
-SCRIPTS = $(shell grep -rlE '^#!.*\b(ba)?sh$$' .ci tools tests)
+SCRIPTS = $(shell grep -rlE '^#!.*\b(ba)?sh$$' .ci src tools tests)
 TIDIED := $(LIB_SOURCES) $(TOOL_SOURCES) $(EXTENSION_SOURCES) $(TEST_C_SOURCES) \
 	$(wildcard man/examples/*.c)
 TIDIED := $(filter-out $(if $(HAVE_CUDA),,man/examples/cuda%),$(TIDIED))
 TIDIED := $(filter-out $(if $(wildcard /usr/include/EGL/egl.h),,%/cuda_opengl.c),$(TIDIED))
 
-lint: $(TIDIED:%=tidy/%)
+lint: $(TIDIED:%=tidy/%) lint-kernels
 	CC='$(CC)' tests/layers
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck -x $(SCRIPTS) tools/packaging/completion.bash

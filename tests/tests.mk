@@ -13,7 +13,7 @@ needs_cuda = $(foreach file,$1,$(if $(findstring cuda,$(file)),$(file)))
 TEST_TREE := $(sort $(shell find tests -mindepth 2 -name '*.c'))
 TEST_TREE := $(filter-out $(if $(HAVE_CUDA),,$(call needs_cuda,$(TEST_TREE))),$(TEST_TREE))
 SUITE_SOURCES := $(filter-out $(addsuffix /%,$(PROGRAM_FOLDERS:%=tests/%)),$(TEST_TREE))
-STANDIN_SOURCES := $(filter tests/libcuda/%,$(TEST_TREE))
+STANDIN_SOURCES := $(filter tests/libcuda/%,$(TEST_TREE)) $(KERNEL_SOURCES)
 UNIT_SOURCES := $(filter tests/unit/%,$(TEST_TREE))
 
 test_objects = $(1:%.c=$(BUILD)/obj/%.o)
@@ -40,7 +40,7 @@ test-programs: $(BUILD)/tests/suite $(BUILD)/tests/describe \
 	$(if $(HAVE_CUDA),$(BUILD)/tests/libcuda/libcuda.so.1)
 
 $(call test_objects,$(TEST_C_SOURCES)): private ALL_CPPFLAGS += -Itests
-$(call test_objects,$(UNIT_SOURCES)): private ALL_CPPFLAGS += -Isrc
+$(call test_objects,$(UNIT_SOURCES) $(STANDIN_SOURCES)): private ALL_CPPFLAGS += -Isrc
 # Else its thread-locals are on the heap, and glibc frees them under a lock that TSan cannot see.
 $(call test_objects,$(STANDIN_SOURCES)): private ALL_CFLAGS += -fvisibility=hidden \
 	-ftls-model=initial-exec

@@ -7,8 +7,8 @@
 #define PS_DEVICE_BACKEND_H
 
 #include "base/object.h"
+#include "device/kernel.h"
 #include "device/memory.h"
-#include "device/scatter.h"
 #include "os/pages.h"
 
 #include <pinstage/device.h>
@@ -72,7 +72,7 @@ struct pinstage_device {
 	bool memory_is_hosts; /* its buffers count against the limits of host memory */
 	bool attach_pins;     /* attached memory is known to be pinned for DMA */
 
-	struct ps_kernel kernel;
+	struct ps_kernel kernels[PS_KERNELS];
 
 	pthread_mutex_t lock; /* guards these two. Taken alone */
 	int (*make_room)(void *context, uint64_t bytes);
@@ -117,9 +117,9 @@ struct ps_texture_ops {
 
 struct ps_kernel_ops {
 	bool load_waits; /* for every kernel that is running */
-	/* Sets the device's program and function. */
-	int (*load)(struct pinstage_device *device);
-	void (*unload)(struct pinstage_device *device);
+	/* Sets the program and the function of one of the device's kernels. */
+	int (*load)(struct pinstage_device *device, enum ps_kernel_id id);
+	void (*unload)(struct pinstage_device *device, const struct ps_kernel *kernel);
 	int (*run)(struct pinstage_device *device, const struct ps_launch *launch, void *stream);
 };
 

@@ -29,7 +29,7 @@ void *ps_device_new(const struct ps_backend *backend, size_t size)
 		return NULL;
 	ps_object_init(&device->object);
 	pthread_mutex_init(&device->lock, NULL);
-	pthread_mutex_init(&device->kernel.lock, NULL);
+	ps_device_init_kernels(device);
 	device->backend = backend;
 	device->info.backend = backend->kind;
 	device->info.numa_node = PS_NO_NODE;
@@ -159,11 +159,9 @@ void pinstage_device_release(struct pinstage_device *device)
 {
 	if (!device || !ps_object_drop(&device->object))
 		return;
-	if (device->kernel.function)
-		device->backend->kernel->unload(device);
+	ps_device_unload_kernels(device);
 	if (device->backend->close)
 		device->backend->close(device);
-	pthread_mutex_destroy(&device->kernel.lock);
 	pthread_mutex_destroy(&device->lock);
 	free(device);
 }
@@ -204,19 +202,4 @@ int ps_device_attach(struct pinstage_device *device, struct ps_registration *reg
 bool ps_device_detach(struct pinstage_device *device, const struct ps_registration *registration)
 {
 	return !device->backend->detach || device->backend->detach(device, registration);
-}
-
-bool ps_device_load_kernel(struct pinstage_device *device)
-{
-	struct ps_kernel *kernel = &device->kernel;
-	bool loaded;
-
-	if (!device->backend->kernel)
-		return false;
-	pthread_mutex_lock(&kernel->lock);
-	if (!kernel->tried)
-		kernel->tried = device->backend->kernel->load(device) != -ENOMEM;
-	loaded = kernel->function;
-	pthread_mutex_unlock(&kernel->lock);
-	return loaded;
 }

@@ -34,9 +34,6 @@ bool ps_device_detach(struct pinstage_device *device, const struct ps_registrati
  */
 bool ps_device_make_room(struct pinstage_device *device, uint64_t bytes);
 
-/* Whether the device has its kernel. The first call compiles it, which can take a while. */
-bool ps_device_load_kernel(struct pinstage_device *device);
-
 static inline bool ps_device_is_host(const struct pinstage_device *device)
 {
 	return device->backend == &ps_host_backend;

@@ -205,7 +205,7 @@ int pinstage_queue_create(struct pinstage_device *device,
 	int err = queue ? ps_queue_create(device, options, queue) : ps_fail_null("the out-pointer");
 
 	if (!err && device->backend->kernel && device->backend->kernel->load_waits)
-		ps_device_load_kernel(device);
+		ps_device_load_kernel(device, PS_KERNEL_SCATTER);
 	return err;
 }
 

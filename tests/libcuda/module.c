@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Modules, of which only the texture references and the library's kernel are kept. */
+/* Modules, of which only the texture references and the library's kernels are kept. */
 #include "libcuda/standin.h"
 
 #include <stdio.h>
@@ -7,10 +7,10 @@
 #include <string.h>
 
 #define MAX_REFERENCES 16
-#define KERNEL "pinstage_scatter"
 
 struct CUfunc_st {
-	bool declared;
+	char name[64]; /* of the module's first entry point */
+	const struct kernel *kernel;
 	uint64_t last_launch; /* a ticket */
 };
 
@@ -57,12 +57,14 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
 	ENTER(ModuleLoadData, CALL_IN_CONTEXT);
 	CUmodule loaded = allocate(sizeof(*loaded));
+	const char *entry = strstr(image, ".entry ");
 
 	for (const char *at = strstr(image, ".texref"); at; at = strstr(at + 1, ".texref"))
 		if (loaded->count == MAX_REFERENCES ||
 		    sscanf(at, ".texref %63[^; ]", loaded->references[loaded->count++].name) != 1)
 			die("too many texture references, or one with no name");
-	loaded->kernel.declared = strstr(image, ".entry " KERNEL);
+	if (entry && sscanf(entry, ".entry %63[^( ]", loaded->kernel.name) != 1)
+		die("an entry point has no name");
 	loaded->context = context_current();
 	LIST_INSERT_HEAD(&modules, loaded, link);
 	ledger_add(loaded->context, MODULES, 1);
@@ -88,15 +90,14 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 	ENTER(ModuleGetFunction, CALL_IN_CONTEXT);
 	CUmodule module = find_module(hmod);
 
-	if (strcmp(name, KERNEL) != 0)
-		die("the kernel %s is not implemented", name);
-	if (!module->kernel.declared)
+	if (strcmp(name, module->kernel.name) != 0)
 		return CUDA_ERROR_NOT_FOUND;
+	module->kernel.kernel = kernel_named(name);
 	*hfunc = &module->kernel;
 	return CUDA_SUCCESS;
 }
 
-void function_launched(CUfunction function, uint64_t ticket)
+const struct kernel *function_kernel(CUfunction function)
 {
 	CUmodule module = LIST_FIRST(&modules);
 
@@ -105,6 +106,11 @@ void function_launched(CUfunction function, uint64_t ticket)
 	if (!module)
 		die("%p is not a function of a loaded module", (void *)function);
 	context_require(module->context, "function");
+	return function->kernel;
+}
+
+void function_launched(CUfunction function, uint64_t ticket)
+{
 	function->last_launch = ticket;
 }
 

@@ -276,7 +276,12 @@ struct side texture_require_resource(const CUDA_RESOURCE_DESC *resource);
 /* module.c */
 
 /* Aborts unless it is a function of the current context. Its module must outlast the work. */
+const struct kernel *function_kernel(CUfunction function);
 void function_launched(CUfunction function, uint64_t ticket);
+
+/* kernel.c */
+
+const struct kernel *kernel_named(const char *name);
 
 /* stream.c */
 

@@ -12,9 +12,9 @@ struct ps_opencl_device {
 	struct pinstage_device common;
 	/* Shared by every lane: writing one buffer through two queues at once is undefined. */
 	cl_command_queue queue;
-	size_t work_items; /* in a group of the kernel */
+	size_t work_items[PS_KERNELS]; /* in a group of each kernel */
 
-	pthread_mutex_t commands_lock; /* guards these two. Taken after the kernel's, and last */
+	pthread_mutex_t commands_lock; /* guards these two. Taken after a kernel's, and last */
 	STAILQ_HEAD(, ps_opencl_command) commands; /* oldest first */
 	cl_int failure;				   /* the status of the first of them that failed */
 };

@@ -2,55 +2,77 @@
 #include "device/opencl/kernel.h"
 
 #include "base/arith.h"
-#include "base/embed.h"
+#include "base/error.h"
+#include "device/kernels/embed.h"
 #include "device/opencl/commands.h"
 
-/* Always the same, as some drivers compile the kernel anew for each size of work-group. */
-#define WORK_ITEMS 64
+#define MAX_FILES 8
 
-PS_EMBED(ps_scatter_cl, "src/device/opencl/scatter.cl");
+PS_EMBED(ps_dialect_h, "src/device/kernels/dialect.h");
+PS_EMBED(ps_table_h, "src/device/kernels/table.h");
+PS_EMBED(ps_thread_h, "src/device/kernels/thread.h");
+PS_EMBED(ps_scatter_c, "src/device/kernels/scatter.c");
 
-static int build(struct pinstage_device *device, cl_program program)
+/* Each kernel is a program of its own, so that the driver compiles only those that are used. */
+static const struct program {
+	const char *name;
+	/* A kernel's groups have one size, as some drivers compile it anew for each. */
+	size_t work_items;
+	const char *files[MAX_FILES]; /* in the order of their inclusion, and then NULL */
+} programs[PS_KERNELS] = {
+	[PS_KERNEL_SCATTER] = { "pinstage_scatter",
+				64,
+				{ ps_dialect_h, ps_table_h, ps_thread_h, ps_scatter_c } },
+};
+
+static int build(struct pinstage_device *device, enum ps_kernel_id id)
 {
-	cl_device_id id = device->id;
+	struct ps_kernel *kernel = &device->kernels[id];
+	cl_device_id device_id = device->id;
 	size_t largest = 0;
-	cl_kernel kernel;
+	cl_kernel function;
 	cl_int status;
-	int err = PS_OPENCL(device, BuildProgram, program, 1, &id, "", NULL, NULL);
+	int err = PS_OPENCL(device, BuildProgram, kernel->program, 1, &device_id, "", NULL, NULL);
 
 	if (err)
 		return err;
-	kernel = ps_cl.CreateKernel(program, "pinstage_scatter", &status);
+	function = ps_cl.CreateKernel(kernel->program, programs[id].name, &status);
 	if (status != CL_SUCCESS)
 		return ps_opencl_check(status, device->info.name, "clCreateKernel");
-	ps_cl.GetKernelWorkGroupInfo(kernel, id, CL_KERNEL_WORK_GROUP_SIZE, sizeof(largest),
-				     &largest, NULL);
-	((struct ps_opencl_device *)device)->work_items = ps_clamp(largest, 1, WORK_ITEMS);
-	device->kernel.function = kernel;
+	ps_cl.GetKernelWorkGroupInfo(function, device_id, CL_KERNEL_WORK_GROUP_SIZE,
+				     sizeof(largest), &largest, NULL);
+	((struct ps_opencl_device *)device)->work_items[id] =
+		ps_clamp(largest, 1, programs[id].work_items);
+	kernel->function = function;
 	return 0;
 }
 
-static int load(struct pinstage_device *device)
+static int load(struct pinstage_device *device, enum ps_kernel_id id)
 {
-	const char *source = ps_scatter_cl;
+	struct ps_kernel *kernel = &device->kernels[id];
+	struct program program = programs[id];
+	cl_uint count = 0;
 	cl_int status;
-	cl_program program =
-		ps_cl.CreateProgramWithSource(device->context, 1, &source, NULL, &status);
-	int err = ps_opencl_check(status, device->info.name, "clCreateProgramWithSource");
+	int err;
 
+	while (program.files[count])
+		count++;
+	kernel->program =
+		ps_cl.CreateProgramWithSource(device->context, count, program.files, NULL, &status);
+	err = ps_opencl_check(status, device->info.name, "clCreateProgramWithSource");
 	if (err)
 		return err;
-	device->kernel.program = program;
-	err = build(device, program);
+	err = build(device, id);
 	if (err)
-		ps_cl.ReleaseProgram(program);
+		ps_cl.ReleaseProgram(kernel->program);
 	return err;
 }
 
-static void unload(struct pinstage_device *device)
+static void unload(struct pinstage_device *device, const struct ps_kernel *kernel)
 {
-	ps_cl.ReleaseKernel(device->kernel.function);
-	ps_cl.ReleaseProgram(device->kernel.program);
+	(void)device;
+	ps_cl.ReleaseKernel(kernel->function);
+	ps_cl.ReleaseProgram(kernel->program);
 }
 
 static int enqueue(struct pinstage_device *device, const void *what, cl_command_queue stream,
@@ -59,14 +81,20 @@ static int enqueue(struct pinstage_device *device, const void *what, cl_command_
 	const struct ps_launch *launch = what;
 	const cl_mem buffers[] = { (cl_mem)launch->to, (cl_mem)launch->from,
 				   (cl_mem)launch->table };
-	size_t local[2] = { ((struct ps_opencl_device *)device)->work_items, 1 };
+	const cl_ulong offsets[] = { launch->table_offset, launch->parameters_offset,
+				     launch->status_offset };
+	size_t local[2] = { ((struct ps_opencl_device *)device)->work_items[launch->kernel], 1 };
 	size_t global[2] = { local[0] * launch->count, launch->slices };
-	cl_kernel kernel = device->kernel.function;
-	int err = PS_OPENCL(device, SetKernelArg, kernel, PS_COUNT(buffers), sizeof(cl_ulong),
-			    &launch->table_offset);
+	cl_kernel kernel = device->kernels[launch->kernel].function;
+	cl_uint argument = 0;
+	int err = 0;
 
-	for (cl_uint i = 0; !err && i < PS_COUNT(buffers); i++)
-		err = PS_OPENCL(device, SetKernelArg, kernel, i, sizeof(cl_mem), &buffers[i]);
+	for (size_t i = 0; !err && i < PS_COUNT(buffers); i++)
+		err = PS_OPENCL(device, SetKernelArg, kernel, argument++, sizeof(cl_mem),
+				&buffers[i]);
+	for (size_t i = 0; !err && i < PS_COUNT(offsets); i++)
+		err = PS_OPENCL(device, SetKernelArg, kernel, argument++, sizeof(cl_ulong),
+				&offsets[i]);
 	if (err)
 		return err;
 	return PS_OPENCL(device, EnqueueNDRangeKernel, stream, kernel, 2, NULL, global, local, 0,
@@ -76,11 +104,12 @@ static int enqueue(struct pinstage_device *device, const void *what, cl_command_
 /* The arguments are part of the kernel object, which every lane shares. */
 static int run(struct pinstage_device *device, const struct ps_launch *launch, void *stream)
 {
+	struct ps_kernel *kernel = &device->kernels[launch->kernel];
 	int err;
 
-	pthread_mutex_lock(&device->kernel.lock);
+	pthread_mutex_lock(&kernel->lock);
 	err = ps_opencl_enqueue_watched(device, enqueue, launch, stream);
-	pthread_mutex_unlock(&device->kernel.lock);
+	pthread_mutex_unlock(&kernel->lock);
 	return err;
 }
 

@@ -101,7 +101,7 @@ static uint64_t place_pinned(struct ps_piece *piece, const struct ps_item *item,
 {
 	struct ps_io_op *io_op = last_io_op(piece);
 
-	if ((piece->copy_op_count + 1) * sizeof(struct ps_scatter_entry) > slot_bytes)
+	if ((piece->copy_op_count + 1) * sizeof(struct ps_kernel_entry) > slot_bytes)
 		return 0;
 	piece->copy_ops[piece->copy_op_count++] = (struct ps_copy_op){
 		.memory = &item->buffer->memory,
@@ -171,7 +171,7 @@ static uint64_t table_room(const struct ps_item *item, unsigned int copy_ops)
 {
 	if (item->on_host || copy_ops < PS_WORTH_A_KERNEL)
 		return 0;
-	return copy_ops * sizeof(struct ps_scatter_entry) + TABLE_ALIGNMENT;
+	return copy_ops * sizeof(struct ps_kernel_entry) + TABLE_ALIGNMENT;
 }
 
 /* A direct read is rounded out to whole blocks. A write only lies as if it had been. */
@@ -270,8 +270,8 @@ static void place_table(struct ps_piece *piece)
 	if (!item->pin && !table_room(item, piece->copy_op_count))
 		return;
 	piece->used = ps_round_up(piece->used, TABLE_ALIGNMENT);
-	piece->table = (struct ps_scatter_entry *)(piece->slot + piece->used);
-	piece->used += piece->copy_op_count * sizeof(struct ps_scatter_entry);
+	piece->table = (struct ps_kernel_entry *)(piece->slot + piece->used);
+	piece->used += piece->copy_op_count * sizeof(struct ps_kernel_entry);
 }
 
 void ps_plan_piece(struct ps_segment *segment, char *slot, uint64_t slot_bytes,

@@ -116,7 +116,7 @@ struct ps_piece {
 	struct ps_segment source;
 	char *slot;
 	uint64_t used; /* of the slot, at its fullest */
-	struct ps_scatter_entry
+	struct ps_kernel_entry
 		*table; /* room there for an entry a copy, if a kernel may be of use */
 	unsigned int io_op_count;
 	unsigned int copy_op_count;

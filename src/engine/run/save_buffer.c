@@ -38,8 +38,7 @@ static uint64_t padding_of(const struct pinstage_transfer *transfer, uint64_t by
 {
 	const struct ps_box *first = &transfer->items->box;
 	uint64_t page = ps_page_size(), ranges = ps_min(transfer->ranges, bytes);
-	uint64_t padding =
-		SMALLEST_BLOCK + pieces * page + ranges * sizeof(struct ps_scatter_entry);
+	uint64_t padding = SMALLEST_BLOCK + pieces * page + ranges * sizeof(struct ps_kernel_entry);
 
 	if (transfer->item_count == 1 && ps_box_straight(first) && first->file.offset % page == 0 &&
 	    transfer->items->unit == 1)

@@ -94,7 +94,7 @@ static uint64_t place_in(const struct context *context, const struct ps_memory *
 	       offset;
 }
 
-static struct ps_scatter_entry entry_of(const struct context *context, const struct ps_copy_op *op)
+static struct ps_kernel_entry entry_of(const struct context *context, const struct ps_copy_op *op)
 {
 	uint64_t inside = place_in(context, op->memory, op->offset);
 	uint64_t outside = op->pinned_at;
@@ -103,16 +103,20 @@ static struct ps_scatter_entry entry_of(const struct context *context, const str
 		outside = place_in(context, &context->staging->buffer->memory,
 				   (uint64_t)(op->host - context->piece->slot));
 	if (loading(context))
-		return (struct ps_scatter_entry){ inside,
-						  outside,
-						  op->memory_stride,
-						  op->host_stride,
-						  (uint32_t)op->length,
-						  (uint32_t)op->rows };
-	return (struct ps_scatter_entry){
-		outside,	   inside, op->host_stride, op->memory_stride, (uint32_t)op->length,
-		(uint32_t)op->rows
-	};
+		return (struct ps_kernel_entry){ inside,
+						 outside,
+						 op->memory_stride,
+						 op->host_stride,
+						 (uint32_t)op->length,
+						 (uint32_t)op->rows,
+						 op->offset };
+	return (struct ps_kernel_entry){ outside,
+					 inside,
+					 op->host_stride,
+					 op->memory_stride,
+					 (uint32_t)op->length,
+					 (uint32_t)op->rows,
+					 0 };
 }
 
 static int compare_handles(const void *a, const void *b)
@@ -173,15 +177,16 @@ static void fill_launch(const struct context *context, unsigned int *next, struc
 static int run_kernel(const struct context *context, uint64_t table_offset)
 {
 	struct pinstage_device *device = context->device;
-	struct ps_launch launch = { .table = context->staging->buffer->memory.native,
+	struct ps_launch launch = { .kernel = PS_KERNEL_SCATTER,
+				    .table = context->staging->buffer->memory.native,
 				    .table_offset = table_offset };
 	int err = 0;
 
 	for (unsigned int next = 0; !err && next < context->piece->copy_op_count;) {
 		fill_launch(context, &next, &launch);
 		if (launch.count)
-			err = device->backend->kernel->run(device, &launch, context->stream);
-		launch.table_offset += launch.count * sizeof(struct ps_scatter_entry);
+			err = ps_device_run_kernel(device, &launch, context->stream);
+		launch.table_offset += launch.count * sizeof(struct ps_kernel_entry);
 	}
 	return err;
 }
@@ -194,7 +199,7 @@ static int scatter(const struct context *context, unsigned int count)
 
 	pthread_mutex_lock(&context->staging->lock);
 	err = copy_staged(context, loading(context) ? 0 : table,
-			  table + count * sizeof(struct ps_scatter_entry), true);
+			  table + count * sizeof(struct ps_kernel_entry), true);
 	if (!err)
 		err = run_kernel(context, table);
 	if (!err && !loading(context))

@@ -17,7 +17,8 @@ static bool open_staging(struct pinstage_device *device, struct ps_staging *stag
 	pthread_mutex_lock(&staging->lock);
 	ready = staging->buffer;
 	pthread_mutex_unlock(&staging->lock);
-	if (ready || !ps_device_load_kernel(device) || pinstage_buffer_alloc(device, bytes, &made))
+	if (ready || !ps_device_load_kernel(device, PS_KERNEL_SCATTER) ||
+	    pinstage_buffer_alloc(device, bytes, &made))
 		return ready;
 
 	pthread_mutex_lock(&staging->lock);
@@ -44,7 +45,7 @@ bool ps_staging_open_for_pins(struct pinstage_queue *queue)
 
 	for (unsigned int i = 0; ready && i < PS_SIDE_STAGINGS; i++)
 		ready = open_staging(queue->device, &queue->stagings[PS_DIRECTIONS + i],
-				     PS_PIECE_COPY_OPS * sizeof(struct ps_scatter_entry), true);
+				     PS_PIECE_COPY_OPS * sizeof(struct ps_kernel_entry), true);
 	return ready;
 }
 

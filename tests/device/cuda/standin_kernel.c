@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The stand-in's checks of the one kernel that it plays. */
+/* The stand-in's checks of the kernels that it runs. */
 #include "support/cuda/fixture.h"
 #include "support/device/standin.h"
 
@@ -11,7 +11,8 @@ static CUmodule launch(CUdeviceptr to, CUdeviceptr from, uint32_t length)
 	const struct {
 		uint64_t to, from, to_stride, from_stride;
 		uint32_t length, rows;
-	} entry = { to, from, length, length, length, 2 };
+		uint64_t position;
+	} entry = { to, from, length, length, length, 2, 0 };
 	CUfunction kernel;
 	CUmodule module;
 
@@ -19,7 +20,8 @@ static CUmodule launch(CUdeviceptr to, CUdeviceptr from, uint32_t length)
 	CU(ModuleGetFunction(&kernel, module, "pinstage_scatter"));
 	CU(MemcpyHtoDAsync(fixture.device, memcpy(fixture.host, &entry, sizeof(entry)),
 			   sizeof(entry), NULL));
-	CU(LaunchKernel(kernel, 1, 1, 1, 256, 1, 1, 0, NULL, (void *[]){ &fixture.device }, NULL));
+	CU(LaunchKernel(kernel, 1, 1, 1, 256, 1, 1, 0, NULL,
+			(void *[]){ &fixture.device, &fixture.device, &fixture.device }, NULL));
 	return module;
 }
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-#ifndef PS_BASE_EMBED_H
-#define PS_BASE_EMBED_H
+#ifndef PS_DEVICE_KERNELS_EMBED_H
+#define PS_DEVICE_KERNELS_EMBED_H
 
-/* Defines a string that holds a file of the source tree. The Makefile names the dependency. */
+/* Defines a string that holds a file of the source tree. kernels.mk names the dependency. */
 #define PS_EMBED(name, path)                                        \
 	__asm__(".pushsection .rodata\n"                            \
 		".globl " #name "\n.hidden " #name "\n" #name ":\n" \

@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: MIT
+#
+# The kernels are not compiled into the library. CUDA gets their PTX, which is checked in so that a
+# build needs no clang, and OpenCL gets their text. The stand-in driver links them as plain C.
+
+KERNELS := scatter
+KERNEL_SOURCES := $(KERNELS:%=src/device/kernels/%.c)
+KERNEL_PTX := $(KERNELS:%=src/device/cuda/%.ptx)
+
+.PHONY: kernels lint-kernels
+
+kernels:
+	src/device/kernels/ptx write $(KERNELS)
+
+lint-kernels:
+	PATH="$$PATH$(if $(CUDA_HOME),:$(CUDA_HOME)/bin)" src/device/kernels/ptx check $(KERNELS)
+
+# What PS_EMBED takes in, which the compiler does not list.
+$(BUILD)/obj/src/device/cuda/kernel.o: $(KERNEL_PTX)
+$(BUILD)/obj/src/device/opencl/kernel.o: $(wildcard src/device/kernels/*.[ch])
+
+# The kernels reach the same bytes through types of several widths.
+$(KERNEL_SOURCES:%.c=$(BUILD)/obj/%.o): private ALL_CFLAGS += -fno-strict-aliasing

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: MIT */
+/* The kernels that the stand-in can run: the library's own source, compiled for the host. */
+#include "device/kernels/thread.h"
+#include "libcuda/standin.h"
+
+#include <string.h>
+
+#define BLOCK_THREADS 256
+#define MAX_GRID_Y 65535
+
+/* A kernel works with any number of threads, so a few stand for the blocks of an entry. */
+#define PLAYED_THREADS 5
+
+struct kernel {
+	const char *name;
+	void (*function)(const struct ps_thread *thread);
+};
+
+/* What cuLaunchKernel was given, besides the table. */
+struct launch {
+	const struct kernel *kernel;
+	CUdeviceptr parameters, status;
+};
+
+static const struct kernel kernels[] = {
+	{ "pinstage_scatter", pinstage_scatter },
+};
+
+const struct kernel *kernel_named(const char *name)
+{
+	for (size_t i = 0; i < sizeof(kernels) / sizeof(kernels[0]); i++)
+		if (strcmp(kernels[i].name, name) == 0)
+			return &kernels[i];
+	die("the kernel %s is not implemented", name);
+}
+
+/* Aborts unless the kernel may use both ends of the thread's entry, and finds their bytes. */
+static void find_ends(struct ps_thread *thread)
+{
+	const struct ps_kernel_entry *entry = thread->entry;
+	struct box box = { entry->length, entry->rows, 1 };
+	struct side to, from;
+
+	if (!entry->length || !entry->rows)
+		die("an entry has %u rows of %u bytes", entry->rows, entry->length);
+	if (entry->rows > 1 && entry->to_stride < entry->length)
+		die("the rows of an entry's destination overlap");
+	to = side_on_device(entry->to, entry->to_stride, 0, box, true);
+	from = side_on_device(entry->from, entry->from_stride, 0, box, false);
+	if (sides_overlap(&to, &from, box))
+		die("the source and the destination of an entry overlap");
+	thread->to = to.bytes;
+	thread->from = from.bytes;
+}
+
+/* Only now is the table there, and what it names must still exist. Threads run in no order. */
+static void run(struct work *work)
+{
+	const struct ps_kernel_entry *table = (const void *)work->copy.from.bytes;
+	struct ps_thread thread = { .count = PLAYED_THREADS };
+	struct launch launch;
+
+	memcpy(&launch, work->staged, sizeof(launch));
+	pthread_mutex_lock(&lock);
+	context_enter(work->argument);
+	for (size_t left = work->copy.box.width / sizeof(*table); left--;) {
+		thread.entry = &table[left];
+		find_ends(&thread);
+		for (thread.index = thread.count; thread.index--;)
+			launch.kernel->function(&thread);
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
+			unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ,
+			unsigned sharedMemBytes, CUstream hStream, void **kernelParams,
+			void **extra)
+{
+	ENTER(LaunchKernel, CALL_IN_CONTEXT);
+	struct work *work = allocate(sizeof(*work) + sizeof(struct launch));
+	struct launch launch = { .kernel = function_kernel(f) };
+	CUdeviceptr table;
+
+	if (!gridDimX || gridDimX > INT32_MAX || !gridDimY || gridDimY > MAX_GRID_Y ||
+	    gridDimZ != 1)
+		die("the grid is %u x %u x %u", gridDimX, gridDimY, gridDimZ);
+	if (blockDimX != BLOCK_THREADS || blockDimY != 1 || blockDimZ != 1)
+		die("the block is %u x %u x %u", blockDimX, blockDimY, blockDimZ);
+	if (sharedMemBytes || extra || !kernelParams)
+		die("a kernel takes three parameters and no shared memory");
+	table = *(CUdeviceptr *)kernelParams[0];
+	launch.parameters = *(CUdeviceptr *)kernelParams[1];
+	launch.status = *(CUdeviceptr *)kernelParams[2];
+	memcpy(work->staged, &launch, sizeof(launch));
+	if (table % sizeof(uint64_t))
+		die("the table at %#llx is misaligned", table);
+	work->copy.box = (struct box){ gridDimX * sizeof(struct ps_kernel_entry), 1, 1 };
+	work->copy.from = side_on_device(table, 0, 0, work->copy.box, false);
+	work->run = run;
+	work->argument = context_current();
+	work->holdable = true;
+	stream_submit_counted(hStream, work);
+	function_launched(f, work->ticket);
+	return CUDA_SUCCESS;
+}
