@@ -14,7 +14,8 @@ needs_stand_in = pytest.mark.skipif(
 )
 
 START = f"""
-import os, pathlib, sys
+import os, pathlib, signal, sys
+signal.alarm(60)  # A wait for a stream that is held would never end.
 sys.path.append({os.path.dirname(__file__)!r})
 import numpy as np, pinstage, pytest
 from driver import *

@@ -143,6 +143,7 @@ def mapped_read_only():
         (lambda: np.zeros((3, 3, 3, 3))[1:, 1:, 1:, 1:], ValueError, "no box.*axes"),
         (lambda: torch.zeros(9).as_strided((3, 4), (2, 1)), ValueError, "overlap"),
         (lambda: np.zeros(1001, "u1"), ValueError, "has 1000 bytes"),
+        (lambda: np.ma.array([1, 2], mask=[0, 1]), ValueError, "masked"),
         (lambda: np.array([None]), TypeError, "objects"),
         (lambda: torch.zeros(4, device="meta"), ValueError, "meta"),
         (lambda: torch.zeros(4).to_sparse(), ValueError, "sparse"),

@@ -140,7 +140,7 @@ struct memory_devices {
 	struct pinstage_device *host;
 	struct pinstage_device *gpu;
 };
-int to_memory_devices(PyObject *tuple, void *devices);
+int to_memory_devices(PyObject *tuple, void *result);
 
 /* Gives a negative errno, and needs no GIL. */
 int wrap_memory(const struct memory_devices *devices, uint64_t address, uint64_t size,
@@ -174,8 +174,8 @@ struct submission {
 };
 
 /* Converters that fill parts of a zeroed submission, from the stubs' Submission and Output. */
-int to_submission(PyObject *tuple, void *submission);
-int to_output(PyObject *tuple, void *submission);
+int to_submission(PyObject *tuple, void *result);
+int to_output(PyObject *tuple, void *result);
 
 /* Hands the work to the library, without the GIL. The draft is NULL for a read. */
 typedef int submit_function(const struct submission *submission, void *context,

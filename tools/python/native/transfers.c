@@ -448,8 +448,8 @@ bool add_transfers(PyObject *module)
 	static PyType_Spec spec = { "pinstage._core.Transfer", sizeof(struct transfer_object), 0,
 				    TYPE_FLAGS, slots };
 
-	Py_AtExit(
-		finish_last_writes); /* If Python has no room for it, the other two ways remain. */
+	/* If Python has no room for this function, the other two ways remain. */
+	Py_AtExit(finish_last_writes);
 	return PyModule_AddFunctions(module, functions) == 0 &&
 	       add_type(module, &spec, &transfer_type);
 }

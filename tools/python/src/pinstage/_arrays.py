@@ -95,6 +95,9 @@ def _name_of(dtype: Any) -> str:
 
 
 def _of_numpy(array: Any) -> View:
+    is_masked_array = isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
+    if is_masked_array and True in array.mask.tobytes():
+        raise ValueError("the array has masked elements; pass its data, or what filled() gives")
     layout = array.shape, array.strides, array.itemsize, _name_of(array.dtype)
     writable = array.flags.writeable
     return View(core.address_of(array), *layout, array, writable, numpy_dtype=array.dtype)
