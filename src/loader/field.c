@@ -3,10 +3,10 @@
 
 #include "base/sized.h"
 #include "codec/convert.h"
+#include "format/format.h"
+#include "format/signatures.h"
 #include "loader/order.h"
 #include "source/local/path.h"
-#include "tensor/probe.h"
-#include "tensor/sniff.h"
 
 #include <stdlib.h>
 #include <string.h>

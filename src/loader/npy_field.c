@@ -2,7 +2,7 @@
 #include "loader/npy_field.h"
 
 #include "codec/convert.h"
-#include "tensor/formats.h"
+#include "tensor/tensor_file.h"
 
 #include <stdlib.h>
 #include <string.h>

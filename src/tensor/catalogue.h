@@ -5,8 +5,8 @@
 
 #include "base/arena.h"
 #include "base/dtype.h"
-#include "tensor/header.h"
-#include "tensor/names.h"
+#include "format/reader.h"
+#include "tensor/sorted_names.h"
 
 struct ps_tensor {
 	const char *name; /* first, for ps_names_sort() */

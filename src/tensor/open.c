@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* From paths to a catalogue. */
 #include "base/sized.h"
+#include "format/format.h"
 #include "source/local/path.h"
-#include "tensor/formats.h"
-#include "tensor/model_name.h"
-#include "tensor/sniff.h"
+#include "tensor/model/model_name.h"
 #include "tensor/sources.h"
+#include "tensor/tensor_file.h"
 
 struct opening {
 	struct pinstage_tensors *tensors;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What a caller asks of a catalogue. */
 #include "base/sized.h"
-#include "tensor/gguf_value.h"
+#include "format/gguf/gguf_value.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Writing a safetensors file. Its header is one more extent, from host memory. */
 #include "base/sized.h"
+#include "format/json/json.h"
 #include "source/local/write/output.h"
-#include "tensor/formats.h"
-#include "tensor/json.h"
 #include "tensor/slice.h"
+#include "tensor/tensor_file.h"
 
 #include <endian.h>
 #include <pinstage/buffer.h>

@@ -4,7 +4,7 @@
 #define PS_TENSOR_SOURCES_H
 
 #include "tensor/catalogue.h"
-#include "tensor/listing.h"
+#include "tensor/model/directory_listing.h"
 
 #include <jansson.h>
 

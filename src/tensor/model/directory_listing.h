@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/* The entries of a directory. */
+#ifndef PS_TENSOR_MODEL_DIRECTORY_LISTING_H
+#define PS_TENSOR_MODEL_DIRECTORY_LISTING_H
+
+#include "base/arena.h"
+#include "format/reader.h"
+#include "source/local/path.h"
+
+struct ps_listing {
+	const char **paths;
+	uint64_t count;
+	struct ps_arena arena;
+};
+
+/* Lists the paths in the order of their bytes. Free them also after a failure. */
+int ps_listing_read(const char *directory, struct ps_listing *listing);
+int ps_listing_add(struct ps_listing *listing, const char *path);
+void ps_listing_free(struct ps_listing *listing);
+
+/* False if the path is too long. */
+bool ps_listing_join(char path[PATH_MAX], const char *directory, const char *name);
+
+/* Whether an error is about what a file holds, and not about reaching or reading it. */
+static inline bool ps_is_content_error(int err)
+{
+	return err == -EBADMSG || err == -ENOTSUP || err == -ENODATA || err == -EFBIG;
+}
+
+/*
+ * Opens an entry as ps_format_open() does, unless it is no regular file. Whatever is wrong with its
+ * content makes the format negative, and no error. Close the header in any case.
+ */
+int ps_listing_peek(const char *path, struct ps_header *header, int *format);
+
+/* Names for an error message, as many as fit, and then how many more there are. Starts as zeros. */
+struct ps_name_list {
+	char text[700];
+	size_t bytes;
+	uint64_t omitted;
+};
+
+/* Adds the last part of the path. */
+void ps_name_list_add(struct ps_name_list *list, const char *path);
+
+#endif

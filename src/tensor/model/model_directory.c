@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: MIT */
+/* Which of a directory's files are the model. */
+#include "format/format.h"
+#include "tensor/model/candidates.h"
+#include "tensor/sources.h"
+#include "tensor/tensor_file.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* By name first, so that a damaged file gives an error and is not left out. */
+static int add_by_suffix(struct ps_candidates *candidates, const struct ps_listing *listing,
+			 const char *suffix, int format)
+{
+	int err = 0;
+
+	for (uint64_t i = 0; !err && i < listing->count; i++)
+		if (ps_path_ends(listing->paths[i], suffix) &&
+		    !ps_path_is_directory(listing->paths[i]))
+			err = ps_candidates_add_file(candidates, listing->paths[i], format);
+	return err;
+}
+
+/* These are often empty, and are never tensors. */
+static bool is_text_or_marker(const char *path)
+{
+	static const char *const suffixes[] = { ".txt", ".md",	".json", ".yaml",    ".yml",
+						".py",	".log", ".lock", "/_SUCCESS" };
+
+	for (size_t i = 0; i < PS_COUNT(suffixes); i++)
+		if (ps_path_ends(path, suffixes[i]))
+			return true;
+	return false;
+}
+
+/* Where only content tells tensor files from others, one that lacks its content may be either. */
+static int add_by_content(struct ps_candidates *candidates, const struct ps_listing *listing)
+{
+	const char *unfinished = NULL;
+	int err = 0;
+
+	for (uint64_t i = 0; !err && i < listing->count; i++) {
+		const char *path = listing->paths[i];
+		struct ps_header header;
+		int format;
+
+		err = ps_listing_peek(path, &header, &format);
+		if (!err && format > PS_FORMAT_INDEX)
+			err = ps_candidates_add_file(candidates, path, format);
+		else if (!err && !unfinished && !is_text_or_marker(path) &&
+			 (header.file ? ps_sniff_unfinished(&header) : access(path, F_OK) != 0))
+			unfinished = path;
+		ps_format_close(&header);
+	}
+	if (!err && unfinished && candidates->file_count)
+		return ps_fail(ENODATA,
+			       "%s is empty or was never fetched, and lies among tensor files; "
+			       "fetch it again, or remove it",
+			       unfinished);
+	return err;
+}
+
+static bool is_empty(const struct ps_candidates *candidates)
+{
+	return !candidates->count && !candidates->file_count;
+}
+
+static int find_candidates(const struct ps_listing *listing, struct ps_candidates *candidates)
+{
+	int err = 0;
+
+	for (uint64_t i = 0; !err && i < listing->count; i++)
+		err = ps_candidates_add_index(candidates, listing->paths[i]);
+	if (!err)
+		err = add_by_suffix(candidates, listing, ".safetensors",
+				    PINSTAGE_TENSORS_FORMAT_SAFETENSORS);
+	if (!err)
+		err = add_by_suffix(candidates, listing, ".gguf", PINSTAGE_TENSORS_FORMAT_GGUF);
+	if (!err && is_empty(candidates))
+		err = add_by_suffix(candidates, listing, ".npy", PINSTAGE_TENSORS_FORMAT_NPY);
+	if (!err && is_empty(candidates))
+		err = add_by_content(candidates, listing);
+	if (!err)
+		err = ps_candidates_group(candidates);
+	return err ? err : ps_candidates_mark_auxiliary(candidates);
+}
+
+static const char *find_pickle(const struct ps_listing *listing)
+{
+	for (uint64_t i = 0; i < listing->count; i++)
+		if (ps_path_ends(listing->paths[i], "pytorch_model.bin") ||
+		    ps_path_ends(listing->paths[i], "pytorch_model.bin.index.json"))
+			return listing->paths[i];
+	return NULL;
+}
+
+static int fail_no_tensors(const char *directory, const struct ps_listing *listing)
+{
+	struct ps_name_list names = { 0 };
+
+	for (uint64_t i = 0; i < listing->count; i++)
+		if (ps_path_is_directory(listing->paths[i]))
+			ps_name_list_add(&names, listing->paths[i]);
+	return ps_fail(ENOENT,
+		       "%s has no safetensors, GGUF or .npy file; convert any .bin or .pt files, "
+		       "which are pickles, or name a directory inside it%s%s",
+		       directory, names.bytes ? ": " : "", names.text);
+}
+
+/* Arrays are one model, and so are the parts of one split GGUF file, whatever they are called. */
+static bool are_one_model(const struct ps_candidates *candidates)
+{
+	uint64_t arrays = 0, parts = 0, models = 0;
+
+	for (uint64_t i = 0; i < candidates->count; i++)
+		models += !candidates->all[i].auxiliary;
+	for (uint64_t i = 0; i < candidates->count; i++) {
+		const struct ps_candidate *candidate = &candidates->all[i];
+
+		arrays += candidate->format == PINSTAGE_TENSORS_FORMAT_NPY;
+		parts += !candidate->auxiliary && candidate->form == PS_CANDIDATE_FILE &&
+			 candidate->split.parts == models;
+	}
+	return arrays == candidates->count || (parts > 1 && parts == models);
+}
+
+/* The listing had all these paths, so it has room for them. */
+static void add_paths(struct ps_listing *listing, const struct ps_candidate *candidate)
+{
+	if (candidate->form == PS_CANDIDATE_INDEX)
+		listing->paths[listing->count++] = candidate->path;
+	for (uint64_t i = 0; i < candidate->count; i++)
+		listing->paths[listing->count++] = candidate->files[i].path;
+}
+
+/* Leaves only the model's files in the listing. */
+static int keep_model(const struct ps_model_request *request,
+		      const struct ps_candidates *candidates, struct ps_listing *listing)
+{
+	const struct ps_candidate *chosen;
+	int err = 0;
+
+	listing->count = 0;
+	if (!request->variant && are_one_model(candidates)) {
+		for (uint64_t i = 0; !err && i < candidates->count; i++) {
+			chosen = &candidates->all[i];
+			if (chosen->auxiliary && chosen->format != PINSTAGE_TENSORS_FORMAT_NPY)
+				continue;
+			err = ps_candidate_check_complete(chosen);
+			add_paths(listing, chosen);
+		}
+	} else {
+		err = ps_candidates_choose(candidates, request, &chosen);
+		if (!err)
+			add_paths(listing, chosen);
+	}
+	qsort(listing->paths, listing->count, sizeof(*listing->paths), ps_compare_texts);
+	return err;
+}
+
+/* Repositories of large GGUF files keep each quantisation in a directory of that name. */
+static const char *find_subdirectory(const struct ps_listing *listing, const char *variant)
+{
+	for (uint64_t i = 0; i < listing->count; i++)
+		if (strcasecmp(ps_path_last(listing->paths[i]), variant) == 0 &&
+		    ps_path_is_directory(listing->paths[i]))
+			return listing->paths[i];
+	return NULL;
+}
+
+/* Gives the model's files, or else the path of the directory that holds the variant. */
+static int list_model(const char *directory, const char *variant, struct ps_listing *listing,
+		      const char **subdirectory)
+{
+	struct ps_model_request request = { directory, variant, NULL };
+	struct ps_candidates candidates = { 0 };
+	int err = ps_listing_read(directory, listing);
+
+	*subdirectory = NULL;
+	if (!err)
+		err = find_candidates(listing, &candidates);
+	if (!err && variant && !ps_candidates_have_variant(&candidates, variant))
+		*subdirectory = find_subdirectory(listing, variant);
+	if (!err && !*subdirectory) {
+		request.pickle = find_pickle(listing);
+		if (!candidates.count)
+			err = fail_no_tensors(directory, listing);
+		else if (candidates.file_count > 1 && ps_hub_is_blobs(directory))
+			err = ps_fail(
+				EINVAL,
+				"%s holds the files of every snapshot; name the directory above it",
+				directory);
+		else if (variant && candidates.all->format == PINSTAGE_TENSORS_FORMAT_NPY)
+			err = ps_fail(ENOENT,
+				      "%s holds .npy files, which have no variant " PS_NAME
+				      "; ask for none",
+				      directory, variant);
+		else
+			err = keep_model(&request, &candidates, listing);
+	}
+	ps_candidates_free(&candidates);
+	return err;
+}
+
+int ps_directory_list(const char *directory, const char *variant, struct ps_listing *listing)
+{
+	char snapshot[PATH_MAX] = "", weights[PATH_MAX] = "";
+	const char *subdirectory;
+	int err = ps_hub_snapshot(directory, snapshot);
+
+	if (*snapshot)
+		directory = snapshot;
+	if (!err && !variant)
+		err = ps_hub_configured_weights(directory, weights);
+	if (err || *weights)
+		return err ? err : ps_listing_add(listing, weights);
+	err = list_model(directory, variant, listing, &subdirectory);
+	if (err || !subdirectory)
+		return err;
+	listing->count = 0;
+	return list_model(subdirectory, NULL, listing, &subdirectory);
+}

@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: MIT */
+/* An index of shards: JSON whose weight_map gives a file for each tensor's name. */
+#include "format/format.h"
+#include "format/json/json.h"
+#include "source/local/path.h"
+#include "tensor/sources.h"
+#include "tensor/tensor_file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAP "weight_map"
+
+struct index {
+	struct ps_header *header;
+	json_t *map;
+	json_t *shards; /* a key for each */
+};
+
+static int take_member(void *context, const char *key, json_t *value)
+{
+	struct index *index = context;
+
+	if (strcmp(key, MAP) != 0)
+		return 0;
+	if (index->map || !json_is_object(value))
+		return ps_header_fail(index->header, EBADMSG, "its weight_map %s",
+				      index->map ? "occurs twice" : "is not an object");
+	index->map = json_incref(value);
+	return 0;
+}
+
+bool ps_stays_inside(const char *path)
+{
+	if (!*path || *path == '/')
+		return false;
+	for (; *path; path += strspn(path, "/")) {
+		size_t length = strcspn(path, "/");
+
+		if (length == 2 && strncmp(path, "..", 2) == 0)
+			return false;
+		path += length;
+	}
+	return true;
+}
+
+/* Without any "./" before it. NULL if it is no path. */
+static const char *shard_of(const json_t *value)
+{
+	const char *path = ps_json_text(value);
+
+	while (path && strncmp(path, "./", 2) == 0)
+		path += 1 + strspn(path + 1, "/");
+	return path;
+}
+
+static int list_shards(struct index *index)
+{
+	const char *name;
+	json_t *value;
+
+	if (!index->map)
+		return ps_fail(EBADMSG,
+			       "%s is JSON without a weight_map, so it is no index; if it was "
+			       "downloaded, it may be the server's error",
+			       index->header->file->name);
+	if (!json_object_size(index->map))
+		return ps_header_fail(index->header, EBADMSG,
+				      "its weight_map is empty; name the shards instead");
+	index->shards = json_object();
+	json_object_foreach(index->map, name, value) {
+		const char *shard = shard_of(value);
+
+		if (!shard)
+			return ps_header_fail(index->header, EBADMSG,
+					      "it gives no path for tensor " PS_NAME, name);
+		if (!ps_stays_inside(shard))
+			return ps_header_fail(index->header, EBADMSG,
+					      "the path " PS_NAME " of tensor " PS_NAME
+					      " is outside its directory",
+					      shard, name);
+		if (json_object_set_new_nocheck(index->shards, shard, json_null()))
+			return ps_fail_memory();
+	}
+	return 0;
+}
+
+static int add_shard(struct pinstage_tensors *tensors, struct index *index, const char *shard)
+{
+	const char *index_path = index->header->file->name;
+	uint64_t first = tensors->count, kept = first;
+	char path[PATH_MAX];
+	int err;
+
+	if (!ps_path_beside(path, index_path, shard))
+		return ps_fail_errno(errno, "cannot open shard " PS_NAME " of %s", shard,
+				     index_path);
+	err = ps_format_add_shard(tensors, path, index_path);
+	if (err)
+		return err;
+	for (uint64_t i = first; i < tensors->count; i++) {
+		const char *listed = shard_of(json_object_get(index->map, tensors->all[i].name));
+
+		if (!listed || strcmp(listed, shard) == 0)
+			tensors->all[kept++] = tensors->all[i];
+	}
+	tensors->count = kept;
+	return 0;
+}
+
+/* What has been found is struck off the map. */
+static int check_found(const struct pinstage_tensors *tensors, struct index *index, uint64_t first)
+{
+	void *lost;
+
+	for (uint64_t i = first; i < tensors->count; i++)
+		json_object_del(index->map, tensors->all[i].name);
+	lost = json_object_iter(index->map);
+	if (lost)
+		return ps_header_fail(index->header, EBADMSG,
+				      "it puts tensor " PS_NAME " in " PS_NAME
+				      ", which does not have it; if the index is stale, name the "
+				      "shards instead",
+				      json_object_iter_key(lost),
+				      json_string_value(json_object_iter_value(lost)));
+	return 0;
+}
+
+static int add_shards(struct pinstage_tensors *tensors, struct index *index)
+{
+	const char **shards = calloc(json_object_size(index->shards) + 1, sizeof(*shards));
+	uint64_t first = tensors->count, count = 0;
+	int err = 0;
+
+	if (!shards)
+		return ps_fail_memory();
+	for (void *at = json_object_iter(index->shards); at;
+	     at = json_object_iter_next(index->shards, at))
+		shards[count++] = json_object_iter_key(at);
+	qsort(shards, count, sizeof(*shards), ps_compare_texts);
+	for (uint64_t i = 0; !err && i < count; i++)
+		err = add_shard(tensors, index, shards[i]);
+	free(shards);
+	return err ? err : check_found(tensors, index, first);
+}
+
+/* The caller drops the map and the shards, also after a failure. */
+static int read_index(struct index *index)
+{
+	struct ps_header *header = index->header;
+	struct ps_json_reader reader = { .header = header,
+					 .at = ps_sniff_text(header),
+					 .end = header->file_bytes,
+					 .map = MAP,
+					 .most_keys = PS_MAX_TENSORS,
+					 .any_number = true,
+					 .take_member = take_member,
+					 .context = index };
+	int err = ps_header_need(header, 0, header->file_bytes);
+
+	if (!err)
+		err = ps_json_read(&reader);
+	return err ? err : list_shards(index);
+}
+
+int ps_index_shards(struct ps_header *header, json_t **shards)
+{
+	struct index index = { .header = header };
+	int err = read_index(&index);
+
+	*shards = err ? NULL : json_incref(index.shards);
+	json_decref(index.shards);
+	json_decref(index.map);
+	return err;
+}
+
+int ps_index_follow(struct pinstage_tensors *tensors, struct ps_header *header)
+{
+	struct index index = { .header = header };
+	int err = read_index(&index);
+
+	if (!err)
+		err = add_shards(tensors, &index);
+	json_decref(index.shards);
+	json_decref(index.map);
+	return err;
+}
