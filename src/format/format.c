@@ -42,63 +42,66 @@ static const struct unsupported_format {
 	{ MAGIC("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), EBADMSG, "zeros at its start" PS_FETCH_AGAIN },
 };
 
-static bool has(const struct ps_header *header, uint64_t at, const char *magic, size_t length)
+static bool has_magic(const struct ps_reader *reader, uint64_t at, const char *magic, size_t length)
 {
-	return ps_range_within(at, length, header->bytes) &&
-	       memcmp(header->data + at, magic, length) == 0;
+	return ps_range_within(at, length, reader->bytes) &&
+	       memcmp(reader->data + at, magic, length) == 0;
 }
 
-static uint64_t past_space(const struct ps_header *header, uint64_t at)
+static uint64_t skip_space(const struct ps_reader *reader, uint64_t at)
 {
-	return ps_json_skip_space(header->data, at, header->bytes);
+	return ps_json_skip_space(reader->data, at, reader->bytes);
 }
 
-uint64_t ps_sniff_text(const struct ps_header *header)
+uint64_t ps_reader_text_start(const struct ps_reader *reader)
 {
-	return has(header, 0, MAGIC("\xef\xbb\xbf")) ? 3 : 0;
+	return has_magic(reader, 0, MAGIC("\xef\xbb\xbf")) ? 3 : 0;
 }
 
-static int fail_unknown(const struct ps_header *header, bool is_text)
+static int fail_unknown(const struct ps_reader *reader, bool is_text)
 {
-	uint64_t start = is_text ? past_space(header, ps_sniff_text(header)) : 0;
+	uint64_t start = is_text ? skip_space(reader, ps_reader_text_start(reader)) : 0;
 
 	for (const struct unsupported_format *other = unsupported_formats;
 	     other < unsupported_formats + PS_COUNT(unsupported_formats); other++)
-		if (has(header, start, other->magic, other->length) &&
+		if (has_magic(reader, start, other->magic, other->length) &&
 		    (is_text || *other->magic != '<'))
-			return ps_fail(other->errnum, "%s is %s", header->file->name, other->what);
-	if (!header->bytes)
-		return ps_fail(ENODATA, "%s is empty" PS_FETCH_AGAIN, header->file->name);
-	if (header->bytes <= PS_SAFETENSORS_LENGTH_BYTES)
-		return ps_header_fail(header, ENODATA,
+			return ps_fail(other->errnum, "%s is %s", reader->file->name, other->what);
+	if (!reader->bytes)
+		return ps_fail(ENODATA, "%s is empty" PS_FETCH_AGAIN, reader->file->name);
+	if (reader->bytes <= PS_SAFETENSORS_LENGTH_BYTES)
+		return ps_reader_fail(reader, ENODATA,
 				      "it ends after %" PRIu64
 				      " bytes, before any header" PS_FETCH_AGAIN,
-				      header->bytes);
+				      reader->bytes);
 	return ps_fail(EBADMSG,
 		       "%s is not a safetensors, GGUF or .npy file, or an index of them; check the "
 		       "path, or load it as bytes",
-		       header->file->name);
+		       reader->file->name);
 }
 
-bool ps_sniff_unfinished(const struct ps_header *header)
+bool ps_looks_unfinished(const struct ps_reader *reader)
 {
-	if (header->bytes <= PS_SAFETENSORS_LENGTH_BYTES)
-		return !header->bytes || memchr(header->data, 0, header->bytes);
-	return has(header, 0, MAGIC(LFS_POINTER)) || has(header, 0, MAGIC(ANNEX_POINTER));
+	if (reader->bytes <= PS_SAFETENSORS_LENGTH_BYTES)
+		return !reader->bytes || memchr(reader->data, 0, reader->bytes);
+	return has_magic(reader, 0, MAGIC(LFS_POINTER)) ||
+	       has_magic(reader, 0, MAGIC(ANNEX_POINTER));
 }
 
 /* The length before a safetensors header has zeros in it, and text has none. */
-int ps_sniff(const struct ps_header *header)
+int ps_format_identify(const struct ps_reader *reader)
 {
-	bool is_text = !memchr(header->data, 0, ps_min(header->bytes, PS_SAFETENSORS_LENGTH_BYTES));
+	bool is_text = !memchr(reader->data, 0, ps_min(reader->bytes, PS_SAFETENSORS_LENGTH_BYTES));
 
-	if (has(header, 0, MAGIC("GGUF")))
+	if (has_magic(reader, 0, MAGIC("GGUF")))
 		return PINSTAGE_TENSORS_FORMAT_GGUF;
-	if (has(header, 0, MAGIC("\x93NUMPY")))
+	if (has_magic(reader, 0, MAGIC("\x93NUMPY")))
 		return PINSTAGE_TENSORS_FORMAT_NPY;
-	if (is_text && has(header, past_space(header, ps_sniff_text(header)), MAGIC("{")))
+	if (is_text &&
+	    has_magic(reader, skip_space(reader, ps_reader_text_start(reader)), MAGIC("{")))
 		return PS_FORMAT_INDEX;
-	if (!is_text && has(header, past_space(header, PS_SAFETENSORS_LENGTH_BYTES), MAGIC("{")))
+	if (!is_text &&
+	    has_magic(reader, skip_space(reader, PS_SAFETENSORS_LENGTH_BYTES), MAGIC("{")))
 		return PINSTAGE_TENSORS_FORMAT_SAFETENSORS;
-	return fail_unknown(header, is_text);
+	return fail_unknown(reader, is_text);
 }

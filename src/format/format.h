@@ -9,12 +9,12 @@
 #define PS_FORMAT_INDEX 0
 
 /* The format, or an error that says what the file is instead. */
-int ps_sniff(const struct ps_header *header);
+int ps_format_identify(const struct ps_reader *reader);
 
 /* Where text starts: after the byte order mark that some editors write. */
-uint64_t ps_sniff_text(const struct ps_header *header);
+uint64_t ps_reader_text_start(const struct ps_reader *reader);
 
 /* Whether a file of no format looks like one whose download or copy was never finished. */
-bool ps_sniff_unfinished(const struct ps_header *header);
+bool ps_looks_unfinished(const struct ps_reader *reader);
 
 #endif

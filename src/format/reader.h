@@ -16,7 +16,7 @@
 
 #define PS_FETCH_AGAIN "; if it was downloaded, the download is not complete"
 
-struct ps_header {
+struct ps_reader {
 	struct pinstage_file *file;
 	uint64_t file_bytes;
 	char *data; /* moves as it grows; the caller frees it */
@@ -24,14 +24,14 @@ struct ps_header {
 };
 
 /* What is wrong with the file, after its name. */
-#define ps_header_fail(header, errnum, format, ...) \
-	ps_fail(errnum, "%s: " format, (header)->file->name, ##__VA_ARGS__)
+#define ps_reader_fail(reader, errnum, format, ...) \
+	ps_fail(errnum, "%s: " format, (reader)->file->name, ##__VA_ARGS__)
 
 /* Reads the first few KiB. -ESPIPE if the file cannot seek. Free the data also after a failure. */
-int ps_header_open(struct ps_header *header, struct pinstage_file *file);
+int ps_reader_open(struct ps_reader *reader, struct pinstage_file *file);
 
 /* Has the data hold this range. It reads ahead, in proportion to what it has. */
-int ps_header_need(struct ps_header *header, uint64_t offset, uint64_t length);
+int ps_reader_need(struct ps_reader *reader, uint64_t offset, uint64_t length);
 
 /* An unsigned number of up to 8 bytes. */
 static inline uint64_t ps_decode(const char *data, unsigned int bytes, bool big_endian)

@@ -15,21 +15,21 @@
 #define MAGIC(text) text, sizeof(text) - 1
 
 struct probe {
-	const struct ps_header *header;
+	const struct ps_reader *reader;
 	int err; /* of a read beyond the header's data */
 };
 
 /* Copies bytes from anywhere in the file. False if it ends before them, or cannot be read. */
 static bool read_at(struct probe *probe, uint64_t at, char *data, uint64_t length)
 {
-	const struct ps_header *header = probe->header;
+	const struct ps_reader *reader = probe->reader;
 
-	if (probe->err || !ps_range_within(at, length, header->file_bytes))
+	if (probe->err || !ps_range_within(at, length, reader->file_bytes))
 		return false;
-	if (ps_range_within(at, length, header->bytes))
-		memcpy(data, header->data + at, length);
+	if (ps_range_within(at, length, reader->bytes))
+		memcpy(data, reader->data + at, length);
 	else
-		probe->err = ps_file_read(header->file, data, at, length);
+		probe->err = ps_file_read(reader->file, data, at, length);
 	return !probe->err;
 }
 
@@ -51,10 +51,10 @@ static uint64_t read_be(struct probe *probe, uint64_t at, unsigned int bytes)
 	return read_number(probe, at, bytes, true);
 }
 
-static bool has(const struct probe *probe, uint64_t at, const char *magic, size_t length)
+static bool has_magic(const struct probe *probe, uint64_t at, const char *magic, size_t length)
 {
-	return ps_range_within(at, length, probe->header->bytes) &&
-	       memcmp(probe->header->data + at, magic, length) == 0;
+	return ps_range_within(at, length, probe->reader->bytes) &&
+	       memcmp(probe->reader->data + at, magic, length) == 0;
 }
 
 static bool is_one_of(uint64_t byte, const char *set, size_t length)
@@ -65,8 +65,8 @@ static bool is_one_of(uint64_t byte, const char *set, size_t length)
 /* Whether the range, as far as the file reaches, is free of control characters. */
 static bool is_text(const struct probe *probe, uint64_t at, uint64_t length)
 {
-	for (uint64_t i = at; i < ps_min(at + length, probe->header->bytes); i++) {
-		unsigned char byte = (unsigned char)probe->header->data[i];
+	for (uint64_t i = at; i < ps_min(at + length, probe->reader->bytes); i++) {
+		unsigned char byte = (unsigned char)probe->reader->data[i];
 
 		if (byte < ' ' && !is_one_of(byte, MAGIC("\t\n\r")))
 			return false;
@@ -81,28 +81,28 @@ static bool is_binary(struct probe *probe)
 
 static bool is_gguf(struct probe *probe)
 {
-	return probe->header->file_bytes == strlen("GGUF") || is_binary(probe);
+	return probe->reader->file_bytes == strlen("GGUF") || is_binary(probe);
 }
 
 /* The format has no magic. Two of three signs are enough, since one may be damaged. */
 static bool is_safetensors(struct probe *probe)
 {
-	const struct ps_header *header = probe->header;
+	const struct ps_reader *reader = probe->reader;
 	const uint64_t start = PS_SAFETENSORS_LENGTH_BYTES;
 	uint64_t length = read_le(probe, 0, start), brace, key;
 	bool has_length = length >= 2 && length <= PS_MAX_HEADER_BYTES, has_object;
 
-	if (header->bytes <= start || is_text(probe, 0, start))
+	if (reader->bytes <= start || is_text(probe, 0, start))
 		return false;
-	brace = ps_json_skip_space(header->data, start, header->bytes);
-	key = ps_json_skip_space(header->data, ps_min(brace + 1, header->bytes), header->bytes);
-	if (has(probe, brace, MAGIC("{")) && has(probe, key, MAGIC("}")))
-		return length == header->file_bytes - start && is_text(probe, start, length);
-	has_object = has(probe, brace, MAGIC("{")) && has(probe, key, MAGIC("\"")) &&
+	brace = ps_json_skip_space(reader->data, start, reader->bytes);
+	key = ps_json_skip_space(reader->data, ps_min(brace + 1, reader->bytes), reader->bytes);
+	if (has_magic(probe, brace, MAGIC("{")) && has_magic(probe, key, MAGIC("}")))
+		return length == reader->file_bytes - start && is_text(probe, start, length);
+	has_object = has_magic(probe, brace, MAGIC("{")) && has_magic(probe, key, MAGIC("\"")) &&
 		     is_text(probe, key, 8);
 	if (has_length == has_object)
 		return has_length;
-	return memmem(header->data, header->bytes, MAGIC("\"data_offsets\""));
+	return memmem(reader->data, reader->bytes, MAGIC("\"data_offsets\""));
 }
 
 /* The version needed to extract, and the method of compression, are small numbers. */
@@ -133,9 +133,9 @@ static uint64_t skip_pickle_opcode(struct probe *probe, uint64_t at)
 
 	if (opcode == 'c') { /* The names of a module and of a class follow, a line each. */
 		for (unsigned int lines = 0; lines < 2; at++) {
-			if (at >= probe->header->bytes || !is_text(probe, at, 1))
+			if (at >= probe->reader->bytes || !is_text(probe, at, 1))
 				return 0;
-			lines += has(probe, at, MAGIC("\n"));
+			lines += has_magic(probe, at, MAGIC("\n"));
 		}
 		return at;
 	}
@@ -146,7 +146,7 @@ static uint64_t skip_pickle_opcode(struct probe *probe, uint64_t at)
 		if (!is_one_of(opcode, kinds[i].opcodes, strlen(kinds[i].opcodes)))
 			continue;
 		count = kinds[i].counts ? read_le(probe, at, bytes) : 0;
-		return count < probe->header->file_bytes ? at + bytes + count : 0;
+		return count < probe->reader->file_bytes ? at + bytes + count : 0;
 	}
 	return 0;
 }
@@ -160,7 +160,7 @@ static bool is_pickle(struct probe *probe)
 		return false;
 	for (unsigned int opcodes = 0; at && opcodes < 12; opcodes++) {
 		if (opcodes && read_le(probe, at, 1) == '.')
-			return at + 1 == probe->header->file_bytes ||
+			return at + 1 == probe->reader->file_bytes ||
 			       read_le(probe, at + 1, 2) == read_le(probe, 0, 2);
 		at = skip_pickle_opcode(probe, at);
 	}
@@ -193,7 +193,7 @@ static bool is_lz4(struct probe *probe)
 
 static bool is_bzip2(struct probe *probe)
 {
-	return has(probe, 0, MAGIC("BZh"));
+	return has_magic(probe, 0, MAGIC("BZh"));
 }
 
 /* After the count of records comes the tag of the list of dimensions, or 0 if there is none. */
@@ -224,10 +224,10 @@ static bool is_arrow_stream(struct probe *probe)
 /* The tags of the first directory ascend, and the image's width, 256, is always among them. */
 static bool is_tiff(struct probe *probe)
 {
-	bool big_endian = has(probe, 0, MAGIC("MM"));
+	bool big_endian = has_magic(probe, 0, MAGIC("MM"));
 	uint64_t directory = read_number(probe, 4, 4, big_endian), tag;
 
-	if (directory < 8 || directory >= probe->header->file_bytes)
+	if (directory < 8 || directory >= probe->reader->file_bytes)
 		return false;
 	tag = read_number(probe, directory + 2, 2, big_endian);
 	return tag >= 254 && tag <= 256 &&
@@ -237,9 +237,9 @@ static bool is_tiff(struct probe *probe)
 
 static bool is_jpeg(struct probe *probe)
 {
-	return has(probe, 6, MAGIC("JFIF\0")) || has(probe, 6, MAGIC("Exif\0")) ||
-	       has(probe, 6, MAGIC("Adobe")) || has(probe, 3, MAGIC("\xdb\0\x43")) ||
-	       has(probe, 3, MAGIC("\xdb\0\x84"));
+	return has_magic(probe, 6, MAGIC("JFIF\0")) || has_magic(probe, 6, MAGIC("Exif\0")) ||
+	       has_magic(probe, 6, MAGIC("Adobe")) || has_magic(probe, 3, MAGIC("\xdb\0\x43")) ||
+	       has_magic(probe, 3, MAGIC("\xdb\0\x84"));
 }
 
 static bool is_nifti(struct probe *probe)
@@ -260,8 +260,8 @@ static bool is_nrrd(struct probe *probe)
 
 static bool is_riff(struct probe *probe)
 {
-	return (has(probe, 0, MAGIC("RIFF")) || has(probe, 0, MAGIC("RIFX")) ||
-		has(probe, 0, MAGIC("RF64"))) &&
+	return (has_magic(probe, 0, MAGIC("RIFF")) || has_magic(probe, 0, MAGIC("RIFX")) ||
+		has_magic(probe, 0, MAGIC("RF64"))) &&
 	       is_binary(probe);
 }
 
@@ -280,8 +280,8 @@ static bool is_idx(struct probe *probe)
 	for (uint64_t axis = 0; bytes && axis < rank; axis++)
 		if (!ps_multiply(bytes, read_be(probe, 4 + 4 * axis, 4), &bytes))
 			return false;
-	return bytes && bytes < probe->header->file_bytes &&
-	       probe->header->file_bytes - bytes == 4 + 4 * rank;
+	return bytes && bytes < probe->reader->file_bytes &&
+	       probe->reader->file_bytes - bytes == 4 + 4 * rank;
 }
 
 /* The magic is a date, which data can hold too. A count of tokens and then zeros follow it. */
@@ -289,7 +289,7 @@ static bool is_llm_c(struct probe *probe)
 {
 	static const char zeros[1024 - 12];
 
-	return read_le(probe, 8, 4) && has(probe, 12, zeros, sizeof(zeros));
+	return read_le(probe, 8, 4) && has_magic(probe, 12, zeros, sizeof(zeros));
 }
 
 /* The first record's length is followed by its CRC-32C, rotated and with a constant added. */
@@ -309,7 +309,7 @@ static bool is_tfrecord(struct probe *probe)
 /* A pointer is a few lines, and text that only begins like one is longer. */
 static bool is_pointer(struct probe *probe)
 {
-	return probe->header->file_bytes <= 1024;
+	return probe->reader->file_bytes <= 1024;
 }
 
 /* The first match counts, so containers come before what they may hold. */
@@ -373,14 +373,14 @@ static const struct signature {
 	{ "TFRecord", 0, MAGIC(""), is_tfrecord },
 };
 
-int ps_probe(const struct ps_header *header, const char **format)
+int ps_signature_find(const struct ps_reader *reader, const char **format)
 {
-	struct probe probe = { .header = header };
+	struct probe probe = { .reader = reader };
 	const char *found = NULL;
 
 	for (const struct signature *next = signatures;
 	     !found && next < signatures + PS_COUNT(signatures); next++)
-		if (has(&probe, next->at, next->magic, next->length) &&
+		if (has_magic(&probe, next->at, next->magic, next->length) &&
 		    (!next->confirm || next->confirm(&probe)))
 			found = next->format;
 	if (!probe.err)
@@ -391,7 +391,7 @@ int ps_probe(const struct ps_header *header, const char **format)
 int pinstage_file_probe(struct pinstage_file *file, const char **format)
 {
 	struct pinstage_file_info info = { .struct_size = sizeof(info) };
-	struct ps_header header;
+	struct ps_reader reader;
 	/* The query brings the file's size up to date. */
 	int err = format ? pinstage_file_query(file, &info) : ps_fail_null("the out-pointer");
 
@@ -404,9 +404,9 @@ int pinstage_file_probe(struct pinstage_file *file, const char **format)
 		*format = NULL;
 		return 0;
 	}
-	err = ps_header_open(&header, file);
+	err = ps_reader_open(&reader, file);
 	if (!err)
-		err = ps_probe(&header, format);
-	free(header.data);
+		err = ps_signature_find(&reader, format);
+	free(reader.data);
 	return err;
 }

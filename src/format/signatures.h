@@ -7,7 +7,7 @@
 
 #define PS_PROBE_NPY "npy"
 
-/* What pinstage_file_probe() does, for a file whose start ps_header_open() has read. */
-int ps_probe(const struct ps_header *header, const char **format);
+/* What pinstage_file_probe() does, for a file whose start ps_reader_open() has read. */
+int ps_signature_find(const struct ps_reader *reader, const char **format);
 
 #endif

@@ -101,25 +101,25 @@ static int add_shard(const struct ps_field *fields, struct ps_field *field,
 
 static int probe_shard(struct ps_shard *shard, void *unused)
 {
-	struct ps_header header;
-	int err = ps_header_open(&header, shard->cached->file);
+	struct ps_reader reader;
+	int err = ps_reader_open(&reader, shard->cached->file);
 
 	(void)unused;
 	if (!err)
-		err = ps_probe(&header, &shard->format);
-	free(header.data);
+		err = ps_signature_find(&reader, &shard->format);
+	free(reader.data);
 	return err;
 }
 
 /* Fails with what a file is instead, such as a server's error page, if it is no tensor file. */
 static int diagnose_shard(const struct ps_shard *shard)
 {
-	struct ps_header header;
-	int result = ps_header_open(&header, shard->cached->file);
+	struct ps_reader reader;
+	int result = ps_reader_open(&reader, shard->cached->file);
 
 	if (!result)
-		result = ps_sniff(&header);
-	free(header.data);
+		result = ps_format_identify(&reader);
+	free(reader.data);
 	return result < 0 ? result : 0;
 }
 

@@ -87,11 +87,11 @@ static int check_alike(const struct ps_npy_field *first, const struct ps_npy_fie
 	return 0;
 }
 
-static int take_array(struct ps_npy_field **first, struct ps_shard *shard, struct ps_header *header)
+static int take_array(struct ps_npy_field **first, struct ps_shard *shard, struct ps_reader *reader)
 {
 	struct pinstage_tensors *tensors = ps_catalogue_new(0);
 	struct ps_npy_field *form = NULL;
-	int err = tensors ? ps_format_read(tensors, header, PINSTAGE_TENSORS_FORMAT_NPY)
+	int err = tensors ? ps_tensor_file_add(tensors, reader, PINSTAGE_TENSORS_FORMAT_NPY)
 			  : ps_fail_memory();
 
 	if (!err)
@@ -115,12 +115,12 @@ static int take_array(struct ps_npy_field **first, struct ps_shard *shard, struc
 
 int ps_npy_field_add(struct ps_npy_field **form, struct ps_shard *shard)
 {
-	struct ps_header header;
-	int err = ps_header_open(&header, shard->cached->file);
+	struct ps_reader reader;
+	int err = ps_reader_open(&reader, shard->cached->file);
 
 	if (!err)
-		err = take_array(form, shard, &header);
-	free(header.data);
+		err = take_array(form, shard, &reader);
+	free(reader.data);
 	return err;
 }
 

@@ -20,7 +20,7 @@ struct pinstage_tensors *ps_catalogue_new(uint64_t file_flags)
 }
 
 /* A thread of the parent's may have been decoding metadata, with the lock and the arena. */
-static void inherit(struct pinstage_tensors *tensors)
+static void inherit_catalogue(struct pinstage_tensors *tensors)
 {
 	unsigned int generation = 0;
 
@@ -40,7 +40,7 @@ int ps_catalogue_check(const struct pinstage_tensors *tensors)
 	if (!tensors)
 		return ps_fail_null("the tensors");
 	if (ps_object_inherited(&tensors->object))
-		inherit(ps_mutable(tensors));
+		inherit_catalogue(ps_mutable(tensors));
 	return 0;
 }
 
@@ -58,15 +58,15 @@ int ps_catalogue_blame(const struct pinstage_tensors *tensors, const struct ps_t
 	return err;
 }
 
-int ps_catalogue_add_file(struct pinstage_tensors *tensors, const struct ps_header *header)
+int ps_catalogue_add_file(struct pinstage_tensors *tensors, const struct ps_reader *reader)
 {
 	struct ps_tensor_file *files = ps_grow(tensors->files, tensors->file_count, sizeof(*files));
 
 	if (!files)
 		return ps_fail_memory();
-	ps_object_hold(&header->file->object);
+	ps_object_hold(&reader->file->object);
 	files[tensors->file_count++] =
-		(struct ps_tensor_file){ .file = header->file, .bytes = header->file_bytes };
+		(struct ps_tensor_file){ .file = reader->file, .bytes = reader->file_bytes };
 	tensors->files = files;
 	return 0;
 }
@@ -129,7 +129,7 @@ int ps_catalogue_add_metadata(struct pinstage_tensors *tensors, struct ps_metada
 	return 0;
 }
 
-static int by_place(const void *left, const void *right)
+static int compare_places(const void *left, const void *right)
 {
 	const struct ps_tensor *a = left, *b = right;
 
@@ -139,8 +139,8 @@ static int by_place(const void *left, const void *right)
 }
 
 /* Before is the latest that is not empty, or NULL. */
-static int place(struct ps_tensor *tensor, const struct ps_tensor *before, uint64_t start,
-		 uint64_t file_bytes)
+static int place_tensor(struct ps_tensor *tensor, const struct ps_tensor *before, uint64_t start,
+			uint64_t file_bytes)
 {
 	if (!ps_add(tensor->offset, start, &tensor->offset) || tensor->offset > INT64_MAX)
 		return ps_fail(EBADMSG, "its offset is beyond any file");
@@ -164,10 +164,10 @@ int ps_catalogue_place(struct pinstage_tensors *tensors, uint64_t first, uint64_
 
 	if (first < tensors->count)
 		qsort(tensors->all + first, tensors->count - first, sizeof(*tensors->all),
-		      by_place);
+		      compare_places);
 	for (uint64_t i = first; i < tensors->count; i++) {
 		struct ps_tensor *tensor = &tensors->all[i];
-		int err = place(tensor, before, start, file_bytes);
+		int err = place_tensor(tensor, before, start, file_bytes);
 
 		if (err)
 			return ps_catalogue_blame(tensors, tensor, err);

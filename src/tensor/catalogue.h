@@ -71,7 +71,7 @@ struct pinstage_tensors *ps_catalogue_new(uint64_t file_flags);
 int ps_catalogue_check(const struct pinstage_tensors *tensors);
 
 /* Holds the header's file. What is added from now on is in that. */
-int ps_catalogue_add_file(struct pinstage_tensors *tensors, const struct ps_header *header);
+int ps_catalogue_add_file(struct pinstage_tensors *tensors, const struct ps_reader *reader);
 
 /* Copies the name and the shape, and works out the strides and, for a known type, the bytes. */
 int ps_catalogue_add(struct pinstage_tensors *tensors, struct ps_tensor tensor,

@@ -11,15 +11,15 @@ static bool belong_together(const struct ps_gguf_part *a, const struct ps_gguf_p
 	return a->parts == b->parts && a->tensors == b->tensors;
 }
 
-static int add_part(struct pinstage_tensors *tensors, const struct ps_numbered *given,
+static int add_part(struct pinstage_tensors *tensors, const struct ps_shard_name *given,
 		    struct ps_gguf_part expected)
 {
 	const struct ps_gguf_part *found;
 	char path[PATH_MAX];
 	int err;
 
-	ps_numbered_path(given, expected.number + 1, true, path);
-	err = ps_format_add_shard(tensors, path, given->path);
+	ps_shard_name_path(given, expected.number + 1, true, path);
+	err = ps_tensor_file_add_shard(tensors, path, given->path);
 	if (err)
 		return err;
 	found = &tensors->files[tensors->file_count - 1].split;
@@ -35,10 +35,10 @@ int ps_gguf_parts_follow(struct pinstage_tensors *tensors, uint64_t count, uint6
 {
 	struct ps_tensor_file given = tensors->files[tensors->file_count - 1];
 	struct ps_gguf_part split = given.split;
-	struct ps_numbered numbered;
+	struct ps_shard_name numbered;
 	int err = 0;
 
-	if (!split.parts || !ps_numbered_read(&numbered, given.file->name) ||
+	if (!split.parts || !ps_shard_name_read(&numbered, given.file->name) ||
 	    numbered.total != split.parts)
 		return 0;
 	if (numbered.number != split.number + 1)

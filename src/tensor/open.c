@@ -30,17 +30,17 @@ static int add_file(struct opening *opening, const char *path)
 	struct pinstage_tensors *tensors = opening->tensors;
 	uint64_t count = tensors->count, metadata_count = tensors->metadata_count;
 	uint64_t file_count = tensors->file_count;
-	struct ps_header header;
+	struct ps_reader reader;
 	int format, err;
 
 	if (json_object_get(opening->parts, path))
 		return 0;
-	format = ps_format_open(path, tensors->file_flags, &header);
+	format = ps_tensor_file_open(path, tensors->file_flags, &reader);
 	if (format == PS_FORMAT_INDEX)
-		err = ps_index_follow(tensors, &header);
+		err = ps_shard_index_follow(tensors, &reader);
 	else
-		err = format < 0 ? format : ps_format_read(tensors, &header, format);
-	ps_format_close(&header);
+		err = format < 0 ? format : ps_tensor_file_add(tensors, &reader, format);
+	ps_tensor_file_close(&reader);
 	if (!err && format == PINSTAGE_TENSORS_FORMAT_GGUF)
 		err = ps_gguf_parts_follow(tensors, count, metadata_count);
 	return err ? err : note_parts(opening, file_count);
@@ -73,8 +73,8 @@ static int add_path(struct opening *opening, const char *path)
 	return add_file(opening, path);
 }
 
-static int fill(struct pinstage_tensors *tensors, const char *const *paths, uint64_t count,
-		const char *variant)
+static int fill_catalogue(struct pinstage_tensors *tensors, const char *const *paths,
+			  uint64_t count, const char *variant)
 {
 	struct opening opening = { tensors, variant && *variant ? variant : NULL, json_object() };
 	int err = opening.parts ? 0 : ps_fail_memory();
@@ -114,7 +114,7 @@ int pinstage_tensors_open(const char *const *paths, uint64_t count,
 	if (err)
 		return err;
 	made = ps_catalogue_new(file_flags_of(ours.flags));
-	err = made ? fill(made, paths, count, ours.variant) : ps_fail_memory();
+	err = made ? fill_catalogue(made, paths, count, ours.variant) : ps_fail_memory();
 	if (err)
 		pinstage_tensors_release(made);
 	else

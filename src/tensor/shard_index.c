@@ -12,7 +12,7 @@
 #define MAP "weight_map"
 
 struct index {
-	struct ps_header *header;
+	struct ps_reader *reader;
 	json_t *map;
 	json_t *shards; /* a key for each */
 };
@@ -24,7 +24,7 @@ static int take_member(void *context, const char *key, json_t *value)
 	if (strcmp(key, MAP) != 0)
 		return 0;
 	if (index->map || !json_is_object(value))
-		return ps_header_fail(index->header, EBADMSG, "its weight_map %s",
+		return ps_reader_fail(index->reader, EBADMSG, "its weight_map %s",
 				      index->map ? "occurs twice" : "is not an object");
 	index->map = json_incref(value);
 	return 0;
@@ -63,19 +63,19 @@ static int list_shards(struct index *index)
 		return ps_fail(EBADMSG,
 			       "%s is JSON without a weight_map, so it is no index; if it was "
 			       "downloaded, it may be the server's error",
-			       index->header->file->name);
+			       index->reader->file->name);
 	if (!json_object_size(index->map))
-		return ps_header_fail(index->header, EBADMSG,
+		return ps_reader_fail(index->reader, EBADMSG,
 				      "its weight_map is empty; name the shards instead");
 	index->shards = json_object();
 	json_object_foreach(index->map, name, value) {
 		const char *shard = shard_of(value);
 
 		if (!shard)
-			return ps_header_fail(index->header, EBADMSG,
+			return ps_reader_fail(index->reader, EBADMSG,
 					      "it gives no path for tensor " PS_NAME, name);
 		if (!ps_stays_inside(shard))
-			return ps_header_fail(index->header, EBADMSG,
+			return ps_reader_fail(index->reader, EBADMSG,
 					      "the path " PS_NAME " of tensor " PS_NAME
 					      " is outside its directory",
 					      shard, name);
@@ -87,7 +87,7 @@ static int list_shards(struct index *index)
 
 static int add_shard(struct pinstage_tensors *tensors, struct index *index, const char *shard)
 {
-	const char *index_path = index->header->file->name;
+	const char *index_path = index->reader->file->name;
 	uint64_t first = tensors->count, kept = first;
 	char path[PATH_MAX];
 	int err;
@@ -95,7 +95,7 @@ static int add_shard(struct pinstage_tensors *tensors, struct index *index, cons
 	if (!ps_path_beside(path, index_path, shard))
 		return ps_fail_errno(errno, "cannot open shard " PS_NAME " of %s", shard,
 				     index_path);
-	err = ps_format_add_shard(tensors, path, index_path);
+	err = ps_tensor_file_add_shard(tensors, path, index_path);
 	if (err)
 		return err;
 	for (uint64_t i = first; i < tensors->count; i++) {
@@ -117,7 +117,7 @@ static int check_found(const struct pinstage_tensors *tensors, struct index *ind
 		json_object_del(index->map, tensors->all[i].name);
 	lost = json_object_iter(index->map);
 	if (lost)
-		return ps_header_fail(index->header, EBADMSG,
+		return ps_reader_fail(index->reader, EBADMSG,
 				      "it puts tensor " PS_NAME " in " PS_NAME
 				      ", which does not have it; if the index is stale, name the "
 				      "shards instead",
@@ -147,25 +147,25 @@ static int add_shards(struct pinstage_tensors *tensors, struct index *index)
 /* The caller drops the map and the shards, also after a failure. */
 static int read_index(struct index *index)
 {
-	struct ps_header *header = index->header;
-	struct ps_json_reader reader = { .header = header,
-					 .at = ps_sniff_text(header),
-					 .end = header->file_bytes,
-					 .map = MAP,
-					 .most_keys = PS_MAX_TENSORS,
-					 .any_number = true,
-					 .take_member = take_member,
-					 .context = index };
-	int err = ps_header_need(header, 0, header->file_bytes);
+	struct ps_reader *reader = index->reader;
+	struct ps_json_parser json = { .reader = reader,
+				       .at = ps_reader_text_start(reader),
+				       .end = reader->file_bytes,
+				       .map = MAP,
+				       .most_keys = PS_MAX_TENSORS,
+				       .any_number = true,
+				       .take_member = take_member,
+				       .context = index };
+	int err = ps_reader_need(reader, 0, reader->file_bytes);
 
 	if (!err)
-		err = ps_json_read(&reader);
+		err = ps_json_read(&json);
 	return err ? err : list_shards(index);
 }
 
-int ps_index_shards(struct ps_header *header, json_t **shards)
+int ps_shard_index_list(struct ps_reader *reader, json_t **shards)
 {
-	struct index index = { .header = header };
+	struct index index = { .reader = reader };
 	int err = read_index(&index);
 
 	*shards = err ? NULL : json_incref(index.shards);
@@ -174,9 +174,9 @@ int ps_index_shards(struct ps_header *header, json_t **shards)
 	return err;
 }
 
-int ps_index_follow(struct pinstage_tensors *tensors, struct ps_header *header)
+int ps_shard_index_follow(struct pinstage_tensors *tensors, struct ps_reader *reader)
 {
-	struct index index = { .header = header };
+	struct index index = { .reader = reader };
 	int err = read_index(&index);
 
 	if (!err)

@@ -13,7 +13,7 @@ static bool is_digit(char c)
 	return c >= '0' && c <= '9';
 }
 
-bool ps_numbered_read(struct ps_numbered *numbered, const char *path)
+bool ps_shard_name_read(struct ps_shard_name *numbered, const char *path)
 {
 	const char *name = ps_path_last(path);
 	bool found = false;
@@ -26,18 +26,18 @@ bool ps_numbered_read(struct ps_numbered *numbered, const char *path)
 			start--;
 		if (start == of || of - start > MAX_DIGITS || !digits || digits > MAX_DIGITS)
 			continue;
-		*numbered = (struct ps_numbered){ path,
-						  (int)(start - path),
-						  (int)(of - start),
-						  strtoull(start, NULL, 10),
-						  strtoull(total, NULL, 10),
-						  (int)(total + digits - path) };
+		*numbered = (struct ps_shard_name){ path,
+						    (int)(start - path),
+						    (int)(of - start),
+						    strtoull(start, NULL, 10),
+						    strtoull(total, NULL, 10),
+						    (int)(total + digits - path) };
 		found = true;
 	}
 	return found;
 }
 
-bool ps_numbered_read_bare(struct ps_numbered *numbered, const char *path)
+bool ps_shard_name_read_bare(struct ps_shard_name *numbered, const char *path)
 {
 	const char *name = ps_path_last(path), *end = name + strlen(name), *start;
 
@@ -48,16 +48,16 @@ bool ps_numbered_read_bare(struct ps_numbered *numbered, const char *path)
 		start--;
 	if (start == end || end - start > MAX_DIGITS)
 		return false;
-	*numbered = (struct ps_numbered){ .path = path,
-					  .start = (int)(start - path),
-					  .width = (int)(end - start),
-					  .number = strtoull(start, NULL, 10),
-					  .end = (int)(end - path) };
+	*numbered = (struct ps_shard_name){ .path = path,
+					    .start = (int)(start - path),
+					    .width = (int)(end - start),
+					    .number = strtoull(start, NULL, 10),
+					    .end = (int)(end - path) };
 	return true;
 }
 
-void ps_numbered_path(const struct ps_numbered *numbered, uint64_t number, bool padded,
-		      char path[PATH_MAX])
+void ps_shard_name_path(const struct ps_shard_name *numbered, uint64_t number, bool padded,
+			char path[PATH_MAX])
 {
 	snprintf(path, PATH_MAX, "%.*s%0*" PRIu64 "%s", numbered->start, numbered->path,
 		 padded ? numbered->width : 1, number,

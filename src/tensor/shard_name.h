@@ -5,7 +5,7 @@
 
 #include "source/local/path.h"
 
-struct ps_numbered {
+struct ps_shard_name {
 	const char *path;
 	int start, width; /* of the number */
 	uint64_t number;
@@ -14,13 +14,13 @@ struct ps_numbered {
 };
 
 /* False if the path's last part has no such numbers. */
-bool ps_numbered_read(struct ps_numbered *numbered, const char *path);
+bool ps_shard_name_read(struct ps_shard_name *numbered, const char *path);
 
 /* The same for a name whose last number has no total, as in part-3.safetensors. */
-bool ps_numbered_read_bare(struct ps_numbered *numbered, const char *path);
+bool ps_shard_name_read_bare(struct ps_shard_name *numbered, const char *path);
 
 /* The same path with another number, perhaps padded with zeros to the width of this one. */
-void ps_numbered_path(const struct ps_numbered *numbered, uint64_t number, bool padded,
-		      char path[PATH_MAX]);
+void ps_shard_name_path(const struct ps_shard_name *numbered, uint64_t number, bool padded,
+			char path[PATH_MAX]);
 
 #endif

@@ -12,7 +12,7 @@ int ps_compare_texts(const void *a, const void *b)
 	return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static int by_text_and_index(const void *a, const void *b)
+static int compare_texts_and_indexes(const void *a, const void *b)
 {
 	int order = ps_compare_texts(a, b);
 
@@ -32,7 +32,7 @@ struct ps_name *ps_names_sort(const void *array, size_t element_bytes, uint64_t 
 		       sizeof(names->text));
 		names[i].index = i;
 	}
-	qsort(names, count, sizeof(*names), by_text_and_index);
+	qsort(names, count, sizeof(*names), compare_texts_and_indexes);
 	return names;
 }
 

@@ -9,10 +9,10 @@
 #include <jansson.h>
 
 /* Adds the shards that an index names, less the tensors that it puts in another. */
-int ps_index_follow(struct pinstage_tensors *tensors, struct ps_header *header);
+int ps_shard_index_follow(struct pinstage_tensors *tensors, struct ps_reader *reader);
 
 /* Gives an object, which is the caller's, with a key for each shard that an index names. */
-int ps_index_shards(struct ps_header *header, json_t **shards);
+int ps_shard_index_list(struct ps_reader *reader, json_t **shards);
 
 /* Only a path's text counts. Where links lead is up to whoever made the directory, as in a cache.
  */
@@ -29,13 +29,13 @@ int ps_gguf_parts_check(const struct pinstage_tensors *tensors);
 
 /* Gives the current snapshot of a repository in the Hugging Face cache, or leaves the path alone.
  */
-int ps_hub_snapshot(const char *repository, char snapshot[PATH_MAX]);
+int ps_huggingface_snapshot(const char *repository, char snapshot[PATH_MAX]);
 
 /* Whether the directory is where such a repository keeps the files of all its snapshots. */
-bool ps_hub_is_blobs(const char *directory);
+bool ps_huggingface_is_blobs(const char *directory);
 
 /* Gives the file that config.json names as the weights, or leaves the path alone. */
-int ps_hub_configured_weights(const char *directory, char path[PATH_MAX]);
+int ps_huggingface_configured_weights(const char *directory, char path[PATH_MAX]);
 
 /*
  * The files that make up the model in a directory, in order. The variant may be NULL. Free them

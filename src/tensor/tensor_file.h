@@ -13,18 +13,19 @@
 #define PS_MISSING_SHARD \
 	"the shard %s is missing, which %s calls for; fetch it, or name the files that there are"
 
-int ps_safetensors_read(struct pinstage_tensors *tensors, struct ps_header *header);
-int ps_npy_read(struct pinstage_tensors *tensors, struct ps_header *header);
-int ps_gguf_read(struct pinstage_tensors *tensors, struct ps_header *header);
+int ps_safetensors_read(struct pinstage_tensors *tensors, struct ps_reader *reader);
+int ps_npy_read(struct pinstage_tensors *tensors, struct ps_reader *reader);
+int ps_gguf_read(struct pinstage_tensors *tensors, struct ps_reader *reader);
 
 /* Adds the file, and calls one of those. -EINVAL unless earlier files were of the same format. */
-int ps_format_read(struct pinstage_tensors *tensors, struct ps_header *header, int format);
+int ps_tensor_file_add(struct pinstage_tensors *tensors, struct ps_reader *reader, int format);
 
-/* Opens a file and gives what ps_sniff() does. Close it also after a failure. */
-int ps_format_open(const char *path, uint64_t file_flags, struct ps_header *header);
-void ps_format_close(struct ps_header *header);
+/* Opens a file and gives what ps_format_identify() does. Close it also after a failure. */
+int ps_tensor_file_open(const char *path, uint64_t file_flags, struct ps_reader *reader);
+void ps_tensor_file_close(struct ps_reader *reader);
 
 /* All three, for a file that another has led to. */
-int ps_format_add_shard(struct pinstage_tensors *tensors, const char *path, const char *needed_by);
+int ps_tensor_file_add_shard(struct pinstage_tensors *tensors, const char *path,
+			     const char *needed_by);
 
 #endif

@@ -48,8 +48,8 @@ static int take_version(struct ps_gguf_cursor *cursor)
 	if (cursor->big_endian)
 		version = __builtin_bswap32((uint32_t)version);
 	if (!cursor->err && version != 2 && version != 3)
-		return ps_header_fail(
-			cursor->header, ENOTSUP,
+		return ps_reader_fail(
+			cursor->reader, ENOTSUP,
 			"it is of version %" PRIu64 " of GGUF; those known are 2 and 3", version);
 	return cursor->err;
 }
@@ -63,9 +63,9 @@ static int take_setting(struct parser *parser, struct ps_gguf_cursor cursor, con
 		if (strcmp(key, setting_keys[setting]) != 0)
 			continue;
 		if (!ps_gguf_count(&cursor, &value))
-			return ps_header_fail(cursor.header, EBADMSG, "its %s is not a count", key);
+			return ps_reader_fail(cursor.reader, EBADMSG, "its %s is not a count", key);
 		if (parser->seen[setting] && parser->settings[setting] != value)
-			return ps_header_fail(cursor.header, EBADMSG,
+			return ps_reader_fail(cursor.reader, EBADMSG,
 					      "it gives %s twice, as %" PRIu64 " and as %" PRIu64,
 					      key, parser->settings[setting], value);
 		parser->seen[setting] = true;
@@ -90,8 +90,8 @@ static int take_metadata(struct parser *parser)
 		entry.bytes = ps_gguf_string(&again).bytes;
 	else
 		entry.flags = PINSTAGE_METADATA_JSON;
-	entry.key = cursor->header->data + key.at;
-	entry.raw = cursor->header->data + start.at;
+	entry.key = cursor->reader->data + key.at;
+	entry.raw = cursor->reader->data + start.at;
 	entry.raw_bytes = cursor->at - start.at;
 	err = ps_catalogue_add_metadata(tensors, entry, key.bytes);
 	return err ? err
@@ -100,8 +100,8 @@ static int take_metadata(struct parser *parser)
 }
 
 #define REFUSE(cursor, errnum, name, format, ...)                                          \
-	ps_header_fail((cursor)->header, errnum, "tensor '%.*s': " format,                 \
-		       (int)ps_min((name).bytes, 200), (cursor)->header->data + (name).at, \
+	ps_reader_fail((cursor)->reader, errnum, "tensor '%.*s': " format,                 \
+		       (int)ps_min((name).bytes, 200), (cursor)->reader->data + (name).at, \
 		       ##__VA_ARGS__)
 
 static void set_dtype(struct ps_tensor *tensor, uint64_t type, struct ps_arena *arena)
@@ -146,20 +146,20 @@ static int take_tensor(struct parser *parser)
 			      "its rows of %" PRIu64
 			      " are not whole blocks of %s, which hold %" PRIu64,
 			      row, tensor.dtype->name, tensor.dtype->block_elements);
-	tensor.name = cursor->header->data + name.at;
+	tensor.name = cursor->reader->data + name.at;
 	return ps_catalogue_add(parser->tensors, tensor, name.bytes);
 }
 
 static int apply_settings(const struct parser *parser, uint64_t first)
 {
-	const struct ps_header *header = parser->cursor.header;
+	const struct ps_reader *reader = parser->cursor.reader;
 	struct pinstage_tensors *tensors = parser->tensors;
 	const uint64_t *settings = parser->settings;
 	uint64_t alignment = settings[ALIGNMENT];
 
 	if (!alignment || alignment > UINT32_MAX || (alignment & (alignment - 1)))
-		return ps_header_fail(
-			header, EBADMSG,
+		return ps_reader_fail(
+			reader, EBADMSG,
 			"its alignment of %" PRIu64 " is not a power of two below 2^32", alignment);
 	for (uint64_t i = first; i < tensors->count; i++)
 		if (tensors->all[i].offset % alignment)
@@ -169,7 +169,7 @@ static int apply_settings(const struct parser *parser, uint64_t first)
 					alignment));
 	if (settings[SPLIT_PARTS] > 1) {
 		if (settings[SPLIT_NUMBER] >= settings[SPLIT_PARTS])
-			return ps_header_fail(header, EBADMSG,
+			return ps_reader_fail(reader, EBADMSG,
 					      "its split.no of %" PRIu64
 					      " is not below its split.count",
 					      settings[SPLIT_NUMBER]);
@@ -180,10 +180,10 @@ static int apply_settings(const struct parser *parser, uint64_t first)
 	return ps_catalogue_place(tensors, first, ps_round_up(parser->cursor.at, alignment));
 }
 
-int ps_gguf_read(struct pinstage_tensors *tensors, struct ps_header *header)
+int ps_gguf_read(struct pinstage_tensors *tensors, struct ps_reader *reader)
 {
 	struct parser parser = { tensors,
-				 { header, .at = VERSION_AT },
+				 { reader, .at = VERSION_AT },
 				 .settings[ALIGNMENT] = DEFAULT_ALIGNMENT };
 	uint64_t first = tensors->count, count, keys;
 	int err = take_version(&parser.cursor);
@@ -194,7 +194,7 @@ int ps_gguf_read(struct pinstage_tensors *tensors, struct ps_header *header)
 	keys = ps_gguf_number(&parser.cursor, sizeof(uint64_t));
 	err = parser.cursor.err;
 	if (!err && ps_max(count, keys) > PS_MAX_TENSORS)
-		return ps_header_fail(header, EFBIG,
+		return ps_reader_fail(reader, EFBIG,
 				      "it claims %" PRIu64 " tensors and %" PRIu64
 				      " keys, and the limit of each is %" PRIu64,
 				      count, keys, PS_MAX_TENSORS);

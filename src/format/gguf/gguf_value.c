@@ -36,26 +36,26 @@ struct level {
 	uint64_t count, taken;
 };
 
-static bool need(struct ps_gguf_cursor *cursor, uint64_t bytes)
+static bool need_bytes(struct ps_gguf_cursor *cursor, uint64_t bytes)
 {
 	if (!cursor->err)
-		cursor->err = ps_header_need(cursor->header, cursor->at, bytes);
+		cursor->err = ps_reader_need(cursor->reader, cursor->at, bytes);
 	return !cursor->err;
 }
 
 uint64_t ps_gguf_number(struct ps_gguf_cursor *cursor, unsigned int bytes)
 {
-	if (!need(cursor, bytes))
+	if (!need_bytes(cursor, bytes))
 		return 0;
 	cursor->at += bytes;
-	return ps_decode(cursor->header->data + cursor->at - bytes, bytes, cursor->big_endian);
+	return ps_decode(cursor->reader->data + cursor->at - bytes, bytes, cursor->big_endian);
 }
 
 struct ps_gguf_string ps_gguf_string(struct ps_gguf_cursor *cursor)
 {
 	uint64_t bytes = ps_gguf_number(cursor, sizeof(uint64_t));
 
-	if (!need(cursor, bytes))
+	if (!need_bytes(cursor, bytes))
 		return (struct ps_gguf_string){ 0 };
 	cursor->at += bytes;
 	return (struct ps_gguf_string){ cursor->at - bytes, bytes };
@@ -68,7 +68,7 @@ static const struct type *take_type(struct ps_gguf_cursor *cursor)
 	if (number < PS_COUNT(types))
 		return &types[number];
 	cursor->err =
-		ps_header_fail(cursor->header, ENOTSUP,
+		ps_reader_fail(cursor->reader, ENOTSUP,
 			       "a value before offset %" PRIu64 " has the unknown type %" PRIu64,
 			       cursor->at, number);
 	return types;
@@ -144,7 +144,7 @@ static void take_scalar(struct ps_gguf_cursor *cursor, const struct type *type,
 		struct ps_gguf_string string = ps_gguf_string(cursor);
 
 		if (text)
-			put_string(text, cursor->header->data + string.at, string.bytes);
+			put_string(text, cursor->reader->data + string.at, string.bytes);
 	} else {
 		uint64_t bits = ps_gguf_number(cursor, type->bytes);
 
@@ -162,7 +162,7 @@ static struct level open_array(struct ps_gguf_cursor *cursor, bool skipping)
 	level.count = ps_gguf_number(cursor, sizeof(uint64_t));
 	if (!ps_multiply(level.count, level.type->bytes, &bytes))
 		bytes = UINT64_MAX;
-	if (need(cursor, bytes) && skipping && level.type->form < STRING) {
+	if (need_bytes(cursor, bytes) && skipping && level.type->form < STRING) {
 		cursor->at += bytes;
 		level.taken = level.count;
 	}
@@ -193,8 +193,8 @@ void ps_gguf_value(struct ps_gguf_cursor *cursor, struct ps_text *text)
 			put_mark(text, '[');
 			*++level = open_array(cursor, !text);
 		} else {
-			cursor->err = ps_header_fail(
-				cursor->header, EFBIG,
+			cursor->err = ps_reader_fail(
+				cursor->reader, EFBIG,
 				"its arrays have more than %d levels of depth, which is the limit",
 				MAX_NESTING);
 		}
@@ -204,7 +204,7 @@ void ps_gguf_value(struct ps_gguf_cursor *cursor, struct ps_text *text)
 /* The value was passed when the file was opened, so only memory can fail. */
 int ps_gguf_decode(struct ps_metadata *entry, struct ps_arena *arena)
 {
-	struct ps_header encoded = { .data = (char *)entry->raw, .bytes = entry->raw_bytes };
+	struct ps_reader encoded = { .data = (char *)entry->raw, .bytes = entry->raw_bytes };
 	struct ps_gguf_cursor cursor = { &encoded, .big_endian = entry->big_endian };
 	struct ps_text text = { 0 };
 	char *kept = NULL;

@@ -10,7 +10,7 @@
 
 /* After its first error it stays where it is, and gives zeros. */
 struct ps_gguf_cursor {
-	struct ps_header *header;
+	struct ps_reader *reader;
 	uint64_t at;
 	bool big_endian;
 	int err;

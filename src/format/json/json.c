@@ -45,50 +45,50 @@ static void count(struct info *info, char mark)
 	}
 }
 
-static bool names_map(const struct ps_json_reader *reader, uint64_t quote)
+static bool names_map(const struct ps_json_parser *parser, uint64_t quote)
 {
-	const char *text = reader->header->data + quote + 1;
-	size_t length = strlen(reader->map);
+	const char *text = parser->reader->data + quote + 1;
+	size_t length = strlen(parser->map);
 
-	return reader->end - quote > length + 1 && memcmp(text, reader->map, length) == 0 &&
+	return parser->end - quote > length + 1 && memcmp(text, parser->map, length) == 0 &&
 	       text[length] == '"';
 }
 
-static int fail_excess(const struct ps_json_reader *reader, uint64_t limit, const char *what)
+static int fail_excess(const struct ps_json_parser *parser, uint64_t limit, const char *what)
 {
-	return ps_header_fail(reader->header, EFBIG,
+	return ps_reader_fail(parser->reader, EFBIG,
 			      "its JSON has more than %" PRIu64 " %s, which is the limit", limit,
 			      what);
 }
 
 /* It only counts. Up to any error in the text, it sees what the parser will. */
-static int scan(const struct ps_json_reader *reader)
+static int scan(const struct ps_json_parser *parser)
 {
 	static const bool is_mark[256] = {
 		['{'] = 1, ['}'] = 1, ['['] = 1, [']'] = 1, [','] = 1, [':'] = 1
 	};
-	const char *text = reader->header->data;
+	const char *text = parser->reader->data;
 	struct info info = { 0 };
 
-	for (uint64_t at = reader->at; at < reader->end; at++) {
+	for (uint64_t at = parser->at; at < parser->end; at++) {
 		if (text[at] == '"') {
 			if (info.depth == 1)
-				info.is_map = names_map(reader, at);
-			at = skip_string(text, at, reader->end);
+				info.is_map = names_map(parser, at);
+			at = skip_string(text, at, parser->end);
 			continue;
 		}
 		if (!is_mark[(unsigned char)text[at]])
 			continue;
 		count(&info, text[at]);
 		if (info.depth > PS_JSON_MAX_DEPTH)
-			return fail_excess(reader, PS_JSON_MAX_DEPTH, "levels of depth");
+			return fail_excess(parser, PS_JSON_MAX_DEPTH, "levels of depth");
 		if (info.parts > MAX_PARTS)
-			return fail_excess(reader, MAX_PARTS,
+			return fail_excess(parser, MAX_PARTS,
 					   "objects, arrays, items and keys in an entry");
-		if (info.keys > reader->most_keys)
-			return fail_excess(reader, reader->most_keys, "keys in an entry");
+		if (info.keys > parser->most_keys)
+			return fail_excess(parser, parser->most_keys, "keys in an entry");
 		if (info.members > PS_MAX_TENSORS + 1) /* and the metadata */
-			return fail_excess(reader, PS_MAX_TENSORS, "entries");
+			return fail_excess(parser, PS_MAX_TENSORS, "entries");
 	}
 	return 0;
 }
@@ -101,45 +101,45 @@ uint64_t ps_json_skip_space(const char *text, uint64_t at, uint64_t end)
 	return at;
 }
 
-static int take_member(struct ps_json_reader *reader)
+static int take_member(struct ps_json_parser *parser)
 {
 	json_t *name, *value = NULL;
-	int err = ps_json_take_name(reader, &name);
+	int err = ps_json_take_name(parser, &name);
 
 	if (!err)
-		err = ps_json_take_value(reader, &value);
+		err = ps_json_take_value(parser, &value);
 	if (!err)
-		err = reader->take_member(reader->context, json_string_value(name), value);
+		err = parser->take_member(parser->context, json_string_value(name), value);
 	json_decref(name);
 	json_decref(value);
 	return err;
 }
 
-static int take_members(struct ps_json_reader *reader)
+static int take_members(struct ps_json_parser *parser)
 {
-	if (!ps_json_take_mark(reader, '{'))
-		return ps_json_fail_syntax(reader, "'{' expected");
-	for (bool first = true; !ps_json_take_mark(reader, '}'); first = false) {
-		int err = first || ps_json_take_mark(reader, ',')
-				  ? take_member(reader)
-				  : ps_json_fail_syntax(reader, "',' or '}' expected");
+	if (!ps_json_take_mark(parser, '{'))
+		return ps_json_fail_syntax(parser, "'{' expected");
+	for (bool first = true; !ps_json_take_mark(parser, '}'); first = false) {
+		int err = first || ps_json_take_mark(parser, ',')
+				  ? take_member(parser)
+				  : ps_json_fail_syntax(parser, "',' or '}' expected");
 
 		if (err)
 			return err;
 	}
-	reader->at = ps_json_skip_space(reader->header->data, reader->at, reader->end);
-	if (reader->at < reader->end)
-		return ps_json_fail_syntax(reader, "text after the last '}'");
+	parser->at = ps_json_skip_space(parser->reader->data, parser->at, parser->end);
+	if (parser->at < parser->end)
+		return ps_json_fail_syntax(parser, "text after the last '}'");
 	return 0;
 }
 
-int ps_json_read(struct ps_json_reader *reader)
+int ps_json_read(struct ps_json_parser *parser)
 {
-	int err = scan(reader);
+	int err = scan(parser);
 
 	if (!err)
-		err = take_members(reader);
-	free(reader->token.data);
+		err = take_members(parser);
+	free(parser->token.data);
 	return err;
 }
 

@@ -8,8 +8,8 @@
 
 #include <jansson.h>
 
-struct ps_json_reader {
-	const struct ps_header *header;
+struct ps_json_parser {
+	const struct ps_reader *reader;
 	uint64_t at, end;   /* of the text in that */
 	const char *map;    /* the one member that may be large */
 	uint64_t most_keys; /* within that */
@@ -26,7 +26,7 @@ struct ps_json_reader {
  * more if that is what the text was made for. Keys that repeat are left to the caller at the top
  * level, and refused below it.
  */
-int ps_json_read(struct ps_json_reader *reader);
+int ps_json_read(struct ps_json_parser *parser);
 
 uint64_t ps_json_skip_space(const char *text, uint64_t at, uint64_t end);
 

@@ -10,57 +10,57 @@
 #define LOW_SURROGATE 0xdc00
 #define SURROGATE_BITS 10
 
-int ps_json_fail_syntax(const struct ps_json_reader *reader, const char *why)
+int ps_json_fail_syntax(const struct ps_json_parser *parser, const char *why)
 {
-	return ps_header_fail(reader->header, EBADMSG,
-			      "its JSON is damaged at offset %" PRIu64 ": %s", reader->at, why);
+	return ps_reader_fail(parser->reader, EBADMSG,
+			      "its JSON is damaged at offset %" PRIu64 ": %s", parser->at, why);
 }
 
-static const char *here(const struct ps_json_reader *reader)
+static const char *get_position(const struct ps_json_parser *parser)
 {
-	return reader->header->data + reader->at;
+	return parser->reader->data + parser->at;
 }
 
 /* NUL at the end, which nothing accepts. */
-static unsigned char peek(const struct ps_json_reader *reader)
+static unsigned char peek_byte(const struct ps_json_parser *parser)
 {
-	return reader->at < reader->end ? (unsigned char)*here(reader) : '\0';
+	return parser->at < parser->end ? (unsigned char)*get_position(parser) : '\0';
 }
 
-static bool take(struct ps_json_reader *reader, const char *word)
+static bool take_word(struct ps_json_parser *parser, const char *word)
 {
 	size_t length = strlen(word);
 
-	if (reader->end - reader->at < length || memcmp(here(reader), word, length) != 0)
+	if (parser->end - parser->at < length || memcmp(get_position(parser), word, length) != 0)
 		return false;
-	reader->at += length;
+	parser->at += length;
 	return true;
 }
 
-bool ps_json_take_mark(struct ps_json_reader *reader, char mark)
+bool ps_json_take_mark(struct ps_json_parser *parser, char mark)
 {
-	reader->at = ps_json_skip_space(reader->header->data, reader->at, reader->end);
-	if (peek(reader) != (unsigned char)mark)
+	parser->at = ps_json_skip_space(parser->reader->data, parser->at, parser->end);
+	if (peek_byte(parser) != (unsigned char)mark)
 		return false;
-	reader->at++;
+	parser->at++;
 	return true;
 }
 
 /* Gives the next character's place in a set, or -1 without taking it. */
-static int take_one_of(struct ps_json_reader *reader, const char *set)
+static int take_one_of(struct ps_json_parser *parser, const char *set)
 {
-	const char *found = peek(reader) ? strchr(set, peek(reader)) : NULL;
+	const char *found = peek_byte(parser) ? strchr(set, peek_byte(parser)) : NULL;
 
-	reader->at += found != NULL;
+	parser->at += found != NULL;
 	return found ? (int)(found - set) : -1;
 }
 
 /* The four digits after \u. */
-static bool take_code_unit(struct ps_json_reader *reader, uint32_t *unit)
+static bool take_code_unit(struct ps_json_parser *parser, uint32_t *unit)
 {
 	*unit = 0;
 	for (int i = 0; i < 4; i++) {
-		int digit = take_one_of(reader, "0123456789abcdefABCDEF");
+		int digit = take_one_of(parser, "0123456789abcdefABCDEF");
 
 		if (digit < 0)
 			return false;
@@ -82,17 +82,17 @@ static void add_utf8(struct ps_text *text, uint32_t code)
 }
 
 /* After the backslash. A low surrogate that stands alone makes text that is not UTF-8. */
-static bool take_escape(struct ps_json_reader *reader, struct ps_text *text)
+static bool take_escape(struct ps_json_parser *parser, struct ps_text *text)
 {
-	int simple = take_one_of(reader, "\"\\/bfnrt");
+	int simple = take_one_of(parser, "\"\\/bfnrt");
 	uint32_t code, low;
 
 	if (simple >= 0)
 		code = (uint32_t)("\"\\/\b\f\n\r\t"[simple]);
-	else if (!take(reader, "u") || !take_code_unit(reader, &code))
+	else if (!take_word(parser, "u") || !take_code_unit(parser, &code))
 		return false;
 	if (code >> SURROGATE_BITS == HIGH_SURROGATE >> SURROGATE_BITS) {
-		if (!take(reader, "\\u") || !take_code_unit(reader, &low) ||
+		if (!take_word(parser, "\\u") || !take_code_unit(parser, &low) ||
 		    low >> SURROGATE_BITS != LOW_SURROGATE >> SURROGATE_BITS)
 			return false;
 		code = 0x10000 + ((code - HIGH_SURROGATE) << SURROGATE_BITS) +
@@ -103,53 +103,54 @@ static bool take_escape(struct ps_json_reader *reader, struct ps_text *text)
 }
 
 /* After the opening quote. */
-static int take_string(struct ps_json_reader *reader, json_t **value)
+static int take_string(struct ps_json_parser *parser, json_t **value)
 {
-	struct ps_text *text = &reader->token;
+	struct ps_text *text = &parser->token;
 	int err;
 
 	text->bytes = 0;
 	do {
-		const char *start = here(reader);
+		const char *start = get_position(parser);
 
-		while (peek(reader) >= ' ' && peek(reader) != '"' && peek(reader) != '\\')
-			reader->at++;
-		ps_text_add(text, start, (uint64_t)(here(reader) - start));
-		if (take(reader, "\"")) {
+		while (peek_byte(parser) >= ' ' && peek_byte(parser) != '"' &&
+		       peek_byte(parser) != '\\')
+			parser->at++;
+		ps_text_add(text, start, (uint64_t)(get_position(parser) - start));
+		if (take_word(parser, "\"")) {
 			err = text->lost ? -ENOMEM : ps_json_string(text->data, text->bytes, value);
 			if (err == -EILSEQ)
-				return ps_json_fail_syntax(reader, "a string is not UTF-8");
+				return ps_json_fail_syntax(parser, "a string is not UTF-8");
 			return err ? ps_fail_memory() : 0;
 		}
-	} while (take(reader, "\\") && take_escape(reader, text));
-	return ps_json_fail_syntax(reader, "a string breaks off, or has a bad escape");
+	} while (take_word(parser, "\\") && take_escape(parser, text));
+	return ps_json_fail_syntax(parser, "a string breaks off, or has a bad escape");
 }
 
-static bool take_digits(struct ps_json_reader *reader)
+static bool take_digits(struct ps_json_parser *parser)
 {
-	uint64_t start = reader->at;
+	uint64_t start = parser->at;
 
-	while (peek(reader) >= '0' && peek(reader) <= '9')
-		reader->at++;
-	return reader->at > start;
+	while (peek_byte(parser) >= '0' && peek_byte(parser) <= '9')
+		parser->at++;
+	return parser->at > start;
 }
 
-static bool pass_number(struct ps_json_reader *reader, bool *whole)
+static bool pass_number(struct ps_json_parser *parser, bool *whole)
 {
 	uint64_t point;
 
-	take(reader, "-");
-	if (!take(reader, "0") && !take_digits(reader))
+	take_word(parser, "-");
+	if (!take_word(parser, "0") && !take_digits(parser))
 		return false;
-	point = reader->at;
-	if (take(reader, ".") && !take_digits(reader))
+	point = parser->at;
+	if (take_word(parser, ".") && !take_digits(parser))
 		return false;
-	if (take_one_of(reader, "eE") >= 0) {
-		take_one_of(reader, "+-");
-		if (!take_digits(reader))
+	if (take_one_of(parser, "eE") >= 0) {
+		take_one_of(parser, "+-");
+		if (!take_digits(parser))
 			return false;
 	}
-	*whole = reader->at == point;
+	*whole = parser->at == point;
 	return true;
 }
 
@@ -179,113 +180,113 @@ static bool make_integer(const char *digits, json_t **value)
 	return true;
 }
 
-static int take_number(struct ps_json_reader *reader, json_t **value)
+static int take_number(struct ps_json_parser *parser, json_t **value)
 {
-	struct ps_text *text = &reader->token;
-	const char *start = here(reader);
+	struct ps_text *text = &parser->token;
+	const char *start = get_position(parser);
 	bool whole;
 
-	if (!pass_number(reader, &whole))
-		return ps_json_fail_syntax(reader, "a value expected");
+	if (!pass_number(parser, &whole))
+		return ps_json_fail_syntax(parser, "a value expected");
 	text->bytes = 0;
-	ps_text_add(text, start, (uint64_t)(here(reader) - start));
+	ps_text_add(text, start, (uint64_t)(get_position(parser) - start));
 	if (!text->lost && !(whole ? make_integer : make_real)(text->data, value)) {
-		if (!reader->any_number)
-			return ps_json_fail_syntax(reader, "a number is too large");
+		if (!parser->any_number)
+			return ps_json_fail_syntax(parser, "a number is too large");
 		*value = json_null();
 	}
 	return *value ? 0 : ps_fail_memory();
 }
 
-static bool take_non_finite(struct ps_json_reader *reader)
+static bool take_non_finite(struct ps_json_parser *parser)
 {
-	return reader->any_number &&
-	       (take(reader, "NaN") || take(reader, "Infinity") || take(reader, "-Infinity"));
+	return parser->any_number && (take_word(parser, "NaN") || take_word(parser, "Infinity") ||
+				      take_word(parser, "-Infinity"));
 }
 
 /* An object or array is only opened. */
-static int begin_value(struct ps_json_reader *reader, json_t **value)
+static int begin_value(struct ps_json_parser *parser, json_t **value)
 {
 	*value = NULL;
-	if (ps_json_take_mark(reader, '"'))
-		return take_string(reader, value);
-	if (ps_json_take_mark(reader, '{'))
+	if (ps_json_take_mark(parser, '"'))
+		return take_string(parser, value);
+	if (ps_json_take_mark(parser, '{'))
 		*value = json_object();
-	else if (ps_json_take_mark(reader, '['))
+	else if (ps_json_take_mark(parser, '['))
 		*value = json_array();
-	else if (take(reader, "true"))
+	else if (take_word(parser, "true"))
 		*value = json_true();
-	else if (take(reader, "false"))
+	else if (take_word(parser, "false"))
 		*value = json_false();
-	else if (take(reader, "null") || take_non_finite(reader))
+	else if (take_word(parser, "null") || take_non_finite(parser))
 		*value = json_null();
 	else
-		return take_number(reader, value);
+		return take_number(parser, value);
 	return *value ? 0 : ps_fail_memory();
 }
 
-int ps_json_take_name(struct ps_json_reader *reader, json_t **name)
+int ps_json_take_name(struct ps_json_parser *parser, json_t **name)
 {
 	int err;
 
 	*name = NULL;
-	err = ps_json_take_mark(reader, '"') ? take_string(reader, name) : 0;
+	err = ps_json_take_mark(parser, '"') ? take_string(parser, name) : 0;
 	if (!err && !ps_json_text(*name))
-		return ps_json_fail_syntax(reader, "a name must be a string, without NUL");
-	if (!err && !ps_json_take_mark(reader, ':'))
-		return ps_json_fail_syntax(reader, "':' expected");
+		return ps_json_fail_syntax(parser, "a name must be a string, without NUL");
+	if (!err && !ps_json_take_mark(parser, ':'))
+		return ps_json_fail_syntax(parser, "':' expected");
 	return err;
 }
 
 /* The value belongs to the object, as that of the next function does to the array. */
-static int begin_member(struct ps_json_reader *reader, json_t *object, json_t **value)
+static int begin_member(struct ps_json_parser *parser, json_t *object, json_t **value)
 {
 	json_t *name;
-	int err = ps_json_take_name(reader, &name);
+	int err = ps_json_take_name(parser, &name);
 	const char *key = json_string_value(name);
 
 	if (!err && json_object_get(object, key))
-		err = ps_header_fail(reader->header, EBADMSG,
+		err = ps_reader_fail(parser->reader, EBADMSG,
 				     "its JSON repeats the key " PS_NAME " at offset %" PRIu64, key,
-				     reader->at);
+				     parser->at);
 	if (!err)
-		err = begin_value(reader, value);
+		err = begin_value(parser, value);
 	if (!err && json_object_set_new_nocheck(object, key, *value))
 		err = ps_fail_memory();
 	json_decref(name);
 	return err;
 }
 
-static int begin_item(struct ps_json_reader *reader, json_t *array, json_t **value)
+static int begin_item(struct ps_json_parser *parser, json_t *array, json_t **value)
 {
-	int err = begin_value(reader, value);
+	int err = begin_value(parser, value);
 
 	return !err && json_array_append_new(array, *value) ? ps_fail_memory() : err;
 }
 
-int ps_json_take_value(struct ps_json_reader *reader, json_t **value)
+int ps_json_take_value(struct ps_json_parser *parser, json_t **value)
 {
 	json_t *open[PS_JSON_MAX_DEPTH], *latest;
 	unsigned int depth = 0;
-	int err = begin_value(reader, value);
+	int err = begin_value(parser, value);
 
 	for (latest = *value; !err;) {
 		bool first = json_is_object(latest) || json_is_array(latest), named;
 
 		if (first && depth == PS_COUNT(open))
-			return ps_json_fail_syntax(reader, "it is nested too deeply");
+			return ps_json_fail_syntax(parser, "it is nested too deeply");
 		if (first)
 			open[depth++] = latest;
 		if (!depth)
 			break;
 		named = json_is_object(open[depth - 1]);
 		latest = NULL;
-		if (ps_json_take_mark(reader, named ? '}' : ']'))
+		if (ps_json_take_mark(parser, named ? '}' : ']'))
 			depth--;
-		else if (first || ps_json_take_mark(reader, ','))
-			err = (named ? begin_member : begin_item)(reader, open[depth - 1], &latest);
+		else if (first || ps_json_take_mark(parser, ','))
+			err = (named ? begin_member : begin_item)(parser, open[depth - 1], &latest);
 		else
-			err = ps_json_fail_syntax(reader, named ? "',' or '}' expected"
+			err = ps_json_fail_syntax(parser, named ? "',' or '}' expected"
 								: "',' or ']' expected");
 	}
 	return err;

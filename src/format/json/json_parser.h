@@ -11,12 +11,12 @@
 #define PS_JSON_MAX_DEPTH 32
 
 /* Passes any spaces, and then the mark if that comes next. */
-bool ps_json_take_mark(struct ps_json_reader *reader, char mark);
+bool ps_json_take_mark(struct ps_json_parser *parser, char mark);
 
 /* What these two give is the caller's, also after a failure. A name's colon is passed too. */
-int ps_json_take_name(struct ps_json_reader *reader, json_t **name);
-int ps_json_take_value(struct ps_json_reader *reader, json_t **value);
+int ps_json_take_name(struct ps_json_parser *parser, json_t **name);
+int ps_json_take_value(struct ps_json_parser *parser, json_t **value);
 
-int ps_json_fail_syntax(const struct ps_json_reader *reader, const char *why);
+int ps_json_fail_syntax(const struct ps_json_parser *parser, const char *why);
 
 #endif

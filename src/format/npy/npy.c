@@ -38,7 +38,7 @@ static int take_value(struct parser *parser, enum key key)
 	struct ps_literal *text = &parser->text;
 
 	if (key == DESCR)
-		return ps_descr_read(text, parser->arena, &parser->tensor);
+		return ps_npy_dtype_read(text, parser->arena, &parser->tensor);
 	if (key == SHAPE) {
 		if (ps_literal_tuple(text, parser->shape, PS_COUNT(parser->shape),
 				     &parser->tensor.rank))
@@ -86,45 +86,45 @@ static int take_dictionary(struct parser *parser)
 }
 
 /* Versions 2 and 3 have a longer length, and differ only in how the names of fields are encoded. */
-static int find_text(struct ps_header *header, struct ps_literal *text)
+static int find_text(struct ps_reader *reader, struct ps_literal *text)
 {
 	unsigned int major, minor, length_bytes;
 	uint64_t length;
-	int err = ps_header_need(header, LENGTH_AT, sizeof(uint32_t));
+	int err = ps_reader_need(reader, LENGTH_AT, sizeof(uint32_t));
 
 	if (err)
 		return err;
-	major = (unsigned char)header->data[VERSION_AT];
-	minor = (unsigned char)header->data[VERSION_AT + 1];
+	major = (unsigned char)reader->data[VERSION_AT];
+	minor = (unsigned char)reader->data[VERSION_AT + 1];
 	if (major < 1 || major > 3 || minor)
-		return ps_header_fail(header, ENOTSUP,
+		return ps_reader_fail(reader, ENOTSUP,
 				      "it is of version %u.%u of .npy; those known are 1.0 to 3.0",
 				      major, minor);
 	length_bytes = major == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
-	length = ps_decode(header->data + LENGTH_AT, length_bytes, false);
-	err = ps_header_need(header, LENGTH_AT + length_bytes, length);
+	length = ps_decode(reader->data + LENGTH_AT, length_bytes, false);
+	err = ps_reader_need(reader, LENGTH_AT + length_bytes, length);
 	if (err)
 		return err;
-	text->at = header->data + LENGTH_AT + length_bytes;
+	text->at = reader->data + LENGTH_AT + length_bytes;
 	text->end = text->at + length;
 	return 0;
 }
 
-int ps_npy_read(struct pinstage_tensors *tensors, struct ps_header *header)
+int ps_npy_read(struct pinstage_tensors *tensors, struct ps_reader *reader)
 {
-	const char *name = ps_path_last(header->file->name);
+	const char *name = ps_path_last(reader->file->name);
 	struct parser parser = { .arena = &tensors->arena,
 				 .tensor = { .name = name, .shape = parser.shape } };
-	int err = find_text(header, &parser.text);
+	int err = find_text(reader, &parser.text);
 
 	if (err)
 		return err;
 	err = take_dictionary(&parser);
 	if (err)
-		return ps_header_fail(header, -err, "%s", pinstage_last_error());
+		return ps_reader_fail(reader, -err, "%s", pinstage_last_error());
 	err = ps_catalogue_add(tensors, parser.tensor,
 			       strlen(name) - (ps_path_ends(name, SUFFIX) ? strlen(SUFFIX) : 0));
 	return err ? err
 		   : ps_catalogue_place(tensors, tensors->count - 1,
-					(uint64_t)(parser.text.end - header->data));
+					(uint64_t)(parser.text.end - reader->data));
 }

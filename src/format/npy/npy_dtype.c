@@ -180,7 +180,7 @@ static int make_opaque(const struct scalar *scalar, struct ps_literal descr, str
 	return 0;
 }
 
-int ps_descr_read(struct ps_literal *text, struct ps_arena *arena, struct ps_tensor *tensor)
+int ps_npy_dtype_read(struct ps_literal *text, struct ps_arena *arena, struct ps_tensor *tensor)
 {
 	struct ps_literal descr;
 	struct scalar scalar;

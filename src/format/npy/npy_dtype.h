@@ -7,6 +7,6 @@
 #include "tensor/catalogue.h"
 
 /* Gives the tensor its dtype, and adds to its flags. Errors do not name the file. */
-int ps_descr_read(struct ps_literal *text, struct ps_arena *arena, struct ps_tensor *tensor);
+int ps_npy_dtype_read(struct ps_literal *text, struct ps_arena *arena, struct ps_tensor *tensor);
 
 #endif

@@ -10,12 +10,12 @@
 
 struct parser {
 	struct pinstage_tensors *tensors;
-	const struct ps_header *header;
+	const struct ps_reader *reader;
 	bool had_metadata;
 };
 
 #define REFUSE(parser, errnum, name, format, ...) \
-	ps_header_fail((parser)->header, errnum, "tensor " PS_NAME ": " format, name, ##__VA_ARGS__)
+	ps_reader_fail((parser)->reader, errnum, "tensor " PS_NAME ": " format, name, ##__VA_ARGS__)
 
 /* The format allows only strings, but nothing is gained by refusing a model for its notes. */
 static int take_note(struct parser *parser, const char *key, json_t *value)
@@ -40,7 +40,7 @@ static int take_metadata(struct parser *parser, json_t *metadata)
 	int err = 0;
 
 	if (parser->had_metadata || !(json_is_object(metadata) || json_is_null(metadata)))
-		return ps_header_fail(parser->header, EBADMSG, PS_SAFETENSORS_METADATA " %s",
+		return ps_reader_fail(parser->reader, EBADMSG, PS_SAFETENSORS_METADATA " %s",
 				      parser->had_metadata ? "occurs twice" : "is not an object");
 	parser->had_metadata = true;
 	for (void *at = json_object_iter(metadata); !err && at;
@@ -123,34 +123,34 @@ static int take_member(void *parser, const char *key, json_t *value)
 static int check_filled(const struct parser *parser, uint64_t first, uint64_t end)
 {
 	const struct pinstage_tensors *tensors = parser->tensors;
-	const struct ps_header *header = parser->header;
+	const struct ps_reader *reader = parser->reader;
 
 	for (uint64_t i = first; i < tensors->count; end += tensors->all[i++].bytes)
 		if (tensors->all[i].offset > end)
 			return REFUSE(parser, EBADMSG, tensors->all[i].name,
 				      "the bytes before it" UNCLAIMED, end, tensors->all[i].offset);
-	if (header->file->regular && header->file_bytes > end)
-		return ps_header_fail(header, EBADMSG, "its last bytes" UNCLAIMED, end,
-				      header->file_bytes);
+	if (reader->file->regular && reader->file_bytes > end)
+		return ps_reader_fail(reader, EBADMSG, "its last bytes" UNCLAIMED, end,
+				      reader->file_bytes);
 	return 0;
 }
 
-int ps_safetensors_read(struct pinstage_tensors *tensors, struct ps_header *header)
+int ps_safetensors_read(struct pinstage_tensors *tensors, struct ps_reader *reader)
 {
-	uint64_t length = ps_decode(header->data, PS_SAFETENSORS_LENGTH_BYTES, false);
+	uint64_t length = ps_decode(reader->data, PS_SAFETENSORS_LENGTH_BYTES, false);
 	uint64_t first = tensors->count, end = PS_SAFETENSORS_LENGTH_BYTES + length;
-	struct parser parser = { .tensors = tensors, .header = header };
-	struct ps_json_reader reader = { .header = header,
-					 .at = PS_SAFETENSORS_LENGTH_BYTES,
-					 .end = end,
-					 .map = PS_SAFETENSORS_METADATA,
-					 .most_keys = MAX_KEYS,
-					 .take_member = take_member,
-					 .context = &parser };
-	int err = ps_header_need(header, reader.at, length);
+	struct parser parser = { .tensors = tensors, .reader = reader };
+	struct ps_json_parser json = { .reader = reader,
+				       .at = PS_SAFETENSORS_LENGTH_BYTES,
+				       .end = end,
+				       .map = PS_SAFETENSORS_METADATA,
+				       .most_keys = MAX_KEYS,
+				       .take_member = take_member,
+				       .context = &parser };
+	int err = ps_reader_need(reader, json.at, length);
 
 	if (!err)
-		err = ps_json_read(&reader);
+		err = ps_json_read(&json);
 	if (!err)
 		err = ps_catalogue_place(tensors, first, end);
 	return err ? err : check_filled(&parser, first, end);

@@ -27,15 +27,15 @@ static bool marks_auxiliary(const struct ps_metadata *entry)
 static int read_gguf_keys(struct ps_candidate *candidate)
 {
 	struct pinstage_tensors *tensors = ps_catalogue_new(0);
-	struct ps_header header;
+	struct ps_reader reader;
 	int format, err;
 
 	if (!tensors)
 		return ps_fail_memory();
-	err = ps_listing_peek(candidate->path, &header, &format);
+	err = ps_listing_peek(candidate->path, &reader, &format);
 	if (!err && format == PINSTAGE_TENSORS_FORMAT_GGUF)
-		err = ps_format_read(tensors, &header, format);
-	ps_format_close(&header);
+		err = ps_tensor_file_add(tensors, &reader, format);
+	ps_tensor_file_close(&reader);
 	for (uint64_t i = 0; i < tensors->metadata_count; i++)
 		candidate->auxiliary |= marks_auxiliary(&tensors->metadata[i]);
 	if (tensors->file_count)

@@ -65,14 +65,14 @@ static int read_shards(const char *path, json_t **shards)
 {
 	static const char key[] = "\"weight_map\"";
 	bool is_index = strstr(ps_path_last(path), "safetensors");
-	struct ps_header header;
-	int format, err = ps_listing_peek(path, &header, &format);
+	struct ps_reader reader;
+	int format, err = ps_listing_peek(path, &reader, &format);
 
 	if (!err && format == PS_FORMAT_INDEX) {
-		err = ps_index_shards(&header, shards);
-		is_index |= !err || memmem(header.data, header.bytes, key, strlen(key));
+		err = ps_shard_index_list(&reader, shards);
+		is_index |= !err || memmem(reader.data, reader.bytes, key, strlen(key));
 	}
-	ps_format_close(&header);
+	ps_tensor_file_close(&reader);
 	return err && !ps_is_content_error(err) ? err : is_index;
 }
 
@@ -94,7 +94,7 @@ static int add_index(struct ps_candidates *candidates, const char *path, json_t 
 				      .orphaned = shards };
 	char label[PS_LABEL_BYTES], shard[PATH_MAX];
 	const char *named_after = path, *name;
-	struct ps_numbered numbered;
+	struct ps_shard_name numbered;
 	json_t *unused;
 
 	ps_label_make(path, label);
@@ -104,7 +104,7 @@ static int add_index(struct ps_candidates *candidates, const char *path, json_t 
 			index.orphaned = false;
 		/* An index of any name competes with other saves of the shards that it lists. */
 		if (named_after == path && ps_label_stem(label) == PS_STEM_UNKNOWN &&
-		    ps_numbered_read(&numbered, name))
+		    ps_shard_name_read(&numbered, name))
 			named_after = name;
 	}
 	if (!index.orphaned && ps_label_stem(label) != PS_STEM_UNKNOWN &&
@@ -133,12 +133,12 @@ static void make_key(struct ps_candidate_file *file, char key[PS_LABEL_BYTES])
 {
 	bool may_be_shard = file->format == PINSTAGE_TENSORS_FORMAT_SAFETENSORS;
 	const char *name = ps_path_last(file->path);
-	struct ps_numbered numbered;
-	bool has_number = ps_numbered_read(&numbered, name);
+	struct ps_shard_name numbered;
+	bool has_number = ps_shard_name_read(&numbered, name);
 
 	if (!has_number && may_be_shard && !strchr(name, '.')) {
 		snprintf(key, PS_LABEL_BYTES, UNNAMED_KEY);
-	} else if (has_number || (may_be_shard && ps_numbered_read_bare(&numbered, name))) {
+	} else if (has_number || (may_be_shard && ps_shard_name_read_bare(&numbered, name))) {
 		file->number = numbered.number;
 		snprintf(key, PS_LABEL_BYTES, "%.*s/%s", numbered.start, name,
 			 name + numbered.start + numbered.width);
@@ -190,9 +190,9 @@ static uint64_t first_missing(const struct ps_candidate_file *files, uint64_t co
 static bool count_shards(const struct ps_candidate_file *files, uint64_t count)
 {
 	const char *name = ps_path_last(files->path);
-	struct ps_numbered first;
+	struct ps_shard_name first;
 
-	if (!ps_numbered_read_bare(&first, name) ||
+	if (!ps_shard_name_read_bare(&first, name) ||
 	    first_missing(files, count) != files->number + count)
 		return false;
 	return !first.number || first.width > 1 || strstr(name, "shard") || strstr(name, "part");
@@ -207,10 +207,10 @@ static int add_files(struct ps_candidates *candidates, const struct ps_candidate
 					  .path = files->path,
 					  .files = files,
 					  .count = count };
-	struct ps_numbered shard;
+	struct ps_shard_name shard;
 
 	/* Some models count from 0, and then may end before the total. */
-	if (ps_numbered_read(&shard, files->path) && shard.number <= shard.total) {
+	if (ps_shard_name_read(&shard, files->path) && shard.number <= shard.total) {
 		candidate.form = PS_CANDIDATE_SHARDS;
 		candidate.missing = first_missing(files, count);
 		candidate.incomplete = candidate.missing < shard.total + (files->number > 0) ||
@@ -225,10 +225,10 @@ static int add_files(struct ps_candidates *candidates, const struct ps_candidate
 static int add_group(struct ps_candidates *candidates, const struct ps_candidate_file *files,
 		     uint64_t count)
 {
-	struct ps_numbered shard;
+	struct ps_shard_name shard;
 	int err = 0;
 
-	if (ps_numbered_read(&shard, files->path) || strcmp(files->key, UNNAMED_KEY) == 0 ||
+	if (ps_shard_name_read(&shard, files->path) || strcmp(files->key, UNNAMED_KEY) == 0 ||
 	    count_shards(files, count))
 		return add_files(candidates, files, count);
 	for (uint64_t i = 0; !err && i < count; i++)
@@ -254,12 +254,12 @@ int ps_candidates_group(struct ps_candidates *candidates)
 
 int ps_candidate_check_complete(const struct ps_candidate *candidate)
 {
-	struct ps_numbered shard;
+	struct ps_shard_name shard;
 	char path[PATH_MAX];
 
-	if (!candidate->incomplete || !ps_numbered_read(&shard, candidate->path))
+	if (!candidate->incomplete || !ps_shard_name_read(&shard, candidate->path))
 		return 0;
-	ps_numbered_path(&shard, candidate->missing, true, path);
+	ps_shard_name_path(&shard, candidate->missing, true, path);
 	return ps_fail(ENOENT, PS_MISSING_SHARD, path, candidate->path);
 }
 

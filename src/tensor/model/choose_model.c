@@ -58,7 +58,7 @@ static bool comes_before(const struct ps_candidate *a, const struct ps_candidate
 }
 
 /* Whether another save of the same label is only left over. An index must show that it is newer. */
-static bool supersedes(const struct ps_candidate *best, const struct ps_candidate *other)
+static bool supersedes_save(const struct ps_candidate *best, const struct ps_candidate *other)
 {
 	if (other->orphaned)
 		return true;
@@ -80,7 +80,7 @@ static bool casts_doubt(const struct ps_candidate *best, const struct ps_candida
 
 	if (best->format == other->format && best->auxiliary == other->auxiliary &&
 	    strcmp(best->label, other->label) == 0)
-		return !supersedes(best, other);
+		return !supersedes_save(best, other);
 	if (priority == others)
 		return true;
 	switch (priority) {

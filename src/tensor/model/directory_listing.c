@@ -73,14 +73,14 @@ void ps_name_list_add(struct ps_name_list *list, const char *path)
 		snprintf(list->text + list->bytes, room, ", and %" PRIu64 " more", ++list->omitted);
 }
 
-int ps_listing_peek(const char *path, struct ps_header *header, int *format)
+int ps_listing_peek(const char *path, struct ps_reader *reader, int *format)
 {
 	struct stat status;
 
-	*header = (struct ps_header){ 0 };
+	*reader = (struct ps_reader){ 0 };
 	*format = -1;
 	if (stat(path, &status) || !S_ISREG(status.st_mode))
 		return 0;
-	*format = ps_format_open(path, 0, header);
+	*format = ps_tensor_file_open(path, 0, reader);
 	return *format >= 0 || ps_is_content_error(*format) ? 0 : *format;
 }

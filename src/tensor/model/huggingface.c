@@ -34,7 +34,7 @@ static int follow_reference(const char *path, const char *snapshots, char snapsh
 }
 
 /* A repository in the Hugging Face cache names its current snapshot in refs/main. */
-int ps_hub_snapshot(const char *repository, char snapshot[PATH_MAX])
+int ps_huggingface_snapshot(const char *repository, char snapshot[PATH_MAX])
 {
 	char path[PATH_MAX], snapshots[PATH_MAX];
 	struct ps_listing all = { 0 };
@@ -63,7 +63,7 @@ int ps_hub_snapshot(const char *repository, char snapshot[PATH_MAX])
 	return err;
 }
 
-bool ps_hub_is_blobs(const char *directory)
+bool ps_huggingface_is_blobs(const char *directory)
 {
 	char resolved[PATH_MAX], path[PATH_MAX];
 
@@ -83,43 +83,43 @@ static int take_weights(void *context, const char *key, json_t *value)
 }
 
 /* Few configurations have the key, and the others are not parsed, so cannot refuse a model. */
-static int read_weights(struct ps_header *header, json_t **weights)
+static int read_weights(struct ps_reader *reader, json_t **weights)
 {
 	static const char quoted[] = "\"" WEIGHTS_KEY "\"";
-	struct ps_json_reader reader = { .header = header,
-					 .at = ps_sniff_text(header),
-					 .end = header->file_bytes,
-					 .map = "quantization_config",
-					 .most_keys = PS_MAX_TENSORS,
-					 .any_number = true,
-					 .take_member = take_weights,
-					 .context = weights };
-	int err = ps_header_need(header, 0, header->file_bytes);
+	struct ps_json_parser json = { .reader = reader,
+				       .at = ps_reader_text_start(reader),
+				       .end = reader->file_bytes,
+				       .map = "quantization_config",
+				       .most_keys = PS_MAX_TENSORS,
+				       .any_number = true,
+				       .take_member = take_weights,
+				       .context = weights };
+	int err = ps_reader_need(reader, 0, reader->file_bytes);
 
-	if (err || !memmem(header->data, header->bytes, quoted, strlen(quoted)))
+	if (err || !memmem(reader->data, reader->bytes, quoted, strlen(quoted)))
 		return err;
-	return ps_json_read(&reader);
+	return ps_json_read(&json);
 }
 
-int ps_hub_configured_weights(const char *directory, char path[PATH_MAX])
+int ps_huggingface_configured_weights(const char *directory, char path[PATH_MAX])
 {
-	struct ps_header header = { 0 };
+	struct ps_reader reader = { 0 };
 	char config[PATH_MAX];
 	json_t *weights = NULL;
 	const char *name;
 	int format = -1, err = 0;
 
 	if (ps_listing_join(config, directory, "config.json"))
-		err = ps_listing_peek(config, &header, &format);
+		err = ps_listing_peek(config, &reader, &format);
 	if (!err && format == PS_FORMAT_INDEX)
-		err = read_weights(&header, &weights);
+		err = read_weights(&reader, &weights);
 	name = ps_json_text(weights);
 	if (!err && name && !(ps_stays_inside(name) && ps_listing_join(path, directory, name)))
-		err = ps_header_fail(&header, EBADMSG,
+		err = ps_reader_fail(&reader, EBADMSG,
 				     "its " WEIGHTS_KEY " " PS_NAME
 				     " is outside its directory; name the weights",
 				     name);
 	json_decref(weights);
-	ps_format_close(&header);
+	ps_tensor_file_close(&reader);
 	return err;
 }

@@ -43,16 +43,16 @@ static int add_by_content(struct ps_candidates *candidates, const struct ps_list
 
 	for (uint64_t i = 0; !err && i < listing->count; i++) {
 		const char *path = listing->paths[i];
-		struct ps_header header;
+		struct ps_reader reader;
 		int format;
 
-		err = ps_listing_peek(path, &header, &format);
+		err = ps_listing_peek(path, &reader, &format);
 		if (!err && format > PS_FORMAT_INDEX)
 			err = ps_candidates_add_file(candidates, path, format);
 		else if (!err && !unfinished && !is_text_or_marker(path) &&
-			 (header.file ? ps_sniff_unfinished(&header) : access(path, F_OK) != 0))
+			 (reader.file ? ps_looks_unfinished(&reader) : access(path, F_OK) != 0))
 			unfinished = path;
-		ps_format_close(&header);
+		ps_tensor_file_close(&reader);
 	}
 	if (!err && unfinished && candidates->file_count)
 		return ps_fail(ENODATA,
@@ -187,7 +187,7 @@ static int list_model(const char *directory, const char *variant, struct ps_list
 		request.pickle = find_pickle(listing);
 		if (!candidates.count)
 			err = fail_no_tensors(directory, listing);
-		else if (candidates.file_count > 1 && ps_hub_is_blobs(directory))
+		else if (candidates.file_count > 1 && ps_huggingface_is_blobs(directory))
 			err = ps_fail(
 				EINVAL,
 				"%s holds the files of every snapshot; name the directory above it",
@@ -208,12 +208,12 @@ int ps_directory_list(const char *directory, const char *variant, struct ps_list
 {
 	char snapshot[PATH_MAX] = "", weights[PATH_MAX] = "";
 	const char *subdirectory;
-	int err = ps_hub_snapshot(directory, snapshot);
+	int err = ps_huggingface_snapshot(directory, snapshot);
 
 	if (*snapshot)
 		directory = snapshot;
 	if (!err && !variant)
-		err = ps_hub_configured_weights(directory, weights);
+		err = ps_huggingface_configured_weights(directory, weights);
 	if (err || *weights)
 		return err ? err : ps_listing_add(listing, weights);
 	err = list_model(directory, variant, listing, &subdirectory);

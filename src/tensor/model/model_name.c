@@ -30,10 +30,10 @@ static void remove_range(char *start, const char *end)
 void ps_label_make(const char *path, char label[PS_LABEL_BYTES])
 {
 	static const char *const extensions[] = { ".safetensors", ".gguf", ".index", ".json" };
-	struct ps_numbered shard;
+	struct ps_shard_name shard;
 
 	snprintf(label, PS_LABEL_BYTES, "%s", ps_path_last(path));
-	if (ps_numbered_read(&shard, label))
+	if (ps_shard_name_read(&shard, label))
 		remove_range(label + shard.start -
 				     (shard.start && strchr("-_.", label[shard.start - 1])),
 			     label + shard.end);
