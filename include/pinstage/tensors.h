@@ -52,6 +52,11 @@ enum pinstage_tensor_flag {
 	/* This library does not know the type, so the tensor is listed and cannot be loaded. Its
 	 * block_bytes is 0, and in a GGUF file so is its size. */
 	PINSTAGE_TENSOR_UNKNOWN_TYPE = 1 << 3,
+	/* In the file the tensor is packed in neither order, and only its strides say where its
+	 * elements are. A load packs it, with the last axis the fastest. */
+	PINSTAGE_TENSOR_STRIDED = 1 << 4,
+	/* Its range of the file overlaps that of another tensor, as those of tied weights do. */
+	PINSTAGE_TENSOR_SHARED = 1 << 5,
 };
 
 struct pinstage_tensor_info {

@@ -1,20 +1,32 @@
 /* SPDX-License-Identifier: MIT */
-/* What a file is, by its first bytes. */
+/* The formats that hold tensors. A format only says where the bytes are. */
 #ifndef PS_FORMAT_FORMAT_H
 #define PS_FORMAT_FORMAT_H
 
-#include "format/reader.h"
+#include "format/contents.h"
 
-/* Beside enum pinstage_tensors_format. */
-#define PS_FORMAT_INDEX 0
+struct ps_format {
+	const char *name; /* for messages */
+	enum pinstage_tensors_format id;
+	/*
+	 * Gives 1 if a file that is said to hold tensors is meant to be of this format, 0 if it is
+	 * not, or an error of reading. A damaged file should match, so that read() names the
+	 * damage.
+	 */
+	int (*probe)(struct ps_reader *reader);
+	/* Fills the contents from their reader, whose file the probe has accepted. */
+	int (*read)(struct ps_contents *contents);
+};
 
-/* The format, or an error that says what the file is instead. */
-int ps_format_identify(const struct ps_reader *reader);
+extern const struct ps_format ps_gguf_format, ps_npy_format, ps_safetensors_format;
 
-/* Where text starts: after the byte order mark that some editors write. */
-uint64_t ps_reader_text_start(const struct ps_reader *reader);
+/* Gives the file's format, or fails with what the file is instead. */
+int ps_format_identify(struct ps_reader *reader, const struct ps_format **format);
 
-/* Whether a file of no format looks like one whose download or copy was never finished. */
-bool ps_looks_unfinished(const struct ps_reader *reader);
+/*
+ * Calls the format's parser, and has what that has read compared again if the file's ctime moves.
+ * Free the contents also after a failure.
+ */
+int ps_format_read(const struct ps_format *format, struct ps_contents *contents);
 
 #endif

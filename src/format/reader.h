@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The start of a tensor file, which is read as far as its parser needs. */
+/* Random access to a file, for the parsers. A file is read and never mapped, so it may shrink. */
 #ifndef PS_FORMAT_READER_H
 #define PS_FORMAT_READER_H
 
@@ -16,24 +16,62 @@
 
 #define PS_FETCH_AGAIN "; if it was downloaded, the download is not complete"
 
+/* The two arguments that stand for a magic string, which may hold NUL. */
+#define PS_MAGIC(text) text, sizeof(text) - 1
+
 struct ps_reader {
-	struct pinstage_file *file;
+	struct pinstage_file *file; /* borrowed */
 	uint64_t file_bytes;
-	char *data; /* moves as it grows; the caller frees it */
-	uint64_t bytes;
+	char *start; /* the start of the file, which moves in memory as it grows */
+	uint64_t start_bytes;
+	struct ps_held_range *held;
 };
 
-/* What is wrong with the file, after its name. */
+/* Words what is wrong with the file, after its name. */
 #define ps_reader_fail(reader, errnum, format, ...) \
 	ps_fail(errnum, "%s: " format, (reader)->file->name, ##__VA_ARGS__)
 
-/* Reads the first few KiB. -ESPIPE if the file cannot seek. Free the data also after a failure. */
+/* Reads the first few KiB. -ESPIPE: the file cannot seek. Close the reader also after a failure. */
 int ps_reader_open(struct ps_reader *reader, struct pinstage_file *file);
+void ps_reader_close(struct ps_reader *reader);
 
-/* Has the data hold this range. It reads ahead, in proportion to what it has. */
+/* The next three give -ENODATA for a range that leaves the file. */
+
+/* Extends the start over a range, and reads ahead in proportion to what the start holds. */
 int ps_reader_need(struct ps_reader *reader, uint64_t offset, uint64_t length);
 
-/* An unsigned number of up to 8 bytes. */
+/* Gives a range from anywhere in the file. The data stays in place until the reader is closed. */
+int ps_reader_hold(struct ps_reader *reader, uint64_t offset, uint64_t length, const char **data);
+
+/* Copies a range from anywhere in the file, and keeps nothing. */
+int ps_reader_copy(const struct ps_reader *reader, uint64_t offset, uint64_t length, char *data);
+
+/* Has the start and the held ranges compared again when only the file's ctime moves. */
+void ps_reader_guard_header(const struct ps_reader *reader);
+
+/* The next four look only at the start, as far as it has been read. */
+
+bool ps_reader_has(const struct ps_reader *reader, uint64_t at, const char *magic, size_t length);
+
+/* Whether the range is free of control characters. */
+bool ps_reader_is_text(const struct ps_reader *reader, uint64_t at, uint64_t length);
+
+/* The offset of the first character, after a byte order mark and spaces. */
+uint64_t ps_reader_text_start(const struct ps_reader *reader);
+
+/* Whether the first eight bytes have a NUL. A length or a version has one, and text has none. */
+bool ps_reader_starts_binary(const struct ps_reader *reader);
+
+/* Gives the first offset from at on that has no space, tab or line break, or else the end. */
+static inline uint64_t ps_skip_space(const char *text, uint64_t at, uint64_t end)
+{
+	while (at < end &&
+	       (text[at] == ' ' || text[at] == '\n' || text[at] == '\r' || text[at] == '\t'))
+		at++;
+	return at;
+}
+
+/* Decodes an unsigned number of up to 8 bytes. */
 static inline uint64_t ps_decode(const char *data, unsigned int bytes, bool big_endian)
 {
 	uint64_t number = 0;

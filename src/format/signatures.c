@@ -5,31 +5,26 @@
  */
 #include "format/signatures.h"
 
-#include "format/json/json.h"
-#include "tensor/tensor_file.h"
+#include "format/gguf/gguf.h"
+#include "format/npy/npy.h"
+#include "format/safetensors/safetensors.h"
 
 #include <pinstage/format.h>
-#include <stdlib.h>
 #include <string.h>
 
-#define MAGIC(text) text, sizeof(text) - 1
+#define CONVERT_IT "; convert it to safetensors"
 
 struct probe {
 	const struct ps_reader *reader;
-	int err; /* of a read beyond the header's data */
+	int err; /* of a read beyond the reader's start */
 };
 
 /* Copies bytes from anywhere in the file. False if it ends before them, or cannot be read. */
 static bool read_at(struct probe *probe, uint64_t at, char *data, uint64_t length)
 {
-	const struct ps_reader *reader = probe->reader;
-
-	if (probe->err || !ps_range_within(at, length, reader->file_bytes))
+	if (probe->err || !ps_range_within(at, length, probe->reader->file_bytes))
 		return false;
-	if (ps_range_within(at, length, reader->bytes))
-		memcpy(data, reader->data + at, length);
-	else
-		probe->err = ps_file_read(reader->file, data, at, length);
+	probe->err = ps_reader_copy(probe->reader, at, length, data);
 	return !probe->err;
 }
 
@@ -53,8 +48,7 @@ static uint64_t read_be(struct probe *probe, uint64_t at, unsigned int bytes)
 
 static bool has_magic(const struct probe *probe, uint64_t at, const char *magic, size_t length)
 {
-	return ps_range_within(at, length, probe->reader->bytes) &&
-	       memcmp(probe->reader->data + at, magic, length) == 0;
+	return ps_reader_has(probe->reader, at, magic, length);
 }
 
 static bool is_one_of(uint64_t byte, const char *set, size_t length)
@@ -62,47 +56,19 @@ static bool is_one_of(uint64_t byte, const char *set, size_t length)
 	return byte <= UINT8_MAX && memchr(set, (int)byte, length);
 }
 
-/* Whether the range, as far as the file reaches, is free of control characters. */
-static bool is_text(const struct probe *probe, uint64_t at, uint64_t length)
-{
-	for (uint64_t i = at; i < ps_min(at + length, probe->reader->bytes); i++) {
-		unsigned char byte = (unsigned char)probe->reader->data[i];
-
-		if (byte < ' ' && !is_one_of(byte, MAGIC("\t\n\r")))
-			return false;
-	}
-	return true;
-}
-
 static bool is_binary(struct probe *probe)
 {
-	return !is_text(probe, 0, 24);
+	return !ps_reader_is_text(probe->reader, 0, 24);
 }
 
 static bool is_gguf(struct probe *probe)
 {
-	return probe->reader->file_bytes == strlen("GGUF") || is_binary(probe);
+	return probe->reader->file_bytes == strlen(PS_GGUF_MAGIC) || is_binary(probe);
 }
 
-/* The format has no magic. Two of three signs are enough, since one may be damaged. */
 static bool is_safetensors(struct probe *probe)
 {
-	const struct ps_reader *reader = probe->reader;
-	const uint64_t start = PS_SAFETENSORS_LENGTH_BYTES;
-	uint64_t length = read_le(probe, 0, start), brace, key;
-	bool has_length = length >= 2 && length <= PS_MAX_HEADER_BYTES, has_object;
-
-	if (reader->bytes <= start || is_text(probe, 0, start))
-		return false;
-	brace = ps_json_skip_space(reader->data, start, reader->bytes);
-	key = ps_json_skip_space(reader->data, ps_min(brace + 1, reader->bytes), reader->bytes);
-	if (has_magic(probe, brace, MAGIC("{")) && has_magic(probe, key, MAGIC("}")))
-		return length == reader->file_bytes - start && is_text(probe, start, length);
-	has_object = has_magic(probe, brace, MAGIC("{")) && has_magic(probe, key, MAGIC("\"")) &&
-		     is_text(probe, key, 8);
-	if (has_length == has_object)
-		return has_length;
-	return memmem(reader->data, reader->bytes, MAGIC("\"data_offsets\""));
+	return ps_safetensors_has_signs(probe->reader);
 }
 
 /* The version needed to extract, and the method of compression, are small numbers. */
@@ -133,9 +99,10 @@ static uint64_t skip_pickle_opcode(struct probe *probe, uint64_t at)
 
 	if (opcode == 'c') { /* The names of a module and of a class follow, a line each. */
 		for (unsigned int lines = 0; lines < 2; at++) {
-			if (at >= probe->reader->bytes || !is_text(probe, at, 1))
+			if (at >= probe->reader->start_bytes ||
+			    !ps_reader_is_text(probe->reader, at, 1))
 				return 0;
-			lines += has_magic(probe, at, MAGIC("\n"));
+			lines += has_magic(probe, at, PS_MAGIC("\n"));
 		}
 		return at;
 	}
@@ -156,8 +123,6 @@ static bool is_pickle(struct probe *probe)
 {
 	uint64_t at = 2;
 
-	if (!is_one_of(read_le(probe, 1, 1), MAGIC("\2\3\4\5")))
-		return false;
 	for (unsigned int opcodes = 0; at && opcodes < 12; opcodes++) {
 		if (opcodes && read_le(probe, at, 1) == '.')
 			return at + 1 == probe->reader->file_bytes ||
@@ -173,7 +138,7 @@ static bool is_gzip(struct probe *probe)
 	uint64_t flags = read_le(probe, 3, 1), system = read_le(probe, 9, 1);
 	uint64_t block_type = read_le(probe, 10, 1) >> 1 & 3;
 
-	if (flags >= 32 || !is_one_of(read_le(probe, 8, 1), MAGIC("\0\2\4")) ||
+	if (flags >= 32 || !is_one_of(read_le(probe, 8, 1), PS_MAGIC("\0\2\4")) ||
 	    (system > 19 && system != 255))
 		return false;
 	if (flags || block_type)
@@ -193,7 +158,7 @@ static bool is_lz4(struct probe *probe)
 
 static bool is_bzip2(struct probe *probe)
 {
-	return has_magic(probe, 0, MAGIC("BZh"));
+	return has_magic(probe, 0, PS_MAGIC("BZh"));
 }
 
 /* After the count of records comes the tag of the list of dimensions, or 0 if there is none. */
@@ -201,7 +166,7 @@ static bool is_netcdf(struct probe *probe)
 {
 	uint64_t version = read_le(probe, 3, 1), tag = read_be(probe, version == 5 ? 12 : 8, 4);
 
-	return is_one_of(version, MAGIC("\1\2\5")) && (tag == 10 || tag == 0);
+	return is_one_of(version, PS_MAGIC("\1\2\5")) && (tag == 10 || tag == 0);
 }
 
 /* A stream begins with a FlatBuffers table whose second field says that it holds the schema. */
@@ -216,30 +181,32 @@ static bool is_arrow_stream(struct probe *probe)
 	if (back < 10 || back > root - 4)
 		return false;
 	vtable = table - back;
-	return is_one_of(read_le(probe, vtable, 2), MAGIC("\x0a\x0c\x0e")) &&
-	       is_one_of(read_le(probe, table + read_le(probe, vtable + 4, 2), 2), MAGIC("\3\4")) &&
+	return is_one_of(read_le(probe, vtable, 2), PS_MAGIC("\x0a\x0c\x0e")) &&
+	       is_one_of(read_le(probe, table + read_le(probe, vtable + 4, 2), 2),
+			 PS_MAGIC("\3\4")) &&
 	       read_le(probe, table + read_le(probe, vtable + 6, 2), 1) == 1;
 }
 
 /* The tags of the first directory ascend, and the image's width, 256, is always among them. */
 static bool is_tiff(struct probe *probe)
 {
-	bool big_endian = has_magic(probe, 0, MAGIC("MM"));
+	bool big_endian = has_magic(probe, 0, PS_MAGIC("MM"));
 	uint64_t directory = read_number(probe, 4, 4, big_endian), tag;
 
 	if (directory < 8 || directory >= probe->reader->file_bytes)
 		return false;
 	tag = read_number(probe, directory + 2, 2, big_endian);
 	return tag >= 254 && tag <= 256 &&
-	       is_one_of(read_number(probe, directory + 4, 2, big_endian), MAGIC("\3\4")) &&
+	       is_one_of(read_number(probe, directory + 4, 2, big_endian), PS_MAGIC("\3\4")) &&
 	       read_number(probe, directory + 6, 4, big_endian) == 1;
 }
 
 static bool is_jpeg(struct probe *probe)
 {
-	return has_magic(probe, 6, MAGIC("JFIF\0")) || has_magic(probe, 6, MAGIC("Exif\0")) ||
-	       has_magic(probe, 6, MAGIC("Adobe")) || has_magic(probe, 3, MAGIC("\xdb\0\x43")) ||
-	       has_magic(probe, 3, MAGIC("\xdb\0\x84"));
+	return has_magic(probe, 6, PS_MAGIC("JFIF\0")) || has_magic(probe, 6, PS_MAGIC("Exif\0")) ||
+	       has_magic(probe, 6, PS_MAGIC("Adobe")) ||
+	       has_magic(probe, 3, PS_MAGIC("\xdb\0\x43")) ||
+	       has_magic(probe, 3, PS_MAGIC("\xdb\0\x84"));
 }
 
 static bool is_nifti(struct probe *probe)
@@ -255,19 +222,19 @@ static bool is_mrc(struct probe *probe)
 
 static bool is_nrrd(struct probe *probe)
 {
-	return is_one_of(read_le(probe, 8, 1), MAGIC("\r\n"));
+	return is_one_of(read_le(probe, 8, 1), PS_MAGIC("\r\n"));
 }
 
 static bool is_riff(struct probe *probe)
 {
-	return (has_magic(probe, 0, MAGIC("RIFF")) || has_magic(probe, 0, MAGIC("RIFX")) ||
-		has_magic(probe, 0, MAGIC("RF64"))) &&
+	return (has_magic(probe, 0, PS_MAGIC("RIFF")) || has_magic(probe, 0, PS_MAGIC("RIFX")) ||
+		has_magic(probe, 0, PS_MAGIC("RF64"))) &&
 	       is_binary(probe);
 }
 
 static bool is_mp4(struct probe *probe)
 {
-	return read_be(probe, 0, 4) <= UINT8_MAX && is_text(probe, 8, 4);
+	return read_be(probe, 0, 4) <= UINT8_MAX && ps_reader_is_text(probe->reader, 8, 4);
 }
 
 /* This is MNIST's format, which has a type, a rank and a shape that must fit the file exactly. */
@@ -312,6 +279,37 @@ static bool is_pointer(struct probe *probe)
 	return probe->reader->file_bytes <= 1024;
 }
 
+/* Raw data can begin in these ways too, so they only explain why a file holds no tensors. */
+static bool is_never_certain(struct probe *probe)
+{
+	(void)probe;
+	return false;
+}
+
+/* What to tell people who have such a file, and think that they have tensors. */
+struct refusal {
+	int errnum;
+	const char *what;
+};
+
+static const struct refusal zip = {
+	ENOTSUP,
+	"a zip archive, as .npz files and PyTorch's pickles are; unzip the one, or convert the "
+	"other to safetensors"
+};
+static const struct refusal gzip = { EBADMSG, "compressed with gzip; unpack it" };
+static const struct refusal zstd = { EBADMSG, "compressed with zstd; unpack it" };
+static const struct refusal pickle = { ENOTSUP, "a Python pickle" CONVERT_IT };
+static const struct refusal hdf5 = { ENOTSUP, "an HDF5 file" CONVERT_IT };
+static const struct refusal lfs_pointer = {
+	EBADMSG, "a Git LFS pointer, not the file itself; run 'git lfs pull'"
+};
+static const struct refusal annex_pointer = {
+	EBADMSG, "a git-annex pointer, not the file itself; run 'git annex get'"
+};
+static const struct refusal utf16 = { EBADMSG, "text in UTF-16; save an index as UTF-8" };
+static const struct refusal zeros_first = { EBADMSG, "zeros at its start" PS_FETCH_AGAIN };
+
 /* The first match counts, so containers come before what they may hold. */
 static const struct signature {
 	const char *format;
@@ -319,58 +317,66 @@ static const struct signature {
 	const char *magic;
 	size_t length;
 	bool (*confirm)(struct probe *probe); /* NULL if the magic is enough */
+	const struct refusal *refusal;	      /* or NULL. The magic is enough for that */
 } signatures[] = {
-	{ PS_PROBE_NPY, 0, MAGIC("\x93NUMPY"), NULL },
-	{ "GGUF", 0, MAGIC("GGUF"), is_gguf },
-	{ "zip", 0, MAGIC("PK\3\4"), is_zip },
-	{ "zip", 0, MAGIC("PK\5\6\0\0\0\0\0\0\0\0"), NULL },
-	{ "tar", 257, MAGIC("ustar\00000"), NULL },
-	{ "tar", 257, MAGIC("ustar  \0"), NULL },
-	{ "gzip", 0, MAGIC("\x1f\x8b\x08"), is_gzip },
-	{ "zstd", 0, MAGIC("\x28\xb5\x2f\xfd"), is_zstd },
-	{ "xz", 0, MAGIC("\3757zXZ\0"), NULL },
-	{ "LZ4", 0, MAGIC("\x04\x22\x4d\x18"), is_lz4 },
-	{ "bzip2", 4, MAGIC("1AY&SY"), is_bzip2 },
-	{ "7z", 0, MAGIC("7z\xbc\xaf\x27\x1c"), NULL },
-	{ "pickle", 0, MAGIC("\x80"), is_pickle },
-	{ "MATLAB", 0, MAGIC("MATLAB 5.0 MAT-file"), NULL },
-	{ "HDF5", 0, MAGIC("\x89HDF\r\n\x1a\n"), NULL },
-	{ "HDF5", 512, MAGIC("\x89HDF\r\n\x1a\n"), NULL },
-	{ "HDF5", 1024, MAGIC("\x89HDF\r\n\x1a\n"), NULL },
-	{ "HDF5", 2048, MAGIC("\x89HDF\r\n\x1a\n"), NULL },
-	{ "NetCDF", 0, MAGIC("CDF"), is_netcdf },
-	{ "FITS", 0, MAGIC("SIMPLE  =                    T"), NULL },
-	{ "Arrow", 0, MAGIC("ARROW1\0\0"), NULL },
-	{ "Arrow", 0, MAGIC("FEA1\0\0\0\0"), NULL },
-	{ "Arrow", 0, MAGIC("\xff\xff\xff\xff"), is_arrow_stream },
-	{ "Parquet", 0, MAGIC("PAR1\x15"), NULL },
-	{ "SQLite", 0, MAGIC("SQLite format 3\0"), NULL },
-	{ "LMDB", 16, MAGIC("\xde\xc0\xef\xbe\1\0\0\0"), NULL },
-	{ "TIFF", 0, MAGIC("II*\0"), is_tiff },
-	{ "TIFF", 0, MAGIC("MM\0*"), is_tiff },
-	{ "TIFF", 0, MAGIC("II+\0\x08\0\0\0"), NULL },
-	{ "TIFF", 0, MAGIC("MM\0+\0\x08\0\0"), NULL },
-	{ "PNG", 0, MAGIC("\x89PNG\r\n\x1a\n"), NULL },
-	{ "JPEG", 0, MAGIC("\xff\xd8\xff"), is_jpeg },
-	{ "WebP", 8, MAGIC("WEBP"), is_riff },
-	{ "NIfTI", 344, MAGIC("n+1\0"), is_nifti },
-	{ "NIfTI", 344, MAGIC("ni1\0"), is_nifti },
-	{ "NIfTI", 4, MAGIC("n+2\0\r\n\x1a\n"), NULL },
-	{ "DICOM", 128, MAGIC("DICM\2\0"), NULL },
-	{ "MRC", 208, MAGIC("MAP "), is_mrc },
-	{ "NRRD", 0, MAGIC("NRRD000"), is_nrrd },
-	{ "WAV", 8, MAGIC("WAVE"), is_riff },
-	{ "FLAC", 0, MAGIC("fLaC\0\0\0\x22"), NULL },
-	{ "Ogg", 0, MAGIC("OggS\0\2"), NULL },
-	{ "MP4", 4, MAGIC("ftyp"), is_mp4 },
-	{ "Megatron index", 0, MAGIC("MMIDIDX\0\0"), NULL },
-	{ "llm.c tokens", 0, MAGIC("\x88\xd8\x34\x01\1\0\0\0"), is_llm_c },
-	{ "llm.c tokens", 0, MAGIC("\xa1\xd9\x34\x01\7\0\0\0"), is_llm_c },
-	{ "IDX", 0, MAGIC("\0\0"), is_idx },
-	{ "Git LFS pointer", 0, MAGIC("version https://git-lfs"), is_pointer },
-	{ "git-annex pointer", 0, MAGIC("/annex/objects/"), is_pointer },
-	{ "safetensors", 0, MAGIC(""), is_safetensors },
-	{ "TFRecord", 0, MAGIC(""), is_tfrecord },
+	{ PS_PROBE_NPY, 0, PS_MAGIC(PS_NPY_MAGIC), NULL, NULL },
+	{ "GGUF", 0, PS_MAGIC(PS_GGUF_MAGIC), is_gguf, NULL },
+	{ "zip", 0, PS_MAGIC("PK\3\4"), is_zip, &zip },
+	{ "zip", 0, PS_MAGIC("PK\5\6\0\0\0\0\0\0\0\0"), NULL, NULL },
+	{ "tar", 257, PS_MAGIC("ustar\00000"), NULL, NULL },
+	{ "tar", 257, PS_MAGIC("ustar  \0"), NULL, NULL },
+	{ "gzip", 0, PS_MAGIC("\x1f\x8b\x08"), is_gzip, &gzip },
+	{ "zstd", 0, PS_MAGIC("\x28\xb5\x2f\xfd"), is_zstd, &zstd },
+	{ "xz", 0, PS_MAGIC("\3757zXZ\0"), NULL, NULL },
+	{ "LZ4", 0, PS_MAGIC("\x04\x22\x4d\x18"), is_lz4, NULL },
+	{ "bzip2", 4, PS_MAGIC("1AY&SY"), is_bzip2, NULL },
+	{ "7z", 0, PS_MAGIC("7z\xbc\xaf\x27\x1c"), NULL, NULL },
+	{ "pickle", 0, PS_MAGIC("\x80\2"), is_pickle, &pickle },
+	{ "pickle", 0, PS_MAGIC("\x80\3"), is_pickle, &pickle },
+	{ "pickle", 0, PS_MAGIC("\x80\4"), is_pickle, &pickle },
+	{ "pickle", 0, PS_MAGIC("\x80\5"), is_pickle, &pickle },
+	{ "MATLAB", 0, PS_MAGIC("MATLAB 5.0 MAT-file"), NULL, NULL },
+	{ "HDF5", 0, PS_MAGIC("\x89HDF\r\n\x1a\n"), NULL, &hdf5 },
+	{ "HDF5", 512, PS_MAGIC("\x89HDF\r\n\x1a\n"), NULL, NULL },
+	{ "HDF5", 1024, PS_MAGIC("\x89HDF\r\n\x1a\n"), NULL, NULL },
+	{ "HDF5", 2048, PS_MAGIC("\x89HDF\r\n\x1a\n"), NULL, NULL },
+	{ "NetCDF", 0, PS_MAGIC("CDF"), is_netcdf, NULL },
+	{ "FITS", 0, PS_MAGIC("SIMPLE  =                    T"), NULL, NULL },
+	{ "Arrow", 0, PS_MAGIC("ARROW1\0\0"), NULL, NULL },
+	{ "Arrow", 0, PS_MAGIC("FEA1\0\0\0\0"), NULL, NULL },
+	{ "Arrow", 0, PS_MAGIC("\xff\xff\xff\xff"), is_arrow_stream, NULL },
+	{ "Parquet", 0, PS_MAGIC("PAR1\x15"), NULL, NULL },
+	{ "SQLite", 0, PS_MAGIC("SQLite format 3\0"), NULL, NULL },
+	{ "LMDB", 16, PS_MAGIC("\xde\xc0\xef\xbe\1\0\0\0"), NULL, NULL },
+	{ "TIFF", 0, PS_MAGIC("II*\0"), is_tiff, NULL },
+	{ "TIFF", 0, PS_MAGIC("MM\0*"), is_tiff, NULL },
+	{ "TIFF", 0, PS_MAGIC("II+\0\x08\0\0\0"), NULL, NULL },
+	{ "TIFF", 0, PS_MAGIC("MM\0+\0\x08\0\0"), NULL, NULL },
+	{ "PNG", 0, PS_MAGIC("\x89PNG\r\n\x1a\n"), NULL, NULL },
+	{ "JPEG", 0, PS_MAGIC("\xff\xd8\xff"), is_jpeg, NULL },
+	{ "WebP", 8, PS_MAGIC("WEBP"), is_riff, NULL },
+	{ "NIfTI", 344, PS_MAGIC("n+1\0"), is_nifti, NULL },
+	{ "NIfTI", 344, PS_MAGIC("ni1\0"), is_nifti, NULL },
+	{ "NIfTI", 4, PS_MAGIC("n+2\0\r\n\x1a\n"), NULL, NULL },
+	{ "DICOM", 128, PS_MAGIC("DICM\2\0"), NULL, NULL },
+	{ "MRC", 208, PS_MAGIC("MAP "), is_mrc, NULL },
+	{ "NRRD", 0, PS_MAGIC("NRRD000"), is_nrrd, NULL },
+	{ "WAV", 8, PS_MAGIC("WAVE"), is_riff, NULL },
+	{ "FLAC", 0, PS_MAGIC("fLaC\0\0\0\x22"), NULL, NULL },
+	{ "Ogg", 0, PS_MAGIC("OggS\0\2"), NULL, NULL },
+	{ "MP4", 4, PS_MAGIC("ftyp"), is_mp4, NULL },
+	{ "Megatron index", 0, PS_MAGIC("MMIDIDX\0\0"), NULL, NULL },
+	{ "llm.c tokens", 0, PS_MAGIC("\x88\xd8\x34\x01\1\0\0\0"), is_llm_c, NULL },
+	{ "llm.c tokens", 0, PS_MAGIC("\xa1\xd9\x34\x01\7\0\0\0"), is_llm_c, NULL },
+	{ "IDX", 0, PS_MAGIC("\0\0"), is_idx, NULL },
+	{ "Git LFS pointer", 0, PS_MAGIC("version https://git-lfs"), is_pointer, &lfs_pointer },
+	{ "git-annex pointer", 0, PS_MAGIC("/annex/objects/"), is_pointer, &annex_pointer },
+	{ "safetensors", 0, PS_MAGIC(""), is_safetensors, NULL },
+	{ "TFRecord", 0, PS_MAGIC(""), is_tfrecord, NULL },
+	{ "UTF-16", 0, PS_MAGIC("\xff\xfe"), is_never_certain, &utf16 },
+	{ "UTF-16", 0, PS_MAGIC("\xfe\xff"), is_never_certain, &utf16 },
+	{ "zeros", 0, PS_MAGIC("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), is_never_certain,
+	  &zeros_first },
 };
 
 int ps_signature_find(const struct ps_reader *reader, const char **format)
@@ -386,6 +392,39 @@ int ps_signature_find(const struct ps_reader *reader, const char **format)
 	if (!probe.err)
 		*format = found;
 	return probe.err;
+}
+
+static const struct refusal *find_refusal(const struct ps_reader *reader)
+{
+	for (const struct signature *next = signatures; next < signatures + PS_COUNT(signatures);
+	     next++)
+		if (next->refusal && ps_reader_has(reader, next->at, next->magic, next->length))
+			return next->refusal;
+	return NULL;
+}
+
+int ps_signature_refuse(const struct ps_reader *reader)
+{
+	const struct refusal *refusal = find_refusal(reader);
+
+	if (refusal)
+		return ps_fail(refusal->errnum, "%s is %s", reader->file->name, refusal->what);
+	if (!ps_reader_starts_binary(reader) &&
+	    ps_reader_has(reader, ps_reader_text_start(reader), PS_MAGIC("<")))
+		return ps_fail(EBADMSG,
+			       "%s is an HTML or XML page, perhaps a server's error; check its "
+			       "address and download it again",
+			       reader->file->name);
+	return 0;
+}
+
+bool ps_looks_unfinished(const struct ps_reader *reader)
+{
+	const struct refusal *refusal = find_refusal(reader);
+
+	if (reader->file_bytes <= sizeof(uint64_t))
+		return !reader->file_bytes || ps_reader_starts_binary(reader);
+	return refusal == &lfs_pointer || refusal == &annex_pointer;
 }
 
 int pinstage_file_probe(struct pinstage_file *file, const char **format)
@@ -407,6 +446,6 @@ int pinstage_file_probe(struct pinstage_file *file, const char **format)
 	err = ps_reader_open(&reader, file);
 	if (!err)
 		err = ps_signature_find(&reader, format);
-	free(reader.data);
+	ps_reader_close(&reader);
 	return err;
 }

@@ -107,7 +107,7 @@ static int probe_shard(struct ps_shard *shard, void *unused)
 	(void)unused;
 	if (!err)
 		err = ps_signature_find(&reader, &shard->format);
-	free(reader.data);
+	ps_reader_close(&reader);
 	return err;
 }
 
@@ -115,12 +115,13 @@ static int probe_shard(struct ps_shard *shard, void *unused)
 static int diagnose_shard(const struct ps_shard *shard)
 {
 	struct ps_reader reader;
-	int result = ps_reader_open(&reader, shard->cached->file);
+	const struct ps_format *format;
+	int err = ps_reader_open(&reader, shard->cached->file);
 
-	if (!result)
-		result = ps_format_identify(&reader);
-	free(reader.data);
-	return result < 0 ? result : 0;
+	if (!err)
+		err = ps_format_identify(&reader, &format);
+	ps_reader_close(&reader);
+	return err;
 }
 
 static int fail_format(const struct ps_shard *shard)

@@ -2,7 +2,7 @@
 #include "loader/npy_field.h"
 
 #include "codec/convert.h"
-#include "tensor/tensor_file.h"
+#include "format/format.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -89,18 +89,19 @@ static int check_alike(const struct ps_npy_field *first, const struct ps_npy_fie
 
 static int take_array(struct ps_npy_field **first, struct ps_shard *shard, struct ps_reader *reader)
 {
-	struct pinstage_tensors *tensors = ps_catalogue_new(0);
+	struct ps_arena arena = { 0 };
+	struct ps_contents contents = { .reader = reader, .arena = &arena };
 	struct ps_npy_field *form = NULL;
-	int err = tensors ? ps_tensor_file_add(tensors, reader, PINSTAGE_TENSORS_FORMAT_NPY)
-			  : ps_fail_memory();
+	int err = ps_format_read(&ps_npy_format, &contents);
 
 	if (!err)
-		err = make_form(shard->cached->path, tensors->all, &form);
+		err = make_form(shard->cached->path, contents.tensors, &form);
 	if (form) {
-		shard->header_bytes = tensors->all->offset;
-		shard->bytes = tensors->all->bytes;
+		shard->header_bytes = contents.tensors->offset;
+		shard->bytes = contents.tensors->bytes;
 	}
-	pinstage_tensors_release(tensors);
+	ps_contents_free(&contents);
+	ps_arena_free(&arena);
 	if (!*first) {
 		*first = form;
 		return err;
@@ -120,7 +121,7 @@ int ps_npy_field_add(struct ps_npy_field **form, struct ps_shard *shard)
 
 	if (!err)
 		err = take_array(form, shard, &reader);
-	free(reader.data);
+	ps_reader_close(&reader);
 	return err;
 }
 

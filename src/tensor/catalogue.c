@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "tensor/catalogue.h"
 
-#include "tensor/slice.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,7 +12,7 @@ struct pinstage_tensors *ps_catalogue_new(uint64_t file_flags)
 		return NULL;
 	ps_object_init(&tensors->object);
 	pthread_mutex_init(&tensors->lock, NULL);
-	tensors->format = PINSTAGE_TENSORS_FORMAT_SAFETENSORS;
+	tensors->format = &ps_safetensors_format;
 	tensors->file_flags = file_flags;
 	return tensors;
 }
@@ -52,129 +50,82 @@ static const char *path_of(const struct pinstage_tensors *tensors, uint64_t file
 int ps_catalogue_blame(const struct pinstage_tensors *tensors, const struct ps_tensor *tensor,
 		       int err)
 {
-	if (err)
-		ps_error_word("%s: tensor " PS_NAME ": %s", path_of(tensors, tensor->file),
-			      tensor->name, pinstage_last_error());
-	return err;
+	return err ? ps_tensor_blame(tensor, path_of(tensors, tensor->file), err) : 0;
 }
 
-int ps_catalogue_add_file(struct pinstage_tensors *tensors, const struct ps_reader *reader)
+static int hold_file(struct pinstage_tensors *tensors, const struct ps_contents *contents)
 {
 	struct ps_tensor_file *files = ps_grow(tensors->files, tensors->file_count, sizeof(*files));
+	const struct ps_reader *reader = contents->reader;
 
 	if (!files)
 		return ps_fail_memory();
 	ps_object_hold(&reader->file->object);
 	files[tensors->file_count++] =
-		(struct ps_tensor_file){ .file = reader->file, .bytes = reader->file_bytes };
+		(struct ps_tensor_file){ reader->file, reader->file_bytes, contents->split };
 	tensors->files = files;
 	return 0;
 }
 
-static int fail_too_many(const struct pinstage_tensors *tensors, const char *what)
+static int append_tensors(struct pinstage_tensors *tensors, struct ps_contents *contents)
 {
-	return ps_fail(EFBIG, "%s: with it there are more than %" PRIu64 " %s, which is the limit",
-		       path_of(tensors, tensors->file_count - 1), PS_MAX_TENSORS, what);
-}
+	/* The array of the first file, which is often the only one, need not be copied. */
+	if (!tensors->all && tensors->file_count == 1) {
+		tensors->all = contents->tensors;
+		tensors->count = contents->count;
+		contents->tensors = NULL;
+		return 0;
+	}
+	if (tensors->count + contents->count > PS_MAX_TENSORS)
+		return ps_fail_too_many(contents->reader->file->name, "tensors");
+	for (uint64_t i = 0; i < contents->count; i++) {
+		struct ps_tensor *all = ps_grow(tensors->all, tensors->count, sizeof(*all));
 
-int ps_catalogue_add(struct pinstage_tensors *tensors, struct ps_tensor tensor, uint64_t name_bytes)
-{
-	struct ps_tensor *all = ps_grow(tensors->all, tensors->count, sizeof(*all));
-	uint64_t *numbers = ps_arena_take(&tensors->arena, 2 * sizeof(*numbers) * tensor.rank);
-
-	if (all)
+		if (!all)
+			return ps_fail_memory();
 		tensors->all = all;
-	tensor.name = ps_arena_copy(&tensors->arena, tensor.name, name_bytes);
-	if (!all || !numbers || !tensor.name)
-		return ps_fail_memory();
-	if (tensors->count == PS_MAX_TENSORS)
-		return fail_too_many(tensors, "tensors");
-	tensor.file = tensors->file_count - 1;
-	tensor.shape = memcpy(numbers, tensor.shape, tensor.rank * sizeof(*numbers));
-	tensor.strides = numbers + tensor.rank;
-	if (strlen(tensor.name) != name_bytes)
-		return ps_catalogue_blame(tensors, &tensor,
-					  ps_fail(EBADMSG, "its name has a NUL in it"));
-	if (ps_pack(tensor.dtype, tensor.shape, tensor.rank,
-		    tensor.flags & PINSTAGE_TENSOR_FORTRAN_ORDER, numbers + tensor.rank,
-		    &tensor.bytes))
-		return ps_catalogue_blame(tensors, &tensor, -EBADMSG);
-	all[tensors->count++] = tensor;
-	return 0;
-}
-
-int ps_catalogue_add_metadata(struct pinstage_tensors *tensors, struct ps_metadata entry,
-			      uint64_t key_bytes)
-{
-	struct ps_metadata *all = ps_grow(tensors->metadata, tensors->metadata_count, sizeof(*all));
-
-	if (all)
-		tensors->metadata = all;
-	entry.key = ps_arena_copy(&tensors->arena, entry.key, key_bytes);
-	if (entry.raw)
-		entry.raw = ps_arena_copy(&tensors->arena, entry.raw, entry.raw_bytes);
-	else
-		entry.value = ps_arena_copy(&tensors->arena, entry.value, entry.bytes);
-	if (!all || !entry.key || !(entry.raw || entry.value))
-		return ps_fail_memory();
-	/* A string's text is the end of its raw value, so the two share one copy. */
-	if (entry.raw && !(entry.flags & PINSTAGE_METADATA_JSON))
-		entry.value = entry.raw + entry.raw_bytes - entry.bytes;
-	if (tensors->metadata_count == PS_MAX_TENSORS)
-		return fail_too_many(tensors, "keys");
-	if (strlen(entry.key) != key_bytes)
-		return ps_fail(EBADMSG, "%s: key " PS_NAME " has a NUL in it",
-			       path_of(tensors, tensors->file_count - 1), entry.key);
-	all[tensors->metadata_count++] = entry;
-	return 0;
-}
-
-static int compare_places(const void *left, const void *right)
-{
-	const struct ps_tensor *a = left, *b = right;
-
-	if (a->offset != b->offset)
-		return ps_compare(a->offset, b->offset);
-	return a->bytes != b->bytes ? ps_compare(a->bytes, b->bytes) : strcmp(a->name, b->name);
-}
-
-/* Before is the latest that is not empty, or NULL. */
-static int place_tensor(struct ps_tensor *tensor, const struct ps_tensor *before, uint64_t start,
-			uint64_t file_bytes)
-{
-	if (!ps_add(tensor->offset, start, &tensor->offset) || tensor->offset > INT64_MAX)
-		return ps_fail(EBADMSG, "its offset is beyond any file");
-	if (!ps_range_within(tensor->offset, tensor->bytes, ps_max(file_bytes, start)))
-		return ps_fail(ENODATA,
-			       "it ends at offset %" PRIu64
-			       ", but the file at %" PRIu64 PS_FETCH_AGAIN,
-			       tensor->offset + tensor->bytes, file_bytes);
-	/* A file without any data may end before the padding that would lead up to it. */
-	tensor->offset = ps_min(tensor->offset, file_bytes);
-	if (before && tensor->bytes && tensor->offset < before->offset + before->bytes)
-		return ps_fail(EBADMSG, "it overlaps " PS_NAME " at offset %" PRIu64, before->name,
-			       tensor->offset);
-	return 0;
-}
-
-int ps_catalogue_place(struct pinstage_tensors *tensors, uint64_t first, uint64_t start)
-{
-	uint64_t file_bytes = tensors->files[tensors->file_count - 1].bytes;
-	const struct ps_tensor *before = NULL;
-
-	if (first < tensors->count)
-		qsort(tensors->all + first, tensors->count - first, sizeof(*tensors->all),
-		      compare_places);
-	for (uint64_t i = first; i < tensors->count; i++) {
-		struct ps_tensor *tensor = &tensors->all[i];
-		int err = place_tensor(tensor, before, start, file_bytes);
-
-		if (err)
-			return ps_catalogue_blame(tensors, tensor, err);
-		if (tensor->bytes)
-			before = tensor;
+		all[tensors->count] = contents->tensors[i];
+		all[tensors->count++].file = tensors->file_count - 1;
 	}
 	return 0;
+}
+
+static int append_metadata(struct pinstage_tensors *tensors, const struct ps_contents *contents)
+{
+	if (tensors->metadata_count + contents->metadata_count > PS_MAX_TENSORS)
+		return ps_fail_too_many(contents->reader->file->name, "keys");
+	for (uint64_t i = 0; i < contents->metadata_count; i++) {
+		struct ps_metadata *all =
+			ps_grow(tensors->metadata, tensors->metadata_count, sizeof(*all));
+
+		if (!all)
+			return ps_fail_memory();
+		tensors->metadata = all;
+		all[tensors->metadata_count++] = contents->metadata[i];
+	}
+	return 0;
+}
+
+int ps_catalogue_add_file(struct pinstage_tensors *tensors, struct ps_reader *reader,
+			  const struct ps_format *format)
+{
+	struct ps_contents contents = { .reader = reader, .arena = &tensors->arena };
+	int err;
+
+	if (tensors->file_count && tensors->format != format)
+		return ps_fail(EINVAL, "%s is %s, but %s is %s; open them separately",
+			       reader->file->name, format->name, path_of(tensors, 0),
+			       tensors->format->name);
+	tensors->format = format;
+	err = ps_format_read(format, &contents);
+	if (!err)
+		err = hold_file(tensors, &contents);
+	if (!err)
+		err = append_tensors(tensors, &contents);
+	if (!err)
+		err = append_metadata(tensors, &contents);
+	ps_contents_free(&contents);
+	return err;
 }
 
 static int check_names(const struct pinstage_tensors *tensors)

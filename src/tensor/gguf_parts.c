@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* A GGUF file in parts. Each says which it is, and only its name says where the others are. */
+#include "tensor/gguf_parts.h"
+
+#include "tensor/input_file.h"
 #include "tensor/shard_name.h"
-#include "tensor/sources.h"
-#include "tensor/tensor_file.h"
 
 #include <stdlib.h>
 
@@ -19,7 +19,7 @@ static int add_part(struct pinstage_tensors *tensors, const struct ps_shard_name
 	int err;
 
 	ps_shard_name_path(given, expected.number + 1, true, path);
-	err = ps_tensor_file_add_shard(tensors, path, given->path);
+	err = ps_shard_add(tensors, path, given->path);
 	if (err)
 		return err;
 	found = &tensors->files[tensors->file_count - 1].split;

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* From paths to a catalogue. */
 #include "base/sized.h"
-#include "format/format.h"
-#include "source/local/path.h"
+#include "tensor/gguf_parts.h"
+#include "tensor/model/model_directory.h"
 #include "tensor/model/model_name.h"
-#include "tensor/sources.h"
-#include "tensor/tensor_file.h"
+#include "tensor/shard_index.h"
 
 struct opening {
 	struct pinstage_tensors *tensors;
@@ -30,18 +29,17 @@ static int add_file(struct opening *opening, const char *path)
 	struct pinstage_tensors *tensors = opening->tensors;
 	uint64_t count = tensors->count, metadata_count = tensors->metadata_count;
 	uint64_t file_count = tensors->file_count;
-	struct ps_reader reader;
-	int format, err;
+	struct ps_input_file input;
+	int err;
 
 	if (json_object_get(opening->parts, path))
 		return 0;
-	format = ps_tensor_file_open(path, tensors->file_flags, &reader);
-	if (format == PS_FORMAT_INDEX)
-		err = ps_shard_index_follow(tensors, &reader);
-	else
-		err = format < 0 ? format : ps_tensor_file_add(tensors, &reader, format);
-	ps_tensor_file_close(&reader);
-	if (!err && format == PINSTAGE_TENSORS_FORMAT_GGUF)
+	err = ps_input_file_open(&input, path, tensors->file_flags);
+	if (!err)
+		err = input.is_json ? ps_shard_index_follow(tensors, &input.reader)
+				    : ps_catalogue_add_file(tensors, &input.reader, input.format);
+	ps_input_file_close(&input);
+	if (!err && input.format == &ps_gguf_format)
 		err = ps_gguf_parts_follow(tensors, count, metadata_count);
 	return err ? err : note_parts(opening, file_count);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* What a caller asks of a catalogue. */
 #include "base/sized.h"
-#include "format/gguf/gguf_value.h"
+#include "format/gguf/gguf.h"
+#include "tensor/catalogue.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -15,7 +16,7 @@ int pinstage_tensors_query(const struct pinstage_tensors *tensors,
 
 	if (err)
 		return err;
-	ours = (struct pinstage_tensors_info){ .format = tensors->format,
+	ours = (struct pinstage_tensors_info){ .format = tensors->format->id,
 					       .count = tensors->count,
 					       .bytes = tensors->bytes,
 					       .file_count = tensors->file_count,

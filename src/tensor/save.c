@@ -2,9 +2,10 @@
 /* Writing a safetensors file. Its header is one more extent, from host memory. */
 #include "base/sized.h"
 #include "format/json/json.h"
+#include "format/safetensors/safetensors.h"
 #include "source/local/write/output.h"
 #include "tensor/slice.h"
-#include "tensor/tensor_file.h"
+#include "tensor/sorted_names.h"
 
 #include <endian.h>
 #include <pinstage/buffer.h>

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* An index of shards: JSON whose weight_map gives a file for each tensor's name. */
-#include "format/format.h"
+#include "tensor/shard_index.h"
+
 #include "format/json/json.h"
 #include "source/local/path.h"
-#include "tensor/sources.h"
-#include "tensor/tensor_file.h"
+#include "tensor/input_file.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -95,7 +94,7 @@ static int add_shard(struct pinstage_tensors *tensors, struct index *index, cons
 	if (!ps_path_beside(path, index_path, shard))
 		return ps_fail_errno(errno, "cannot open shard " PS_NAME " of %s", shard,
 				     index_path);
-	err = ps_tensor_file_add_shard(tensors, path, index_path);
+	err = ps_shard_add(tensors, path, index_path);
 	if (err)
 		return err;
 	for (uint64_t i = first; i < tensors->count; i++) {

@@ -27,40 +27,6 @@ struct folded {
 	struct axis axes[PINSTAGE_TENSOR_MAX_RANK + IN_AN_EXTENT];
 };
 
-static int fail_overflow(void)
-{
-	return ps_fail(EOVERFLOW, "its size overflows");
-}
-
-static int fail_divided(const struct ps_dtype *dtype)
-{
-	return ps_fail(EINVAL, "it would divide a block of %s, which holds %" PRIu64 " elements",
-		       dtype->name, dtype->block_elements);
-}
-
-/* As in NumPy, an empty axis leaves the strides of the others as they would be. */
-int ps_pack(const struct ps_dtype *dtype, const uint64_t *shape, uint32_t rank, bool fortran_order,
-	    uint64_t *strides, uint64_t *bytes)
-{
-	uint64_t elements = 1;
-	bool empty = false;
-
-	for (uint32_t i = 0; i < rank; i++) {
-		uint32_t axis = fortran_order ? i : rank - 1 - i;
-
-		strides[axis] = elements;
-		empty |= !shape[axis];
-		if (!ps_multiply(elements, ps_max(shape[axis], 1), &elements) ||
-		    elements > INT64_MAX)
-			return fail_overflow();
-	}
-	if (empty)
-		elements = 0;
-	if (elements % dtype->block_elements)
-		return fail_divided(dtype);
-	return ps_dtype_bytes(dtype, elements, bytes) ? 0 : fail_overflow();
-}
-
 static uint64_t written_stride(const struct ps_tensor_slice *selection, const struct axis *axis)
 {
 	return selection->saved ? axis->file : axis->memory;
@@ -100,7 +66,7 @@ static int check_strides(const struct ps_tensor_slice *selection, const struct f
 				       axis->memory);
 		if (!ps_multiply(axis->count - 1, axis->memory, &more) ||
 		    !ps_add(*reach, more, reach) || *reach > INT64_MAX)
-			return fail_overflow();
+			return ps_fail_overflow();
 	}
 	return 0;
 }
@@ -148,7 +114,7 @@ static int check_room(const struct ps_dtype *dtype, const struct pinstage_extent
 	uint64_t size = pinstage_buffer_size(pattern->buffer), bytes;
 
 	if (!ps_dtype_bytes(dtype, ps_round_up(reach, dtype->block_elements), &bytes))
-		return fail_overflow();
+		return ps_fail_overflow();
 	if (!ps_range_within(pattern->buffer_offset, bytes, size))
 		return ps_fail(ERANGE,
 			       "its %" PRIu64 " bytes at offset %" PRIu64
@@ -223,7 +189,7 @@ static int take_box(const struct ps_tensor_slice *selection, struct folded *box,
 	if (err)
 		return err;
 	fold(box);
-	return turn_into_bytes(selection->dtype, box) ? 0 : fail_divided(selection->dtype);
+	return turn_into_bytes(selection->dtype, box) ? 0 : ps_fail_divided(selection->dtype);
 }
 
 int ps_tensor_slice_check(const struct ps_tensor_slice *selection)

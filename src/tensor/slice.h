@@ -3,7 +3,7 @@
 #ifndef PS_TENSOR_SLICE_H
 #define PS_TENSOR_SLICE_H
 
-#include "base/dtype.h"
+#include "format/strides.h"
 
 #include <pinstage/tensors.h>
 
@@ -25,10 +25,6 @@ struct ps_extents {
 };
 
 int ps_extents_add(struct ps_extents *extents, const struct pinstage_extent *extent);
-
-/* Strides and size of a shape without gaps. -EOVERFLOW, or -EINVAL if it divides a block. */
-int ps_pack(const struct ps_dtype *dtype, const uint64_t *shape, uint32_t rank, bool fortran_order,
-	    uint64_t *strides, uint64_t *bytes);
 
 /* Gives the errors that listing it would, whatever the buffer. */
 int ps_tensor_slice_check(const struct ps_tensor_slice *selection);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* A magic string, a version, two counts, keys with their values, tensors, and then aligned data. */
 #include "format/gguf/gguf_value.h"
-#include "tensor/tensor_file.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -33,7 +32,7 @@ static const char *const setting_keys[] = { "general.alignment", "split.no", "sp
 					    "split.tensors.count" };
 
 struct parser {
-	struct pinstage_tensors *tensors;
+	struct ps_contents *contents;
 	struct ps_gguf_cursor cursor;
 	uint64_t settings[SETTINGS];
 	bool seen[SETTINGS];
@@ -77,7 +76,7 @@ static int take_setting(struct parser *parser, struct ps_gguf_cursor cursor, con
 static int take_metadata(struct parser *parser)
 {
 	struct ps_gguf_cursor *cursor = &parser->cursor;
-	struct pinstage_tensors *tensors = parser->tensors;
+	struct ps_contents *contents = parser->contents;
 	struct ps_gguf_string key = ps_gguf_string(cursor);
 	struct ps_gguf_cursor start = *cursor, again = *cursor;
 	struct ps_metadata entry = { .big_endian = cursor->big_endian };
@@ -90,18 +89,18 @@ static int take_metadata(struct parser *parser)
 		entry.bytes = ps_gguf_string(&again).bytes;
 	else
 		entry.flags = PINSTAGE_METADATA_JSON;
-	entry.key = cursor->reader->data + key.at;
-	entry.raw = cursor->reader->data + start.at;
+	entry.key = cursor->reader->start + key.at;
+	entry.raw = cursor->reader->start + start.at;
 	entry.raw_bytes = cursor->at - start.at;
-	err = ps_catalogue_add_metadata(tensors, entry, key.bytes);
+	err = ps_contents_add_metadata(contents, entry, key.bytes);
 	return err ? err
 		   : take_setting(parser, start,
-				  tensors->metadata[tensors->metadata_count - 1].key);
+				  contents->metadata[contents->metadata_count - 1].key);
 }
 
-#define REFUSE(cursor, errnum, name, format, ...)                                          \
-	ps_reader_fail((cursor)->reader, errnum, "tensor '%.*s': " format,                 \
-		       (int)ps_min((name).bytes, 200), (cursor)->reader->data + (name).at, \
+#define REFUSE(cursor, errnum, name, format, ...)                                           \
+	ps_reader_fail((cursor)->reader, errnum, "tensor '%.*s': " format,                  \
+		       (int)ps_min((name).bytes, 200), (cursor)->reader->start + (name).at, \
 		       ##__VA_ARGS__)
 
 static void set_dtype(struct ps_tensor *tensor, uint64_t type, struct ps_arena *arena)
@@ -137,7 +136,7 @@ static int take_tensor(struct parser *parser)
 	tensor.offset = ps_gguf_number(cursor, sizeof(uint64_t));
 	if (cursor->err)
 		return cursor->err;
-	set_dtype(&tensor, type, &parser->tensors->arena);
+	set_dtype(&tensor, type, parser->contents->arena);
 	if (!tensor.dtype)
 		return ps_fail_memory();
 	row = tensor.rank ? shape[tensor.rank - 1] : 1;
@@ -146,14 +145,14 @@ static int take_tensor(struct parser *parser)
 			      "its rows of %" PRIu64
 			      " are not whole blocks of %s, which hold %" PRIu64,
 			      row, tensor.dtype->name, tensor.dtype->block_elements);
-	tensor.name = cursor->reader->data + name.at;
-	return ps_catalogue_add(parser->tensors, tensor, name.bytes);
+	tensor.name = cursor->reader->start + name.at;
+	return ps_contents_add(parser->contents, tensor, name.bytes);
 }
 
-static int apply_settings(const struct parser *parser, uint64_t first)
+static int apply_settings(const struct parser *parser)
 {
 	const struct ps_reader *reader = parser->cursor.reader;
-	struct pinstage_tensors *tensors = parser->tensors;
+	struct ps_contents *contents = parser->contents;
 	const uint64_t *settings = parser->settings;
 	uint64_t alignment = settings[ALIGNMENT];
 
@@ -161,31 +160,33 @@ static int apply_settings(const struct parser *parser, uint64_t first)
 		return ps_reader_fail(
 			reader, EBADMSG,
 			"its alignment of %" PRIu64 " is not a power of two below 2^32", alignment);
-	for (uint64_t i = first; i < tensors->count; i++)
-		if (tensors->all[i].offset % alignment)
-			return ps_catalogue_blame(
-				tensors, &tensors->all[i],
-				ps_fail(EBADMSG, "its offset is not a multiple of %" PRIu64,
-					alignment));
+	for (uint64_t i = 0; i < contents->count; i++)
+		if (contents->tensors[i].offset % alignment)
+			return ps_tensor_blame(&contents->tensors[i], reader->file->name,
+					       ps_fail(EBADMSG,
+						       "its offset is not a multiple of %" PRIu64,
+						       alignment));
 	if (settings[SPLIT_PARTS] > 1) {
 		if (settings[SPLIT_NUMBER] >= settings[SPLIT_PARTS])
 			return ps_reader_fail(reader, EBADMSG,
 					      "its split.no of %" PRIu64
 					      " is not below its split.count",
 					      settings[SPLIT_NUMBER]);
-		tensors->files[tensors->file_count - 1].split =
+		contents->split =
 			(struct ps_gguf_part){ settings[SPLIT_NUMBER], settings[SPLIT_PARTS],
 					       settings[SPLIT_TENSORS] };
 	}
-	return ps_catalogue_place(tensors, first, ps_round_up(parser->cursor.at, alignment));
+	return ps_contents_place(contents, ps_round_up(parser->cursor.at, alignment),
+				 PS_TENSORS_APART);
 }
 
-int ps_gguf_read(struct pinstage_tensors *tensors, struct ps_reader *reader)
+static int read_gguf(struct ps_contents *contents)
 {
-	struct parser parser = { tensors,
+	struct ps_reader *reader = contents->reader;
+	struct parser parser = { contents,
 				 { reader, .at = VERSION_AT },
 				 .settings[ALIGNMENT] = DEFAULT_ALIGNMENT };
-	uint64_t first = tensors->count, count, keys;
+	uint64_t count, keys;
 	int err = take_version(&parser.cursor);
 
 	if (err)
@@ -202,5 +203,13 @@ int ps_gguf_read(struct pinstage_tensors *tensors, struct ps_reader *reader)
 		err = take_metadata(&parser);
 	while (!err && count--)
 		err = take_tensor(&parser);
-	return err ? err : apply_settings(&parser, first);
+	return err ? err : apply_settings(&parser);
 }
+
+static int probe_gguf(struct ps_reader *reader)
+{
+	return ps_reader_has(reader, 0, PS_MAGIC(PS_GGUF_MAGIC));
+}
+
+const struct ps_format ps_gguf_format = { "GGUF", PINSTAGE_TENSORS_FORMAT_GGUF, probe_gguf,
+					  read_gguf };

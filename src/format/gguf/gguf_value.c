@@ -48,7 +48,7 @@ uint64_t ps_gguf_number(struct ps_gguf_cursor *cursor, unsigned int bytes)
 	if (!need_bytes(cursor, bytes))
 		return 0;
 	cursor->at += bytes;
-	return ps_decode(cursor->reader->data + cursor->at - bytes, bytes, cursor->big_endian);
+	return ps_decode(cursor->reader->start + cursor->at - bytes, bytes, cursor->big_endian);
 }
 
 struct ps_gguf_string ps_gguf_string(struct ps_gguf_cursor *cursor)
@@ -144,7 +144,7 @@ static void take_scalar(struct ps_gguf_cursor *cursor, const struct type *type,
 		struct ps_gguf_string string = ps_gguf_string(cursor);
 
 		if (text)
-			put_string(text, cursor->reader->data + string.at, string.bytes);
+			put_string(text, cursor->reader->start + string.at, string.bytes);
 	} else {
 		uint64_t bits = ps_gguf_number(cursor, type->bytes);
 
@@ -204,7 +204,7 @@ void ps_gguf_value(struct ps_gguf_cursor *cursor, struct ps_text *text)
 /* The value was passed when the file was opened, so only memory can fail. */
 int ps_gguf_decode(struct ps_metadata *entry, struct ps_arena *arena)
 {
-	struct ps_reader encoded = { .data = (char *)entry->raw, .bytes = entry->raw_bytes };
+	struct ps_reader encoded = { .start = (char *)entry->raw, .start_bytes = entry->raw_bytes };
 	struct ps_gguf_cursor cursor = { &encoded, .big_endian = entry->big_endian };
 	struct ps_text text = { 0 };
 	char *kept = NULL;

@@ -4,7 +4,7 @@
 #define PS_FORMAT_GGUF_GGUF_VALUE_H
 
 #include "base/text.h"
-#include "tensor/catalogue.h"
+#include "format/gguf/gguf.h"
 
 #define PS_GGUF_STRING 8 /* as the type of a value */
 
@@ -16,7 +16,7 @@ struct ps_gguf_cursor {
 	int err;
 };
 
-/* By its offset, since the header's data can move. */
+/* By its offset, since the reader's start can move. */
 struct ps_gguf_string {
 	uint64_t at, bytes;
 };
@@ -29,8 +29,5 @@ void ps_gguf_value(struct ps_gguf_cursor *cursor, struct ps_text *text);
 
 /* The same for a whole number, of any width. False if the value is something else, or negative. */
 bool ps_gguf_count(struct ps_gguf_cursor *cursor, uint64_t *count);
-
-/* Writes the raw value of an entry as JSON, which becomes its value. */
-int ps_gguf_decode(struct ps_metadata *entry, struct ps_arena *arena);
 
 #endif

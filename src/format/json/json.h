@@ -18,7 +18,11 @@ struct ps_json_parser {
 	/* It may hold a reference to the value. Strings in that can contain NUL. */
 	int (*take_member)(void *context, const char *key, json_t *value);
 	void *context;
-	struct ps_text token; /* the reader's own */
+
+	/* The rest is the parser's own, and starts as zeros. */
+	struct ps_text token;
+	uint64_t parts, keys; /* of the member that is being read */
+	bool in_map;
 };
 
 /*
@@ -28,7 +32,8 @@ struct ps_json_parser {
  */
 int ps_json_read(struct ps_json_parser *parser);
 
-uint64_t ps_json_skip_space(const char *text, uint64_t at, uint64_t end);
+/* Whether the file is text that begins as a JSON object does. */
+bool ps_json_starts_object(const struct ps_reader *reader);
 
 /* NULL unless it is a string, and has no NUL. */
 const char *ps_json_text(const json_t *value);

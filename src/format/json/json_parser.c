@@ -1,24 +1,40 @@
 /* SPDX-License-Identifier: MIT */
-#include "format/json/json_parser.h"
+/*
+ * From JSON's text to Jansson's trees. Jansson's own parser goes on when it is refused memory: it
+ * drops characters, reads past a buffer or aborts.
+ */
+#include "format/json/json.h"
 
 #include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_DEPTH 32
+
+/* The objects, arrays, items and keys in one member. An empty object takes 230 bytes. */
+#define MAX_PARTS 65536
+
 #define HIGH_SURROGATE 0xd800
 #define LOW_SURROGATE 0xdc00
 #define SURROGATE_BITS 10
 
-int ps_json_fail_syntax(const struct ps_json_parser *parser, const char *why)
+static int fail_syntax(const struct ps_json_parser *parser, const char *why)
 {
 	return ps_reader_fail(parser->reader, EBADMSG,
 			      "its JSON is damaged at offset %" PRIu64 ": %s", parser->at, why);
 }
 
+static int fail_excess(const struct ps_json_parser *parser, uint64_t limit, const char *what)
+{
+	return ps_reader_fail(parser->reader, EFBIG,
+			      "its JSON has more than %" PRIu64 " %s, which is the limit", limit,
+			      what);
+}
+
 static const char *get_position(const struct ps_json_parser *parser)
 {
-	return parser->reader->data + parser->at;
+	return parser->reader->start + parser->at;
 }
 
 /* NUL at the end, which nothing accepts. */
@@ -37,9 +53,10 @@ static bool take_word(struct ps_json_parser *parser, const char *word)
 	return true;
 }
 
-bool ps_json_take_mark(struct ps_json_parser *parser, char mark)
+/* Passes any spaces, and then the mark if that comes next. */
+static bool take_mark(struct ps_json_parser *parser, char mark)
 {
-	parser->at = ps_json_skip_space(parser->reader->data, parser->at, parser->end);
+	parser->at = ps_skip_space(parser->reader->start, parser->at, parser->end);
 	if (peek_byte(parser) != (unsigned char)mark)
 		return false;
 	parser->at++;
@@ -119,11 +136,11 @@ static int take_string(struct ps_json_parser *parser, json_t **value)
 		if (take_word(parser, "\"")) {
 			err = text->lost ? -ENOMEM : ps_json_string(text->data, text->bytes, value);
 			if (err == -EILSEQ)
-				return ps_json_fail_syntax(parser, "a string is not UTF-8");
+				return fail_syntax(parser, "a string is not UTF-8");
 			return err ? ps_fail_memory() : 0;
 		}
 	} while (take_word(parser, "\\") && take_escape(parser, text));
-	return ps_json_fail_syntax(parser, "a string breaks off, or has a bad escape");
+	return fail_syntax(parser, "a string breaks off, or has a bad escape");
 }
 
 static bool take_digits(struct ps_json_parser *parser)
@@ -187,12 +204,12 @@ static int take_number(struct ps_json_parser *parser, json_t **value)
 	bool whole;
 
 	if (!pass_number(parser, &whole))
-		return ps_json_fail_syntax(parser, "a value expected");
+		return fail_syntax(parser, "a value expected");
 	text->bytes = 0;
 	ps_text_add(text, start, (uint64_t)(get_position(parser) - start));
 	if (!text->lost && !(whole ? make_integer : make_real)(text->data, value)) {
 		if (!parser->any_number)
-			return ps_json_fail_syntax(parser, "a number is too large");
+			return fail_syntax(parser, "a number is too large");
 		*value = json_null();
 	}
 	return *value ? 0 : ps_fail_memory();
@@ -208,11 +225,11 @@ static bool take_non_finite(struct ps_json_parser *parser)
 static int begin_value(struct ps_json_parser *parser, json_t **value)
 {
 	*value = NULL;
-	if (ps_json_take_mark(parser, '"'))
+	if (take_mark(parser, '"'))
 		return take_string(parser, value);
-	if (ps_json_take_mark(parser, '{'))
+	if (take_mark(parser, '{'))
 		*value = json_object();
-	else if (ps_json_take_mark(parser, '['))
+	else if (take_mark(parser, '['))
 		*value = json_array();
 	else if (take_word(parser, "true"))
 		*value = json_true();
@@ -225,16 +242,17 @@ static int begin_value(struct ps_json_parser *parser, json_t **value)
 	return *value ? 0 : ps_fail_memory();
 }
 
-int ps_json_take_name(struct ps_json_parser *parser, json_t **name)
+/* The name is the caller's, also after a failure. Its colon is passed too. */
+static int take_name(struct ps_json_parser *parser, json_t **name)
 {
 	int err;
 
 	*name = NULL;
-	err = ps_json_take_mark(parser, '"') ? take_string(parser, name) : 0;
+	err = take_mark(parser, '"') ? take_string(parser, name) : 0;
 	if (!err && !ps_json_text(*name))
-		return ps_json_fail_syntax(parser, "a name must be a string, without NUL");
-	if (!err && !ps_json_take_mark(parser, ':'))
-		return ps_json_fail_syntax(parser, "':' expected");
+		return fail_syntax(parser, "a name must be a string, without NUL");
+	if (!err && !take_mark(parser, ':'))
+		return fail_syntax(parser, "':' expected");
 	return err;
 }
 
@@ -242,7 +260,7 @@ int ps_json_take_name(struct ps_json_parser *parser, json_t **name)
 static int begin_member(struct ps_json_parser *parser, json_t *object, json_t **value)
 {
 	json_t *name;
-	int err = ps_json_take_name(parser, &name);
+	int err = take_name(parser, &name);
 	const char *key = json_string_value(name);
 
 	if (!err && json_object_get(object, key))
@@ -264,30 +282,99 @@ static int begin_item(struct ps_json_parser *parser, json_t *array, json_t **val
 	return !err && json_array_append_new(array, *value) ? ps_fail_memory() : err;
 }
 
-int ps_json_take_value(struct ps_json_parser *parser, json_t **value)
+/* Counts a value that has been begun in a container, and any container that it opens. */
+static int count_value(struct ps_json_parser *parser, const json_t *value, bool named, bool first)
 {
-	json_t *open[PS_JSON_MAX_DEPTH], *latest;
+	if (named && parser->in_map)
+		parser->keys++;
+	else
+		parser->parts += named || !first;
+	parser->parts += json_is_object(value) || json_is_array(value);
+	if (parser->parts >= MAX_PARTS)
+		return fail_excess(parser, MAX_PARTS,
+				   "objects, arrays, items and keys in an entry");
+	if (parser->keys > parser->most_keys)
+		return fail_excess(parser, parser->most_keys, "keys in an entry");
+	return 0;
+}
+
+static int begin_element(struct ps_json_parser *parser, json_t *container, bool first,
+			 json_t **value)
+{
+	bool named = json_is_object(container);
+	int err;
+
+	if (!first && !take_mark(parser, ','))
+		return fail_syntax(parser, named ? "',' or '}' expected" : "',' or ']' expected");
+	err = (named ? begin_member : begin_item)(parser, container, value);
+	return err ? err : count_value(parser, *value, named, first);
+}
+
+/* The value is the caller's, also after a failure. It lies one deep, in the outermost object. */
+static int take_value(struct ps_json_parser *parser, json_t **value)
+{
+	json_t *open[MAX_DEPTH - 1], *latest;
 	unsigned int depth = 0;
 	int err = begin_value(parser, value);
 
 	for (latest = *value; !err;) {
-		bool first = json_is_object(latest) || json_is_array(latest), named;
+		bool first = json_is_object(latest) || json_is_array(latest);
 
 		if (first && depth == PS_COUNT(open))
-			return ps_json_fail_syntax(parser, "it is nested too deeply");
+			return fail_excess(parser, MAX_DEPTH, "levels of depth");
 		if (first)
 			open[depth++] = latest;
 		if (!depth)
 			break;
-		named = json_is_object(open[depth - 1]);
 		latest = NULL;
-		if (ps_json_take_mark(parser, named ? '}' : ']'))
+		if (take_mark(parser, json_is_object(open[depth - 1]) ? '}' : ']'))
 			depth--;
-		else if (first || ps_json_take_mark(parser, ','))
-			err = (named ? begin_member : begin_item)(parser, open[depth - 1], &latest);
 		else
-			err = ps_json_fail_syntax(parser, named ? "',' or '}' expected"
-								: "',' or ']' expected");
+			err = begin_element(parser, open[depth - 1], first, &latest);
 	}
+	return err;
+}
+
+static int take_outer_member(struct ps_json_parser *parser)
+{
+	json_t *name, *value = NULL;
+	int err = take_name(parser, &name);
+
+	if (!err) {
+		parser->parts = parser->keys = 0;
+		parser->in_map = strcmp(json_string_value(name), parser->map) == 0;
+		err = take_value(parser, &value);
+	}
+	if (!err)
+		err = parser->take_member(parser->context, json_string_value(name), value);
+	json_decref(name);
+	json_decref(value);
+	return err;
+}
+
+static int take_outer_object(struct ps_json_parser *parser)
+{
+	if (!take_mark(parser, '{'))
+		return fail_syntax(parser, "'{' expected");
+	for (uint64_t members = 0; !take_mark(parser, '}'); members++) {
+		int err;
+
+		if (members && !take_mark(parser, ','))
+			return fail_syntax(parser, "',' or '}' expected");
+		if (members > PS_MAX_TENSORS) /* One more member may be the metadata. */
+			return fail_excess(parser, PS_MAX_TENSORS, "entries");
+		err = take_outer_member(parser);
+		if (err)
+			return err;
+	}
+	parser->at = ps_skip_space(parser->reader->start, parser->at, parser->end);
+	return parser->at < parser->end ? fail_syntax(parser, "text after the last '}'") : 0;
+}
+
+int ps_json_read(struct ps_json_parser *parser)
+{
+	int err = take_outer_object(parser);
+
+	free(parser->token.data);
 	return err;
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* A magic string, a version, a length, a Python dictionary, and one array. */
+#include "format/npy/npy.h"
+
 #include "format/npy/npy_dtype.h"
 #include "source/local/path.h"
-#include "tensor/tensor_file.h"
 
 #include <string.h>
 
@@ -94,26 +95,27 @@ static int find_text(struct ps_reader *reader, struct ps_literal *text)
 
 	if (err)
 		return err;
-	major = (unsigned char)reader->data[VERSION_AT];
-	minor = (unsigned char)reader->data[VERSION_AT + 1];
+	major = (unsigned char)reader->start[VERSION_AT];
+	minor = (unsigned char)reader->start[VERSION_AT + 1];
 	if (major < 1 || major > 3 || minor)
 		return ps_reader_fail(reader, ENOTSUP,
 				      "it is of version %u.%u of .npy; those known are 1.0 to 3.0",
 				      major, minor);
 	length_bytes = major == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
-	length = ps_decode(reader->data + LENGTH_AT, length_bytes, false);
+	length = ps_decode(reader->start + LENGTH_AT, length_bytes, false);
 	err = ps_reader_need(reader, LENGTH_AT + length_bytes, length);
 	if (err)
 		return err;
-	text->at = reader->data + LENGTH_AT + length_bytes;
+	text->at = reader->start + LENGTH_AT + length_bytes;
 	text->end = text->at + length;
 	return 0;
 }
 
-int ps_npy_read(struct pinstage_tensors *tensors, struct ps_reader *reader)
+static int read_npy(struct ps_contents *contents)
 {
+	struct ps_reader *reader = contents->reader;
 	const char *name = ps_path_last(reader->file->name);
-	struct parser parser = { .arena = &tensors->arena,
+	struct parser parser = { .arena = contents->arena,
 				 .tensor = { .name = name, .shape = parser.shape } };
 	int err = find_text(reader, &parser.text);
 
@@ -122,9 +124,16 @@ int ps_npy_read(struct pinstage_tensors *tensors, struct ps_reader *reader)
 	err = take_dictionary(&parser);
 	if (err)
 		return ps_reader_fail(reader, -err, "%s", pinstage_last_error());
-	err = ps_catalogue_add(tensors, parser.tensor,
-			       strlen(name) - (ps_path_ends(name, SUFFIX) ? strlen(SUFFIX) : 0));
+	err = ps_contents_add(contents, parser.tensor,
+			      strlen(name) - (ps_path_ends(name, SUFFIX) ? strlen(SUFFIX) : 0));
 	return err ? err
-		   : ps_catalogue_place(tensors, tensors->count - 1,
-					(uint64_t)(parser.text.end - reader->data));
+		   : ps_contents_place(contents, (uint64_t)(parser.text.end - reader->start),
+				       PS_TENSORS_APART);
 }
+
+static int probe_npy(struct ps_reader *reader)
+{
+	return ps_reader_has(reader, 0, PS_MAGIC(PS_NPY_MAGIC));
+}
+
+const struct ps_format ps_npy_format = { ".npy", PINSTAGE_TENSORS_FORMAT_NPY, probe_npy, read_npy };

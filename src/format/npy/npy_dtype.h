@@ -3,8 +3,8 @@
 #ifndef PS_FORMAT_NPY_NPY_DTYPE_H
 #define PS_FORMAT_NPY_NPY_DTYPE_H
 
+#include "format/contents.h"
 #include "format/npy/python_literal.h"
-#include "tensor/catalogue.h"
 
 /* Gives the tensor its dtype, and adds to its flags. Errors do not name the file. */
 int ps_npy_dtype_read(struct ps_literal *text, struct ps_arena *arena, struct ps_tensor *tensor);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "format/npy/python_literal.h"
 
-#include "format/json/json.h"
+#include "format/reader.h"
 
 #include <string.h>
 
@@ -9,7 +9,7 @@ bool ps_literal_word(struct ps_literal *text, const char *word)
 {
 	size_t length = strlen(word);
 
-	text->at += ps_json_skip_space(text->at, 0, (uint64_t)(text->end - text->at));
+	text->at += ps_skip_space(text->at, 0, (uint64_t)(text->end - text->at));
 	if ((size_t)(text->end - text->at) < length || memcmp(text->at, word, length) != 0)
 		return false;
 	text->at += length;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* A length, a JSON object with a member for each tensor, and the tensors end to end. */
+#include "format/safetensors/safetensors.h"
+
 #include "format/json/json.h"
-#include "tensor/tensor_file.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +10,7 @@
 #define MAX_KEYS (UINT64_C(1) << 20)
 
 struct parser {
-	struct pinstage_tensors *tensors;
+	struct ps_contents *contents;
 	const struct ps_reader *reader;
 	bool had_metadata;
 };
@@ -26,11 +27,11 @@ static int take_note(struct parser *parser, const char *key, json_t *value)
 	int err;
 
 	if (entry.value)
-		return ps_catalogue_add_metadata(parser->tensors, entry, strlen(key));
+		return ps_contents_add_metadata(parser->contents, entry, strlen(key));
 	ps_json_put(&text, json_incref(value));
 	entry = (struct ps_metadata){ key, text.data, text.bytes, .flags = PINSTAGE_METADATA_JSON };
 	err = text.lost ? ps_fail_memory()
-			: ps_catalogue_add_metadata(parser->tensors, entry, strlen(key));
+			: ps_contents_add_metadata(parser->contents, entry, strlen(key));
 	free(text.data);
 	return err;
 }
@@ -67,7 +68,7 @@ static bool take_numbers(const json_t *array, uint64_t *numbers, size_t most)
 /* The offsets of the latest tensor span so many bytes. They alone size one of an unknown type. */
 static int take_size(struct parser *parser, uint64_t bytes)
 {
-	struct ps_tensor *tensor = &parser->tensors->all[parser->tensors->count - 1];
+	struct ps_tensor *tensor = &parser->contents->tensors[parser->contents->count - 1];
 
 	if (tensor->flags & PINSTAGE_TENSOR_UNKNOWN_TYPE)
 		tensor->bytes = bytes;
@@ -100,12 +101,12 @@ static int take_tensor(struct parser *parser, const char *name, const json_t *en
 		return REFUSE(parser, EBADMSG, name, "its data_offsets are not a start and an end");
 	tensor.dtype = ps_dtype_of_safetensors(dtype);
 	if (!tensor.dtype) {
-		tensor.dtype = ps_dtype_unknown(&parser->tensors->arena, dtype);
+		tensor.dtype = ps_dtype_unknown(parser->contents->arena, dtype);
 		tensor.flags = PINSTAGE_TENSOR_UNKNOWN_TYPE;
 	}
 	tensor.rank = (uint32_t)json_array_size(dimensions);
 	tensor.offset = range[0];
-	err = tensor.dtype ? ps_catalogue_add(parser->tensors, tensor, strlen(name))
+	err = tensor.dtype ? ps_contents_add(parser->contents, tensor, strlen(name))
 			   : ps_fail_memory();
 	return err ? err : take_size(parser, range[1] - range[0]);
 }
@@ -120,26 +121,27 @@ static int take_member(void *parser, const char *key, json_t *value)
 #define UNCLAIMED ", from %" PRIu64 " to %" PRIu64 ", belong to no tensor; get an undamaged copy"
 
 /* The format forbids spare bytes. A download that was resumed badly has some, and wrong tensors. */
-static int check_filled(const struct parser *parser, uint64_t first, uint64_t end)
+static int check_filled(const struct parser *parser, uint64_t end)
 {
-	const struct pinstage_tensors *tensors = parser->tensors;
+	const struct ps_tensor *tensors = parser->contents->tensors;
 	const struct ps_reader *reader = parser->reader;
 
-	for (uint64_t i = first; i < tensors->count; end += tensors->all[i++].bytes)
-		if (tensors->all[i].offset > end)
-			return REFUSE(parser, EBADMSG, tensors->all[i].name,
-				      "the bytes before it" UNCLAIMED, end, tensors->all[i].offset);
+	for (uint64_t i = 0; i < parser->contents->count; end += tensors[i++].bytes)
+		if (tensors[i].offset > end)
+			return REFUSE(parser, EBADMSG, tensors[i].name,
+				      "the bytes before it" UNCLAIMED, end, tensors[i].offset);
 	if (reader->file->regular && reader->file_bytes > end)
 		return ps_reader_fail(reader, EBADMSG, "its last bytes" UNCLAIMED, end,
 				      reader->file_bytes);
 	return 0;
 }
 
-int ps_safetensors_read(struct pinstage_tensors *tensors, struct ps_reader *reader)
+static int read_safetensors(struct ps_contents *contents)
 {
-	uint64_t length = ps_decode(reader->data, PS_SAFETENSORS_LENGTH_BYTES, false);
-	uint64_t first = tensors->count, end = PS_SAFETENSORS_LENGTH_BYTES + length;
-	struct parser parser = { .tensors = tensors, .reader = reader };
+	struct ps_reader *reader = contents->reader;
+	uint64_t length = ps_decode(reader->start, PS_SAFETENSORS_LENGTH_BYTES, false);
+	uint64_t end = PS_SAFETENSORS_LENGTH_BYTES + length;
+	struct parser parser = { .contents = contents, .reader = reader };
 	struct ps_json_parser json = { .reader = reader,
 				       .at = PS_SAFETENSORS_LENGTH_BYTES,
 				       .end = end,
@@ -152,6 +154,42 @@ int ps_safetensors_read(struct pinstage_tensors *tensors, struct ps_reader *read
 	if (!err)
 		err = ps_json_read(&json);
 	if (!err)
-		err = ps_catalogue_place(tensors, first, end);
-	return err ? err : check_filled(&parser, first, end);
+		err = ps_contents_place(contents, end, PS_TENSORS_APART);
+	return err ? err : check_filled(&parser, end);
 }
+
+static uint64_t skip_space(const struct ps_reader *reader, uint64_t at)
+{
+	return ps_skip_space(reader->start, ps_min(at, reader->start_bytes), reader->start_bytes);
+}
+
+/* The format has no magic. Two of three signs are enough, since one may be damaged. */
+bool ps_safetensors_has_signs(const struct ps_reader *reader)
+{
+	const uint64_t start = PS_SAFETENSORS_LENGTH_BYTES;
+	uint64_t brace = skip_space(reader, start), key = skip_space(reader, brace + 1), length;
+	bool has_brace = ps_reader_has(reader, brace, PS_MAGIC("{")), has_length, has_object;
+
+	if (reader->start_bytes <= start || ps_reader_is_text(reader, 0, start))
+		return false;
+	length = ps_decode(reader->start, start, false);
+	if (has_brace && ps_reader_has(reader, key, PS_MAGIC("}")))
+		return length == reader->file_bytes - start &&
+		       ps_reader_is_text(reader, start, length);
+	has_length = length >= 2 && length <= PS_MAX_HEADER_BYTES;
+	has_object = has_brace && ps_reader_has(reader, key, PS_MAGIC("\"")) &&
+		     ps_reader_is_text(reader, key, 8);
+	if (has_length == has_object)
+		return has_length;
+	return memmem(reader->start, reader->start_bytes, PS_MAGIC("\"data_offsets\""));
+}
+
+static int probe_safetensors(struct ps_reader *reader)
+{
+	return ps_reader_starts_binary(reader) &&
+	       ps_reader_has(reader, skip_space(reader, PS_SAFETENSORS_LENGTH_BYTES),
+			     PS_MAGIC("{"));
+}
+
+const struct ps_format ps_safetensors_format = { "safetensors", PINSTAGE_TENSORS_FORMAT_SAFETENSORS,
+						 probe_safetensors, read_safetensors };

@@ -101,9 +101,9 @@ static void take_locked(struct pinstage_file *file, int fd, const struct ps_file
 		return;
 	outwait_writes(file, fd, status->changed_ns);
 	identity->coarse = is_too_coarse(status);
-	identity->sampled =
-		ps_sample_file(file, fd, status->bytes, &identity->sample_digest) &&
-		ps_sample_start(fd, ps_min(status->bytes, PS_START_BYTES), &identity->start_digest);
+	identity->sampled = ps_sample_file(file, fd, status->bytes, &identity->sample_digest) &&
+			    ps_sample_range(fd, 0, ps_min(status->bytes, PS_START_BYTES),
+					    &identity->start_digest);
 }
 
 int ps_file_identity_fix(struct pinstage_file *file)
@@ -116,13 +116,21 @@ int ps_file_identity_fix(struct pinstage_file *file)
 	return err;
 }
 
-void ps_file_identity_add_header(struct pinstage_file *file, const char *data, uint64_t bytes)
+void ps_file_identity_add_header(struct pinstage_file *file, uint64_t offset, const char *data,
+				 uint64_t bytes)
 {
+	struct ps_header_range *ranges = file->identity.header_ranges;
+	unsigned int i = 0;
+
 	if (!needs_checks(file) || may_change(file))
 		return;
 	pthread_mutex_lock(&file->lock);
-	file->identity.header_bytes = bytes;
-	file->identity.header_digest = ps_sample_memory(data, bytes);
+	while (i < PS_MAX_HEADER_RANGES && ranges[i].bytes &&
+	       (ranges[i].offset != offset || ranges[i].bytes != bytes))
+		i++;
+	if (i < PS_MAX_HEADER_RANGES)
+		ranges[i] =
+			(struct ps_header_range){ offset, bytes, ps_sample_memory(data, bytes) };
 	pthread_mutex_unlock(&file->lock);
 }
 
@@ -141,12 +149,17 @@ static bool is_untouched_locked(const struct ps_file_identity *identity,
 static bool has_same_samples_locked(const struct pinstage_file *file, int fd)
 {
 	const struct ps_file_identity *identity = &file->identity;
-	uint64_t sample, header = 0;
+	uint64_t digest;
 
-	return identity->sampled && ps_sample_file(file, fd, identity->status.bytes, &sample) &&
-	       sample == identity->sample_digest &&
-	       ps_sample_start(fd, identity->header_bytes, &header) &&
-	       header == identity->header_digest;
+	for (unsigned int i = 0; i < PS_MAX_HEADER_RANGES; i++) {
+		const struct ps_header_range *range = &identity->header_ranges[i];
+
+		if (!ps_sample_range(fd, range->offset, range->bytes, &digest) ||
+		    digest != range->digest)
+			return false;
+	}
+	return identity->sampled && ps_sample_file(file, fd, identity->status.bytes, &digest) &&
+	       digest == identity->sample_digest;
 }
 
 /* A chmod or a new link moves only ctime, but so does a writer that sets mtime back. */
@@ -181,7 +194,7 @@ static bool starts_otherwise_locked(const struct ps_file_identity *identity, int
 	uint64_t digest;
 
 	return identity->sampled &&
-	       ps_sample_start(fd, ps_min(identity->status.bytes, PS_START_BYTES), &digest) &&
+	       ps_sample_range(fd, 0, ps_min(identity->status.bytes, PS_START_BYTES), &digest) &&
 	       digest != identity->start_digest;
 }
 

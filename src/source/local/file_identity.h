@@ -12,6 +12,9 @@
 
 struct pinstage_file;
 
+/* An archive has its start, its directory, and the member that describes the others. */
+#define PS_MAX_HEADER_RANGES 3
+
 /* What statx(2) says. */
 struct ps_file_status {
 	uint64_t inode;
@@ -28,8 +31,9 @@ struct ps_file_identity {
 	uint64_t
 		start_digest; /* of the first few bytes, which tell a shorter file from a cut one */
 	uint64_t sample_digest;
-	uint64_t header_digest;
-	uint64_t header_bytes;
+	struct ps_header_range {
+		uint64_t offset, bytes, digest;
+	} header_ranges[PS_MAX_HEADER_RANGES]; /* unused ones are empty */
 	bool taken;
 	bool sampled;	     /* the sample could be read */
 	bool coarse;	     /* its times count whole seconds, and it was written in the latest */
@@ -42,8 +46,9 @@ struct ps_file_identity {
 /* Takes the identity of a file that has just been opened for one version. */
 int ps_file_identity_fix(struct pinstage_file *file);
 
-/* Adds the start of the file, as the caller has read it, to what is compared. */
-void ps_file_identity_add_header(struct pinstage_file *file, const char *data, uint64_t bytes);
+/* Adds a range that the caller has read to what is compared. Only the first few ranges are kept. */
+void ps_file_identity_add_header(struct pinstage_file *file, uint64_t offset, const char *data,
+				 uint64_t bytes);
 
 /*
  * Called for each file of a load that was submitted at this time, before anything is read. A file

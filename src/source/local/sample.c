@@ -74,13 +74,14 @@ bool ps_sample_file(const struct pinstage_file *file, int fd, uint64_t file_byte
 	return read;
 }
 
-bool ps_sample_start(int fd, uint64_t bytes, uint64_t *digest)
+bool ps_sample_range(int fd, uint64_t offset, uint64_t bytes, uint64_t *digest)
 {
 	bool read = true;
 
 	*digest = 0;
 	for (uint64_t at = 0; read && at < bytes; at += CHUNK_BYTES)
-		read = add_range(fd, (struct range){ at, ps_min(CHUNK_BYTES, bytes - at) }, digest);
+		read = add_range(fd, (struct range){ offset + at, ps_min(CHUNK_BYTES, bytes - at) },
+				 digest);
 	return read;
 }
 

@@ -11,9 +11,9 @@
 /* Both are false if a read fails or falls short. Neither words an error. */
 bool ps_sample_file(const struct pinstage_file *file, int fd, uint64_t file_bytes,
 		    uint64_t *digest);
-bool ps_sample_start(int fd, uint64_t bytes, uint64_t *digest);
+bool ps_sample_range(int fd, uint64_t offset, uint64_t bytes, uint64_t *digest);
 
-/* What ps_sample_start() gives for a file that starts with these bytes. */
+/* What ps_sample_range() gives for a range that holds these bytes. */
 uint64_t ps_sample_memory(const char *data, uint64_t bytes);
 
 #endif

@@ -2,7 +2,6 @@
 /* Files that go with a model and are none: adapters, projectors, importance matrices. */
 #include "tensor/model/candidates.h"
 #include "tensor/model/model_name.h"
-#include "tensor/tensor_file.h"
 
 #include <string.h>
 
@@ -26,21 +25,19 @@ static bool marks_auxiliary(const struct ps_metadata *entry)
 /* A damaged file stays a candidate, so that it is not passed over in silence. */
 static int read_gguf_keys(struct ps_candidate *candidate)
 {
-	struct pinstage_tensors *tensors = ps_catalogue_new(0);
-	struct ps_reader reader;
-	int format, err;
+	struct ps_arena arena = { 0 };
+	struct ps_input_file input;
+	struct ps_contents contents = { .reader = &input.reader, .arena = &arena };
+	int err = ps_listing_peek(candidate->path, &input);
 
-	if (!tensors)
-		return ps_fail_memory();
-	err = ps_listing_peek(candidate->path, &reader, &format);
-	if (!err && format == PINSTAGE_TENSORS_FORMAT_GGUF)
-		err = ps_tensor_file_add(tensors, &reader, format);
-	ps_tensor_file_close(&reader);
-	for (uint64_t i = 0; i < tensors->metadata_count; i++)
-		candidate->auxiliary |= marks_auxiliary(&tensors->metadata[i]);
-	if (tensors->file_count)
-		candidate->split = tensors->files->split;
-	pinstage_tensors_release(tensors);
+	if (!err && input.format == &ps_gguf_format)
+		err = ps_format_read(input.format, &contents);
+	ps_input_file_close(&input);
+	for (uint64_t i = 0; i < contents.metadata_count; i++)
+		candidate->auxiliary |= marks_auxiliary(&contents.metadata[i]);
+	candidate->split = contents.split;
+	ps_contents_free(&contents);
+	ps_arena_free(&arena);
 	return ps_is_content_error(err) ? 0 : err;
 }
 

@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "tensor/model/candidates.h"
 
-#include "format/format.h"
 #include "tensor/model/model_name.h"
+#include "tensor/shard_index.h"
 #include "tensor/shard_name.h"
-#include "tensor/sources.h"
-#include "tensor/tensor_file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,14 +63,15 @@ static int read_shards(const char *path, json_t **shards)
 {
 	static const char key[] = "\"weight_map\"";
 	bool is_index = strstr(ps_path_last(path), "safetensors");
-	struct ps_reader reader;
-	int format, err = ps_listing_peek(path, &reader, &format);
+	struct ps_input_file input;
+	int err = ps_listing_peek(path, &input);
 
-	if (!err && format == PS_FORMAT_INDEX) {
-		err = ps_shard_index_list(&reader, shards);
-		is_index |= !err || memmem(reader.data, reader.bytes, key, strlen(key));
+	if (!err && input.is_json) {
+		err = ps_shard_index_list(&input.reader, shards);
+		is_index |= !err ||
+			    memmem(input.reader.start, input.reader.start_bytes, key, strlen(key));
 	}
-	ps_tensor_file_close(&reader);
+	ps_input_file_close(&input);
 	return err && !ps_is_content_error(err) ? err : is_index;
 }
 

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "tensor/model/directory_listing.h"
 
-#include "tensor/tensor_file.h"
-
 #include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -73,14 +71,14 @@ void ps_name_list_add(struct ps_name_list *list, const char *path)
 		snprintf(list->text + list->bytes, room, ", and %" PRIu64 " more", ++list->omitted);
 }
 
-int ps_listing_peek(const char *path, struct ps_reader *reader, int *format)
+int ps_listing_peek(const char *path, struct ps_input_file *input)
 {
 	struct stat status;
+	int err;
 
-	*reader = (struct ps_reader){ 0 };
-	*format = -1;
+	*input = (struct ps_input_file){ 0 };
 	if (stat(path, &status) || !S_ISREG(status.st_mode))
 		return 0;
-	*format = ps_tensor_file_open(path, 0, reader);
-	return *format >= 0 || ps_is_content_error(*format) ? 0 : *format;
+	err = ps_input_file_open(input, path, 0);
+	return ps_is_content_error(err) ? 0 : err;
 }

@@ -4,8 +4,8 @@
 #define PS_TENSOR_MODEL_DIRECTORY_LISTING_H
 
 #include "base/arena.h"
-#include "format/reader.h"
 #include "source/local/path.h"
+#include "tensor/input_file.h"
 
 struct ps_listing {
 	const char **paths;
@@ -28,10 +28,10 @@ static inline bool ps_is_content_error(int err)
 }
 
 /*
- * Opens an entry as ps_tensor_file_open() does, unless it is no regular file. Whatever is wrong
- * with its content makes the format negative, and no error. Close the header in any case.
+ * Opens an entry as ps_input_file_open() does, unless it is no regular file. Whatever is wrong with
+ * its content leaves it without a format, and is no error. Close the input in any case.
  */
-int ps_listing_peek(const char *path, struct ps_reader *reader, int *format);
+int ps_listing_peek(const char *path, struct ps_input_file *input);
 
 /* Names for an error message, as many as fit, and then how many more there are. Starts as zeros. */
 struct ps_name_list {

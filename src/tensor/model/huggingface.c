@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* What Hugging Face's tools keep beside the weights: the cache's references, and config.json. */
-#include "format/format.h"
+#include "tensor/model/huggingface.h"
+
 #include "format/json/json.h"
-#include "tensor/sources.h"
-#include "tensor/tensor_file.h"
+#include "tensor/model/directory_listing.h"
+#include "tensor/shard_index.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -96,30 +96,30 @@ static int read_weights(struct ps_reader *reader, json_t **weights)
 				       .context = weights };
 	int err = ps_reader_need(reader, 0, reader->file_bytes);
 
-	if (err || !memmem(reader->data, reader->bytes, quoted, strlen(quoted)))
+	if (err || !memmem(reader->start, reader->start_bytes, quoted, strlen(quoted)))
 		return err;
 	return ps_json_read(&json);
 }
 
 int ps_huggingface_configured_weights(const char *directory, char path[PATH_MAX])
 {
-	struct ps_reader reader = { 0 };
+	struct ps_input_file input = { 0 };
 	char config[PATH_MAX];
 	json_t *weights = NULL;
 	const char *name;
-	int format = -1, err = 0;
+	int err = 0;
 
 	if (ps_listing_join(config, directory, "config.json"))
-		err = ps_listing_peek(config, &reader, &format);
-	if (!err && format == PS_FORMAT_INDEX)
-		err = read_weights(&reader, &weights);
+		err = ps_listing_peek(config, &input);
+	if (!err && input.is_json)
+		err = read_weights(&input.reader, &weights);
 	name = ps_json_text(weights);
 	if (!err && name && !(ps_stays_inside(name) && ps_listing_join(path, directory, name)))
-		err = ps_reader_fail(&reader, EBADMSG,
+		err = ps_reader_fail(&input.reader, EBADMSG,
 				     "its " WEIGHTS_KEY " " PS_NAME
 				     " is outside its directory; name the weights",
 				     name);
 	json_decref(weights);
-	ps_tensor_file_close(&reader);
+	ps_input_file_close(&input);
 	return err;
 }

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Which of a directory's files are the model. */
-#include "format/format.h"
+#include "tensor/model/model_directory.h"
+
+#include "format/signatures.h"
 #include "tensor/model/candidates.h"
-#include "tensor/sources.h"
-#include "tensor/tensor_file.h"
+#include "tensor/model/huggingface.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,16 +43,16 @@ static int add_by_content(struct ps_candidates *candidates, const struct ps_list
 
 	for (uint64_t i = 0; !err && i < listing->count; i++) {
 		const char *path = listing->paths[i];
-		struct ps_reader reader;
-		int format;
+		struct ps_input_file input;
 
-		err = ps_listing_peek(path, &reader, &format);
-		if (!err && format > PS_FORMAT_INDEX)
-			err = ps_candidates_add_file(candidates, path, format);
+		err = ps_listing_peek(path, &input);
+		if (!err && input.format)
+			err = ps_candidates_add_file(candidates, path, input.format->id);
 		else if (!err && !unfinished && !is_text_or_marker(path) &&
-			 (reader.file ? ps_looks_unfinished(&reader) : access(path, F_OK) != 0))
+			 (input.reader.file ? ps_looks_unfinished(&input.reader)
+					    : access(path, F_OK) != 0))
 			unfinished = path;
-		ps_tensor_file_close(&reader);
+		ps_input_file_close(&input);
 	}
 	if (!err && unfinished && candidates->file_count)
 		return ps_fail(ENODATA,

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* The files of ggml and llama.cpp. */
+#ifndef PS_FORMAT_GGUF_GGUF_H
+#define PS_FORMAT_GGUF_GGUF_H
+
+#include "format/format.h"
+
+#define PS_GGUF_MAGIC "GGUF"
+
+/* Writes the raw value of an entry as JSON, which becomes its value. */
+int ps_gguf_decode(struct ps_metadata *entry, struct ps_arena *arena);
+
+#endif

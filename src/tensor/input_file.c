@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+#include "tensor/input_file.h"
+
+#include "format/json/json.h"
+
+int ps_input_file_open(struct ps_input_file *input, const char *path, uint64_t file_flags)
+{
+	struct pinstage_file_options options = { .struct_size = sizeof(options),
+						 .flags = file_flags | PINSTAGE_FILE_SAME_VERSION };
+	struct ps_reader *reader = &input->reader;
+	int err;
+
+	*input = (struct ps_input_file){ 0 };
+	err = pinstage_file_open(path, &options, &reader->file);
+	if (!err)
+		err = ps_reader_open(reader, reader->file);
+	if (err)
+		return err;
+	input->is_json = ps_json_starts_object(reader);
+	return input->is_json ? 0 : ps_format_identify(reader, &input->format);
+}
+
+void ps_input_file_close(struct ps_input_file *input)
+{
+	ps_reader_close(&input->reader);
+	pinstage_file_release(input->reader.file);
+}
+
+int ps_shard_add(struct pinstage_tensors *tensors, const char *path, const char *needed_by)
+{
+	struct ps_input_file input;
+	int err = ps_input_file_open(&input, path, tensors->file_flags);
+
+	if (err == -ENOENT)
+		err = ps_fail(ENOENT, PS_MISSING_SHARD, path, needed_by);
+	else if (input.is_json)
+		err = ps_fail(EBADMSG, "%s is JSON, but %s needs tensors there", path, needed_by);
+	else if (!err)
+		err = ps_catalogue_add_file(tensors, &input.reader, input.format);
+	ps_input_file_close(&input);
+	return err;
+}
