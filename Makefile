@@ -44,7 +44,7 @@ LIBS := -luring -lnuma -ljansson -ldl
 
 LIB_SOURCES := $(filter-out $(if $(HAVE_CUDA),,src/device/cuda/%) src/device/kernels/%, \
 	$(sort $(shell find src -name '*.c')))
-TOOL_SOURCES := $(wildcard tools/pinstage/*.c tools/pinstage/*/*.c)
+TOOL_SOURCES := $(wildcard tools/pinstage/*.c tools/pinstage/*/*.c tools/pinstage/*/*/*.c)
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o)
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/obj/%.o)
 

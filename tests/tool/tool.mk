@@ -3,9 +3,9 @@
 #   tests/tool/unit    the doctor's reading and judging, on made-up systems
 #   tests/tool/refuse  runs a command under a seccomp filter
 
-TOOL_UNIT_SOURCES := tests/tool/doctor_judge.c tests/tool/doctor_sysfs.c
+TOOL_UNIT_SOURCES := tests/tool/doctor_diagnose.c tests/tool/doctor_sysfs.c
 TOOL_UNIT_SUBJECTS := $(patsubst %,tools/pinstage/%.c, \
-	doctor/findings doctor/judge doctor/probe doctor/sysfs units)
+	common/units doctor/diagnose doctor/findings doctor/probe doctor/sysfs)
 EXTRA_TEST_SOURCES += $(TOOL_UNIT_SOURCES) tests/tool/refuse.c
 
 $(call test_objects,$(TOOL_UNIT_SOURCES)): private ALL_CPPFLAGS += -Itools/pinstage

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-#include "command.h"
-#include "interrupt.h"
-#include "printable.h"
-#include "progress.h"
+#include "common/command.h"
+#include "common/interrupt.h"
+#include "common/printable.h"
+#include "common/progress.h"
 
 #include <errno.h>
 #include <fcntl.h>

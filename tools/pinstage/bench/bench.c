@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* pinstage bench */
-#include "array_options.h"
-#include "bench/scores.h"
-#include "command.h"
-#include "interrupt.h"
-#include "report.h"
-#include "units.h"
+#include "bench/results.h"
+#include "common/array/array_options.h"
+#include "common/command.h"
+#include "common/interrupt.h"
+#include "common/report.h"
+#include "common/units.h"
 
 #include <stdio.h>
 #include <string.h>

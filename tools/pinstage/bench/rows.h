@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* The rows of the benchmark, in the order in which they are measured and reported. */
-#ifndef ROWS_H
-#define ROWS_H
+#ifndef BENCH_ROWS_H
+#define BENCH_ROWS_H
 
-#include "bench/trial.h"
+#include "bench/cases/case.h"
 
 #include <stddef.h>
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "doctor/devices.h"
 
-#include "command.h"
+#include "common/command.h"
+#include "common/interrupt.h"
 #include "doctor/sysfs.h"
-#include "interrupt.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /* pinstage doctor: gathers facts, judges them, and prints both. */
-#include "command.h"
+#include "common/command.h"
+#include "common/interrupt.h"
+#include "common/options.h"
+#include "common/report.h"
+#include "common/units.h"
 #include "doctor/devices.h"
-#include "doctor/judge.h"
+#include "doctor/diagnose.h"
 #include "doctor/path.h"
 #include "doctor/print.h"
 #include "doctor/probe.h"
 #include "doctor/sysfs.h"
-#include "interrupt.h"
-#include "options.h"
-#include "report.h"
-#include "units.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
+#include "common/report.h"
 #include "doctor/print.h"
 #include "doctor/probe.h"
-#include "report.h"
 
 /* Every key is always there. What is unknown, unlimited or beside the point is null. */
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "doctor/path.h"
 
+#include "common/units.h"
 #include "doctor/sysfs.h"
-#include "units.h"
 
 #include <dirent.h>
 #include <errno.h>

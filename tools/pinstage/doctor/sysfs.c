@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "doctor/sysfs.h"
 
-#include "units.h"
+#include "common/units.h"
 
 #include <dirent.h>
 #include <fnmatch.h>

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
+#include "common/printable.h"
+#include "common/units.h"
 #include "doctor/print.h"
 #include "doctor/probe.h"
-#include "printable.h"
-#include "units.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

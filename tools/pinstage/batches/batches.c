@@ -1,0 +1,388 @@
+/* SPDX-License-Identifier: MIT */
+/* pinstage batches */
+#include "batches/consumer.h"
+#include "common/catalogue.h"
+#include "common/command.h"
+#include "common/descriptor_limit.h"
+#include "common/npy_output.h"
+#include "common/options.h"
+#include "common/output.h"
+#include "common/printable.h"
+#include "common/transfer_report.h"
+#include "common/units.h"
+#include "common/verify/reference_io.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char help[] =
+	"Usage: pinstage batches FILE... [--record SIZE] --batch N [OPTION]...\n"
+	"Deliver an epoch of records to device memory in batches, and say how fast that was.\n"
+	"Records are numbered from 0, through the files in the order given.\n"
+	"Of NumPy's .npy files only the arrays are read, in the machine's byte order.\n"
+	"Files with any other known header are refused, unless --offset is given.\n"
+	"\n"
+	"  --record SIZE   the size of a record (default for .npy: one index of the first axis)\n"
+	"  --stride SIZE   from the start of one to that of the next; leaves out each file's tail\n"
+	"  --offset SIZE   read raw records from this offset of each file, whatever its format\n"
+	"  --batch N       records in a batch\n"
+	"  --seed S        shuffle, by this number and the epoch\n"
+	"  --epoch E       the epoch, from 0\n"
+	"  --rank R        take only the share of this rank, from 0,\n"
+	"  --world W       out of so many; the end of the epoch is spread over their last batches\n"
+	"  --drop-last     leave out the records that do not give every rank a full batch\n"
+	"  --pad           fill the last batches with records from the start of the epoch\n"
+	"  --skip N        start after so many batches\n"
+	"  --prefetch N    load so many batches ahead (default: 128MiB of them, from 2 to 63)\n"
+	"  --verify        read each batch back and compare it with the files\n"
+	"  --ids           print each batch's record numbers; the report goes to standard error\n"
+	"  --out PATH      write the batches to a file, or with '-' to standard output;\n"
+	"                  a name that ends in .npy gets that format\n"
+	"  --follow-symlinks  write to the target of a symbolic link, instead of replacing the "
+	"link\n"
+	"\n"
+	"Examples:\n"
+	"  pinstage batches images-*.npy --batch 256 --seed 1\n"
+	"  pinstage batches train-*.bin --record 4k --batch 1024 --seed 1\n"
+	"  pinstage batches train.bin --record 4k --batch 1024 --seed 1 --route mapped --verify\n"
+	"  pinstage batches tokens.bin --record 2050 --stride 2 --batch 12 --seed 0 --ids | head\n"
+	"  pinstage batches train.bin --record 3073 --batch 64 --seed 7 --out shuffled.bin\n"
+	"  pinstage batches train.bin --record 4k --batch 256 --rank 3 --world 8 --skip 100\n";
+
+/* Indexed by enum pinstage_limit. */
+static const struct limit {
+	const char *name, *verdict;
+} limits[] = {
+	{ "unknown", "nothing to load" },  { "consumer", "limited by this command's use of them" },
+	{ "disk", "limited by the disk" }, { "cpu", "limited by the CPU" },
+	{ "link", "limited by the link" },
+};
+
+struct batches {
+	struct common_options common;
+	struct pinstage_field field;
+	struct pinstage_loader_options options;
+	uint64_t skip;
+	uint64_t offset;
+	bool has_offset, drop_last, pad;
+	uint64_t *header_bytes; /* the offset, once for each file */
+	const char *out;
+
+	struct pinstage_device *device;
+	struct pinstage_device_info device_info;
+	struct pinstage_loader_info info;
+	struct pinstage_loader_field_info record;
+	struct records reference;
+	struct output output;
+	struct consumer consumer;
+	struct delivery delivery;
+};
+
+/* What cannot be opened is left to the library, which finds the words. */
+static bool may_be_npy(const char *path)
+{
+	static const char magic[] = "\x93NUMPY";
+	char start[sizeof(magic)] = "";
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
+
+	if (fd < 0)
+		return true;
+	read_at(fd, start, strlen(magic), 0);
+	close(fd);
+	return strcmp(start, magic) == 0;
+}
+
+static int check_usage(const struct batches *batches, bool has_rank)
+{
+	const struct pinstage_loader_options *options = &batches->options;
+
+	if (!batches->field.path_count)
+		return fail_usage("batches needs a FILE; see 'pinstage batches --help'");
+	for (uint64_t i = 0; i < batches->field.path_count; i++)
+		if (strcmp(batches->field.paths[i], "-") == 0)
+			return fail_usage("batches cannot read '-', as it seeks; name a FILE");
+	if (batches->has_offset && !batches->field.record_bytes)
+		return fail_usage("--offset needs --record, the size of a record in bytes");
+	if (batches->drop_last && batches->pad)
+		return fail_usage("--drop-last cannot go with --pad; drop one");
+	for (uint64_t i = 0; !batches->field.record_bytes && i < batches->field.path_count; i++)
+		if (!may_be_npy(batches->field.paths[i]))
+			return fail_usage("batches needs --record, the size of a record in bytes, "
+					  "as %s is not a .npy file",
+					  batches->field.paths[i]);
+	if (!options->batch_size)
+		return fail_usage("batches needs --batch, the number of records in a batch");
+	if (has_rank && !options->world)
+		return fail_usage("--rank needs --world, the number of ranks");
+	if (!has_rank && options->world)
+		return fail_usage("--world needs --rank, from 0 to %u", options->world - 1);
+	if (has_rank && options->rank >= options->world)
+		return fail_usage("--rank %u is outside --world %u; give one from 0 to %u",
+				  options->rank, options->world, options->world - 1);
+	return STATUS_OK;
+}
+
+static int parse(struct batches *batches, int argc, char **argv)
+{
+	struct pinstage_loader_options *options = &batches->options;
+	struct common_options *common = &batches->common;
+	bool has_seed = false, has_rank = false;
+	const struct option_spec specs[] = {
+		{ "record", .size = &batches->field.record_bytes, .min = 1 },
+		{ "stride", .size = &batches->field.stride, .min = 1 },
+		{ "offset", .size = &batches->offset, .given = &batches->has_offset },
+		{ "batch", .count = &options->batch_size, .min = 1, .max = INT64_MAX },
+		{ "seed", .count = &options->seed, .max = UINT64_MAX, .given = &has_seed },
+		{ "epoch", .count = &options->epoch, .max = UINT64_MAX },
+		{ "rank", .number = &options->rank, .max = UINT32_MAX - 1, .given = &has_rank },
+		{ "world", .number = &options->world, .min = 1, .max = UINT32_MAX },
+		{ "drop-last", .flag = &batches->drop_last },
+		{ "pad", .flag = &batches->pad },
+		{ "skip", .count = &batches->skip, .max = UINT64_MAX },
+		{ "prefetch", .number = &options->prefetch, .min = 1, .max = 4096 },
+		{ "verify", .flag = &batches->delivery.verified },
+		{ "ids", .flag = &batches->consumer.ids },
+		{ "out", .text = &batches->out },
+		{ "follow-symlinks", .flag = &common->follow_symlinks },
+		{ 0 },
+	};
+	int status = parse_options(argc, argv, specs, help, common);
+
+	batches->field.paths = (const char *const *)common->operands;
+	batches->field.path_count = (uint64_t)common->operand_count;
+	options->route = common->route;
+	options->flags = (has_seed ? PINSTAGE_LOADER_SHUFFLE : 0) |
+			 (batches->drop_last ? PINSTAGE_LOADER_DROP_REMAINDER : 0) |
+			 (batches->pad ? PINSTAGE_LOADER_PAD_REMAINDER : 0) |
+			 (common->immutable ? PINSTAGE_LOADER_IMMUTABLE : 0) |
+			 (common->growing ? PINSTAGE_LOADER_GROWING : 0);
+	/* A file that is being written may end in the middle of a record. */
+	batches->field.flags = common->growing ? PINSTAGE_FIELD_ALLOW_TAIL : 0;
+	return status ? status : check_usage(batches, has_rank);
+}
+
+static int open_output(struct batches *batches)
+{
+	int status = output_open(&batches->output, batches->out, batches->common.follow_symlinks);
+
+	batches->consumer.out = &batches->output;
+	if (status || !batches->consumer.ids)
+		return status;
+	if (batches->output.is_stdout)
+		return fail_usage("--ids and --out %s both need standard output; give --out a file",
+				  batches->out);
+	/* If the reader of the numbers leaves, the output must be abandoned, and that be said. */
+	signal(SIGPIPE, SIG_IGN);
+	return STATUS_OK;
+}
+
+static int list_header_bytes(struct batches *batches)
+{
+	batches->header_bytes = calloc(batches->field.path_count, sizeof(*batches->header_bytes));
+	if (!batches->header_bytes)
+		return fail_memory();
+	for (uint64_t i = 0; i < batches->field.path_count; i++)
+		batches->header_bytes[i] = batches->offset;
+	batches->field.header_bytes = batches->header_bytes;
+	return STATUS_OK;
+}
+
+static int start_npy_output(struct batches *batches)
+{
+	const struct pinstage_loader_field_info *record = &batches->record;
+	struct npy_array array = { .dtype = record->dtype, .rank = (unsigned int)record->rank + 1 };
+	int status;
+
+	if (!record->dtype)
+		return fail("cannot write %s: raw records have no type; give --out a name that "
+			    "does not end in .npy",
+			    batches->out);
+	for (uint64_t i = 0; i < record->rank; i++)
+		array.shape[i + 1] = record->shape[i];
+	status = npy_check(batches->out, &array);
+	if (!status)
+		status = count_records(&batches->consumer, &batches->options, batches->skip,
+				       batches->info.batches, &array.shape[0]);
+	return status ? status
+		      : npy_write_header(&batches->output, batches->consumer.queue, &array);
+}
+
+static int make_loader(struct batches *batches)
+{
+	struct consumer *consumer = &batches->consumer;
+	int err = pinstage_loader_create(consumer->queue, &batches->field, 1, &batches->options,
+					 &consumer->loader);
+
+	if (!err)
+		err = pinstage_loader_query(consumer->loader, &batches->info);
+	if (!err)
+		err = pinstage_loader_query_field(consumer->loader, 0, &batches->record);
+	batches->field.record_bytes = batches->record.bytes;
+	return check(err);
+}
+
+static int set_up(struct batches *batches)
+{
+	struct consumer *consumer = &batches->consumer;
+	int status = batches->out ? open_output(batches) : STATUS_OK;
+
+	allow_many_files();
+	if (!status && batches->has_offset)
+		status = list_header_bytes(batches);
+	if (!status)
+		status = open_device(&batches->common, &batches->device, &batches->device_info);
+	if (!status)
+		status = check(pinstage_queue_create(batches->device, &batches->common.queue,
+						     &consumer->queue));
+	if (!status)
+		status = make_loader(batches);
+	if (!status && batches->skip > batches->info.batches)
+		return fail("--skip %" PRIu64 " is more than the %" PRIu64
+			    " batches that an epoch gives; lower it",
+			    batches->skip, batches->info.batches);
+	if (!status && is_npy_name(batches->out))
+		status = start_npy_output(batches);
+	if (status || !batches->delivery.verified)
+		return status;
+	consumer->reference = &batches->reference;
+	return batches->record.dtype
+		       ? records_open_arrays(consumer->reference, &batches->field, &batches->common)
+		       : records_open(consumer->reference, &batches->field);
+}
+
+static struct progress start_bar(const struct batches *batches)
+{
+	uint64_t size = batches->options.batch_size, total;
+	uint64_t records =
+		smaller(batches->info.batches * size, batches->info.records) - batches->skip * size;
+	bool in_the_way = batches->consumer.ids && isatty(STDOUT_FILENO);
+
+	if (__builtin_mul_overflow(records, batches->field.record_bytes, &total))
+		total = TOTAL_UNKNOWN;
+	return progress_start("loading", total, batches->common.quiet || in_the_way);
+}
+
+static int sum_up(struct batches *batches)
+{
+	const struct pinstage_loader_info *info = &batches->info;
+	struct delivery *delivery = &batches->delivery;
+	int err = pinstage_loader_query(batches->consumer.loader, &batches->info);
+
+	delivery->device = &batches->device_info;
+	delivery->files = batches->common.operand_count;
+	delivery->cost = batches->consumer.cost;
+	delivery->sums = (struct pinstage_transfer_info){ .done_bytes = info->taken_bytes,
+							  .buffered_bytes = info->buffered_bytes,
+							  .direct_bytes = info->direct_bytes,
+							  .mapped_bytes = info->mapped_bytes,
+							  .fallbacks = info->fallbacks };
+	delivery->queue.struct_size = sizeof(delivery->queue);
+	if (!err)
+		err = pinstage_queue_query(batches->consumer.queue, &delivery->queue);
+	delivery->queue.peak_mapped_bytes += info->pinned_bytes;
+	return check(err);
+}
+
+static int run(struct batches *batches)
+{
+	struct meter start = meter_now();
+	int status = set_up(batches);
+
+	if (status)
+		return status;
+	batches->delivery.setup = meter_since(start);
+	batches->consumer.progress = start_bar(batches);
+	status = consume(&batches->consumer, batches->options.epoch, batches->skip,
+			 batches->info.batches);
+	if (!status)
+		status = output_commit(&batches->output);
+	return status ? status : sum_up(batches);
+}
+
+static json_t *result_json(const struct batches *batches)
+{
+	const struct pinstage_loader_info *info = &batches->info;
+	const struct pinstage_loader_field_info *record = &batches->record;
+	json_t *object = delivery_json(&batches->delivery);
+
+	/* clang-format off */
+	json_object_update_new(object, json_pack("{sI sI sI sf sI sI si ss sf s{sf sf sf}}",
+		"record_bytes", (json_int_t)batches->record.bytes,
+		"records", (json_int_t)batches->consumer.records,
+		"batches", (json_int_t)info->taken_batches,
+		"records_per_second", delivery_rate(&batches->delivery, batches->consumer.records),
+		"total_records", (json_int_t)info->records,
+		"epoch_batches", (json_int_t)info->batches,
+		"prefetch", (int)info->prefetch,
+		"limit", limits[info->limit].name,
+		"starved_seconds", (double)info->starved_ns / 1e9,
+		"lane_seconds",
+			"cpu", (double)info->cpu_ns / 1e9,
+			"disk", (double)info->disk_ns / 1e9,
+			"link", (double)info->link_ns / 1e9));
+	/* clang-format on */
+	if (record->dtype)
+		json_object_update_new(object, json_pack("{so so}", "dtype",
+							 text_json(record->dtype), "record_shape",
+							 shape_json(record->shape, record->rank)));
+	return object;
+}
+
+static void print_record(const struct pinstage_loader_field_info *record, FILE *stream)
+{
+	fprintf(stream, "each record is %s ", shape_text(record->shape, record->rank).text);
+	print_text(record->dtype, strlen(record->dtype), LONGEST_DTYPE, stream);
+	fputc('\n', stream);
+}
+
+static void print_summary(const struct batches *batches, FILE *stream)
+{
+	const struct pinstage_loader_info *info = &batches->info;
+	const struct delivery *delivery = &batches->delivery;
+	uint64_t records = batches->consumer.records;
+
+	fprintf(stream, "loaded %" PRIu64 " batch%s into %s (%s) in %.3f s: %.2f GB/s%s\n",
+		info->taken_batches, info->taken_batches == 1 ? "" : "es", delivery->device->name,
+		delivery->device->model, delivery->cost.seconds,
+		delivery_rate(delivery, info->taken_bytes) / GB,
+		delivery->verified ? ", verified" : "");
+	fprintf(stream, "%" PRIu64 " of %" PRIu64 " records of %s, %s, %.3f M records/s, %s\n",
+		records, info->records, SIZE(batches->field.record_bytes),
+		batches->options.flags & PINSTAGE_LOADER_SHUFFLE ? "shuffled" : "in order",
+		delivery_rate(delivery, records) / 1e6, limits[info->limit].verdict);
+	if (batches->record.dtype)
+		print_record(&batches->record, stream);
+	if (info->pinned_bytes)
+		fprintf(stream, "the data set was pinned in the page cache: %s, beside --pinned\n",
+			SIZE(info->pinned_bytes));
+	print_costs(delivery, stream);
+}
+
+int command_batches(int argc, char **argv)
+{
+	struct batches batches = { .field.struct_size = sizeof(batches.field),
+				   .options.struct_size = sizeof(batches.options),
+				   .info.struct_size = sizeof(batches.info),
+				   .record.struct_size = sizeof(batches.record) };
+	int status = parse(&batches, argc, argv);
+	FILE *results;
+
+	if (!status)
+		status = run(&batches);
+	results = batches.output.is_stdout || batches.consumer.ids ? stderr : stdout;
+	if (!status && batches.common.json)
+		status = print_json(result_json(&batches), results);
+	else if (!status && !batches.common.quiet)
+		print_summary(&batches, results);
+	records_close(&batches.reference);
+	free(batches.header_bytes);
+	output_close(&batches.output);
+	pinstage_loader_release(batches.consumer.loader);
+	pinstage_queue_release(batches.consumer.queue);
+	pinstage_device_release(batches.device);
+	return status;
+}

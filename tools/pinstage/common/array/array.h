@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/* A raw array in a file, and the box of it that is wanted. Axes are listed slowest first. */
+#ifndef COMMON_ARRAY_ARRAY_H
+#define COMMON_ARRAY_ARRAY_H
+
+#include "common/array/dtype.h"
+#include "common/array/slice.h"
+
+#include <stdbool.h>
+
+#define MAX_RANK 3
+
+struct array {
+	const struct dtype *dtype; /* of whole bytes. NULL if there is no array */
+	bool swap;
+	unsigned int rank;
+	struct axis axes[MAX_RANK]; /* with a lower rank, the first are dropped axes of size 1 */
+};
+
+struct dimensions {
+	unsigned int rank;
+	uint64_t sizes[MAX_RANK]; /* the last rank of them count; those before are 1 */
+};
+
+/* With all of it wanted. */
+struct array array_whole(const struct dtype *dtype, const uint64_t *sizes, unsigned int rank);
+
+uint64_t array_element_bytes(const struct array *array);
+uint64_t array_bytes(const struct array *array);
+uint64_t array_box_bytes(const struct array *array);
+
+struct dimensions array_dimensions(const struct array *array);
+struct dimensions array_box_dimensions(const struct array *array);
+
+/* Where a byte of the packed box is in the array, and how many from there on are neighbours. */
+uint64_t array_locate(const struct array *array, uint64_t at, uint64_t *run);
+
+#endif

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+/* --shape, --dtype, --slice and --swap, which follow NumPy. */
+#ifndef COMMON_ARRAY_ARRAY_OPTIONS_H
+#define COMMON_ARRAY_ARRAY_OPTIONS_H
+
+#include "common/array/array.h"
+
+struct array_options {
+	const char *shape, *dtype, *slice;
+	bool swap;
+};
+
+/* Leaves the array alone if none of them was given. */
+int array_from_options(struct array *array, const struct array_options *options);
+
+#endif

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/catalogue.h"
+
+#include "common/command.h"
+#include "common/descriptor_limit.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+const char *const format_names[] = { [PINSTAGE_TENSORS_FORMAT_SAFETENSORS] = "safetensors",
+				     [PINSTAGE_TENSORS_FORMAT_NPY] = "npy",
+				     [PINSTAGE_TENSORS_FORMAT_GGUF] = "gguf" };
+
+bool names_a_model(const char *path)
+{
+	const char *name = basename(path), *extension = strrchr(name, '.');
+	struct stat file;
+
+	if (extension && strcmp(extension, ".json") == 0 && strstr(name, "index"))
+		return true;
+	return strcmp(path, "-") != 0 && stat(path, &file) == 0 && S_ISDIR(file.st_mode);
+}
+
+int catalogue_open(struct catalogue *catalogue, const char *const *paths, uint64_t count,
+		   const struct common_options *common)
+{
+	const struct pinstage_tensors_options options = {
+		.struct_size = sizeof(options),
+		.flags = (common->immutable ? PINSTAGE_TENSORS_IMMUTABLE : 0) |
+			 (common->growing ? PINSTAGE_TENSORS_GROWING : 0),
+		.variant = common->variant,
+	};
+	int err;
+
+	*catalogue = (struct catalogue){ .info.struct_size = sizeof(catalogue->info) };
+	for (uint64_t i = 0; i < count; i++)
+		if (strcmp(paths[i], "-") == 0)
+			return fail_usage("tensors cannot come from '-', as reading them seeks; "
+					  "name a PATH");
+	allow_many_files();
+	err = pinstage_tensors_open(paths, count, &options, &catalogue->tensors);
+	return check(err ? err : pinstage_tensors_query(catalogue->tensors, &catalogue->info));
+}
+
+struct pinstage_tensor_info catalogue_tensor(const struct catalogue *catalogue, uint64_t index)
+{
+	struct pinstage_tensor_info tensor = { .struct_size = sizeof(tensor) };
+
+	pinstage_tensors_query_tensor(catalogue->tensors, index, &tensor);
+	return tensor;
+}
+
+int catalogue_metadata(const struct catalogue *catalogue, uint64_t index,
+		       struct pinstage_metadata_info *info)
+{
+	info->struct_size = sizeof(*info);
+	return check(pinstage_tensors_query_metadata(catalogue->tensors, index, info));
+}
+
+void catalogue_close(struct catalogue *catalogue)
+{
+	pinstage_tensors_release(catalogue->tensors);
+}
+
+uint64_t tensor_swap_bytes(const struct pinstage_tensor_info *tensor)
+{
+	bool opaque = tensor->flags & PINSTAGE_TENSOR_OPAQUE;
+
+	if (!(tensor->flags & PINSTAGE_TENSOR_BIG_ENDIAN))
+		return 1;
+	/* NumPy's strings are UTF-32, and a complex number is two. */
+	if (opaque && strchr(tensor->dtype, 'U'))
+		return sizeof(uint32_t);
+	return !opaque && tensor->dtype[0] == 'C' ? tensor->block_bytes / 2 : tensor->block_bytes;
+}

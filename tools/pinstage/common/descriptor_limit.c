@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/descriptor_limit.h"
+
+#include <sys/resource.h>
+
+void allow_many_files(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}

@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef COMMON_DESCRIPTOR_LIMIT_H
+#define COMMON_DESCRIPTOR_LIMIT_H
+
+/* Lifts the soft limit on descriptors. The usual 1,024 is only there for select(2). */
+void allow_many_files(void);
+
+#endif

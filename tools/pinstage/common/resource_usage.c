@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/resource_usage.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <time.h>
+
+#define SECTOR 512
+
+static double read_clock(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+double meter_clock(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
+}
+
+struct meter meter_now(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return (struct meter){ .seconds = meter_clock(),
+			       .cpu_seconds = read_clock(CLOCK_PROCESS_CPUTIME_ID),
+			       .disk_bytes = (uint64_t)usage.ru_inblock * SECTOR };
+}
+
+struct meter meter_since(struct meter start)
+{
+	struct meter now = meter_now();
+
+	return (struct meter){ now.seconds - start.seconds, now.cpu_seconds - start.cpu_seconds,
+			       now.disk_bytes - start.disk_bytes };
+}
+
+static int ascending(const void *left, const void *right)
+{
+	double a = *(const double *)left, b = *(const double *)right;
+
+	return (a > b) - (a < b);
+}
+
+void sort_seconds(double *seconds, size_t count)
+{
+	qsort(seconds, count, sizeof(*seconds), ascending);
+}
+
+uint64_t peak_resident_bytes(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return (uint64_t)usage.ru_maxrss * 1024;
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* What load and batches both report: the bytes that reached a device, and what that cost. */
+#ifndef COMMON_TRANSFER_REPORT_H
+#define COMMON_TRANSFER_REPORT_H
+
+#include "common/report.h"
+#include "common/resource_usage.h"
+
+#include <pinstage.h>
+#include <stdbool.h>
+
+struct delivery {
+	const struct pinstage_device_info *device;
+	struct pinstage_queue_info queue;
+	struct pinstage_transfer_info sums;
+	struct meter setup, cost;
+	int files;
+	bool verified;
+};
+
+json_t *delivery_json(const struct delivery *delivery);
+
+/* 0 if there was nothing to time. */
+double delivery_rate(const struct delivery *delivery, uint64_t amount);
+
+/* Starts the summary of a load: a line on its size, device and rate. */
+void print_loaded(const struct delivery *delivery, FILE *stream);
+
+/* Ends a summary: a line on routes, lanes and costs, then the notes on standard error. */
+void print_costs(const struct delivery *delivery, FILE *stream);
+
+#endif

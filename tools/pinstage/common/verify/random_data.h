@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+/* Seeded random bytes. Nothing on the way can compress them, and any part can be made again. */
+#ifndef COMMON_VERIFY_RANDOM_DATA_H
+#define COMMON_VERIFY_RANDOM_DATA_H
+
+#include <stdint.h>
+
+/* One that this process has not had before, so that stale bytes cannot pass for right. */
+uint64_t noise_seed(void);
+
+/* The next word after a state that began as a seed. */
+uint64_t noise_next(uint64_t *state);
+
+/* The seed's words as bytes, from an offset that is a multiple of 8. */
+void noise_fill(void *data, uint64_t length, uint64_t seed, uint64_t offset);
+
+/* The same on several threads. */
+void noise_fill_in_parallel(void *data, uint64_t length, uint64_t seed, uint64_t offset);
+
+#endif

@@ -1,0 +1,244 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/verify/verify.h"
+
+#include "common/command.h"
+#include "common/interrupt.h"
+#include "common/units.h"
+#include "common/verify/random_data.h"
+#include "common/verify/reference_io.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CHUNK (2 * MIB)
+#define THREADS 8
+
+struct comparison {
+	const struct pinstage_extent *extent;
+	chunk_check *judge;
+	const void *context;
+	struct progress *progress;
+	_Atomic uint64_t next;
+	atomic_bool failed;
+	pthread_mutex_t terminal; /* guards the progress bar and the one complaint */
+};
+
+/* What an extent should hold. */
+struct reference {
+	uint64_t offset;
+	const struct array *array;
+	int fd; /* -1: the seed's noise is expected */
+	uint64_t seed;
+	const char *name;
+};
+
+bool object_to(struct chunk *chunk, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(chunk->objection, sizeof(chunk->objection), format, args);
+	va_end(args);
+	return false;
+}
+
+bool is_whole(struct chunk *chunk, int64_t got, uint64_t length, const char *name)
+{
+	return got >= (int64_t)length ||
+	       object_to(chunk, "cannot read %s again to verify it: %s", name,
+			 got < 0 ? strerror(errno) : "it has shrunk");
+}
+
+static void reverse_each(char *data, uint64_t length, uint64_t unit)
+{
+	for (uint64_t at = 0; unit > 1 && at < length; at += unit) {
+		for (char *low = data + at, *high = low + unit - 1; low < high; low++, high--) {
+			char byte = *low;
+
+			*low = *high;
+			*high = byte;
+		}
+	}
+}
+
+uint64_t first_difference(char *expected, const char *from_device, uint64_t length, uint64_t unit)
+{
+	uint64_t same = 0;
+
+	reverse_each(expected, length, unit);
+	if (memcmp(expected, from_device, length) == 0)
+		return length;
+	while (expected[same] == from_device[same])
+		same++;
+	return same ^ (unit - 1);
+}
+
+/* The largest box of at most so many elements that starts at one, counted row by row. */
+static struct pinstage_box box_from(const struct pinstage_grid *grid, uint64_t first, uint64_t most)
+{
+	struct pinstage_box box = { .struct_size = sizeof(box),
+				    .height = 1,
+				    .depth = 1,
+				    .source_x = first % grid->width,
+				    .source_y = first / grid->width % grid->height,
+				    .source_z = first / grid->width / grid->height };
+
+	box.width = smaller(most, grid->width - box.source_x);
+	if (box.width == grid->width)
+		box.height = smaller(most / grid->width, grid->height - box.source_y);
+	if (box.width == grid->width && box.height == grid->height)
+		box.depth = most / grid->width / grid->height;
+	return box;
+}
+
+/* A range of what the buffer would be without its padding. Gives the library's result. */
+static int read_packed(struct pinstage_buffer *buffer, uint64_t at, uint64_t length, char *data)
+{
+	struct pinstage_buffer_info info = { .struct_size = sizeof(info) };
+	int err = pinstage_buffer_query(buffer, &info);
+	uint64_t size = info.grid.element_bytes;
+
+	for (uint64_t done = 0; !err && done < length;) {
+		struct pinstage_box box =
+			box_from(&info.grid, (at + done) / size, (length - done) / size);
+
+		err = pinstage_buffer_read_box(buffer, &box, data + done, NULL, NULL);
+		done += box.width * box.height * box.depth * size;
+	}
+	return err;
+}
+
+static void compare(struct comparison *comparison, struct chunk *chunk, char *memory)
+{
+	const struct pinstage_extent *extent = comparison->extent;
+	bool good;
+
+	chunk->from_device = memory;
+	chunk->expected = memory + chunk->length;
+	if (read_packed(extent->buffer, extent->buffer_offset + chunk->at, chunk->length, memory))
+		good = object_to(chunk, "%s", pinstage_last_error());
+	else
+		good = comparison->judge(comparison->context, chunk);
+
+	pthread_mutex_lock(&comparison->terminal);
+	if (!good && !atomic_exchange(&comparison->failed, true))
+		complain("%s", chunk->objection);
+	comparison->progress->banked += chunk->length;
+	if (!comparison->failed)
+		progress_show(comparison->progress, comparison->progress->banked);
+	pthread_mutex_unlock(&comparison->terminal);
+}
+
+static void *compare_chunks(void *argument)
+{
+	struct comparison *comparison = argument;
+	uint64_t total = comparison->extent->length;
+	uint64_t most = smaller(CHUNK, total);
+	char *memory = malloc(2 * most);
+	struct chunk chunk;
+
+	/* A thread that finds no memory leaves its share to the others. */
+	while (memory && !comparison->failed && !interrupted() &&
+	       (chunk.at = atomic_fetch_add(&comparison->next, most)) < total) {
+		chunk.length = smaller(most, total - chunk.at);
+		compare(comparison, &chunk, memory);
+	}
+	free(memory);
+	return NULL;
+}
+
+int verify_chunks(const struct pinstage_extent *extent, chunk_check *judge, const void *context,
+		  struct progress *progress)
+{
+	struct comparison comparison = { .extent = extent,
+					 .judge = judge,
+					 .context = context,
+					 .progress = progress,
+					 .terminal = PTHREAD_MUTEX_INITIALIZER };
+
+	if (extent->length)
+		run_in_parallel((unsigned int)smaller(THREADS, extent->length / (4 * CHUNK)),
+				compare_chunks, &comparison);
+	if (comparison.failed || interrupted())
+		return STATUS_FAILED;
+	return comparison.next < extent->length ? fail_memory() : STATUS_OK;
+}
+
+/* Where a byte of the extent is in the file, and how many from there on are neighbours. */
+static uint64_t locate(const struct reference *reference, uint64_t at, uint64_t *run)
+{
+	*run = UINT64_MAX;
+	return reference->offset +
+	       (reference->array ? array_locate(reference->array, at, run) : at);
+}
+
+/* The bytes that --swap reverses; 1 without it. */
+static uint64_t swap_bytes(const struct array *array)
+{
+	return array && array->swap ? array_element_bytes(array) / array->dtype->components : 1;
+}
+
+static bool fetch_expected(const struct reference *reference, struct chunk *chunk)
+{
+	if (reference->fd < 0) {
+		noise_fill(chunk->expected, chunk->length, reference->seed, chunk->at);
+		return true;
+	}
+	for (uint64_t done = 0, run; done < chunk->length; done += run) {
+		uint64_t offset = locate(reference, chunk->at + done, &run);
+
+		run = smaller(run, chunk->length - done);
+		if (interrupted())
+			return object_to(chunk, "cancelled");
+		if (!is_whole(chunk, read_at(reference->fd, chunk->expected + done, run, offset),
+			      run, reference->name))
+			return false;
+	}
+	return true;
+}
+
+static bool check_reference(const void *context, struct chunk *chunk)
+{
+	const struct reference *reference = context;
+	uint64_t same, run;
+
+	if (!fetch_expected(reference, chunk))
+		return false;
+	same = first_difference(chunk->expected, chunk->from_device, chunk->length,
+				swap_bytes(reference->array));
+	return same == chunk->length ||
+	       object_to(chunk,
+			 "device memory differs from %s at offset %" PRIu64
+			 "; %sreport this as a bug",
+			 reference->name, locate(reference, chunk->at + same, &run),
+			 reference->fd < 0 ? "" : "unless the file has changed meanwhile, ");
+}
+
+int verify(const struct pinstage_extent *extent, const struct array *array, int fd,
+	   const char *name, struct progress *progress)
+{
+	const struct reference reference = {
+		.offset = extent->file_offset, .array = array, .fd = fd, .name = name
+	};
+
+	return verify_chunks(extent, check_reference, &reference, progress);
+}
+
+int verify_noise(struct pinstage_buffer *buffer, uint64_t offset, uint64_t length, uint64_t seed)
+{
+	const struct pinstage_extent extent = { .buffer = buffer,
+						.buffer_offset = offset,
+						.length = length };
+	const struct reference reference = { .fd = -1,
+					     .seed = seed,
+					     .name = "the bytes that were sent" };
+	struct progress unseen = progress_start("verifying", length, true);
+
+	return verify_chunks(&extent, check_reference, &reference, &unseen);
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* The two forms in which inspect lists a catalogue on standard output. */
+#ifndef INSPECT_PRINT_H
+#define INSPECT_PRINT_H
+
+#include "inspect/totals.h"
+
+/* If quiet, only the tensors' rows. */
+int inspect_as_table(const struct catalogue *catalogue, const struct totals *totals, bool quiet);
+
+int inspect_as_json(const struct catalogue *catalogue, const struct totals *totals);
+
+#endif

@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/command.h"
+#include "common/interrupt.h"
+#include "common/printable.h"
+#include "common/units.h"
+#include "inspect/print.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* A longer cell moves the rest of its own row, and not that of every other. */
+#define WIDEST_COLUMN 80
+#define LONGEST_VALUE 72
+
+enum column {
+	NAME,
+	DTYPE,
+	SHAPE,
+	BYTES,
+	PATH,
+	NOTES,
+	COLUMNS
+};
+
+struct row {
+	const char *cells[COLUMNS]; /* "" where there is nothing to say */
+	struct shape_text shape;
+	struct size_text size;
+};
+
+static const char *notes_on(uint32_t flags)
+{
+	if (flags & PINSTAGE_TENSOR_UNKNOWN_TYPE)
+		return "unknown type, cannot be loaded";
+	if (flags & PINSTAGE_TENSOR_FORTRAN_ORDER)
+		return flags & PINSTAGE_TENSOR_BIG_ENDIAN ? "big-endian, Fortran order"
+							  : "Fortran order";
+	return flags & PINSTAGE_TENSOR_BIG_ENDIAN ? "big-endian" : "";
+}
+
+/* Files that share a directory are told apart without it. */
+static size_t shared_directory_length(const struct pinstage_tensors_info *info)
+{
+	size_t length = 0;
+
+	for (size_t at = 0; info->file_count && info->files[0][at]; at++) {
+		for (uint64_t i = 1; i < info->file_count; i++)
+			if (info->files[i][at] != info->files[0][at])
+				return length;
+		if (info->files[0][at] == '/')
+			length = at + 1;
+	}
+	return length;
+}
+
+static void fill(struct row *row, const struct catalogue *catalogue, uint64_t index, size_t shared)
+{
+	struct pinstage_tensor_info tensor = catalogue_tensor(catalogue, index);
+	const struct pinstage_tensors_info *info = &catalogue->info;
+	bool is_sized = tensor.bytes || !(tensor.flags & PINSTAGE_TENSOR_UNKNOWN_TYPE);
+
+	row->shape = shape_text(tensor.shape, tensor.rank);
+	row->size = size_text(tensor.bytes);
+	row->cells[NAME] = tensor.name;
+	row->cells[DTYPE] = tensor.dtype;
+	row->cells[SHAPE] = row->shape.text;
+	row->cells[BYTES] = is_sized ? row->size.text : "unknown";
+	row->cells[PATH] = info->file_count > 1 ? info->files[tensor.file] + shared : "";
+	row->cells[NOTES] = notes_on(tensor.flags);
+}
+
+static size_t width_of(const char *text, size_t most)
+{
+	return smaller(count_characters(text, strlen(text)), most);
+}
+
+static size_t widened(size_t width, const char *text, size_t most)
+{
+	size_t needed = width_of(text, smaller(most, WIDEST_COLUMN));
+
+	return needed > width ? needed : width;
+}
+
+static void pad(const char *text, size_t most, size_t width)
+{
+	printf("%*s", (int)(width - smaller(width, width_of(text, most))), "");
+}
+
+static void print_cell(const char *text, size_t most, size_t width)
+{
+	print_text(text, strlen(text), most, stdout);
+	pad(text, most, width);
+}
+
+static size_t most_in(enum column column)
+{
+	return column == DTYPE ? LONGEST_DTYPE : SIZE_MAX;
+}
+
+static void print_row(const char *const *cells, const size_t *widths)
+{
+	for (enum column i = NAME; i < BYTES; i++) {
+		print_cell(cells[i], most_in(i), widths[i]);
+		fputs("  ", stdout);
+	}
+	printf("%*s", (int)widths[BYTES], cells[BYTES]);
+	if (*cells[PATH]) {
+		fputs("  ", stdout);
+		print_cell(cells[PATH], SIZE_MAX, *cells[NOTES] ? widths[PATH] : 0);
+	}
+	printf("%s%s\n", *cells[NOTES] ? "  " : "", cells[NOTES]);
+}
+
+static void print_tensors(const struct catalogue *catalogue, bool quiet)
+{
+	const char *headings[COLUMNS] = { "name", "dtype", "shape", "size", "file", "notes" };
+	size_t widths[COLUMNS] = { 0 }, shared = shared_directory_length(&catalogue->info);
+	struct row row;
+
+	for (uint64_t n = 0; n < catalogue->info.count && !interrupted(); n++) {
+		fill(&row, catalogue, n, shared);
+		for (enum column i = NAME; i < COLUMNS; i++)
+			widths[i] = widened(widths[i], row.cells[i], most_in(i));
+	}
+	for (enum column i = NAME; i < COLUMNS; i++) {
+		if (i >= PATH && !widths[i])
+			headings[i] = "";
+		widths[i] = widened(widths[i], headings[i], SIZE_MAX);
+	}
+	if (!quiet && catalogue->info.count)
+		print_row(headings, widths);
+	for (uint64_t n = 0; n < catalogue->info.count && !interrupted(); n++) {
+		fill(&row, catalogue, n, shared);
+		print_row(row.cells, widths);
+	}
+}
+
+static int print_metadata(const struct catalogue *catalogue)
+{
+	struct pinstage_metadata_info entry;
+	size_t width = 0;
+
+	for (uint64_t i = 0; i < catalogue->info.metadata_count; i++) {
+		if (interrupted() || catalogue_metadata(catalogue, i, &entry))
+			return STATUS_FAILED;
+		width = widened(width, entry.key, LONGEST_VALUE);
+	}
+	for (uint64_t i = 0; i < catalogue->info.metadata_count; i++) {
+		if (interrupted() || catalogue_metadata(catalogue, i, &entry))
+			return STATUS_FAILED;
+		fputs(i ? "  " : "metadata\n  ", stdout);
+		print_cell(entry.key, LONGEST_VALUE, width);
+		fputs("  ", stdout);
+		print_text(entry.value, entry.value_bytes, LONGEST_VALUE, stdout);
+		fputs(i + 1 < catalogue->info.metadata_count ? "\n" : "\n\n", stdout);
+	}
+	return STATUS_OK;
+}
+
+static void print_total(const struct total *total)
+{
+	printf("%" PRIu64 " tensor%s, %" PRIu64 " parameter%s, %s", total->tensors,
+	       plural(total->tensors), total->parameters, plural(total->parameters),
+	       SIZE(total->bytes));
+}
+
+static void print_totals(const struct totals *totals, const struct pinstage_tensors_info *info)
+{
+	size_t width = 0;
+
+	print_total(&totals->all);
+	printf(" in %" PRIu64 " %s file%s\n", info->file_count, format_names[info->format],
+	       plural(info->file_count));
+	for (size_t i = 0; i < totals->dtype_count; i++)
+		width = widened(width, totals->by_dtype[i].dtype, LONGEST_DTYPE);
+	for (size_t i = 0; i < totals->dtype_count; i++) {
+		fputs("  ", stdout);
+		print_cell(totals->by_dtype[i].dtype, LONGEST_DTYPE, width);
+		fputs("  ", stdout);
+		print_total(&totals->by_dtype[i]);
+		putchar('\n');
+	}
+}
+
+int inspect_as_table(const struct catalogue *catalogue, const struct totals *totals, bool quiet)
+{
+	print_tensors(catalogue, quiet);
+	if (interrupted())
+		return STATUS_FAILED;
+	if (quiet)
+		return STATUS_OK;
+	if (catalogue->info.count)
+		putchar('\n');
+	if (print_metadata(catalogue))
+		return STATUS_FAILED;
+	print_totals(totals, &catalogue->info);
+	return STATUS_OK;
+}

@@ -1,0 +1,299 @@
+/* SPDX-License-Identifier: MIT */
+/* pinstage load */
+#include "common/array/array_options.h"
+#include "common/array/array_report.h"
+#include "common/catalogue.h"
+#include "common/command.h"
+#include "common/descriptor_limit.h"
+#include "common/npy_output.h"
+#include "common/options.h"
+#include "common/output.h"
+#include "common/report.h"
+#include "common/transfer_report.h"
+#include "load/input_header.h"
+#include "load/load_job.h"
+#include "load/load_tensors.h"
+
+#include <stdlib.h>
+
+static const char help[] =
+	"Usage: pinstage load PATH... [OPTION]...\n"
+	"Load files into device memory and say how fast that was. '-' is standard input.\n"
+	"\n"
+	"  --offset SIZE   start at this offset of each file\n"
+	"  --length SIZE   load this much of each file (default: up to its end)\n"
+	"  --verify        read device memory back and compare it with the files\n"
+	"  --out PATH      write device memory to a file, or with '-' to standard output;\n"
+	"                  a name that ends in .npy gets that format\n"
+	"  --follow-symlinks  write to the target of a symbolic link, instead of replacing the "
+	"link\n"
+	"\n"
+	"Each file may hold a raw array, which starts at --offset. Dimensions go slowest first.\n"
+	"Without --offset, a file with a known header gives its one array, or is refused.\n"
+	"  --shape D,D,D   its one, two or three dimensions\n"
+	"  --dtype TYPE    its elements, as safetensors names them: U8, I16, BF16, F32, C64...\n"
+	"  --slice S,S,S   load only this box, written as in NumPy but without steps;\n"
+	"                  K/N is part K, from 0, of N equal parts of an axis\n"
+	"  --swap          reverse the bytes of each number\n"
+	"  --into KIND     linear (the default), pitched or image\n"
+	"\n"
+	"These load the tensors of safetensors, NumPy or GGUF files, as does a PATH that is a\n"
+	"model's directory or an index of shards. --slice then applies to each tensor.\n"
+	"  --tensors       all of them\n"
+	"  --tensor GLOB   those whose names match; may be repeated\n"
+	"  --variant NAME  which of a directory's models is meant, such as fp16 or Q4_K_M\n"
+	"  --save FILE     write what was loaded as a safetensors file\n"
+	"\n"
+	"Examples:\n"
+	"  pinstage load model.bin --verify\n"
+	"  pinstage load shard-*.bin --device cuda:1 --json\n"
+	"  pinstage load volume.raw --offset 4k --length 1.5GiB --out - | sha256sum\n"
+	"  zstd -dc data.zst | pinstage load -\n"
+	"  pinstage load ct.raw --shape 400,512,512 --dtype I16 --swap --into image\n"
+	"  pinstage load sim.raw --shape 999,999,999 --dtype f32 --slice 8:-8,:,:500 --into "
+	"pitched\n"
+	"  pinstage load film.raw --offset 128 --shape 90,480,640 --dtype U8 --slice -1 --out "
+	"last\n"
+	"  pinstage load model.gguf --tensors --verify\n"
+	"  pinstage load llama/ --tensor '*proj.weight' --slice :,1/4 --save rank1.safetensors\n";
+
+struct load {
+	struct common_options common;
+	struct input_options range;
+	const char *out;
+	bool of_tensors;
+	struct tensor_options tensors;
+	struct cargo cargo;
+	struct output output;
+	struct npy_array npy; /* has a dtype if --out needs a .npy header */
+	struct delivery delivery;
+};
+
+static int parse_array(struct load *load, const struct array_options *options)
+{
+	struct cargo *cargo = &load->cargo;
+	int status = array_from_options(&cargo->array, options);
+
+	if (status)
+		return status;
+	if (!cargo->array.dtype && cargo->into != INTO_LINEAR)
+		return fail_usage("--into %s needs an array; give --shape and --dtype",
+				  into_names[cargo->into]);
+	if (!cargo->array.dtype)
+		return STATUS_OK;
+	if (load->range.length != TO_THE_END)
+		return fail_usage("--length cannot go with --shape, which gives the length; "
+				  "use --slice to load less");
+	load->range.length = array_bytes(&cargo->array);
+	load->range.is_array = true;
+	return STATUS_OK;
+}
+
+static bool means_tensors(const struct load *load)
+{
+	for (int i = 0; i < load->common.operand_count; i++)
+		if (names_a_model(load->common.operands[i]))
+			return true;
+	return load->of_tensors || load->tensors.patterns.count || load->tensors.save ||
+	       load->common.variant;
+}
+
+static int parse_tensors(struct load *load, const struct option_spec *specs, const char *slice)
+{
+	for (const struct option_spec *spec = specs; spec->name; spec++)
+		if (spec->given && *spec->given)
+			return fail_usage("--%s cannot go with tensors, whose files say where and "
+					  "what they are; drop it, or name files to load as bytes",
+					  spec->name);
+	load->of_tensors = true;
+	load->tensors.slice = slice;
+	load->tensors.out = load->out;
+	load->tensors.verify = load->range.reread;
+	return STATUS_OK;
+}
+
+static int parse(struct load *load, int argc, char **argv)
+{
+	struct array_options array = { 0 };
+	/* Those that note whether they were given are the ones that tensors refuse. */
+	const struct option_spec specs[] = {
+		{ "offset", .size = &load->range.offset, .given = &load->range.has_offset },
+		{ "length", .size = &load->range.length, .given = &(bool){ false } },
+		{ "shape", .text = &array.shape, .given = &(bool){ false } },
+		{ "dtype", .text = &array.dtype, .given = &(bool){ false } },
+		{ "swap", .flag = &array.swap, .given = &array.swap },
+		{ "into", .choice = &load->cargo.into, .choices = into_names,
+		  .given = &(bool){ false } },
+		{ "slice", .text = &array.slice },
+		{ "verify", .flag = &load->range.reread },
+		{ "out", .text = &load->out },
+		{ "follow-symlinks", .flag = &load->common.follow_symlinks },
+		{ "variant", .text = &load->common.variant },
+		{ "tensors", .flag = &load->of_tensors },
+		{ "tensor", .words = &load->tensors.patterns },
+		{ "save", .text = &load->tensors.save },
+		{ 0 },
+	};
+	int status = parse_options(argc, argv, specs, help, &load->common);
+
+	if (status)
+		return status;
+	if (!load->common.operand_count)
+		return fail_usage("load needs a PATH; see 'pinstage load --help'");
+	if (means_tensors(load))
+		return parse_tensors(load, specs, array.slice);
+	if (array.slice && !array.shape)
+		return fail_usage("--slice needs an array; give --tensors, or --shape and --dtype");
+	load->range.file_flags = input_file_flags(&load->common);
+	load->cargo.route = load->common.route;
+	return parse_array(load, &array);
+}
+
+static int open_input(struct load *load, const char *path)
+{
+	struct input *input = &load->cargo.inputs[load->cargo.input_count++];
+	int status = input_open(input, path, &load->range);
+
+	if (!status && input->may_have_header)
+		status = input_skip_header(input, &load->cargo.array, &load->common);
+	return status ? status : input_fit_range(input, load->range.is_array);
+}
+
+static int open_inputs(struct load *load)
+{
+	struct cargo *cargo = &load->cargo;
+	int status = STATUS_OK;
+
+	allow_many_files();
+	cargo->inputs = calloc((size_t)load->common.operand_count, sizeof(*cargo->inputs));
+	if (!cargo->inputs)
+		return fail_memory();
+	for (int i = 0; !status && i < load->common.operand_count; i++)
+		status = open_input(load, load->common.operands[i]);
+	return status;
+}
+
+/* The boxes of several inputs are stacked along a new first axis. */
+static int describe_npy(struct load *load)
+{
+	const struct cargo *cargo = &load->cargo;
+	struct dimensions box = array_box_dimensions(&cargo->array);
+	struct npy_array *npy = &load->npy;
+
+	if (!cargo->array.dtype && cargo->input_count > 1)
+		return fail("cannot write %s: the bytes of several files are not a .npy file; give "
+			    "--shape and --dtype, or give --out a name that does not end in .npy",
+			    load->out);
+	if (!cargo->array.dtype)
+		return input_require_npy(cargo->inputs, load->out, &load->common);
+	npy->dtype = cargo->array.dtype->name;
+	if (cargo->input_count > 1)
+		npy->shape[npy->rank++] = cargo->input_count;
+	for (unsigned int i = MAX_RANK - box.rank; i < MAX_RANK; i++)
+		npy->shape[npy->rank++] = box.sizes[i];
+	return npy_check(load->out, npy);
+}
+
+/* Paths come first, since a mistyped one should not have to wait for a GPU to wake. */
+static int set_up(struct load *load)
+{
+	struct cargo *cargo = &load->cargo;
+	int status = open_inputs(load);
+
+	if (!status && is_npy_name(load->out))
+		status = describe_npy(load);
+	if (!status && load->out)
+		status = output_open(&load->output, load->out, load->common.follow_symlinks);
+	if (!status)
+		status = open_device(&load->common, &cargo->device, &cargo->device_info);
+	if (!status)
+		status = cargo_allocate(cargo);
+	if (!status)
+		status = check(
+			pinstage_queue_create(cargo->device, &load->common.queue, &cargo->queue));
+	return status;
+}
+
+static int run(struct load *load)
+{
+	struct delivery *delivery = &load->delivery;
+	bool quiet = load->common.quiet;
+	struct meter start = meter_now();
+	int status = set_up(load);
+
+	if (status)
+		return status;
+	delivery->setup = meter_since(start);
+	start = meter_now();
+	status = cargo_load(&load->cargo, quiet);
+	delivery->cost = meter_since(start);
+	delivery->sums = load->cargo.sums;
+	delivery->files = load->common.operand_count;
+	delivery->verified = load->range.reread;
+
+	if (!status)
+		status = cargo_drain(&load->cargo);
+	if (!status && load->range.reread)
+		status = cargo_verify(&load->cargo, quiet);
+	if (!status && load->npy.dtype)
+		status = npy_write_header(&load->output, load->cargo.queue, &load->npy);
+	if (!status && load->out)
+		status = cargo_save(&load->cargo, &load->output, quiet);
+	if (!status)
+		status = output_commit(&load->output);
+	return status ? status : check(pinstage_queue_query(load->cargo.queue, &delivery->queue));
+}
+
+static json_t *result_json(const struct load *load)
+{
+	const struct cargo *cargo = &load->cargo;
+	json_t *object = delivery_json(&load->delivery);
+
+	if (cargo->array.dtype)
+		json_object_update_new(object, array_json(&cargo->array, cargo->into,
+							  &cargo->parts->destination.layout));
+	return object;
+}
+
+static void print_summary(const struct load *load, FILE *stream)
+{
+	const struct cargo *cargo = &load->cargo;
+	const struct delivery *delivery = &load->delivery;
+
+	print_loaded(delivery, stream);
+	if (cargo->array.dtype) {
+		if (cargo->input_count > 1)
+			fprintf(stream, "%zu files, each ", cargo->input_count);
+		print_array(&cargo->array, cargo->into, &cargo->parts->destination.layout, stream);
+		fputc('\n', stream);
+	}
+	print_costs(delivery, stream);
+}
+
+static int load_bytes(struct load *load)
+{
+	int status = run(load);
+	FILE *results = load->output.is_stdout ? stderr : stdout;
+
+	if (!status && load->common.json)
+		status = print_json(result_json(load), results);
+	else if (!status && !load->common.quiet)
+		print_summary(load, results);
+	output_close(&load->output);
+	cargo_release(&load->cargo);
+	return status;
+}
+
+int command_load(int argc, char **argv)
+{
+	struct load load = { .range.length = TO_THE_END,
+			     .delivery.device = &load.cargo.device_info,
+			     .delivery.queue.struct_size = sizeof(load.delivery.queue) };
+	int status = parse(&load, argc, argv);
+
+	if (!status)
+		status = load.of_tensors ? load_tensors(&load.common, &load.tensors)
+					 : load_bytes(&load);
+	free(load.tensors.patterns.items);
+	return status;
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/* The inputs of a load, and their places in device memory. */
+#ifndef LOAD_LOAD_JOB_H
+#define LOAD_LOAD_JOB_H
+
+#include "common/array/destination.h"
+#include "common/output.h"
+#include "common/progress.h"
+#include "load/input.h"
+
+#include <stddef.h>
+
+struct part {
+	const struct input *input;
+	struct pinstage_extent extent;	/* always straight; for an array, as long as its box */
+	struct destination destination; /* zeroed if it shares the buffer of a part before it */
+	struct geometry geometry;	/* of the extent that is being submitted */
+};
+
+struct cargo {
+	struct pinstage_device *device;
+	struct pinstage_device_info device_info;
+	struct pinstage_queue *queue;
+	uint32_t route;
+	struct array array; /* that each input holds, if it has a dtype */
+	uint32_t into;	    /* enum into */
+
+	struct input *inputs;
+	size_t input_count;
+	struct part *parts; /* once loaded, in the order of the inputs and of their bytes */
+	size_t part_count;
+	struct pinstage_transfer_info sums; /* over the transfers that loaded them */
+};
+
+/* Finds room for every input whose length is known, so that none is read unless all fit. */
+int cargo_allocate(struct cargo *cargo);
+
+int cargo_load(struct cargo *cargo, bool quiet);
+
+/* Checks that each pipe holds all of its array, and not only the box. */
+int cargo_drain(const struct cargo *cargo);
+
+int cargo_verify(const struct cargo *cargo, bool quiet);
+
+/* Tightly packed. */
+int cargo_save(const struct cargo *cargo, const struct output *output, bool quiet);
+
+void cargo_release(struct cargo *cargo);
+
+#endif

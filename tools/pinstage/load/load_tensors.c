@@ -1,0 +1,197 @@
+/* SPDX-License-Identifier: MIT */
+#include "load/load_tensors.h"
+
+#include "common/command.h"
+#include "common/interrupt.h"
+#include "common/output.h"
+#include "common/progress.h"
+#include "common/transfer_report.h"
+#include "common/units.h"
+#include "load/tensor_output.h"
+#include "load/tensor_verify.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+struct load {
+	const struct common_options *common;
+	const struct tensor_options *options;
+	struct slice slice;
+	struct selection selection;
+	struct output out, save;
+	struct npy_array npy; /* has a dtype if --out is a .npy file */
+
+	struct pinstage_device *device;
+	struct pinstage_device_info device_info;
+	struct pinstage_queue *queue;
+	struct delivery delivery;
+	double open_seconds;
+};
+
+static int choose(struct load *load)
+{
+	const struct common_options *common = load->common;
+	const struct tensor_options *options = load->options;
+	int status = options->slice ? slice_parse(&load->slice, options->slice) : STATUS_OK;
+	double start = meter_clock();
+
+	if (!status)
+		status = catalogue_open(&load->selection.catalogue,
+					(const char *const *)common->operands,
+					(uint64_t)common->operand_count, common);
+	load->open_seconds = meter_clock() - start;
+	if (!status)
+		status = selection_choose(&load->selection, &options->patterns, &load->slice);
+	if (!status && options->save)
+		status = check_savable(&load->selection);
+	if (!status && is_npy_name(options->out))
+		status = describe_npy_tensor(&load->selection, options->out, &load->npy);
+	return interrupted() ? STATUS_FAILED : status;
+}
+
+static int open_outputs(struct load *load)
+{
+	const struct tensor_options *options = load->options;
+	bool follow = load->common->follow_symlinks;
+	int status = STATUS_OK;
+
+	if (is_npy_name(options->save))
+		return fail_usage("--save writes safetensors, but %s is named as a .npy file; use "
+				  "--out for that format",
+				  options->save);
+	if (options->out)
+		status = output_open(&load->out, options->out, follow);
+	if (!status && options->save)
+		status = output_open(&load->save, options->save, follow);
+	if (!status && load->out.is_stdout && load->save.is_stdout)
+		return fail_usage("--out and --save both need standard output; give one a file");
+	if (!status && options->out && options->save && strcmp(options->out, options->save) == 0)
+		return fail_usage("--out and --save both name %s; give one another file",
+				  options->out);
+	return status;
+}
+
+/* Paths and names come first, since a mistyped one should not have to wait for a GPU to wake. */
+static int set_up(struct load *load)
+{
+	int status = choose(load);
+
+	if (!status)
+		status = open_outputs(load);
+	if (!status)
+		status = open_device(load->common, &load->device, &load->device_info);
+	if (!status)
+		status = selection_allocate(&load->selection, load->device, &load->device_info);
+	if (!status)
+		status = check(
+			pinstage_queue_create(load->device, &load->common->queue, &load->queue));
+	return status;
+}
+
+static int deliver(struct load *load)
+{
+	const struct selection *selection = &load->selection;
+	const struct pinstage_transfer_options options = { .struct_size = sizeof(options),
+							   .route = load->common->route };
+	struct progress progress = progress_start("loading", selection->bytes, load->common->quiet);
+	struct pinstage_transfer *transfer;
+	struct meter start = meter_now();
+	int err = pinstage_tensors_load(load->queue, selection->catalogue.tensors,
+					selection->targets, selection->count, &options, &transfer);
+
+	if (!err)
+		err = progress_follow(&progress, transfer, &load->delivery.sums);
+	load->delivery.cost = meter_since(start);
+	progress_clear();
+	return check(err);
+}
+
+/* Neither file is replaced before both are written. */
+static int write_outputs(struct load *load)
+{
+	bool quiet = load->common->quiet;
+	int status = STATUS_OK;
+
+	if (load->save.file)
+		status = save_tensors(&load->selection, load->queue, load->save.file, quiet);
+	if (!status && load->npy.dtype)
+		status = npy_write_header(&load->out, load->queue, &load->npy);
+	if (!status && load->out.file)
+		status = write_tensors(&load->selection, load->queue, &load->out, quiet);
+	if (!status)
+		status = output_commit(&load->save);
+	return status ? status : output_commit(&load->out);
+}
+
+static int run(struct load *load)
+{
+	struct delivery *delivery = &load->delivery;
+	struct meter start = meter_now();
+	int status = set_up(load);
+
+	if (status)
+		return status;
+	delivery->setup = meter_since(start);
+	delivery->files = (int)load->selection.catalogue.info.file_count;
+	status = deliver(load);
+	if (!status && delivery->verified)
+		status = verify_tensors(&load->selection, load->common->quiet);
+	if (!status)
+		status = write_outputs(load);
+	return status ? status : check(pinstage_queue_query(load->queue, &delivery->queue));
+}
+
+static json_t *result_json(const struct load *load)
+{
+	const struct selection *selection = &load->selection;
+	json_t *object = delivery_json(&load->delivery);
+
+	/* clang-format off */
+	json_object_update_new(object, json_pack("{ss sI sI sf}",
+		"format", format_names[selection->catalogue.info.format],
+		"tensors", (json_int_t)selection->count,
+		"device_bytes", (json_int_t)selection->device_bytes,
+		"open_seconds", load->open_seconds));
+	/* clang-format on */
+	return object;
+}
+
+static void print_summary(const struct load *load, FILE *stream)
+{
+	const struct selection *selection = &load->selection;
+	const struct pinstage_tensors_info *info = &selection->catalogue.info;
+
+	print_loaded(&load->delivery, stream);
+	if (load->slice.count)
+		fprintf(stream, "[%s] of ", load->slice.text);
+	if (selection->count < info->count)
+		fprintf(stream, "%" PRIu64 " of ", selection->count);
+	fprintf(stream,
+		"%" PRIu64 " tensor%s in %" PRIu64
+		" %s file%s, opened in %.3f s, in %s of device memory\n",
+		info->count, plural(info->count), info->file_count, format_names[info->format],
+		plural(info->file_count), load->open_seconds, SIZE(selection->device_bytes));
+	print_costs(&load->delivery, stream);
+}
+
+int load_tensors(const struct common_options *common, const struct tensor_options *options)
+{
+	struct load load = { .common = common,
+			     .options = options,
+			     .delivery = { .device = &load.device_info,
+					   .queue.struct_size = sizeof(load.delivery.queue),
+					   .verified = options->verify } };
+	int status = run(&load);
+	FILE *results = load.out.is_stdout || load.save.is_stdout ? stderr : stdout;
+
+	if (!status && common->json)
+		status = print_json(result_json(&load), results);
+	else if (!status && !common->quiet)
+		print_summary(&load, results);
+	output_close(&load.save);
+	output_close(&load.out);
+	selection_release(&load.selection);
+	pinstage_queue_release(load.queue);
+	pinstage_device_release(load.device);
+	return status;
+}

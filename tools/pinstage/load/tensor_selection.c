@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: MIT */
+#include "load/tensor_selection.h"
+
+#include "common/command.h"
+#include "common/units.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static int cut_box(const struct selection *selection, uint64_t position, struct box *box)
+{
+	const struct pinstage_tensor_info *tensor = &box->tensor;
+	uint64_t elements = 1;
+	int status;
+
+	box->target = &selection->targets[position];
+	box->tensor = catalogue_tensor(&selection->catalogue, box->target->index);
+	if (tensor->flags & PINSTAGE_TENSOR_UNKNOWN_TYPE)
+		return fail("tensor '%.200s' has the unknown type %.200s; choose others with "
+			    "--tensor, or use a newer pinstage",
+			    tensor->name, tensor->dtype);
+	for (uint32_t i = 0; i < tensor->rank; i++)
+		box->axes[i] = (struct axis){ .size = tensor->shape[i], .count = tensor->shape[i] };
+	status = slice_cut(selection->slice, box->axes, tensor->rank, tensor->name);
+	for (uint32_t i = 0; i < tensor->rank; i++)
+		elements *= box->axes[i].count;
+	box->bytes = elements / tensor->block_elements * tensor->block_bytes;
+	return status;
+}
+
+/* Every box has been cut once before, when it was chosen, so this cannot be refused. */
+void selection_get(const struct selection *selection, uint64_t position, struct box *box)
+{
+	cut_box(selection, position, box);
+}
+
+static int give_slices(struct selection *selection)
+{
+	struct pinstage_slice *next = calloc(selection->ranks + 1, sizeof(*next));
+	struct box box;
+
+	if (!next)
+		return fail_memory();
+	selection->slices = next;
+	for (uint64_t n = 0; n < selection->count; n++) {
+		selection_get(selection, n, &box);
+		selection->targets[n].slices = next;
+		for (uint32_t i = 0; i < box.tensor.rank; i++)
+			*next++ =
+				(struct pinstage_slice){ box.axes[i].start, box.axes[i].count, 1 };
+	}
+	return STATUS_OK;
+}
+
+int selection_choose(struct selection *selection, const struct words *patterns,
+		     const struct slice *slice)
+{
+	uint64_t count = selection->catalogue.info.count;
+	struct box box;
+
+	selection->slice = slice;
+	selection->targets = calloc(count + 1, sizeof(*selection->targets));
+	if (!selection->targets)
+		return fail_memory();
+	selection->targets->struct_size = sizeof(*selection->targets);
+	if (pinstage_tensors_select(selection->catalogue.tensors, patterns->items, patterns->count,
+				    selection->targets, &count))
+		return fail("--tensor: %s", pinstage_last_error());
+	selection->count = count;
+	for (uint64_t n = 0; n < count; n++) {
+		int status = cut_box(selection, n, &box);
+
+		if (status)
+			return status;
+		selection->ranks += box.tensor.rank;
+		selection->bytes += box.bytes;
+	}
+	return slice->count ? give_slices(selection) : STATUS_OK;
+}
+
+/* The position after the last target that fits into one buffer with this one. */
+static uint64_t fitting_end(const struct selection *selection, uint64_t first,
+			    const struct pinstage_device_info *info)
+{
+	uint64_t used = 0, n;
+	struct box box;
+
+	for (n = first; n < selection->count; n++) {
+		selection_get(selection, n, &box);
+		used += (box.bytes + info->alignment - 1) / info->alignment * info->alignment;
+		if (used > info->max_buffer_bytes && n > first)
+			break;
+	}
+	return n;
+}
+
+int selection_allocate(struct selection *selection, struct pinstage_device *device,
+		       const struct pinstage_device_info *info)
+{
+	if (selection->bytes > info->memory_bytes)
+		return fail("the tensors come to %s, and %s has %s; load fewer with --tensor, or a "
+			    "part of each with --slice",
+			    SIZE(selection->bytes), info->name, SIZE(info->memory_bytes));
+	for (uint64_t first = 0, end; first < selection->count; first = end) {
+		struct pinstage_buffer *buffer;
+		int err;
+
+		end = fitting_end(selection, first, info);
+		err = pinstage_tensors_alloc(device, selection->catalogue.tensors,
+					     selection->targets + first, end - first, 0, &buffer);
+		/* Only the library knows which boxes divide a block. */
+		if (err == -EINVAL && selection->slices)
+			return fail_usage("--slice: %s; take whole blocks", pinstage_last_error());
+		if (err)
+			return check(err);
+		selection->device_bytes += pinstage_buffer_size(buffer);
+	}
+	return STATUS_OK;
+}
+
+uint64_t selection_buffer_end(const struct selection *selection, uint64_t position)
+{
+	const struct pinstage_buffer *buffer = selection->targets[position].buffer;
+
+	while (position < selection->count && selection->targets[position].buffer == buffer)
+		position++;
+	return position;
+}
+
+void selection_release(struct selection *selection)
+{
+	for (uint64_t first = 0, end; first < selection->count; first = end) {
+		end = selection_buffer_end(selection, first);
+		pinstage_buffer_release(selection->targets[first].buffer);
+	}
+	free(selection->slices);
+	free(selection->targets);
+	catalogue_close(&selection->catalogue);
+}
