@@ -39,7 +39,7 @@ needs_direct_io() {
 	dd if=data of=/dev/null iflag=direct bs=64k count=1 || skip "TMPDIR has no direct I/O"
 }
 
-test_doctor_reads_and_judges_made_up_systems() {
+test_doctor_reads_and_diagnoses_made_up_systems() {
 	[[ -x $build/tests/tool/unit ]] || skip "make test-programs has not been run"
 	env -u CRITERION_TEST_PATTERN "$build/tests/tool/unit" --jobs 1
 }

@@ -38,7 +38,7 @@ static const char *found(void)
 {
 	static char ids[256];
 
-	judge(&facts, &findings);
+	diagnose(&facts, &findings);
 	*ids = '\0';
 	for (size_t i = 0; i < findings.count; i++) {
 		const struct finding *finding = &findings.list[i];
@@ -57,9 +57,9 @@ static void expect(const char *expected)
 	cr_assert_str_eq(ids, expected, "found '%s', and not '%s'", ids, expected);
 }
 
-TestSuite(judge, .init = make_healthy);
+TestSuite(diagnose, .init = make_healthy);
 
-Test(judge, an_idle_or_unknown_link_is_no_finding)
+Test(diagnose, an_idle_or_unknown_link_is_no_finding)
 {
 	expect("");
 	gpu->link.speed = 2.5;
@@ -68,7 +68,7 @@ Test(judge, an_idle_or_unknown_link_is_no_finding)
 	expect("");
 }
 
-Test(judge, a_link_that_trained_narrow_is_told_from_a_narrow_slot)
+Test(diagnose, a_link_that_trained_narrow_is_told_from_a_narrow_slot)
 {
 	gpu->link.width = 8;
 	expect("pcie-narrow");
@@ -79,7 +79,7 @@ Test(judge, a_link_that_trained_narrow_is_told_from_a_narrow_slot)
 	cr_assert(strstr(first->remedy, "move the card"));
 }
 
-Test(judge, a_slower_slot_is_found_and_a_faster_one_is_not)
+Test(diagnose, a_slower_slot_is_found_and_a_faster_one_is_not)
 {
 	gpu->link.slot_speed = 16;
 	expect("pcie-slow-slot");
@@ -87,7 +87,7 @@ Test(judge, a_slower_slot_is_found_and_a_faster_one_is_not)
 	expect("");
 }
 
-Test(judge, an_unknown_node_matters_only_among_several)
+Test(diagnose, an_unknown_node_matters_only_among_several)
 {
 	gpu->info.numa_node = -1;
 	expect("numa-node-unknown");
@@ -96,7 +96,7 @@ Test(judge, an_unknown_node_matters_only_among_several)
 	expect("");
 }
 
-Test(judge, the_host_is_a_finding_unless_it_was_asked_for)
+Test(diagnose, the_host_is_a_finding_unless_it_was_asked_for)
 {
 	facts.inventory.chosen.info.backend = PINSTAGE_BACKEND_HOST;
 	expect("no-gpu");
@@ -104,7 +104,7 @@ Test(judge, the_host_is_a_finding_unless_it_was_asked_for)
 	expect("");
 }
 
-Test(judge, the_sysctl_is_told_from_a_filter_and_both_can_be_found)
+Test(diagnose, the_sysctl_is_told_from_a_filter_and_both_can_be_found)
 {
 	facts.probes.uring = EPERM;
 	expect("uring-refused");
@@ -118,7 +118,7 @@ Test(judge, the_sysctl_is_told_from_a_filter_and_both_can_be_found)
 	expect("uring-filtered");
 }
 
-Test(judge, the_sysctl_is_not_blamed_by_a_process_that_it_exempts)
+Test(diagnose, the_sysctl_is_not_blamed_by_a_process_that_it_exempts)
 {
 	facts.probes.uring = EPERM;
 	facts.kernel.seccomp = true;
@@ -128,7 +128,7 @@ Test(judge, the_sysctl_is_not_blamed_by_a_process_that_it_exempts)
 	expect("uring-filtered");
 }
 
-Test(judge, a_kernel_without_io_uring_is_told_from_a_filter_that_pretends_so)
+Test(diagnose, a_kernel_without_io_uring_is_told_from_a_filter_that_pretends_so)
 {
 	facts.probes.uring = ENOSYS;
 	expect("uring-unsupported");
@@ -139,7 +139,7 @@ Test(judge, a_kernel_without_io_uring_is_told_from_a_filter_that_pretends_so)
 	expect("uring-unsupported");
 }
 
-Test(judge, a_low_limit_counts_only_if_locking_fails_and_the_remedy_fits_the_hard_limit)
+Test(diagnose, a_low_limit_counts_only_if_locking_fails_and_the_remedy_fits_the_hard_limit)
 {
 	facts.probes.memlock_soft = 8 * MIB;
 	expect("");
@@ -155,7 +155,7 @@ Test(judge, a_low_limit_counts_only_if_locking_fails_and_the_remedy_fits_the_har
 	cr_assert(strstr(first->remedy, "prlimit"));
 }
 
-Test(judge, a_refused_mbind_is_a_warning_only_among_several_nodes)
+Test(diagnose, a_refused_mbind_is_a_warning_only_among_several_nodes)
 {
 	facts.probes.mbind = EPERM;
 	expect("mbind-refused");
@@ -167,7 +167,7 @@ Test(judge, a_refused_mbind_is_a_warning_only_among_several_nodes)
 	expect("");
 }
 
-Test(judge, huge_pages_that_are_off_or_spent_are_found_and_an_empty_pool_is_not)
+Test(diagnose, huge_pages_that_are_off_or_spent_are_found_and_an_empty_pool_is_not)
 {
 	facts.kernel.pools[facts.kernel.pool_count++].page_bytes = 2 * MIB;
 	expect("");
@@ -183,7 +183,7 @@ Test(judge, huge_pages_that_are_off_or_spent_are_found_and_an_empty_pool_is_not)
 	cr_assert(strstr(first->remedy, "echo madvise"));
 }
 
-Test(judge, memory_high_counts_where_it_binds)
+Test(diagnose, memory_high_counts_where_it_binds)
 {
 	facts.system.cgroup_high_bytes = 256 * GIB;
 	expect("");
@@ -191,7 +191,7 @@ Test(judge, memory_high_counts_where_it_binds)
 	expect("cgroup-memory");
 }
 
-Test(judge, limits_count_only_where_they_bind)
+Test(diagnose, limits_count_only_where_they_bind)
 {
 	facts.system.cgroup_memory_bytes = 256 * GIB;
 	facts.system.cgroup_cpus = facts.system.cpus = 16;
@@ -204,7 +204,7 @@ Test(judge, limits_count_only_where_they_bind)
 	expect("memory-low cgroup-memory cpu-affinity");
 }
 
-Test(judge, a_disk_without_direct_io_is_a_warning_and_memory_is_a_note)
+Test(diagnose, a_disk_without_direct_io_is_a_warning_and_memory_is_a_note)
 {
 	facts.path = (struct path_facts){ "/data", PATH_DIRECTORY, .direct = DIRECT_REFUSED };
 	expect("direct-refused");
@@ -214,12 +214,12 @@ Test(judge, a_disk_without_direct_io_is_a_warning_and_memory_is_a_note)
 	cr_assert_not(first->warning);
 }
 
-Test(judge, the_most_devices_with_the_most_findings_fit)
+Test(diagnose, the_most_devices_with_the_most_findings_fit)
 {
 	gpu->link = (struct link_facts){ 8, 32, 8, 4, 16, 4 };
 	gpu->info.numa_node = -1;
 	while (facts.inventory.count < MAX_DEVICES)
 		facts.inventory.devices[facts.inventory.count++] = *gpu;
-	judge(&facts, &findings);
+	diagnose(&facts, &findings);
 	cr_assert_eq(findings.count, (size_t)3 * MAX_DEVICES);
 }

@@ -41,7 +41,7 @@ static const char help[] =
 	"\n"
 	"'pinstage COMMAND --help' lists a command's options. See also pinstage(1).\n";
 
-void complain(const char *format, ...)
+void print_error(const char *format, ...)
 {
 	char line[8192];
 	va_list args;
@@ -94,7 +94,7 @@ static void fill_standard_descriptors(void)
 			return;
 }
 
-static int dispatch(int argc, char **argv)
+static int run_command(int argc, char **argv)
 {
 	const char *word = argc > 1 ? argv[1] : NULL;
 
@@ -125,7 +125,7 @@ int main(int argc, char **argv)
 
 	fill_standard_descriptors();
 	interrupt_watch();
-	status = dispatch(argc, argv);
+	status = run_command(argc, argv);
 	if (status == STATUS_HELPED)
 		status = STATUS_OK;
 	if ((fflush(stdout) || ferror(stdout)) && !status)

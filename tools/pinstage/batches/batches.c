@@ -55,7 +55,7 @@ static const char help[] =
 
 /* Indexed by enum pinstage_limit. */
 static const struct limit {
-	const char *name, *verdict;
+	const char *name, *description;
 } limits[] = {
 	{ "unknown", "nothing to load" },  { "consumer", "limited by this command's use of them" },
 	{ "disk", "limited by the disk" }, { "cpu", "limited by the CPU" },
@@ -79,7 +79,7 @@ struct batches {
 	struct records reference;
 	struct output output;
 	struct consumer consumer;
-	struct delivery delivery;
+	struct transfer_report report;
 };
 
 /* What cannot be opened is left to the library, which finds the words. */
@@ -126,7 +126,7 @@ static int check_usage(const struct batches *batches, bool has_rank)
 	return STATUS_OK;
 }
 
-static int parse(struct batches *batches, int argc, char **argv)
+static int parse_arguments(struct batches *batches, int argc, char **argv)
 {
 	struct pinstage_loader_options *options = &batches->options;
 	struct common_options *common = &batches->common;
@@ -144,7 +144,7 @@ static int parse(struct batches *batches, int argc, char **argv)
 		{ "pad", .flag = &batches->pad },
 		{ "skip", .count = &batches->skip, .max = UINT64_MAX },
 		{ "prefetch", .number = &options->prefetch, .min = 1, .max = 4096 },
-		{ "verify", .flag = &batches->delivery.verified },
+		{ "verify", .flag = &batches->report.verified },
 		{ "ids", .flag = &batches->consumer.ids },
 		{ "out", .text = &batches->out },
 		{ "follow-symlinks", .flag = &common->follow_symlinks },
@@ -225,12 +225,12 @@ static int make_loader(struct batches *batches)
 	return check(err);
 }
 
-static int set_up(struct batches *batches)
+static int set_up_loader(struct batches *batches)
 {
 	struct consumer *consumer = &batches->consumer;
 	int status = batches->out ? open_output(batches) : STATUS_OK;
 
-	allow_many_files();
+	raise_descriptor_limit();
 	if (!status && batches->has_offset)
 		status = list_header_bytes(batches);
 	if (!status)
@@ -246,7 +246,7 @@ static int set_up(struct batches *batches)
 			    batches->skip, batches->info.batches);
 	if (!status && is_npy_name(batches->out))
 		status = start_npy_output(batches);
-	if (status || !batches->delivery.verified)
+	if (status || !batches->report.verified)
 		return status;
 	consumer->reference = &batches->reference;
 	return batches->record.dtype
@@ -254,7 +254,7 @@ static int set_up(struct batches *batches)
 		       : records_open(consumer->reference, &batches->field);
 }
 
-static struct progress start_bar(const struct batches *batches)
+static struct progress start_progress(const struct batches *batches)
 {
 	uint64_t size = batches->options.batch_size, total;
 	uint64_t records =
@@ -266,55 +266,56 @@ static struct progress start_bar(const struct batches *batches)
 	return progress_start("loading", total, batches->common.quiet || in_the_way);
 }
 
-static int sum_up(struct batches *batches)
+static int fill_report(struct batches *batches)
 {
 	const struct pinstage_loader_info *info = &batches->info;
-	struct delivery *delivery = &batches->delivery;
+	struct transfer_report *report = &batches->report;
 	int err = pinstage_loader_query(batches->consumer.loader, &batches->info);
 
-	delivery->device = &batches->device_info;
-	delivery->files = batches->common.operand_count;
-	delivery->cost = batches->consumer.cost;
-	delivery->sums = (struct pinstage_transfer_info){ .done_bytes = info->taken_bytes,
-							  .buffered_bytes = info->buffered_bytes,
-							  .direct_bytes = info->direct_bytes,
-							  .mapped_bytes = info->mapped_bytes,
-							  .fallbacks = info->fallbacks };
-	delivery->queue.struct_size = sizeof(delivery->queue);
+	report->device = &batches->device_info;
+	report->files = batches->common.operand_count;
+	report->cost = batches->consumer.cost;
+	report->sums = (struct pinstage_transfer_info){ .done_bytes = info->taken_bytes,
+							.buffered_bytes = info->buffered_bytes,
+							.direct_bytes = info->direct_bytes,
+							.mapped_bytes = info->mapped_bytes,
+							.fallbacks = info->fallbacks };
+	report->queue.struct_size = sizeof(report->queue);
 	if (!err)
-		err = pinstage_queue_query(batches->consumer.queue, &delivery->queue);
-	delivery->queue.peak_mapped_bytes += info->pinned_bytes;
+		err = pinstage_queue_query(batches->consumer.queue, &report->queue);
+	report->queue.peak_mapped_bytes += info->pinned_bytes;
 	return check(err);
 }
 
-static int run(struct batches *batches)
+static int run_epoch(struct batches *batches)
 {
-	struct meter start = meter_now();
-	int status = set_up(batches);
+	struct resource_usage start = resource_usage_now();
+	int status = set_up_loader(batches);
 
 	if (status)
 		return status;
-	batches->delivery.setup = meter_since(start);
-	batches->consumer.progress = start_bar(batches);
-	status = consume(&batches->consumer, batches->options.epoch, batches->skip,
-			 batches->info.batches);
+	batches->report.setup = resource_usage_since(start);
+	batches->consumer.progress = start_progress(batches);
+	status = consume_batches(&batches->consumer, batches->options.epoch, batches->skip,
+				 batches->info.batches);
 	if (!status)
 		status = output_commit(&batches->output);
-	return status ? status : sum_up(batches);
+	return status ? status : fill_report(batches);
 }
 
 static json_t *result_json(const struct batches *batches)
 {
 	const struct pinstage_loader_info *info = &batches->info;
 	const struct pinstage_loader_field_info *record = &batches->record;
-	json_t *object = delivery_json(&batches->delivery);
+	json_t *object = transfer_report_json(&batches->report);
 
 	/* clang-format off */
 	json_object_update_new(object, json_pack("{sI sI sI sf sI sI si ss sf s{sf sf sf}}",
 		"record_bytes", (json_int_t)batches->record.bytes,
 		"records", (json_int_t)batches->consumer.records,
 		"batches", (json_int_t)info->taken_batches,
-		"records_per_second", delivery_rate(&batches->delivery, batches->consumer.records),
+		"records_per_second",
+			transfer_report_rate(&batches->report, batches->consumer.records),
 		"total_records", (json_int_t)info->records,
 		"epoch_batches", (json_int_t)info->batches,
 		"prefetch", (int)info->prefetch,
@@ -342,24 +343,24 @@ static void print_record(const struct pinstage_loader_field_info *record, FILE *
 static void print_summary(const struct batches *batches, FILE *stream)
 {
 	const struct pinstage_loader_info *info = &batches->info;
-	const struct delivery *delivery = &batches->delivery;
+	const struct transfer_report *report = &batches->report;
 	uint64_t records = batches->consumer.records;
 
 	fprintf(stream, "loaded %" PRIu64 " batch%s into %s (%s) in %.3f s: %.2f GB/s%s\n",
-		info->taken_batches, info->taken_batches == 1 ? "" : "es", delivery->device->name,
-		delivery->device->model, delivery->cost.seconds,
-		delivery_rate(delivery, info->taken_bytes) / GB,
-		delivery->verified ? ", verified" : "");
+		info->taken_batches, info->taken_batches == 1 ? "" : "es", report->device->name,
+		report->device->model, report->cost.seconds,
+		transfer_report_rate(report, info->taken_bytes) / GB,
+		report->verified ? ", verified" : "");
 	fprintf(stream, "%" PRIu64 " of %" PRIu64 " records of %s, %s, %.3f M records/s, %s\n",
 		records, info->records, SIZE(batches->field.record_bytes),
 		batches->options.flags & PINSTAGE_LOADER_SHUFFLE ? "shuffled" : "in order",
-		delivery_rate(delivery, records) / 1e6, limits[info->limit].verdict);
+		transfer_report_rate(report, records) / 1e6, limits[info->limit].description);
 	if (batches->record.dtype)
 		print_record(&batches->record, stream);
 	if (info->pinned_bytes)
 		fprintf(stream, "the data set was pinned in the page cache: %s, beside --pinned\n",
 			SIZE(info->pinned_bytes));
-	print_costs(delivery, stream);
+	print_costs(report, stream);
 }
 
 int command_batches(int argc, char **argv)
@@ -368,11 +369,11 @@ int command_batches(int argc, char **argv)
 				   .options.struct_size = sizeof(batches.options),
 				   .info.struct_size = sizeof(batches.info),
 				   .record.struct_size = sizeof(batches.record) };
-	int status = parse(&batches, argc, argv);
+	int status = parse_arguments(&batches, argc, argv);
 	FILE *results;
 
 	if (!status)
-		status = run(&batches);
+		status = run_epoch(&batches);
 	results = batches.output.is_stdout || batches.consumer.ids ? stderr : stdout;
 	if (!status && batches.common.json)
 		status = print_json(result_json(&batches), results);

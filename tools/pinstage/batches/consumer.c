@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static int take(struct consumer *consumer, struct pinstage_batch **batch)
+static int take_batch(struct consumer *consumer, struct pinstage_batch **batch)
 {
 	int err;
 
@@ -18,7 +18,7 @@ static int take(struct consumer *consumer, struct pinstage_batch **batch)
 		if (interrupted())
 			return STATUS_FAILED;
 		progress_show(&consumer->progress, consumer->bytes);
-		err = pinstage_loader_next(consumer->loader, GLANCE_NS, batch);
+		err = pinstage_loader_next(consumer->loader, POLL_INTERVAL_NS, batch);
 	} while (err == -ETIMEDOUT);
 	return check(err);
 }
@@ -37,7 +37,8 @@ static int print_ids(const struct pinstage_batch_info *info)
 }
 
 /* One save at a time, which is all that a pipe takes. The next batches load meanwhile. */
-static int append(const struct consumer *consumer, const struct pinstage_batch_field_info *field)
+static int append_batch(const struct consumer *consumer,
+			const struct pinstage_batch_field_info *field)
 {
 	const struct pinstage_extent extent = { .struct_size = sizeof(extent),
 						.file = consumer->out->file,
@@ -48,10 +49,10 @@ static int append(const struct consumer *consumer, const struct pinstage_batch_f
 	struct pinstage_transfer *transfer;
 	int err = pinstage_transfer_save(consumer->queue, &extent, 1, NULL, &transfer);
 
-	return check(err ? err : follow_unseen(transfer));
+	return check(err ? err : wait_for_transfer(transfer));
 }
 
-static int use(struct consumer *consumer, const struct pinstage_batch *batch)
+static int process_batch(struct consumer *consumer, const struct pinstage_batch *batch)
 {
 	struct pinstage_batch_info info = { .struct_size = sizeof(info) };
 	struct pinstage_batch_field_info field = { .struct_size = sizeof(field) };
@@ -65,7 +66,7 @@ static int use(struct consumer *consumer, const struct pinstage_batch *batch)
 	if (!status && consumer->ids)
 		status = print_ids(&info);
 	if (!status && consumer->out)
-		status = append(consumer, &field);
+		status = append_batch(consumer, &field);
 	consumer->records += info.count;
 	consumer->bytes += field.bytes;
 	return status;
@@ -83,7 +84,7 @@ int count_records(struct consumer *consumer, const struct pinstage_loader_option
 		struct pinstage_batch_info info = { .struct_size = sizeof(info) };
 		struct pinstage_batch *batch = NULL;
 
-		status = take(consumer, &batch);
+		status = take_batch(consumer, &batch);
 		if (!status)
 			status = check(pinstage_batch_query(batch, &info));
 		*count += info.count;
@@ -93,9 +94,9 @@ int count_records(struct consumer *consumer, const struct pinstage_loader_option
 		      : check(pinstage_loader_seek(consumer->loader, options->epoch, first));
 }
 
-int consume(struct consumer *consumer, uint64_t epoch, uint64_t first, uint64_t end)
+int consume_batches(struct consumer *consumer, uint64_t epoch, uint64_t first, uint64_t end)
 {
-	struct meter start = meter_now();
+	struct resource_usage start = resource_usage_now();
 	int status = STATUS_OK;
 
 	if (first && first < end)
@@ -103,11 +104,11 @@ int consume(struct consumer *consumer, uint64_t epoch, uint64_t first, uint64_t 
 	for (uint64_t index = first; !status && index < end; index++) {
 		struct pinstage_batch *batch = NULL;
 
-		status = take(consumer, &batch);
+		status = take_batch(consumer, &batch);
 		if (index + 1 == end)
-			consumer->cost = meter_since(start);
+			consumer->cost = resource_usage_since(start);
 		if (!status)
-			status = use(consumer, batch);
+			status = process_batch(consumer, batch);
 		pinstage_batch_put(batch, NULL);
 	}
 	progress_clear();

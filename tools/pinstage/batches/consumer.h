@@ -16,15 +16,15 @@ struct consumer {
 	const struct output *out;  /* to append it to, or NULL */
 	struct progress progress;
 
-	uint64_t records, bytes; /* so far */
-	struct meter cost;	 /* until the last batch had arrived */
+	uint64_t records, bytes;    /* so far */
+	struct resource_usage cost; /* until the last batch had arrived */
 };
 
-/* Counts the records that consume() will take from first to end, and seeks to the first. */
+/* Counts the records that consume_batches() will take from first to end, and seeks to the first. */
 int count_records(struct consumer *consumer, const struct pinstage_loader_options *options,
 		  uint64_t first, uint64_t end, uint64_t *count);
 
 /* Takes the batches of an epoch that have an index from first up to, but without, end. */
-int consume(struct consumer *consumer, uint64_t epoch, uint64_t first, uint64_t end);
+int consume_batches(struct consumer *consumer, uint64_t epoch, uint64_t first, uint64_t end);
 
 #endif

@@ -42,11 +42,11 @@ struct bench {
 	uint64_t size;
 	uint32_t runs;
 	struct array volume;
-	struct rig rig;
+	struct fixture fixture;
 	struct result results[ROW_COUNT];
 };
 
-static void choose(struct bench *bench, size_t row)
+static void choose_row(struct bench *bench, size_t row)
 {
 	bench->results[row].chosen = true;
 	bench->results[row_limit(row)].chosen = true;
@@ -67,7 +67,7 @@ static int choose_rows(struct bench *bench, const char *list)
 {
 	for (size_t i = 0; !list && i < ROW_COUNT; i++)
 		if (chosen_by_default(&rows[i], bench->common.route))
-			choose(bench, i);
+			choose_row(bench, i);
 	while (list) {
 		size_t length = strcspn(list, ",");
 		size_t row = row_named(list, length);
@@ -75,7 +75,7 @@ static int choose_rows(struct bench *bench, const char *list)
 		if (row == ROW_COUNT)
 			return fail_usage("--rows: there is no row '%.*s'; pinstage(1) lists them",
 					  (int)length, list);
-		choose(bench, row);
+		choose_row(bench, row);
 		list = list[length] ? list + length + 1 : NULL;
 	}
 	return STATUS_OK;
@@ -103,7 +103,7 @@ static int parse_volume(struct bench *bench, const struct array_options *options
 	return STATUS_OK;
 }
 
-static int parse(struct bench *bench, int argc, char **argv)
+static int parse_arguments(struct bench *bench, int argc, char **argv)
 {
 	struct array_options array = { 0 };
 	const char *list = NULL;
@@ -126,25 +126,27 @@ static int parse(struct bench *bench, int argc, char **argv)
 	return status ? status : choose_rows(bench, list);
 }
 
-static int measure(const struct rig *rig, const struct row *row, struct result *result)
+static int measure_row(const struct fixture *fixture, const struct row *row, struct result *result)
 {
-	struct trial trial = { .route = row->route, .first = !result->runs, .bytes = rig->bytes };
+	struct sample sample = { .route = row->route,
+				 .first = !result->runs,
+				 .bytes = fixture->bytes };
 	int status = STATUS_OK;
 
-	if (row->file == FILE_COLD && !rig_evict(rig))
-		trial.impossible = "the file cannot be seen to leave the page cache";
-	else if (row->file == FILE_CACHED && !rig_cache(rig))
-		trial.impossible = "the file does not fit in the page cache";
+	if (row->file == FILE_COLD && !fixture_evict(fixture))
+		sample.skip_reason = "the file cannot be seen to leave the page cache";
+	else if (row->file == FILE_CACHED && !fixture_cache(fixture))
+		sample.skip_reason = "the file does not fit in the page cache";
 	else
-		status = row->try(rig, &trial);
-	result_add(result, &trial);
+		status = row->measure(fixture, &sample);
+	result_add(result, &sample);
 	return interrupted() ? STATUS_FAILED : status;
 }
 
 /* Rows take turns, so that a machine whose speed drifts does so for a row and its limit alike. */
 static int measure_all(struct bench *bench)
 {
-	bool chatty = !bench->common.quiet && isatty(STDERR_FILENO);
+	bool shows_progress = !bench->common.quiet && isatty(STDERR_FILENO);
 	int status = STATUS_OK;
 
 	for (uint32_t run = 0; !status && run < bench->runs; run++) {
@@ -152,13 +154,13 @@ static int measure_all(struct bench *bench)
 			if (!bench->results[i].chosen || *bench->results[i].skipped)
 				continue;
 			/* The cursor goes back to the start, where an error would overwrite it. */
-			if (chatty)
+			if (shows_progress)
 				fprintf(stderr, "\033[Krun %u of %u: %s\r", run + 1, bench->runs,
 					rows[i].name);
-			status = measure(&bench->rig, &rows[i], &bench->results[i]);
+			status = measure_row(&bench->fixture, &rows[i], &bench->results[i]);
 		}
 	}
-	if (chatty)
+	if (shows_progress)
 		fputs("\033[K", stderr);
 	return status;
 }
@@ -167,29 +169,30 @@ static json_t *report_json(const struct bench *bench, const struct pinstage_queu
 {
 	/* clang-format off */
 	return json_pack("{ss so ss sI si so so}",
-		"device", bench->rig.device_info.name,
-		"model", text_json(bench->rig.device_info.model),
+		"device", bench->fixture.device_info.name,
+		"model", text_json(bench->fixture.device_info.model),
 		"engine", engine_names[queue->engine],
-		"bytes", (json_int_t)bench->rig.bytes,
+		"bytes", (json_int_t)bench->fixture.bytes,
 		"runs", (int)bench->runs,
 		"fallbacks", fallbacks_json(queue->fallbacks),
-		"rows", scores_json(bench->results));
+		"rows", results_json(bench->results));
 	/* clang-format on */
 }
 
-static int report(const struct bench *bench)
+static int print_report(const struct bench *bench)
 {
 	struct pinstage_queue_info queue = { .struct_size = sizeof(queue) };
-	const struct rig *rig = &bench->rig;
+	const struct fixture *fixture = &bench->fixture;
 
-	if (check(pinstage_queue_query(rig->queue, &queue)))
+	if (check(pinstage_queue_query(fixture->queue, &queue)))
 		return STATUS_FAILED;
 	if (bench->common.json)
 		return print_json(report_json(bench, &queue), stdout);
 	printf("%s into %s (%s), up to %u %s lane%s, median of %u, bytes checked\n\n",
-	       SIZE(rig->bytes), rig->device_info.name, rig->device_info.model, queue.max_lanes,
-	       engine_names[queue.engine], queue.max_lanes == 1 ? "" : "s", bench->runs);
-	print_scores(bench->results);
+	       SIZE(fixture->bytes), fixture->device_info.name, fixture->device_info.model,
+	       queue.max_lanes, engine_names[queue.engine], queue.max_lanes == 1 ? "" : "s",
+	       bench->runs);
+	print_results(bench->results);
 	fflush(stdout);
 	if (!bench->common.quiet)
 		print_fallbacks(queue.fallbacks);
@@ -199,19 +202,19 @@ static int report(const struct bench *bench)
 int command_bench(int argc, char **argv)
 {
 	struct bench bench = { .runs = 3 };
-	int status = parse(&bench, argc, argv);
+	int status = parse_arguments(&bench, argc, argv);
 
 	if (status)
 		return status;
-	status = rig_open(&bench.rig, &bench.common,
-			  bench.common.operand_count ? bench.common.operands[0] : NULL, bench.size,
-			  needs_file(&bench));
+	status = fixture_open(&bench.fixture, &bench.common,
+			      bench.common.operand_count ? bench.common.operands[0] : NULL,
+			      bench.size, needs_file(&bench));
 	if (!status)
-		status = rig_choose_volume(&bench.rig, &bench.volume);
+		status = fixture_choose_volume(&bench.fixture, &bench.volume);
 	if (!status)
 		status = measure_all(&bench);
 	if (!status)
-		status = report(&bench);
-	rig_close(&bench.rig);
+		status = print_report(&bench);
+	fixture_close(&bench.fixture);
 	return status;
 }

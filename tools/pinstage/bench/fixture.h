@@ -7,9 +7,9 @@
 #include "common/options.h"
 #include "common/verify/reference_io.h"
 
-struct rig {
+struct fixture {
 	const struct common_options *options;
-	const char *path; /* NULL if the file is the rig's own, or there is none */
+	const char *path; /* NULL if the file is the fixture's own, or there is none */
 	const char *name;
 	int fd;
 	uint64_t bytes;
@@ -19,7 +19,7 @@ struct rig {
 	struct pinstage_buffer *buffer;
 	struct pinstage_region *region; /* pinned, for the link and for spoiling the buffer */
 	uint64_t region_bytes;
-	struct pinstage_queue *queue; /* kept from one trial to the next */
+	struct pinstage_queue *queue; /* kept from one sample to the next */
 	struct array volume;	      /* at the file's start; it has no dtype if none fits */
 };
 
@@ -27,38 +27,39 @@ struct rig {
  * On the first bytes of a file; 0 bytes is a default. With a NULL path, a file of random bytes is
  * made if one is needed.
  */
-int rig_open(struct rig *rig, const struct common_options *options, const char *path,
-	     uint64_t bytes, bool needs_file);
+int fixture_open(struct fixture *fixture, const struct common_options *options, const char *path,
+		 uint64_t bytes, bool needs_file);
 
 /* The array given, if it has a dtype; else the largest cube that the file and the device hold. */
-int rig_choose_volume(struct rig *rig, const struct array *given);
+int fixture_choose_volume(struct fixture *fixture, const struct array *given);
 
 /* Safe after a failed open. */
-void rig_close(struct rig *rig);
+void fixture_close(struct fixture *fixture);
 
 /* A queue that fails rather than take another route than the one to be measured. */
-int rig_create_queue(const struct rig *rig, struct pinstage_queue **queue);
+int fixture_create_queue(const struct fixture *fixture, struct pinstage_queue **queue);
 
 /* Both are false if the file cannot be brought into that state. */
-bool rig_cache(const struct rig *rig);
-bool rig_evict(const struct rig *rig);
+bool fixture_cache(const struct fixture *fixture);
+bool fixture_evict(const struct fixture *fixture);
 
 /* Copies the region over the whole of a buffer, again and again. */
-int rig_flood(const struct rig *rig, struct pinstage_buffer *buffer);
+int fixture_fill_from_region(const struct fixture *fixture, struct pinstage_buffer *buffer);
 
-/* Overwrites a buffer, so that what a trial leaves unwritten cannot pass for right. */
-int rig_spoil(const struct rig *rig, struct pinstage_buffer *buffer);
+/* Overwrites a buffer, so that what a sample leaves unwritten cannot pass for right. */
+int fixture_poison(const struct fixture *fixture, struct pinstage_buffer *buffer);
 
-/* Fills the buffer with a seed's noise. */
-int rig_scramble(const struct rig *rig, uint64_t seed);
+/* Fills the buffer with a seed's random data. */
+int fixture_fill_random(const struct fixture *fixture, uint64_t seed);
 
 /*
- * As open_scratch_in(), on the disk of the rig's file. If there is no such place, the status is OK
- * and *impossible says why.
+ * As open_temporary_in(), on the disk of the fixture's file. If there is no such place, the status
+ * is OK and *skip_reason says why.
  */
-int rig_open_scratch(const struct rig *rig, char path[PATH_MAX], int *fd, const char **impossible);
+int fixture_open_temporary(const struct fixture *fixture, char path[PATH_MAX], int *fd,
+			   const char **skip_reason);
 
 /* Checks that the buffer holds the file. */
-int rig_verify(const struct rig *rig);
+int fixture_verify(const struct fixture *fixture);
 
 #endif

@@ -10,22 +10,22 @@
 #define SECOND_LINE_INDENT 19
 
 /* A row's runs, as medians. */
-struct score {
+struct row_summary {
 	const struct row *row;
 	double seconds, rate, cpu_per_gb, release_seconds;
 	struct phases phases;
 	struct takes takes;
-	double share;		  /* its limit's seconds over its own; 0 if the limit was skipped */
-	bool compared;		  /* with a row other than itself */
-	const struct trial *last; /* for the figures that are counted, not timed */
+	double share;  /* its limit's seconds over its own; 0 if the limit was skipped */
+	bool compared; /* with a row other than itself */
+	const struct sample *last; /* for the figures that are counted, not timed */
 };
 
-void result_add(struct result *result, const struct trial *trial)
+void result_add(struct result *result, const struct sample *sample)
 {
-	if (trial->impossible)
-		snprintf(result->skipped, sizeof(result->skipped), "%s", trial->impossible);
+	if (sample->skip_reason)
+		snprintf(result->skipped, sizeof(result->skipped), "%s", sample->skip_reason);
 	else
-		result->trials[result->runs++] = *trial;
+		result->samples[result->runs++] = *sample;
 }
 
 static double median_at(const struct result *result, size_t offset)
@@ -34,20 +34,20 @@ static double median_at(const struct result *result, size_t offset)
 	uint32_t count = result->runs;
 
 	for (uint32_t i = 0; i < count; i++)
-		sorted[i] = *(const double *)((const char *)&result->trials[i] + offset);
+		sorted[i] = *(const double *)((const char *)&result->samples[i] + offset);
 	sort_seconds(sorted, count);
 	return (sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
 }
 
-#define MEDIAN(result, member) median_at(result, offsetof(struct trial, member))
+#define MEDIAN(result, member) median_at(result, offsetof(struct sample, member))
 
-static struct score score_of(const struct result *results, size_t row)
+static struct row_summary summarize_row(const struct result *results, size_t row)
 {
 	const struct result *result = &results[row], *limit = &results[row_limit(row)];
 	double seconds = MEDIAN(result, cost.seconds);
-	double gb = (double)result->trials->bytes / GB;
+	double gb = (double)result->samples->bytes / GB;
 
-	return (struct score){
+	return (struct row_summary){
 		.row = &rows[row],
 		.seconds = seconds,
 		.rate = gb / seconds,
@@ -57,10 +57,10 @@ static struct score score_of(const struct result *results, size_t row)
 			    MEDIAN(result, phases.profiled_seconds),
 			    MEDIAN(result, phases.read_seconds) },
 		.takes = { MEDIAN(result, takes.mean_seconds), MEDIAN(result, takes.p99_seconds),
-			   result->trials->takes.behind_stream },
+			   result->samples->takes.behind_stream },
 		.share = *limit->skipped ? 0 : MEDIAN(limit, cost.seconds) / seconds,
 		.compared = limit != result && !*limit->skipped,
-		.last = &result->trials[result->runs - 1],
+		.last = &result->samples[result->runs - 1],
 	};
 }
 
@@ -69,120 +69,120 @@ static json_t *positive_json(double value)
 	return value > 0 ? json_real(value) : json_null();
 }
 
-static json_t *move_json(const struct score *score)
+static json_t *move_json(const struct row_summary *summary)
 {
 	/* clang-format off */
 	return json_pack("{ss sf sf ss so sf sf}",
-		"name", score->row->name,
-		"seconds", score->seconds,
-		"gb_per_second", score->rate,
-		"limit", score->row->limit,
-		"share", positive_json(score->share),
-		"cpu_seconds_per_gb", score->cpu_per_gb,
-		"release_seconds", score->release_seconds);
+		"name", summary->row->name,
+		"seconds", summary->seconds,
+		"gb_per_second", summary->rate,
+		"limit", summary->row->limit,
+		"share", positive_json(summary->share),
+		"cpu_seconds_per_gb", summary->cpu_per_gb,
+		"release_seconds", summary->release_seconds);
 	/* clang-format on */
 }
 
-static void print_rate(const struct score *score, const char *share)
+static void print_rate(const struct row_summary *summary, const char *share)
 {
-	printf("%7.2f GB/s   %-18s %6.3f CPU s/GB", score->rate, share, score->cpu_per_gb);
+	printf("%7.2f GB/s   %-18s %6.3f CPU s/GB", summary->rate, share, summary->cpu_per_gb);
 }
 
-static void print_move(const struct score *score)
+static void print_move(const struct row_summary *summary)
 {
-	const char *limit = score->row->limit;
+	const char *limit = summary->row->limit;
 	char share[32] = "";
 
-	if (score->compared)
-		snprintf(share, sizeof(share), "%.2f of %s%s", score->share,
+	if (summary->compared)
+		snprintf(share, sizeof(share), "%.2f of %s%s", summary->share,
 			 strchr(limit, '-') ? "" : "the ", limit);
-	print_rate(score, share);
+	print_rate(summary, share);
 }
 
-static json_t *volume_json(const struct score *score)
+static json_t *volume_json(const struct row_summary *summary)
 {
-	const struct volume *volume = &score->last->volume;
-	json_t *object = move_json(score);
+	const struct volume *volume = &summary->last->volume;
+	json_t *object = move_json(summary);
 
-	json_object_set_new(object, "bytes", json_integer((json_int_t)score->last->bytes));
+	json_object_set_new(object, "bytes", json_integer((json_int_t)summary->last->bytes));
 	json_object_update_new(object, array_json(volume->array, volume->into, &volume->layout));
 	return object;
 }
 
-static void print_volume(const struct score *score)
+static void print_volume(const struct row_summary *summary)
 {
-	const struct volume *volume = &score->last->volume;
+	const struct volume *volume = &summary->last->volume;
 	char share[32] = "";
 
-	if (score->compared)
-		snprintf(share, sizeof(share), "%.2f of linear", score->share);
-	print_rate(score, share);
+	if (summary->compared)
+		snprintf(share, sizeof(share), "%.2f of linear", summary->share);
+	print_rate(summary, share);
 	printf("\n%*s", SECOND_LINE_INDENT, "");
 	print_array(volume->array, volume->into, &volume->layout, stdout);
 }
 
-static json_t *pointer_json(const struct score *score)
+static json_t *pointer_json(const struct row_summary *summary)
 {
-	json_t *object = move_json(score);
+	json_t *object = move_json(summary);
 
 	/* clang-format off */
 	json_object_update_new(object, json_pack("{sI sf sf sf}",
-		"bytes", (json_int_t)score->last->bytes,
-		"create_seconds", score->phases.create_seconds,
-		"profiled_seconds", score->phases.profiled_seconds,
-		"read_seconds", score->phases.read_seconds));
+		"bytes", (json_int_t)summary->last->bytes,
+		"create_seconds", summary->phases.create_seconds,
+		"profiled_seconds", summary->phases.profiled_seconds,
+		"read_seconds", summary->phases.read_seconds));
 	/* clang-format on */
 	return object;
 }
 
-static void print_pointer(const struct score *score)
+static void print_pointer(const struct row_summary *summary)
 {
-	printf("%7.2f ms     to make two buffers of %s and run a kernel", score->seconds * 1e3,
-	       SIZE(score->last->bytes));
-	if (score->compared)
-		printf(", %.2f times as fast", score->share);
+	printf("%7.2f ms     to make two buffers of %s and run a kernel", summary->seconds * 1e3,
+	       SIZE(summary->last->bytes));
+	if (summary->compared)
+		printf(", %.2f times as fast", summary->share);
 	printf("\n%*smade in %.2f ms, kernel profiled at %.3f ms, then read back in %.2f ms",
-	       SECOND_LINE_INDENT, "", score->phases.create_seconds * 1e3,
-	       score->phases.profiled_seconds * 1e3, score->phases.read_seconds * 1e3);
+	       SECOND_LINE_INDENT, "", summary->phases.create_seconds * 1e3,
+	       summary->phases.profiled_seconds * 1e3, summary->phases.read_seconds * 1e3);
 }
 
-static json_t *pin_json(const struct score *score)
+static json_t *pin_json(const struct row_summary *summary)
 {
-	json_t *object = move_json(score);
+	json_t *object = move_json(summary);
 
 	json_object_set_new(object, "pinned_bytes",
-			    json_integer((json_int_t)score->last->pinned_bytes));
+			    json_integer((json_int_t)summary->last->pinned_bytes));
 	return object;
 }
 
-static void print_pin(const struct score *score)
+static void print_pin(const struct row_summary *summary)
 {
-	printf("%7.3f s      ", score->seconds);
-	if (score->compared)
-		printf("%.2f times as fast as %s, ", score->share, score->row->limit);
-	printf("released in %.3f s", score->release_seconds);
-	if (!score->last->pinned_bytes)
+	printf("%7.3f s      ", summary->seconds);
+	if (summary->compared)
+		printf("%.2f times as fast as %s, ", summary->share, summary->row->limit);
+	printf("released in %.3f s", summary->release_seconds);
+	if (!summary->last->pinned_bytes)
 		printf("; not pinned, as mlock was refused");
 }
 
-static json_t *pair_json(const struct score *score)
+static json_t *pair_json(const struct row_summary *summary)
 {
 	/* clang-format off */
 	return json_pack("{ss sf sf ss so so}",
-		"name", score->row->name,
-		"seconds", score->seconds,
-		"nanoseconds", score->seconds * 1e9,
-		"limit", score->row->limit,
-		"share", positive_json(score->share),
-		"multiple", positive_json(score->share > 0 ? 1 / score->share : 0));
+		"name", summary->row->name,
+		"seconds", summary->seconds,
+		"nanoseconds", summary->seconds * 1e9,
+		"limit", summary->row->limit,
+		"share", positive_json(summary->share),
+		"multiple", positive_json(summary->share > 0 ? 1 / summary->share : 0));
 	/* clang-format on */
 }
 
-static void print_pair(const struct score *score)
+static void print_pair(const struct row_summary *summary)
 {
-	printf("%7.1f ns", score->seconds * 1e9);
-	if (score->compared)
-		printf("     %.2f times the cost of %s", 1 / score->share, score->row->limit);
+	printf("%7.1f ns", summary->seconds * 1e9);
+	if (summary->compared)
+		printf("     %.2f times the cost of %s", 1 / summary->share, summary->row->limit);
 }
 
 static double held_over_used(const struct trace *trace)
@@ -190,80 +190,80 @@ static double held_over_used(const struct trace *trace)
 	return (double)trace->peak_held_bytes / (double)trace->peak_used_bytes;
 }
 
-static json_t *trace_json(const struct score *score)
+static json_t *trace_json(const struct row_summary *summary)
 {
-	const struct trace *trace = &score->last->trace;
+	const struct trace *trace = &summary->last->trace;
 
 	/* clang-format off */
 	return json_pack("{ss sf sI sI sI sf sf sf}",
-		"name", score->row->name,
-		"seconds", score->seconds,
+		"name", summary->row->name,
+		"seconds", summary->seconds,
 		"largest_bytes", (json_int_t)trace->largest_bytes,
 		"peak_used_bytes", (json_int_t)trace->peak_used_bytes,
 		"peak_held_bytes", (json_int_t)trace->peak_held_bytes,
 		"held_over_used", held_over_used(trace),
 		"miss_share", trace->miss_share,
-		"release_seconds", score->release_seconds);
+		"release_seconds", summary->release_seconds);
 	/* clang-format on */
 }
 
-static void print_trace(const struct score *score)
+static void print_trace(const struct row_summary *summary)
 {
-	const struct trace *trace = &score->last->trace;
+	const struct trace *trace = &summary->last->trace;
 
-	printf("%7.3f s      held %.3f of a peak use of %s, %.2f of gets missed", score->seconds,
+	printf("%7.3f s      held %.3f of a peak use of %s, %.2f of gets missed", summary->seconds,
 	       held_over_used(trace), SIZE(trace->peak_used_bytes), trace->miss_share);
 }
 
-static double operations_per_second(const struct score *score)
+static double operations_per_second(const struct row_summary *summary)
 {
-	return (double)score->last->operations / score->seconds;
+	return (double)summary->last->operations / summary->seconds;
 }
 
-static json_t *small_json(const struct score *score)
+static json_t *small_json(const struct row_summary *summary)
 {
-	json_t *object = move_json(score);
+	json_t *object = move_json(summary);
 
 	/* clang-format off */
 	json_object_update_new(object, json_pack("{sI sI sf}",
-		"bytes", (json_int_t)score->last->bytes,
-		"operations", (json_int_t)score->last->operations,
-		"operations_per_second", operations_per_second(score)));
+		"bytes", (json_int_t)summary->last->bytes,
+		"operations", (json_int_t)summary->last->operations,
+		"operations_per_second", operations_per_second(summary)));
 	/* clang-format on */
 	return object;
 }
 
-static void print_small(const struct score *score)
+static void print_small(const struct row_summary *summary)
 {
 	char pace[64];
 
-	snprintf(pace, sizeof(pace), "%.3f M/s", operations_per_second(score) / 1e6);
-	print_rate(score, pace);
+	snprintf(pace, sizeof(pace), "%.3f M/s", operations_per_second(summary) / 1e6);
+	print_rate(summary, pace);
 }
 
-static json_t *take_json(const struct score *score)
+static json_t *take_json(const struct row_summary *summary)
 {
 	/* clang-format off */
 	return json_pack("{ss sf sf sf sf sb}",
-		"name", score->row->name,
-		"seconds", score->seconds,
-		"nanoseconds", score->seconds * 1e9,
-		"mean_nanoseconds", score->takes.mean_seconds * 1e9,
-		"p99_nanoseconds", score->takes.p99_seconds * 1e9,
-		"behind_stream", score->takes.behind_stream);
+		"name", summary->row->name,
+		"seconds", summary->seconds,
+		"nanoseconds", summary->seconds * 1e9,
+		"mean_nanoseconds", summary->takes.mean_seconds * 1e9,
+		"p99_nanoseconds", summary->takes.p99_seconds * 1e9,
+		"behind_stream", summary->takes.behind_stream);
 	/* clang-format on */
 }
 
-static void print_take(const struct score *score)
+static void print_take(const struct row_summary *summary)
 {
-	printf("%7.0f ns     mean %.0f ns, 99th percentile %.0f ns%s", score->seconds * 1e9,
-	       score->takes.mean_seconds * 1e9, score->takes.p99_seconds * 1e9,
-	       score->takes.behind_stream ? ", behind a stream" : "");
+	printf("%7.0f ns     mean %.0f ns, 99th percentile %.0f ns%s", summary->seconds * 1e9,
+	       summary->takes.mean_seconds * 1e9, summary->takes.p99_seconds * 1e9,
+	       summary->takes.behind_stream ? ", behind a stream" : "");
 }
 
 static const struct form {
-	json_t *(*json)(const struct score *score);
-	void (*print)(const struct score *score);
+	json_t *(*json)(const struct row_summary *summary);
+	void (*print)(const struct row_summary *summary);
 } forms[] = {
 	[FORM_MOVE] = { move_json, print_move },
 	[FORM_VOLUME] = { volume_json, print_volume },
@@ -277,16 +277,16 @@ static const struct form {
 
 static json_t *row_json(const struct result *results, size_t row)
 {
-	struct score score;
+	struct row_summary summary;
 
 	if (*results[row].skipped)
 		return json_pack("{ss so}", "name", rows[row].name, "skipped",
 				 text_json(results[row].skipped));
-	score = score_of(results, row);
-	return forms[rows[row].form].json(&score);
+	summary = summarize_row(results, row);
+	return forms[rows[row].form].json(&summary);
 }
 
-json_t *scores_json(const struct result *results)
+json_t *results_json(const struct result *results)
 {
 	json_t *list = json_array();
 
@@ -302,14 +302,14 @@ static void print_row(const struct result *results, size_t row)
 	if (*results[row].skipped) {
 		printf("skipped: %s", results[row].skipped);
 	} else {
-		struct score score = score_of(results, row);
+		struct row_summary summary = summarize_row(results, row);
 
-		forms[rows[row].form].print(&score);
+		forms[rows[row].form].print(&summary);
 	}
 	putchar('\n');
 }
 
-void print_scores(const struct result *results)
+void print_results(const struct result *results)
 {
 	for (size_t row = 0; row < ROW_COUNT; row++)
 		if (results[row].chosen)

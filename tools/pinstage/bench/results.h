@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the trials of each row gave, and the lines and JSON that are made of it. */
+/* What the samples of each row gave, and the lines and JSON that are made of it. */
 #ifndef BENCH_RESULTS_H
 #define BENCH_RESULTS_H
 
@@ -13,13 +13,13 @@ struct result {
 	bool chosen;
 	char skipped[512]; /* the reason; empty while the row can be measured */
 	uint32_t runs;
-	struct trial trials[MAX_RUNS];
+	struct sample samples[MAX_RUNS];
 };
 
-void result_add(struct result *result, const struct trial *trial);
+void result_add(struct result *result, const struct sample *sample);
 
 /* Both take a result for every row, and report the rows that are chosen. */
-json_t *scores_json(const struct result *results);
-void print_scores(const struct result *results);
+json_t *results_json(const struct result *results);
+void print_results(const struct result *results);
 
 #endif

@@ -21,7 +21,7 @@ enum row_form {
 	FORM_TAKE,
 };
 
-/* Where the file must be when a trial starts. */
+/* Where the file must be when a sample starts. */
 enum row_file {
 	FILE_UNUSED,
 	FILE_COLD,
@@ -31,7 +31,7 @@ enum row_file {
 
 struct row {
 	const char *name;
-	trial_function *try;
+	case_function *measure;
 	enum row_form form;
 	const char *limit; /* the row that it is compared with; itself if none */
 	enum row_file file;

@@ -11,7 +11,7 @@ const char *const format_names[] = { [PINSTAGE_TENSORS_FORMAT_SAFETENSORS] = "sa
 				     [PINSTAGE_TENSORS_FORMAT_NPY] = "npy",
 				     [PINSTAGE_TENSORS_FORMAT_GGUF] = "gguf" };
 
-bool names_a_model(const char *path)
+bool is_model_path(const char *path)
 {
 	const char *name = basename(path), *extension = strrchr(name, '.');
 	struct stat file;
@@ -37,7 +37,7 @@ int catalogue_open(struct catalogue *catalogue, const char *const *paths, uint64
 		if (strcmp(paths[i], "-") == 0)
 			return fail_usage("tensors cannot come from '-', as reading them seeks; "
 					  "name a PATH");
-	allow_many_files();
+	raise_descriptor_limit();
 	err = pinstage_tensors_open(paths, count, &options, &catalogue->tensors);
 	return check(err ? err : pinstage_tensors_query(catalogue->tensors, &catalogue->info));
 }

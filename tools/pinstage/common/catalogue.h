@@ -17,7 +17,7 @@ struct catalogue {
 extern const char *const format_names[];
 
 /* A directory or an index of shards, which nobody means as bytes. */
-bool names_a_model(const char *path);
+bool is_model_path(const char *path);
 
 /* It must be closed even if this fails. */
 int catalogue_open(struct catalogue *catalogue, const char *const *paths, uint64_t count,

@@ -18,10 +18,10 @@ int command_bench(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 
 /* One line on standard error. */
-void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void print_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-#define fail(...) (complain(__VA_ARGS__), STATUS_FAILED)
-#define fail_usage(...) (complain(__VA_ARGS__), STATUS_USAGE)
+#define fail(...) (print_error(__VA_ARGS__), STATUS_FAILED)
+#define fail_usage(...) (print_error(__VA_ARGS__), STATUS_USAGE)
 #define fail_memory() fail("out of memory; free some or raise the process's limit")
 
 /* For the result of a library call. */

@@ -3,7 +3,7 @@
 
 #include <sys/resource.h>
 
-void allow_many_files(void)
+void raise_descriptor_limit(void)
 {
 	struct rlimit limit;
 

@@ -3,6 +3,6 @@
 #define COMMON_DESCRIPTOR_LIMIT_H
 
 /* Lifts the soft limit on descriptors. The usual 1,024 is only there for select(2). */
-void allow_many_files(void);
+void raise_descriptor_limit(void);
 
 #endif

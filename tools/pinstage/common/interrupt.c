@@ -7,7 +7,7 @@
 
 static atomic_int caught;
 
-static void note(int number)
+static void record_signal(int number)
 {
 	caught = number;
 }
@@ -15,7 +15,7 @@ static void note(int number)
 void interrupt_watch(void)
 {
 	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP };
-	const struct sigaction action = { .sa_handler = note, .sa_flags = SA_RESETHAND };
+	const struct sigaction action = { .sa_handler = record_signal, .sa_flags = SA_RESETHAND };
 	struct sigaction before;
 
 	for (size_t i = 0; i < sizeof(numbers) / sizeof(numbers[0]); i++)

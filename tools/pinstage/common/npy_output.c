@@ -108,7 +108,7 @@ int npy_write_header(struct output *output, struct pinstage_queue *queue,
 	if (!err)
 		err = pinstage_transfer_save(queue, &extent, 1, NULL, &transfer);
 	if (!err)
-		err = follow_unseen(transfer);
+		err = wait_for_transfer(transfer);
 	pinstage_buffer_release(extent.buffer);
 	output->header_bytes = extent.length;
 	return check(err);

@@ -28,7 +28,7 @@ static const char common_help[] =
 	"\n"
 	"A SIZE is written 4096, 4k or 1.5GiB (powers of 1024), or 8GB (powers of 1000).\n";
 
-static int take_choice(const struct option_spec *spec, const char *value)
+static int parse_choice(const struct option_spec *spec, const char *value)
 {
 	char list[128] = "";
 
@@ -43,7 +43,7 @@ static int take_choice(const struct option_spec *spec, const char *value)
 	return fail_usage("--%s cannot be '%s'; use one of %s", spec->name, value, list);
 }
 
-static int take_size(const struct option_spec *spec, const char *value)
+static int parse_size_option(const struct option_spec *spec, const char *value)
 {
 	if (!parse_size(value, spec->size))
 		return fail_usage("--%s cannot be '%s'; give whole bytes, as in 4096, 4k or 1.5GiB",
@@ -54,7 +54,7 @@ static int take_size(const struct option_spec *spec, const char *value)
 	return STATUS_OK;
 }
 
-static int take_number(const struct option_spec *spec, const char *value)
+static int parse_number(const struct option_spec *spec, const char *value)
 {
 	uint64_t number;
 
@@ -70,7 +70,7 @@ static int take_number(const struct option_spec *spec, const char *value)
 	return STATUS_OK;
 }
 
-static int take_another(struct words *words, const char *value)
+static int append_word(struct words *words, const char *value)
 {
 	const char **items = reallocarray(words->items, words->count + 1, sizeof(*items));
 
@@ -81,7 +81,7 @@ static int take_another(struct words *words, const char *value)
 	return STATUS_OK;
 }
 
-static int take(const struct option_spec *spec, const char *value)
+static int set_option(const struct option_spec *spec, const char *value)
 {
 	if (spec->flag && value)
 		return fail_usage("--%s takes no value; drop '=%s'", spec->name, value);
@@ -98,14 +98,14 @@ static int take(const struct option_spec *spec, const char *value)
 		return STATUS_OK;
 	}
 	if (spec->words)
-		return take_another(spec->words, value);
+		return append_word(spec->words, value);
 	if (spec->choice)
-		return take_choice(spec, value);
-	return spec->size ? take_size(spec, value) : take_number(spec, value);
+		return parse_choice(spec, value);
+	return spec->size ? parse_size_option(spec, value) : parse_number(spec, value);
 }
 
 /* Only by its whole name. getopt_long takes abbreviations, which a new option could break. */
-static const struct option_spec *find(const struct option_spec *specs, const char *word)
+static const struct option_spec *find_option(const struct option_spec *specs, const char *word)
 {
 	size_t length = strcspn(word, "=");
 
@@ -117,18 +117,19 @@ static const struct option_spec *find(const struct option_spec *specs, const cha
 }
 
 /* Takes the option at **words and, if that is where it stands, its value from the next word. */
-static int take_option(char ***words, char **end, const struct option_spec *own,
-		       const struct option_spec *shared, const char *command)
+static int parse_option(char ***words, char **end, const struct option_spec *own,
+			const struct option_spec *shared, const char *command)
 {
 	const char *word = **words;
-	const struct option_spec *spec = find(own, word) ? find(own, word) : find(shared, word);
+	const struct option_spec *spec =
+		find_option(own, word) ? find_option(own, word) : find_option(shared, word);
 	const char *equals = strchr(word, '=');
 
 	if (!spec)
 		return fail_usage("%s is not an option; see 'pinstage %s --help'", word, command);
 	if (equals)
-		return take(spec, equals + 1);
-	return take(spec, spec->flag || *words + 1 == end ? NULL : *++*words);
+		return set_option(spec, equals + 1);
+	return set_option(spec, spec->flag || *words + 1 == end ? NULL : *++*words);
 }
 
 int parse_options(int argc, char **argv, const struct option_spec *own, const char *help,
@@ -160,7 +161,7 @@ int parse_options(int argc, char **argv, const struct option_spec *own, const ch
 			printf("%s%s", help, common_help);
 			status = STATUS_HELPED;
 		} else {
-			status = take_option(&word, argv + argc, own, shared, argv[0]);
+			status = parse_option(&word, argv + argc, own, shared, argv[0]);
 		}
 	}
 	if (!status && common->immutable && common->growing)

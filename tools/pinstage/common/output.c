@@ -35,7 +35,7 @@ int output_open(struct output *output, const char *path, bool follow_symlinks)
 	return check(pinstage_file_wrap(STDOUT_FILENO, &options, &output->file));
 }
 
-int output_follow(struct pinstage_transfer *transfer, bool quiet)
+int output_wait(struct pinstage_transfer *transfer, bool quiet)
 {
 	struct pinstage_transfer_info info = { .struct_size = sizeof(info) };
 	struct progress progress;
@@ -43,7 +43,7 @@ int output_follow(struct pinstage_transfer *transfer, bool quiet)
 
 	pinstage_transfer_query(transfer, &info);
 	progress = progress_start("writing", info.total_bytes, quiet);
-	err = progress_follow(&progress, transfer, &info);
+	err = progress_wait(&progress, transfer, &info);
 	progress_clear();
 	return interrupted() ? STATUS_FAILED : check(err);
 }

@@ -19,7 +19,7 @@ struct output {
 int output_open(struct output *output, const char *path, bool follow_symlinks);
 
 /* Waits for a save, with a bar, and releases it. */
-int output_follow(struct pinstage_transfer *transfer, bool quiet);
+int output_wait(struct pinstage_transfer *transfer, bool quiet);
 
 /* Makes what was written durable, and puts it in the target's place. */
 int output_commit(struct output *output);

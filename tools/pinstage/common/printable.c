@@ -10,13 +10,13 @@
 struct character {
 	uint32_t code;
 	unsigned int length;
-	bool stray; /* a byte that is not part of UTF-8 */
+	bool invalid; /* a byte that is not part of UTF-8 */
 };
 
-static struct character decode(const char *text, size_t length)
+static struct character decode_utf8(const char *text, size_t length)
 {
 	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-	const struct character stray = { REPLACEMENT, 1, true };
+	const struct character invalid = { REPLACEMENT, 1, true };
 	const unsigned char *bytes = (const unsigned char *)text;
 	unsigned int count = *bytes >= 0xf0 ? 4 : *bytes >= 0xe0 ? 3 : 2;
 	uint32_t code = *bytes & (0x7fU >> count);
@@ -24,14 +24,14 @@ static struct character decode(const char *text, size_t length)
 	if (*bytes < 0x80)
 		return (struct character){ *bytes, 1, false };
 	if (*bytes < 0xc0 || *bytes >= 0xf8 || count > length)
-		return stray;
+		return invalid;
 	for (unsigned int i = 1; i < count; i++) {
 		if ((bytes[i] & 0xc0) != 0x80)
-			return stray;
+			return invalid;
 		code = code << 6 | (bytes[i] & 0x3f);
 	}
 	if (code < least[count] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
-		return stray;
+		return invalid;
 	return (struct character){ code, count, false };
 }
 
@@ -42,7 +42,7 @@ static bool is_unsafe(struct character c)
 	bool separator_or_override = c.code >= 0x2028 && c.code <= 0x202e;
 	bool isolate = c.code >= 0x2066 && c.code <= 0x2069;
 
-	return c.stray || control || mark || separator_or_override || isolate;
+	return c.invalid || control || mark || separator_or_override || isolate;
 }
 
 char *make_printable(char *text)
@@ -52,7 +52,7 @@ char *make_printable(char *text)
 	struct character c;
 
 	for (const char *from = text; from < end; from += c.length) {
-		c = decode(from, (size_t)(end - from));
+		c = decode_utf8(from, (size_t)(end - from));
 		if (is_unsafe(c))
 			*to++ = '?';
 		else
@@ -67,7 +67,7 @@ size_t count_characters(const char *text, size_t length)
 	size_t count = 0;
 
 	for (size_t at = 0; at < length; count++)
-		at += decode(text + at, length - at).length;
+		at += decode_utf8(text + at, length - at).length;
 	return count;
 }
 
@@ -76,8 +76,8 @@ bool is_utf8(const char *text, size_t length)
 	struct character c;
 
 	for (size_t at = 0; at < length; at += c.length) {
-		c = decode(text + at, length - at);
-		if (c.stray)
+		c = decode_utf8(text + at, length - at);
+		if (c.invalid)
 			return false;
 	}
 	return true;
@@ -89,7 +89,7 @@ bool is_plain_utf8(const char *text, size_t length)
 }
 
 /* Unlocked, as a lock for each byte would be most of what a million names cost. */
-static void put(const char *text, size_t length, FILE *stream)
+static void put_bytes(const char *text, size_t length, FILE *stream)
 {
 	for (size_t i = 0; i < length; i++)
 		putc_unlocked(text[i], stream);
@@ -102,11 +102,11 @@ void print_text(const char *text, size_t length, size_t most, FILE *stream)
 	struct character c;
 
 	for (size_t at = 0; at < length && left; at += c.length, left--) {
-		c = decode(text + at, length - at);
+		c = decode_utf8(text + at, length - at);
 		if (is_unsafe(c))
-			put("?", 1, stream);
+			put_bytes("?", 1, stream);
 		else
-			put(text + at, c.length, stream);
+			put_bytes(text + at, c.length, stream);
 	}
 	if (shortened)
 		fputs(ELLIPSIS, stream);
@@ -117,21 +117,21 @@ static void put_json(const char *text, struct character c, FILE *stream)
 	if (is_unsafe(c))
 		fprintf(stream, "\\u%04x", (unsigned int)c.code);
 	else
-		put(text, c.length, stream);
+		put_bytes(text, c.length, stream);
 }
 
 void print_json_string(const char *text, size_t length, FILE *stream)
 {
 	struct character c;
 
-	put("\"", 1, stream);
+	put_bytes("\"", 1, stream);
 	for (size_t at = 0; at < length; at += c.length) {
-		c = decode(text + at, length - at);
+		c = decode_utf8(text + at, length - at);
 		if (c.code == '"' || c.code == '\\')
-			put("\\", 1, stream);
+			put_bytes("\\", 1, stream);
 		put_json(text + at, c, stream);
 	}
-	put("\"", 1, stream);
+	put_bytes("\"", 1, stream);
 }
 
 void print_json_source(const char *source, size_t length, FILE *stream)
@@ -139,10 +139,10 @@ void print_json_source(const char *source, size_t length, FILE *stream)
 	struct character c;
 
 	for (size_t at = 0; at < length; at += c.length) {
-		c = decode(source + at, length - at);
+		c = decode_utf8(source + at, length - at);
 		/* JSON has these only between its tokens, and the others only in strings. */
 		if (c.code < ' ')
-			put(" ", 1, stream);
+			put_bytes(" ", 1, stream);
 		else
 			put_json(source + at, c, stream);
 	}

@@ -21,7 +21,7 @@ static atomic_bool drawn;
 struct progress progress_start(const char *label, uint64_t total, bool quiet)
 {
 	const char *terminal = getenv("TERM");
-	double now = meter_clock();
+	double now = monotonic_seconds();
 
 	return (struct progress){
 		.label = label,
@@ -33,7 +33,7 @@ struct progress progress_start(const char *label, uint64_t total, bool quiet)
 	};
 }
 
-static void compose(const struct progress *progress, uint64_t done, char *line, size_t size)
+static void format_bar(const struct progress *progress, uint64_t done, char *line, size_t size)
 {
 	double rate = (double)done / (progress->drawn_at - progress->started_at);
 	double share = progress->total ? (double)done / (double)progress->total : 1;
@@ -60,12 +60,12 @@ void progress_show(struct progress *progress, uint64_t done)
 
 	if (!progress->enabled)
 		return;
-	now = meter_clock();
+	now = monotonic_seconds();
 	if (now - progress->drawn_at < REDRAW_SECONDS)
 		return;
 	progress->drawn_at = now;
 	drawn = true;
-	compose(progress, done, line, sizeof(line));
+	format_bar(progress, done, line, sizeof(line));
 	/* A line that wrapped could not be drawn over. */
 	ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
 	fprintf(stderr, "\r%.*s\033[K", window.ws_col ? window.ws_col - 1 : 79, line);
@@ -77,8 +77,8 @@ void progress_clear(void)
 		fputs("\r\033[K", stderr);
 }
 
-int progress_follow(struct progress *progress, struct pinstage_transfer *transfer,
-		    struct pinstage_transfer_info *info)
+int progress_wait(struct progress *progress, struct pinstage_transfer *transfer,
+		  struct pinstage_transfer_info *info)
 {
 	int err;
 
@@ -86,19 +86,19 @@ int progress_follow(struct progress *progress, struct pinstage_transfer *transfe
 	do {
 		if (interrupted())
 			pinstage_transfer_cancel(transfer);
-		err = pinstage_transfer_wait(transfer, GLANCE_NS);
+		err = pinstage_transfer_wait(transfer, POLL_INTERVAL_NS);
 		pinstage_transfer_query(transfer, info);
-		progress_show(progress, progress->banked + info->done_bytes);
+		progress_show(progress, progress->done_before + info->done_bytes);
 	} while (err == -ETIMEDOUT);
-	progress->banked += info->done_bytes;
+	progress->done_before += info->done_bytes;
 	pinstage_transfer_release(transfer);
 	return err;
 }
 
-int follow_unseen(struct pinstage_transfer *transfer)
+int wait_for_transfer(struct pinstage_transfer *transfer)
 {
-	struct progress unseen = { 0 };
+	struct progress no_progress = { 0 };
 	struct pinstage_transfer_info info;
 
-	return progress_follow(&unseen, transfer, &info);
+	return progress_wait(&no_progress, transfer, &info);
 }

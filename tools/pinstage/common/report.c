@@ -51,7 +51,7 @@ void print_fallbacks(uint64_t fallbacks)
 {
 	for (const struct fallback *fallback = all_fallbacks; fallback->bit; fallback++)
 		if (fallbacks & fallback->bit)
-			complain("note: %s", fallback->note);
+			print_error("note: %s", fallback->note);
 }
 
 json_t *text_json(const char *text)

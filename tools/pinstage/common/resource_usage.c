@@ -15,30 +15,31 @@ static double read_clock(clockid_t clock)
 	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-double meter_clock(void)
+double monotonic_seconds(void)
 {
 	return read_clock(CLOCK_MONOTONIC);
 }
 
-struct meter meter_now(void)
+struct resource_usage resource_usage_now(void)
 {
 	struct rusage usage;
 
 	getrusage(RUSAGE_SELF, &usage);
-	return (struct meter){ .seconds = meter_clock(),
-			       .cpu_seconds = read_clock(CLOCK_PROCESS_CPUTIME_ID),
-			       .disk_bytes = (uint64_t)usage.ru_inblock * SECTOR };
+	return (struct resource_usage){ .seconds = monotonic_seconds(),
+					.cpu_seconds = read_clock(CLOCK_PROCESS_CPUTIME_ID),
+					.disk_bytes = (uint64_t)usage.ru_inblock * SECTOR };
 }
 
-struct meter meter_since(struct meter start)
+struct resource_usage resource_usage_since(struct resource_usage start)
 {
-	struct meter now = meter_now();
+	struct resource_usage now = resource_usage_now();
 
-	return (struct meter){ now.seconds - start.seconds, now.cpu_seconds - start.cpu_seconds,
-			       now.disk_bytes - start.disk_bytes };
+	return (struct resource_usage){ now.seconds - start.seconds,
+					now.cpu_seconds - start.cpu_seconds,
+					now.disk_bytes - start.disk_bytes };
 }
 
-static int ascending(const void *left, const void *right)
+static int compare_seconds(const void *left, const void *right)
 {
 	double a = *(const double *)left, b = *(const double *)right;
 
@@ -47,7 +48,7 @@ static int ascending(const void *left, const void *right)
 
 void sort_seconds(double *seconds, size_t count)
 {
-	qsort(seconds, count, sizeof(*seconds), ascending);
+	qsort(seconds, count, sizeof(*seconds), compare_seconds);
 }
 
 uint64_t peak_resident_bytes(void)

@@ -6,17 +6,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct meter {
+struct resource_usage {
 	double seconds;
 	double cpu_seconds;  /* of every thread, the driver's included */
 	uint64_t disk_bytes; /* that the kernel fetched from storage for this process */
 };
 
-/* The seconds of meter_now() alone, which takes no system call. */
-double meter_clock(void);
+/* The seconds of resource_usage_now() alone, which takes no system call. */
+double monotonic_seconds(void);
 
-struct meter meter_now(void);
-struct meter meter_since(struct meter start);
+struct resource_usage resource_usage_now(void);
+struct resource_usage resource_usage_since(struct resource_usage start);
 
 /* Ascending. */
 void sort_seconds(double *seconds, size_t count);

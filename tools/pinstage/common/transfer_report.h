@@ -9,24 +9,24 @@
 #include <pinstage.h>
 #include <stdbool.h>
 
-struct delivery {
+struct transfer_report {
 	const struct pinstage_device_info *device;
 	struct pinstage_queue_info queue;
 	struct pinstage_transfer_info sums;
-	struct meter setup, cost;
+	struct resource_usage setup, cost;
 	int files;
 	bool verified;
 };
 
-json_t *delivery_json(const struct delivery *delivery);
+json_t *transfer_report_json(const struct transfer_report *report);
 
 /* 0 if there was nothing to time. */
-double delivery_rate(const struct delivery *delivery, uint64_t amount);
+double transfer_report_rate(const struct transfer_report *report, uint64_t amount);
 
 /* Starts the summary of a load: a line on its size, device and rate. */
-void print_loaded(const struct delivery *delivery, FILE *stream);
+void print_loaded(const struct transfer_report *report, FILE *stream);
 
 /* Ends a summary: a line on routes, lanes and costs, then the notes on standard error. */
-void print_costs(const struct delivery *delivery, FILE *stream);
+void print_costs(const struct transfer_report *report, FILE *stream);
 
 #endif

@@ -13,7 +13,8 @@
 #define NVIDIA_ICD "libnvidia-opencl.so"
 
 /* The link is read while the device is open, when it is least likely to be saving power. */
-static int examine(const char *name, const struct kernel_facts *kernel, struct device_facts *facts)
+static int examine_device(const char *name, const struct kernel_facts *kernel,
+			  struct device_facts *facts)
 {
 	struct pinstage_device *device = NULL;
 	int err = pinstage_device_open(name, &device);
@@ -40,12 +41,12 @@ static void list_backend(const char *prefix, const struct kernel_facts *kernel,
 
 	for (; backend->devices < MAX_BACKEND_DEVICES && !interrupted(); backend->devices++) {
 		snprintf(name, sizeof(name), "%s:%u", prefix, backend->devices);
-		if (examine(name, kernel, &device) == -ENODEV)
+		if (examine_device(name, kernel, &device) == -ENODEV)
 			break;
 		inventory->devices[inventory->count++] = device;
 	}
 	/* Asked without a number, the library says what is missing. */
-	if (!backend->devices && examine(prefix, kernel, &device))
+	if (!backend->devices && examine_device(prefix, kernel, &device))
 		snprintf(backend->reason, sizeof(backend->reason), "%s", device.error);
 }
 
@@ -68,9 +69,9 @@ static enum icd_state find_nvidia_icd(void)
 	return icd_is_listed(vendor_directory(), NVIDIA_ICD) ? ICD_LISTED : ICD_UNLISTED;
 }
 
-int take_inventory(const char *name, const struct kernel_facts *kernel, struct inventory *inventory)
+int list_devices(const char *name, const struct kernel_facts *kernel, struct inventory *inventory)
 {
-	if (examine(name ? name : "auto", kernel, &inventory->chosen) == -EINVAL && name)
+	if (examine_device(name ? name : "auto", kernel, &inventory->chosen) == -EINVAL && name)
 		return fail_usage("--device: %s", inventory->chosen.error);
 	if (name) {
 		inventory->devices[inventory->count++] = inventory->chosen;
@@ -79,7 +80,7 @@ int take_inventory(const char *name, const struct kernel_facts *kernel, struct i
 	inventory->complete = true;
 	list_backend("cuda", kernel, inventory, &inventory->cuda);
 	list_backend("opencl", kernel, inventory, &inventory->opencl);
-	examine("host", kernel, &inventory->devices[inventory->count++]);
+	examine_device("host", kernel, &inventory->devices[inventory->count++]);
 	inventory->nvidia_icd = find_nvidia_icd();
 	return STATUS_OK;
 }

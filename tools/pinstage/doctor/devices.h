@@ -6,7 +6,6 @@
 #include "doctor/facts.h"
 
 /* Of the device named, or with NULL of all. Fails only for what is not a device's name. */
-int take_inventory(const char *name, const struct kernel_facts *kernel,
-		   struct inventory *inventory);
+int list_devices(const char *name, const struct kernel_facts *kernel, struct inventory *inventory);
 
 #endif

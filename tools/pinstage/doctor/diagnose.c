@@ -12,7 +12,7 @@
 #define USEFUL_CPUS 16
 
 /* An idle GPU lowers its link's speed, so the speed of the moment proves nothing. */
-static void judge_link(const struct device_facts *device, struct findings *findings)
+static void diagnose_link(const struct device_facts *device, struct findings *findings)
 {
 	const struct link_facts *link = &device->link;
 
@@ -33,8 +33,8 @@ static void judge_link(const struct device_facts *device, struct findings *findi
 			    link->slot_speed);
 }
 
-static void judge_device(const struct facts *facts, const struct device_facts *device,
-			 struct findings *findings)
+static void diagnose_device(const struct facts *facts, const struct device_facts *device,
+			    struct findings *findings)
 {
 	const struct pinstage_device_info *info = &device->info;
 
@@ -42,7 +42,7 @@ static void judge_device(const struct facts *facts, const struct device_facts *d
 		add_finding(findings, FINDING_DEVICE_UNUSABLE, info->name, "%s", device->error);
 		return;
 	}
-	judge_link(device, findings);
+	diagnose_link(device, findings);
 	if (*info->pci_address && info->numa_node < 0 && facts->system.nodes > 1)
 		set_remedy(add_finding(findings, FINDING_NUMA_NODE_UNKNOWN, info->name,
 				       "the firmware does not say which NUMA node it is on"),
@@ -51,7 +51,7 @@ static void judge_device(const struct facts *facts, const struct device_facts *d
 			   info->pci_address);
 }
 
-static void judge_inventory(const struct facts *facts, struct findings *findings)
+static void diagnose_inventory(const struct facts *facts, struct findings *findings)
 {
 	const struct inventory *inventory = &facts->inventory;
 
@@ -61,7 +61,7 @@ static void judge_inventory(const struct facts *facts, struct findings *findings
 		add_finding(findings, FINDING_NVIDIA_ICD_UNLISTED, NULL,
 			    "NVIDIA's OpenCL driver is installed, but no .icd file names it");
 	for (size_t i = 0; i < inventory->count; i++)
-		judge_device(facts, &inventory->devices[i], findings);
+		diagnose_device(facts, &inventory->devices[i], findings);
 }
 
 /* What seccomp filters answer with. */
@@ -85,7 +85,7 @@ static bool sysctl_forbids_uring(const struct facts *facts)
 }
 
 /* The sysctl and a filter can both be in the way, and then both have to be mended. */
-static void judge_uring(const struct facts *facts, struct findings *findings)
+static void diagnose_uring(const struct facts *facts, struct findings *findings)
 {
 	const char *release = facts->kernel.release;
 	int result = facts->probes.uring;
@@ -115,7 +115,7 @@ static void judge_uring(const struct facts *facts, struct findings *findings)
 }
 
 /* The probe decides: CAP_IPC_LOCK lifts the limit, but not if it is a user namespace's. */
-static void judge_locking(const struct facts *facts, struct findings *findings)
+static void diagnose_locking(const struct facts *facts, struct findings *findings)
 {
 	const struct probe_facts *probes = &facts->probes;
 	struct finding *finding;
@@ -136,7 +136,7 @@ static void judge_locking(const struct facts *facts, struct findings *findings)
 		set_remedy(finding, "ulimit -l %" PRIu64, probes->memlock_hard / 1024);
 }
 
-static void judge_placement(const struct facts *facts, struct findings *findings)
+static void diagnose_placement(const struct facts *facts, struct findings *findings)
 {
 	int result = facts->probes.mbind;
 	struct finding *finding;
@@ -153,7 +153,7 @@ static void judge_placement(const struct facts *facts, struct findings *findings
 	note_if_fatal(finding, result);
 }
 
-static void judge_transparent_pages(const struct kernel_facts *kernel, struct findings *findings)
+static void diagnose_transparent_pages(const struct kernel_facts *kernel, struct findings *findings)
 {
 	struct finding *finding;
 
@@ -173,7 +173,7 @@ static void judge_transparent_pages(const struct kernel_facts *kernel, struct fi
 }
 
 /* An empty pool is the default, and nobody's mistake. */
-static void judge_pool(const struct hugetlb_pool *pool, struct findings *findings)
+static void diagnose_pool(const struct hugetlb_pool *pool, struct findings *findings)
 {
 	if (pool->total_pages && !pool->free_pages)
 		set_remedy(add_finding(findings, FINDING_HUGETLB_SPENT, NULL,
@@ -184,7 +184,7 @@ static void judge_pool(const struct hugetlb_pool *pool, struct findings *finding
 			   pool->page_bytes / 1024);
 }
 
-static void judge_limits(const struct facts *facts, struct findings *findings)
+static void diagnose_limits(const struct facts *facts, struct findings *findings)
 {
 	const struct pinstage_system_info *system = &facts->system;
 	unsigned int online = facts->probes.online_cpus;
@@ -218,7 +218,7 @@ static void judge_limits(const struct facts *facts, struct findings *findings)
 			    online);
 }
 
-static void judge_path(const struct path_facts *path, struct findings *findings)
+static void diagnose_path(const struct path_facts *path, struct findings *findings)
 {
 	const char *name = path->name;
 
@@ -239,17 +239,17 @@ static void judge_path(const struct path_facts *path, struct findings *findings)
 			    path->reason);
 }
 
-void judge(const struct facts *facts, struct findings *findings)
+void diagnose(const struct facts *facts, struct findings *findings)
 {
 	findings->count = 0;
-	judge_inventory(facts, findings);
-	judge_uring(facts, findings);
-	judge_locking(facts, findings);
-	judge_placement(facts, findings);
-	judge_transparent_pages(&facts->kernel, findings);
+	diagnose_inventory(facts, findings);
+	diagnose_uring(facts, findings);
+	diagnose_locking(facts, findings);
+	diagnose_placement(facts, findings);
+	diagnose_transparent_pages(&facts->kernel, findings);
 	for (size_t i = 0; i < facts->kernel.pool_count; i++)
-		judge_pool(&facts->kernel.pools[i], findings);
-	judge_limits(facts, findings);
+		diagnose_pool(&facts->kernel.pools[i], findings);
+	diagnose_limits(facts, findings);
 	if (facts->path.name)
-		judge_path(&facts->path, findings);
+		diagnose_path(&facts->path, findings);
 }

@@ -6,6 +6,6 @@
 #include "doctor/findings.h"
 
 /* The findings borrow from the facts. */
-void judge(const struct facts *facts, struct findings *findings);
+void diagnose(const struct facts *facts, struct findings *findings);
 
 #endif

@@ -66,7 +66,7 @@ static void gather_with_queue(const struct common_options *common, struct facts 
 	pinstage_queue_release(queue);
 }
 
-static int gather(const struct common_options *common, struct facts *facts)
+static int gather_facts(const struct common_options *common, struct facts *facts)
 {
 	int status;
 
@@ -77,12 +77,12 @@ static int gather(const struct common_options *common, struct facts *facts)
 	facts->kernel = read_kernel("");
 	gather_with_queue(common, facts);
 	facts->probes = probe_system(&facts->kernel, facts->queue_bytes);
-	status = take_inventory(common->device, &facts->kernel, &facts->inventory);
+	status = list_devices(common->device, &facts->kernel, &facts->inventory);
 	return interrupted() ? STATUS_FAILED : status;
 }
 
-static int print(const struct common_options *common, const struct facts *facts,
-		 const struct findings *findings)
+static int print_report(const struct common_options *common, const struct facts *facts,
+			const struct findings *findings)
 {
 	if (common->json)
 		return print_json(doctor_json(facts, findings), stdout);
@@ -90,7 +90,7 @@ static int print(const struct common_options *common, const struct facts *facts,
 		print_facts(facts);
 	print_findings(findings);
 	if (!common->quiet)
-		print_tally(findings);
+		print_finding_counts(findings);
 	return STATUS_OK;
 }
 
@@ -106,9 +106,9 @@ int command_doctor(int argc, char **argv)
 		return status;
 	if (common.operand_count > 1)
 		return fail_usage("doctor takes one PATH; run it once for each");
-	status = gather(&common, &facts);
+	status = gather_facts(&common, &facts);
 	if (status)
 		return status;
-	judge(&facts, &findings);
-	return print(&common, &facts, &findings);
+	diagnose(&facts, &findings);
+	return print_report(&common, &facts, &findings);
 }

@@ -26,7 +26,7 @@ static json_t *error_json(int result)
 }
 
 /* Takes over both, and gives NULL if either is. */
-static json_t *append(json_t *array, json_t *element)
+static json_t *append_element(json_t *array, json_t *element)
 {
 	if (json_array_append_new(array, element) == 0)
 		return array;
@@ -119,7 +119,7 @@ static json_t *huge_pages_json(const struct kernel_facts *kernel)
 	json_t *pools = json_array();
 
 	for (size_t i = 0; i < kernel->pool_count; i++)
-		pools = append(pools, json_pack("{sI sI sI}",
+		pools = append_element(pools, json_pack("{sI sI sI}",
 			"page_bytes", (json_int_t)kernel->pools[i].page_bytes,
 			"total_pages", (json_int_t)kernel->pools[i].total_pages,
 			"free_pages", (json_int_t)kernel->pools[i].free_pages));
@@ -184,9 +184,9 @@ json_t *doctor_json(const struct facts *facts, const struct findings *findings)
 	json_t *devices = json_array(), *found = json_array();
 
 	for (size_t i = 0; i < inventory->count; i++)
-		devices = append(devices, device_json(&inventory->devices[i]));
+		devices = append_element(devices, device_json(&inventory->devices[i]));
 	for (size_t i = 0; i < findings->count; i++)
-		found = append(found, finding_json(&findings->list[i]));
+		found = append_element(found, finding_json(&findings->list[i]));
 	return json_pack("{ss so so so so so s{sb so} so so so so so so}",
 		"version", pinstage_version(),
 		"device", optional_text(*inventory->chosen.error ? NULL : inventory->chosen.info.name),

@@ -23,22 +23,22 @@
 /* Without O_NONBLOCK, a FIFO that has just taken a file's place would wait for a writer. */
 #define READING (O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
-static void conclude(struct path_facts *path, enum direct_io direct, const char *reason)
+static void set_direct_io(struct path_facts *path, enum direct_io direct, const char *reason)
 {
 	path->direct = direct;
 	snprintf(path->reason, sizeof(path->reason), "%s", reason);
 }
 
-static void give_up(struct path_facts *path, int errnum)
+static void set_path_error(struct path_facts *path, int errnum)
 {
 	path->errnum = errnum;
-	conclude(path, DIRECT_UNTESTED, strerror(errnum));
+	set_direct_io(path, DIRECT_UNTESTED, strerror(errnum));
 }
 
-static void take_as_sequential(struct path_facts *path)
+static void set_sequential(struct path_facts *path)
 {
 	path->kind = PATH_SEQUENTIAL;
-	conclude(path, DIRECT_REFUSED, "it can only be read in order");
+	set_direct_io(path, DIRECT_REFUSED, "it can only be read in order");
 }
 
 static int load_directly(struct pinstage_queue *queue, struct pinstage_file *file, uint64_t length)
@@ -65,17 +65,19 @@ static void try_file(struct path_facts *path, struct pinstage_queue *queue,
 	int err;
 
 	if (!bytes || !queue) {
-		conclude(path, DIRECT_UNTESTED, bytes ? "no queue can be made" : "it is empty");
+		set_direct_io(path, DIRECT_UNTESTED,
+			      bytes ? "no queue can be made" : "it is empty");
 		return;
 	}
 	err = load_directly(queue, file, smaller(bytes, SAMPLE_BYTES));
 	if (err == -ENOTSUP)
-		conclude(path, DIRECT_REFUSED,
-			 path->in_memory ? "the filesystem is in memory" : "O_DIRECT is refused");
+		set_direct_io(path, DIRECT_REFUSED,
+			      path->in_memory ? "the filesystem is in memory"
+					      : "O_DIRECT is refused");
 	else if (err)
-		give_up(path, -err);
+		set_path_error(path, -err);
 	else
-		conclude(path, DIRECT_WORKS, "");
+		set_direct_io(path, DIRECT_WORKS, "");
 }
 
 /* Closes the descriptor. */
@@ -89,13 +91,13 @@ static void try_descriptor(struct path_facts *path, struct pinstage_queue *queue
 	if (!err)
 		err = pinstage_file_query(file, &info);
 	if (err)
-		give_up(path, -err);
+		set_path_error(path, -err);
 	else if (!(info.flags & PINSTAGE_FILE_SEQUENTIAL))
 		try_file(path, queue, file, info.bytes);
 	else if (path->kind == PATH_DIRECTORY)
-		conclude(path, DIRECT_REFUSED, "its files can only be read in order");
+		set_direct_io(path, DIRECT_REFUSED, "its files can only be read in order");
 	else
-		take_as_sequential(path);
+		set_sequential(path);
 	pinstage_file_release(file);
 }
 
@@ -141,18 +143,19 @@ static void try_directory(struct path_facts *path, struct pinstage_queue *queue)
 	if (fd >= 0)
 		try_descriptor(path, queue, fd);
 	else if (faccessat(AT_FDCWD, path->name, X_OK, AT_EACCESS))
-		give_up(path, errno);
+		set_path_error(path, errno);
 	else
-		conclude(path, DIRECT_UNTESTED, "no file in it can be read, and none can be made");
+		set_direct_io(path, DIRECT_UNTESTED,
+			      "no file in it can be read, and none can be made");
 }
 
-static void identify(struct path_facts *path, int fd)
+static void identify_filesystem(struct path_facts *path, int fd)
 {
 	struct statfs filesystem;
 	struct stat status;
 
 	if (fstat(fd, &status)) {
-		give_up(path, errno);
+		set_path_error(path, errno);
 	} else if (S_ISBLK(status.st_mode)) {
 		path->kind = PATH_BLOCK_DEVICE;
 	} else if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) {
@@ -162,7 +165,7 @@ static void identify(struct path_facts *path, int fd)
 			fstatfs(fd, &filesystem) == 0 &&
 			(filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC);
 	} else {
-		take_as_sequential(path);
+		set_sequential(path);
 	}
 }
 
@@ -172,10 +175,10 @@ struct path_facts examine_path(const char *name, struct pinstage_queue *queue)
 	int fd = open(name, O_PATH | O_CLOEXEC);
 
 	if (fd < 0) {
-		give_up(&path, errno);
+		set_path_error(&path, errno);
 		return path;
 	}
-	identify(&path, fd);
+	identify_filesystem(&path, fd);
 	close(fd);
 
 	if (path.kind == PATH_DIRECTORY) {
@@ -183,7 +186,7 @@ struct path_facts examine_path(const char *name, struct pinstage_queue *queue)
 	} else if (path.kind == PATH_FILE || path.kind == PATH_BLOCK_DEVICE) {
 		fd = open(name, READING);
 		if (fd < 0)
-			give_up(&path, errno);
+			set_path_error(&path, errno);
 		else
 			try_descriptor(&path, queue, fd);
 	}

@@ -54,7 +54,7 @@ static int try_uring_enter(uint64_t bytes)
 	return syscall(__NR_io_uring_enter, -1, 0, 0, 0, NULL, 0) && errno != EBADF ? errno : 0;
 }
 
-static void *reserve(uint64_t bytes)
+static void *map_untouched(uint64_t bytes)
 {
 	return mmap(NULL, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 }
@@ -62,7 +62,7 @@ static void *reserve(uint64_t bytes)
 /* Locking on fault counts against the limit and takes no memory. Sanitizers replace mlock(). */
 static int try_mlock(uint64_t bytes)
 {
-	void *data = reserve(bytes);
+	void *data = map_untouched(bytes);
 	int errnum = 0;
 
 	if (data == MAP_FAILED)
@@ -75,7 +75,7 @@ static int try_mlock(uint64_t bytes)
 
 static int try_mbind(uint64_t bytes)
 {
-	void *data = reserve(bytes);
+	void *data = map_untouched(bytes);
 	int errnum;
 
 	if (data == MAP_FAILED)
@@ -86,7 +86,7 @@ static int try_mbind(uint64_t bytes)
 }
 
 /* In a child, since a seccomp filter can answer by killing the caller, as systemd's do. */
-static int isolate(probe *attempt, uint64_t bytes)
+static int run_in_child(probe *attempt, uint64_t bytes)
 {
 	pid_t child = fork();
 	int status = 0;
@@ -120,10 +120,10 @@ struct probe_facts probe_system(const struct kernel_facts *kernel, uint64_t byte
 
 	/* If it was inherited as ignored, children would leave no status. */
 	signal(SIGCHLD, SIG_DFL);
-	probes.uring = isolate(try_uring, 0);
-	probes.uring_enter = isolate(try_uring_enter, 0);
-	probes.mlock = isolate(try_mlock, bytes_to_lock);
-	probes.mbind = isolate(try_mbind, 1);
+	probes.uring = run_in_child(try_uring, 0);
+	probes.uring_enter = run_in_child(try_uring_enter, 0);
+	probes.mlock = run_in_child(try_mlock, bytes_to_lock);
+	probes.mbind = run_in_child(try_mbind, 1);
 	return probes;
 }
 

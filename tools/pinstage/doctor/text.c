@@ -24,8 +24,8 @@ static bool wants_colour(void)
 }
 
 /* A label and a line of text, which is the only way that a name from the system gets out. */
-__attribute__((format(printf, 3, 4))) static void row(const char *colour, const char *label,
-						      const char *format, ...)
+__attribute__((format(printf, 3, 4))) static void print_row(const char *colour, const char *label,
+							    const char *format, ...)
 {
 	char line[2 * PATH_MAX];
 	va_list args;
@@ -39,8 +39,8 @@ __attribute__((format(printf, 3, 4))) static void row(const char *colour, const 
 		printf("%-12s %s\n", label, make_printable(line));
 }
 
-#define fact(...) row(BOLD, __VA_ARGS__)
-#define detail(...) row(NULL, "", __VA_ARGS__)
+#define fact(...) print_row(BOLD, __VA_ARGS__)
+#define detail(...) print_row(NULL, "", __VA_ARGS__)
 
 static void print_link(const struct link_facts *link)
 {
@@ -174,17 +174,17 @@ void print_findings(const struct findings *findings)
 
 		if (i)
 			putchar('\n');
-		row(finding->warning ? YELLOW : CYAN, severity_name(finding), "%s%s%s [%s]",
-		    finding->subject ? finding->subject : "", finding->subject ? ": " : "",
-		    finding->summary, finding->id);
-		row(NULL, "  cost", "%s", finding->cost);
-		row(NULL, "  remedy", "%s", finding->remedy);
+		print_row(finding->warning ? YELLOW : CYAN, severity_name(finding), "%s%s%s [%s]",
+			  finding->subject ? finding->subject : "", finding->subject ? ": " : "",
+			  finding->summary, finding->id);
+		print_row(NULL, "  cost", "%s", finding->cost);
+		print_row(NULL, "  remedy", "%s", finding->remedy);
 		if (finding->container_remedy)
-			row(NULL, "  container", "%s", finding->container_remedy);
+			print_row(NULL, "  container", "%s", finding->container_remedy);
 	}
 }
 
-void print_tally(const struct findings *findings)
+void print_finding_counts(const struct findings *findings)
 {
 	size_t warnings = 0, notes;
 

@@ -28,7 +28,7 @@ struct row {
 	struct size_text size;
 };
 
-static const char *notes_on(uint32_t flags)
+static const char *tensor_notes(uint32_t flags)
 {
 	if (flags & PINSTAGE_TENSOR_UNKNOWN_TYPE)
 		return "unknown type, cannot be loaded";
@@ -53,7 +53,8 @@ static size_t shared_directory_length(const struct pinstage_tensors_info *info)
 	return length;
 }
 
-static void fill(struct row *row, const struct catalogue *catalogue, uint64_t index, size_t shared)
+static void fill_row(struct row *row, const struct catalogue *catalogue, uint64_t index,
+		     size_t shared)
 {
 	struct pinstage_tensor_info tensor = catalogue_tensor(catalogue, index);
 	const struct pinstage_tensors_info *info = &catalogue->info;
@@ -66,7 +67,7 @@ static void fill(struct row *row, const struct catalogue *catalogue, uint64_t in
 	row->cells[SHAPE] = row->shape.text;
 	row->cells[BYTES] = is_sized ? row->size.text : "unknown";
 	row->cells[PATH] = info->file_count > 1 ? info->files[tensor.file] + shared : "";
-	row->cells[NOTES] = notes_on(tensor.flags);
+	row->cells[NOTES] = tensor_notes(tensor.flags);
 }
 
 static size_t width_of(const char *text, size_t most)
@@ -74,14 +75,14 @@ static size_t width_of(const char *text, size_t most)
 	return smaller(count_characters(text, strlen(text)), most);
 }
 
-static size_t widened(size_t width, const char *text, size_t most)
+static size_t widen_column(size_t width, const char *text, size_t most)
 {
 	size_t needed = width_of(text, smaller(most, WIDEST_COLUMN));
 
 	return needed > width ? needed : width;
 }
 
-static void pad(const char *text, size_t most, size_t width)
+static void print_padding(const char *text, size_t most, size_t width)
 {
 	printf("%*s", (int)(width - smaller(width, width_of(text, most))), "");
 }
@@ -89,10 +90,10 @@ static void pad(const char *text, size_t most, size_t width)
 static void print_cell(const char *text, size_t most, size_t width)
 {
 	print_text(text, strlen(text), most, stdout);
-	pad(text, most, width);
+	print_padding(text, most, width);
 }
 
-static size_t most_in(enum column column)
+static size_t max_characters(enum column column)
 {
 	return column == DTYPE ? LONGEST_DTYPE : SIZE_MAX;
 }
@@ -100,7 +101,7 @@ static size_t most_in(enum column column)
 static void print_row(const char *const *cells, const size_t *widths)
 {
 	for (enum column i = NAME; i < BYTES; i++) {
-		print_cell(cells[i], most_in(i), widths[i]);
+		print_cell(cells[i], max_characters(i), widths[i]);
 		fputs("  ", stdout);
 	}
 	printf("%*s", (int)widths[BYTES], cells[BYTES]);
@@ -118,19 +119,19 @@ static void print_tensors(const struct catalogue *catalogue, bool quiet)
 	struct row row;
 
 	for (uint64_t n = 0; n < catalogue->info.count && !interrupted(); n++) {
-		fill(&row, catalogue, n, shared);
+		fill_row(&row, catalogue, n, shared);
 		for (enum column i = NAME; i < COLUMNS; i++)
-			widths[i] = widened(widths[i], row.cells[i], most_in(i));
+			widths[i] = widen_column(widths[i], row.cells[i], max_characters(i));
 	}
 	for (enum column i = NAME; i < COLUMNS; i++) {
 		if (i >= PATH && !widths[i])
 			headings[i] = "";
-		widths[i] = widened(widths[i], headings[i], SIZE_MAX);
+		widths[i] = widen_column(widths[i], headings[i], SIZE_MAX);
 	}
 	if (!quiet && catalogue->info.count)
 		print_row(headings, widths);
 	for (uint64_t n = 0; n < catalogue->info.count && !interrupted(); n++) {
-		fill(&row, catalogue, n, shared);
+		fill_row(&row, catalogue, n, shared);
 		print_row(row.cells, widths);
 	}
 }
@@ -143,7 +144,7 @@ static int print_metadata(const struct catalogue *catalogue)
 	for (uint64_t i = 0; i < catalogue->info.metadata_count; i++) {
 		if (interrupted() || catalogue_metadata(catalogue, i, &entry))
 			return STATUS_FAILED;
-		width = widened(width, entry.key, LONGEST_VALUE);
+		width = widen_column(width, entry.key, LONGEST_VALUE);
 	}
 	for (uint64_t i = 0; i < catalogue->info.metadata_count; i++) {
 		if (interrupted() || catalogue_metadata(catalogue, i, &entry))
@@ -172,7 +173,7 @@ static void print_totals(const struct totals *totals, const struct pinstage_tens
 	printf(" in %" PRIu64 " %s file%s\n", info->file_count, format_names[info->format],
 	       plural(info->file_count));
 	for (size_t i = 0; i < totals->dtype_count; i++)
-		width = widened(width, totals->by_dtype[i].dtype, LONGEST_DTYPE);
+		width = widen_column(width, totals->by_dtype[i].dtype, LONGEST_DTYPE);
 	for (size_t i = 0; i < totals->dtype_count; i++) {
 		fputs("  ", stdout);
 		print_cell(totals->by_dtype[i].dtype, LONGEST_DTYPE, width);

@@ -22,7 +22,7 @@ static struct total *total_of(struct totals *totals, const char *dtype)
 	return &list[totals->dtype_count++];
 }
 
-static void add(struct total *total, const struct pinstage_tensor_info *tensor)
+static void add_tensor(struct total *total, const struct pinstage_tensor_info *tensor)
 {
 	uint64_t elements = 1;
 
@@ -33,7 +33,7 @@ static void add(struct total *total, const struct pinstage_tensor_info *tensor)
 	total->bytes += tensor->bytes;
 }
 
-static int largest_first(const void *left, const void *right)
+static int compare_totals(const void *left, const void *right)
 {
 	const struct total *a = left, *b = right;
 
@@ -51,11 +51,11 @@ int totals_add_up(struct totals *totals, const struct catalogue *catalogue)
 
 		if (!total)
 			return fail_memory();
-		add(total, &tensor);
-		add(&totals->all, &tensor);
+		add_tensor(total, &tensor);
+		add_tensor(&totals->all, &tensor);
 	}
 	if (totals->by_dtype)
-		qsort(totals->by_dtype, totals->dtype_count, sizeof(struct total), largest_first);
+		qsort(totals->by_dtype, totals->dtype_count, sizeof(struct total), compare_totals);
 	return STATUS_OK;
 }
 

@@ -17,7 +17,7 @@
 
 #define READ_FLAGS (O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY)
 
-static int describe(struct input *input)
+static int query_input(struct input *input)
 {
 	struct pinstage_file_info info = { .struct_size = sizeof(info) };
 	int status = check(pinstage_file_query(input->file, &info));
@@ -34,7 +34,7 @@ static int copy_to_spool(const struct input *input, int source, uint64_t limit)
 	while (limit && !interrupted()) {
 		ssize_t got;
 
-		if (poll(&ready, 1, GLANCE_MS) <= 0)
+		if (poll(&ready, 1, POLL_INTERVAL_MS) <= 0)
 			continue;
 		got = read(source, block, smaller(limit, sizeof(block)));
 		if (!got)
@@ -50,7 +50,7 @@ static int copy_to_spool(const struct input *input, int source, uint64_t limit)
 }
 
 /* A pipe gives its bytes only once, so they go to a temporary file, which is then the input. */
-static int spool(struct input *input, const struct pinstage_file_options *options)
+static int spool_pipe(struct input *input, const struct pinstage_file_options *options)
 {
 	uint64_t limit = input->length == TO_THE_END ? TO_THE_END : input->offset + input->length;
 	/* The files of /proc pass for regular ones, so open_path() has left them to the library. */
@@ -64,7 +64,7 @@ static int spool(struct input *input, const struct pinstage_file_options *option
 	input->sequential = false;
 	pinstage_file_release(input->file);
 	input->file = NULL;
-	status = open_scratch(&input->fd);
+	status = open_temporary(&input->fd);
 	if (!status)
 		status = copy_to_spool(input, source, limit);
 	close(source);
@@ -108,7 +108,7 @@ int input_open(struct input *input, const char *path, const struct input_options
 	status = dash ? check(pinstage_file_wrap(input->fd, &file_options, &input->file))
 		      : open_path(input, &file_options, options->reread || input->may_have_header);
 	if (!status)
-		status = describe(input);
+		status = query_input(input);
 	if (status)
 		return status;
 
@@ -116,7 +116,7 @@ int input_open(struct input *input, const char *path, const struct input_options
 	if (dash && !input->sequential)
 		input->offset += (uint64_t)lseek(STDIN_FILENO, 0, SEEK_CUR);
 	input->may_have_header = input->may_have_header && !input->offset;
-	return input->sequential && options->reread ? spool(input, &file_options) : STATUS_OK;
+	return input->sequential && options->reread ? spool_pipe(input, &file_options) : STATUS_OK;
 }
 
 int input_fit_range(struct input *input, bool is_array)
@@ -163,7 +163,7 @@ int input_drain(const struct input *input, struct pinstage_queue *queue)
 	if (!err)
 		err = pinstage_transfer_load(queue, &last, 1, NULL, &transfer);
 	if (!err)
-		err = follow_unseen(transfer);
+		err = wait_for_transfer(transfer);
 	pinstage_buffer_release(last.buffer);
 	return check(err);
 }

@@ -8,7 +8,7 @@
 #include <sys/types.h>
 
 #define TO_THE_END UINT64_MAX
-#define GLANCE_MS 50 /* how long a wait for a pipe may leave Ctrl-C unattended */
+#define POLL_INTERVAL_MS 50 /* how long a wait for a pipe may leave Ctrl-C unattended */
 
 struct input_options {
 	uint64_t offset;

@@ -121,7 +121,7 @@ static void wait_for_bytes(int fd, uint64_t wanted)
 	int queued;
 
 	while (!interrupted()) {
-		if (poll(&ready, 1, GLANCE_MS) <= 0)
+		if (poll(&ready, 1, POLL_INTERVAL_MS) <= 0)
 			continue;
 		if (ready.revents != POLLIN || ioctl(fd, FIONREAD, &queued) ||
 		    (uint64_t)queued >= wanted)
@@ -131,7 +131,7 @@ static void wait_for_bytes(int fd, uint64_t wanted)
 }
 
 /* Returns how many bytes it copied from the start of a pipe or socket, or -1 and errno. */
-static ssize_t peek(int fd, bool is_socket, char data[MOST_PEEK_BYTES])
+static ssize_t peek_bytes(int fd, bool is_socket, char data[MOST_PEEK_BYTES])
 {
 	ssize_t got;
 	int copy[2];
@@ -175,7 +175,7 @@ int input_refuse_header(const struct input *input)
 	    !(S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode)))
 		return STATUS_OK;
 	wait_for_bytes(input->fd, smaller(input->length, LEAST_PEEK_BYTES));
-	got = peek(input->fd, S_ISSOCK(file.st_mode), start);
+	got = peek_bytes(input->fd, S_ISSOCK(file.st_mode), start);
 	if (got < 0)
 		return fail("cannot look for a header in %s: %s; give --offset 0 if it has none",
 			    input->name, strerror(errno));

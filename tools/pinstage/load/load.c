@@ -63,28 +63,28 @@ struct load {
 	const char *out;
 	bool of_tensors;
 	struct tensor_options tensors;
-	struct cargo cargo;
+	struct load_job job;
 	struct output output;
 	struct npy_array npy; /* has a dtype if --out needs a .npy header */
-	struct delivery delivery;
+	struct transfer_report report;
 };
 
 static int parse_array(struct load *load, const struct array_options *options)
 {
-	struct cargo *cargo = &load->cargo;
-	int status = array_from_options(&cargo->array, options);
+	struct load_job *job = &load->job;
+	int status = array_from_options(&job->array, options);
 
 	if (status)
 		return status;
-	if (!cargo->array.dtype && cargo->into != INTO_LINEAR)
+	if (!job->array.dtype && job->into != INTO_LINEAR)
 		return fail_usage("--into %s needs an array; give --shape and --dtype",
-				  into_names[cargo->into]);
-	if (!cargo->array.dtype)
+				  into_names[job->into]);
+	if (!job->array.dtype)
 		return STATUS_OK;
 	if (load->range.length != TO_THE_END)
 		return fail_usage("--length cannot go with --shape, which gives the length; "
 				  "use --slice to load less");
-	load->range.length = array_bytes(&cargo->array);
+	load->range.length = array_bytes(&job->array);
 	load->range.is_array = true;
 	return STATUS_OK;
 }
@@ -92,7 +92,7 @@ static int parse_array(struct load *load, const struct array_options *options)
 static bool means_tensors(const struct load *load)
 {
 	for (int i = 0; i < load->common.operand_count; i++)
-		if (names_a_model(load->common.operands[i]))
+		if (is_model_path(load->common.operands[i]))
 			return true;
 	return load->of_tensors || load->tensors.patterns.count || load->tensors.save ||
 	       load->common.variant;
@@ -112,7 +112,7 @@ static int parse_tensors(struct load *load, const struct option_spec *specs, con
 	return STATUS_OK;
 }
 
-static int parse(struct load *load, int argc, char **argv)
+static int parse_arguments(struct load *load, int argc, char **argv)
 {
 	struct array_options array = { 0 };
 	/* Those that note whether they were given are the ones that tensors refuse. */
@@ -122,7 +122,7 @@ static int parse(struct load *load, int argc, char **argv)
 		{ "shape", .text = &array.shape, .given = &(bool){ false } },
 		{ "dtype", .text = &array.dtype, .given = &(bool){ false } },
 		{ "swap", .flag = &array.swap, .given = &array.swap },
-		{ "into", .choice = &load->cargo.into, .choices = into_names,
+		{ "into", .choice = &load->job.into, .choices = into_names,
 		  .given = &(bool){ false } },
 		{ "slice", .text = &array.slice },
 		{ "verify", .flag = &load->range.reread },
@@ -145,28 +145,28 @@ static int parse(struct load *load, int argc, char **argv)
 	if (array.slice && !array.shape)
 		return fail_usage("--slice needs an array; give --tensors, or --shape and --dtype");
 	load->range.file_flags = input_file_flags(&load->common);
-	load->cargo.route = load->common.route;
+	load->job.route = load->common.route;
 	return parse_array(load, &array);
 }
 
 static int open_input(struct load *load, const char *path)
 {
-	struct input *input = &load->cargo.inputs[load->cargo.input_count++];
+	struct input *input = &load->job.inputs[load->job.input_count++];
 	int status = input_open(input, path, &load->range);
 
 	if (!status && input->may_have_header)
-		status = input_skip_header(input, &load->cargo.array, &load->common);
+		status = input_skip_header(input, &load->job.array, &load->common);
 	return status ? status : input_fit_range(input, load->range.is_array);
 }
 
 static int open_inputs(struct load *load)
 {
-	struct cargo *cargo = &load->cargo;
+	struct load_job *job = &load->job;
 	int status = STATUS_OK;
 
-	allow_many_files();
-	cargo->inputs = calloc((size_t)load->common.operand_count, sizeof(*cargo->inputs));
-	if (!cargo->inputs)
+	raise_descriptor_limit();
+	job->inputs = calloc((size_t)load->common.operand_count, sizeof(*job->inputs));
+	if (!job->inputs)
 		return fail_memory();
 	for (int i = 0; !status && i < load->common.operand_count; i++)
 		status = open_input(load, load->common.operands[i]);
@@ -176,28 +176,28 @@ static int open_inputs(struct load *load)
 /* The boxes of several inputs are stacked along a new first axis. */
 static int describe_npy(struct load *load)
 {
-	const struct cargo *cargo = &load->cargo;
-	struct dimensions box = array_box_dimensions(&cargo->array);
+	const struct load_job *job = &load->job;
+	struct dimensions box = array_box_dimensions(&job->array);
 	struct npy_array *npy = &load->npy;
 
-	if (!cargo->array.dtype && cargo->input_count > 1)
+	if (!job->array.dtype && job->input_count > 1)
 		return fail("cannot write %s: the bytes of several files are not a .npy file; give "
 			    "--shape and --dtype, or give --out a name that does not end in .npy",
 			    load->out);
-	if (!cargo->array.dtype)
-		return input_require_npy(cargo->inputs, load->out, &load->common);
-	npy->dtype = cargo->array.dtype->name;
-	if (cargo->input_count > 1)
-		npy->shape[npy->rank++] = cargo->input_count;
+	if (!job->array.dtype)
+		return input_require_npy(job->inputs, load->out, &load->common);
+	npy->dtype = job->array.dtype->name;
+	if (job->input_count > 1)
+		npy->shape[npy->rank++] = job->input_count;
 	for (unsigned int i = MAX_RANK - box.rank; i < MAX_RANK; i++)
 		npy->shape[npy->rank++] = box.sizes[i];
 	return npy_check(load->out, npy);
 }
 
 /* Paths come first, since a mistyped one should not have to wait for a GPU to wake. */
-static int set_up(struct load *load)
+static int set_up_load(struct load *load)
 {
-	struct cargo *cargo = &load->cargo;
+	struct load_job *job = &load->job;
 	int status = open_inputs(load);
 
 	if (!status && is_npy_name(load->out))
@@ -205,74 +205,74 @@ static int set_up(struct load *load)
 	if (!status && load->out)
 		status = output_open(&load->output, load->out, load->common.follow_symlinks);
 	if (!status)
-		status = open_device(&load->common, &cargo->device, &cargo->device_info);
+		status = open_device(&load->common, &job->device, &job->device_info);
 	if (!status)
-		status = cargo_allocate(cargo);
+		status = load_job_allocate(job);
 	if (!status)
-		status = check(
-			pinstage_queue_create(cargo->device, &load->common.queue, &cargo->queue));
+		status =
+			check(pinstage_queue_create(job->device, &load->common.queue, &job->queue));
 	return status;
 }
 
-static int run(struct load *load)
+static int run_load(struct load *load)
 {
-	struct delivery *delivery = &load->delivery;
+	struct transfer_report *report = &load->report;
 	bool quiet = load->common.quiet;
-	struct meter start = meter_now();
-	int status = set_up(load);
+	struct resource_usage start = resource_usage_now();
+	int status = set_up_load(load);
 
 	if (status)
 		return status;
-	delivery->setup = meter_since(start);
-	start = meter_now();
-	status = cargo_load(&load->cargo, quiet);
-	delivery->cost = meter_since(start);
-	delivery->sums = load->cargo.sums;
-	delivery->files = load->common.operand_count;
-	delivery->verified = load->range.reread;
+	report->setup = resource_usage_since(start);
+	start = resource_usage_now();
+	status = load_job_run(&load->job, quiet);
+	report->cost = resource_usage_since(start);
+	report->sums = load->job.sums;
+	report->files = load->common.operand_count;
+	report->verified = load->range.reread;
 
 	if (!status)
-		status = cargo_drain(&load->cargo);
+		status = load_job_drain_pipes(&load->job);
 	if (!status && load->range.reread)
-		status = cargo_verify(&load->cargo, quiet);
+		status = load_job_verify(&load->job, quiet);
 	if (!status && load->npy.dtype)
-		status = npy_write_header(&load->output, load->cargo.queue, &load->npy);
+		status = npy_write_header(&load->output, load->job.queue, &load->npy);
 	if (!status && load->out)
-		status = cargo_save(&load->cargo, &load->output, quiet);
+		status = load_job_save(&load->job, &load->output, quiet);
 	if (!status)
 		status = output_commit(&load->output);
-	return status ? status : check(pinstage_queue_query(load->cargo.queue, &delivery->queue));
+	return status ? status : check(pinstage_queue_query(load->job.queue, &report->queue));
 }
 
 static json_t *result_json(const struct load *load)
 {
-	const struct cargo *cargo = &load->cargo;
-	json_t *object = delivery_json(&load->delivery);
+	const struct load_job *job = &load->job;
+	json_t *object = transfer_report_json(&load->report);
 
-	if (cargo->array.dtype)
-		json_object_update_new(object, array_json(&cargo->array, cargo->into,
-							  &cargo->parts->destination.layout));
+	if (job->array.dtype)
+		json_object_update_new(object, array_json(&job->array, job->into,
+							  &job->parts->destination.layout));
 	return object;
 }
 
 static void print_summary(const struct load *load, FILE *stream)
 {
-	const struct cargo *cargo = &load->cargo;
-	const struct delivery *delivery = &load->delivery;
+	const struct load_job *job = &load->job;
+	const struct transfer_report *report = &load->report;
 
-	print_loaded(delivery, stream);
-	if (cargo->array.dtype) {
-		if (cargo->input_count > 1)
-			fprintf(stream, "%zu files, each ", cargo->input_count);
-		print_array(&cargo->array, cargo->into, &cargo->parts->destination.layout, stream);
+	print_loaded(report, stream);
+	if (job->array.dtype) {
+		if (job->input_count > 1)
+			fprintf(stream, "%zu files, each ", job->input_count);
+		print_array(&job->array, job->into, &job->parts->destination.layout, stream);
 		fputc('\n', stream);
 	}
-	print_costs(delivery, stream);
+	print_costs(report, stream);
 }
 
 static int load_bytes(struct load *load)
 {
-	int status = run(load);
+	int status = run_load(load);
 	FILE *results = load->output.is_stdout ? stderr : stdout;
 
 	if (!status && load->common.json)
@@ -280,16 +280,16 @@ static int load_bytes(struct load *load)
 	else if (!status && !load->common.quiet)
 		print_summary(load, results);
 	output_close(&load->output);
-	cargo_release(&load->cargo);
+	load_job_release(&load->job);
 	return status;
 }
 
 int command_load(int argc, char **argv)
 {
 	struct load load = { .range.length = TO_THE_END,
-			     .delivery.device = &load.cargo.device_info,
-			     .delivery.queue.struct_size = sizeof(load.delivery.queue) };
-	int status = parse(&load, argc, argv);
+			     .report.device = &load.job.device_info,
+			     .report.queue.struct_size = sizeof(load.report.queue) };
+	int status = parse_arguments(&load, argc, argv);
 
 	if (!status)
 		status = load.of_tensors ? load_tensors(&load.common, &load.tensors)

@@ -17,7 +17,7 @@ struct part {
 	struct geometry geometry;	/* of the extent that is being submitted */
 };
 
-struct cargo {
+struct load_job {
 	struct pinstage_device *device;
 	struct pinstage_device_info device_info;
 	struct pinstage_queue *queue;
@@ -33,18 +33,18 @@ struct cargo {
 };
 
 /* Finds room for every input whose length is known, so that none is read unless all fit. */
-int cargo_allocate(struct cargo *cargo);
+int load_job_allocate(struct load_job *job);
 
-int cargo_load(struct cargo *cargo, bool quiet);
+int load_job_run(struct load_job *job, bool quiet);
 
 /* Checks that each pipe holds all of its array, and not only the box. */
-int cargo_drain(const struct cargo *cargo);
+int load_job_drain_pipes(const struct load_job *job);
 
-int cargo_verify(const struct cargo *cargo, bool quiet);
+int load_job_verify(const struct load_job *job, bool quiet);
 
 /* Tightly packed. */
-int cargo_save(const struct cargo *cargo, const struct output *output, bool quiet);
+int load_job_save(const struct load_job *job, const struct output *output, bool quiet);
 
-void cargo_release(struct cargo *cargo);
+void load_job_release(struct load_job *job);
 
 #endif

@@ -24,22 +24,22 @@ struct load {
 	struct pinstage_device *device;
 	struct pinstage_device_info device_info;
 	struct pinstage_queue *queue;
-	struct delivery delivery;
+	struct transfer_report report;
 	double open_seconds;
 };
 
-static int choose(struct load *load)
+static int choose_tensors(struct load *load)
 {
 	const struct common_options *common = load->common;
 	const struct tensor_options *options = load->options;
 	int status = options->slice ? slice_parse(&load->slice, options->slice) : STATUS_OK;
-	double start = meter_clock();
+	double start = monotonic_seconds();
 
 	if (!status)
 		status = catalogue_open(&load->selection.catalogue,
 					(const char *const *)common->operands,
 					(uint64_t)common->operand_count, common);
-	load->open_seconds = meter_clock() - start;
+	load->open_seconds = monotonic_seconds() - start;
 	if (!status)
 		status = selection_choose(&load->selection, &options->patterns, &load->slice);
 	if (!status && options->save)
@@ -72,9 +72,9 @@ static int open_outputs(struct load *load)
 }
 
 /* Paths and names come first, since a mistyped one should not have to wait for a GPU to wake. */
-static int set_up(struct load *load)
+static int set_up_load(struct load *load)
 {
-	int status = choose(load);
+	int status = choose_tensors(load);
 
 	if (!status)
 		status = open_outputs(load);
@@ -88,20 +88,20 @@ static int set_up(struct load *load)
 	return status;
 }
 
-static int deliver(struct load *load)
+static int load_selection(struct load *load)
 {
 	const struct selection *selection = &load->selection;
 	const struct pinstage_transfer_options options = { .struct_size = sizeof(options),
 							   .route = load->common->route };
 	struct progress progress = progress_start("loading", selection->bytes, load->common->quiet);
 	struct pinstage_transfer *transfer;
-	struct meter start = meter_now();
+	struct resource_usage start = resource_usage_now();
 	int err = pinstage_tensors_load(load->queue, selection->catalogue.tensors,
 					selection->targets, selection->count, &options, &transfer);
 
 	if (!err)
-		err = progress_follow(&progress, transfer, &load->delivery.sums);
-	load->delivery.cost = meter_since(start);
+		err = progress_wait(&progress, transfer, &load->report.sums);
+	load->report.cost = resource_usage_since(start);
 	progress_clear();
 	return check(err);
 }
@@ -123,28 +123,28 @@ static int write_outputs(struct load *load)
 	return status ? status : output_commit(&load->out);
 }
 
-static int run(struct load *load)
+static int run_load(struct load *load)
 {
-	struct delivery *delivery = &load->delivery;
-	struct meter start = meter_now();
-	int status = set_up(load);
+	struct transfer_report *report = &load->report;
+	struct resource_usage start = resource_usage_now();
+	int status = set_up_load(load);
 
 	if (status)
 		return status;
-	delivery->setup = meter_since(start);
-	delivery->files = (int)load->selection.catalogue.info.file_count;
-	status = deliver(load);
-	if (!status && delivery->verified)
+	report->setup = resource_usage_since(start);
+	report->files = (int)load->selection.catalogue.info.file_count;
+	status = load_selection(load);
+	if (!status && report->verified)
 		status = verify_tensors(&load->selection, load->common->quiet);
 	if (!status)
 		status = write_outputs(load);
-	return status ? status : check(pinstage_queue_query(load->queue, &delivery->queue));
+	return status ? status : check(pinstage_queue_query(load->queue, &report->queue));
 }
 
 static json_t *result_json(const struct load *load)
 {
 	const struct selection *selection = &load->selection;
-	json_t *object = delivery_json(&load->delivery);
+	json_t *object = transfer_report_json(&load->report);
 
 	/* clang-format off */
 	json_object_update_new(object, json_pack("{ss sI sI sf}",
@@ -161,7 +161,7 @@ static void print_summary(const struct load *load, FILE *stream)
 	const struct selection *selection = &load->selection;
 	const struct pinstage_tensors_info *info = &selection->catalogue.info;
 
-	print_loaded(&load->delivery, stream);
+	print_loaded(&load->report, stream);
 	if (load->slice.count)
 		fprintf(stream, "[%s] of ", load->slice.text);
 	if (selection->count < info->count)
@@ -171,17 +171,17 @@ static void print_summary(const struct load *load, FILE *stream)
 		" %s file%s, opened in %.3f s, in %s of device memory\n",
 		info->count, plural(info->count), info->file_count, format_names[info->format],
 		plural(info->file_count), load->open_seconds, SIZE(selection->device_bytes));
-	print_costs(&load->delivery, stream);
+	print_costs(&load->report, stream);
 }
 
 int load_tensors(const struct common_options *common, const struct tensor_options *options)
 {
 	struct load load = { .common = common,
 			     .options = options,
-			     .delivery = { .device = &load.device_info,
-					   .queue.struct_size = sizeof(load.delivery.queue),
-					   .verified = options->verify } };
-	int status = run(&load);
+			     .report = { .device = &load.device_info,
+					 .queue.struct_size = sizeof(load.report.queue),
+					 .verified = options->verify } };
+	int status = run_load(&load);
 	FILE *results = load.out.is_stdout || load.save.is_stdout ? stderr : stdout;
 
 	if (!status && common->json)

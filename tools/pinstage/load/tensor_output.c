@@ -62,9 +62,9 @@ int write_tensors(const struct selection *selection, struct pinstage_queue *queu
 	}
 	err = pinstage_transfer_save(queue, extents, selection->count, NULL, &transfer);
 	free(extents);
-	status = err ? check(err) : output_follow(transfer, quiet);
+	status = err ? check(err) : output_wait(transfer, quiet);
 	if (!status && fortran && !output->header_bytes && !quiet)
-		complain("note: --out keeps an array's Fortran order; --save writes C order");
+		print_error("note: --out keeps an array's Fortran order; --save writes C order");
 	return status;
 }
 
@@ -160,5 +160,5 @@ int save_tensors(const struct selection *selection, struct pinstage_queue *queue
 	free(pairs);
 	free(numbers);
 	free(sources);
-	return status ? status : output_follow(transfer, quiet);
+	return status ? status : output_wait(transfer, quiet);
 }

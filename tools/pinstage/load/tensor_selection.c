@@ -34,7 +34,7 @@ void selection_get(const struct selection *selection, uint64_t position, struct 
 	cut_box(selection, position, box);
 }
 
-static int give_slices(struct selection *selection)
+static int build_slices(struct selection *selection)
 {
 	struct pinstage_slice *next = calloc(selection->ranks + 1, sizeof(*next));
 	struct box box;
@@ -75,7 +75,7 @@ int selection_choose(struct selection *selection, const struct words *patterns,
 		selection->ranks += box.tensor.rank;
 		selection->bytes += box.bytes;
 	}
-	return slice->count ? give_slices(selection) : STATUS_OK;
+	return slice->count ? build_slices(selection) : STATUS_OK;
 }
 
 /* The position after the last target that fits into one buffer with this one. */

@@ -63,7 +63,7 @@ static void find_runs(const struct box *box, struct runs *runs)
 }
 
 /* Where a byte of the packed box is in the file. */
-static uint64_t locate(const struct box *box, const struct runs *runs, uint64_t at)
+static uint64_t file_offset_of(const struct box *box, const struct runs *runs, uint64_t at)
 {
 	const struct pinstage_tensor_info *tensor = &box->tensor;
 	uint64_t element = runs->origin, run = at / runs->bytes;
@@ -76,7 +76,7 @@ static uint64_t locate(const struct box *box, const struct runs *runs, uint64_t 
 	       at % runs->bytes;
 }
 
-static bool turn_to(struct reader *reader, const char *path, struct chunk *chunk)
+static bool open_reader(struct reader *reader, const char *path, struct chunk *chunk)
 {
 	if (reader->path == path)
 		return true;
@@ -86,19 +86,19 @@ static bool turn_to(struct reader *reader, const char *path, struct chunk *chunk
 	reader->start = reader->length = 0;
 	reader->fd = open(path, O_RDONLY | O_CLOEXEC);
 	return reader->fd >= 0 ||
-	       object_to(chunk, "cannot open %s again to verify it: %s", path, strerror(errno));
+	       chunk_fail(chunk, "cannot open %s again to verify it: %s", path, strerror(errno));
 }
 
-static bool fetch(struct reader *reader, uint64_t offset, uint64_t length, char *data,
-		  struct chunk *chunk)
+static bool read_expected(struct reader *reader, uint64_t offset, uint64_t length, char *data,
+			  struct chunk *chunk)
 {
 	if (length >= WINDOW)
-		return is_whole(chunk, read_at(reader->fd, data, length, offset), length,
-				reader->path);
+		return check_read_length(chunk, read_at(reader->fd, data, length, offset), length,
+					 reader->path);
 	if (offset < reader->start || offset + length > reader->start + reader->length) {
 		int64_t got = read_at(reader->fd, reader->window, WINDOW, offset);
 
-		if (!is_whole(chunk, got, length, reader->path))
+		if (!check_read_length(chunk, got, length, reader->path))
 			return false;
 		reader->start = offset;
 		reader->length = (uint64_t)got;
@@ -119,16 +119,16 @@ static bool check_box(const struct box *box, struct reader *reader, struct chunk
 	find_runs(box, &runs);
 	for (uint64_t done = 0, run; done < length; done += run) {
 		run = smaller(runs.bytes - (at + done) % runs.bytes, length - done);
-		if (!fetch(reader, locate(box, &runs, at + done), run, chunk->expected + done,
-			   chunk))
+		if (!read_expected(reader, file_offset_of(box, &runs, at + done), run,
+				   chunk->expected + done, chunk))
 			return false;
 	}
 	same = first_difference(chunk->expected, chunk->from_device + in_chunk, length, unit);
 	return same == length ||
-	       object_to(chunk,
-			 "tensor '%.200s' in device memory differs from %s at offset %" PRIu64
-			 "; unless the file has changed meanwhile, report this as a bug",
-			 box->tensor.name, reader->path, locate(box, &runs, at + same));
+	       chunk_fail(chunk,
+			  "tensor '%.200s' in device memory differs from %s at offset %" PRIu64
+			  "; unless the file has changed meanwhile, report this as a bug",
+			  box->tensor.name, reader->path, file_offset_of(box, &runs, at + same));
 }
 
 /* The last target that does not start after this offset. */
@@ -161,7 +161,8 @@ static bool check_chunk(const void *context, struct chunk *chunk)
 			break;
 		if (!box.bytes || box.target->offset + box.bytes <= chunk->at)
 			continue;
-		good = turn_to(&reader, selection->catalogue.info.files[box.tensor.file], chunk) &&
+		good = open_reader(&reader, selection->catalogue.info.files[box.tensor.file],
+				   chunk) &&
 		       check_box(&box, &reader, chunk);
 	}
 	if (reader.fd >= 0)

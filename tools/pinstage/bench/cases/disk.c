@@ -43,7 +43,7 @@ struct disk_run {
 };
 
 /* The next block's place among the job's bytes. False if there is none, or the run is to stop. */
-static bool claim(struct disk_run *run, uint64_t *at)
+static bool claim_block(struct disk_run *run, uint64_t *at)
 {
 	*at = atomic_fetch_add(&run->next, run->job->block_bytes);
 	return *at < run->job->bytes && !run->errnum && !interrupted();
@@ -55,7 +55,7 @@ static uint64_t offset_of(const struct disk_job *job, uint64_t at)
 
 	if (!job->seed)
 		return at;
-	return noise_next(&state) % (job->span / job->block_bytes) * job->block_bytes;
+	return random_data_next(&state) % (job->span / job->block_bytes) * job->block_bytes;
 }
 
 /* Of a read or write that gave its bytes, or a negative errno. */
@@ -73,7 +73,7 @@ static void *move_blocks(void *argument)
 	const struct disk_job *job = run->job;
 	char *block = run->blocks + run->threads++ * job->block_bytes;
 
-	for (uint64_t at; claim(run, &at);) {
+	for (uint64_t at; claim_block(run, &at);) {
 		uint64_t length = smaller(job->block_bytes, job->bytes - at);
 		off_t offset = (off_t)offset_of(job, at);
 		ssize_t done = job->writes ? pwrite(job->fd, block, length, offset)
@@ -92,7 +92,7 @@ static void keep_ring_full(struct disk_run *run, struct io_uring *ring)
 	unsigned int flying = 0;
 
 	do {
-		for (uint64_t at; flying < RING_DEPTH && claim(run, &at); flying++)
+		for (uint64_t at; flying < RING_DEPTH && claim_block(run, &at); flying++)
 			io_uring_prep_read(io_uring_get_sqe(ring), job->fd,
 					   run->blocks + at % (job->depth * job->block_bytes),
 					   (unsigned int)job->block_bytes, offset_of(job, at));
@@ -127,10 +127,10 @@ static void *read_by_ring(void *argument)
 }
 
 /* 0 or an errno. A filesystem that cannot preallocate is written all the same. */
-static int time_job(struct disk_job job, char *blocks, struct meter *cost)
+static int time_job(struct disk_job job, char *blocks, struct resource_usage *cost)
 {
 	struct disk_run run = { .job = &job, .blocks = blocks };
-	struct meter start;
+	struct resource_usage start;
 
 	job.fd = open(fd_path(job.fd).text,
 		      (job.writes ? O_WRONLY | O_TRUNC : O_RDONLY) | O_DIRECT | O_CLOEXEC);
@@ -140,19 +140,19 @@ static int time_job(struct disk_job job, char *blocks, struct meter *cost)
 		run.errnum = errno;
 	if (job.writes)
 		fsync(job.fd);
-	start = meter_now();
+	start = resource_usage_now();
 	if (job.by_rings)
 		run_in_parallel(job.depth / RING_DEPTH, read_by_ring, &run);
 	else
 		run_in_parallel(job.depth, move_blocks, &run);
 	if (job.writes && !run.errnum && fsync(job.fd))
 		run.errnum = errno;
-	*cost = meter_since(start);
+	*cost = resource_usage_since(start);
 	close(job.fd);
 	return run.errnum;
 }
 
-static int run_job(const struct rig *rig, struct disk_job job, struct trial *trial)
+static int run_job(const struct fixture *fixture, struct disk_job job, struct sample *sample)
 {
 	struct pinstage_region *blocks;
 	int errnum;
@@ -161,90 +161,92 @@ static int run_job(const struct rig *rig, struct disk_job job, struct trial *tri
 	if (check(pinstage_region_alloc(job.depth * job.block_bytes, NULL, &blocks)))
 		return STATUS_FAILED;
 	if (job.writes)
-		noise_fill_in_parallel(pinstage_region_data(blocks), job.depth * job.block_bytes,
-				       noise_seed(), 0);
-	errnum = time_job(job, pinstage_region_data(blocks), &trial->cost);
+		random_data_fill_in_parallel(pinstage_region_data(blocks),
+					     job.depth * job.block_bytes, random_data_seed(), 0);
+	errnum = time_job(job, pinstage_region_data(blocks), &sample->cost);
 	pinstage_region_release(blocks);
-	trial->bytes = job.bytes;
+	sample->bytes = job.bytes;
 	if (errnum == EINVAL)
-		trial->impossible = job.writes ? "the filesystem allows no direct writes"
-					       : "the file allows no direct reads";
+		sample->skip_reason = job.writes ? "the filesystem allows no direct writes"
+						 : "the file allows no direct reads";
 	else if (errnum)
 		return fail("cannot %s %s directly: %s", job.writes ? "write beside" : "read",
-			    rig->name, strerror(errnum));
+			    fixture->name, strerror(errnum));
 	return STATUS_OK;
 }
 
-int try_disk(const struct rig *rig, struct trial *trial)
+int measure_disk(const struct fixture *fixture, struct sample *sample)
 {
-	const struct disk_job job = {
-		.fd = rig->fd, .bytes = rig->bytes, .block_bytes = LARGE_BLOCK, .depth = READ_DEPTH
-	};
+	const struct disk_job job = { .fd = fixture->fd,
+				      .bytes = fixture->bytes,
+				      .block_bytes = LARGE_BLOCK,
+				      .depth = READ_DEPTH };
 
-	return run_job(rig, job, trial);
+	return run_job(fixture, job, sample);
 }
 
 /* Hundreds of threads take so much CPU time that they can halve the figure. */
-static bool has_uring(const struct rig *rig)
+static bool has_uring(const struct fixture *fixture)
 {
 	struct pinstage_queue_info queue = { .struct_size = sizeof(queue) };
 
-	return pinstage_queue_query(rig->queue, &queue) == 0 &&
+	return pinstage_queue_query(fixture->queue, &queue) == 0 &&
 	       queue.engine == PINSTAGE_ENGINE_URING;
 }
 
-int try_disk_random(const struct rig *rig, struct trial *trial)
+int measure_disk_random(const struct fixture *fixture, struct sample *sample)
 {
 	const struct disk_job job = {
-		.fd = rig->fd,
-		.seed = noise_seed(),
-		.span = rig->bytes,
-		.bytes = smaller(RANDOM_READS, rig->bytes / SMALL_BLOCK) * SMALL_BLOCK,
+		.fd = fixture->fd,
+		.seed = random_data_seed(),
+		.span = fixture->bytes,
+		.bytes = smaller(RANDOM_READS, fixture->bytes / SMALL_BLOCK) * SMALL_BLOCK,
 		.block_bytes = SMALL_BLOCK,
 		.depth = RANDOM_DEPTH,
-		.by_rings = has_uring(rig),
+		.by_rings = has_uring(fixture),
 	};
 
-	trial->operations = job.bytes / SMALL_BLOCK;
+	sample->operations = job.bytes / SMALL_BLOCK;
 	if (job.bytes)
-		return run_job(rig, job, trial);
-	trial->impossible = "there is too little of the file";
+		return run_job(fixture, job, sample);
+	sample->skip_reason = "there is too little of the file";
 	return STATUS_OK;
 }
 
 /* Short runs only choose the depth. They can fit in a disk's cache, which a save does not. */
-static int choose_depth(const struct rig *rig, struct disk_job *job, struct trial *trial)
+static int choose_depth(const struct fixture *fixture, struct disk_job *job, struct sample *sample)
 {
 	static const unsigned int depths[] = { 2, 8, 32 };
 	struct disk_job probe = *job;
 	double best = 0;
 
 	probe.bytes = smaller(PROBE_BYTES, job->bytes);
-	for (size_t i = 0; !trial->impossible && i < sizeof(depths) / sizeof(depths[0]); i++) {
+	for (size_t i = 0; !sample->skip_reason && i < sizeof(depths) / sizeof(depths[0]); i++) {
 		probe.depth = depths[i];
-		if (run_job(rig, probe, trial))
+		if (run_job(fixture, probe, sample))
 			return STATUS_FAILED;
-		if (!i || trial->cost.seconds < best) {
-			best = trial->cost.seconds;
+		if (!i || sample->cost.seconds < best) {
+			best = sample->cost.seconds;
 			job->depth = probe.depth;
 		}
 	}
 	return STATUS_OK;
 }
 
-int try_disk_write(const struct rig *rig, struct trial *trial)
+int measure_disk_write(const struct fixture *fixture, struct sample *sample)
 {
 	struct disk_job job = { .writes = true,
-				.bytes = (rig->bytes + SMALL_BLOCK - 1) / SMALL_BLOCK * SMALL_BLOCK,
+				.bytes = (fixture->bytes + SMALL_BLOCK - 1) / SMALL_BLOCK *
+					 SMALL_BLOCK,
 				.block_bytes = LARGE_BLOCK };
 	char path[PATH_MAX];
-	int status = rig_open_scratch(rig, path, &job.fd, &trial->impossible);
+	int status = fixture_open_temporary(fixture, path, &job.fd, &sample->skip_reason);
 
-	if (status || trial->impossible)
+	if (status || sample->skip_reason)
 		return status;
-	status = choose_depth(rig, &job, trial);
-	if (!status && !trial->impossible)
-		status = run_job(rig, job, trial);
+	status = choose_depth(fixture, &job, sample);
+	if (!status && !sample->skip_reason)
+		status = run_job(fixture, job, sample);
 	close(job.fd);
 	return status;
 }

@@ -22,95 +22,96 @@ static char *map_data(uint64_t bytes)
 	return data == MAP_FAILED ? NULL : data;
 }
 
-static int make_buffer(const struct rig *rig, uint64_t flags, struct side *side)
+static int make_buffer(const struct fixture *fixture, uint64_t flags, struct side *side)
 {
-	struct pinstage_shape shape = { .struct_size = sizeof(shape), .width = rig->region_bytes };
+	struct pinstage_shape shape = { .struct_size = sizeof(shape),
+					.width = fixture->region_bytes };
 	struct pinstage_memory_options options = { .struct_size = sizeof(options),
 						   .flags = flags,
 						   .data = side->data,
-						   .data_bytes = rig->region_bytes };
+						   .data_bytes = fixture->region_bytes };
 
-	return pinstage_buffer_create(rig->device, &shape, &options, &side->buffer);
+	return pinstage_buffer_create(fixture->device, &shape, &options, &side->buffer);
 }
 
-/* Leaves what was read back in the rig's region, and the buffers to the caller. */
-static int pass_through(const struct rig *rig, uint64_t flags, struct kernel *kernel,
-			struct side *from, struct side *to, struct trial *trial)
+/* Leaves what was read back in the fixture's region, and the buffers to the caller. */
+static int copy_by_kernel(const struct fixture *fixture, uint64_t flags, struct kernel *kernel,
+			  struct side *from, struct side *to, struct sample *sample)
 {
-	struct meter start = meter_now();
-	int status, err = make_buffer(rig, flags, from);
+	struct resource_usage start = resource_usage_now();
+	int status, err = make_buffer(fixture, flags, from);
 
 	if (!err)
-		err = make_buffer(rig, flags, to);
-	trial->phases.create_seconds = meter_since(start).seconds;
+		err = make_buffer(fixture, flags, to);
+	sample->phases.create_seconds = resource_usage_since(start).seconds;
 	if (err == -ENOMEM || err == -ENOTSUP) {
-		trial->impossible = pinstage_last_error();
+		sample->skip_reason = pinstage_last_error();
 		return STATUS_OK;
 	}
 	if (err)
 		return check(err);
 	status = copy_run(kernel, to->buffer, (struct kernel_argument){ .buffer = from->buffer },
-			  trial->bytes, &trial->phases.profiled_seconds);
-	trial->cost = meter_since(start);
+			  sample->bytes, &sample->phases.profiled_seconds);
+	sample->cost = resource_usage_since(start);
 	if (status)
 		return status;
-	start = meter_now();
-	err = pinstage_buffer_read(to->buffer, 0, pinstage_region_data(rig->region), trial->bytes,
-				   NULL);
-	trial->phases.read_seconds = meter_since(start).seconds;
+	start = resource_usage_now();
+	err = pinstage_buffer_read(to->buffer, 0, pinstage_region_data(fixture->region),
+				   sample->bytes, NULL);
+	sample->phases.read_seconds = resource_usage_since(start).seconds;
 	return check(err);
 }
 
-static int time_pass(const struct rig *rig, uint64_t flags, struct kernel *kernel,
-		     struct side *from, struct side *to, struct trial *trial)
+static int time_pass(const struct fixture *fixture, uint64_t flags, struct kernel *kernel,
+		     struct side *from, struct side *to, struct sample *sample)
 {
-	void *back = pinstage_region_data(rig->region);
-	struct meter start;
+	void *back = pinstage_region_data(fixture->region);
+	struct resource_usage start;
 	int status;
 
-	noise_fill(from->data, trial->bytes, noise_seed(), 0);
-	memset(to->data, 0xa5, trial->bytes);
-	status = copy_warm_up(kernel, rig->buffer, trial->bytes);
+	random_data_fill(from->data, sample->bytes, random_data_seed(), 0);
+	memset(to->data, 0xa5, sample->bytes);
+	status = copy_warm_up(kernel, fixture->buffer, sample->bytes);
 	if (!status)
-		status = pass_through(rig, flags, kernel, from, to, trial);
-	start = meter_now();
+		status = copy_by_kernel(fixture, flags, kernel, from, to, sample);
+	start = resource_usage_now();
 	pinstage_buffer_release(from->buffer);
 	pinstage_buffer_release(to->buffer);
-	trial->release_seconds = meter_since(start).seconds;
-	if (!status && !trial->impossible && memcmp(back, from->data, trial->bytes) != 0)
+	sample->release_seconds = resource_usage_since(start).seconds;
+	if (!status && !sample->skip_reason && memcmp(back, from->data, sample->bytes) != 0)
 		return fail("what a kernel copied between buffers that %s host data differs from "
 			    "that data; report this as a bug",
 			    flags == PINSTAGE_MEMORY_USE_HOST ? "use" : "copy");
 	return status;
 }
 
-static int time_pointer(const struct rig *rig, uint64_t flags, struct trial *trial)
+static int time_pointer(const struct fixture *fixture, uint64_t flags, struct sample *sample)
 {
 	struct side from = { 0 }, to = { 0 };
 	struct kernel *kernel;
-	int status = kernel_open(rig->device, &copy_source, &kernel, &trial->impossible);
+	int status = kernel_open(fixture->device, &copy_source, &kernel, &sample->skip_reason);
 
-	if (status || trial->impossible)
+	if (status || sample->skip_reason)
 		return status;
-	trial->bytes = rig->region_bytes;
-	from.data = map_data(trial->bytes);
-	to.data = map_data(trial->bytes);
-	status = from.data && to.data ? time_pass(rig, flags, kernel, &from, &to, trial)
+	sample->bytes = fixture->region_bytes;
+	from.data = map_data(sample->bytes);
+	to.data = map_data(sample->bytes);
+	status = from.data && to.data ? time_pass(fixture, flags, kernel, &from, &to, sample)
 				      : fail_memory();
 	kernel_close(kernel);
 	if (from.data)
-		munmap(from.data, trial->bytes);
+		munmap(from.data, sample->bytes);
 	if (to.data)
-		munmap(to.data, trial->bytes);
+		munmap(to.data, sample->bytes);
 	return status;
 }
 
-int try_copy_host(const struct rig *rig, struct trial *trial)
+int measure_copy_host(const struct fixture *fixture, struct sample *sample)
 {
-	return time_pointer(rig, PINSTAGE_MEMORY_COPY_HOST, trial);
+	return time_pointer(fixture, PINSTAGE_MEMORY_COPY_HOST, sample);
 }
 
-int try_use_host(const struct rig *rig, struct trial *trial)
+int measure_use_host(const struct fixture *fixture, struct sample *sample)
 {
-	return time_pointer(rig, PINSTAGE_MEMORY_USE_HOST, trial);
+	return time_pointer(fixture, PINSTAGE_MEMORY_USE_HOST, sample);
 }

@@ -22,43 +22,43 @@
 #define TRACE_OCTAVES 16
 
 /* Blocks that are out: of a pool, or with a NULL pool of malloc. */
-struct holder {
+struct block_set {
 	struct pinstage_pool *pool;
 	void *blocks[TRACE_LIVE];
 };
 
-static int open_pool(const struct rig *rig, struct holder *holder)
+static int open_pool(const struct fixture *fixture, struct block_set *block_set)
 {
 	struct pinstage_region_options regions = { .struct_size = sizeof(regions),
-						   .device = rig->device };
+						   .device = fixture->device };
 	struct pinstage_pool_options options = { .struct_size = sizeof(options),
 						 .regions = &regions };
 
-	return pinstage_pool_create(&options, &holder->pool);
+	return pinstage_pool_create(&options, &block_set->pool);
 }
 
-/* Ends a trial. A machine that has no room for it skips the row. */
-static int close_pool(struct holder *holder, int err, struct trial *trial)
+/* Ends a sample. A machine that has no room for it skips the row. */
+static int close_pool(struct block_set *block_set, int err, struct sample *sample)
 {
 	static char reason[512];
 	bool no_room = err == -ENOMEM || err == -ETIMEDOUT;
 	int status = no_room ? STATUS_OK : check(err);
-	struct meter start;
+	struct resource_usage start;
 
 	if (no_room) {
 		snprintf(reason, sizeof(reason), "%s", pinstage_last_error());
-		trial->impossible = reason;
+		sample->skip_reason = reason;
 	}
-	start = meter_now();
-	for (size_t i = 0; holder->pool && i < TRACE_LIVE; i++)
-		pinstage_pool_put(holder->pool, holder->blocks[i], NULL);
-	pinstage_pool_release(holder->pool);
-	trial->release_seconds = meter_since(start).seconds;
+	start = resource_usage_now();
+	for (size_t i = 0; block_set->pool && i < TRACE_LIVE; i++)
+		pinstage_pool_put(block_set->pool, block_set->blocks[i], NULL);
+	pinstage_pool_release(block_set->pool);
+	sample->release_seconds = resource_usage_since(start).seconds;
 	return status;
 }
 
 /* Gives a block back, if there is one, and takes another in its place. */
-static inline int replace(struct pinstage_pool *pool, void **block, uint64_t bytes)
+static inline int replace_block(struct pinstage_pool *pool, void **block, uint64_t bytes)
 {
 	int err;
 
@@ -76,55 +76,55 @@ static inline int replace(struct pinstage_pool *pool, void **block, uint64_t byt
 	return pinstage_pool_get(pool, bytes, 0, block);
 }
 
-static int run_pairs(struct holder *holder, uint64_t count)
+static int run_pairs(struct block_set *block_set, uint64_t count)
 {
 	int err = 0;
 
 	for (uint64_t i = 0; !err && i < count; i++)
-		err = replace(holder->pool, &holder->blocks[i % PAIR_LIVE], PAIR_BYTES);
+		err = replace_block(block_set->pool, &block_set->blocks[i % PAIR_LIVE], PAIR_BYTES);
 	return err;
 }
 
 /* The count doubles until reading the clock is lost in it. */
-static int time_pairs(struct holder *holder, struct trial *trial)
+static int time_pairs(struct block_set *block_set, struct sample *sample)
 {
 	for (uint64_t count = 1024;; count *= 2) {
-		struct meter start = meter_now();
-		int err = run_pairs(holder, count);
-		double seconds = meter_since(start).seconds;
+		struct resource_usage start = resource_usage_now();
+		int err = run_pairs(block_set, count);
+		double seconds = resource_usage_since(start).seconds;
 
-		trial->cost.seconds = seconds / (double)count;
+		sample->cost.seconds = seconds / (double)count;
 		if (err || seconds >= PAIR_SECONDS)
 			return err;
 	}
 }
 
-int try_malloc(const struct rig *rig, struct trial *trial)
+int measure_malloc(const struct fixture *fixture, struct sample *sample)
 {
-	struct holder holder = { 0 };
-	int err = time_pairs(&holder, trial);
+	struct block_set block_set = { 0 };
+	int err = time_pairs(&block_set, sample);
 
-	(void)rig;
+	(void)fixture;
 	for (size_t i = 0; i < PAIR_LIVE; i++)
-		free(holder.blocks[i]);
+		free(block_set.blocks[i]);
 	return err ? fail_memory() : STATUS_OK;
 }
 
-int try_pool(const struct rig *rig, struct trial *trial)
+int measure_pool(const struct fixture *fixture, struct sample *sample)
 {
 	struct pinstage_pool_info before = { .struct_size = sizeof(before) }, after = before;
-	struct holder holder = { 0 };
-	int status, err = open_pool(rig, &holder);
+	struct block_set block_set = { 0 };
+	int status, err = open_pool(fixture, &block_set);
 
 	if (!err)
-		err = run_pairs(&holder, PAIR_LIVE);
+		err = run_pairs(&block_set, PAIR_LIVE);
 	if (!err)
-		err = pinstage_pool_query(holder.pool, &before);
+		err = pinstage_pool_query(block_set.pool, &before);
 	if (!err)
-		err = time_pairs(&holder, trial);
+		err = time_pairs(&block_set, sample);
 	if (!err)
-		err = pinstage_pool_query(holder.pool, &after);
-	status = close_pool(&holder, err, trial);
+		err = pinstage_pool_query(block_set.pool, &after);
+	status = close_pool(&block_set, err, sample);
 	if (!err && after.misses != before.misses)
 		return fail("a warm pool had to make a region; report this as a bug");
 	return status;
@@ -134,55 +134,55 @@ int try_pool(const struct rig *rig, struct trial *trial)
 static uint64_t draw_size(uint64_t *state, uint64_t largest)
 {
 	for (;;) {
-		uint64_t low = TRACE_SMALLEST << noise_next(state) % TRACE_OCTAVES;
-		uint64_t size = low + noise_next(state) % low;
+		uint64_t low = TRACE_SMALLEST << random_data_next(state) % TRACE_OCTAVES;
+		uint64_t size = low + random_data_next(state) % low;
 
-		if (size <= largest && noise_next(state) % size < low)
+		if (size <= largest && random_data_next(state) % size < low)
 			return size;
 	}
 }
 
-static int run_trace(struct holder *holder, struct trace *trace)
+static int run_trace(struct block_set *block_set, struct trace *trace)
 {
 	uint64_t sizes[TRACE_LIVE] = { 0 };
 	uint64_t state = TRACE_SEED, used = 0;
 	int err = 0;
 
 	for (size_t step = 0; !err && !interrupted() && step < TRACE_LIVE + TRACE_STEPS; step++) {
-		size_t i = step < TRACE_LIVE ? step : noise_next(&state) % TRACE_LIVE;
+		size_t i = step < TRACE_LIVE ? step : random_data_next(&state) % TRACE_LIVE;
 
 		used -= sizes[i];
 		sizes[i] = draw_size(&state, trace->largest_bytes);
 		used += sizes[i];
 		if (used > trace->peak_used_bytes)
 			trace->peak_used_bytes = used;
-		err = replace(holder->pool, &holder->blocks[i], sizes[i]);
+		err = replace_block(block_set->pool, &block_set->blocks[i], sizes[i]);
 	}
 	return err;
 }
 
-/* Within the octaves that there are, and such that the whole trace needs less than the rig. */
-static uint64_t largest_block(const struct rig *rig)
+/* Within the octaves that there are, and such that the whole trace needs less than the fixture. */
+static uint64_t largest_block(const struct fixture *fixture)
 {
-	uint64_t bytes = smaller(rig->bytes / 16, TRACE_SMALLEST << TRACE_OCTAVES);
+	uint64_t bytes = smaller(fixture->bytes / 16, TRACE_SMALLEST << TRACE_OCTAVES);
 
 	return bytes > 2 * TRACE_SMALLEST ? bytes : 2 * TRACE_SMALLEST;
 }
 
-int try_pool_trace(const struct rig *rig, struct trial *trial)
+int measure_pool_trace(const struct fixture *fixture, struct sample *sample)
 {
 	struct pinstage_pool_info info = { .struct_size = sizeof(info) };
-	struct holder holder = { 0 };
-	int err = open_pool(rig, &holder);
-	struct meter start = meter_now();
+	struct block_set block_set = { 0 };
+	int err = open_pool(fixture, &block_set);
+	struct resource_usage start = resource_usage_now();
 
-	trial->trace.largest_bytes = largest_block(rig);
+	sample->trace.largest_bytes = largest_block(fixture);
 	if (!err)
-		err = run_trace(&holder, &trial->trace);
-	trial->cost = meter_since(start);
+		err = run_trace(&block_set, &sample->trace);
+	sample->cost = resource_usage_since(start);
 	if (!err)
-		err = pinstage_pool_query(holder.pool, &info);
-	trial->trace.peak_held_bytes = info.peak_held_bytes;
-	trial->trace.miss_share = info.gets ? (double)info.misses / (double)info.gets : 0;
-	return close_pool(&holder, err, trial);
+		err = pinstage_pool_query(block_set.pool, &info);
+	sample->trace.peak_held_bytes = info.peak_held_bytes;
+	sample->trace.miss_share = info.gets ? (double)info.misses / (double)info.gets : 0;
+	return close_pool(&block_set, err, sample);
 }

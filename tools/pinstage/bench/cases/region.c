@@ -12,94 +12,97 @@
 #include <pinstage/opencl.h>
 #include <stddef.h>
 
-int try_link(const struct rig *rig, struct trial *trial)
+int measure_link(const struct fixture *fixture, struct sample *sample)
 {
-	uint64_t seed = noise_seed();
-	struct meter start;
-	int status = rig_spoil(rig, rig->buffer);
+	uint64_t seed = random_data_seed();
+	struct resource_usage start;
+	int status = fixture_poison(fixture, fixture->buffer);
 
 	if (status)
 		return status;
-	noise_fill(pinstage_region_data(rig->region), rig->region_bytes, seed, 0);
-	start = meter_now();
-	status = rig_flood(rig, rig->buffer);
-	trial->cost = meter_since(start);
-	for (uint64_t at = 0; !status && at < rig->bytes; at += rig->region_bytes)
-		status = verify_noise(rig->buffer, at, smaller(rig->region_bytes, rig->bytes - at),
-				      seed);
+	random_data_fill(pinstage_region_data(fixture->region), fixture->region_bytes, seed, 0);
+	start = resource_usage_now();
+	status = fixture_fill_from_region(fixture, fixture->buffer);
+	sample->cost = resource_usage_since(start);
+	for (uint64_t at = 0; !status && at < fixture->bytes; at += fixture->region_bytes)
+		status = verify_random_data(fixture->buffer, at,
+					    smaller(fixture->region_bytes, fixture->bytes - at),
+					    seed);
 	return status;
 }
 
 /* Times the making of a region. What it leaves in *region is the caller's, whatever the outcome. */
-static int pin(const struct rig *rig, uint64_t flags, struct trial *trial,
-	       struct pinstage_region **region)
+static int pin_region(const struct fixture *fixture, uint64_t flags, struct sample *sample,
+		      struct pinstage_region **region)
 {
 	struct pinstage_region_options options = { .struct_size = sizeof(options),
 						   .flags = flags,
-						   .device = rig->device };
+						   .device = fixture->device };
 	struct pinstage_region_info info = { .struct_size = sizeof(info) };
-	struct meter start;
+	struct resource_usage start;
 	int err;
 
 	if ((flags & PINSTAGE_REGION_FROM_DRIVER) &&
-	    rig->device_info.backend != PINSTAGE_BACKEND_CUDA) {
-		trial->impossible = "only a CUDA device has cuMemHostAlloc";
+	    fixture->device_info.backend != PINSTAGE_BACKEND_CUDA) {
+		sample->skip_reason = "only a CUDA device has cuMemHostAlloc";
 		return STATUS_OK;
 	}
-	start = meter_now();
-	err = pinstage_region_alloc(rig->bytes, &options, region);
-	trial->cost = meter_since(start);
+	start = resource_usage_now();
+	err = pinstage_region_alloc(fixture->bytes, &options, region);
+	sample->cost = resource_usage_since(start);
 	if (err == -ENOMEM) {
-		trial->impossible = pinstage_last_error();
+		sample->skip_reason = pinstage_last_error();
 		return STATUS_OK;
 	}
 	if (err || pinstage_region_query(*region, &info))
 		return fail("%s", pinstage_last_error());
 	if (info.fallbacks & PINSTAGE_FALLBACK_REGISTER)
-		trial->impossible = "CUDA would not register the memory as asked, so the driver's "
-				    "own took its place";
-	trial->pinned_bytes = info.pinned_bytes;
+		sample->skip_reason =
+			"CUDA would not register the memory as asked, so the driver's "
+			"own took its place";
+	sample->pinned_bytes = info.pinned_bytes;
 	return STATUS_OK;
 }
 
-static void unpin(struct pinstage_region *region, struct trial *trial)
+static void release_region(struct pinstage_region *region, struct sample *sample)
 {
-	struct meter start = meter_now();
+	struct resource_usage start = resource_usage_now();
 
 	pinstage_region_release(region);
-	trial->release_seconds = meter_since(start).seconds;
+	sample->release_seconds = resource_usage_since(start).seconds;
 }
 
-static int time_pin(const struct rig *rig, uint64_t flags, struct trial *trial)
+static int time_pin(const struct fixture *fixture, uint64_t flags, struct sample *sample)
 {
 	struct pinstage_region *region = NULL;
-	int status = pin(rig, flags, trial, &region);
+	int status = pin_region(fixture, flags, sample, &region);
 
-	unpin(region, trial);
+	release_region(region, sample);
 	return status;
 }
 
-int try_pin(const struct rig *rig, struct trial *trial)
+int measure_pin(const struct fixture *fixture, struct sample *sample)
 {
-	return time_pin(rig, 0, trial);
+	return time_pin(fixture, 0, sample);
 }
 
-int try_pin_driver(const struct rig *rig, struct trial *trial)
+int measure_pin_driver(const struct fixture *fixture, struct sample *sample)
 {
-	return time_pin(rig, PINSTAGE_REGION_FROM_DRIVER, trial);
+	return time_pin(fixture, PINSTAGE_REGION_FROM_DRIVER, sample);
 }
 
-static int move_by_copy(const struct rig *rig, struct pinstage_region *region, struct meter *cost)
+static int move_by_copy(const struct fixture *fixture, struct pinstage_region *region,
+			struct resource_usage *cost)
 {
-	struct meter start = meter_now();
-	int err = pinstage_buffer_write(rig->buffer, 0, pinstage_region_data(region), rig->bytes,
-					NULL);
+	struct resource_usage start = resource_usage_now();
+	int err = pinstage_buffer_write(fixture->buffer, 0, pinstage_region_data(region),
+					fixture->bytes, NULL);
 
-	*cost = meter_since(start);
+	*cost = resource_usage_since(start);
 	return check(err);
 }
 
-static int take_back(struct pinstage_region *region)
+static int remap_region(struct pinstage_region *region)
 {
 	void *data = NULL;
 	int status = check(pinstage_region_map_opencl(region, NULL, &data));
@@ -111,61 +114,63 @@ static int take_back(struct pinstage_region *region)
 }
 
 /* Unmapping is timed too, since that is when a driver may copy the bytes to its device. */
-static int move_by_kernel(const struct rig *rig, struct pinstage_region *region,
-			  struct kernel *kernel, struct meter *cost)
+static int move_by_kernel(const struct fixture *fixture, struct pinstage_region *region,
+			  struct kernel *kernel, struct resource_usage *cost)
 {
-	bool wrapped = rig->device_info.backend == PINSTAGE_BACKEND_OPENCL;
-	int status = copy_warm_up(kernel, rig->buffer, rig->bytes);
-	struct meter start = meter_now();
+	bool wrapped = fixture->device_info.backend == PINSTAGE_BACKEND_OPENCL;
+	int status = copy_warm_up(kernel, fixture->buffer, fixture->bytes);
+	struct resource_usage start = resource_usage_now();
 
 	if (!status && wrapped)
 		status = check(pinstage_region_unmap_opencl(region, NULL));
 	if (!status)
-		status = copy_run(kernel, rig->buffer, (struct kernel_argument){ .region = region },
-				  rig->bytes, NULL);
-	*cost = meter_since(start);
-	return !status && wrapped ? take_back(region) : status;
+		status = copy_run(kernel, fixture->buffer,
+				  (struct kernel_argument){ .region = region }, fixture->bytes,
+				  NULL);
+	*cost = resource_usage_since(start);
+	return !status && wrapped ? remap_region(region) : status;
 }
 
 /* Out of a new region: by the kernel, or with NULL by one copy. */
-static int time_move(const struct rig *rig, uint64_t flags, struct kernel *kernel,
-		     struct trial *trial)
+static int time_move(const struct fixture *fixture, uint64_t flags, struct kernel *kernel,
+		     struct sample *sample)
 {
 	struct pinstage_region *region = NULL;
-	uint64_t seed = noise_seed();
-	int status = rig_spoil(rig, rig->buffer);
+	uint64_t seed = random_data_seed();
+	int status = fixture_poison(fixture, fixture->buffer);
 
 	if (!status)
-		status = pin(rig, flags, trial, &region);
-	if (!status && !trial->impossible) {
-		noise_fill(pinstage_region_data(region), rig->bytes, seed, 0);
-		status = kernel ? move_by_kernel(rig, region, kernel, &trial->cost)
-				: move_by_copy(rig, region, &trial->cost);
+		status = pin_region(fixture, flags, sample, &region);
+	if (!status && !sample->skip_reason) {
+		random_data_fill(pinstage_region_data(region), fixture->bytes, seed, 0);
+		status = kernel ? move_by_kernel(fixture, region, kernel, &sample->cost)
+				: move_by_copy(fixture, region, &sample->cost);
 	}
-	unpin(region, trial);
-	return status || trial->impossible ? status
-					   : verify_noise(rig->buffer, 0, rig->bytes, seed);
+	release_region(region, sample);
+	return status || sample->skip_reason
+		       ? status
+		       : verify_random_data(fixture->buffer, 0, fixture->bytes, seed);
 }
 
-int try_link_driver(const struct rig *rig, struct trial *trial)
+int measure_link_driver(const struct fixture *fixture, struct sample *sample)
 {
-	return time_move(rig, PINSTAGE_REGION_FROM_DRIVER, NULL, trial);
+	return time_move(fixture, PINSTAGE_REGION_FROM_DRIVER, NULL, sample);
 }
 
-int try_pin_copy(const struct rig *rig, struct trial *trial)
+int measure_pin_copy(const struct fixture *fixture, struct sample *sample)
 {
-	return time_move(rig, 0, NULL, trial);
+	return time_move(fixture, 0, NULL, sample);
 }
 
-int try_kernel(const struct rig *rig, struct trial *trial)
+int measure_kernel(const struct fixture *fixture, struct sample *sample)
 {
-	bool cuda = rig->device_info.backend == PINSTAGE_BACKEND_CUDA;
+	bool cuda = fixture->device_info.backend == PINSTAGE_BACKEND_CUDA;
 	struct kernel *kernel;
-	int status = kernel_open(rig->device, &copy_source, &kernel, &trial->impossible);
+	int status = kernel_open(fixture->device, &copy_source, &kernel, &sample->skip_reason);
 
-	if (status || trial->impossible)
+	if (status || sample->skip_reason)
 		return status;
-	status = time_move(rig, cuda ? PINSTAGE_REGION_DEVICE_MAPPED : 0, kernel, trial);
+	status = time_move(fixture, cuda ? PINSTAGE_REGION_DEVICE_MAPPED : 0, kernel, sample);
 	kernel_close(kernel);
 	return status;
 }

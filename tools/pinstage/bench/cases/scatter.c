@@ -15,16 +15,16 @@
 
 /* The start of the file and that of the buffer hold the same records, in different orders. */
 struct scatter {
-	const struct rig *rig;
+	const struct fixture *fixture;
 	uint64_t size, count;
 	uint64_t *numbers;		 /* of the file's record at each place in the buffer */
 	struct pinstage_extent *extents; /* in a third order */
 };
 
-static void shuffle(uint64_t *numbers, uint64_t count, uint64_t seed)
+static void shuffle_numbers(uint64_t *numbers, uint64_t count, uint64_t seed)
 {
 	for (uint64_t i = 0; i < count; i++) {
-		uint64_t other = noise_next(&seed) % (i + 1);
+		uint64_t other = random_data_next(&seed) % (i + 1);
 
 		numbers[i] = numbers[other];
 		numbers[other] = i;
@@ -37,16 +37,16 @@ static int list_extents(struct scatter *scatter, struct pinstage_file *file)
 	scatter->extents = calloc(scatter->count, sizeof(*scatter->extents));
 	if (!scatter->numbers || !scatter->extents)
 		return fail_memory();
-	shuffle(scatter->numbers, scatter->count, noise_seed());
+	shuffle_numbers(scatter->numbers, scatter->count, random_data_seed());
 	for (uint64_t i = 0; i < scatter->count; i++)
 		scatter->extents[i] = (struct pinstage_extent){
 			.struct_size = sizeof(struct pinstage_extent),
 			.file = file,
-			.buffer = scatter->rig->buffer,
+			.buffer = scatter->fixture->buffer,
 			.buffer_offset = scatter->numbers[i] * scatter->size,
 			.length = scatter->size,
 		};
-	shuffle(scatter->numbers, scatter->count, noise_seed());
+	shuffle_numbers(scatter->numbers, scatter->count, random_data_seed());
 	for (uint64_t i = 0; i < scatter->count; i++) {
 		struct pinstage_extent *extent = &scatter->extents[i];
 
@@ -66,102 +66,103 @@ static int verify_against(const struct scatter *scatter, int fd)
 	int status = records_open(&records, &field);
 
 	if (!status)
-		status = records_verify(&records, scatter->rig->buffer, scatter->numbers,
+		status = records_verify(&records, scatter->fixture->buffer, scatter->numbers,
 					scatter->count);
 	records_close(&records);
 	return status;
 }
 
-static int time_load(struct scatter *scatter, struct trial *trial)
+static int time_load(struct scatter *scatter, struct sample *sample)
 {
-	const struct rig *rig = scatter->rig;
-	int status = list_extents(scatter, rig->file);
+	const struct fixture *fixture = scatter->fixture;
+	int status = list_extents(scatter, fixture->file);
 
-	for (int pass = trial->first ? 0 : 1; !status && pass < 2; pass++)
-		status = time_extents(rig, rig->queue, scatter->extents, scatter->count, trial);
-	return status || !trial->first ? status : verify_against(scatter, rig->fd);
+	for (int pass = sample->first ? 0 : 1; !status && pass < 2; pass++)
+		status = time_extents(fixture, fixture->queue, scatter->extents, scatter->count,
+				      sample);
+	return status || !sample->first ? status : verify_against(scatter, fixture->fd);
 }
 
-static int save_once(const struct scatter *scatter, struct trial *trial)
+static int save_once(const struct scatter *scatter, struct sample *sample)
 {
 	const struct pinstage_transfer_options options = { .struct_size = sizeof(options),
-							   .route = trial->route };
+							   .route = sample->route };
 	struct pinstage_transfer *transfer;
-	struct meter start;
+	struct resource_usage start;
 	int err;
 
-	if (rig_scramble(scatter->rig, noise_seed()))
+	if (fixture_fill_random(scatter->fixture, random_data_seed()))
 		return STATUS_FAILED;
-	start = meter_now();
-	err = pinstage_transfer_save(scatter->rig->queue, scatter->extents, scatter->count,
+	start = resource_usage_now();
+	err = pinstage_transfer_save(scatter->fixture->queue, scatter->extents, scatter->count,
 				     &options, &transfer);
 	if (!err)
-		err = follow_unseen(transfer);
-	trial->cost = meter_since(start);
+		err = wait_for_transfer(transfer);
+	sample->cost = resource_usage_since(start);
 	return check(err);
 }
 
 /* The save that is timed overwrites cached pages, so that making them is not what is measured. */
-static int time_save(struct scatter *scatter, struct trial *trial)
+static int time_save(struct scatter *scatter, struct sample *sample)
 {
 	const struct pinstage_file_options options = { .struct_size = sizeof(options),
 						       .flags = PINSTAGE_FILE_WRITE,
 						       .name = "a temporary file" };
 	struct pinstage_file *file = NULL;
 	char path[PATH_MAX];
-	int fd, status = rig_open_scratch(scatter->rig, path, &fd, &trial->impossible);
+	int fd, status = fixture_open_temporary(scatter->fixture, path, &fd, &sample->skip_reason);
 
-	if (status || trial->impossible)
+	if (status || sample->skip_reason)
 		return status;
 	status = check(pinstage_file_wrap(fd, &options, &file));
 	if (!status)
 		status = list_extents(scatter, file);
 	for (int pass = 0; !status && pass < 2; pass++)
-		status = save_once(scatter, trial);
-	if (!status && trial->first)
+		status = save_once(scatter, sample);
+	if (!status && sample->first)
 		status = verify_against(scatter, fd);
 	pinstage_file_release(file);
 	close(fd);
 	return status;
 }
 
-static int time_small(const struct rig *rig, uint64_t size,
-		      int (*time)(struct scatter *scatter, struct trial *trial),
-		      struct trial *trial)
+static int time_small(const struct fixture *fixture, uint64_t size,
+		      int (*time)(struct scatter *scatter, struct sample *sample),
+		      struct sample *sample)
 {
-	struct scatter scatter = { .rig = rig,
+	struct scatter scatter = { .fixture = fixture,
 				   .size = size,
-				   .count = smaller(MAX_EXTENTS, rig->bytes / size) };
+				   .count = smaller(MAX_EXTENTS, fixture->bytes / size) };
 	int status;
 
 	if (!scatter.count) {
-		trial->impossible = "there is too little for one extent";
+		sample->skip_reason = "there is too little for one extent";
 		return STATUS_OK;
 	}
-	trial->operations = scatter.count;
-	trial->bytes = scatter.count * size;
-	status = time(&scatter, trial);
+	sample->operations = scatter.count;
+	sample->bytes = scatter.count * size;
+	status = time(&scatter, sample);
 	free(scatter.extents);
 	free(scatter.numbers);
 	return status;
 }
 
-int try_scatter_64(const struct rig *rig, struct trial *trial)
+int measure_scatter_64(const struct fixture *fixture, struct sample *sample)
 {
-	return time_small(rig, 64, time_load, trial);
+	return time_small(fixture, 64, time_load, sample);
 }
 
-int try_scatter_4k(const struct rig *rig, struct trial *trial)
+int measure_scatter_4k(const struct fixture *fixture, struct sample *sample)
 {
-	return time_small(rig, 4096, time_load, trial);
+	return time_small(fixture, 4096, time_load, sample);
 }
 
-int try_gather_64(const struct rig *rig, struct trial *trial)
+int measure_gather_64(const struct fixture *fixture, struct sample *sample)
 {
-	return time_small(rig, 64, time_save, trial);
+	return time_small(fixture, 64, time_save, sample);
 }
 
-int try_gather_4k(const struct rig *rig, struct trial *trial)
+int measure_gather_4k(const struct fixture *fixture, struct sample *sample)
 {
-	return time_small(rig, 4096, time_save, trial);
+	return time_small(fixture, 4096, time_save, sample);
 }

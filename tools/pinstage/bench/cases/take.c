@@ -16,7 +16,7 @@
 #define WARM_UP 100 /* more than the ring holds, so that each of its batches has been used */
 #define STEP_SECONDS 200e-6 /* in which the loader refills the ring and falls asleep */
 
-struct taker {
+struct consumer {
 	struct pinstage_loader *loader;
 	struct kernel *kernel; /* that the stream belongs to, on OpenCL */
 	struct pinstage_stream *stream;
@@ -25,69 +25,71 @@ struct taker {
 };
 
 /* The stream that this benchmark's kernels run on. The host has none. */
-static int open_stream(const struct rig *rig, struct taker *taker, struct trial *trial)
+static int open_stream(const struct fixture *fixture, struct consumer *consumer,
+		       struct sample *sample)
 {
 	int status;
 
-	if (rig->device_info.backend == PINSTAGE_BACKEND_HOST)
+	if (fixture->device_info.backend == PINSTAGE_BACKEND_HOST)
 		return STATUS_OK;
-	if (rig->device_info.backend == PINSTAGE_BACKEND_CUDA)
-		return check(pinstage_stream_wrap_cuda(rig->device, NULL, &taker->stream));
-	status = kernel_open(rig->device, &copy_source, &taker->kernel, &trial->impossible);
-	if (status || trial->impossible)
+	if (fixture->device_info.backend == PINSTAGE_BACKEND_CUDA)
+		return check(pinstage_stream_wrap_cuda(fixture->device, NULL, &consumer->stream));
+	status =
+		kernel_open(fixture->device, &copy_source, &consumer->kernel, &sample->skip_reason);
+	if (status || sample->skip_reason)
 		return status;
-	return check(pinstage_stream_wrap_opencl(rig->device, kernel_opencl_queue(taker->kernel),
-						 &taker->stream));
+	return check(pinstage_stream_wrap_opencl(
+		fixture->device, kernel_opencl_queue(consumer->kernel), &consumer->stream));
 }
 
 /* Busy, as a training loop is. After a sleep, the time would be that of waking a core. */
-static void step(void)
+static void spin_for_step(void)
 {
-	double end = meter_clock() + STEP_SECONDS;
+	double end = monotonic_seconds() + STEP_SECONDS;
 
-	while (meter_clock() < end)
+	while (monotonic_seconds() < end)
 		continue;
 }
 
 /* Gives the library's result, which is -ETIMEDOUT if the batch was not there yet. */
-static int take_once(const struct taker *taker, double *seconds)
+static int take_once(const struct consumer *consumer, double *seconds)
 {
 	struct pinstage_batch *batch = NULL;
-	double start = meter_clock();
-	int err = pinstage_loader_next(taker->loader, 0, &batch);
+	double start = monotonic_seconds();
+	int err = pinstage_loader_next(consumer->loader, 0, &batch);
 
-	*seconds = meter_clock() - start;
+	*seconds = monotonic_seconds() - start;
 	if (err)
 		return err;
-	err = pinstage_batch_put(batch, taker->stream);
-	if (taker->puts_back)
-		*seconds = meter_clock() - start;
+	err = pinstage_batch_put(batch, consumer->stream);
+	if (consumer->puts_back)
+		*seconds = monotonic_seconds() - start;
 	if (err)
 		pinstage_batch_put(batch, NULL);
 	return err;
 }
 
-static int take_all(struct taker *taker, struct trial *trial)
+static int take_all(struct consumer *consumer, struct sample *sample)
 {
-	double *seconds = taker->seconds + WARM_UP;
+	double *seconds = consumer->seconds + WARM_UP;
 
-	for (size_t taken = 0; taken < WARM_UP + TAKES; step()) {
-		int err = take_once(taker, &taker->seconds[taken]);
+	for (size_t taken = 0; taken < WARM_UP + TAKES; spin_for_step()) {
+		int err = take_once(consumer, &consumer->seconds[taken]);
 
 		if (interrupted() || (err != -ETIMEDOUT && check(err)))
 			return STATUS_FAILED;
 		taken += !err;
 	}
 	sort_seconds(seconds, TAKES);
-	trial->cost.seconds = seconds[TAKES / 2];
-	trial->takes.p99_seconds = seconds[TAKES - TAKES / 100 - 1];
+	sample->cost.seconds = seconds[TAKES / 2];
+	sample->takes.p99_seconds = seconds[TAKES - TAKES / 100 - 1];
 	for (size_t i = 0; i < TAKES; i++)
-		trial->takes.mean_seconds += seconds[i] / TAKES;
-	trial->takes.behind_stream = taker->stream;
+		sample->takes.mean_seconds += seconds[i] / TAKES;
+	sample->takes.behind_stream = consumer->stream;
 	return STATUS_OK;
 }
 
-static int verify_next(const struct taker *taker, const struct pinstage_field *field)
+static int verify_next(const struct consumer *consumer, const struct pinstage_field *field)
 {
 	struct pinstage_batch_info info = { .struct_size = sizeof(info) };
 	struct pinstage_batch_field_info data = { .struct_size = sizeof(data) };
@@ -96,7 +98,7 @@ static int verify_next(const struct taker *taker, const struct pinstage_field *f
 	int status = records_open(&records, field);
 
 	if (!status)
-		status = check(pinstage_loader_next(taker->loader, PINSTAGE_FOREVER, &batch) ||
+		status = check(pinstage_loader_next(consumer->loader, PINSTAGE_FOREVER, &batch) ||
 			       pinstage_batch_query(batch, &info) ||
 			       pinstage_batch_query_field(batch, 0, &data));
 	if (!status)
@@ -106,10 +108,11 @@ static int verify_next(const struct taker *taker, const struct pinstage_field *f
 	return status;
 }
 
-static int time_loader(const struct rig *rig, struct taker *taker, struct trial *trial)
+static int time_loader(const struct fixture *fixture, struct consumer *consumer,
+		       struct sample *sample)
 {
-	struct fd_path own = fd_path(rig->fd);
-	const char *path = rig->path ? rig->path : own.text;
+	struct fd_path own = fd_path(fixture->fd);
+	const char *path = fixture->path ? fixture->path : own.text;
 	const struct pinstage_field field = { .struct_size = sizeof(field),
 					      .flags = PINSTAGE_FIELD_ALLOW_TAIL,
 					      .paths = &path,
@@ -120,41 +123,42 @@ static int time_loader(const struct rig *rig, struct taker *taker, struct trial 
 		.flags = PINSTAGE_LOADER_SHUFFLE | PINSTAGE_LOADER_ENDLESS |
 			 PINSTAGE_LOADER_DROP_REMAINDER,
 		.batch_size = BATCH_RECORDS,
-		.route = trial->route,
+		.route = sample->route,
 	};
-	int status = check(pinstage_loader_create(rig->queue, &field, 1, &options, &taker->loader));
+	int status = check(
+		pinstage_loader_create(fixture->queue, &field, 1, &options, &consumer->loader));
 
 	if (!status)
-		status = take_all(taker, trial);
+		status = take_all(consumer, sample);
 	if (!status)
-		status = verify_next(taker, &field);
-	pinstage_loader_release(taker->loader);
+		status = verify_next(consumer, &field);
+	pinstage_loader_release(consumer->loader);
 	return status;
 }
 
-static int time_takes(const struct rig *rig, bool puts_back, struct trial *trial)
+static int time_takes(const struct fixture *fixture, bool puts_back, struct sample *sample)
 {
-	struct taker taker = { .puts_back = puts_back };
+	struct consumer consumer = { .puts_back = puts_back };
 	int status = STATUS_OK;
 
-	if (rig->bytes < BATCH_RECORDS * RECORD_BYTES)
-		trial->impossible = "there is too little of the file for one batch";
+	if (fixture->bytes < BATCH_RECORDS * RECORD_BYTES)
+		sample->skip_reason = "there is too little of the file for one batch";
 	else if (puts_back)
-		status = open_stream(rig, &taker, trial);
-	if (!status && !trial->impossible)
-		status = time_loader(rig, &taker, trial);
-	pinstage_stream_release(taker.stream);
-	if (taker.kernel)
-		kernel_close(taker.kernel);
+		status = open_stream(fixture, &consumer, sample);
+	if (!status && !sample->skip_reason)
+		status = time_loader(fixture, &consumer, sample);
+	pinstage_stream_release(consumer.stream);
+	if (consumer.kernel)
+		kernel_close(consumer.kernel);
 	return status;
 }
 
-int try_take(const struct rig *rig, struct trial *trial)
+int measure_take(const struct fixture *fixture, struct sample *sample)
 {
-	return time_takes(rig, false, trial);
+	return time_takes(fixture, false, sample);
 }
 
-int try_take_put(const struct rig *rig, struct trial *trial)
+int measure_take_put(const struct fixture *fixture, struct sample *sample)
 {
-	return time_takes(rig, true, trial);
+	return time_takes(fixture, true, sample);
 }

@@ -7,59 +7,60 @@
 
 #include <errno.h>
 
-static int fill(const struct rig *rig, const struct destination *destination, struct trial *trial)
+static int load_volume(const struct fixture *fixture, const struct destination *destination,
+		       struct sample *sample)
 {
-	struct progress unseen = progress_start("verifying", trial->bytes, true);
+	struct progress no_progress = progress_start("verifying", sample->bytes, true);
 	struct pinstage_extent straight = { .struct_size = sizeof(straight),
-					    .file = rig->file,
+					    .file = fixture->file,
 					    .buffer = destination->buffer,
-					    .length = trial->bytes };
+					    .length = sample->bytes };
 	struct pinstage_extent box = straight;
 	struct geometry geometry;
 	int status = STATUS_OK;
 
-	aim_load(&box, &geometry, &rig->volume, destination);
-	if (trial->first)
-		status = time_extents(rig, rig->queue, &box, 1, trial);
+	extent_for_load(&box, &geometry, &fixture->volume, destination);
+	if (sample->first)
+		status = time_extents(fixture, fixture->queue, &box, 1, sample);
 	if (!status)
-		status = time_extents(rig, rig->queue, &box, 1, trial);
+		status = time_extents(fixture, fixture->queue, &box, 1, sample);
 	/* Checking takes many times as long as loading, and would keep the rows' turns apart. */
-	if (status || trial->impossible || !trial->first)
+	if (status || sample->skip_reason || !sample->first)
 		return status;
-	return verify(&straight, &rig->volume, rig->fd, rig->name, &unseen);
+	return verify_extent(&straight, &fixture->volume, fixture->fd, fixture->name, &no_progress);
 }
 
-static int time_volume(const struct rig *rig, enum into into, struct trial *trial)
+static int time_volume(const struct fixture *fixture, enum into into, struct sample *sample)
 {
 	struct destination destination;
 	int err, status = STATUS_OK;
 
-	if (!rig->volume.dtype) {
-		trial->impossible = "there is too little of the file, or of device memory";
+	if (!fixture->volume.dtype) {
+		sample->skip_reason = "there is too little of the file, or of device memory";
 		return STATUS_OK;
 	}
-	err = destination_make(&destination, rig->device, &rig->volume, into);
-	trial->bytes = array_box_bytes(&rig->volume);
-	trial->volume = (struct volume){ &rig->volume, into, destination.layout };
+	err = destination_make(&destination, fixture->device, &fixture->volume, into);
+	sample->bytes = array_box_bytes(&fixture->volume);
+	sample->volume = (struct volume){ &fixture->volume, into, destination.layout };
 	if (err == -ENOMEM || err == -ENOTSUP || err == -ERANGE)
-		trial->impossible = pinstage_last_error();
+		sample->skip_reason = pinstage_last_error();
 	else
-		status = err ? check(err) : fill(rig, &destination, trial);
+		status = err ? check(err) : load_volume(fixture, &destination, sample);
 	destination_release(&destination);
 	return status;
 }
 
-int try_volume_linear(const struct rig *rig, struct trial *trial)
+int measure_volume_linear(const struct fixture *fixture, struct sample *sample)
 {
-	return time_volume(rig, INTO_LINEAR, trial);
+	return time_volume(fixture, INTO_LINEAR, sample);
 }
 
-int try_volume_pitched(const struct rig *rig, struct trial *trial)
+int measure_volume_pitched(const struct fixture *fixture, struct sample *sample)
 {
-	return time_volume(rig, INTO_PITCHED, trial);
+	return time_volume(fixture, INTO_PITCHED, sample);
 }
 
-int try_volume_image(const struct rig *rig, struct trial *trial)
+int measure_volume_image(const struct fixture *fixture, struct sample *sample)
 {
-	return time_volume(rig, INTO_IMAGE, trial);
+	return time_volume(fixture, INTO_IMAGE, sample);
 }

@@ -14,7 +14,7 @@ struct kernel {
 	const struct kernel_backend *backend;
 	struct pinstage_device *device;
 	void *library;
-	const char *impossible;
+	const char *skip_reason;
 };
 
 struct kernel_backend {
@@ -33,7 +33,7 @@ extern const struct kernel_backend kernel_cuda, kernel_opencl;
 void *kernel_symbol(struct kernel *kernel, const char *name);
 
 /* Words why the driver can run no kernel, which is not a failure. Gives STATUS_OK. */
-int kernel_excuse(struct kernel *kernel, const char *format, ...)
+int kernel_skip(struct kernel *kernel, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 #endif

@@ -34,7 +34,7 @@ struct cuda_kernel {
 #undef X
 };
 
-static void resolve(struct kernel *kernel)
+static void resolve_symbols(struct kernel *kernel)
 {
 	struct cuda_kernel *cu = (struct cuda_kernel *)kernel;
 
@@ -73,8 +73,7 @@ static int load_module(struct cuda_kernel *cu, const struct kernel_source *sourc
 
 	if (result == CUDA_ERROR_JIT_COMPILER_NOT_FOUND ||
 	    result == CUDA_ERROR_JIT_COMPILATION_DISABLED)
-		return kernel_excuse(&cu->common,
-				     "the driver's PTX compiler is absent or disabled");
+		return kernel_skip(&cu->common, "the driver's PTX compiler is absent or disabled");
 	if (result != CUDA_SUCCESS)
 		return check_result(cu, result, "cuModuleLoadData");
 	cu->module = module;
@@ -84,7 +83,7 @@ static int load_module(struct cuda_kernel *cu, const struct kernel_source *sourc
 	return status ? status : CALL(cu, EventCreate, &cu->after, CU_EVENT_DEFAULT);
 }
 
-static int compile(struct kernel *kernel, const struct kernel_source *source)
+static int compile_kernel(struct kernel *kernel, const struct kernel_source *source)
 {
 	struct cuda_kernel *cu = (struct cuda_kernel *)kernel;
 	int status = check(pinstage_device_get_cuda(kernel->device, &cu->context));
@@ -105,8 +104,8 @@ static int value_of(const struct kernel *kernel, const struct kernel_argument *a
 	return STATUS_OK;
 }
 
-static int launch(const struct cuda_kernel *cu, uint64_t groups, void **parameters,
-		  double *profiled_seconds)
+static int launch_kernel(const struct cuda_kernel *cu, uint64_t groups, void **parameters,
+			 double *profiled_seconds)
 {
 	float milliseconds = 0;
 	int status = CALL(cu, EventRecord, cu->before, NULL);
@@ -125,8 +124,9 @@ static int launch(const struct cuda_kernel *cu, uint64_t groups, void **paramete
 	return status;
 }
 
-static int run(struct kernel *kernel, uint64_t groups, const struct kernel_argument *arguments,
-	       unsigned int count, double *profiled_seconds)
+static int run_kernel(struct kernel *kernel, uint64_t groups,
+		      const struct kernel_argument *arguments, unsigned int count,
+		      double *profiled_seconds)
 {
 	struct cuda_kernel *cu = (struct cuda_kernel *)kernel;
 	unsigned long long values[KERNEL_MAX_ARGUMENTS];
@@ -140,10 +140,10 @@ static int run(struct kernel *kernel, uint64_t groups, const struct kernel_argum
 	if (!status)
 		status = CALL(cu, CtxPushCurrent, cu->context);
 	return status ? status
-		      : leave_context(cu, launch(cu, groups, parameters, profiled_seconds));
+		      : leave_context(cu, launch_kernel(cu, groups, parameters, profiled_seconds));
 }
 
-static void unload(struct kernel *kernel)
+static void unload_module(struct kernel *kernel)
 {
 	struct cuda_kernel *cu = (struct cuda_kernel *)kernel;
 	CUcontext popped;
@@ -161,10 +161,10 @@ static void unload(struct kernel *kernel)
 const struct kernel_backend kernel_cuda = {
 	.library = "libcuda.so.1",
 	.struct_size = sizeof(struct cuda_kernel),
-	.resolve = resolve,
-	.compile = compile,
-	.run = run,
-	.close = unload,
+	.resolve = resolve_symbols,
+	.compile = compile_kernel,
+	.run = run_kernel,
+	.close = unload_module,
 };
 
 #endif

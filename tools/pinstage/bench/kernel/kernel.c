@@ -8,18 +8,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-int kernel_excuse(struct kernel *kernel, const char *format, ...)
+int kernel_skip(struct kernel *kernel, const char *format, ...)
 {
 	static char reason[256];
 	va_list args;
 
-	if (kernel->impossible)
+	if (kernel->skip_reason)
 		return STATUS_OK;
 	va_start(args, format);
 	vsnprintf(reason, sizeof(reason), format, args);
 	va_end(args);
 	reason[strcspn(reason, "\n")] = '\0';
-	kernel->impossible = reason;
+	kernel->skip_reason = reason;
 	return STATUS_OK;
 }
 
@@ -28,7 +28,7 @@ void *kernel_symbol(struct kernel *kernel, const char *name)
 	void *function = dlsym(kernel->library, name);
 
 	if (!function)
-		kernel_excuse(kernel, "%s lacks %s", kernel->backend->library, name);
+		kernel_skip(kernel, "%s lacks %s", kernel->backend->library, name);
 	return function;
 }
 
@@ -41,17 +41,17 @@ static const struct kernel_backend *backend_of(const struct pinstage_device_info
 	return info->backend == PINSTAGE_BACKEND_OPENCL ? &kernel_opencl : NULL;
 }
 
-static int prepare(struct kernel *kernel, const struct kernel_source *source)
+static int load_backend(struct kernel *kernel, const struct kernel_source *source)
 {
 	kernel->library = dlopen(kernel->backend->library, RTLD_NOW | RTLD_LOCAL);
 	if (!kernel->library)
-		return kernel_excuse(kernel, "%s", dlerror());
+		return kernel_skip(kernel, "%s", dlerror());
 	kernel->backend->resolve(kernel);
-	return kernel->impossible ? STATUS_OK : kernel->backend->compile(kernel, source);
+	return kernel->skip_reason ? STATUS_OK : kernel->backend->compile(kernel, source);
 }
 
 int kernel_open(struct pinstage_device *device, const struct kernel_source *source,
-		struct kernel **out, const char **impossible)
+		struct kernel **out, const char **skip_reason)
 {
 	struct pinstage_device_info info = { .struct_size = sizeof(info) };
 	const struct kernel_backend *backend;
@@ -62,16 +62,16 @@ int kernel_open(struct pinstage_device *device, const struct kernel_source *sour
 		return status;
 	backend = backend_of(&info);
 	if (!backend) {
-		*impossible = "this device runs no kernels";
+		*skip_reason = "this device runs no kernels";
 		return STATUS_OK;
 	}
 	kernel = calloc(1, backend->struct_size);
 	if (!kernel)
 		return fail_memory();
 	*kernel = (struct kernel){ .backend = backend, .device = device };
-	status = prepare(kernel, source);
-	*impossible = kernel->impossible;
-	if (status || *impossible)
+	status = load_backend(kernel, source);
+	*skip_reason = kernel->skip_reason;
+	if (status || *skip_reason)
 		kernel_close(kernel);
 	else
 		*out = kernel;

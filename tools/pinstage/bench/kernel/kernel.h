@@ -26,10 +26,10 @@ struct kernel_argument {
 
 /*
  * The device must outlive the kernel. If it cannot run kernels, the status is OK, there is no
- * kernel, and *impossible says why.
+ * kernel, and *skip_reason says why.
  */
 int kernel_open(struct pinstage_device *device, const struct kernel_source *source,
-		struct kernel **out, const char **impossible);
+		struct kernel **out, const char **skip_reason);
 
 /*
  * Runs at least this many threads, in one dimension, and waits for them. Unless it is NULL,

@@ -31,7 +31,7 @@ struct opencl_kernel {
 #undef X
 };
 
-static void resolve(struct kernel *kernel)
+static void resolve_symbols(struct kernel *kernel)
 {
 	struct opencl_kernel *cl = (struct opencl_kernel *)kernel;
 
@@ -50,7 +50,7 @@ static int check_code(cl_int code, const char *call)
 #define CALL(cl, name, ...) check_code((cl)->name(__VA_ARGS__), "cl" #name)
 
 /* A driver whose compiler is absent, or has nowhere to write, can still copy. */
-static int excuse_build(struct opencl_kernel *cl, cl_device_id id, cl_int code)
+static int skip_failed_build(struct opencl_kernel *cl, cl_device_id id, cl_int code)
 {
 	size_t bytes = 0;
 	char *log;
@@ -60,12 +60,12 @@ static int excuse_build(struct opencl_kernel *cl, cl_device_id id, cl_int code)
 	if (!log)
 		return fail_memory();
 	cl->GetProgramBuildInfo(cl->program, id, CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
-	kernel_excuse(&cl->common, "clBuildProgram gave error %d%s%s", code, *log ? ": " : "", log);
+	kernel_skip(&cl->common, "clBuildProgram gave error %d%s%s", code, *log ? ": " : "", log);
 	free(log);
 	return STATUS_OK;
 }
 
-static int compile(struct kernel *kernel, const struct kernel_source *source)
+static int compile_kernel(struct kernel *kernel, const struct kernel_source *source)
 {
 	struct opencl_kernel *cl = (struct opencl_kernel *)kernel;
 	const char *text = source->opencl;
@@ -83,7 +83,7 @@ static int compile(struct kernel *kernel, const struct kernel_source *source)
 		return STATUS_FAILED;
 	code = cl->BuildProgram(cl->program, 1, &id, "", NULL, NULL);
 	if (code != CL_SUCCESS)
-		return excuse_build(cl, id, code);
+		return skip_failed_build(cl, id, code);
 	cl->entry = cl->CreateKernel(cl->program, source->name, &code);
 	return check_code(code, "clCreateKernel");
 }
@@ -104,7 +104,7 @@ static int set_argument(const struct opencl_kernel *cl, cl_uint index,
 	return err ? check(err) : CALL(cl, SetKernelArg, cl->entry, index, sizeof(cl_mem), &memory);
 }
 
-static int profile(const struct opencl_kernel *cl, cl_event event, double *seconds)
+static int read_profile(const struct opencl_kernel *cl, cl_event event, double *seconds)
 {
 	cl_ulong start = 0, end = 0;
 	int status = CALL(cl, GetEventProfilingInfo, event, CL_PROFILING_COMMAND_START,
@@ -118,8 +118,9 @@ static int profile(const struct opencl_kernel *cl, cl_event event, double *secon
 }
 
 /* The driver chooses the size of a work-group, since not every device allows the same. */
-static int run(struct kernel *kernel, uint64_t groups, const struct kernel_argument *arguments,
-	       unsigned int count, double *profiled_seconds)
+static int run_kernel(struct kernel *kernel, uint64_t groups,
+		      const struct kernel_argument *arguments, unsigned int count,
+		      double *profiled_seconds)
 {
 	struct opencl_kernel *cl = (struct opencl_kernel *)kernel;
 	size_t threads = groups * KERNEL_GROUP_THREADS;
@@ -135,12 +136,12 @@ static int run(struct kernel *kernel, uint64_t groups, const struct kernel_argum
 		return status;
 	status = CALL(cl, Finish, cl->queue);
 	if (!status && profiled_seconds)
-		status = profile(cl, event, profiled_seconds);
+		status = read_profile(cl, event, profiled_seconds);
 	cl->ReleaseEvent(event);
 	return status;
 }
 
-static void release(struct kernel *kernel)
+static void release_kernel(struct kernel *kernel)
 {
 	struct opencl_kernel *cl = (struct opencl_kernel *)kernel;
 
@@ -160,8 +161,8 @@ struct _cl_command_queue *kernel_opencl_queue(const struct kernel *kernel)
 const struct kernel_backend kernel_opencl = {
 	.library = "libOpenCL.so.1",
 	.struct_size = sizeof(struct opencl_kernel),
-	.resolve = resolve,
-	.compile = compile,
-	.run = run,
-	.close = release,
+	.resolve = resolve_symbols,
+	.compile = compile_kernel,
+	.run = run_kernel,
+	.close = release_kernel,
 };

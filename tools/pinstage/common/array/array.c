@@ -58,7 +58,7 @@ struct dimensions array_box_dimensions(const struct array *array)
 
 uint64_t array_locate(const struct array *array, uint64_t at, uint64_t *run)
 {
-	uint64_t stride = array_element_bytes(array), stretch = stride;
+	uint64_t stride = array_element_bytes(array), contiguous = stride;
 	uint64_t offset = at % stride, index = at / stride;
 
 	for (int i = MAX_RANK - 1; i >= 0; i--) {
@@ -67,10 +67,10 @@ uint64_t array_locate(const struct array *array, uint64_t at, uint64_t *run)
 		offset += (axis->start + index % axis->count) * stride;
 		index /= axis->count;
 		/* Steps along this axis are neighbours if nothing was cut off the faster ones. */
-		if (stretch == stride)
-			stretch *= axis->count;
+		if (contiguous == stride)
+			contiguous *= axis->count;
 		stride *= axis->size;
 	}
-	*run = stretch - at % stretch;
+	*run = contiguous - at % contiguous;
 	return offset;
 }

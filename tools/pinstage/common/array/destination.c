@@ -103,8 +103,8 @@ static struct geometry geometry_of(const struct array *array)
 }
 
 /* With the fastest axis dropped, columns of the file become rows, which only strides can say. */
-static void aim_columns(struct pinstage_extent *extent, const struct geometry *geometry,
-			const struct pinstage_grid *grid)
+static void extent_for_columns(struct pinstage_extent *extent, const struct geometry *geometry,
+			       const struct pinstage_grid *grid)
 {
 	const struct pinstage_shape *shape = &geometry->file_shape;
 	const struct pinstage_box *box = &geometry->box;
@@ -121,15 +121,15 @@ static void aim_columns(struct pinstage_extent *extent, const struct geometry *g
 	extent->buffer_plane_stride = grid->row_pitch;
 }
 
-void aim_load(struct pinstage_extent *extent, struct geometry *geometry, const struct array *array,
-	      const struct destination *destination)
+void extent_for_load(struct pinstage_extent *extent, struct geometry *geometry,
+		     const struct array *array, const struct destination *destination)
 {
 	if (!extent->length)
 		return;
 	*geometry = geometry_of(array);
 	extent->conversion = array->swap ? dtype_swap(array->dtype) : PINSTAGE_CONVERT_NONE;
 	if (destination->into != INTO_LINEAR && array->axes[MAX_RANK - 1].dropped) {
-		aim_columns(extent, geometry, &destination->layout.grid);
+		extent_for_columns(extent, geometry, &destination->layout.grid);
 		return;
 	}
 	geometry->box.target_x = extent->buffer_offset;
@@ -138,8 +138,8 @@ void aim_load(struct pinstage_extent *extent, struct geometry *geometry, const s
 	extent->box = &geometry->box;
 }
 
-void aim_save(struct pinstage_extent *extent, struct geometry *geometry,
-	      const struct destination *destination)
+void extent_for_save(struct pinstage_extent *extent, struct geometry *geometry,
+		     const struct destination *destination)
 {
 	if (destination->into == INTO_LINEAR)
 		return;

@@ -44,9 +44,9 @@ void destination_release(struct destination *destination);
  * Both rewrite a straight extent as long as the box. A load's starts where the array does in the
  * file, and a save's where the packed box is to. Only linear memory can have a buffer offset.
  */
-void aim_load(struct pinstage_extent *extent, struct geometry *geometry, const struct array *array,
-	      const struct destination *destination);
-void aim_save(struct pinstage_extent *extent, struct geometry *geometry,
-	      const struct destination *destination);
+void extent_for_load(struct pinstage_extent *extent, struct geometry *geometry,
+		     const struct array *array, const struct destination *destination);
+void extent_for_save(struct pinstage_extent *extent, struct geometry *geometry,
+		     const struct destination *destination);
 
 #endif

@@ -76,7 +76,7 @@ int slice_parse(struct slice *slice, const char *text)
 }
 
 /* False if it is outside the axis, whose end is inside. */
-static bool place(int64_t index, uint64_t size, uint64_t *at)
+static bool resolve_index(int64_t index, uint64_t size, uint64_t *at)
 {
 	uint64_t distance = index < 0 ? -(uint64_t)index : (uint64_t)index;
 
@@ -90,8 +90,8 @@ static int cut_range(struct axis *axis, unsigned int number, const struct slice_
 	uint64_t stop = axis->size;
 
 	axis->dropped = item->kind == ITEM_INDEX;
-	if (!place(item->start, axis->size, &axis->start) ||
-	    (item->has_stop && !place(item->stop, axis->size, &stop)) ||
+	if (!resolve_index(item->start, axis->size, &axis->start) ||
+	    (item->has_stop && !resolve_index(item->stop, axis->size, &stop)) ||
 	    (axis->dropped && axis->start == axis->size))
 		return fail_usage("--slice: %.*s is outside axis %u of " SUBJECT
 				  ", whose size is %" PRIu64 "; the slowest axis comes first",

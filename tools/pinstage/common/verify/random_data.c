@@ -14,14 +14,14 @@
 #define CHUNK (2 * MIB)
 #define THREADS 16
 
-uint64_t noise_seed(void)
+uint64_t random_data_seed(void)
 {
 	static uint32_t count;
 
 	return (uint64_t)getpid() << 32 | ++count;
 }
 
-uint64_t noise_next(uint64_t *state)
+uint64_t random_data_next(uint64_t *state)
 {
 	uint64_t word = *state += STEP;
 
@@ -30,20 +30,20 @@ uint64_t noise_next(uint64_t *state)
 	return word ^ word >> 31;
 }
 
-void noise_fill(void *data, uint64_t length, uint64_t seed, uint64_t offset)
+void random_data_fill(void *data, uint64_t length, uint64_t seed, uint64_t offset)
 {
 	uint64_t word, state = seed + offset / sizeof(word) * STEP;
 	char *to = data;
 
 	for (; length >= sizeof(word); length -= sizeof(word), to += sizeof(word)) {
-		word = noise_next(&state);
+		word = random_data_next(&state);
 		memcpy(to, &word, sizeof(word));
 	}
-	word = noise_next(&state);
+	word = random_data_next(&state);
 	memcpy(to, &word, length);
 }
 
-struct filling {
+struct fill_job {
 	char *data;
 	uint64_t length, seed, offset;
 	_Atomic uint64_t next;
@@ -51,18 +51,20 @@ struct filling {
 
 static void *fill_chunks(void *argument)
 {
-	struct filling *filling = argument;
+	struct fill_job *fill_job = argument;
 	uint64_t at;
 
-	while ((at = atomic_fetch_add(&filling->next, CHUNK)) < filling->length)
-		noise_fill(filling->data + at, smaller(CHUNK, filling->length - at), filling->seed,
-			   filling->offset + at);
+	while ((at = atomic_fetch_add(&fill_job->next, CHUNK)) < fill_job->length)
+		random_data_fill(fill_job->data + at, smaller(CHUNK, fill_job->length - at),
+				 fill_job->seed, fill_job->offset + at);
 	return NULL;
 }
 
-void noise_fill_in_parallel(void *data, uint64_t length, uint64_t seed, uint64_t offset)
+void random_data_fill_in_parallel(void *data, uint64_t length, uint64_t seed, uint64_t offset)
 {
-	struct filling filling = { .data = data, .length = length, .seed = seed, .offset = offset };
+	struct fill_job fill_job = {
+		.data = data, .length = length, .seed = seed, .offset = offset
+	};
 
-	run_in_parallel((unsigned int)smaller(THREADS, length / CHUNK), fill_chunks, &filling);
+	run_in_parallel((unsigned int)smaller(THREADS, length / CHUNK), fill_chunks, &fill_job);
 }

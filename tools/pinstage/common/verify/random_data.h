@@ -6,15 +6,15 @@
 #include <stdint.h>
 
 /* One that this process has not had before, so that stale bytes cannot pass for right. */
-uint64_t noise_seed(void);
+uint64_t random_data_seed(void);
 
 /* The next word after a state that began as a seed. */
-uint64_t noise_next(uint64_t *state);
+uint64_t random_data_next(uint64_t *state);
 
 /* The seed's words as bytes, from an offset that is a multiple of 8. */
-void noise_fill(void *data, uint64_t length, uint64_t seed, uint64_t offset);
+void random_data_fill(void *data, uint64_t length, uint64_t seed, uint64_t offset);
 
 /* The same on several threads. */
-void noise_fill_in_parallel(void *data, uint64_t length, uint64_t seed, uint64_t offset);
+void random_data_fill_in_parallel(void *data, uint64_t length, uint64_t seed, uint64_t offset);
 
 #endif

@@ -22,7 +22,7 @@ static uint64_t stride_of(const struct pinstage_field *field)
 	return field->stride ? field->stride : field->record_bytes;
 }
 
-static int turn_to(struct records *records, uint64_t file)
+static int open_shard(struct records *records, uint64_t file)
 {
 	const char *path = records->field->paths[file];
 
@@ -42,7 +42,7 @@ static int measure_file(struct records *records, uint64_t file, uint64_t *bytes)
 	uint64_t header = records->field->header_bytes ? records->field->header_bytes[file] : 0;
 	off_t size;
 
-	if (turn_to(records, file))
+	if (open_shard(records, file))
 		return STATUS_FAILED;
 	size = lseek(records->fd, 0, SEEK_END);
 	records->shards[file].offset = header;
@@ -117,8 +117,8 @@ static uint64_t file_of(const struct records *records, uint64_t number)
 }
 
 /* At most a chunk of one record, from so many bytes into it. */
-static int compare(struct records *records, uint64_t number, uint64_t within,
-		   const char *from_device, uint64_t length)
+static int compare_record(struct records *records, uint64_t number, uint64_t within,
+			  const char *from_device, uint64_t length)
 {
 	uint64_t file = file_of(records, number);
 	const struct shard *shard = &records->shards[file];
@@ -129,7 +129,7 @@ static int compare(struct records *records, uint64_t number, uint64_t within,
 	uint64_t same;
 	int64_t got;
 
-	if (turn_to(records, file))
+	if (open_shard(records, file))
 		return STATUS_FAILED;
 	got = read_at(records->fd, expected, length, offset);
 	if (got != (int64_t)length)
@@ -157,8 +157,8 @@ int records_verify(struct records *records, struct pinstage_buffer *buffer, cons
 			status = check(pinstage_buffer_read(buffer, at, records->chunks,
 							    smaller(CHUNK, total - at), NULL));
 		if (!status)
-			status = compare(records, numbers[at / size], at % size,
-					 records->chunks + in_chunk, run);
+			status = compare_record(records, numbers[at / size], at % size,
+						records->chunks + in_chunk, run);
 		if (interrupted())
 			return STATUS_FAILED;
 	}

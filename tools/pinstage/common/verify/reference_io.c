@@ -42,7 +42,7 @@ bool write_all(int fd, const void *data, uint64_t length)
 	return true;
 }
 
-int open_scratch_in(const char *directory, char path[PATH_MAX], int *fd)
+int open_temporary_in(const char *directory, char path[PATH_MAX], int *fd)
 {
 	const char *remedy = directory ? "name a file elsewhere" : "set TMPDIR";
 
@@ -59,11 +59,11 @@ int open_scratch_in(const char *directory, char path[PATH_MAX], int *fd)
 	return STATUS_OK;
 }
 
-int open_scratch(int *fd)
+int open_temporary(int *fd)
 {
 	char path[PATH_MAX];
 
-	return open_scratch_in(NULL, path, fd);
+	return open_temporary_in(NULL, path, fd);
 }
 
 struct fd_path fd_path(int fd)

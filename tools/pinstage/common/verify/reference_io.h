@@ -13,10 +13,10 @@ int64_t read_at(int fd, void *data, uint64_t length, uint64_t offset);
 bool write_all(int fd, const void *data, uint64_t length);
 
 /* An empty file without a name, under $TMPDIR or /var/tmp. */
-int open_scratch(int *fd);
+int open_temporary(int *fd);
 
 /* The same in a directory, unless that is NULL. Path gets the name that it had, now free again. */
-int open_scratch_in(const char *directory, char path[PATH_MAX], int *fd);
+int open_temporary_in(const char *directory, char path[PATH_MAX], int *fd);
 
 /* A path that opens a descriptor's file again, even one without a name. */
 struct fd_path {

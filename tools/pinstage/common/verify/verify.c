@@ -21,7 +21,7 @@
 
 struct comparison {
 	const struct pinstage_extent *extent;
-	chunk_check *judge;
+	chunk_check *check_chunk;
 	const void *context;
 	struct progress *progress;
 	_Atomic uint64_t next;
@@ -33,26 +33,26 @@ struct comparison {
 struct reference {
 	uint64_t offset;
 	const struct array *array;
-	int fd; /* -1: the seed's noise is expected */
+	int fd; /* -1: the seed's random data is expected */
 	uint64_t seed;
 	const char *name;
 };
 
-bool object_to(struct chunk *chunk, const char *format, ...)
+bool chunk_fail(struct chunk *chunk, const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(chunk->objection, sizeof(chunk->objection), format, args);
+	vsnprintf(chunk->error, sizeof(chunk->error), format, args);
 	va_end(args);
 	return false;
 }
 
-bool is_whole(struct chunk *chunk, int64_t got, uint64_t length, const char *name)
+bool check_read_length(struct chunk *chunk, int64_t got, uint64_t length, const char *name)
 {
 	return got >= (int64_t)length ||
-	       object_to(chunk, "cannot read %s again to verify it: %s", name,
-			 got < 0 ? strerror(errno) : "it has shrunk");
+	       chunk_fail(chunk, "cannot read %s again to verify it: %s", name,
+			  got < 0 ? strerror(errno) : "it has shrunk");
 }
 
 static void reverse_each(char *data, uint64_t length, uint64_t unit)
@@ -114,7 +114,7 @@ static int read_packed(struct pinstage_buffer *buffer, uint64_t at, uint64_t len
 	return err;
 }
 
-static void compare(struct comparison *comparison, struct chunk *chunk, char *memory)
+static void compare_chunk(struct comparison *comparison, struct chunk *chunk, char *memory)
 {
 	const struct pinstage_extent *extent = comparison->extent;
 	bool good;
@@ -122,16 +122,16 @@ static void compare(struct comparison *comparison, struct chunk *chunk, char *me
 	chunk->from_device = memory;
 	chunk->expected = memory + chunk->length;
 	if (read_packed(extent->buffer, extent->buffer_offset + chunk->at, chunk->length, memory))
-		good = object_to(chunk, "%s", pinstage_last_error());
+		good = chunk_fail(chunk, "%s", pinstage_last_error());
 	else
-		good = comparison->judge(comparison->context, chunk);
+		good = comparison->check_chunk(comparison->context, chunk);
 
 	pthread_mutex_lock(&comparison->terminal);
 	if (!good && !atomic_exchange(&comparison->failed, true))
-		complain("%s", chunk->objection);
-	comparison->progress->banked += chunk->length;
+		print_error("%s", chunk->error);
+	comparison->progress->done_before += chunk->length;
 	if (!comparison->failed)
-		progress_show(comparison->progress, comparison->progress->banked);
+		progress_show(comparison->progress, comparison->progress->done_before);
 	pthread_mutex_unlock(&comparison->terminal);
 }
 
@@ -147,17 +147,17 @@ static void *compare_chunks(void *argument)
 	while (memory && !comparison->failed && !interrupted() &&
 	       (chunk.at = atomic_fetch_add(&comparison->next, most)) < total) {
 		chunk.length = smaller(most, total - chunk.at);
-		compare(comparison, &chunk, memory);
+		compare_chunk(comparison, &chunk, memory);
 	}
 	free(memory);
 	return NULL;
 }
 
-int verify_chunks(const struct pinstage_extent *extent, chunk_check *judge, const void *context,
-		  struct progress *progress)
+int verify_chunks(const struct pinstage_extent *extent, chunk_check *check_chunk,
+		  const void *context, struct progress *progress)
 {
 	struct comparison comparison = { .extent = extent,
-					 .judge = judge,
+					 .check_chunk = check_chunk,
 					 .context = context,
 					 .progress = progress,
 					 .terminal = PTHREAD_MUTEX_INITIALIZER };
@@ -171,7 +171,7 @@ int verify_chunks(const struct pinstage_extent *extent, chunk_check *judge, cons
 }
 
 /* Where a byte of the extent is in the file, and how many from there on are neighbours. */
-static uint64_t locate(const struct reference *reference, uint64_t at, uint64_t *run)
+static uint64_t file_offset_of(const struct reference *reference, uint64_t at, uint64_t *run)
 {
 	*run = UINT64_MAX;
 	return reference->offset +
@@ -187,17 +187,18 @@ static uint64_t swap_bytes(const struct array *array)
 static bool fetch_expected(const struct reference *reference, struct chunk *chunk)
 {
 	if (reference->fd < 0) {
-		noise_fill(chunk->expected, chunk->length, reference->seed, chunk->at);
+		random_data_fill(chunk->expected, chunk->length, reference->seed, chunk->at);
 		return true;
 	}
 	for (uint64_t done = 0, run; done < chunk->length; done += run) {
-		uint64_t offset = locate(reference, chunk->at + done, &run);
+		uint64_t offset = file_offset_of(reference, chunk->at + done, &run);
 
 		run = smaller(run, chunk->length - done);
 		if (interrupted())
-			return object_to(chunk, "cancelled");
-		if (!is_whole(chunk, read_at(reference->fd, chunk->expected + done, run, offset),
-			      run, reference->name))
+			return chunk_fail(chunk, "cancelled");
+		if (!check_read_length(chunk,
+				       read_at(reference->fd, chunk->expected + done, run, offset),
+				       run, reference->name))
 			return false;
 	}
 	return true;
@@ -213,15 +214,15 @@ static bool check_reference(const void *context, struct chunk *chunk)
 	same = first_difference(chunk->expected, chunk->from_device, chunk->length,
 				swap_bytes(reference->array));
 	return same == chunk->length ||
-	       object_to(chunk,
-			 "device memory differs from %s at offset %" PRIu64
-			 "; %sreport this as a bug",
-			 reference->name, locate(reference, chunk->at + same, &run),
-			 reference->fd < 0 ? "" : "unless the file has changed meanwhile, ");
+	       chunk_fail(chunk,
+			  "device memory differs from %s at offset %" PRIu64
+			  "; %sreport this as a bug",
+			  reference->name, file_offset_of(reference, chunk->at + same, &run),
+			  reference->fd < 0 ? "" : "unless the file has changed meanwhile, ");
 }
 
-int verify(const struct pinstage_extent *extent, const struct array *array, int fd,
-	   const char *name, struct progress *progress)
+int verify_extent(const struct pinstage_extent *extent, const struct array *array, int fd,
+		  const char *name, struct progress *progress)
 {
 	const struct reference reference = {
 		.offset = extent->file_offset, .array = array, .fd = fd, .name = name
@@ -230,7 +231,8 @@ int verify(const struct pinstage_extent *extent, const struct array *array, int 
 	return verify_chunks(extent, check_reference, &reference, progress);
 }
 
-int verify_noise(struct pinstage_buffer *buffer, uint64_t offset, uint64_t length, uint64_t seed)
+int verify_random_data(struct pinstage_buffer *buffer, uint64_t offset, uint64_t length,
+		       uint64_t seed)
 {
 	const struct pinstage_extent extent = { .buffer = buffer,
 						.buffer_offset = offset,
@@ -238,7 +240,7 @@ int verify_noise(struct pinstage_buffer *buffer, uint64_t offset, uint64_t lengt
 	const struct reference reference = { .fd = -1,
 					     .seed = seed,
 					     .name = "the bytes that were sent" };
-	struct progress unseen = progress_start("verifying", length, true);
+	struct progress no_progress = progress_start("verifying", length, true);
 
-	return verify_chunks(&extent, check_reference, &reference, &unseen);
+	return verify_chunks(&extent, check_reference, &reference, &no_progress);
 }
