@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The command has the library inside, so they are built alike. */
+/* The library is linked into the command, so both have the same back ends. */
 #ifdef PS_HAVE_CUDA
 #define BACK_ENDS "cuda opencl host"
 #else
@@ -46,7 +46,7 @@ void print_error(const char *format, ...)
 	char line[8192];
 	va_list args;
 
-	/* Whatever goes wrong after Ctrl-C is only its echo. */
+	/* An error after Ctrl-C is only a result of the cancellation. */
 	if (interrupted())
 		return;
 	va_start(args, format);
@@ -86,7 +86,10 @@ int check(int err)
 	return fail("%s", message);
 }
 
-/* Else a file that is opened later could become standard output. Using these still fails. */
+/*
+ * A closed standard descriptor is filled, so that no file that is opened later becomes standard
+ * output. Using the descriptor still fails.
+ */
 static void fill_standard_descriptors(void)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

@@ -53,7 +53,7 @@ static const char help[] =
 	"  pinstage batches train.bin --record 3073 --batch 64 --seed 7 --out shuffled.bin\n"
 	"  pinstage batches train.bin --record 4k --batch 256 --rank 3 --world 8 --skip 100\n";
 
-/* Indexed by enum pinstage_limit. */
+/* This table is indexed by enum pinstage_limit. */
 static const struct limit {
 	const char *name, *description;
 } limits[] = {
@@ -82,7 +82,7 @@ struct batches {
 	struct transfer_report report;
 };
 
-/* What cannot be opened is left to the library, which finds the words. */
+/* A file that cannot be opened passes, so that the library words the error. */
 static bool may_be_npy(const char *path)
 {
 	static const char magic[] = "\x93NUMPY";
@@ -175,7 +175,7 @@ static int open_output(struct batches *batches)
 	if (batches->output.is_stdout)
 		return fail_usage("--ids and --out %s both need standard output; give --out a file",
 				  batches->out);
-	/* If the reader of the numbers leaves, the output must be abandoned, and that be said. */
+	/* If the reader of --ids leaves, the command must live to abandon the output and say so. */
 	signal(SIGPIPE, SIG_IGN);
 	return STATUS_OK;
 }

@@ -36,7 +36,7 @@ static int print_ids(const struct pinstage_batch_info *info)
 	return STATUS_OK;
 }
 
-/* One save at a time, which is all that a pipe takes. The next batches load meanwhile. */
+/* A pipe takes one save at a time, so each is waited for. Later batches load meanwhile. */
 static int append_batch(const struct consumer *consumer,
 			const struct pinstage_batch_field_info *field)
 {

@@ -12,8 +12,8 @@ struct consumer {
 	struct pinstage_loader *loader;
 	struct pinstage_queue *queue;
 	bool ids;		   /* print each batch's record numbers */
-	struct records *reference; /* to verify it with, or NULL */
-	const struct output *out;  /* to append it to, or NULL */
+	struct records *reference; /* what each batch is verified with, or NULL */
+	const struct output *out;  /* where each batch is appended, or NULL */
 	struct progress progress;
 
 	uint64_t records, bytes;    /* so far */

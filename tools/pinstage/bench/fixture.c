@@ -106,8 +106,7 @@ int fixture_open(struct fixture *fixture, const struct common_options *options, 
 	return status ? status : fixture_create_queue(fixture, &fixture->queue);
 }
 
-/* Beside the fixture's own buffer, with the rows padded, and with some memory left to the driver.
- */
+/* The cube must fit beside the fixture's buffer, with padded rows and with room for the driver. */
 static bool holds_cube(const struct fixture *fixture, uint64_t side)
 {
 	const struct pinstage_device_info *device = &fixture->device_info;
@@ -148,7 +147,7 @@ void fixture_close(struct fixture *fixture)
 		close(fixture->fd);
 }
 
-/* Of every 4 MiB, one page is asked after. A file that the user may not write looks all cached. */
+/* One page of every 4 MiB is tested. A file that the user may not write looks fully cached. */
 static double cached_share(const struct fixture *fixture)
 {
 	char *pages = mmap(NULL, fixture->bytes, PROT_READ, MAP_SHARED, fixture->fd, 0);

@@ -9,7 +9,7 @@
 
 #define SECOND_LINE_INDENT 19
 
-/* A row's runs, as medians. */
+/* The medians of a row's samples. */
 struct row_summary {
 	const struct row *row;
 	double seconds, rate, cpu_per_gb, release_seconds;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the samples of each row gave, and the lines and JSON that are made of it. */
+/* The samples of each row, and the lines and JSON that are made of them. */
 #ifndef BENCH_RESULTS_H
 #define BENCH_RESULTS_H
 
@@ -18,7 +18,7 @@ struct result {
 
 void result_add(struct result *result, const struct sample *sample);
 
-/* Both take a result for every row, and report the rows that are chosen. */
+/* These functions take a result for every row, and report the rows that are chosen. */
 json_t *results_json(const struct result *results);
 void print_results(const struct result *results);
 

@@ -9,7 +9,7 @@
 
 #define ROW_COUNT 35
 
-/* Which figures a row has. */
+/* A row's form says which figures the row has. */
 enum row_form {
 	FORM_MOVE,
 	FORM_VOLUME,
@@ -21,12 +21,12 @@ enum row_form {
 	FORM_TAKE,
 };
 
-/* Where the file must be when a sample starts. */
+/* The state that the file must be in when a run starts. */
 enum row_file {
 	FILE_UNUSED,
 	FILE_COLD,
 	FILE_CACHED,
-	FILE_WRITTEN, /* unused, but another is written beside it; so the row must be named */
+	FILE_WRITTEN, /* the row writes a file of its own, so it runs only if it is named */
 };
 
 struct row {
@@ -40,7 +40,7 @@ struct row {
 
 extern const struct row rows[];
 
-/* ROW_COUNT if there is none. The name need not end after its length. */
+/* Returns ROW_COUNT if there is no such row. The name need not end after its length. */
 size_t row_named(const char *name, size_t length);
 
 size_t row_limit(size_t row);

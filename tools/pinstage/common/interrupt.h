@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* Ctrl-C and its kin: noted when they come, obeyed once everything has been put away. */
+/* SIGINT, SIGTERM and SIGHUP are recorded when they come, and end the process after clean-up. */
 #ifndef COMMON_INTERRUPT_H
 #define COMMON_INTERRUPT_H
 
 #include <stdbool.h>
 
-/* A second signal of the same kind ends the process at once. */
+/* Installs the handlers. A second signal of the same kind ends the process at once. */
 void interrupt_watch(void);
 
 bool interrupted(void);
 
-/* Dies of the signal, if one came, so that a calling shell stops too. */
+/* Ends the process by the signal, if one came, so that a calling shell stops too. */
 void interrupt_deliver(void);
 
 #endif

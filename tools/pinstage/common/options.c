@@ -104,7 +104,7 @@ static int set_option(const struct option_spec *spec, const char *value)
 	return spec->size ? parse_size_option(spec, value) : parse_number(spec, value);
 }
 
-/* Only by its whole name. getopt_long takes abbreviations, which a new option could break. */
+/* An option matches only by its whole name, since a new option could break an abbreviation. */
 static const struct option_spec *find_option(const struct option_spec *specs, const char *word)
 {
 	size_t length = strcspn(word, "=");
@@ -116,7 +116,7 @@ static const struct option_spec *find_option(const struct option_spec *specs, co
 	return NULL;
 }
 
-/* Takes the option at **words and, if that is where it stands, its value from the next word. */
+/* Parses the option at **words. If its value is the next word, *words moves to that word. */
 static int parse_option(char ***words, char **end, const struct option_spec *own,
 			const struct option_spec *shared, const char *command)
 {

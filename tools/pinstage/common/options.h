@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The command line. */
+/* The parser of the command line, and the options that every subcommand takes. */
 #ifndef COMMON_OPTIONS_H
 #define COMMON_OPTIONS_H
 
@@ -7,13 +7,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* The values of an option that may be repeated. Whoever parses it frees the items. */
+/* The values of an option that may be repeated. The caller of the parser frees the items. */
 struct words {
 	const char **items;
 	size_t count;
 };
 
-/* One of the pointers from flag to choice says what kind it is, and where its value goes. */
+/* One pointer, from flag to choice, is set. It gives the option's kind and receives its value. */
 struct option_spec {
 	const char *name;
 	bool *flag;
@@ -21,14 +21,14 @@ struct option_spec {
 	struct words *words;
 	uint64_t *size;	  /* at least min */
 	uint32_t *number; /* from min to max */
-	uint64_t *count;  /* likewise */
+	uint64_t *count;  /* from min to max */
 	uint32_t *choice; /* an index into choices, which end with NULL */
 	const char *const *choices;
 	uint64_t min, max;
 	bool *given; /* optional, for a value that means something even if it is 0 */
 };
 
-/* What every command takes. */
+/* The options that every subcommand takes. */
 struct common_options {
 	const char *device;
 	uint32_t route;
@@ -46,18 +46,21 @@ struct common_options {
 	int operand_count;
 };
 
-/* Indexed by their enums. */
+/* These names are indexed by enum pinstage_engine and enum pinstage_route. */
 extern const char *const engine_names[];
 extern const char *const route_names[];
 
-/* Own ends with a spec that has no name. Help is the text that goes before the common options. */
+/*
+ * The subcommand's own specs end with one that has no name. --help prints the help text, and then
+ * the common options.
+ */
 int parse_options(int argc, char **argv, const struct option_spec *own, const char *help,
 		  struct common_options *common);
 
 /* The flags for a file that is read. A job may read it several times, so it keeps one version. */
 uint64_t input_file_flags(const struct common_options *common);
 
-/* The device that --device names, and its description. */
+/* Opens the device that --device names, and describes it. */
 int open_device(const struct common_options *common, struct pinstage_device **device,
 		struct pinstage_device_info *info);
 

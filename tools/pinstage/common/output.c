@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* As /dev/stdout is. A plain /dev/null is not, even if standard output goes there too. */
+/* /dev/stdout is such a link. /dev/null is not, even if standard output goes there too. */
 static bool is_link_to_stdout(const char *path)
 {
 	struct stat link, file, ours;

@@ -18,13 +18,13 @@ struct output {
 
 int output_open(struct output *output, const char *path, bool follow_symlinks);
 
-/* Waits for a save, with a bar, and releases it. */
+/* Waits for a save, with a progress bar, and releases the transfer. */
 int output_wait(struct pinstage_transfer *transfer, bool quiet);
 
-/* Makes what was written durable, and puts it in the target's place. */
+/* Syncs the output and puts it in the place of the old file. */
 int output_commit(struct output *output);
 
-/* Abandons what was not committed. Safe on a zeroed output, and after a failed open. */
+/* Abandons an output that was not committed. The output may be zeroed, or have failed to open. */
 void output_close(struct output *output);
 
 #endif

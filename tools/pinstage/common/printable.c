@@ -88,7 +88,7 @@ bool is_plain_utf8(const char *text, size_t length)
 	return is_utf8(text, length) && !memchr(text, '\0', length);
 }
 
-/* Unlocked, as a lock for each byte would be most of what a million names cost. */
+/* The stream is not locked, since a lock for each byte would dominate a million names. */
 static void put_bytes(const char *text, size_t length, FILE *stream)
 {
 	for (size_t i = 0; i < length; i++)
@@ -140,7 +140,10 @@ void print_json_source(const char *source, size_t length, FILE *stream)
 
 	for (size_t at = 0; at < length; at += c.length) {
 		c = decode_utf8(source + at, length - at);
-		/* JSON has these only between its tokens, and the others only in strings. */
+		/*
+		 * JSON has control characters only between tokens, and other unsafe ones only in
+		 * strings.
+		 */
 		if (c.code < ' ')
 			put_bytes(" ", 1, stream);
 		else

@@ -10,23 +10,23 @@
 #include <stddef.h>
 #include <stdio.h>
 
-/* Puts one '?' for each of those, in place. */
+/* Replaces each unsafe character with one '?', in place. */
 char *make_printable(char *text);
 
-/* Prints it that way, and ends it in "..." if it has more than so many characters. */
+/* Prints the text as make_printable() leaves it, cut to "most" characters that end in "...". */
 void print_text(const char *text, size_t length, size_t most, FILE *stream);
 
 size_t count_characters(const char *text, size_t length);
 
 bool is_utf8(const char *text, size_t length);
 
-/* Valid UTF-8 without a NUL. */
+/* Returns whether the text is valid UTF-8 without a NUL. */
 bool is_plain_utf8(const char *text, size_t length);
 
-/* With quotes. A parser gets the same text back, but for U+FFFD in place of each stray byte. */
+/* Prints a quoted string. A parser gets the same text, but U+FFFD for each invalid byte. */
 void print_json_string(const char *text, size_t length, FILE *stream);
 
-/* What is valid JSON already, on one line and with the same meaning. */
+/* Prints text that is valid JSON already, on one line and with the same meaning. */
 void print_json_source(const char *source, size_t length, FILE *stream);
 
 #endif

@@ -7,18 +7,18 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* The names of a mask of PINSTAGE_FALLBACK_* bits. */
+/* Lists the names of the PINSTAGE_FALLBACK_* bits in a mask. */
 json_t *fallbacks_json(uint64_t fallbacks);
 
-/* A line on standard error for each: what was refused, and how to get it. */
+/* Prints a note for each fallback, which says what was refused and how to get it. */
 void print_fallbacks(uint64_t fallbacks);
 
-/* Paths and drivers' names need not be UTF-8. In one that is not, only ASCII is kept. */
+/* Paths and drivers' names need not be UTF-8. Of a text that is not, only the ASCII is kept. */
 json_t *text_json(const char *text);
 
 json_t *shape_json(const uint64_t *sizes, uint64_t rank);
 
-/* Takes over the object, which is NULL if memory ran out. */
+/* Prints the object and releases it. A NULL object means that memory ran out. */
 int print_json(json_t *object, FILE *stream);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a stretch of the program costs. */
+/* The time, CPU time and disk reads that a part of the program uses. */
 #ifndef COMMON_RESOURCE_USAGE_H
 #define COMMON_RESOURCE_USAGE_H
 
@@ -9,16 +9,16 @@
 struct resource_usage {
 	double seconds;
 	double cpu_seconds;  /* of every thread, the driver's included */
-	uint64_t disk_bytes; /* that the kernel fetched from storage for this process */
+	uint64_t disk_bytes; /* the bytes that the kernel read from storage for this process */
 };
 
-/* The seconds of resource_usage_now() alone, which takes no system call. */
+/* Returns only the seconds of resource_usage_now(), and needs no system call. */
 double monotonic_seconds(void);
 
 struct resource_usage resource_usage_now(void);
 struct resource_usage resource_usage_since(struct resource_usage start);
 
-/* Ascending. */
+/* Sorts the times in ascending order. */
 void sort_seconds(double *seconds, size_t count);
 
 /* The most memory that the process has had resident, mapped files included. */

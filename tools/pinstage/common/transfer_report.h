@@ -20,7 +20,7 @@ struct transfer_report {
 
 json_t *transfer_report_json(const struct transfer_report *report);
 
-/* 0 if there was nothing to time. */
+/* Returns the amount per second, or 0 if there was nothing to time. */
 double transfer_report_rate(const struct transfer_report *report, uint64_t amount);
 
 /* Starts the summary of a load: a line on its size, device and rate. */

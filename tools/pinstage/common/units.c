@@ -9,10 +9,10 @@
 
 static const char prefixes[] = "KMGTPE";
 
-/* Holds the product of any 64-bit number and any unit. */
+/* This type holds the product of any 64-bit number and any unit. */
 __extension__ typedef unsigned __int128 wide;
 
-/* 0 if it is not a unit. */
+/* Returns 0 if the suffix is not a unit. */
 static uint64_t parse_unit(const char *suffix)
 {
 	const char *prefix = strchr(prefixes, toupper((unsigned char)*suffix));

@@ -12,8 +12,8 @@
 #define GB 1e9
 
 /*
- * Takes 4096, 4k, 1.5GiB or 8GB. Bare and "iB" suffixes are powers of 1024, "B" ones of 1000. False
- * for anything else, a fraction of a byte, or 2^63 and more.
+ * Parses 4096, 4k, 1.5GiB or 8GB. Bare and "iB" suffixes are powers of 1024, and "B" suffixes are
+ * powers of 1000. Returns false for anything else, a fraction of a byte, or 2^63 and more.
  */
 bool parse_size(const char *text, uint64_t *bytes);
 
@@ -23,7 +23,7 @@ struct size_text {
 struct size_text size_text(uint64_t bytes);
 #define SIZE(bytes) (size_text(bytes).text)
 
-/* "768 x 3072", or "scalar". */
+/* A shape is printed as "768 x 3072", or as "scalar". */
 struct shape_text {
 	char text[PINSTAGE_TENSOR_MAX_RANK * sizeof("18446744073709551615 x ")];
 };

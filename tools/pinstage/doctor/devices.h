@@ -5,7 +5,7 @@
 
 #include "doctor/facts.h"
 
-/* Of the device named, or with NULL of all. Fails only for what is not a device's name. */
+/* Lists the named device, or with NULL all. Fails only for a name that no device can have. */
 int list_devices(const char *name, const struct kernel_facts *kernel, struct inventory *inventory);
 
 #endif

@@ -64,7 +64,7 @@ static void diagnose_inventory(const struct facts *facts, struct findings *findi
 		diagnose_device(facts, &inventory->devices[i], findings);
 }
 
-/* What seccomp filters answer with. */
+/* Returns whether the result is one that seccomp filters answer with. */
 static bool looks_filtered(const struct facts *facts, int result)
 {
 	return facts->kernel.seccomp &&

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From facts to findings. Asks the system nothing. */
+/* Derives findings from facts, without asking the system anything. */
 #ifndef DOCTOR_DIAGNOSE_H
 #define DOCTOR_DIAGNOSE_H
 

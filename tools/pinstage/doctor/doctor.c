@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* pinstage doctor: gathers facts, judges them, and prints both. */
+/* pinstage doctor: gathers facts, derives findings from them, and prints both. */
 #include "common/command.h"
 #include "common/interrupt.h"
 #include "common/options.h"
@@ -14,7 +14,7 @@
 
 #include <stdio.h>
 
-/* Stands in for the size of a queue where none can be made. */
+/* This budget replaces the size of a queue where no queue can be made. */
 #define DEFAULT_BUDGET (256 * MIB)
 
 static const char help[] =
@@ -31,7 +31,7 @@ static const char help[] =
 	"  pinstage doctor /data/model.bin --device cuda:1\n"
 	"  pinstage doctor --json | jq -r '.findings[].id'\n";
 
-/* On threads, so that it runs whatever becomes of those who call io_uring. */
+/* The queue uses threads, so that it runs even where calling io_uring kills the process. */
 static int make_queue(const struct common_options *common, struct pinstage_queue **queue)
 {
 	struct pinstage_queue_options options = common->queue;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What pinstage doctor knows, before anything is judged. */
+/* The facts that pinstage doctor gathers, from which it derives its findings. */
 #ifndef DOCTOR_FACTS_H
 #define DOCTOR_FACTS_H
 

@@ -51,7 +51,7 @@ struct findings {
 	struct finding list[MAX_FINDINGS];
 };
 
-/* Adds one with the usual advice, which the caller may then refine. The subject is borrowed. */
+/* Adds a finding with the usual advice, which the caller may refine. The subject is borrowed. */
 struct finding *add_finding(struct findings *findings, enum finding_kind kind, const char *subject,
 			    const char *summary, ...) __attribute__((format(printf, 4, 5)));
 

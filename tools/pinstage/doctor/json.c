@@ -25,7 +25,7 @@ static json_t *error_json(int result)
 	return optional_text(result ? probe_error(result) : NULL);
 }
 
-/* Takes over both, and gives NULL if either is. */
+/* Takes over the array and the element, and returns NULL if either is NULL. */
 static json_t *append_element(json_t *array, json_t *element)
 {
 	if (json_array_append_new(array, element) == 0)

@@ -14,10 +14,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-/* More than a filesystem keeps inside an inode, where direct reads do not reach. */
+/* A sample is larger than what a filesystem keeps in an inode, where direct reads do not reach. */
 #define SAMPLE_BYTES 65536
 
-/* Entries of a directory that are looked at for a file to read. */
+/* At most this many entries of a directory are searched for a file to read. */
 #define MAX_ENTRIES 1000
 
 /* Without O_NONBLOCK, a FIFO that has just taken a file's place would wait for a writer. */
@@ -101,7 +101,7 @@ static void try_descriptor(struct path_facts *path, struct pinstage_queue *queue
 	pinstage_file_release(file);
 }
 
-/* It never has a name, so nothing stays behind even if the process is killed. */
+/* The sample file never has a name, so nothing stays behind even if the process is killed. */
 static int make_sample(const char *directory)
 {
 	char sample[SAMPLE_BYTES];

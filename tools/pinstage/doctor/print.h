@@ -7,12 +7,12 @@
 
 #include <jansson.h>
 
-/* On standard output. */
+/* These functions print on standard output. */
 void print_facts(const struct facts *facts);
 void print_findings(const struct findings *findings);
 void print_finding_counts(const struct findings *findings);
 
-/* NULL if memory ran out. */
+/* Returns NULL if memory ran out. */
 json_t *doctor_json(const struct facts *facts, const struct findings *findings);
 
 #endif

@@ -13,10 +13,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Returns 0 or an errno. Those that need memory map this many bytes, and touch one page at most. */
+/*
+ * A probe returns 0 or an errno. One that needs memory maps the bytes, and touches at most a page.
+ */
 typedef int probe(uint64_t bytes);
 
-/* What a lane needs: all three system calls, and IORING_OP_READ. */
+/* Tries what a lane needs: all three system calls, and IORING_OP_READ. */
 static int use_ring(struct io_uring *ring)
 {
 	struct io_uring_probe *operations;
@@ -85,7 +87,7 @@ static int try_mbind(uint64_t bytes)
 	return errnum;
 }
 
-/* In a child, since a seccomp filter can answer by killing the caller, as systemd's do. */
+/* A probe runs in a child, since a seccomp filter may kill the caller, as systemd's do. */
 static int run_in_child(probe *attempt, uint64_t bytes)
 {
 	pid_t child = fork();
@@ -118,7 +120,7 @@ struct probe_facts probe_system(const struct kernel_facts *kernel, uint64_t byte
 	probes.memlock_soft = memlock.rlim_cur == RLIM_INFINITY ? NO_LIMIT : memlock.rlim_cur;
 	probes.memlock_hard = memlock.rlim_max == RLIM_INFINITY ? NO_LIMIT : memlock.rlim_max;
 
-	/* If it was inherited as ignored, children would leave no status. */
+	/* If SIGCHLD was inherited as ignored, children would leave no status. */
 	signal(SIGCHLD, SIG_DFL);
 	probes.uring = run_in_child(try_uring, 0);
 	probes.uring_enter = run_in_child(try_uring_enter, 0);

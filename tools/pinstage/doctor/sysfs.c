@@ -20,7 +20,7 @@ struct line {
 	char text[2 * PATH_MAX];
 };
 
-/* What follows the key on the first line that starts with it; empty if there is no such line. */
+/* Returns what follows the key on the first line that starts with it, or an empty line. */
 static struct line read_line(const char *directory, const char *name, const char *key)
 {
 	struct line found = { "" };
@@ -45,7 +45,7 @@ static struct line read_line(const char *directory, const char *name, const char
 	return found;
 }
 
-/* -1 if there is none. */
+/* Returns -1 if there is no number. */
 static int64_t read_number(const char *directory, const char *name, const char *key)
 {
 	struct line line = read_line(directory, name, key);
@@ -55,7 +55,7 @@ static int64_t read_number(const char *directory, const char *name, const char *
 	return end == line.text ? -1 : number;
 }
 
-/* The word in brackets, as in "always [madvise] never"; empty if there is none. */
+/* Reads the word in brackets, as in "always [madvise] never", or an empty one if there is none. */
 static void read_choice(const char *root, const char *name, char *choice, size_t size)
 {
 	struct line line = read_line(root, name, "");
@@ -140,7 +140,7 @@ struct kernel_facts read_kernel(const char *root)
 	return kernel;
 }
 
-/* From "16.0 GT/s PCIe", "8 GT/s" or "Unknown". */
+/* Parses a speed such as "16.0 GT/s PCIe", "8 GT/s" or "Unknown". */
 static double read_speed(const char *device, const char *name)
 {
 	struct line line = read_line(device, name, "");

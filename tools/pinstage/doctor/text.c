@@ -23,7 +23,9 @@ static bool wants_colour(void)
 	       strcmp(terminal, "dumb") != 0;
 }
 
-/* A label and a line of text, which is the only way that a name from the system gets out. */
+/*
+ * Prints a label and a line of text. Every name from the system goes through here, to be escaped.
+ */
 __attribute__((format(printf, 3, 4))) static void print_row(const char *colour, const char *label,
 							    const char *format, ...)
 {

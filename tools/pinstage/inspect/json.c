@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Written entry by entry, since a tree of a million tensors would take gigabytes. */
+/* The JSON is printed entry by entry, since a tree of a million tensors would take gigabytes. */
 #include "common/command.h"
 #include "common/interrupt.h"
 #include "common/printable.h"
@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* The key's quotes and whatever separates it are part of what goes before. */
+/* The text before the string includes any key and separator. */
 static void print_string(const char *before, const char *text)
 {
 	fputs(before, stdout);

@@ -5,7 +5,7 @@
 
 #include "inspect/totals.h"
 
-/* If quiet, only the tensors' rows. */
+/* A quiet table has only the tensors' rows. */
 int inspect_as_table(const struct catalogue *catalogue, const struct totals *totals, bool quiet);
 
 int inspect_as_json(const struct catalogue *catalogue, const struct totals *totals);

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* A longer cell moves the rest of its own row, and not that of every other. */
+/* A cell that is wider than this shifts the rest of its own row, and no other row. */
 #define WIDEST_COLUMN 80
 #define LONGEST_VALUE 72
 
@@ -38,7 +38,7 @@ static const char *tensor_notes(uint32_t flags)
 	return flags & PINSTAGE_TENSOR_BIG_ENDIAN ? "big-endian" : "";
 }
 
-/* Files that share a directory are told apart without it. */
+/* The table leaves out the directory that all files share. */
 static size_t shared_directory_length(const struct pinstage_tensors_info *info)
 {
 	size_t length = 0;

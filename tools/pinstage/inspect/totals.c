@@ -6,7 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* NULL if out of memory. There are few: only NumPy's are open-ended, and it has one to a file. */
+/*
+ * Returns NULL if memory ran out. A linear search will do, since only NumPy's types are open-ended,
+ * and a .npy file has one type.
+ */
 static struct total *total_of(struct totals *totals, const char *dtype)
 {
 	struct total *list = totals->by_dtype;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a catalogue's tensors come to, in all and by type. */
+/* The totals of a catalogue's tensors, in all and by type. */
 #ifndef INSPECT_TOTALS_H
 #define INSPECT_TOTALS_H
 
@@ -18,7 +18,7 @@ struct totals {
 	size_t dtype_count;
 };
 
-/* They must be released even if this fails. */
+/* The totals must be released even if adding them up fails. */
 int totals_add_up(struct totals *totals, const struct catalogue *catalogue);
 
 void totals_release(struct totals *totals);

@@ -16,7 +16,7 @@ struct input_options {
 	bool is_array;	 /* the length is that of --shape */
 	bool has_offset; /* --offset was given, even as 0, so an array is read raw */
 	uint64_t file_flags;
-	bool reread; /* it will be read a second time, so a pipe must be kept in a file */
+	bool reread; /* the input is read twice, so a pipe must be kept in a file */
 };
 
 struct input {
@@ -27,7 +27,7 @@ struct input {
 	bool may_have_header; /* an array is read from its start, and no offset was given */
 	dev_t device;	      /* with the inode, what the path led to before it was opened */
 	ino_t inode;
-	int fd; /* for reading it again, if its name will not do; else -1 */
+	int fd; /* set where the name cannot open the input again; else -1 */
 	uint64_t offset;
 	uint64_t length; /* TO_THE_END only while a pipe's end has not been seen */
 };
@@ -38,7 +38,7 @@ int input_open(struct input *input, const char *path, const struct input_options
 /* Checks the range against a seekable file, and ends a range without a length at its end. */
 int input_fit_range(struct input *input, bool is_array);
 
-/* Reads a pipe up to the end of its range, since only that shows whether it is long enough. */
+/* Reads a pipe to the end of its range, since only that shows whether the pipe is long enough. */
 int input_drain(const struct input *input, struct pinstage_queue *queue);
 
 void input_close(struct input *input);

@@ -115,7 +115,7 @@ static int parse_tensors(struct load *load, const struct option_spec *specs, con
 static int parse_arguments(struct load *load, int argc, char **argv)
 {
 	struct array_options array = { 0 };
-	/* Those that note whether they were given are the ones that tensors refuse. */
+	/* The options that have a "given" pointer are the ones that a load of tensors refuses. */
 	const struct option_spec specs[] = {
 		{ "offset", .size = &load->range.offset, .given = &load->range.has_offset },
 		{ "length", .size = &load->range.length, .given = &(bool){ false } },
@@ -194,7 +194,7 @@ static int describe_npy(struct load *load)
 	return npy_check(load->out, npy);
 }
 
-/* Paths come first, since a mistyped one should not have to wait for a GPU to wake. */
+/* Paths are opened first, so that a typing error need not wait for a GPU to start. */
 static int set_up_load(struct load *load)
 {
 	struct load_job *job = &load->job;

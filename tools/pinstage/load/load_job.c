@@ -35,7 +35,7 @@ static struct part *add_part(struct load_job *job, const struct input *input, ui
 	return &parts[job->part_count++];
 }
 
-/* One buffer for a run of parts, which have their offsets in it. */
+/* Allocates one buffer for a run of parts, whose offsets in the buffer are already set. */
 static int allocate_buffer(const struct load_job *job, struct part *first, struct part *last)
 {
 	struct pinstage_buffer *buffer;
@@ -50,7 +50,7 @@ static int allocate_buffer(const struct load_job *job, struct part *first, struc
 	return STATUS_OK;
 }
 
-/* Neighbours share a buffer, so that many small files cross the link in few copies. */
+/* Neighbouring parts share a buffer, so that many small files cross the link in few copies. */
 static int allocate_buffers(const struct load_job *job)
 {
 	size_t first = 0;
@@ -85,7 +85,7 @@ static int allocate_destinations(const struct load_job *job)
 	return STATUS_OK;
 }
 
-/* Of device memory, apart from any padding. */
+/* Returns the device memory that an input needs, apart from any padding. */
 static uint64_t length_of(const struct load_job *job, const struct input *input)
 {
 	return job->array.dtype ? array_box_bytes(&job->array) : input->length;
@@ -114,7 +114,7 @@ int load_job_allocate(struct load_job *job)
 						  : allocate_destinations(job);
 }
 
-/* NULL if out of memory. */
+/* Returns NULL if memory ran out. */
 static struct pinstage_extent *list_extents(const struct load_job *job)
 {
 	struct pinstage_extent *extents = calloc(job->part_count + 1, sizeof(*extents));

@@ -14,7 +14,7 @@ struct part {
 	const struct input *input;
 	struct pinstage_extent extent;	/* always straight; for an array, as long as its box */
 	struct destination destination; /* zeroed if it shares the buffer of a part before it */
-	struct geometry geometry;	/* of the extent that is being submitted */
+	struct geometry geometry;	/* the geometry of the extent that is being submitted */
 };
 
 struct load_job {
@@ -22,17 +22,17 @@ struct load_job {
 	struct pinstage_device_info device_info;
 	struct pinstage_queue *queue;
 	uint32_t route;
-	struct array array; /* that each input holds, if it has a dtype */
+	struct array array; /* the array that each input holds, if it has a dtype */
 	uint32_t into;	    /* enum into */
 
 	struct input *inputs;
 	size_t input_count;
 	struct part *parts; /* once loaded, in the order of the inputs and of their bytes */
 	size_t part_count;
-	struct pinstage_transfer_info sums; /* over the transfers that loaded them */
+	struct pinstage_transfer_info sums; /* summed over the transfers that loaded the parts */
 };
 
-/* Finds room for every input whose length is known, so that none is read unless all fit. */
+/* Allocates memory for every input of known length, so that none is read unless all fit. */
 int load_job_allocate(struct load_job *job);
 
 int load_job_run(struct load_job *job, bool quiet);
@@ -42,7 +42,7 @@ int load_job_drain_pipes(const struct load_job *job);
 
 int load_job_verify(const struct load_job *job, bool quiet);
 
-/* Tightly packed. */
+/* Writes what was loaded to the output, tightly packed. */
 int load_job_save(const struct load_job *job, const struct output *output, bool quiet);
 
 void load_job_release(struct load_job *job);

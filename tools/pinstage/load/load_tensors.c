@@ -71,7 +71,7 @@ static int open_outputs(struct load *load)
 	return status;
 }
 
-/* Paths and names come first, since a mistyped one should not have to wait for a GPU to wake. */
+/* Paths and names are checked first, so that a typing error need not wait for a GPU to start. */
 static int set_up_load(struct load *load)
 {
 	int status = choose_tensors(load);

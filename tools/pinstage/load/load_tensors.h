@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* pinstage load, once its options have turned out to mean tensors. */
+/* The part of pinstage load that loads tensors. */
 #ifndef LOAD_LOAD_TENSORS_H
 #define LOAD_LOAD_TENSORS_H
 
@@ -11,7 +11,7 @@ struct tensor_options {
 	bool verify;
 };
 
-/* Does all the rest of the command, down to its report. */
+/* Runs the whole load, and prints its report. */
 int load_tensors(const struct common_options *common, const struct tensor_options *options);
 
 #endif

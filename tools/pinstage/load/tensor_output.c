@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* With one axis to step along, or nothing to step over, the two orders are the same. */
+/* C order and Fortran order are the same for an empty box, or one with a single long axis. */
 static bool is_in_fortran_order(const struct box *box)
 {
 	unsigned int long_axes = 0;
@@ -88,7 +88,7 @@ int check_savable(const struct selection *selection)
 	return STATUS_OK;
 }
 
-/* Its shape and strides go into numbers, which has room for twice the tensor's rank. */
+/* The source's shape and strides go into numbers, which has room for twice the tensor's rank. */
 static struct pinstage_tensor_source source_of(const struct box *box, uint64_t *numbers)
 {
 	uint64_t *shape = numbers, *strides = numbers + box->tensor.rank;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Loaded tensors on their way back into files: --out and --save. */
+/* Writes loaded tensors to files, for --out and --save. */
 #ifndef LOAD_TENSOR_OUTPUT_H
 #define LOAD_TENSOR_OUTPUT_H
 
@@ -10,14 +10,14 @@
 int describe_npy_tensor(const struct selection *selection, const char *path,
 			struct npy_array *array);
 
-/* Their bytes as they are on the device, tightly packed. */
+/* Writes the tensors' bytes as they are on the device, tightly packed. */
 int write_tensors(const struct selection *selection, struct pinstage_queue *queue,
 		  const struct output *output, bool quiet);
 
-/* Refuses the types that safetensors lacks, which needs nothing to be loaded. */
+/* Refuses the types and names that safetensors lacks. It needs nothing to be loaded. */
 int check_savable(const struct selection *selection);
 
-/* As a safetensors file, with the metadata that one can hold. */
+/* Writes the tensors as a safetensors file, with the metadata that the format can hold. */
 int save_tensors(const struct selection *selection, struct pinstage_queue *queue,
 		 struct pinstage_file *file, bool quiet);
 

@@ -28,7 +28,7 @@ static int cut_box(const struct selection *selection, uint64_t position, struct 
 	return status;
 }
 
-/* Every box has been cut once before, when it was chosen, so this cannot be refused. */
+/* Every box was cut once when it was chosen, so cutting it again cannot fail. */
 void selection_get(const struct selection *selection, uint64_t position, struct box *box)
 {
 	cut_box(selection, position, box);
@@ -78,7 +78,7 @@ int selection_choose(struct selection *selection, const struct words *patterns,
 	return slice->count ? build_slices(selection) : STATUS_OK;
 }
 
-/* The position after the last target that fits into one buffer with this one. */
+/* Returns the position after the last target that fits into one buffer with the first. */
 static uint64_t fitting_end(const struct selection *selection, uint64_t first,
 			    const struct pinstage_device_info *info)
 {

@@ -11,16 +11,16 @@ struct selection {
 	struct catalogue catalogue;
 	const struct slice *slice;
 
-	/* In the catalogue's order, which is also that of their buffers and offsets. */
+	/* The targets are in the catalogue's order, and so are their buffers and offsets. */
 	struct pinstage_tensor_target *targets;
 	uint64_t count;
-	struct pinstage_slice *slices; /* that the targets point into */
+	struct pinstage_slice *slices; /* the storage that the targets point into */
 	uint64_t ranks;		       /* summed over the targets */
-	uint64_t bytes;		       /* of their boxes */
-	uint64_t device_bytes;	       /* that were allocated, so with the padding */
+	uint64_t bytes;		       /* summed over the targets' boxes */
+	uint64_t device_bytes;	       /* as allocated, so with the padding */
 };
 
-/* One of the chosen. */
+/* One chosen tensor, and the box of it that is loaded. */
 struct box {
 	const struct pinstage_tensor_target *target;
 	struct pinstage_tensor_info tensor;
@@ -28,20 +28,23 @@ struct box {
 	uint64_t bytes;
 };
 
-/* From the open catalogue; with no patterns, all of it. The slice must outlive the selection. */
+/*
+ * Chooses tensors of the open catalogue; with no patterns, all of them. The slice must outlive the
+ * selection.
+ */
 int selection_choose(struct selection *selection, const struct words *patterns,
 		     const struct slice *slice);
 
 void selection_get(const struct selection *selection, uint64_t position, struct box *box);
 
-/* Finds room for every box, so that none is read unless all fit. */
+/* Allocates memory for every box, so that none is read unless all fit. */
 int selection_allocate(struct selection *selection, struct pinstage_device *device,
 		       const struct pinstage_device_info *info);
 
-/* The position after the last target that shares this one's buffer. */
+/* Returns the position after the last target that shares this target's buffer. */
 uint64_t selection_buffer_end(const struct selection *selection, uint64_t position);
 
-/* Closes the catalogue too. Safe on a zeroed one. */
+/* Closes the catalogue too. A zeroed selection may be released. */
 void selection_release(struct selection *selection);
 
 #endif

@@ -20,7 +20,7 @@ struct group {
 	uint64_t first, end;
 };
 
-/* Reads ahead, so that short rows and tiny tensors do not take a system call each. */
+/* The reader reads ahead, so that short rows and tiny tensors do not take a system call each. */
 struct reader {
 	const char *path;
 	int fd;
@@ -28,7 +28,7 @@ struct reader {
 	char window[WINDOW];
 };
 
-/* A box as runs of neighbours in its file, all of one length. */
+/* A box as runs of contiguous bytes in its file, all of one length. */
 struct runs {
 	uint64_t bytes;
 	uint64_t origin; /* in elements from the tensor's start */
@@ -62,7 +62,7 @@ static void find_runs(const struct box *box, struct runs *runs)
 	runs->bytes = elements / tensor->block_elements * tensor->block_bytes;
 }
 
-/* Where a byte of the packed box is in the file. */
+/* Returns the file offset of a byte of the packed box. */
 static uint64_t file_offset_of(const struct box *box, const struct runs *runs, uint64_t at)
 {
 	const struct pinstage_tensor_info *tensor = &box->tensor;
@@ -107,7 +107,7 @@ static bool read_expected(struct reader *reader, uint64_t offset, uint64_t lengt
 	return true;
 }
 
-/* What a box, which has begun before the chunk's end, has in the chunk. */
+/* Checks the part of a box that lies in the chunk. The box starts before the chunk's end. */
 static bool check_box(const struct box *box, struct reader *reader, struct chunk *chunk)
 {
 	uint64_t start = box->target->offset, unit = tensor_swap_bytes(&box->tensor);
@@ -131,7 +131,7 @@ static bool check_box(const struct box *box, struct reader *reader, struct chunk
 			  box->tensor.name, reader->path, file_offset_of(box, &runs, at + same));
 }
 
-/* The last target that does not start after this offset. */
+/* Returns the last target that starts at or before this offset. */
 static uint64_t target_at(const struct group *group, uint64_t offset)
 {
 	uint64_t low = group->first, high = group->end;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Loaded tensors against their files, by plain reads and arithmetic of its own. */
+/* Compares loaded tensors with their files, by reads and arithmetic that avoid the library. */
 #ifndef LOAD_TENSOR_VERIFY_H
 #define LOAD_TENSOR_VERIFY_H
 

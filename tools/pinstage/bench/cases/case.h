@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the benchmark times. */
+/* The benchmark's cases. Each call of a case is one run, and fills in one sample. */
 #ifndef BENCH_CASES_CASE_H
 #define BENCH_CASES_CASE_H
 
@@ -8,18 +8,18 @@
 #include "common/resource_usage.h"
 
 struct sample {
-	uint32_t route; /* for those that use a queue */
-	bool first;	/* of its row's runs */
-	uint64_t bytes; /* that it moves: the fixture's, unless it says otherwise */
+	uint32_t route; /* for the cases that use a queue */
+	bool first;	/* this is the row's first run */
+	uint64_t bytes; /* the bytes that the run moves: the fixture's, unless the case sets them */
 
 	struct resource_usage cost;
 	double release_seconds;	 /* of the queue, region or pool that was made for the sample */
-	const char *skip_reason; /* why there is no cost; it holds until the next library call */
+	const char *skip_reason; /* why the run has no cost; valid until the next library call */
 
-	uint64_t operations;   /* small reads or extents, which the bytes came in */
+	uint64_t operations;   /* the number of small reads or extents */
 	uint64_t pinned_bytes; /* of a region whose making was timed */
 	struct trace {
-		uint64_t largest_bytes; /* that a block could have */
+		uint64_t largest_bytes; /* the largest size that a block could have */
 		uint64_t peak_used_bytes, peak_held_bytes;
 		double miss_share;
 	} trace;
@@ -49,27 +49,26 @@ case_function measure_naive;	 /* read(2) and a pageable copy, in turns */
 case_function measure_new_queue; /* one load, on a queue that has yet to start its lanes */
 case_function measure_old_queue; /* one load, on a queue that has done the same before */
 
-/* Spoils the buffer that the extents share, and then times their load. */
+/* Poisons the buffer that the extents share, and then times their load. */
 int time_extents(const struct fixture *fixture, struct pinstage_queue *queue,
 		 const struct pinstage_extent *extents, uint64_t count, struct sample *sample);
 
 /* Saving random bytes as a new file, on a used queue. A row's first run checks every byte. */
-case_function measure_link_back; /* their limit: copies into the fixture's region */
+case_function measure_link_back; /* the saves' limit: copies into the region */
 case_function measure_save_durable;
 case_function measure_save_reusable;
 
-/* Up to a million extents, shuffled on both sides, on a used queue. Checked likewise. */
+/* Up to a million extents, shuffled on both sides, on a used queue. The first run is checked. */
 case_function measure_scatter_64;
 case_function measure_scatter_4k;
 case_function measure_gather_64;
 case_function measure_gather_4k;
 
-/* The cost is that of taking one batch that has been prefetched. The last is checked. */
+/* The cost is that of taking one prefetched batch. The last batch is checked. */
 case_function measure_take;
 case_function measure_take_put;
 
-/* Moving the fixture's volume into new memory, on a used queue. A row's first run checks every
- * byte. */
+/* Moving the fixture's volume into new memory, on a used queue. The first run is checked. */
 case_function measure_volume_linear;
 case_function measure_volume_pitched;
 case_function measure_volume_image;
@@ -85,10 +84,10 @@ case_function measure_pin_driver;
 /* Moving random bytes out of a region, which are then checked. */
 case_function measure_link;	   /* the fixture's own region, again and again */
 case_function measure_link_driver; /* one copy of the buffer's size, from the driver's memory */
-case_function measure_pin_copy;	   /* the same from the library's */
+case_function measure_pin_copy;	   /* one such copy from the library's memory */
 case_function measure_kernel;	   /* a kernel reads the region in place */
 
-/* Blocks. The cost of the first two is that of one block, given back and taken again. */
+/* Allocating blocks. malloc and pool cost what freeing one block and taking it again does. */
 case_function measure_malloc;
 case_function measure_pool;
 case_function measure_pool_trace; /* blocks of very different sizes, from a new pool */

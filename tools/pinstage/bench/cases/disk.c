@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the disk can do. */
+/* The cases that measure the disk's limits. */
 #include "bench/cases/case.h"
 
 #include "common/command.h"
@@ -42,7 +42,7 @@ struct disk_run {
 	atomic_int errnum;
 };
 
-/* The next block's place among the job's bytes. False if there is none, or the run is to stop. */
+/* Claims the next block of the job. Returns false if there is none, or the run is to stop. */
 static bool claim_block(struct disk_run *run, uint64_t *at)
 {
 	*at = atomic_fetch_add(&run->next, run->job->block_bytes);
@@ -58,7 +58,7 @@ static uint64_t offset_of(const struct disk_job *job, uint64_t at)
 	return random_data_next(&state) % (job->span / job->block_bytes) * job->block_bytes;
 }
 
-/* Of a read or write that gave its bytes, or a negative errno. */
+/* Records the result of a read or write, which is its bytes or a negative errno. */
 static void take_result(struct disk_run *run, int64_t result, uint64_t length)
 {
 	if (result < 0)
@@ -126,7 +126,7 @@ static void *read_by_ring(void *argument)
 	return NULL;
 }
 
-/* 0 or an errno. A filesystem that cannot preallocate is written all the same. */
+/* Returns 0 or an errno. A filesystem that cannot preallocate is written all the same. */
 static int time_job(struct disk_job job, char *blocks, struct resource_usage *cost)
 {
 	struct disk_run run = { .job = &job, .blocks = blocks };
@@ -185,7 +185,7 @@ int measure_disk(const struct fixture *fixture, struct sample *sample)
 	return run_job(fixture, job, sample);
 }
 
-/* Hundreds of threads take so much CPU time that they can halve the figure. */
+/* io_uring is preferred, since the CPU time of hundreds of threads can halve the figure. */
 static bool has_uring(const struct fixture *fixture)
 {
 	struct pinstage_queue_info queue = { .struct_size = sizeof(queue) };

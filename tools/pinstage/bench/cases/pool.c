@@ -21,7 +21,7 @@
 #define TRACE_SMALLEST UINT64_C(4096)
 #define TRACE_OCTAVES 16
 
-/* Blocks that are out: of a pool, or with a NULL pool of malloc. */
+/* The blocks that are in use. They come from the pool, or from malloc if the pool is NULL. */
 struct block_set {
 	struct pinstage_pool *pool;
 	void *blocks[TRACE_LIVE];
@@ -37,7 +37,7 @@ static int open_pool(const struct fixture *fixture, struct block_set *block_set)
 	return pinstage_pool_create(&options, &block_set->pool);
 }
 
-/* Ends a sample. A machine that has no room for it skips the row. */
+/* Ends a run. A machine that has no room for the pool skips the row. */
 static int close_pool(struct block_set *block_set, int err, struct sample *sample)
 {
 	static char reason[512];
@@ -85,7 +85,7 @@ static int run_pairs(struct block_set *block_set, uint64_t count)
 	return err;
 }
 
-/* The count doubles until reading the clock is lost in it. */
+/* The count doubles until the cost of reading the clock no longer matters. */
 static int time_pairs(struct block_set *block_set, struct sample *sample)
 {
 	for (uint64_t count = 1024;; count *= 2) {
@@ -130,7 +130,9 @@ int measure_pool(const struct fixture *fixture, struct sample *sample)
 	return status;
 }
 
-/* Log-uniform: any octave alike, and within it a size is kept with odds that fall as 1 / size. */
+/*
+ * Sizes are log-uniform: each octave is as likely, and a size in it is kept with odds of 1 / size.
+ */
 static uint64_t draw_size(uint64_t *state, uint64_t largest)
 {
 	for (;;) {
@@ -161,7 +163,7 @@ static int run_trace(struct block_set *block_set, struct trace *trace)
 	return err;
 }
 
-/* Within the octaves that there are, and such that the whole trace needs less than the fixture. */
+/* The largest block lies within the octaves, and keeps the trace below the fixture's size. */
 static uint64_t largest_block(const struct fixture *fixture)
 {
 	uint64_t bytes = smaller(fixture->bytes / 16, TRACE_SMALLEST << TRACE_OCTAVES);

@@ -131,7 +131,7 @@ static int move_by_kernel(const struct fixture *fixture, struct pinstage_region 
 	return !status && wrapped ? remap_region(region) : status;
 }
 
-/* Out of a new region: by the kernel, or with NULL by one copy. */
+/* Times a move out of a new region: by the kernel or, if that is NULL, by one copy. */
 static int time_move(const struct fixture *fixture, uint64_t flags, struct kernel *kernel,
 		     struct sample *sample)
 {

@@ -108,7 +108,7 @@ static int commit_save(struct save *save)
 	return check(err ? err : pinstage_file_commit(save->file, PINSTAGE_FOREVER));
 }
 
-/* The source is made again, since a sample may have overwritten it. */
+/* The source is made again, since a run may have overwritten it. */
 static int verify_file(const struct save *save)
 {
 	const struct fixture *fixture = save->fixture;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a consumer spends on a batch that is already there. */
+/* The cases that time how long a consumer takes to get a batch that has arrived. */
 #include "bench/cases/case.h"
 
 #include "bench/kernel/copy.h"
@@ -14,17 +14,17 @@
 #define BATCH_RECORDS 6
 #define TAKES 500
 #define WARM_UP 100 /* more than the ring holds, so that each of its batches has been used */
-#define STEP_SECONDS 200e-6 /* in which the loader refills the ring and falls asleep */
+#define STEP_SECONDS 200e-6 /* time for the loader to refill the ring and sleep */
 
 struct consumer {
 	struct pinstage_loader *loader;
-	struct kernel *kernel; /* that the stream belongs to, on OpenCL */
+	struct kernel *kernel; /* the stream's owner, on OpenCL */
 	struct pinstage_stream *stream;
-	bool puts_back; /* within the time */
+	bool puts_back; /* the timing includes putting the batch back */
 	double seconds[WARM_UP + TAKES];
 };
 
-/* The stream that this benchmark's kernels run on. The host has none. */
+/* Opens the stream that this benchmark's kernels run on. The host has none. */
 static int open_stream(const struct fixture *fixture, struct consumer *consumer,
 		       struct sample *sample)
 {
@@ -42,7 +42,9 @@ static int open_stream(const struct fixture *fixture, struct consumer *consumer,
 		fixture->device, kernel_opencl_queue(consumer->kernel), &consumer->stream));
 }
 
-/* Busy, as a training loop is. After a sleep, the time would be that of waking a core. */
+/*
+ * The wait is busy, as a training loop is. After a sleep, the time would be that of waking a core.
+ */
 static void spin_for_step(void)
 {
 	double end = monotonic_seconds() + STEP_SECONDS;
@@ -51,7 +53,7 @@ static void spin_for_step(void)
 		continue;
 }
 
-/* Gives the library's result, which is -ETIMEDOUT if the batch was not there yet. */
+/* Returns the library's result, which is -ETIMEDOUT if the batch had not arrived. */
 static int take_once(const struct consumer *consumer, double *seconds)
 {
 	struct pinstage_batch *batch = NULL;

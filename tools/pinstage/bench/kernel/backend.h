@@ -29,10 +29,10 @@ struct kernel_backend {
 
 extern const struct kernel_backend kernel_cuda, kernel_opencl;
 
-/* NULL, and an excuse, if the library lacks it. */
+/* Returns NULL, and sets the skip reason, if the library lacks the symbol. */
 void *kernel_symbol(struct kernel *kernel, const char *name);
 
-/* Words why the driver can run no kernel, which is not a failure. Gives STATUS_OK. */
+/* Records why the driver can run no kernel, which is not a failure. Returns STATUS_OK. */
 int kernel_skip(struct kernel *kernel, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 

@@ -12,8 +12,8 @@ int copy_run(struct kernel *kernel, struct pinstage_buffer *to, struct kernel_ar
 	     uint64_t bytes, double *profiled_seconds);
 
 /*
- * Drivers leave some of the compiling and loading to the first launch. This is one of the size that
- * so many bytes take, and leaves the buffer as it is.
+ * Drivers leave some compiling and loading to the first launch. This function makes a launch of the
+ * size that so many bytes need, and leaves the buffer unchanged.
  */
 int copy_warm_up(struct kernel *kernel, struct pinstage_buffer *buffer, uint64_t bytes);
 

@@ -8,7 +8,7 @@
 #include <cudaTypedefs.h>
 #include <pinstage/cuda.h>
 
-/* Each with the version of its typedef, and the suffix under which the driver exports that. */
+/* Each function has the version of its typedef, and the suffix under which it is exported. */
 #define FUNCTIONS(X)                   \
 	X(ModuleLoadData, 2000, "")    \
 	X(ModuleGetFunction, 2000, "") \

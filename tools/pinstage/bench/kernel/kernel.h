@@ -17,7 +17,7 @@ struct kernel_source {
 	const char *opencl;
 };
 
-/* A buffer, else a region, else a 64-bit number. */
+/* An argument is its buffer if it has one, else its region, else its 64-bit number. */
 struct kernel_argument {
 	struct pinstage_buffer *buffer;
 	struct pinstage_region *region; /* DEVICE_MAPPED on CUDA; unmapped on OpenCL */
@@ -38,7 +38,7 @@ int kernel_open(struct pinstage_device *device, const struct kernel_source *sour
 int kernel_run(struct kernel *kernel, uint64_t threads, const struct kernel_argument *arguments,
 	       unsigned int count, double *profiled_seconds);
 
-/* The command-queue of a kernel on an OpenCL device. Borrowed. */
+/* Returns the command-queue of a kernel on an OpenCL device. The queue is borrowed. */
 struct _cl_command_queue *kernel_opencl_queue(const struct kernel *kernel);
 
 void kernel_close(struct kernel *kernel);

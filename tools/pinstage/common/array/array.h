@@ -11,7 +11,7 @@
 #define MAX_RANK 3
 
 struct array {
-	const struct dtype *dtype; /* of whole bytes. NULL if there is no array */
+	const struct dtype *dtype; /* a type of whole bytes, or NULL if there is no array */
 	bool swap;
 	unsigned int rank;
 	struct axis axes[MAX_RANK]; /* with a lower rank, the first are dropped axes of size 1 */
@@ -19,10 +19,10 @@ struct array {
 
 struct dimensions {
 	unsigned int rank;
-	uint64_t sizes[MAX_RANK]; /* the last rank of them count; those before are 1 */
+	uint64_t sizes[MAX_RANK]; /* the box's sizes come last, after as many 1s as needed */
 };
 
-/* With all of it wanted. */
+/* Returns an array whose box is the whole array. */
 struct array array_whole(const struct dtype *dtype, const uint64_t *sizes, unsigned int rank);
 
 uint64_t array_element_bytes(const struct array *array);
@@ -32,7 +32,10 @@ uint64_t array_box_bytes(const struct array *array);
 struct dimensions array_dimensions(const struct array *array);
 struct dimensions array_box_dimensions(const struct array *array);
 
-/* Where a byte of the packed box is in the array, and how many from there on are neighbours. */
+/*
+ * Returns the offset in the array of a byte of the packed box. *run gets the number of bytes that
+ * are contiguous from there.
+ */
 uint64_t array_locate(const struct array *array, uint64_t at, uint64_t *run);
 
 #endif

@@ -10,7 +10,7 @@ struct array_options {
 	bool swap;
 };
 
-/* Leaves the array alone if none of them was given. */
+/* Leaves the array unchanged if none of the options was given. */
 int array_from_options(struct array *array, const struct array_options *options);
 
 #endif

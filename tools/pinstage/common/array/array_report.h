@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What reports say of an array and of where its box went. */
+/* The part of a report that describes an array and the device memory that holds its box. */
 #ifndef COMMON_ARRAY_ARRAY_REPORT_H
 #define COMMON_ARRAY_ARRAY_REPORT_H
 
@@ -11,7 +11,7 @@
 /* The layout is all 0 if the box is empty. */
 json_t *array_json(const struct array *array, enum into into, const struct layout *layout);
 
-/* Without a newline. */
+/* Prints the description without a newline. */
 void print_array(const struct array *array, enum into into, const struct layout *layout,
 		 FILE *stream);
 

@@ -33,7 +33,9 @@ static int make_image(struct destination *destination, struct pinstage_device *d
 					      .depth = box.sizes[0] };
 	int err = pinstage_image_create(device, &shape, NULL, &destination->image);
 
-	/* OpenCL promises only images of four channels, and these hold the same eight bytes. */
+	/*
+	 * OpenCL promises only images of four channels, and RGBA UINT16 has the same eight bytes.
+	 */
 	if (err == -ENOTSUP && shape.format.order == PINSTAGE_ORDER_RG) {
 		shape.format =
 			(struct pinstage_format){ PINSTAGE_ORDER_RGBA, PINSTAGE_CHANNEL_UINT16 };

@@ -11,10 +11,10 @@ enum into {
 	INTO_IMAGE,
 };
 
-/* Indexed by that, and ends with NULL. */
+/* These names are indexed by enum into, and end with NULL. */
 extern const char *const into_names[];
 
-/* How pitched memory or an image came out. All 0 for linear memory. */
+/* The layout that pitched memory or an image was given. It is all 0 for linear memory. */
 struct layout {
 	struct pinstage_grid grid;
 	struct pinstage_format format; /* of an image */
@@ -27,22 +27,23 @@ struct destination {
 	struct layout layout;
 };
 
-/* What an extent of elements points to. */
+/* The shape and the box that an extent of elements points to. */
 struct geometry {
 	struct pinstage_shape file_shape;
 	struct pinstage_box box;
 };
 
-/* For a box that is not empty. Gives the library's result. */
+/* Allocates memory for a box that is not empty. Returns the library's result. */
 int destination_make(struct destination *destination, struct pinstage_device *device,
 		     const struct array *array, enum into into);
 
-/* Safe on a zeroed one. */
+/* A zeroed destination may be released too. */
 void destination_release(struct destination *destination);
 
 /*
- * Both rewrite a straight extent as long as the box. A load's starts where the array does in the
- * file, and a save's where the packed box is to. Only linear memory can have a buffer offset.
+ * These two functions rewrite a straight extent that is as long as the box. A load's extent starts
+ * at the array's offset in the file, and a save's where the packed box is to be written. Only
+ * linear memory can have a buffer offset.
  */
 void extent_for_load(struct pinstage_extent *extent, struct geometry *geometry,
 		     const struct array *array, const struct destination *destination);

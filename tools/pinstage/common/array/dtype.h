@@ -9,17 +9,17 @@ struct dtype {
 	const char *name;
 	unsigned int bits;
 	unsigned int components; /* numbers in an element: 2 if it is complex */
-	/* The pixel that holds one. Unsigned integers stand in for channels that images lack. */
+	/* The pixel that holds an element. Unsigned integers replace channels that images lack. */
 	struct pinstage_format format;
 };
 
-/* Ends with one that has no name. */
+/* The table ends with a type that has no name. */
 extern const struct dtype dtypes[];
 
-/* In either case. NULL if there is none. */
+/* Finds a type by its name, in either case. Returns NULL if there is none. */
 const struct dtype *dtype_named(const char *name);
 
-/* What changes its byte order: an enum pinstage_conversion. */
+/* Returns the enum pinstage_conversion that changes the type's byte order. */
 uint32_t dtype_swap(const struct dtype *dtype);
 
 #endif

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Lists of numbers in an option's value. What is taken is passed over, with the spaces before it.
+/*
+ * A scanner for the lists of numbers in an option's value. Each function that succeeds advances the
+ * text past its token, and past the spaces before the token.
  */
 #ifndef COMMON_ARRAY_LIST_SCANNER_H
 #define COMMON_ARRAY_LIST_SCANNER_H
@@ -9,10 +11,10 @@
 
 bool take_word(const char **text, const char *word);
 
-/* One that is too large becomes the largest, which no shape has room for. */
+/* A number that is too large becomes the largest one, which no shape has room for. */
 bool take_integer(const char **text, int64_t *number);
 
-/* A comma, or the end. As in Python, the last item may have a comma too. */
+/* Takes a comma, or the end of the text. As in Python, a comma may follow the last item. */
 bool take_separator(const char **text);
 
 bool at_end(const char *text);

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* What is being cut, in the three pieces that "%s%.200s%s" puts together. */
+/* A message names the tensor or the shape that is cut, in three pieces. */
 #define SUBJECT "%s%.200s%s"
 #define SUBJECT_OF(tensor) \
 	(tensor) ? "tensor '" : "the shape", (tensor) ? (tensor) : "", (tensor) ? "'" : ""
@@ -75,7 +75,7 @@ int slice_parse(struct slice *slice, const char *text)
 	return status;
 }
 
-/* False if it is outside the axis, whose end is inside. */
+/* Returns false if the index is outside the axis. The axis's end counts as inside. */
 static bool resolve_index(int64_t index, uint64_t size, uint64_t *at)
 {
 	uint64_t distance = index < 0 ? -(uint64_t)index : (uint64_t)index;

@@ -12,7 +12,7 @@ struct axis {
 	bool dropped; /* by a bare index, so that the box has no such dimension */
 };
 
-/* As it was written. */
+/* One item of --slice, as the user wrote it. */
 struct slice_item {
 	enum {
 		ITEM_INDEX,
@@ -20,19 +20,19 @@ struct slice_item {
 		ITEM_PART,
 		ITEM_ELLIPSIS
 	} kind;
-	int64_t start, stop, step; /* of a part, the start is which one it is */
+	int64_t start, stop, step; /* for a part, start is the part's number */
 	int64_t parts;
 	bool has_stop;
 	const char *text;
 	int length;
 };
 
-/* A zeroed one takes everything. */
+/* A zeroed slice takes everything. */
 struct slice {
 	const char *text;
 	struct slice_item items[PINSTAGE_TENSOR_MAX_RANK]; /* without the ellipsis */
 	unsigned int count;
-	unsigned int leading; /* how many come before the ellipsis; all, if there is none */
+	unsigned int leading; /* the items before the ellipsis; all, if there is none */
 };
 
 /* The text must outlive the slice. */

@@ -5,16 +5,16 @@
 
 #include <stdint.h>
 
-/* One that this process has not had before, so that stale bytes cannot pass for right. */
+/* Returns a seed that is new in this process, so that stale bytes cannot pass a check. */
 uint64_t random_data_seed(void);
 
-/* The next word after a state that began as a seed. */
+/* Returns the next word, and advances a state that began as a seed. */
 uint64_t random_data_next(uint64_t *state);
 
-/* The seed's words as bytes, from an offset that is a multiple of 8. */
+/* Writes the seed's words as bytes, from an offset that is a multiple of 8. */
 void random_data_fill(void *data, uint64_t length, uint64_t seed, uint64_t offset);
 
-/* The same on several threads. */
+/* Does what random_data_fill() does, on several threads. */
 void random_data_fill_in_parallel(void *data, uint64_t length, uint64_t seed, uint64_t offset);
 
 #endif

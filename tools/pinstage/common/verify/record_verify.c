@@ -100,7 +100,9 @@ int records_open_arrays(struct records *records, const struct pinstage_field *fi
 	return open_shards(records, field, common, measure_array);
 }
 
-/* The last whose first record is not after this one, which passes over files without records. */
+/*
+ * Returns the last file that starts at or before the record, so files without records are skipped.
+ */
 static uint64_t file_of(const struct records *records, uint64_t number)
 {
 	uint64_t low = 0, high = records->field->path_count;
@@ -116,7 +118,7 @@ static uint64_t file_of(const struct records *records, uint64_t number)
 	return low;
 }
 
-/* At most a chunk of one record, from so many bytes into it. */
+/* Compares at most a chunk of one record, starting "within" bytes into the record. */
 static int compare_record(struct records *records, uint64_t number, uint64_t within,
 			  const char *from_device, uint64_t length)
 {

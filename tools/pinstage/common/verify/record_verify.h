@@ -1,30 +1,30 @@
 /* SPDX-License-Identifier: MIT */
-/* Records of one size in files, found and read without the library, so as to check it. */
+/* Checks records of one size against their files, which it reads without the library. */
 #ifndef COMMON_VERIFY_RECORD_VERIFY_H
 #define COMMON_VERIFY_RECORD_VERIFY_H
 
 #include "common/options.h"
 
-/* Where a file's records are. */
+/* The place of one file's records. */
 struct shard {
 	uint64_t first; /* the number of its first record */
 	uint64_t offset;
-	uint64_t swap_bytes; /* of the numbers that arrive reversed; 1 if none do */
+	uint64_t swap_bytes; /* the size of the numbers that arrive reversed, or 1 */
 };
 
 struct records {
 	const struct pinstage_field *field; /* only its paths, sizes and header_bytes count */
 	const struct common_options *common;
 	struct shard *shards;
-	char *chunks;  /* one from the device, and one from the files */
-	uint64_t file; /* the only one that is open, since there may be many */
+	char *chunks;  /* a chunk from the device, and a chunk from the files */
+	uint64_t file; /* the only file that is open, since there may be many */
 	int fd;
 };
 
-/* The field must outlive them. They must be closed even if this fails. */
+/* The field must outlive the records, which must be closed even if opening them fails. */
 int records_open(struct records *records, const struct pinstage_field *field);
 
-/* The same for .npy files, whose records are in their arrays. The library says where those are. */
+/* Opens the records in the arrays of .npy files. The library says where those arrays are. */
 int records_open_arrays(struct records *records, const struct pinstage_field *field,
 			const struct common_options *common);
 
@@ -32,7 +32,7 @@ int records_open_arrays(struct records *records, const struct pinstage_field *fi
 int records_verify(struct records *records, struct pinstage_buffer *buffer, const uint64_t *numbers,
 		   uint64_t count);
 
-/* Safe on zeroed ones. */
+/* Zeroed records may be closed too. */
 void records_close(struct records *records);
 
 #endif

@@ -26,10 +26,10 @@ struct comparison {
 	struct progress *progress;
 	_Atomic uint64_t next;
 	atomic_bool failed;
-	pthread_mutex_t terminal; /* guards the progress bar and the one complaint */
+	pthread_mutex_t terminal; /* guards the progress bar and the one error message */
 };
 
-/* What an extent should hold. */
+/* The source of the bytes that an extent should hold. */
 struct reference {
 	uint64_t offset;
 	const struct array *array;
@@ -79,7 +79,7 @@ uint64_t first_difference(char *expected, const char *from_device, uint64_t leng
 	return same ^ (unit - 1);
 }
 
-/* The largest box of at most so many elements that starts at one, counted row by row. */
+/* Returns the largest box of at most "most" elements that starts at element "first". */
 static struct pinstage_box box_from(const struct pinstage_grid *grid, uint64_t first, uint64_t most)
 {
 	struct pinstage_box box = { .struct_size = sizeof(box),
@@ -97,7 +97,7 @@ static struct pinstage_box box_from(const struct pinstage_grid *grid, uint64_t f
 	return box;
 }
 
-/* A range of what the buffer would be without its padding. Gives the library's result. */
+/* Reads a range of the buffer as if it had no padding. Returns the library's result. */
 static int read_packed(struct pinstage_buffer *buffer, uint64_t at, uint64_t length, char *data)
 {
 	struct pinstage_buffer_info info = { .struct_size = sizeof(info) };
@@ -170,7 +170,7 @@ int verify_chunks(const struct pinstage_extent *extent, chunk_check *check_chunk
 	return comparison.next < extent->length ? fail_memory() : STATUS_OK;
 }
 
-/* Where a byte of the extent is in the file, and how many from there on are neighbours. */
+/* Returns the file offset of a byte of the extent. *run gets the contiguous bytes from there. */
 static uint64_t file_offset_of(const struct reference *reference, uint64_t at, uint64_t *run)
 {
 	*run = UINT64_MAX;
@@ -178,7 +178,7 @@ static uint64_t file_offset_of(const struct reference *reference, uint64_t at, u
 	       (reference->array ? array_locate(reference->array, at, run) : at);
 }
 
-/* The bytes that --swap reverses; 1 without it. */
+/* Returns the size of the numbers that --swap reverses, or 1 without --swap. */
 static uint64_t swap_bytes(const struct array *array)
 {
 	return array && array->swap ? array_element_bytes(array) / array->dtype->components : 1;
