@@ -15,10 +15,6 @@ static int cut_box(const struct selection *selection, uint64_t position, struct 
 
 	box->target = &selection->targets[position];
 	box->tensor = catalogue_tensor(&selection->catalogue, box->target->index);
-	if (tensor->flags & PINSTAGE_TENSOR_UNKNOWN_TYPE)
-		return fail("tensor '%.200s' has the unknown type %.200s; choose others with "
-			    "--tensor, or use a newer pinstage",
-			    tensor->name, tensor->dtype);
 	for (uint32_t i = 0; i < tensor->rank; i++)
 		box->axes[i] = (struct axis){ .size = tensor->shape[i], .count = tensor->shape[i] };
 	status = slice_cut(selection->slice, box->axes, tensor->rank, tensor->name);
@@ -52,6 +48,17 @@ static int build_slices(struct selection *selection)
 	return STATUS_OK;
 }
 
+static int check_known_type(const struct catalogue *catalogue, uint64_t index)
+{
+	struct pinstage_tensor_info tensor = catalogue_tensor(catalogue, index);
+
+	if (tensor.flags & PINSTAGE_TENSOR_UNKNOWN_TYPE)
+		return fail("tensor '%.200s' has the unknown type %.200s; choose others with "
+			    "--tensor, or use a newer pinstage",
+			    tensor.name, tensor.dtype);
+	return STATUS_OK;
+}
+
 int selection_choose(struct selection *selection, const struct words *patterns,
 		     const struct slice *slice)
 {
@@ -68,8 +75,10 @@ int selection_choose(struct selection *selection, const struct words *patterns,
 		return fail("--tensor: %s", pinstage_last_error());
 	selection->count = count;
 	for (uint64_t n = 0; n < count; n++) {
-		int status = cut_box(selection, n, &box);
+		int status = check_known_type(&selection->catalogue, selection->targets[n].index);
 
+		if (!status)
+			status = cut_box(selection, n, &box);
 		if (status)
 			return status;
 		selection->ranks += box.tensor.rank;
