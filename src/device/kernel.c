@@ -26,7 +26,7 @@ bool ps_device_load_kernel(struct pinstage_device *device, enum ps_kernel_id id)
 	struct ps_kernel *kernel = &device->kernels[id];
 	bool loaded;
 
-	if (!device->backend->kernel || id != PS_KERNEL_SCATTER)
+	if (!device->backend->kernel || id == PS_KERNEL_NONE)
 		return false;
 	pthread_mutex_lock(&kernel->lock);
 	if (!kernel->tried)

@@ -52,7 +52,7 @@ static struct work *make_copy(struct copy copy, size_t staged_size)
 {
 	struct work *work = allocate(sizeof(*work) + staged_size);
 
-	if (copy.from.bytes && sides_overlap(&copy.to, &copy.from, copy.box))
+	if (copy.from.bytes && sides_overlap(&copy.to, copy.box, &copy.from, copy.box))
 		die("the source and the destination overlap");
 	work->run = run_copy;
 	work->copy = copy;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The kernels that the stand-in can run: the library's own source, compiled for the host. */
+#include "device/kernels/numbers.h"
 #include "device/kernels/thread.h"
 #include "libcuda/standin.h"
 
@@ -24,6 +25,7 @@ struct launch {
 
 static const struct kernel kernels[] = {
 	{ "pinstage_scatter", pinstage_scatter },
+	{ "pinstage_cast", pinstage_cast },
 };
 
 const struct kernel *kernel_named(const char *name)
@@ -34,20 +36,54 @@ const struct kernel *kernel_named(const char *name)
 	die("the kernel %s is not implemented", name);
 }
 
+static uint8_t *find_bytes(CUdeviceptr address, size_t size, bool writing)
+{
+	if (address % 16)
+		die("the kernel's argument %#llx is misaligned", address);
+	return side_on_device(address, 0, 0, (struct box){ size, 1, 1 }, writing).bytes;
+}
+
+/* Aborts unless the status, and as much of the parameters as is in use, are in device memory. */
+static void find_cast_arguments(struct ps_thread *thread, const struct launch *launch)
+{
+	size_t size = offsetof(struct ps_cast_parameters, terms);
+	const struct ps_cast_parameters *cast = (void *)find_bytes(launch->parameters, size, false);
+
+	if (cast->source > PS_NUMBER_F64 || cast->target > PS_NUMBER_F64 ||
+	    cast->channels > PS_CAST_MAX_CHANNELS || !cast->channel_elements)
+		die("the parameters are not those of a cast");
+	thread->parameters = find_bytes(launch->parameters,
+					size + cast->channels * sizeof(cast->terms[0]), false);
+	thread->status = (uint32_t *)find_bytes(launch->status, sizeof(uint32_t), true);
+}
+
+static size_t destination_width(const struct ps_thread *thread)
+{
+	const struct ps_cast_parameters *cast = (const void *)thread->parameters;
+	size_t length = thread->entry->length;
+
+	if (!cast)
+		return length;
+	if (length % (1U << ps_number_shift(cast->source)))
+		die("a row of %zu bytes cuts a number", length);
+	return length >> ps_number_shift(cast->source) << ps_number_shift(cast->target);
+}
+
 /* Aborts unless the kernel may use both ends of the thread's entry, and finds their bytes. */
 static void find_ends(struct ps_thread *thread)
 {
 	const struct ps_kernel_entry *entry = thread->entry;
 	struct box box = { entry->length, entry->rows, 1 };
+	struct box to_box = { destination_width(thread), entry->rows, 1 };
 	struct side to, from;
 
 	if (!entry->length || !entry->rows)
 		die("an entry has %u rows of %u bytes", entry->rows, entry->length);
-	if (entry->rows > 1 && entry->to_stride < entry->length)
+	if (entry->rows > 1 && entry->to_stride < to_box.width)
 		die("the rows of an entry's destination overlap");
-	to = side_on_device(entry->to, entry->to_stride, 0, box, true);
+	to = side_on_device(entry->to, entry->to_stride, 0, to_box, true);
 	from = side_on_device(entry->from, entry->from_stride, 0, box, false);
-	if (sides_overlap(&to, &from, box))
+	if (sides_overlap(&to, to_box, &from, box))
 		die("the source and the destination of an entry overlap");
 	thread->to = to.bytes;
 	thread->from = from.bytes;
@@ -63,6 +99,8 @@ static void run(struct work *work)
 	memcpy(&launch, work->staged, sizeof(launch));
 	pthread_mutex_lock(&lock);
 	context_enter(work->argument);
+	if (launch.kernel->function == pinstage_cast)
+		find_cast_arguments(&thread, &launch);
 	for (size_t left = work->copy.box.width / sizeof(*table); left--;) {
 		thread.entry = &table[left];
 		find_ends(&thread);

@@ -58,8 +58,9 @@ struct side side_on_device(CUdeviceptr address, size_t row_pitch, size_t plane_p
 	return side;
 }
 
-/* The rows of each side ascend. */
-bool sides_overlap(const struct side *one, const struct side *other, struct box box)
+/* The rows of each side ascend. The boxes differ at most in their widths. */
+bool sides_overlap(const struct side *one, struct box box, const struct side *other,
+		   struct box other_box)
 {
 	size_t rows = box.height * box.depth;
 
@@ -67,11 +68,11 @@ bool sides_overlap(const struct side *one, const struct side *other, struct box 
 		return false;
 	for (size_t i = 0, j = 0; i < rows && j < rows;) {
 		uintptr_t a = (uintptr_t)side_row(one, box, i);
-		uintptr_t b = (uintptr_t)side_row(other, box, j);
+		uintptr_t b = (uintptr_t)side_row(other, other_box, j);
 
 		if (a + box.width <= b)
 			i++;
-		else if (b + box.width <= a)
+		else if (b + other_box.width <= a)
 			j++;
 		else
 			return true;

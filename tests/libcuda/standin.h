@@ -226,7 +226,8 @@ struct side side_on_device(CUdeviceptr address, size_t row_pitch, size_t plane_p
 
 /* Rows are counted through the planes. These two need no lock. */
 uint8_t *side_row(const struct side *side, struct box box, size_t row);
-bool sides_overlap(const struct side *one, const struct side *other, struct box box);
+bool sides_overlap(const struct side *one, struct box box, const struct side *other,
+		   struct box other_box);
 
 void side_count_copies(const struct side *side, int change);
 void side_count_textures(const struct side *side, int change);

@@ -7,6 +7,7 @@
 #define THREADS 256
 
 PS_EMBED(ps_scatter_ptx, "src/device/cuda/scatter.ptx");
+PS_EMBED(ps_cast_ptx, "src/device/cuda/cast.ptx");
 
 /* Each kernel is a module of its own, so that the driver compiles only those that are used. */
 static const struct {
@@ -14,6 +15,7 @@ static const struct {
 	const char *ptx;
 } modules[PS_KERNELS] = {
 	[PS_KERNEL_SCATTER] = { "pinstage_scatter", ps_scatter_ptx },
+	[PS_KERNEL_CAST] = { "pinstage_cast", ps_cast_ptx },
 };
 
 static void unload(struct pinstage_device *device, const struct ps_kernel *kernel)

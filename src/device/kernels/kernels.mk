@@ -3,7 +3,7 @@
 # The kernels are not compiled into the library. CUDA gets their PTX, which is checked in so that a
 # build needs no clang, and OpenCL gets their text. The stand-in driver links them as plain C.
 
-KERNELS := scatter
+KERNELS := scatter cast
 KERNEL_SOURCES := $(KERNELS:%=src/device/kernels/%.c)
 KERNEL_PTX := $(KERNELS:%=src/device/cuda/%.ptx)
 
@@ -21,3 +21,8 @@ $(BUILD)/obj/src/device/opencl/kernel.o: $(wildcard src/device/kernels/*.[ch])
 
 # The kernels reach the same bytes through types of several widths.
 $(KERNEL_SOURCES:%.c=$(BUILD)/obj/%.o): private ALL_CFLAGS += -fno-strict-aliasing
+
+# Casts are exact whatever CFLAGS says, and their loops are vectorised at -O2 too.
+CAST_SOURCES := src/device/kernels/cast.c $(wildcard src/device/cast/*.c)
+$(CAST_SOURCES:%.c=$(BUILD)/obj/%.o): private ALL_CFLAGS += -fno-fast-math -ffp-contract=off \
+	-fno-trapping-math -ftree-vectorize

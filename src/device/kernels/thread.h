@@ -63,6 +63,7 @@ struct ps_thread {
 
 /* On the host, the caller plays the grid: it calls an entry point once for each thread. */
 void pinstage_scatter(const struct ps_thread *thread);
+void pinstage_cast(const struct ps_thread *thread);
 
 #define PS_KERNEL(name, function)                 \
 	void name(const struct ps_thread *thread) \

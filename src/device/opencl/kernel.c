@@ -12,6 +12,10 @@ PS_EMBED(ps_dialect_h, "src/device/kernels/dialect.h");
 PS_EMBED(ps_table_h, "src/device/kernels/table.h");
 PS_EMBED(ps_thread_h, "src/device/kernels/thread.h");
 PS_EMBED(ps_scatter_c, "src/device/kernels/scatter.c");
+PS_EMBED(ps_cast_h, "src/device/kernels/cast.h");
+PS_EMBED(ps_numbers_h, "src/device/kernels/numbers.h");
+PS_EMBED(ps_stages_h, "src/device/kernels/stages.h");
+PS_EMBED(ps_cast_c, "src/device/kernels/cast.c");
 
 /* Each kernel is a program of its own, so that the driver compiles only those that are used. */
 static const struct program {
@@ -23,7 +27,31 @@ static const struct program {
 	[PS_KERNEL_SCATTER] = { "pinstage_scatter",
 				64,
 				{ ps_dialect_h, ps_table_h, ps_thread_h, ps_scatter_c } },
+	[PS_KERNEL_CAST] = { "pinstage_cast",
+			     256,
+			     { ps_dialect_h, ps_table_h, ps_thread_h, ps_cast_h, ps_numbers_h,
+			       ps_stages_h, ps_cast_c } },
 };
+
+static bool has_ieee_floats(const struct pinstage_device *device, cl_device_info precision)
+{
+	const cl_device_fp_config needed = CL_FP_DENORM | CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST;
+	cl_device_fp_config config = 0;
+
+	ps_cl.GetDeviceInfo(device->id, precision, sizeof(config), &config, NULL);
+	return (config & needed) == needed;
+}
+
+/* OpenCL lets a device lack doubles, flush subnormal floats, and have either byte order. */
+static bool casts_exactly(const struct pinstage_device *device)
+{
+	cl_bool little_endian = CL_FALSE;
+
+	ps_cl.GetDeviceInfo(device->id, CL_DEVICE_ENDIAN_LITTLE, sizeof(little_endian),
+			    &little_endian, NULL);
+	return little_endian && has_ieee_floats(device, CL_DEVICE_SINGLE_FP_CONFIG) &&
+	       has_ieee_floats(device, CL_DEVICE_DOUBLE_FP_CONFIG);
+}
 
 static int build(struct pinstage_device *device, enum ps_kernel_id id)
 {
@@ -55,6 +83,9 @@ static int load(struct pinstage_device *device, enum ps_kernel_id id)
 	cl_int status;
 	int err;
 
+	if (id == PS_KERNEL_CAST && !casts_exactly(device))
+		return ps_fail(ENOTSUP, "%s cannot cast exactly; cast on the host",
+			       device->info.name);
 	while (program.files[count])
 		count++;
 	kernel->program =
