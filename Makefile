@@ -1,20 +1,27 @@
 # SPDX-License-Identifier: MIT
 #
-#   make            the library and the command, in build/
-#   make deps       install what building and testing need (Debian, Ubuntu)
-#   make guest-deps install QEMU and fetch a kernel, for the tests that need a machine of their own
-#   make demo       load and verify a file
-#   make test       run the suite on every back end that is present
-#   make python-deps  make a virtual environment with what the Python binding's checks need
-#   make python     the Python binding, to be imported with PYTHONPATH=build/python
-#   make wheel      the Python binding, with every library that it needs, in build/wheel/
-#   make bench-peers  race the binding against other loaders, on a GPU
-#   make lint       the layers, clang-format, clang-tidy, shellcheck, mandoc
-#   make kernels    regenerate the PTX after a change in src/device/kernels; needs clang
-#   make abi-check  hold the ABI against its baseline, which "make abi-baseline" rewrites
-#   make install    and uninstall; they honour PREFIX, LIBDIR and DESTDIR
-#   make dist       a reproducible tarball, in build/
-#   make deb        Debian packages, in build/deb/; "make deb-deps" installs what that needs
+# Building and trying it:
+#   make              build the library and the command, in build/
+#   make deps         install what building and testing need (Debian, Ubuntu)
+#   make demo         build, then load and verify a file; the build's output goes to a log
+#   make python       build the Python binding, to be imported with PYTHONPATH=build/python
+#   make kernels      regenerate the PTX after a change in src/device/kernels; this needs clang
+#
+# Testing:
+#   make check        run the quick tests, which need no GPU and take under a minute
+#   make test         run all tests, on every back end that is present; tests/run lists them
+#   make guest-deps   install QEMU and fetch a kernel, for the tests that boot a machine
+#   make python-deps  make a virtual environment with what the binding's checks need
+#   make lint         check the layers, and run clang-format, clang-tidy, shellcheck and mandoc
+#   make lint-python  run ruff and mypy
+#   make abi-check    compare the ABI with its baseline, which "make abi-baseline" rewrites
+#   make bench-peers  compare the binding's speed with that of other loaders, on a GPU
+#
+# Installing:
+#   make install      install, under PREFIX, LIBDIR and DESTDIR; "make uninstall" undoes it
+#   make wheel        pack the binding with every library that it needs, in build/wheel/
+#   make dist         pack a reproducible tarball, in build/
+#   make deb          pack Debian packages, in build/deb/; "make deb-deps" installs the tools
 #
 # SANITIZE=address,undefined builds with those sanitizers; give it a BUILD of its own.
 # CUDA_HOME says where include/cuda.h is; CUDA_HOME= leaves CUDA out.
@@ -32,6 +39,7 @@ ifneq ($(and $(CUDA_HOME),$(wildcard $(CUDA_HOME)/include/cuda.h)),)
 HAVE_CUDA := yes
 CUDA_CPPFLAGS := -DPS_HAVE_CUDA $(if $(filter /usr,$(CUDA_HOME)),,-isystem $(CUDA_HOME)/include)
 endif
+WITHOUT_CUDA := cuda.h was not found, so this build has no CUDA. Set CUDA_HOME to add it.
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings -Wpointer-arith \
 	-Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
@@ -57,8 +65,8 @@ all: $(BUILD)/pinstage $(BUILD)/libpinstage.so $(BUILD)/libpinstage.a
 FLAGS := $(subst ','\'',$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(ALL_LDFLAGS))
 $(BUILD)/flags: FORCE | $(filter deps,$(MAKECMDGOALS))
 	@mkdir -p $(@D)
-	@echo '$(FLAGS)' | cmp -s - $@ || { echo '$(FLAGS)' >$@; $(if $(HAVE_CUDA),, \
-		echo 'cuda.h was not found: building without CUDA. Set CUDA_HOME to add it.';) }
+	@echo '$(FLAGS)' | cmp -s - $@ || { echo '$(FLAGS)' >$@; \
+		$(if $(HAVE_CUDA),,echo '$(WITHOUT_CUDA)';) }
 
 $(LIB_OBJECTS): private ALL_CPPFLAGS += -Isrc
 $(LIB_OBJECTS): private ALL_CFLAGS += -fvisibility=hidden
@@ -86,13 +94,19 @@ $(BUILD)/libpinstage.a: $(LIB_OBJECTS)
 $(BUILD)/pinstage: $(TOOL_OBJECTS) $(BUILD)/libpinstage.a
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS)
 
+# Only the demo keeps a log: "sudo make deps" must not leave a build directory that root owns.
 deps:
-	tools/packaging/install-deps
+	$(if $(filter demo,$(MAKECMDGOALS)),@tools/packaging/with-log $(BUILD)/deps.log \
+		'Installing missing packages') tools/packaging/install-deps
 
-demo: $(BUILD)/pinstage
-	head -c 268435456 /dev/urandom >$(BUILD)/demo.bin
-	$(BUILD)/pinstage load $(BUILD)/demo.bin --verify
-	@rm $(BUILD)/demo.bin
+# The demo builds with a make of its own, so it waits for other goals that build the same files.
+demo: | $(filter-out demo clean,$(MAKECMDGOALS))
+	@tools/packaging/with-log $(BUILD)/build.log 'Building $(BUILD)/pinstage' \
+		$(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j"$$(nproc)") $(BUILD)/pinstage
+	$(if $(HAVE_CUDA),,@echo '$(WITHOUT_CUDA)')
+	@head -c 268435456 /dev/urandom >$(BUILD)/demo.bin
+	@echo 'Loading 256 MiB of random data: $(BUILD)/pinstage load $(BUILD)/demo.bin --verify'
+	@trap 'rm $(BUILD)/demo.bin' EXIT; $(BUILD)/pinstage load $(BUILD)/demo.bin --verify
 
 clean:
 	rm -rf $(BUILD)
@@ -100,6 +114,8 @@ clean:
 include tests/tests.mk
 include tools/packaging/packaging.mk
 include tools/python/python.mk
+
+wheel lint-python: | $(filter python-deps,$(MAKECMDGOALS))
 
 C_FILES = $(shell find include src tools tests man -name '*.[ch]')
 SCRIPTS = $(shell grep -rlE '^#!.*\b(ba)?sh$$' .ci src tools tests)

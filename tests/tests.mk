@@ -30,7 +30,11 @@ EXTRA_TEST_SOURCES :=
 TEST_C_SOURCES := $(sort $(STANDIN_SOURCES) $(SUITE_SOURCES) $(UNIT_SOURCES) \
 	$(EXTRA_TEST_SOURCES) tests/describe.c)
 
-.PHONY: test test-programs
+.PHONY: check test test-programs
+
+check: $(addprefix $(BUILD)/tests/,unit suite describe)
+	@tests/run $(BUILD) unit host
+	@echo 'The quick tests passed. "make test" also tests the GPUs, the command and the manual.'
 
 test: all test-programs
 	tests/run $(BUILD)
