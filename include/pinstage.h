@@ -11,6 +11,7 @@
 #include <pinstage/buffer.h>
 #include <pinstage/common.h>
 #include <pinstage/device.h>
+#include <pinstage/dtype.h>
 #include <pinstage/file.h>
 #include <pinstage/format.h>
 #include <pinstage/grid.h>

@@ -6,17 +6,12 @@
 #include "base/arena.h"
 #include "base/arith.h"
 
+#include <pinstage/dtype.h>
+
 #define PS_HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 
-enum ps_dtype_kind {
-	PS_KIND_OTHER,
-	PS_KIND_BOOL,
-	PS_KIND_SIGNED,
-	PS_KIND_UNSIGNED,
-	PS_KIND_FLOAT,
-	PS_KIND_COMPLEX,
-	PS_KIND_QUANTISED,
-};
+/* The kind of a type that is not in the table. */
+#define PS_NO_KIND 0
 
 struct ps_dtype {
 	const char *name;
@@ -24,13 +19,16 @@ struct ps_dtype {
 	uint64_t block_bytes;
 	/* The size of the numbers that a change of byte order reverses; 0 if they are not alike. */
 	unsigned int number_bytes;
-	uint32_t kind;
+	uint32_t kind;		/* enum pinstage_dtype_kind */
 	const char *array_name; /* NumPy's or PyTorch's, for one block; NULL if they have none */
 };
 
 /* Both take the exact name, and give NULL if the table, or safetensors, has no such type. */
 const struct ps_dtype *ps_dtype_named(const char *name);
 const struct ps_dtype *ps_dtype_of_safetensors(const char *name);
+
+/* Takes a caller's name, as pinstage_dtype_query() does, and words the error. */
+int ps_dtype_find(const char *name, const struct ps_dtype **found);
 
 /* Stands for a type of which only the name is known. It has no size. NULL if out of memory. */
 const struct ps_dtype *ps_dtype_unknown(struct ps_arena *arena, const char *name);

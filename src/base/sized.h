@@ -16,6 +16,7 @@
 #define PS_FIRST_SIZE_box 80
 #define PS_FIRST_SIZE_buffer_info 88
 #define PS_FIRST_SIZE_device_info 360
+#define PS_FIRST_SIZE_dtype_info 56
 #define PS_FIRST_SIZE_extent 120
 #define PS_FIRST_SIZE_field 96
 #define PS_FIRST_SIZE_file_info 24

@@ -141,7 +141,7 @@ test_opencl_takes_1d_images_of_types_that_have_no_channel() {
 
 test_an_array_of_one_dimension_or_of_no_element_loads() {
 	slice data 4096 4000 >expected
-	gives expected data --offset 4k --shape 1000, --dtype F32 --into pitched
+	gives expected data --offset 4k --shape 1000, --dtype float32 --into pitched
 	gives /dev/null data --offset "$SIZE" --shape 3,0 --dtype F32 --into pitched
 	holds report '.shape == [3, 0]'
 }
@@ -195,7 +195,7 @@ test_a_wrong_array_is_wrong_usage() {
 	done
 	refused 2 '--into .*linear, pitched, image' load data --shape 4 --dtype U8 --into texture
 	refused 2 '--length .*--shape' load data --shape 4 --dtype U8 --length 4
-	refused 2 "--dtype cannot be 'float32'.* F32, " load data --shape 4 --dtype float32
+	refused 2 "--dtype cannot be 'float24'.* F32, " load data --shape 4 --dtype float24
 	refused 2 '--dtype .*not whole bytes' load data --shape 4 --dtype F4
 	refused 2 '--shape .*more than 3' load data --shape 1,2,3,4 --dtype U8
 	for wrong in -4 4x4 4,,4 ',' 1.5 4k '4 4'; do

@@ -26,11 +26,11 @@ static bool find_number(const struct ps_dtype *dtype, uint32_t *number)
 
 static bool holds_every_value(const struct ps_dtype *target, const struct ps_dtype *source)
 {
-	if (source->kind == PS_KIND_BOOL || source == target)
+	if (source->kind == PINSTAGE_DTYPE_BOOL || source == target)
 		return true;
-	if (source->kind == PS_KIND_FLOAT || target->block_bytes <= source->block_bytes)
+	if (source->kind == PINSTAGE_DTYPE_FLOAT || target->block_bytes <= source->block_bytes)
 		return false;
-	return source->kind == PS_KIND_UNSIGNED || target->kind == PS_KIND_SIGNED;
+	return source->kind == PINSTAGE_DTYPE_UNSIGNED || target->kind == PINSTAGE_DTYPE_SIGNED;
 }
 
 static int find_numbers(struct ps_cast_parameters *parameters,
@@ -41,7 +41,7 @@ static int find_numbers(struct ps_cast_parameters *parameters,
 
 	if (!find_number(source, &parameters->source) || !find_number(target, &parameters->target))
 		why = "only BOOL, the integers and the floats of 8 bits or more are cast";
-	else if (target->kind != PS_KIND_FLOAT && !holds_every_value(target, source))
+	else if (target->kind != PINSTAGE_DTYPE_FLOAT && !holds_every_value(target, source))
 		why = "the target must be a float, or an integer that holds every value of the "
 		      "source";
 	if (!why)
@@ -58,7 +58,7 @@ static int check_terms(const struct ps_cast_request *request)
 	uint64_t fewer = ps_min(request->scale_count, request->bias_count);
 
 	if (channels &&
-	    (request->target->kind != PS_KIND_FLOAT || request->target->block_bytes == 1))
+	    (request->target->kind != PINSTAGE_DTYPE_FLOAT || request->target->block_bytes == 1))
 		return ps_fail(EINVAL,
 			       "a cast from %s to %s takes no scale or bias; leave them out, or "
 			       "cast to F16, BF16, F32 or F64",

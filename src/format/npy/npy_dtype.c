@@ -173,8 +173,8 @@ static int make_opaque(const struct scalar *scalar, struct ps_literal descr, str
 		return ps_fail_memory();
 	if (scalar->number_bytes && (*name == '<' || *name == '>'))
 		*name = PS_HOST_IS_BIG_ENDIAN ? '>' : '<';
-	*dtype = (struct ps_dtype){ name,	   1,	scalar->bytes, scalar->number_bytes,
-				    PS_KIND_OTHER, NULL };
+	*dtype =
+		(struct ps_dtype){ name, 1, scalar->bytes, scalar->number_bytes, PS_NO_KIND, NULL };
 	tensor->dtype = dtype;
 	tensor->flags |= PINSTAGE_TENSOR_OPAQUE;
 	return 0;

@@ -41,6 +41,7 @@ bool add_catalogue(PyObject *module);
 bool add_descriptors(PyObject *module);
 bool add_devices(PyObject *module);
 bool add_dlpack(PyObject *module);
+bool add_dtypes(PyObject *module);
 bool add_loader(PyObject *module);
 bool add_pool(PyObject *module);
 bool add_probe(PyObject *module);

@@ -18,7 +18,7 @@ static int parse_dtype(const char *name, const struct dtype **dtype)
 				  name);
 	if (*dtype)
 		return STATUS_OK;
-	for (const struct dtype *known = dtypes; known->name; known++)
+	for (const struct dtype *known = dtype_list(); known->name; known++)
 		if (known->bits % 8 == 0)
 			snprintf(list + strlen(list), sizeof(list) - strlen(list), "%s%s",
 				 *list ? ", " : "", known->name);

@@ -1,39 +1,61 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/array/dtype.h"
 
-#include <stddef.h>
-#include <strings.h>
+#include <string.h>
 
-const struct dtype dtypes[] = {
-	{ "BOOL", 8, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_UINT8 } },
-	{ "U8", 8, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_UINT8 } },
-	{ "I8", 8, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_INT8 } },
-	{ "U16", 16, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_UINT16 } },
-	{ "I16", 16, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_INT16 } },
-	{ "U32", 32, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_UINT32 } },
-	{ "I32", 32, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_INT32 } },
-	{ "U64", 64, 1, { PINSTAGE_ORDER_RG, PINSTAGE_CHANNEL_UINT32 } },
-	{ "I64", 64, 1, { PINSTAGE_ORDER_RG, PINSTAGE_CHANNEL_UINT32 } },
-	{ "F16", 16, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_HALF } },
-	{ "BF16", 16, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_UINT16 } },
-	{ "F32", 32, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_FLOAT } },
-	{ "F64", 64, 1, { PINSTAGE_ORDER_RG, PINSTAGE_CHANNEL_UINT32 } },
-	{ "C64", 64, 2, { PINSTAGE_ORDER_RG, PINSTAGE_CHANNEL_FLOAT } },
-	{ "F8_E4M3", 8, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_UINT8 } },
-	{ "F8_E4M3FNUZ", 8, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_UINT8 } },
-	{ "F8_E5M2", 8, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_UINT8 } },
-	{ "F8_E5M2FNUZ", 8, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_UINT8 } },
-	{ "F8_E8M0", 8, 1, { PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_UINT8 } },
-	{ "F6_E2M3", 6, 1, { 0 } },
-	{ "F6_E3M2", 6, 1, { 0 } },
-	{ "F4", 4, 1, { 0 } },
-	{ 0 },
-};
+/* More than safetensors has. */
+#define MAX_DTYPES 64
+
+static struct pinstage_format pixel_of(const struct pinstage_dtype_info *info)
+{
+	static const uint32_t as_unsigned[] = { [1] = PINSTAGE_CHANNEL_UINT8,
+						[2] = PINSTAGE_CHANNEL_UINT16,
+						[4] = PINSTAGE_CHANNEL_UINT32 };
+	static const uint32_t as_signed[] = { [1] = PINSTAGE_CHANNEL_INT8,
+					      [2] = PINSTAGE_CHANNEL_INT16,
+					      [4] = PINSTAGE_CHANNEL_INT32 };
+	const uint32_t *integers = info->kind == PINSTAGE_DTYPE_SIGNED ? as_signed : as_unsigned;
+
+	if (info->block_elements > 1 || info->block_bytes > 8)
+		return (struct pinstage_format){ 0 };
+	if (info->kind == PINSTAGE_DTYPE_COMPLEX)
+		return (struct pinstage_format){ PINSTAGE_ORDER_RG, PINSTAGE_CHANNEL_FLOAT };
+	if (info->block_bytes == 8)
+		return (struct pinstage_format){ PINSTAGE_ORDER_RG, PINSTAGE_CHANNEL_UINT32 };
+	if (strcmp(info->name, "F16") == 0)
+		return (struct pinstage_format){ PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_HALF };
+	if (strcmp(info->name, "F32") == 0)
+		return (struct pinstage_format){ PINSTAGE_ORDER_R, PINSTAGE_CHANNEL_FLOAT };
+	return (struct pinstage_format){ PINSTAGE_ORDER_R, integers[info->block_bytes] };
+}
+
+const struct dtype *dtype_list(void)
+{
+	static struct dtype dtypes[MAX_DTYPES + 1];
+	struct pinstage_dtype_info info = { .struct_size = sizeof(info) };
+	unsigned int count = 0;
+
+	if (dtypes[0].name)
+		return dtypes;
+	for (uint64_t i = 0; count < MAX_DTYPES && pinstage_dtype_query_nth(i, &info) == 0; i++)
+		if (info.flags & PINSTAGE_DTYPE_IN_SAFETENSORS)
+			dtypes[count++] = (struct dtype){
+				.name = info.name,
+				.bits = (unsigned int)(info.block_bytes * 8 / info.block_elements),
+				.components = info.kind == PINSTAGE_DTYPE_COMPLEX ? 2 : 1,
+				.format = pixel_of(&info),
+			};
+	return dtypes;
+}
 
 const struct dtype *dtype_named(const char *name)
 {
-	for (const struct dtype *dtype = dtypes; dtype->name; dtype++)
-		if (strcasecmp(dtype->name, name) == 0)
+	struct pinstage_dtype_info info = { .struct_size = sizeof(info) };
+
+	if (pinstage_dtype_query(name, &info))
+		return NULL;
+	for (const struct dtype *dtype = dtype_list(); dtype->name; dtype++)
+		if (strcmp(dtype->name, info.name) == 0)
 			return dtype;
 	return NULL;
 }

@@ -13,10 +13,10 @@ struct dtype {
 	struct pinstage_format format;
 };
 
-/* The table ends with a type that has no name. */
-extern const struct dtype dtypes[];
+/* The library's types that safetensors has. The list ends with one that has no name. */
+const struct dtype *dtype_list(void);
 
-/* Finds a type by its name, in either case. Returns NULL if there is none. */
+/* Takes any name that pinstage_dtype_query() does. Gives NULL if the list has no such type. */
 const struct dtype *dtype_named(const char *name);
 
 /* Returns the enum pinstage_conversion that changes the type's byte order. */

@@ -3,24 +3,13 @@
 
 from typing import Any
 
+from . import _core
+
 # Two elements of F4 in a byte.
 PAIRS = "float4_e2m1fn_x2"
 
 # The library's name, that name, and the bytes.
-_TYPES = [
-    ("BOOL", "bool", 1),
-    *((f"U{bits}", f"uint{bits}", bits // 8) for bits in (8, 16, 32, 64)),
-    *((f"I{bits}", f"int{bits}", bits // 8) for bits in (8, 16, 32, 64)),
-    *((f"F{bits}", f"float{bits}", bits // 8) for bits in (16, 32, 64)),
-    *((f"C{bits}", f"complex{bits}", bits // 8) for bits in (64, 128)),
-    ("BF16", "bfloat16", 2),
-    ("F8_E4M3", "float8_e4m3fn", 1),
-    ("F8_E4M3FNUZ", "float8_e4m3fnuz", 1),
-    ("F8_E5M2", "float8_e5m2", 1),
-    ("F8_E5M2FNUZ", "float8_e5m2fnuz", 1),
-    ("F8_E8M0", "float8_e8m0fnu", 1),
-    ("F4", PAIRS, 1),
-]
+_TYPES = _core.array_types()
 
 FROM_LIBRARY = {theirs: ours for theirs, ours, _ in _TYPES}
 TO_LIBRARY = {ours: theirs for theirs, ours, _ in _TYPES}

@@ -8,6 +8,7 @@ library's object with their last reference. Constants have their names in C, les
 from .arrays import *  # noqa: F403
 from .descriptors import *  # noqa: F403
 from .devices import *  # noqa: F403
+from .dtypes import *  # noqa: F403
 from .loader import *  # noqa: F403
 from .pool import *  # noqa: F403
 from .probe import *  # noqa: F403
