@@ -50,7 +50,8 @@ ALL_CFLAGS = -std=c11 -pthread -fPIC $(WARNINGS) $(SANITIZERS) $(CFLAGS)
 ALL_LDFLAGS = -pthread $(SANITIZERS) $(CFLAGS) $(LDFLAGS)
 LIBS := -luring -lnuma -ljansson -ldl
 
-LIB_SOURCES := $(filter-out $(if $(HAVE_CUDA),,src/device/cuda/%) src/device/kernels/%, \
+NEEDS_CUDA_H := $(filter-out %/interop.c,$(wildcard src/device/cuda/*.c))
+LIB_SOURCES := $(filter-out $(if $(HAVE_CUDA),,$(NEEDS_CUDA_H)) src/device/kernels/%, \
 	$(sort $(shell find src -name '*.c')))
 TOOL_SOURCES := $(wildcard tools/pinstage/*.c tools/pinstage/*/*.c tools/pinstage/*/*/*.c)
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o)

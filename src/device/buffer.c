@@ -7,8 +7,6 @@
 #include "base/sized.h"
 #include "device/access.h"
 
-#include <pinstage/cuda.h>
-#include <pinstage/opencl.h>
 #include <stdlib.h>
 
 int ps_buffer_new(struct pinstage_device *device, const struct pinstage_memory_options *options,
@@ -88,8 +86,8 @@ static int borrow(struct pinstage_buffer *buffer, uintptr_t native, uint64_t siz
 	return err;
 }
 
-static int wrap(const struct ps_backend *backend, struct pinstage_device *device, uintptr_t native,
-		uint64_t size, struct pinstage_buffer **out)
+int ps_buffer_wrap(const struct ps_backend *backend, struct pinstage_device *device,
+		   uintptr_t native, uint64_t size, struct pinstage_buffer **out)
 {
 	struct pinstage_buffer *buffer = NULL;
 	struct pinstage_device *found = NULL;
@@ -115,21 +113,7 @@ int pinstage_buffer_wrap_host(struct pinstage_device *device, void *data, uint64
 {
 	if (!data && size)
 		return ps_fail_null("the data");
-	return wrap(&ps_host_backend, device, (uintptr_t)data, size, buffer);
-}
-
-int pinstage_buffer_wrap_cuda(struct pinstage_device *device, unsigned long long pointer,
-			      uint64_t size, struct pinstage_buffer **buffer)
-{
-	return wrap(&ps_cuda_backend, device, pointer, size, buffer);
-}
-
-int pinstage_buffer_wrap_opencl(struct pinstage_device *device, struct _cl_mem *memory,
-				struct pinstage_buffer **buffer)
-{
-	if (!memory)
-		return ps_fail_null("the memory");
-	return wrap(&ps_opencl_backend, device, (uintptr_t)memory, 0, buffer);
+	return ps_buffer_wrap(&ps_host_backend, device, (uintptr_t)data, size, buffer);
 }
 
 static int frame(struct ps_memory *view, const struct ps_memory *parent, uint64_t offset,
@@ -207,8 +191,8 @@ int pinstage_buffer_view(struct pinstage_buffer *parent, uint64_t offset,
 	return ps_buffer_hand_out(made, err, view);
 }
 
-static int check_getter(const struct pinstage_buffer *buffer, const struct ps_backend *backend,
-			const void *out)
+int ps_buffer_check_getter(const struct pinstage_buffer *buffer, const struct ps_backend *backend,
+			   const void *out)
 {
 	int err;
 
@@ -228,31 +212,11 @@ static int check_getter(const struct pinstage_buffer *buffer, const struct ps_ba
 
 int pinstage_buffer_get_host(const struct pinstage_buffer *buffer, void **data)
 {
-	int err = check_getter(buffer, &ps_host_backend, data);
+	int err = ps_buffer_check_getter(buffer, &ps_host_backend, data);
 
 	if (!err)
 		*data = buffer->memory.bytes ? (void *)ps_buffer_address(buffer) : NULL;
 	return err;
-}
-
-int pinstage_buffer_get_cuda(const struct pinstage_buffer *buffer, unsigned long long *pointer)
-{
-	int err = check_getter(buffer, &ps_cuda_backend, pointer);
-
-	if (!err)
-		*pointer = ps_buffer_address(buffer);
-	return err;
-}
-
-int pinstage_buffer_get_opencl(const struct pinstage_buffer *buffer, struct _cl_mem **memory)
-{
-	int err = check_getter(buffer, &ps_opencl_backend, memory);
-
-	if (err)
-		return err;
-	ps_buffer_expose(buffer);
-	*memory = buffer->memory.bytes ? (struct _cl_mem *)buffer->memory.native : NULL;
-	return 0;
 }
 
 static struct pinstage_grid grid_of(const struct pinstage_buffer *buffer)

@@ -28,6 +28,14 @@ struct pinstage_buffer {
 int ps_buffer_new(struct pinstage_device *device, const struct pinstage_memory_options *options,
 		  struct pinstage_buffer **out);
 
+/* Wraps a caller's native memory. Without a device, the back end finds the one that owns it. */
+int ps_buffer_wrap(const struct ps_backend *backend, struct pinstage_device *device,
+		   uintptr_t native, uint64_t size, struct pinstage_buffer **out);
+
+/* Checks that a buffer has a native handle of this back end to give, and that out is not NULL. */
+int ps_buffer_check_getter(const struct pinstage_buffer *buffer, const struct ps_backend *backend,
+			   const void *out);
+
 /* Keeps a parent alive, whose bytes from the offset on are the buffer's. */
 void ps_buffer_depend(struct pinstage_buffer *buffer, struct pinstage_buffer *parent,
 		      uint64_t offset);

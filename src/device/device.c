@@ -6,8 +6,6 @@
 #include "os/node.h"
 
 #include <ctype.h>
-#include <pinstage/cuda.h>
-#include <pinstage/opencl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -87,43 +85,6 @@ int pinstage_device_open(const char *name, struct pinstage_device **device)
 		       name);
 }
 
-int pinstage_device_wrap_cuda(struct CUctx_st *context, struct pinstage_device **device)
-{
-	if (!context || !device)
-		return ps_fail_null("the context and the out-pointer");
-	return ps_cuda_backend.wrap(context, NULL, device);
-}
-
-int pinstage_device_wrap_opencl(struct _cl_context *context, struct _cl_device_id *id,
-				struct pinstage_device **device)
-{
-	if (!context || !device)
-		return ps_fail_null("the context and the out-pointer");
-	return ps_opencl_backend.wrap(context, id, device);
-}
-
-int pinstage_device_get_cuda(const struct pinstage_device *device, struct CUctx_st **context)
-{
-	int err = context ? ps_device_expect(device, &ps_cuda_backend)
-			  : ps_fail_null("the out-pointer");
-
-	if (!err)
-		*context = device->context;
-	return err;
-}
-
-int pinstage_device_get_opencl(const struct pinstage_device *device, struct _cl_context **context,
-			       struct _cl_device_id **id)
-{
-	int err = ps_device_expect(device, &ps_opencl_backend);
-
-	if (!err && context)
-		*context = device->context;
-	if (!err && id)
-		*id = device->id;
-	return err;
-}
-
 int pinstage_device_query(const struct pinstage_device *device, struct pinstage_device_info *info)
 {
 	int err = ps_check(device);
@@ -148,11 +109,6 @@ int pinstage_device_synchronize(struct pinstage_device *device)
 			"OpenCL cannot wait for all of %s; call clFinish on each command-queue",
 			device->info.name);
 	return 0;
-}
-
-int pinstage_is_pinned_cuda(const void *address)
-{
-	return address && ps_cuda_backend.pins_address ? ps_cuda_backend.pins_address(address) : 0;
 }
 
 void pinstage_device_release(struct pinstage_device *device)

@@ -20,6 +20,10 @@ int ps_device_expect(const struct pinstage_device *device, const struct ps_backe
 int ps_device_check_shared(const struct pinstage_device *device,
 			   const struct pinstage_device *other, const char *what);
 
+/* Wraps a caller's native stream, for a device that must be of this back end. */
+int ps_stream_wrap(const struct ps_backend *backend, struct pinstage_device *device, void *native,
+		   struct pinstage_stream **out);
+
 /* Checks a caller's stream for use on a device. */
 int ps_stream_check(const struct pinstage_stream *stream, const struct pinstage_device *device);
 

@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: MIT */
+#include "device/image.h"
+
 /* Images. A pointer to one is a pointer to its pixels, under another type. */
 #include "base/arith.h"
 #include "base/sized.h"
@@ -6,7 +8,6 @@
 #include "device/buffer.h"
 #include "device/pixel_format.h"
 
-#include <pinstage/cuda.h>
 #include <pinstage/opencl.h>
 
 struct pinstage_buffer *pinstage_image_pixels(struct pinstage_image *image)
@@ -214,37 +215,23 @@ static int begin_wrap(const struct ps_backend *backend, struct pinstage_device *
 	return err ? err : ps_buffer_new(device, &ours, pixels);
 }
 
-int pinstage_image_wrap_cuda(struct pinstage_device *device, struct CUarray_st *array,
-			     const struct pinstage_memory_options *options,
-			     struct pinstage_image **image)
+int ps_image_wrap(const struct ps_backend *backend, struct pinstage_device *device,
+		  uintptr_t native, const struct pinstage_memory_options *options, uint64_t useful,
+		  struct pinstage_image **image)
 {
 	struct pinstage_buffer *pixels = NULL;
-	int err = array && image ? begin_wrap(&ps_cuda_backend, device, options,
-					      PS_ACCESS | PINSTAGE_MEMORY_OWNED, &pixels)
-				 : ps_fail_null("the array and the out-pointer");
+	int err = begin_wrap(backend, device, options, useful, &pixels);
 
-	return hand_out(pixels, err ? err : borrow(pixels, (uintptr_t)array), image);
+	return hand_out(pixels, err ? err : borrow(pixels, native), image);
 }
 
-int pinstage_image_wrap_opencl(struct pinstage_device *device, struct _cl_mem *memory,
-			       const struct pinstage_memory_options *options,
+int ps_image_wrap_renderbuffer(const struct ps_backend *backend, struct pinstage_device *device,
+			       uint32_t renderbuffer, const struct pinstage_memory_options *options,
 			       struct pinstage_image **image)
 {
 	struct pinstage_buffer *pixels = NULL;
-	int err = memory && image
-			  ? begin_wrap(&ps_opencl_backend, device, options, PS_ACCESS, &pixels)
-			  : ps_fail_null("the memory and the out-pointer");
-
-	return hand_out(pixels, err ? err : borrow(pixels, (uintptr_t)memory), image);
-}
-
-int pinstage_image_wrap_renderbuffer_opencl(struct pinstage_device *device, uint32_t renderbuffer,
-					    const struct pinstage_memory_options *options,
-					    struct pinstage_image **image)
-{
-	struct pinstage_buffer *pixels = NULL;
 	struct ps_memory shared = { 0 };
-	int err = image ? begin_wrap(&ps_opencl_backend, device, options, PS_ACCESS, &pixels)
+	int err = image ? begin_wrap(backend, device, options, PS_ACCESS, &pixels)
 			: ps_fail_null("the out-pointer");
 
 	if (!err) {
@@ -275,8 +262,8 @@ int pinstage_image_query(const struct pinstage_image *image, struct pinstage_ima
 	return ps_sized_export(shape, &ours, PS_SIZED(image_shape));
 }
 
-static int get_native(const struct pinstage_image *image, const struct ps_backend *backend,
-		      const void *out, uintptr_t *native)
+int ps_image_get_native(const struct pinstage_image *image, const struct ps_backend *backend,
+			const void *out, uintptr_t *native)
 {
 	const struct pinstage_buffer *pixels;
 	int err = out ? check_image(image, &pixels)
@@ -289,26 +276,6 @@ static int get_native(const struct pinstage_image *image, const struct ps_backen
 	ps_buffer_expose(pixels);
 	*native = pixels->memory.native;
 	return 0;
-}
-
-int pinstage_image_get_cuda(const struct pinstage_image *image, struct CUarray_st **array)
-{
-	uintptr_t native;
-	int err = get_native(image, &ps_cuda_backend, array, &native);
-
-	if (!err)
-		*array = (struct CUarray_st *)native;
-	return err;
-}
-
-int pinstage_image_get_opencl(const struct pinstage_image *image, struct _cl_mem **memory)
-{
-	uintptr_t native;
-	int err = get_native(image, &ps_opencl_backend, memory, &native);
-
-	if (!err)
-		*memory = (struct _cl_mem *)native;
-	return err;
 }
 
 void pinstage_image_release(struct pinstage_image *image)

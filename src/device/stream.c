@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "device/device.h"
 
-#include <pinstage/cuda.h>
-#include <pinstage/opencl.h>
 #include <stdlib.h>
 
-static int wrap(const struct ps_backend *backend, struct pinstage_device *device, void *native,
-		struct pinstage_stream **out)
+int ps_stream_wrap(const struct ps_backend *backend, struct pinstage_device *device, void *native,
+		   struct pinstage_stream **out)
 {
 	struct pinstage_stream *stream;
 	int err = ps_device_expect(device, backend);
@@ -28,20 +26,6 @@ static int wrap(const struct ps_backend *backend, struct pinstage_device *device
 	ps_object_hold(&device->object);
 	*out = stream;
 	return 0;
-}
-
-int pinstage_stream_wrap_cuda(struct pinstage_device *device, struct CUstream_st *native,
-			      struct pinstage_stream **stream)
-{
-	return wrap(&ps_cuda_backend, device, native, stream);
-}
-
-int pinstage_stream_wrap_opencl(struct pinstage_device *device, struct _cl_command_queue *native,
-				struct pinstage_stream **stream)
-{
-	if (!native)
-		return ps_fail_null("the command-queue");
-	return wrap(&ps_opencl_backend, device, native, stream);
 }
 
 void pinstage_stream_release(struct pinstage_stream *stream)

@@ -2,9 +2,9 @@
 #include "base/arith.h"
 #include "base/sized.h"
 #include "device/buffer.h"
+#include "device/image.h"
 #include "device/pixel_format.h"
 
-#include <pinstage/cuda.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 
@@ -227,14 +227,14 @@ int pinstage_texture_rebind(struct pinstage_texture *texture, struct pinstage_bu
 	return err;
 }
 
-int pinstage_texture_get_cuda(const struct pinstage_texture *texture, unsigned long long *object)
+int ps_texture_get_native(const struct pinstage_texture *texture, uint64_t *native)
 {
-	int err = object ? ps_check(texture) : ps_fail_null("the out-pointer");
+	int err = ps_check(texture);
 
 	if (err)
 		return err;
 	pthread_mutex_lock(ps_mutable(&texture->lock));
-	*object = texture->native;
+	*native = texture->native;
 	pthread_mutex_unlock(ps_mutable(&texture->lock));
 	return 0;
 }
@@ -280,8 +280,7 @@ static void forget_bindings(struct pinstage_texture *texture, const void *module
 	}
 }
 
-int pinstage_texture_bind_cuda(struct pinstage_texture *texture, struct CUmod_st *module,
-			       const char *name)
+int ps_texture_bind(struct pinstage_texture *texture, void *module, const char *name)
 {
 	void *reference = NULL;
 	int err = module ? ps_check(texture) : ps_fail_null("the module");

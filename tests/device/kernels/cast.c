@@ -3,6 +3,7 @@
 #include "device/cast/cast.h"
 #include "device/buffer.h"
 #include "device/kernels/numbers.h"
+#include "device/opencl/icd.h"
 #include "support/device/objects.h"
 #include "support/harness/random.h"
 #include "support/harness/scope.h"
@@ -256,5 +257,40 @@ TEST(cast_kernel, a_bool_above_1_sets_the_status_wherever_it_lies)
 				 (struct ps_cast_request){ 0 }));
 		add_entry(fixture, 30, 1, 17)[at] = (uint8_t)(2 << at % 7);
 		CHECK_EQ(run_kernel(fixture), PS_CAST_BAD_BOOL);
+	}
+}
+
+static __typeof__(ps_cl.GetDeviceInfo) get_device_info;
+static cl_device_info hidden_query;
+
+/* Answers one query as a device would that has none of the features. */
+static cl_int CL_API_CALL get_lesser_info(cl_device_id id, cl_device_info query, size_t size,
+					  void *value, size_t *needed)
+{
+	cl_int status = get_device_info(id, query, size, value, needed);
+
+	if (query == hidden_query)
+		memset(value, 0, size);
+	return status;
+}
+
+TEST(cast_kernel, an_opencl_device_that_would_not_be_exact_does_not_load_it)
+{
+	static const cl_device_info queries[] = { CL_DEVICE_SINGLE_FP_CONFIG,
+						  CL_DEVICE_DOUBLE_FP_CONFIG,
+						  CL_DEVICE_ENDIAN_LITTLE };
+
+	require_backend(PINSTAGE_BACKEND_OPENCL);
+	for (size_t i = 0; i < COUNT(queries); i++) {
+		struct pinstage_device *device = open_device(device_under_test());
+		bool loaded;
+
+		hidden_query = queries[i];
+		get_device_info = ps_cl.GetDeviceInfo;
+		ps_cl.GetDeviceInfo = get_lesser_info;
+		loaded = ps_device_load_kernel(device, PS_KERNEL_CAST);
+		ps_cl.GetDeviceInfo = get_device_info;
+		CHECK(!loaded);
+		drop(device);
 	}
 }
