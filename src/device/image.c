@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
+/* Images. A pointer to one is a pointer to its pixels, under another type. */
 #include "device/image.h"
 
-/* Images. A pointer to one is a pointer to its pixels, under another type. */
 #include "base/arith.h"
 #include "base/sized.h"
 #include "device/access.h"
