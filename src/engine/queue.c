@@ -3,6 +3,7 @@
 
 #include "base/sized.h"
 #include "base/thread.h"
+#include "engine/job.h"
 #include "engine/run/lane.h"
 #include "memory/pool/pool.h"
 #include "os/limits.h"
@@ -99,18 +100,6 @@ static void configure(struct pinstage_queue *queue, const struct pinstage_queue_
 	pthread_cond_init(&queue->lanes_changed, NULL);
 	pthread_cond_init(&queue->unmap_thread.changed, NULL);
 	TAILQ_INIT(&queue->running);
-	ps_stagings_init(queue);
-}
-
-static int create_streams(struct pinstage_queue *queue)
-{
-	struct pinstage_device *device = queue->device;
-	int err = 0;
-
-	for (size_t i = 0; !err && ps_device_has_streams(device) && i < PS_COUNT(queue->streams);
-	     i++)
-		err = device->backend->stream_create(device, &queue->streams[i]);
-	return err;
 }
 
 /* Where the pool is nearly spent, smaller slots are better than no queue. */
@@ -121,6 +110,7 @@ static int draw_first_slots(struct pinstage_queue *queue)
 	while ((err = ps_slots_draw(queue->lanes)) == -ENOMEM &&
 	       ps_lane_bytes(&queue->sizing) > least_budget())
 		queue->sizing.slot_bytes /= 2;
+	queue->link.staging_bytes = queue->sizing.slot_bytes;
 	return err;
 }
 
@@ -184,7 +174,7 @@ int ps_queue_create(struct pinstage_device *device, const struct pinstage_queue_
 	queue->sizing = sizing;
 	configure(queue, &ours);
 
-	err = create_streams(queue);
+	err = ps_link_open(&queue->link, device, sizing.slot_bytes);
 	if (!err)
 		err = start_first_lane(queue);
 	if (err) {
@@ -259,13 +249,49 @@ void pinstage_queue_release(struct pinstage_queue *queue)
 	for (unsigned int i = 0; i < queue->lanes_started; i++)
 		ps_slots_close(&queue->lanes[i]);
 	pinstage_pool_release(queue->pool);
-	ps_stagings_close(queue);
-	for (size_t i = 0; i < PS_COUNT(queue->streams); i++)
-		if (queue->streams[i])
-			queue->device->backend->stream_destroy(queue->device, queue->streams[i]);
+	ps_link_close(&queue->link);
 	pthread_cond_destroy(&queue->unmap_thread.changed);
 	pthread_cond_destroy(&queue->lanes_changed);
 	pthread_mutex_destroy(&queue->lock);
 	pinstage_device_release(queue->device);
 	free(queue);
+}
+
+int ps_queue_enter(struct pinstage_queue *queue)
+{
+	int err = ps_check(queue);
+
+	if (err)
+		return err;
+	ps_object_hold(&queue->object);
+	queue->meter.readers++;
+	return 0;
+}
+
+void ps_queue_leave(struct pinstage_queue *queue)
+{
+	queue->meter.readers--;
+	pinstage_queue_release(queue);
+}
+
+struct ps_lane_times ps_queue_times(const struct pinstage_queue *queue)
+{
+	const _Atomic uint64_t *spent = queue->meter.spent_ns;
+
+	return (struct ps_lane_times){ spent[PS_USE_CPU], spent[PS_USE_DISK], spent[PS_USE_LINK] };
+}
+
+struct pinstage_device *ps_queue_device(const struct pinstage_queue *queue)
+{
+	return queue->device;
+}
+
+unsigned int ps_queue_max_lanes(const struct pinstage_queue *queue)
+{
+	return queue->sizing.lanes;
+}
+
+void ps_queue_warm_up(struct pinstage_queue *queue, uint64_t work)
+{
+	ps_lanes_ready(queue, ps_divide_up(work, PS_WORK_PER_LANE));
 }

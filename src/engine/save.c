@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The one-call save. */
 #include "engine/run/queue.h"
-#include "source/local/path.h"
-#include "source/local/write/output.h"
+#include "os/path.h"
+#include "source/output.h"
 
 #include <string.h>
 

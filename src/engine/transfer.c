@@ -2,8 +2,8 @@
 /* What a caller does with a transfer that has been submitted. */
 #include "base/sized.h"
 #include "base/thread.h"
-#include "engine/run/queue.h"
 #include "engine/run/schedule.h"
+#include "engine/submit.h"
 
 #include <sys/eventfd.h>
 
@@ -15,25 +15,26 @@ static bool has_ended(const struct pinstage_transfer *transfer, uint32_t unused)
 
 static bool has_arrived(const struct pinstage_transfer *transfer, uint32_t group)
 {
-	return transfer->state != PS_PARKED && !transfer->groups[group].left;
+	return transfer->state != PS_PARKED && !transfer->job->groups[group].left;
 }
 
 static bool has_copied_all(const struct pinstage_transfer *transfer, uint32_t unused)
 {
 	(void)unused;
-	return transfer->state != PS_PARKED && !transfer->uncopied;
+	return transfer->state != PS_PARKED && !transfer->progress.uncopied;
 }
 
 static bool has_queued_all(const struct pinstage_transfer *transfer, uint32_t unused)
 {
 	(void)unused;
-	return transfer->state == PS_RUNNING && !transfer->unqueued && !transfer->error.code;
+	return transfer->state == PS_RUNNING && !transfer->progress.unqueued &&
+	       !transfer->error.code;
 }
 
 /* 1 once the condition holds, else the result of a transfer that has ended without it. */
-static int await(struct pinstage_transfer *transfer,
-		 bool (*holds)(const struct pinstage_transfer *, uint32_t), uint32_t argument,
-		 int64_t timeout_ns)
+static int wait_until(struct pinstage_transfer *transfer,
+		      bool (*holds)(const struct pinstage_transfer *, uint32_t), uint32_t argument,
+		      int64_t timeout_ns)
 {
 	pthread_mutex_t *lock = &transfer->queue->lock;
 	uint64_t deadline = ps_deadline(timeout_ns);
@@ -59,7 +60,7 @@ int pinstage_transfer_wait(struct pinstage_transfer *transfer, int64_t timeout_n
 {
 	int err = ps_check(transfer);
 
-	return err ? err : await(transfer, NULL, 0, timeout_ns);
+	return err ? err : wait_until(transfer, NULL, 0, timeout_ns);
 }
 
 int pinstage_transfer_wait_group(struct pinstage_transfer *transfer, uint32_t group,
@@ -69,9 +70,9 @@ int pinstage_transfer_wait_group(struct pinstage_transfer *transfer, uint32_t gr
 
 	if (err)
 		return err;
-	if (!group || group >= transfer->group_count || !transfer->groups[group].used)
+	if (!group || group >= transfer->job->group_count || !transfer->job->groups[group].used)
 		return ps_fail(ERANGE, "no extent of the transfer is in group %u", group);
-	err = await(transfer, has_arrived, group, timeout_ns);
+	err = wait_until(transfer, has_arrived, group, timeout_ns);
 	return err < 0 ? err : 0;
 }
 
@@ -81,26 +82,10 @@ int pinstage_transfer_wait_reusable(struct pinstage_transfer *transfer, int64_t 
 
 	if (err)
 		return err;
-	if (transfer->direction == PS_TO_DEVICE)
+	if (transfer->job->direction == PS_TO_DEVICE)
 		return ps_fail(EINVAL, "a load has no source to reuse; use pinstage_transfer_wait");
-	err = await(transfer, has_copied_all, 0, timeout_ns);
+	err = wait_until(transfer, has_copied_all, 0, timeout_ns);
 	return err < 0 ? err : 0;
-}
-
-/* The queue's stream holds only copies that are free to run, so waiting for all of it is brief. */
-static int follow_copies(const struct pinstage_transfer *transfer, void *follower)
-{
-	struct pinstage_device *device = transfer->queue->device;
-	void *event = NULL;
-	int err;
-
-	err = device->backend->event_mark(device, transfer->queue->streams[transfer->direction],
-					  &event);
-	if (!err)
-		err = device->backend->event_precede(device, event, follower);
-	if (event)
-		device->backend->event_destroy(device, event);
-	return err;
 }
 
 int pinstage_transfer_precede(struct pinstage_transfer *transfer, struct pinstage_stream *stream,
@@ -111,8 +96,11 @@ int pinstage_transfer_precede(struct pinstage_transfer *transfer, struct pinstag
 	if (!err)
 		err = ps_stream_check(stream, transfer->queue->device);
 	if (!err)
-		err = await(transfer, has_queued_all, 0, timeout_ns);
-	return err == 1 ? follow_copies(transfer, stream->native) : err;
+		err = wait_until(transfer, has_queued_all, 0, timeout_ns);
+	if (err != 1)
+		return err;
+	return ps_link_precede(&transfer->queue->link, transfer->job->direction,
+			       transfer->job->decodes_on_device, stream->native);
 }
 
 int pinstage_transfer_get_fd(struct pinstage_transfer *transfer, int *fd)
@@ -144,7 +132,7 @@ int pinstage_transfer_query(const struct pinstage_transfer *transfer,
 	pthread_mutex_lock(&transfer->queue->lock);
 	ours = transfer->info;
 	if (transfer->state != PS_ENDED)
-		ours.elapsed_ns = ps_now() - transfer->submitted_at;
+		ours.elapsed_ns = ps_now() - transfer->job->begun_at;
 	pthread_mutex_unlock(&transfer->queue->lock);
 	return ps_sized_export(info, &ours, PS_SIZED(transfer_info));
 }
@@ -163,6 +151,6 @@ void pinstage_transfer_release(struct pinstage_transfer *transfer)
 	if (!transfer || !ps_object_drop(&transfer->object))
 		return;
 	pinstage_transfer_cancel(transfer);
-	await(transfer, has_ended, 0, PINSTAGE_FOREVER);
+	wait_until(transfer, has_ended, 0, PINSTAGE_FOREVER);
 	ps_transfer_free(transfer);
 }

@@ -124,10 +124,9 @@ int ps_reader_hold(struct ps_reader *reader, uint64_t offset, uint64_t length, c
 
 void ps_reader_guard_header(const struct ps_reader *reader)
 {
-	ps_file_identity_add_header(reader->file, 0, reader->start, reader->start_bytes);
+	ps_file_add_header(reader->file, 0, reader->start, reader->start_bytes);
 	for (const struct ps_held_range *range = reader->held; range; range = range->older)
-		ps_file_identity_add_header(reader->file, range->offset, range->data,
-					    range->length);
+		ps_file_add_header(reader->file, range->offset, range->data, range->length);
 }
 
 bool ps_reader_has(const struct ps_reader *reader, uint64_t at, const char *magic, size_t length)

@@ -3,7 +3,7 @@
 #ifndef PS_FORMAT_READER_H
 #define PS_FORMAT_READER_H
 
-#include "source/local/channel.h"
+#include "source/source.h"
 
 #include <pinstage/tensors.h>
 

@@ -2,16 +2,14 @@
 #include "loader/batch.h"
 
 #include "base/sized.h"
-#include "codec/convert.h"
-#include "engine/prepare/coalesce.h"
-#include "source/local/file_mapping.h"
+#include "source/memory.h"
 
 #include <stdlib.h>
 
 /* A column can grow, and the largest batch that a table allows is often far above any to come. */
 static int first_size(const struct ps_field *field, uint64_t records, uint64_t *bytes)
 {
-	uint64_t growth = ps_conversion_growth(field->conversion), most, usual;
+	uint64_t growth = ps_codec_growth(field->codec), most, usual;
 
 	if (!ps_multiply(field->longest, records, &most) || !ps_multiply(most, growth, &most) ||
 	    most > INT64_MAX / 4)
@@ -19,8 +17,9 @@ static int first_size(const struct ps_field *field, uint64_t records, uint64_t *
 			       "a batch of %" PRIu64 " records of %s, of %" PRIu64
 			       " bytes each, overflows; use smaller batches",
 			       records, ps_field_name(field), field->longest);
-	usual = field->mean * records * growth;
-	*bytes = records ? ps_min(most, usual + usual / 4 + field->longest * growth) : 0;
+	most = ps_codec_delivered(field->codec, field->longest * records);
+	usual = ps_codec_delivered(field->codec, field->mean * records);
+	*bytes = ps_min(most, usual + usual / 4 + ps_codec_delivered(field->codec, field->longest));
 	return 0;
 }
 
@@ -69,12 +68,13 @@ static int make_column(struct ps_column *column, const struct ps_field *field,
 	return err ? err : pinstage_buffer_alloc(device, bytes, &column->offset_buffer);
 }
 
-int ps_batch_new(const struct ps_dataset *set, struct pinstage_device *device, uint64_t records,
+int ps_batch_new(const struct ps_dataset *set, struct pinstage_queue *queue, uint64_t records,
 		 struct pinstage_batch **out)
 {
 	struct pinstage_batch *batch =
 		calloc(1, sizeof(*batch) + set->field_count * sizeof(batch->columns[0]));
-	uint64_t items;
+	struct pinstage_device *device = ps_queue_device(queue);
+	uint64_t ranges;
 	int err = 0;
 
 	if (!batch)
@@ -85,12 +85,12 @@ int ps_batch_new(const struct ps_dataset *set, struct pinstage_device *device, u
 
 		err = make_column(&batch->columns[i], &set->fields[i], device, records);
 	}
-	if (!err && ps_multiply(records + 1, set->field_count, &items) && items <= UINT32_MAX) {
+	if (!err && ps_multiply(records + 1, set->field_count, &ranges) && ranges <= UINT32_MAX) {
 		batch->records = calloc(records + 1, sizeof(*batch->records));
 		batch->info.records = batch->records;
-		batch->items = ps_items_alloc(items);
+		batch->job = ps_job_new(queue, set, ranges);
 	}
-	if (!err && (!batch->records || !batch->items))
+	if (!err && (!batch->records || !batch->job))
 		err = ps_fail_memory();
 	if (err)
 		ps_batch_free(batch, device);
@@ -117,7 +117,7 @@ void ps_batch_free(struct pinstage_batch *batch, struct pinstage_device *device)
 	}
 	if (batch->fence)
 		device->backend->event_destroy(device, batch->fence);
-	free(batch->items);
+	ps_job_free(batch->job);
 	free(batch->records);
 	free(batch);
 }

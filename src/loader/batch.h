@@ -3,7 +3,7 @@
 #ifndef PS_LOADER_BATCH_H
 #define PS_LOADER_BATCH_H
 
-#include "engine/run/transfer.h"
+#include "device/buffer.h"
 #include "loader/dataset.h"
 #include "loader/order.h"
 
@@ -37,9 +37,9 @@ struct pinstage_batch {
 	struct pinstage_batch_info info;
 	struct ps_cursor end; /* once it has been taken */
 	uint64_t *records;
-	struct ps_item *items;
-	struct pinstage_transfer *transfer; /* of its last part; NULL if that was not submitted */
-	struct pinstage_transfer_info earlier; /* parts, less the bytes of offsets */
+	struct ps_job *job;
+	struct pinstage_transfer *transfer; /* of that; NULL if it was not submitted */
+	uint64_t offset_bytes;		    /* which it moves besides the records */
 	struct ps_error error;
 	uint64_t column_count;
 	struct ps_column columns[];
@@ -51,7 +51,7 @@ TAILQ_HEAD(ps_batch_list, pinstage_batch);
 int ps_column_resize(struct ps_column *column, struct pinstage_device *device, uint64_t bytes);
 
 /* With room for so many records. */
-int ps_batch_new(const struct ps_dataset *set, struct pinstage_device *device, uint64_t records,
+int ps_batch_new(const struct ps_dataset *set, struct pinstage_queue *queue, uint64_t records,
 		 struct pinstage_batch **out);
 
 /* Cancels its transfer, waits for that, and lets go of it. */

@@ -2,8 +2,7 @@
 #include "loader/dataset.h"
 
 #include "base/sized.h"
-#include "engine/prepare/route.h"
-#include "engine/run/queue.h"
+#include "engine/job.h"
 #include "memory/region/region.h"
 #include "os/limits.h"
 
@@ -51,59 +50,46 @@ int ps_dataset_import(struct ps_dataset *set, const struct pinstage_field *field
 	return err;
 }
 
-static int fall_back(struct ps_dataset *set, const struct pinstage_queue *queue,
-		     struct ps_field *field, const char *why)
+static bool is_mapped(const struct ps_field *field)
 {
-	field->route = PINSTAGE_ROUTE_BUFFERED;
-	set->fallbacks |= ps_route_fallback(set->route);
-	return ps_route_refused(queue, set->route, ps_field_name(field), why);
+	return field->template.route == PINSTAGE_ROUTE_MAPPED;
 }
 
-static bool can_pin(const struct ps_field *field)
+static int pin_field(const struct ps_dataset *set, const struct ps_field *field,
+		     struct pinstage_device *device)
 {
-	return !field->conversion && !field->host_copy;
-}
-
-/* Words why not, if it fails. */
-static int pin_fields(struct ps_dataset *set, struct pinstage_queue *queue)
-{
-	struct pinstage_device *device = queue->device;
-	bool on_host = ps_device_is_host(device);
 	int err = 0;
 
-	if (on_host ? !(set->files.flags & PINSTAGE_FILE_IMMUTABLE)
-		    : device->mapping_reader != PS_MAPPING_BY_DMA)
-		return ps_fail(ENOTSUP, "that takes CUDA, or the host and immutable files");
 	if (set->files.count > MAX_PINNED_FILES)
 		return ps_fail(ENOTSUP, "at most %d files can be pinned; join them",
 			       MAX_PINNED_FILES);
-	if (!on_host && !ps_staging_open_for_pins(queue)) {
-		set->fallbacks |= PINSTAGE_FALLBACK_KERNEL;
-		return ps_fail(ENOTSUP, "the kernel that gathers could not be made ready");
-	}
-	for (struct ps_field *field = set->fields; field < set->fields + set->field_count; field++)
-		for (uint64_t i = 0; !err && can_pin(field) && i < field->shard_count; i++)
-			err = ps_cached_file_pin(field->shards[i].cached, device);
-	if (err)
-		ps_file_cache_unpin(&set->files);
+	for (uint64_t i = 0; !err && i < field->shard_count; i++)
+		err = ps_cached_file_pin(field->shards[i].cached, device);
 	return err;
 }
 
-static int route_mapped(struct ps_dataset *set, struct pinstage_queue *queue)
+/* Either every mapped field is pinned, or none stays mapped. */
+static int pin_fields(struct ps_dataset *set, struct pinstage_queue *queue)
 {
+	struct ps_field *field, *past = set->fields + set->field_count;
 	struct ps_error refusal;
 	int err = 0;
 
-	ps_error_save(&refusal, pin_fields(set, queue));
-	for (uint64_t i = 0; !err && i < set->field_count; i++) {
-		struct ps_field *field = &set->fields[i];
+	for (field = set->fields; !err && field < past; field++)
+		err = is_mapped(field) ? pin_field(set, field, ps_queue_device(queue)) : 0;
+	if (!err)
+		return 0;
+	ps_error_save(&refusal, err);
+	ps_file_cache_unpin(&set->files);
+	for (err = 0, field = set->fields; !err && field < past; field++)
+		if (is_mapped(field))
+			err = ps_template_fall_back(&field->template, queue, ps_field_name(field),
+						    refusal.text);
+	return err;
+}
 
-		field->route = PINSTAGE_ROUTE_MAPPED;
-		if (refusal.code)
-			err = fall_back(set, queue, field, refusal.text);
-		else if (!can_pin(field))
-			err = fall_back(set, queue, field, "it has a conversion or a host copy");
-	}
+static void count_pinned(struct ps_dataset *set)
+{
 	for (uint64_t i = 0; i < set->files.count; i++) {
 		struct pinstage_region *region = set->files.all[i].region;
 		struct pinstage_region_info info = { 0 };
@@ -113,10 +99,8 @@ static int route_mapped(struct ps_dataset *set, struct pinstage_queue *queue)
 		set->pinned_bytes += info.pinned_bytes;
 		set->fallbacks |= info.pinned_bytes ? 0 : info.fallbacks;
 	}
-	return err;
 }
 
-/* Direct reads of such records lie packed in a slot, and need no kernel. */
 static bool is_whole_pages(const struct ps_field *field)
 {
 	uint64_t bits = field->stride | field->part_offset | field->part_bytes;
@@ -126,54 +110,40 @@ static bool is_whole_pages(const struct ps_field *field)
 	return !field->table && bits % ps_page_size() == 0;
 }
 
-/* The first file speaks for the field. Any other that refuses is found out when it is read. */
-static int route_direct(struct ps_dataset *set, struct pinstage_queue *queue,
-			struct ps_field *field)
-{
-	struct ps_item probe = { .file = field->shards->cached->file,
-				 .conversion = field->conversion,
-				 .unit = 1 };
-
-	if (!ps_route_open_direct(queue, &probe))
-		return fall_back(set, queue, field, "pinstage(7) says when it is");
-	field->route = PINSTAGE_ROUTE_DIRECT;
-	if (!ps_device_is_host(queue->device) && !is_whole_pages(field)) {
-		set->scatters = ps_staging_open(queue, PS_TO_DEVICE);
-		set->fallbacks |= set->scatters ? 0 : PINSTAGE_FALLBACK_KERNEL;
-	}
-	return 0;
-}
-
-/* The page cache would then miss more often than not, and only cost time. */
-static bool outgrows_cache(const struct ps_file_cache *files)
+static uint64_t total_bytes(const struct ps_file_cache *files)
 {
 	uint64_t bytes = 0;
 
 	for (uint64_t i = 0; i < files->count; i++)
 		bytes = ps_min(bytes + files->all[i].bytes, INT64_MAX);
-	return bytes / 2 > ps_memory_available("");
+	return bytes;
 }
 
 int ps_dataset_route(struct ps_dataset *set, struct pinstage_queue *queue,
 		     enum pinstage_route route, bool jumbled)
 {
-	bool random = jumbled && outgrows_cache(&set->files);
-	bool direct = route == PINSTAGE_ROUTE_DIRECT ||
-		      (route == PINSTAGE_ROUTE_AUTO && random && !queue->shared);
+	struct ps_template_options options = { .route = route,
+					       .all_bytes = total_bytes(&set->files),
+					       .random = jumbled };
+	struct ps_field *field, *past = set->fields + set->field_count;
 	int err = 0;
 
-	set->route = route;
-	for (uint64_t i = 0; random && i < set->files.count; i++)
-		ps_file_expect_random(set->files.all[i].file);
-	if (route == PINSTAGE_ROUTE_MAPPED)
-		return route_mapped(set, queue);
-	for (uint64_t i = 0; !err && i < set->field_count; i++) {
-		struct ps_field *field = &set->fields[i];
-
-		field->route = PINSTAGE_ROUTE_BUFFERED;
-		if (direct && (route == PINSTAGE_ROUTE_DIRECT || field->mean >= ps_page_size()))
-			err = route_direct(set, queue, field);
+	for (field = set->fields; !err && field < past; field++) {
+		options.codec = field->codec;
+		options.file = field->shards->cached->file;
+		options.range_bytes = field->mean;
+		options.whole_pages = is_whole_pages(field);
+		options.host_copy = field->host_copy;
+		err = ps_template_init(&field->template, queue, &options);
 	}
+	if (err)
+		return err;
+	for (uint64_t i = 0; set->fields->template.wastes_read_ahead && i < set->files.count; i++)
+		ps_file_expect_random(set->files.all[i].file);
+	err = pin_fields(set, queue);
+	count_pinned(set);
+	for (field = set->fields; field < past; field++)
+		set->fallbacks |= field->template.fallbacks;
 	return err;
 }
 

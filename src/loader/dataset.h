@@ -11,8 +11,6 @@ struct ps_dataset {
 	uint64_t field_count;
 	uint64_t paths; /* over all fields */
 
-	enum pinstage_route route; /* that was asked for */
-	bool scatters;		   /* the queue's staging buffer is ready for it */
 	uint64_t pinned_bytes;
 	uint64_t fallbacks;
 };

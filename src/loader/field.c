@@ -2,11 +2,11 @@
 #include "loader/field.h"
 
 #include "base/sized.h"
-#include "codec/convert.h"
+#include "codec/conversion.h"
 #include "format/format.h"
 #include "format/signatures.h"
 #include "loader/order.h"
-#include "source/local/path.h"
+#include "os/path.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,8 +18,6 @@ static int check_form(const struct pinstage_field *theirs)
 
 	if (theirs->reserved)
 		return ps_fail(EINVAL, "its reserved member must be 0");
-	if (!ps_conversion_unit(theirs->conversion))
-		return ps_fail(EINVAL, "unknown conversion %u", theirs->conversion);
 	if (theirs->table ? sized : theirs->table_count)
 		return ps_fail(EINVAL, "give it either record_bytes or a table");
 	return ps_check_flags(theirs->flags, PINSTAGE_FIELD_ALLOW_TAIL | PINSTAGE_FIELD_HOST_COPY,
@@ -49,7 +47,7 @@ static int blame(uint64_t index, int err)
 
 static int check_elements(const struct ps_field *field, const char *path, uint64_t length)
 {
-	unsigned int unit = ps_conversion_unit(field->conversion);
+	unsigned int unit = ps_codec_unit(field->codec);
 
 	if (length % unit)
 		return ps_fail(
@@ -206,9 +204,10 @@ static int take_sizes(struct ps_field *field, uint64_t index, struct pinstage_fi
 
 	if (!err)
 		err = blame(index, check_sizes(theirs));
+	if (!err)
+		err = ps_codec_of_conversion(theirs->conversion, &field->codec);
 	if (err)
 		return err;
-	field->conversion = theirs->conversion;
 	field->record_bytes = theirs->record_bytes;
 	field->stride = theirs->stride ? theirs->stride : theirs->record_bytes;
 	field->part_offset = theirs->part_offset;
@@ -268,9 +267,10 @@ int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_fie
 	struct ps_field *field = &fields[count - 1];
 	int err = check_form(theirs);
 
+	if (!err)
+		err = ps_codec_of_conversion(theirs->conversion, &field->codec);
 	if (err)
 		return blame(count - 1, err);
-	field->conversion = theirs->conversion;
 	field->host_copy = theirs->flags & PINSTAGE_FIELD_HOST_COPY;
 	field->shards = calloc(theirs->path_count, sizeof(*field->shards));
 	if (!field->shards)

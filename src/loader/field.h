@@ -19,8 +19,8 @@ struct ps_field {
 	uint64_t part_bytes;
 	uint64_t longest; /* of what it takes from a record */
 	uint64_t mean;
-	enum pinstage_conversion conversion;
-	enum pinstage_route route;
+	const struct ps_codec *codec; /* or NULL */
+	struct ps_template template;
 	bool host_copy;
 };
 

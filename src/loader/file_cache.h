@@ -3,7 +3,8 @@
 #ifndef PS_LOADER_FILE_CACHE_H
 #define PS_LOADER_FILE_CACHE_H
 
-#include "engine/plan/plan.h"
+#include "device/device.h"
+#include "engine/job.h"
 
 struct ps_cached_file {
 	struct pinstage_file *file;

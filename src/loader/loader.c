@@ -4,9 +4,7 @@
 
 #include "base/sized.h"
 #include "base/thread.h"
-#include "codec/convert.h"
-#include "engine/prepare/route.h"
-#include "engine/run/lane.h"
+#include "engine/job.h"
 
 #include <stdlib.h>
 
@@ -59,7 +57,7 @@ static bool is_jumbled(const struct ps_order *order)
 }
 
 /* Of a usual batch. Sums stop growing where they no longer matter. */
-static void weigh(const struct pinstage_loader *loader, uint64_t *bytes, uint64_t *work)
+static void weigh_batch(const struct pinstage_loader *loader, uint64_t *bytes, uint64_t *work)
 {
 	uint64_t records = ps_min(ps_order_largest_batch(&loader->order), PS_GIB);
 
@@ -69,12 +67,10 @@ static void weigh(const struct pinstage_loader *loader, uint64_t *bytes, uint64_
 		const struct ps_field *field = &loader->set.fields[i];
 		bool apart = is_jumbled(&loader->order) || field->stride != field->part_bytes;
 		uint64_t mean = ps_min(field->mean, PS_GIB);
-		uint64_t wide = mean * ps_conversion_growth(field->conversion);
+		uint64_t wide = ps_max(mean, ps_codec_delivered(field->codec, mean));
 
 		*bytes += ps_min(records * ps_max(wide, LEAST_RECORD_BYTES), PS_GIB);
-		*work += ps_min(ps_route_work(records * mean, apart ? records : 1,
-					      field->route == PINSTAGE_ROUTE_MAPPED),
-				PS_MAX_LANES * PS_WORK_PER_LANE);
+		*work += ps_template_work(&field->template, records * mean, apart ? records : 1);
 	}
 }
 
@@ -85,7 +81,7 @@ static int make_ring(struct pinstage_loader *loader, uint64_t prefetch)
 	uint64_t bytes, work, size;
 	int err = 0;
 
-	weigh(loader, &bytes, &work);
+	weigh_batch(loader, &bytes, &work);
 	if (!prefetch)
 		prefetch =
 			ps_clamp(PREFETCH_BYTES / ps_max(bytes, 1), LEAST_PREFETCH, MOST_PREFETCH);
@@ -97,7 +93,7 @@ static int make_ring(struct pinstage_loader *loader, uint64_t prefetch)
 	for (; loader->ring_size < size; loader->ring_size++) {
 		struct pinstage_batch **batch = &loader->ring[loader->ring_size];
 
-		err = ps_batch_new(&loader->set, loader->device, ps_order_largest_batch(order),
+		err = ps_batch_new(&loader->set, loader->queue, ps_order_largest_batch(order),
 				   batch);
 		if (err)
 			return err;
@@ -107,7 +103,7 @@ static int make_ring(struct pinstage_loader *loader, uint64_t prefetch)
 	}
 	if (!order->endless)
 		size = ps_min(size, ps_order_batches_left(order, 0));
-	ps_lanes_ready(loader->queue, ps_divide_up(work * size, PS_WORK_PER_LANE));
+	ps_queue_warm_up(loader->queue, work * size);
 	return 0;
 }
 
@@ -118,7 +114,8 @@ static int start_prefetchers(struct pinstage_loader *loader)
 				   1, PS_MAX_PREFETCHERS);
 	int err = 0;
 
-	wanted = ps_min(wanted, ps_divide_up(loader->queue->sizing.lanes, LANES_PER_PREFETCHER));
+	wanted = ps_min(wanted,
+			ps_divide_up(ps_queue_max_lanes(loader->queue), LANES_PER_PREFETCHER));
 	while (!err && loader->prefetcher_count < wanted) {
 		err = ps_thread_start(&loader->prefetchers[loader->prefetcher_count],
 				      ps_prefetcher_run, loader);
@@ -127,8 +124,8 @@ static int start_prefetchers(struct pinstage_loader *loader)
 	return loader->prefetcher_count ? 0 : err;
 }
 
-static int build(struct pinstage_loader *loader, const struct pinstage_field *fields,
-		 uint64_t field_count, const struct pinstage_loader_options *options)
+static int build_loader(struct pinstage_loader *loader, const struct pinstage_field *fields,
+			uint64_t field_count, const struct pinstage_loader_options *options)
 {
 	struct ps_dataset *set = &loader->set;
 	int err = ps_order_import(&loader->order, options);
@@ -155,12 +152,10 @@ static struct pinstage_loader *new_loader(struct pinstage_queue *queue, uint64_t
 	if (!loader)
 		return NULL;
 	ps_object_init(&loader->object);
-	ps_object_hold(&queue->object);
-	ps_object_hold(&queue->device->object);
 	loader->queue = queue;
-	loader->device = queue->device;
+	loader->device = ps_queue_device(queue);
+	ps_object_hold(&loader->device->object);
 	loader->taken.epoch = epoch;
-	queue->meter.readers++;
 	pthread_mutex_init(&loader->lock, NULL);
 	pthread_cond_init(&loader->for_callers, NULL);
 	pthread_cond_init(&loader->for_prefetcher, NULL);
@@ -176,16 +171,17 @@ int pinstage_loader_create(struct pinstage_queue *queue, const struct pinstage_f
 {
 	struct pinstage_loader_options ours;
 	struct pinstage_loader *made;
-	int err = loader ? ps_check(queue) : ps_fail_null("the out-pointer");
+	int err = loader ? ps_queue_enter(queue) : ps_fail_null("the out-pointer");
 
-	if (!err)
-		err = import_options(&ours, options);
 	if (err)
 		return err;
-	made = new_loader(queue, ours.epoch);
-	if (!made)
-		return ps_fail_memory();
-	err = build(made, fields, field_count, &ours);
+	err = import_options(&ours, options);
+	made = err ? NULL : new_loader(queue, ours.epoch);
+	if (!made) {
+		ps_queue_leave(queue);
+		return err ? err : ps_fail_memory();
+	}
+	err = build_loader(made, fields, field_count, &ours);
 	if (err)
 		pinstage_loader_release(made);
 	else
@@ -221,7 +217,7 @@ void ps_loader_destroy(struct pinstage_loader *loader)
 	free(loader);
 }
 
-static void stop(struct pinstage_loader *loader)
+static void stop_loading(struct pinstage_loader *loader)
 {
 	pthread_mutex_lock(&loader->lock);
 	ps_prefetcher_halt_locked(loader);
@@ -240,11 +236,10 @@ void pinstage_loader_release(struct pinstage_loader *loader)
 
 	if (!loader || !ps_object_drop(&loader->object))
 		return;
-	stop(loader);
+	stop_loading(loader);
 	ps_dataset_free(&loader->set);
 	ps_order_free(&loader->order);
-	loader->queue->meter.readers--;
-	pinstage_queue_release(loader->queue);
+	ps_queue_leave(loader->queue);
 
 	pthread_mutex_lock(&loader->lock);
 	loader->released = true;

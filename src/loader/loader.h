@@ -7,7 +7,7 @@
 #ifndef PS_LOADER_LOADER_H
 #define PS_LOADER_LOADER_H
 
-#include "engine/run/queue.h"
+#include "engine/job.h"
 #include "loader/batch.h"
 #include "loader/state.h"
 
@@ -16,9 +16,9 @@
 /* What is counted from when loading began. */
 struct ps_loader_stats {
 	uint64_t began_at;
-	uint64_t spent_before[PS_USES]; /* by the queue's meter */
-	uint64_t first_starved_ns;	/* which no prefetch could have spared */
-	uint64_t filling_ns;		/* of the mean prefetcher */
+	struct ps_lane_times before; /* by the queue's meter */
+	uint64_t first_starved_ns;   /* which no prefetch could have spared */
+	uint64_t filling_ns;	     /* of the mean prefetcher */
 	struct pinstage_loader_info info;
 };
 

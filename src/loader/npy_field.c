@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "loader/npy_field.h"
 
-#include "codec/convert.h"
+#include "codec/conversion.h"
 #include "format/format.h"
 
 #include <stdlib.h>

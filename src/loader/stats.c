@@ -2,7 +2,6 @@
 /* A loader's statistics, and its other reports. */
 #include "base/sized.h"
 #include "base/thread.h"
-#include "codec/convert.h"
 #include "loader/loader.h"
 
 void ps_stats_begin_locked(struct pinstage_loader *loader)
@@ -10,21 +9,19 @@ void ps_stats_begin_locked(struct pinstage_loader *loader)
 	struct ps_loader_stats *stats = &loader->stats;
 
 	*stats = (struct ps_loader_stats){ .began_at = ps_now(),
+					   .before = ps_queue_times(loader->queue),
 					   .info.fallbacks = stats->info.fallbacks };
-	for (unsigned int use = 0; use < PS_USES; use++)
-		stats->spent_before[use] = loader->queue->meter.spent_ns[use];
 }
 
 void ps_stats_add_batch_locked(struct pinstage_loader *loader, const struct pinstage_batch *batch)
 {
 	struct pinstage_loader_info *info = &loader->stats.info;
-	struct pinstage_transfer_info all = batch->earlier;
+	struct pinstage_transfer_info all = *ps_transfer_report(batch->transfer);
 
-	ps_transfer_info_add(&all, &batch->transfer->info);
 	if (!info->taken_batches++)
 		loader->stats.first_starved_ns = info->starved_ns;
-	info->taken_bytes += all.done_bytes;
-	info->buffered_bytes += all.buffered_bytes;
+	info->taken_bytes += all.done_bytes - batch->offset_bytes;
+	info->buffered_bytes += all.buffered_bytes - batch->offset_bytes;
 	info->direct_bytes += all.direct_bytes;
 	info->mapped_bytes += all.mapped_bytes;
 	info->fallbacks |= all.fallbacks;
@@ -35,8 +32,8 @@ void ps_stats_add_batch_locked(struct pinstage_loader *loader, const struct pins
  * A consumer that waits for less than a twentieth of the time is the limit. Otherwise it is what
  * the lanes wait for, if they do so for a quarter of theirs and the prefetchers keep up.
  */
-static enum pinstage_limit judge(const struct ps_loader_stats *stats,
-				 const struct pinstage_loader_info *info)
+static enum pinstage_limit find_limit(const struct ps_loader_stats *stats,
+				      const struct pinstage_loader_info *info)
 {
 	uint64_t starved =
 		info->starved_ns - (info->taken_batches > 1 ? stats->first_starved_ns : 0);
@@ -52,11 +49,16 @@ static enum pinstage_limit judge(const struct ps_loader_stats *stats,
 	return PINSTAGE_LIMIT_CPU;
 }
 
-static uint64_t spent(const struct pinstage_loader *loader, enum ps_use use)
+static void add_times_locked(const struct pinstage_loader *loader,
+			     struct pinstage_loader_info *info)
 {
+	struct ps_lane_times now = ps_queue_times(loader->queue), before = loader->stats.before;
+
 	if (!loader->stats.began_at)
-		return 0;
-	return loader->queue->meter.spent_ns[use] - loader->stats.spent_before[use];
+		return;
+	info->cpu_ns = now.cpu_ns - before.cpu_ns;
+	info->disk_ns = now.disk_ns - before.disk_ns;
+	info->link_ns = now.link_ns - before.link_ns;
 }
 
 int pinstage_loader_query(const struct pinstage_loader *loader, struct pinstage_loader_info *info)
@@ -70,10 +72,8 @@ int pinstage_loader_query(const struct pinstage_loader *loader, struct pinstage_
 	ours = loader->stats.info;
 	ours.epoch = loader->taken.epoch;
 	ours.batches_left = ps_order_batches_left(&loader->order, loader->taken.position);
-	ours.cpu_ns = spent(loader, PS_USE_CPU);
-	ours.disk_ns = spent(loader, PS_USE_DISK);
-	ours.link_ns = spent(loader, PS_USE_LINK);
-	ours.limit = judge(&loader->stats, &ours);
+	add_times_locked(loader, &ours);
+	ours.limit = find_limit(&loader->stats, &ours);
 	pthread_mutex_unlock(ps_mutable(&loader->lock));
 	ours.records = loader->identity.records;
 	ours.batches = ps_order_batches_left(&loader->order, 0);
@@ -95,7 +95,7 @@ int pinstage_loader_query_field(const struct pinstage_loader *loader, uint64_t f
 	if (err)
 		return err;
 	found = &loader->set.fields[field];
-	ours.bytes = found->part_bytes * ps_conversion_growth(found->conversion);
+	ours.bytes = ps_codec_delivered(found->codec, found->part_bytes);
 	if (found->array) {
 		ours.dtype = found->array->delivered;
 		ours.rank = found->array->rank;

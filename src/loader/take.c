@@ -77,7 +77,8 @@ static bool has_arrived_locked(const struct pinstage_loader *loader)
 {
 	const struct pinstage_batch *batch = TAILQ_FIRST(&loader->loading);
 
-	return is_filled_locked(loader) && !batch->error.code && batch->transfer->delivered;
+	return is_filled_locked(loader) && !batch->error.code &&
+	       ps_transfer_report(batch->transfer);
 }
 
 /* A caller that runs ahead of its own stream is kept waiting by that, and not by us. */

@@ -6,6 +6,8 @@
 #include "format/format.h"
 #include "tensor/sorted_names.h"
 
+#include <pthread.h>
+
 struct ps_tensor_file {
 	struct pinstage_file *file;
 	uint64_t bytes; /* when its header was read */

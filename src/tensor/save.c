@@ -3,7 +3,7 @@
 #include "base/sized.h"
 #include "format/json/json.h"
 #include "format/safetensors/safetensors.h"
-#include "source/local/write/output.h"
+#include "source/output.h"
 #include "tensor/slice.h"
 #include "tensor/sorted_names.h"
 

@@ -2,7 +2,7 @@
 #include "tensor/shard_index.h"
 
 #include "format/json/json.h"
-#include "source/local/path.h"
+#include "os/path.h"
 #include "tensor/input_file.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #ifndef PS_TENSOR_SHARD_NAME_H
 #define PS_TENSOR_SHARD_NAME_H
 
-#include "source/local/path.h"
+#include "os/path.h"
 
 struct ps_shard_name {
 	const char *path;

@@ -84,10 +84,10 @@ static const struct {
 	{ "a row that outgrows the buffer", ERANGE, { .length = SIZE / 4 + 2 } },
 	{ "rows that outgrow the buffer", ERANGE, { .length = 2, .rows = SIZE / 8 + 1 } },
 	{ "a row that overflows once wide", EOVERFLOW, { .length = UINT64_C(1) << 62 } },
-	{ "a box of elements", EINVAL, { .box = &four_elements } },
+	{ "a box of half a wide element", EINVAL, { .box = &four_elements } },
 };
 
-TEST(widen, saves_images_and_places_that_do_not_suit_the_wide_element_are_refused)
+TEST(widen, saves_and_places_that_do_not_suit_the_wide_element_are_refused)
 {
 	struct setup setup = make_setup(SMALL_QUEUE);
 	struct job load = make_load(&setup, SIZE), save = make_save(SIZE);
@@ -105,15 +105,10 @@ TEST(widen, saves_images_and_places_that_do_not_suit_the_wide_element_are_refuse
 	CHECK_FILLED(load.extent.buffer, 0, GUARD, SIZE);
 
 	for (uint32_t conversion = FIRST_WIDENING; conversion <= LAST_WIDENING + 1; conversion++) {
-		note_case("conversion %u in a save, and into an image", conversion);
-		load.extent.length = save.extent.length = 8;
-		load.extent.conversion = save.extent.conversion = conversion;
+		note_case("conversion %u in a save", conversion);
+		save.extent.length = 8;
+		save.extent.conversion = conversion;
 		FAILS(try_save(&setup, &save.extent, 1), EINVAL);
-		if (!has_image_type(PINSTAGE_IMAGE_2D))
-			continue;
-		load.extent.buffer = create_pixels(
-			shape_of_image(PINSTAGE_IMAGE_2D, RGBA8, 16, 4, 1), NO_OPTIONS);
-		FAILS(try_load(&setup, &load.extent, 1), EINVAL);
 	}
 	CHECK_EQ(sample_size_now(save.sample), 0);
 }

@@ -10,8 +10,7 @@
 /* How much of a copy from pageable memory may still be on its way when the call returns. */
 #define STAGED_BYTES ((size_t)64 << 10)
 
-/* What a truncation has taken from a file's mapping reads as zeros, and raises no signal. */
-static void copy_from_mapping(uint8_t *target, const uint8_t *source, size_t size)
+void copy_from_mapping(uint8_t *target, const uint8_t *source, size_t size)
 {
 	struct iovec to = { target, size }, from = { (void *)source, size };
 	ssize_t copied = process_vm_readv(getpid(), &to, 1, &from, 1, 0);

@@ -4,6 +4,7 @@
 #include "device/kernels/thread.h"
 #include "libcuda/standin.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define BLOCK_THREADS 256
@@ -69,8 +70,22 @@ static size_t destination_width(const struct ps_thread *thread)
 	return length >> ps_number_shift(cast->source) << ps_number_shift(cast->target);
 }
 
-/* Aborts unless the kernel may use both ends of the thread's entry, and finds their bytes. */
-static void find_ends(struct ps_thread *thread)
+/* Gives a copy of a row of a file's mapping, aligned as that is, with room for a kernel's loads. */
+static uint8_t *copy_mapped_row(struct ps_thread *thread)
+{
+	size_t lead = 16 + (uintptr_t)thread->from % 16;
+	uint8_t *copy = allocate(lead + thread->entry->length + 32);
+
+	copy_from_mapping(copy + lead, thread->from, thread->entry->length);
+	thread->from = copy + lead;
+	return copy;
+}
+
+/*
+ * Aborts unless the kernel may use both ends of the thread's entry, and finds their bytes. Gives
+ * what is to be freed once the entry is done.
+ */
+static uint8_t *find_ends(struct ps_thread *thread)
 {
 	const struct ps_kernel_entry *entry = thread->entry;
 	struct box box = { entry->length, entry->rows, 1 };
@@ -87,6 +102,10 @@ static void find_ends(struct ps_thread *thread)
 		die("the source and the destination of an entry overlap");
 	thread->to = to.bytes;
 	thread->from = from.bytes;
+	if (entry->rows == 1 && from.registration &&
+	    (from.registration->flags & CU_MEMHOSTREGISTER_READ_ONLY))
+		return copy_mapped_row(thread);
+	return NULL;
 }
 
 /* Only now is the table there, and what it names must still exist. Threads run in no order. */
@@ -102,10 +121,13 @@ static void run(struct work *work)
 	if (launch.kernel->function == pinstage_cast)
 		find_cast_arguments(&thread, &launch);
 	for (size_t left = work->copy.box.width / sizeof(*table); left--;) {
+		uint8_t *copy;
+
 		thread.entry = &table[left];
-		find_ends(&thread);
+		copy = find_ends(&thread);
 		for (thread.index = thread.count; thread.index--;)
 			launch.kernel->function(&thread);
+		free(copy);
 	}
 	pthread_mutex_unlock(&lock);
 }

@@ -224,6 +224,9 @@ struct side side_on_host(const void *host, size_t row_pitch, size_t plane_pitch,
 struct side side_on_device(CUdeviceptr address, size_t row_pitch, size_t plane_pitch,
 			   struct box box, bool writing);
 
+/* What a truncation has taken from a file's mapping reads as zeros, and raises no signal. */
+void copy_from_mapping(uint8_t *target, const uint8_t *source, size_t size);
+
 /* Rows are counted through the planes. These two need no lock. */
 uint8_t *side_row(const struct side *side, struct box box, size_t row);
 bool sides_overlap(const struct side *one, struct box box, const struct side *other,

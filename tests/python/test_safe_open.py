@@ -2,6 +2,7 @@
 """Lazy tensors, and the iterator."""
 
 import errno
+import os
 import random
 import weakref
 
@@ -205,3 +206,15 @@ def test_workers_that_are_forked_later_can_read_it(path):
     batches = torch.utils.data.DataLoader(Rows(), 2, num_workers=2, multiprocessing_context="fork")
     for column in zip(*batches, strict=True):
         same(torch.cat(column).numpy(), values)
+
+
+def test_a_small_cached_tensor_has_arrived_when_its_read_starts(tmp_path):
+    safetensors.numpy.save_file({"w": (values := noise(9))}, tmp_path / "file")
+    with open(tmp_path / "file", "rb") as file:
+        try:
+            os.preadv(file.fileno(), [bytearray(1)], 0, os.RWF_NOWAIT)
+        except OSError:
+            pytest.skip("this filesystem cannot try a read without blocking")
+    transfer = pinstage.safe_open(tmp_path / "file")["w"].read_into_async(target := noise(9))
+    same(target, values)
+    assert transfer.done()

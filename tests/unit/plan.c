@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* The planner, whose plans are carried out here by memcpy. */
-#include "engine/plan/plan.h"
+#include "engine/plan/piece.h"
+
+#include "codec/conversion.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>
@@ -50,9 +52,9 @@ Test(plan, neighbouring_ranges_are_one_read_and_one_copy)
 	struct ps_segment segment = all_of(items, 2);
 
 	ps_plan_piece(&segment, slot, SLOT, &piece);
-	cr_assert_eq(piece.io_op_count, 1);
-	cr_assert_eq(piece.io_ops[0].request.offset, 100);
-	cr_assert_eq(piece.io_ops[0].request.length, 30);
+	cr_assert_eq(piece.request_count, 1);
+	cr_assert_eq(piece.requests[0].offset, 100);
+	cr_assert_eq(piece.requests[0].length, 30);
 	cr_assert_eq(piece.copy_op_count, 1);
 	cr_assert_eq(piece.copy_ops[0].length, 30);
 }
@@ -65,7 +67,7 @@ Test(plan, scattered_ranges_with_packed_destinations_cross_the_link_in_one_copy)
 	struct ps_segment segment = all_of(items, 3);
 
 	ps_plan_piece(&segment, slot, SLOT, &piece);
-	cr_assert_eq(piece.io_op_count, 3);
+	cr_assert_eq(piece.request_count, 3);
 	cr_assert_eq(piece.copy_op_count, 1);
 	cr_assert_eq(piece.copy_ops[0].length, 35);
 }
@@ -78,10 +80,10 @@ Test(plan, a_direct_range_that_starts_out_of_line_reads_no_block_twice)
 
 	for (uint64_t i = 0; i < 3; i++) {
 		ps_plan_piece(&segment, slot, SLOT, &piece);
-		cr_assert_eq(piece.io_ops[0].request.offset, i * SLOT);
-		cr_assert_eq(piece.io_ops[0].request.length, lengths[i]);
+		cr_assert_eq(piece.requests[0].offset, i * SLOT);
+		cr_assert_eq(piece.requests[0].length, lengths[i]);
 	}
-	cr_assert_eq(piece.io_ops[0].request.needed, 82);
+	cr_assert_eq(piece.requests[0].needed, 82);
 	cr_assert_eq(segment.bytes, 0);
 }
 
@@ -93,7 +95,7 @@ Test(plan, a_host_buffer_is_read_into_without_a_slot)
 
 	item.address = memory;
 	ps_plan_piece(&segment, slot, SLOT, &piece);
-	cr_assert_eq(piece.io_ops[0].request.data, memory + 7);
+	cr_assert_eq(piece.requests[0].data, memory + 7);
 	cr_assert_eq(piece.copy_op_count, 0);
 }
 
@@ -124,8 +126,8 @@ Test(plan, close_rows_are_one_read_and_one_copy_that_ends_with_a_row)
 	struct ps_segment segment = all_of(&item, 1);
 
 	ps_plan_piece(&segment, slot, SLOT, &piece);
-	cr_assert_eq(piece.io_op_count, 1);
-	cr_assert_eq(piece.io_ops[0].request.length, 326 * 100 + 90);
+	cr_assert_eq(piece.request_count, 1);
+	cr_assert_eq(piece.requests[0].length, 326 * 100 + 90);
 	cr_assert_eq(piece.copy_op_count, 1);
 	cr_assert_eq(piece.copy_ops[0].rows, 327);
 	cr_assert_eq(piece.copy_ops[0].host_stride, 100);
@@ -138,7 +140,7 @@ Test(plan, distant_rows_are_a_read_each_and_still_one_copy)
 	struct ps_segment segment = all_of(&item, 1);
 
 	ps_plan_piece(&segment, slot, SLOT, &piece);
-	cr_assert_eq(piece.io_op_count, 50);
+	cr_assert_eq(piece.request_count, 50);
 	cr_assert_eq(piece.copy_op_count, 1);
 	cr_assert_eq(piece.copy_ops[0].rows, 50);
 	cr_assert_eq(piece.copy_ops[0].host_stride, 90);
@@ -172,8 +174,10 @@ static struct ps_item random_box(unsigned int *seed, uint64_t *memory_end, const
 		      below(seed, 2) ? PINSTAGE_ROUTE_DIRECT : PINSTAGE_ROUTE_BUFFERED);
 	struct ps_box *box = &item.box;
 
-	item.conversion = below(seed, 2) ? PINSTAGE_CONVERT_SWAP64 : PINSTAGE_CONVERT_NONE;
-	item.unit = item.conversion ? 8 : 1;
+	if (below(seed, 2))
+		cr_assert_eq(ps_codec_of_conversion(PINSTAGE_CONVERT_SWAP64, &item.codec), 0);
+	item.decoder = item.codec ? PS_DECODE_IN_SLOT : PS_DECODE_NOWHERE;
+	item.unit = item.codec ? 8 : 1;
 	item.gap = below(seed, 2) * 256;
 	box->length = 8 * (1 + below(seed, below(seed, 2) ? 4 : 1200));
 	box->rows = 1 + below(seed, box->length < 64 ? 300 : 3);
@@ -199,20 +203,20 @@ static void carry_out(const char *file, char *memory)
 	uint64_t payload = 0;
 
 	cr_assert_gt(piece.source.bytes, 0);
-	for (unsigned int i = 0; i < piece.io_op_count; i++) {
-		const struct ps_request *read = &piece.io_ops[i].request;
+	for (unsigned int i = 0; i < piece.request_count; i++) {
+		const struct ps_request *read = &piece.requests[i];
 		uint64_t at = (uint64_t)(read->data - slot);
 
 		cr_assert_leq(at + read->length, SLOT);
 		cr_assert(!read->direct || (at | read->offset | read->length) % PAGE == 0);
 		memset(read->data, 0, read->length);
 		memcpy(read->data, file + read->offset, read->needed);
-		payload += piece.io_ops[i].payload;
+		payload += piece.requests[i].payload;
 	}
 	cr_assert_eq(payload, piece.source.bytes);
 	for (const struct ps_copy_op *op = piece.copy_ops;
 	     op < piece.copy_ops + piece.copy_op_count; op++) {
-		cr_assert(!op->conversion || op->length % 8 == 0, "an element was cut");
+		cr_assert(!op->codec || op->length % 8 == 0, "an element was cut");
 		for (uint64_t row = 0; row < op->rows; row++)
 			memcpy(memory + op->offset + row * op->memory_stride,
 			       op->host + row * op->host_stride, op->length);

@@ -2,7 +2,7 @@
 /* The automatic route, told how much memory there is, on a file that is half cached. */
 #include "engine/prepare/route.h"
 
-#include "engine/run/queue.h"
+#include "engine/prepare/workload.h"
 
 #include <criterion/criterion.h>
 #include <fcntl.h>
@@ -15,7 +15,8 @@
 #define HALF (32 * PS_MIB)
 
 static struct pinstage_device device = { .backend = &ps_opencl_backend };
-static struct pinstage_queue queue = { .device = &device, .sizing = { 4, 4 * PS_MIB } };
+static struct ps_link link_to_device = { .device = &device };
+static struct ps_queue_traits queue = { .link = &link_to_device, .sizing = { 4, 4 * PS_MIB } };
 static struct pinstage_file *file;
 
 static bool cached_at(int fd, uint64_t offset)
@@ -64,15 +65,15 @@ static const char *routes_with(uint64_t available)
 	struct ps_item item = { .box = { .length = 2 * HALF, .rows = 1, .planes = 1 },
 				.file = file,
 				.unit = 1 };
-	struct pinstage_transfer transfer = {
-		.queue = &queue, .items = &item, .item_count = 1, .info.total_bytes = 2 * HALF
-	};
+	struct ps_job job = { .queue = queue, .items = &item, .item_count = 1, .bytes = 2 * HALF };
+	struct ps_workload workload = { 0 };
 
-	cr_assert_eq(ps_route_transfer(&transfer, available), 0);
-	cr_assert_eq(transfer.segment_count, 4);
+	cr_assert_eq(ps_route_job(&job, available), 0);
+	cr_assert_eq(ps_workload_cut(&workload, &job), 0);
+	cr_assert_eq(workload.segment_count, 4);
 	for (int i = 0; i < 4; i++)
-		letters[i] = "abdm"[transfer.segments[i].route];
-	free(transfer.segments);
+		letters[i] = "abdm"[workload.segments[i].route];
+	free(workload.segments);
 	return letters;
 }
 

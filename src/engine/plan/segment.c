@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The planner's first half: from items to segments. */
-#include "codec/convert.h"
-#include "engine/plan/plan.h"
+#include "engine/plan/segment.h"
 
 static uint64_t left_in_item(const struct ps_segment *segment)
 {
@@ -28,8 +26,8 @@ static bool travel_alike(const struct ps_item *a, const struct ps_item *b)
 {
 	return a->route == b->route && a->on_host == b->on_host && !a->address == !b->address &&
 	       !a->pin == !b->pin &&
-	       (a->conversion == b->conversion ||
-		ps_conversion_growth(a->conversion) == ps_conversion_growth(b->conversion));
+	       (a->codec == b->codec ? a->decoder == b->decoder
+				     : ps_item_growth(a) == ps_item_growth(b));
 }
 
 struct ps_segment ps_plan_segment(struct ps_segment *rest, uint64_t limit, uint64_t window)

@@ -2,7 +2,6 @@
 #include "engine/prepare/coalesce.h"
 
 #include "base/sort.h"
-#include "engine/run/queue.h"
 
 #include <stdlib.h>
 
@@ -24,74 +23,65 @@
 _Static_assert(sizeof(struct ps_item) <= PS_LARGEST_PERMUTED, "items are permuted");
 
 /* How many reads and copies the items come to, in their present order. */
-struct stats {
+struct operations {
 	uint64_t requests;
 	uint64_t copies;
 	uint64_t small_copies;
 };
 
-struct ps_item *ps_items_alloc(uint64_t count)
+static uint64_t gap_before(const struct ps_job *job)
 {
-	struct ps_item *items = malloc((count + 1) * sizeof(*items));
-
-	if (items)
-		ps_pages_prefer_huge(items, count * sizeof(*items));
-	return items;
+	return job->direction == PS_TO_DEVICE ? GAP_BETWEEN_ITEMS : 0;
 }
 
-static uint64_t gap_before(const struct pinstage_transfer *transfer)
+static struct operations count_operations(const struct ps_job *job)
 {
-	return transfer->direction == PS_TO_DEVICE ? GAP_BETWEEN_ITEMS : 0;
-}
-
-static struct stats count_operations(const struct pinstage_transfer *transfer)
-{
-	const struct ps_item *items = transfer->items;
-	bool padded = transfer->options.route == PINSTAGE_ROUTE_DIRECT;
+	const struct ps_item *items = job->items;
+	bool padded = job->options.route == PINSTAGE_ROUTE_DIRECT;
 	const struct ps_item *last = NULL;
 	uint64_t file_end = 0, memory_end = 0;
-	struct stats stats = { 0 };
+	struct operations operations = { 0 };
 
-	for (const struct ps_item *item = items; item < items + transfer->item_count; item++) {
+	for (const struct ps_item *item = items; item < items + job->item_count; item++) {
 		const struct ps_box *box = &item->box;
 		uint64_t gap =
 			last && last->file == item->file ? box->file.offset - file_end : UINT64_MAX;
-		bool joins = gap <= gap_before(transfer);
+		bool joins = gap <= gap_before(job);
 		bool packed = last && last->buffer == item->buffer &&
 			      box->memory.offset == memory_end && ps_box_straight(box) &&
 			      (joins ? !gap : !padded);
 		uint64_t copies = padded ? ps_item_ranges(item) : box->planes;
 
-		stats.requests += ps_item_ranges(item) - joins;
-		stats.copies += copies - packed;
+		operations.requests += ps_item_ranges(item) - joins;
+		operations.copies += copies - packed;
 		if (ps_box_bytes(box) < PS_SMALL_COPY * copies)
-			stats.small_copies += copies - packed;
+			operations.small_copies += copies - packed;
 		file_end = ps_box_end(box, &box->file);
 		memory_end = ps_box_end(box, &box->memory);
 		last = item;
 	}
-	return stats;
+	return operations;
 }
 
-static bool are_small(const struct pinstage_transfer *transfer, uint64_t parts)
+static bool are_small(const struct ps_job *job, uint64_t parts)
 {
-	return parts >= MANY_COPIES && transfer->info.total_bytes / parts < PS_SMALL_COPY;
+	return parts >= MANY_COPIES && job->bytes / parts < PS_SMALL_COPY;
 }
 
 /* Sorts by file, then by offset, which it leaves as the key. False if they were in that order. */
-static bool find_order(const struct pinstage_transfer *transfer, struct ps_keyed *order)
+static bool find_order(const struct ps_job *job, struct ps_keyed *order)
 {
-	const struct ps_item *items = transfer->items;
-	uint64_t count = transfer->item_count;
+	const struct ps_item *items = job->items;
+	uint64_t count = job->item_count;
 	bool moved;
 
 	for (uint64_t i = 0; i < count; i++)
 		order[i] = (struct ps_keyed){ items[i].box.file.offset, i };
 	moved = ps_sort(order, order + count, count);
-	if (transfer->file_count == 1)
+	if (job->held.file_count == 1)
 		return moved;
 	for (uint64_t i = 0; i < count; i++)
-		order[i].key = items[order[i].value].file->buffered.id;
+		order[i].key = items[order[i].value].file->id;
 	moved |= ps_sort(order, order + count, count);
 	for (uint64_t i = 0; i < count; i++)
 		order[i].key = items[order[i].value].box.file.offset;
@@ -99,59 +89,58 @@ static bool find_order(const struct pinstage_transfer *transfer, struct ps_keyed
 }
 
 /* Of items that touch, at least half start within twice their mean size of the one before. */
-static bool are_dense(const struct pinstage_transfer *transfer, const struct ps_keyed *order)
+static bool are_dense(const struct ps_job *job, const struct ps_keyed *order)
 {
-	uint64_t count = transfer->item_count, close = 0;
-	uint64_t reach = 2 * transfer->info.total_bytes / count + gap_before(transfer);
+	uint64_t count = job->item_count, close = 0;
+	uint64_t reach = 2 * job->bytes / count + gap_before(job);
 
 	for (uint64_t i = 1; i < count; i++)
 		close += order[i].key - order[i - 1].key <= reach;
 	return close >= count / 2;
 }
 
-bool ps_transfer_may_overlap(const struct pinstage_transfer *transfer)
+bool ps_job_may_overlap(const struct ps_job *job)
 {
-	struct ps_keyed *order = malloc((2 * transfer->item_count + 1) * sizeof(*order));
+	struct ps_keyed *order = malloc((2 * job->item_count + 1) * sizeof(*order));
 	bool overlaps = !order;
 
 	if (order)
-		find_order(transfer, order);
-	for (uint64_t i = 1; !overlaps && i < transfer->item_count; i++) {
-		const struct ps_item *last = &transfer->items[order[i - 1].value];
+		find_order(job, order);
+	for (uint64_t i = 1; !overlaps && i < job->item_count; i++) {
+		const struct ps_item *last = &job->items[order[i - 1].value];
 
-		overlaps = last->file == transfer->items[order[i].value].file &&
+		overlaps = last->file == job->items[order[i].value].file &&
 			   order[i].key < ps_box_end(&last->box, &last->box.file);
 	}
 	free(order);
 	return overlaps;
 }
 
-static bool open_staging(struct pinstage_transfer *transfer)
+static bool prepare_scatter(struct ps_job *job)
 {
-	if (!transfer->scatters && !(transfer->info.fallbacks & PINSTAGE_FALLBACK_KERNEL))
-		transfer->scatters = ps_staging_open(transfer->queue, transfer->direction);
-	transfer->info.fallbacks |= transfer->scatters ? 0 : PINSTAGE_FALLBACK_KERNEL;
-	return transfer->scatters;
+	if (!job->scatters && !(job->fallbacks & PINSTAGE_FALLBACK_KERNEL))
+		job->scatters = ps_link_prepare_scatter(job->queue.link, job->direction);
+	job->fallbacks |= job->scatters ? 0 : PINSTAGE_FALLBACK_KERNEL;
+	return job->scatters;
 }
 
-static void sort_if_it_pays(struct pinstage_transfer *transfer, bool needs_kernel,
-			    struct stats *stats)
+static void sort_if_it_pays(struct ps_job *job, bool needs_kernel, struct operations *operations)
 {
-	uint64_t count = transfer->item_count;
+	uint64_t count = job->item_count;
 	struct ps_keyed *order;
 
 	/* Whoever waits for groups has put the first ones first. */
-	if (transfer->grouped || !are_small(transfer, count) ||
-	    !are_small(transfer, stats->requests) || stats->requests < count / WELL_MERGED)
+	if (job->grouped || !are_small(job, count) || !are_small(job, operations->requests) ||
+	    operations->requests < count / WELL_MERGED)
 		return;
 	order = malloc(2 * count * sizeof(*order));
 	if (!order)
 		return;
 	ps_pages_prefer_huge(order, 2 * count * sizeof(*order));
-	if (find_order(transfer, order) && are_dense(transfer, order) &&
-	    (!needs_kernel || open_staging(transfer))) {
-		ps_permute(transfer->items, sizeof(*transfer->items), order, count);
-		*stats = count_operations(transfer);
+	if (find_order(job, order) && are_dense(job, order) &&
+	    (!needs_kernel || prepare_scatter(job))) {
+		ps_permute(job->items, sizeof(*job->items), order, count);
+		*operations = count_operations(job);
 	}
 	free(order);
 }
@@ -171,66 +160,66 @@ static struct ps_item *list_rows(const struct ps_item *item, struct ps_item *row
 }
 
 /* Boxes that lie side by side in a file can be written in its order only row by row. */
-static void split_into_rows(struct pinstage_transfer *transfer)
+static void split_into_rows(struct ps_job *job)
 {
-	const struct ps_item *item, *past = transfer->items + transfer->item_count;
+	const struct ps_item *item, *past = job->items + job->item_count;
 	struct ps_item *rows, *next;
 	uint64_t count = 0;
 
-	for (item = transfer->items; item < past; item++)
+	for (item = job->items; item < past; item++)
 		count += item->box.rows * item->box.planes;
-	if (count == transfer->item_count || count > MAX_SORTED_ROWS ||
-	    !ps_transfer_may_overlap(transfer))
+	if (count == job->item_count || count > MAX_SORTED_ROWS || !ps_job_may_overlap(job))
 		return;
 	rows = ps_items_alloc(count);
 	if (!rows)
 		return;
-	for (item = transfer->items, next = rows; item < past; item++)
+	for (item = job->items, next = rows; item < past; item++)
 		next = list_rows(item, next);
-	free(transfer->items);
-	transfer->items = rows;
-	transfer->item_count = count;
+	free(job->items);
+	job->items = rows;
+	job->item_count = count;
 }
 
-static void sort_by_offset(struct pinstage_transfer *transfer)
+static void sort_by_offset(struct ps_job *job)
 {
 	struct ps_keyed *order;
 
-	split_into_rows(transfer);
-	order = malloc(2 * transfer->item_count * sizeof(*order));
-	if (order && find_order(transfer, order))
-		ps_permute(transfer->items, sizeof(*transfer->items), order, transfer->item_count);
+	split_into_rows(job);
+	order = malloc(2 * job->item_count * sizeof(*order));
+	if (order && find_order(job, order))
+		ps_permute(job->items, sizeof(*job->items), order, job->item_count);
 	free(order);
 }
 
-void ps_transfer_coalesce(struct pinstage_transfer *transfer)
+void ps_job_coalesce(struct ps_job *job)
 {
-	uint64_t count = transfer->item_count, for_kernel = 0, on_host = 0;
+	uint64_t count = job->item_count, for_kernel = 0, on_host = 0;
 	struct ps_item *item;
-	struct stats stats;
+	struct operations operations;
 
-	if (transfer->in_order && !transfer->sequential)
-		sort_by_offset(transfer);
-	if (transfer->serial)
+	if (job->in_order && !job->sequential)
+		sort_by_offset(job);
+	if (ps_job_is_serial(job))
 		return;
-	for (item = transfer->items; item < transfer->items + count; item++) {
+	for (item = job->items; item < job->items + count; item++) {
 		on_host += item->on_host;
-		for_kernel += !item->on_host &&
-			      ps_kernel_may_use(&item->buffer->memory, transfer->direction);
+		for_kernel +=
+			!item->on_host && ps_kernel_may_use(&item->buffer->memory, job->direction);
 	}
-	stats = count_operations(transfer);
+	operations = count_operations(job);
 	if (on_host + for_kernel == count)
-		sort_if_it_pays(transfer, for_kernel, &stats);
-	if (for_kernel && stats.small_copies >= VERY_MANY_COPIES)
-		open_staging(transfer);
-	if (!are_small(transfer, stats.copies) || (for_kernel && !open_staging(transfer)) ||
-	    stats.requests > count / 2)
+		sort_if_it_pays(job, for_kernel, &operations);
+	/* A piece that is decoded on the device has crossed whole, with any plain ranges in it. */
+	if (for_kernel && (job->decodes_on_device || operations.small_copies >= VERY_MANY_COPIES))
+		prepare_scatter(job);
+	if (!are_small(job, operations.copies) || (for_kernel && !prepare_scatter(job)) ||
+	    operations.requests > count / 2)
 		return;
 
 	/* Neighbours in a file are read together, into a slot, and parted from there. */
-	for (item = transfer->items; item < transfer->items + count; item++) {
+	for (item = job->items; item < job->items + count; item++) {
 		if (ps_box_straight(&item->box))
-			item->gap = gap_before(transfer);
+			item->gap = gap_before(job);
 		item->address = NULL;
 	}
 }

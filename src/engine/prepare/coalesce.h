@@ -1,21 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* What a transfer of many small items needs, so that it costs about as much as its bytes. */
+/* Making a job's many small items share their reads, writes and copies. */
 #ifndef PS_ENGINE_PREPARE_COALESCE_H
 #define PS_ENGINE_PREPARE_COALESCE_H
 
-#include "engine/run/transfer.h"
-
-/* Room for so many items, to be freed. It is on huge pages if it is large. */
-struct ps_item *ps_items_alloc(uint64_t count);
+#include "engine/prepare/items.h"
 
 /*
  * Puts the items in the order of their files where that lets them share reads or writes, and
- * readies the kernel if they are then scattered. A save that is written in order is always
+ * readies the scatter kernel if they are then scattered. A save that is written in order is always
  * sorted. Whatever fails here costs time, or leaves a write for the filesystem to refuse.
  */
-void ps_transfer_coalesce(struct pinstage_transfer *transfer);
+void ps_job_coalesce(struct ps_job *job);
 
-/* False if each item is known to end, in its file, before the next one there starts. */
-bool ps_transfer_may_overlap(const struct pinstage_transfer *transfer);
+/* False only if no two items have a byte of a file between their ends in common. */
+bool ps_job_may_overlap(const struct ps_job *job);
 
 #endif

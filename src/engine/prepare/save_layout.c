@@ -2,7 +2,7 @@
 #include "engine/prepare/save_layout.h"
 
 #include "engine/prepare/coalesce.h"
-#include "source/local/write/output.h"
+#include "source/output.h"
 
 /* Below these, the page cache takes a save at once, and merges its writes. */
 #define LARGE_SAVE (32 * PS_MIB)
@@ -28,28 +28,27 @@ static const struct ps_item *run_of(const struct ps_item *first, const struct ps
 }
 
 /* Of items that overlap, one's buffered end could put a stale page over the other's block. */
-bool ps_writes_suit_direct(const struct pinstage_transfer *transfer)
+bool ps_save_suits_direct(const struct ps_job *job)
 {
-	const struct ps_item *past = transfer->items + transfer->item_count;
-	uint64_t total = transfer->info.total_bytes, writes = 0, end;
+	const struct ps_item *past = job->items + job->item_count;
+	uint64_t total = job->bytes, writes = 0, end;
 
 	if (total < LARGE_SAVE)
 		return false;
-	for (const struct ps_item *item = transfer->items; item < past;
-	     item = run_of(item, past, &end))
+	for (const struct ps_item *item = job->items; item < past; item = run_of(item, past, &end))
 		writes += is_solid(&item->box) ? 1 : item->box.rows * item->box.planes;
-	return writes <= total / SHORT_WRITE && !ps_transfer_may_overlap(transfer);
+	return writes <= total / SHORT_WRITE && !ps_job_may_overlap(job);
 }
 
-void ps_writes_reserve(const struct pinstage_transfer *transfer)
+void ps_save_reserve_space(const struct ps_job *job)
 {
-	const struct ps_item *past = transfer->items + transfer->item_count, *next;
+	const struct ps_item *past = job->items + job->item_count, *next;
 	uint64_t end;
 
-	for (const struct ps_item *item = transfer->items; item < past; item = next) {
+	for (const struct ps_item *item = job->items; item < past; item = next) {
 		next = run_of(item, past, &end);
 		if (item->route != PINSTAGE_ROUTE_BUFFERED && ps_file_is_atomic(item->file) &&
 		    end - item->box.file.offset >= SHORT_WRITE && is_solid(&item->box))
-			ps_output_reserve(item->file, item->box.file.offset, end);
+			item->file->source->output->reserve(item->file, item->box.file.offset, end);
 	}
 }

@@ -2,8 +2,6 @@
 /* Which lane moves which piece. */
 #include "engine/run/schedule.h"
 
-#include "engine/run/write_order.h"
-
 /*
  * Twice as many requests as a disk's queue usually holds, so that it stays full while lanes refill.
  * More would wait in the kernel, on threads and locks, which takes CPU and delivers less. Nobody is
@@ -30,13 +28,13 @@ static struct ps_segment *fullest_segment(const struct pinstage_transfer *transf
  */
 static struct ps_segment *pick_segment(struct pinstage_transfer *transfer, unsigned int lane)
 {
-	struct ps_segment *segment =
-		transfer->serial ? fullest_segment(transfer) : transfer->current[lane];
+	struct ps_segment *segment = ps_job_is_serial(transfer->job) ? fullest_segment(transfer)
+								     : transfer->current[lane];
 
 	if (segment && segment->bytes)
 		return segment;
-	if (transfer->next_segment < transfer->segment_count)
-		return &transfer->segments[transfer->next_segment++];
+	if (transfer->progress.next_segment < transfer->workload.segment_count)
+		return &transfer->workload.segments[transfer->progress.next_segment++];
 	return fullest_segment(transfer);
 }
 
@@ -44,34 +42,34 @@ static struct ps_segment *pick_segment(struct pinstage_transfer *transfer, unsig
  * copied. */
 static bool has_work(const struct pinstage_transfer *transfer)
 {
-	if (transfer->stopping || transfer->serial_taken ||
-	    (transfer->small_ranges && transfer->queue->small_requests >= DISK_DEPTH))
+	if (transfer->stopping || transfer->progress.turn_taken ||
+	    (transfer->job->small_ranges && transfer->queue->small_requests >= DISK_DEPTH))
 		return false;
-	return transfer->unclaimed ||
-	       (!transfer->uncopied && !ps_save_buffer_empty(&transfer->save_buffer));
+	return transfer->progress.unclaimed ||
+	       (!transfer->progress.uncopied && !ps_save_buffer_empty(&transfer->save_buffer));
 }
 
-static bool has_rival(const struct pinstage_transfer *transfer)
+static bool has_other_group_behind(const struct pinstage_transfer *transfer)
 {
 	const struct pinstage_transfer *next = TAILQ_NEXT(transfer, link);
 
-	while (next && next->fifo_group == transfer->fifo_group)
+	while (next && next->job->fifo_group == transfer->job->fifo_group)
 		next = TAILQ_NEXT(next, link);
 	return next;
 }
 
 /* A FIFO group goes as one and keeps its order, since its oldest transfer is wanted first. */
-static void send_back(struct ps_transfer_list *running, struct pinstage_transfer *served)
+static void move_to_back(struct ps_transfer_list *running, struct pinstage_transfer *served)
 {
 	struct ps_transfer_list behind = TAILQ_HEAD_INITIALIZER(behind);
-	const void *fifo_group = served->fifo_group;
+	const void *fifo_group = served->job->fifo_group;
 	struct pinstage_transfer *transfer, *next;
 
-	if (fifo_group && !has_rival(served))
+	if (fifo_group && !has_other_group_behind(served))
 		return;
 	for (transfer = fifo_group ? TAILQ_FIRST(running) : served; transfer; transfer = next) {
 		next = fifo_group ? TAILQ_NEXT(transfer, link) : NULL;
-		if (transfer->fifo_group == fifo_group) {
+		if (transfer->job->fifo_group == fifo_group) {
 			TAILQ_REMOVE(running, transfer, link);
 			TAILQ_INSERT_TAIL(&behind, transfer, link);
 		}
@@ -85,7 +83,7 @@ static struct pinstage_transfer *pick_transfer(struct pinstage_queue *queue)
 
 	TAILQ_FOREACH(transfer, &queue->running, link) {
 		if (has_work(transfer)) {
-			send_back(&queue->running, transfer);
+			move_to_back(&queue->running, transfer);
 			break;
 		}
 	}
@@ -97,13 +95,13 @@ static struct pinstage_transfer *pick_transfer(struct pinstage_queue *queue)
 static void plan_from_save_buffer(struct ps_claim *claim)
 {
 	struct ps_save_buffer *save_buffer = &claim->transfer->save_buffer;
-	struct ps_save_chunk place = save_buffer->chunks[save_buffer->emptied++];
+	struct ps_save_chunk chunk = save_buffer->chunks[save_buffer->emptied++];
 
 	pthread_mutex_unlock(&claim->transfer->queue->lock);
 	claim->phase = PS_PHASE_FROM_BUFFER;
 	claim->queued = true;
 	claim->copied = true;
-	ps_plan_piece(&place.source, place.data, place.room, &claim->piece);
+	ps_plan_piece(&chunk.source, chunk.data, chunk.room, &claim->piece);
 }
 
 /* Planning many small ranges takes too long for the lock, so the lane borrows the segment. */
@@ -114,14 +112,14 @@ static void plan_alone(struct ps_claim *claim, char *slot, uint64_t slot_bytes)
 	struct ps_segment rest = *claim->segment;
 
 	claim->segment->bytes = 0;
-	transfer->unclaimed -= rest.bytes;
+	transfer->progress.unclaimed -= rest.bytes;
 	pthread_mutex_unlock(&queue->lock);
 	ps_plan_piece(&rest, slot, slot_bytes, &claim->piece);
 	if (!rest.bytes)
 		return;
 	pthread_mutex_lock(&queue->lock);
 	*claim->segment = rest;
-	transfer->unclaimed += rest.bytes;
+	transfer->progress.unclaimed += rest.bytes;
 	ps_schedule_wake_lanes_locked(queue, 1);
 	pthread_mutex_unlock(&queue->lock);
 }
@@ -137,32 +135,23 @@ static void plan_from_segment(struct ps_claim *claim, char *slot, uint64_t slot_
 	if (ps_save_buffer_fill(&transfer->save_buffer, claim->segment, slot_bytes,
 				&claim->piece)) {
 		claim->phase = PS_PHASE_TO_BUFFER;
-	} else if (transfer->small_ranges && !transfer->serial) {
+	} else if (transfer->job->small_ranges && !ps_job_is_serial(transfer->job)) {
 		plan_alone(claim, slot, preferred_bytes);
 		return;
 	} else {
 		ps_plan_piece(claim->segment, slot, preferred_bytes, &claim->piece);
 	}
-	transfer->unclaimed -= claim->piece.source.bytes;
+	transfer->progress.unclaimed -= claim->piece.source.bytes;
 	pthread_mutex_unlock(&transfer->queue->lock);
 }
 
-/* What finds no place on the save buffer is written at once, which must not overtake what is there.
+/* What finds no chunk in the save buffer is written at once, which must not overtake what is there.
  */
 static bool must_empty_save_buffer(struct pinstage_transfer *transfer,
 				   const struct ps_segment *next)
 {
-	return transfer->in_order && !ps_save_buffer_empty(&transfer->save_buffer) &&
+	return transfer->job->in_order && !ps_save_buffer_empty(&transfer->save_buffer) &&
 	       !ps_save_buffer_find_room(&transfer->save_buffer, next);
-}
-
-/* The piece has its transfer's turn, and the lock has been let go. */
-static void prepare_write(struct ps_claim *claim)
-{
-	int err = ps_write_order_prepare(claim->transfer, &claim->piece);
-
-	if (err)
-		ps_schedule_fail(claim->transfer, err);
 }
 
 enum ps_claim_result ps_schedule_claim(struct ps_lane_shared *shared, char *slot,
@@ -182,22 +171,20 @@ enum ps_claim_result ps_schedule_claim(struct ps_lane_shared *shared, char *slot
 		pthread_mutex_unlock(&queue->lock);
 		return closing ? PS_CLOSING : PS_NO_WORK;
 	}
-	transfer->pieces++;
-	transfer->serial_taken = transfer->serial;
+	transfer->progress.pieces++;
+	transfer->progress.turn_taken = ps_job_is_serial(transfer->job);
 	claim->transfer = transfer;
 	claim->phase = PS_PHASE_WHOLE;
-	claim->has_turn = transfer->serial;
+	claim->has_turn = ps_job_is_serial(transfer->job);
 	claim->queued = false;
 	claim->copied = false;
-	if (transfer->unclaimed) {
+	if (transfer->progress.unclaimed) {
 		claim->segment = pick_segment(transfer, lane);
 		transfer->current[lane] = claim->segment;
 	}
-	if (transfer->unclaimed && !must_empty_save_buffer(transfer, claim->segment))
+	if (transfer->progress.unclaimed && !must_empty_save_buffer(transfer, claim->segment))
 		plan_from_segment(claim, slot, slot_bytes, preferred_bytes);
 	else
 		plan_from_save_buffer(claim);
-	if (transfer->in_order && claim->phase != PS_PHASE_TO_BUFFER)
-		prepare_write(claim);
 	return PS_CLAIMED;
 }

@@ -3,7 +3,6 @@
 
 #include "base/thread.h"
 #include "engine/run/slot.h"
-#include "source/local/ring.h"
 
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -19,11 +18,12 @@
 /* In one piece: enough to take longer than its bytes do. */
 #define MANY_READS 32
 
+_Static_assert(PS_SLOTS <= PS_CHANNEL_FDS, "each slot may wait for a pipe of its own");
+
 struct lane {
 	struct ps_lane_shared *shared;
-	struct ps_engine engine;
+	struct ps_channels channels;
 	int wake_fd;
-	uint64_t fallbacks;
 	uint64_t slot_bytes; /* that it uses */
 	uint64_t piece_bytes;
 	bool waited_for_link;	     /* since its last claim */
@@ -73,17 +73,18 @@ static enum ps_claim_result take_work(struct lane *lane)
 
 	if (!slot) {
 		/* With reads still to start, it has not been held up. */
-		lane->waited_for_link |= oldest_copy(lane, 0) && !ps_engine_ready(&lane->engine);
+		lane->waited_for_link |=
+			oldest_copy(lane, 0) && !ps_channels_ready(&lane->channels);
 		return PS_NO_WORK;
 	}
 	result = ps_schedule_claim(lane->shared, slot->data, lane->slot_bytes, lane->piece_bytes,
 				   &slot->claim);
-	ps_ring_forget_files(lane->engine.ring,
-			     result == PS_CLAIMED ? slot->claim.piece.source.item->file : NULL);
+	ps_channels_forget_files(&lane->channels,
+				 result == PS_CLAIMED ? slot->claim.piece.source.item->file : NULL);
 	if (result == PS_CLAIMED) {
 		lane->piece_bytes = ps_sizing_tune(&lane->shared->queue->sizing, lane->piece_bytes,
 						   lane->waited_for_link,
-						   slot->claim.piece.io_op_count > MANY_READS);
+						   slot->claim.piece.request_count > MANY_READS);
 		lane->waited_for_link = false;
 		ps_meter_work(&lane->shared->queue->meter, &lane->watch);
 		ps_slot_start(slot);
@@ -97,8 +98,8 @@ static void count_small_requests(struct lane *lane)
 	unsigned int count = 0;
 
 	for (const struct ps_slot *slot = lane->slots; slot < lane->slots + PS_SLOTS; slot++)
-		if (slot->state == PS_SLOT_IO && slot->claim.transfer->small_ranges)
-			count = ps_ring_outstanding(lane->engine.ring);
+		if (slot->state == PS_SLOT_IO && slot->claim.transfer->job->small_ranges)
+			count = lane->channels.at_disk;
 	if (count != lane->small_requests)
 		lane->shared->queue->small_requests += count - lane->small_requests;
 	lane->small_requests = count;
@@ -109,14 +110,14 @@ static bool drive_io(struct lane *lane)
 	struct ps_request *request;
 	bool any = false;
 
-	ps_engine_commit(&lane->engine);
+	ps_channels_commit(&lane->channels);
 	for (unsigned int i = 0; i < PS_SLOTS; i++)
-		ps_slot_mind_pipe(&lane->slots[i]);
-	while ((request = ps_engine_reap(&lane->engine))) {
+		ps_slot_check_stall(&lane->slots[i]);
+	while ((request = ps_channels_reap(&lane->channels))) {
 		ps_slot_take_request(request->owner, request);
 		any = true;
 	}
-	if (ps_engine_ready(&lane->engine))
+	if (ps_channels_ready(&lane->channels))
 		return true;
 	count_small_requests(lane);
 	return any;
@@ -132,10 +133,10 @@ static uint64_t next_look(struct lane *lane, uint64_t now)
 		look = now + ps_nap(now - copying->since);
 	for (unsigned int i = 0; i < PS_SLOTS; i++)
 		look = ps_min(look, ps_slot_patience(&lane->slots[i]));
-	return ps_max(look, now);
+	return look;
 }
 
-static enum ps_use awaited(const struct lane *lane)
+static enum ps_use awaited_use(const struct lane *lane)
 {
 	enum ps_use use = PS_USE_NONE;
 
@@ -148,24 +149,24 @@ static enum ps_use awaited(const struct lane *lane)
 	return use;
 }
 
-static void rest(struct lane *lane)
+static void sleep_until_ready(struct lane *lane)
 {
-	struct pollfd fds[2 + PS_SLOTS] = { { .fd = lane->wake_fd, .events = POLLIN } };
-	unsigned int count = 1 + ps_engine_watch(&lane->engine, fds + 1);
+	struct pollfd fds[1 + PS_CHANNELS_FDS] = { { .fd = lane->wake_fd, .events = POLLIN } };
 	uint64_t now = ps_now();
 	uint64_t look = next_look(lane, now);
-	struct timespec nap = ps_timespec(look - now);
+	unsigned int count = 1 + ps_channels_watch(&lane->channels, fds + 1, &look);
+	struct timespec nap = ps_timespec(look - ps_min(look, now));
 	eventfd_t wakes;
 
 	ps_meter_work(&lane->shared->queue->meter, &lane->watch);
 	ppoll(fds, count, look == PS_NEVER ? NULL : &nap, NULL);
-	ps_meter_rest(&lane->shared->queue->meter, &lane->watch, awaited(lane));
+	ps_meter_rest(&lane->shared->queue->meter, &lane->watch, awaited_use(lane));
 	if (fds[0].revents)
 		eventfd_read(lane->wake_fd, &wakes);
 }
 
 /* A queue closes only after its last transfer, so by then every slot is free. */
-static void serve(struct lane *lane)
+static void serve_queue(struct lane *lane)
 {
 	for (;;) {
 		enum ps_claim_result work;
@@ -176,27 +177,22 @@ static void serve(struct lane *lane)
 		if (work == PS_CLOSING)
 			return;
 		if (!drive_io(lane) && work == PS_NO_WORK && !collect_copies(lane, 0))
-			rest(lane);
+			sleep_until_ready(lane);
 	}
 }
 
-static int open_ring(struct lane *lane)
+static int open_channels(struct lane *lane)
 {
 	const struct pinstage_queue *queue = lane->shared->queue;
+	struct ps_channels *channels = &lane->channels;
 
-	if (queue->engine != PINSTAGE_ENGINE_URING)
-		return 0;
-	if (ps_ring_open(&lane->engine.ring)) {
-		lane->fallbacks |= PINSTAGE_FALLBACK_URING;
-		return queue->strict_engine ? -ENOTSUP : 0;
-	}
-	if (!ps_ring_register(lane->engine.ring, lane->shared->slots,
-			      ps_lane_bytes(&queue->sizing)))
-		lane->fallbacks |= PINSTAGE_FALLBACK_FIXED;
-	return 0;
+	channels->wants_uring = queue->engine == PINSTAGE_ENGINE_URING;
+	channels->insists = queue->strict_engine;
+	channels->slots = (struct ps_pages){ lane->shared->slots, ps_lane_bytes(&queue->sizing) };
+	return ps_channels_open(channels);
 }
 
-static int set_up(struct lane *lane)
+static int set_up_lane(struct lane *lane)
 {
 	struct ps_lane_shared *shared = lane->shared;
 	struct pinstage_queue *queue = shared->queue;
@@ -212,18 +208,17 @@ static int set_up(struct lane *lane)
 
 	lane->piece_bytes =
 		ps_sizing_tune(&queue->sizing, queue->sizing.slot_bytes / 2, false, false);
-	ps_engine_init(&lane->engine);
 	err = ps_slots_take(shared);
 	if (err)
 		return err;
 	lane->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (lane->wake_fd < 0)
 		return ps_fail_errno(errno, "cannot make a descriptor for a lane");
-	err = open_ring(lane);
+	err = open_channels(lane);
 	if (!err)
 		err = ps_slots_wait(shared, &registration);
 	for (unsigned int i = 0; i < PS_SLOTS; i++) {
-		lane->slots[i].engine = &lane->engine;
+		lane->slots[i].channels = &lane->channels;
 		lane->slots[i].data = shared->slots + i * queue->sizing.slot_bytes;
 	}
 	/* No copy may span two registrations, and each slot starts one or lies within one. */
@@ -233,14 +228,14 @@ static int set_up(struct lane *lane)
 	return err;
 }
 
-static void tear_down(struct lane *lane)
+static void tear_down_lane(struct lane *lane)
 {
 	struct pinstage_device *device = lane->shared->queue->device;
 
 	for (unsigned int i = 0; i < PS_SLOTS; i++)
-		if (lane->slots[i].event)
-			device->backend->event_destroy(device, lane->slots[i].event);
-	ps_engine_destroy(&lane->engine);
+		if (lane->slots[i].fence.event)
+			device->backend->event_destroy(device, lane->slots[i].fence.event);
+	ps_channels_close(&lane->channels);
 	if (lane->wake_fd >= 0)
 		close(lane->wake_fd);
 }
@@ -261,13 +256,13 @@ static void report_running(const struct lane *lane)
 	pthread_mutex_lock(&queue->lock);
 	lane->shared->running = true;
 	lane->shared->wake_fd = lane->wake_fd;
-	queue->fallbacks |= lane->fallbacks;
+	queue->fallbacks |= lane->channels.fallbacks;
 	pthread_cond_broadcast(&queue->lanes_changed);
 	pthread_mutex_unlock(&queue->lock);
 }
 
 /* Its pieces are large, and mostly never touched. */
-static void *run(void *argument)
+static void *run_lane(void *argument)
 {
 	struct ps_lane_shared *shared = argument;
 	struct lane *lane = calloc(1, sizeof(*lane));
@@ -280,18 +275,15 @@ static void *run(void *argument)
 	}
 	lane->shared = shared;
 	lane->wake_fd = -1;
-	err = set_up(lane);
+	err = set_up_lane(lane);
 	if (err) {
 		report_failure(shared->queue, err);
 	} else {
-		int descriptors = lane->engine.ring ? 2 : 1;
-
-		ps_fd_budget_count_fixed(descriptors);
+		ps_channels_count_descriptors(&lane->channels, 1);
 		report_running(lane);
-		serve(lane);
-		ps_fd_budget_count_fixed(-descriptors);
+		serve_queue(lane);
 	}
-	tear_down(lane);
+	tear_down_lane(lane);
 	free(lane);
 	return NULL;
 }
@@ -323,7 +315,7 @@ void ps_lanes_start(struct pinstage_queue *queue)
 	for (unsigned int i = 0; i < count; i++) {
 		struct ps_lane_shared *shared = &lanes[i];
 
-		err = ps_thread_start(&shared->thread, run, shared);
+		err = ps_thread_start(&shared->thread, run_lane, shared);
 		shared->has_thread = !err;
 		if (err) {
 			report_failure(queue, err);

@@ -8,7 +8,6 @@
 #include "engine/run/transfer.h"
 #include "engine/run/waiter.h"
 #include "engine/run/window.h"
-#include "engine/step/device_staging.h"
 
 #include <pinstage/queue.h>
 #include <sched.h>
@@ -31,11 +30,8 @@ struct pinstage_queue {
 	struct ps_object object;
 	struct pinstage_device *device;
 	struct pinstage_pool *pool; /* or NULL */
-	/* By direction, and shared by the lanes. NULL on a device without streams. */
-	void *streams[PS_DIRECTIONS];
-	struct ps_staging stagings[PS_DIRECTIONS + PS_SIDE_STAGINGS];
-	atomic_uint pinned_pieces;  /* so far; they take their staging buffers in turn */
-	atomic_uint small_requests; /* of fine transfers, that the lanes' rings are waiting for */
+	struct ps_link link;
+	atomic_uint small_requests; /* of jobs with small ranges, that are with the disk */
 	struct ps_meter meter;
 	struct ps_sizing sizing;
 	enum pinstage_engine engine; /* the first lane settles it before the queue is handed out */
@@ -66,6 +62,15 @@ struct pinstage_queue {
 	unsigned int lanes_started;
 	struct ps_lane_shared lanes[];
 };
+
+static inline struct ps_queue_traits ps_queue_traits(struct pinstage_queue *queue)
+{
+	return (struct ps_queue_traits){ .link = &queue->link,
+					 .sizing = queue->sizing,
+					 .strict = queue->strict,
+					 .shared = queue->shared,
+					 .uring = queue->engine == PINSTAGE_ENGINE_URING };
+}
 
 /* As pinstage_queue_create(), for a use that is unlikely to need the kernel. */
 int ps_queue_create(struct pinstage_device *device, const struct pinstage_queue_options *options,

@@ -32,18 +32,18 @@ static void take_blocks(struct ps_save_buffer *save_buffer, uint64_t bytes, uint
 	}
 }
 
-/* A guess at what tables and alignment add. What finds no place goes through a slot. */
+/* A guess at what tables and alignment add. What finds no chunk goes through a slot. */
 static uint64_t padding_of(const struct pinstage_transfer *transfer, uint64_t bytes,
 			   uint64_t pieces)
 {
-	const struct ps_box *first = &transfer->items->box;
-	uint64_t page = ps_page_size(), ranges = ps_min(transfer->ranges, bytes);
+	const struct ps_box *first = &transfer->job->items->box;
+	uint64_t page = ps_page_size(), ranges = ps_min(transfer->job->ranges, bytes);
 	uint64_t padding = SMALLEST_BLOCK + pieces * page + ranges * sizeof(struct ps_kernel_entry);
 
-	if (transfer->item_count == 1 && ps_box_straight(first) && first->file.offset % page == 0 &&
-	    transfer->items->unit == 1)
+	if (transfer->job->item_count == 1 && ps_box_straight(first) &&
+	    first->file.offset % page == 0 && transfer->job->items->unit == 1)
 		return 0;
-	if (transfer->items->route != PINSTAGE_ROUTE_BUFFERED)
+	if (transfer->job->items->route != PINSTAGE_ROUTE_BUFFERED)
 		padding += ps_min(2 * ranges * page, bytes / 32);
 	return padding;
 }
@@ -51,13 +51,14 @@ static uint64_t padding_of(const struct pinstage_transfer *transfer, uint64_t by
 /* The padding is asked for by itself, so that a reserve of just the source's size is used. */
 int ps_save_buffer_open(struct pinstage_transfer *transfer)
 {
-	struct pinstage_pool *pool = transfer->options.pool;
+	struct pinstage_pool *pool = transfer->job->options.pool;
 	struct ps_save_buffer *save_buffer = &transfer->save_buffer;
 	uint64_t bytes = ps_min(transfer->info.total_bytes,
 				ps_min(pool->counts.max_bytes, ps_memory_total()));
 	uint64_t max_blocks = bytes / LARGEST_BLOCK + SPARE_BLOCKS;
-	uint64_t pieces = bytes / transfer->queue->sizing.slot_bytes + transfer->segment_count +
-			  ps_min(transfer->ranges, bytes) / PS_PIECE_IO_OPS;
+	uint64_t pieces = bytes / transfer->queue->sizing.slot_bytes +
+			  transfer->workload.segment_count +
+			  ps_min(transfer->job->ranges, bytes) / PS_PIECE_REQUESTS;
 
 	ps_object_hold(&pool->object);
 	save_buffer->pool = pool;
@@ -96,15 +97,15 @@ bool ps_save_buffer_fill(struct ps_save_buffer *save_buffer, struct ps_segment *
 			 uint64_t slot_bytes, struct ps_piece *piece)
 {
 	const struct ps_pages *block;
-	struct ps_save_chunk *place;
+	struct ps_save_chunk *chunk;
 
 	if (!ps_save_buffer_find_room(save_buffer, segment))
 		return false;
 	block = &save_buffer->blocks[save_buffer->current];
-	place = &save_buffer->chunks[save_buffer->filled++];
-	*place = (struct ps_save_chunk){ *segment, block->data + save_buffer->used,
+	chunk = &save_buffer->chunks[save_buffer->filled++];
+	*chunk = (struct ps_save_chunk){ *segment, block->data + save_buffer->used,
 					 ps_min(slot_bytes, block->bytes - save_buffer->used) };
-	ps_plan_piece(segment, place->data, place->room, piece);
+	ps_plan_piece(segment, chunk->data, chunk->room, piece);
 	save_buffer->used += ps_round_up(piece->used, ps_page_size());
 	return true;
 }

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A save's blocks of a pool. A piece is copied to a place there in place of a slot, and its lane
+ * A save's blocks of a pool. A piece is copied to a chunk there in place of a slot, and its lane
  * goes on to the next. Once the whole source has been copied, each is planned again, which gives
  * the same piece, and written.
  */
 #ifndef PS_ENGINE_RUN_SAVE_BUFFER_H
 #define PS_ENGINE_RUN_SAVE_BUFFER_H
 
-#include "engine/plan/plan.h"
+#include "engine/plan/piece.h"
 #include "os/pages.h"
 
 struct ps_save_chunk {
@@ -32,10 +32,10 @@ struct ps_save_buffer {
 /* Takes what its pool has now, as far as the transfer, which has its segments, can use it. */
 int ps_save_buffer_open(struct pinstage_transfer *transfer);
 
-/* Whether there is a place for the next piece of a segment. */
+/* Whether there is a chunk for the next piece of a segment. */
 bool ps_save_buffer_find_room(struct ps_save_buffer *save_buffer, const struct ps_segment *segment);
 
-/* Plans the next piece of a segment into a place. False if there is none left. */
+/* Plans the next piece of a segment into a chunk. False if there is none left. */
 bool ps_save_buffer_fill(struct ps_save_buffer *save_buffer, struct ps_segment *segment,
 			 uint64_t slot_bytes, struct ps_piece *piece);
 

@@ -29,21 +29,22 @@ static void end_if_over(struct pinstage_transfer *transfer)
 	struct pinstage_queue *queue = transfer->queue;
 	struct pinstage_transfer_info *info = &transfer->info;
 
-	if (transfer->state != PS_RUNNING || transfer->pieces ||
-	    ((transfer->unclaimed || !ps_save_buffer_empty(&transfer->save_buffer)) &&
+	if (transfer->state != PS_RUNNING || transfer->progress.pieces ||
+	    ((transfer->progress.unclaimed || !ps_save_buffer_empty(&transfer->save_buffer)) &&
 	     !transfer->stopping))
 		return;
 	TAILQ_REMOVE(&queue->running, transfer, link);
-	queue->work -= transfer->work;
-	queue->lanes_useful -= transfer->lanes_useful;
+	queue->work -= transfer->workload.work;
+	queue->lanes_useful -= transfer->workload.lanes_useful;
 
 	/* The cancellation came too late to keep a byte from arriving. */
 	if (transfer->error.code == -ECANCELED && info->total_bytes &&
 	    info->done_bytes == info->total_bytes)
 		transfer->error.code = 0;
-	ps_transfer_yield_files(transfer);
+	ps_job_yield_files(transfer->job, &transfer->error);
+	ps_write_order_leave(transfer);
 	ps_save_buffer_return(&transfer->save_buffer);
-	info->elapsed_ns = ps_now() - transfer->submitted_at;
+	info->elapsed_ns = ps_now() - transfer->job->begun_at;
 	transfer->state = PS_ENDED;
 	transfer->delivered = !transfer->error.code;
 	if (transfer->ended_fd >= 0)
@@ -58,19 +59,19 @@ void ps_schedule_start_locked(struct pinstage_transfer *transfer)
 
 	transfer->state = PS_RUNNING;
 	TAILQ_INSERT_TAIL(&queue->running, transfer, link);
-	queue->work += transfer->work;
-	queue->lanes_useful += transfer->lanes_useful;
+	queue->work += transfer->workload.work;
+	queue->lanes_useful += transfer->workload.lanes_useful;
 	pthread_cond_broadcast(&transfer->changed);
 	end_if_over(transfer);
 	if (transfer->state == PS_RUNNING)
-		ps_schedule_wake_lanes_locked(queue, transfer->lanes_useful);
+		ps_schedule_wake_lanes_locked(queue, transfer->workload.lanes_useful);
 }
 
 /* All that is left of such a load is to wait for copies, which cannot be called back. */
 static bool past_cancelling(const struct pinstage_transfer *transfer)
 {
-	return transfer->state == PS_RUNNING && transfer->direction == PS_TO_DEVICE &&
-	       !transfer->unqueued;
+	return transfer->state == PS_RUNNING && transfer->job->direction == PS_TO_DEVICE &&
+	       !transfer->progress.unqueued;
 }
 
 void ps_schedule_stop(struct pinstage_transfer *transfer, const struct ps_error *error)
@@ -101,7 +102,7 @@ void ps_schedule_fail(struct pinstage_transfer *transfer, int err)
 static void pass_turn(struct ps_claim *claim)
 {
 	if (claim->has_turn)
-		claim->transfer->serial_taken = false;
+		claim->transfer->progress.turn_taken = false;
 	claim->has_turn = false;
 }
 
@@ -112,8 +113,8 @@ static void count_queued(struct ps_claim *claim)
 	if (claim->queued)
 		return;
 	claim->queued = true;
-	transfer->unqueued -= claim->piece.source.bytes;
-	if (!transfer->unqueued)
+	transfer->progress.unqueued -= claim->piece.source.bytes;
+	if (!transfer->progress.unqueued)
 		pthread_cond_broadcast(&transfer->changed);
 }
 
@@ -123,7 +124,7 @@ void ps_schedule_queued(struct ps_claim *claim)
 
 	pthread_mutex_lock(&transfer->queue->lock);
 	count_queued(claim);
-	if (transfer->direction == PS_TO_DEVICE)
+	if (transfer->job->direction == PS_TO_DEVICE)
 		pass_turn(claim);
 	pthread_mutex_unlock(&transfer->queue->lock);
 }
@@ -132,16 +133,16 @@ static void count_copied(struct ps_claim *claim)
 {
 	struct pinstage_transfer *transfer = claim->transfer;
 
-	if (claim->copied || transfer->direction == PS_TO_DEVICE)
+	if (claim->copied || transfer->job->direction == PS_TO_DEVICE)
 		return;
 	claim->copied = true;
 	count_queued(claim);
-	transfer->uncopied -= claim->piece.source.bytes;
-	if (transfer->uncopied)
+	transfer->progress.uncopied -= claim->piece.source.bytes;
+	if (transfer->progress.uncopied)
 		return;
 	pthread_cond_broadcast(&transfer->changed);
 	if (!ps_save_buffer_empty(&transfer->save_buffer))
-		ps_schedule_wake_lanes_locked(transfer->queue, transfer->lanes_useful);
+		ps_schedule_wake_lanes_locked(transfer->queue, transfer->workload.lanes_useful);
 }
 
 void ps_schedule_copied(struct ps_claim *claim)
@@ -158,10 +159,10 @@ void ps_schedule_shorten(struct ps_claim *claim, uint64_t bytes)
 	uint64_t missing;
 
 	pthread_mutex_lock(&transfer->queue->lock);
-	missing = transfer->unclaimed + piece->source.bytes - bytes;
+	missing = transfer->progress.unclaimed + piece->source.bytes - bytes;
 	transfer->info.total_bytes -= missing;
-	transfer->unqueued -= missing;
-	transfer->unclaimed = 0;
+	transfer->progress.unqueued -= missing;
+	transfer->progress.unclaimed = 0;
 	pthread_mutex_unlock(&transfer->queue->lock);
 	ps_plan_cut(piece, bytes);
 }
@@ -175,20 +176,20 @@ void ps_schedule_stall(struct ps_claim *claim, uint64_t bytes, struct pollfd pip
 	ps_segment_skip(&rest, bytes);
 	ps_plan_cut(&claim->piece, bytes);
 	pthread_mutex_lock(&transfer->queue->lock);
-	transfer->unclaimed += rest.bytes;
+	transfer->progress.unclaimed += rest.bytes;
 	rest.bytes += claim->segment->bytes;
 	*claim->segment = rest;
 	claim->has_turn = false;
-	transfer->pieces++;
-	transfer->awaited_pipe = pipe;
+	transfer->progress.pieces++;
+	transfer->wait.pipe = pipe;
 	ps_waiter_add_locked(transfer);
 	pthread_mutex_unlock(&transfer->queue->lock);
 }
 
 void ps_schedule_resume_locked(struct pinstage_transfer *transfer)
 {
-	transfer->serial_taken = false;
-	transfer->pieces--;
+	transfer->progress.turn_taken = false;
+	transfer->progress.pieces--;
 	end_if_over(transfer);
 	ps_schedule_wake_lanes_locked(transfer->queue, PS_MAX_LANES);
 }
@@ -201,28 +202,38 @@ static struct pinstage_transfer_info routes_of(const struct ps_piece *piece)
 	if (piece->source.route == PINSTAGE_ROUTE_MAPPED)
 		info.mapped_bytes = info.done_bytes;
 	for (unsigned int i = 0;
-	     piece->source.route == PINSTAGE_ROUTE_DIRECT && i < piece->io_op_count; i++) {
-		const struct ps_request *request = &piece->io_ops[i].request;
+	     piece->source.route == PINSTAGE_ROUTE_DIRECT && i < piece->request_count; i++) {
+		const struct ps_request *request = &piece->requests[i];
 
 		if (!request->direct)
 			info.fallbacks = PINSTAGE_FALLBACK_DIRECT;
 		else if (request->write)
 			info.direct_bytes += ps_request_whole_blocks(request);
 		else
-			info.direct_bytes += piece->io_ops[i].payload;
+			info.direct_bytes += request->payload;
 	}
 	info.buffered_bytes = info.done_bytes - info.mapped_bytes - info.direct_bytes;
 	return info;
 }
 
+static void add_routes(struct pinstage_transfer_info *info,
+		       const struct pinstage_transfer_info *more)
+{
+	info->done_bytes += more->done_bytes;
+	info->buffered_bytes += more->buffered_bytes;
+	info->direct_bytes += more->direct_bytes;
+	info->mapped_bytes += more->mapped_bytes;
+	info->fallbacks |= more->fallbacks;
+}
+
 static void count_groups(struct pinstage_transfer *transfer, struct ps_segment arrived)
 {
-	while (transfer->grouped && arrived.bytes) {
+	while (transfer->job->grouped && arrived.bytes) {
 		uint32_t group = arrived.item->group;
 		uint64_t bytes = ps_segment_head(&arrived);
 
-		transfer->groups[group].left -= bytes;
-		if (group && !transfer->groups[group].left)
+		transfer->job->groups[group].left -= bytes;
+		if (group && !transfer->job->groups[group].left)
 			pthread_cond_broadcast(&transfer->changed);
 		ps_segment_skip(&arrived, bytes);
 	}
@@ -231,7 +242,7 @@ static void count_groups(struct pinstage_transfer *transfer, struct ps_segment a
 static void end_claim(struct ps_claim *claim)
 {
 	pass_turn(claim);
-	claim->transfer->pieces--;
+	claim->transfer->progress.pieces--;
 	end_if_over(claim->transfer);
 }
 
@@ -251,7 +262,7 @@ void ps_schedule_retire(struct ps_claim *claim, bool delivered)
 	if (delivered) {
 		count_queued(claim);
 		count_copied(claim);
-		ps_transfer_info_add(&transfer->info, &routes);
+		add_routes(&transfer->info, &routes);
 		count_groups(transfer, claim->piece.source);
 	}
 	end_claim(claim);
@@ -267,11 +278,11 @@ void ps_schedule_unmappable(struct ps_claim *claim)
 	pthread_mutex_lock(&queue->lock);
 	*claim->segment = claim->piece.source;
 	claim->segment->route = PINSTAGE_ROUTE_BUFFERED;
-	transfer->unclaimed += claim->segment->bytes;
+	transfer->progress.unclaimed += claim->segment->bytes;
 	transfer->info.fallbacks |= PINSTAGE_FALLBACK_MAPPED;
-	if (!transfer->serial) {
-		queue->lanes_useful += queue->sizing.lanes - transfer->lanes_useful;
-		transfer->lanes_useful = queue->sizing.lanes;
+	if (!ps_job_is_serial(transfer->job)) {
+		queue->lanes_useful += queue->sizing.lanes - transfer->workload.lanes_useful;
+		transfer->workload.lanes_useful = queue->sizing.lanes;
 	}
 	end_claim(claim);
 	ps_schedule_wake_lanes_locked(queue, PS_MAX_LANES);

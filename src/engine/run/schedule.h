@@ -8,12 +8,6 @@
 
 #include "engine/run/queue.h"
 
-enum ps_save_phase {
-	PS_PHASE_WHOLE,
-	PS_PHASE_TO_BUFFER,   /* it is only copied */
-	PS_PHASE_FROM_BUFFER, /* it is only written */
-};
-
 /* A piece that a lane has claimed. Its transfer cannot end until it has been retired. */
 struct ps_claim {
 	struct pinstage_transfer *transfer;

@@ -3,16 +3,20 @@
 
 #include "base/thread.h"
 #include "engine/prepare/route.h"
-#include "engine/step/device_copy.h"
-#include "engine/step/reads.h"
-#include "source/local/sequential.h"
+#include "engine/run/write_order.h"
+#include "engine/step/decode.h"
+#include "engine/step/versions.h"
 
 /* A pipe that keeps up fills a slot in less, and one that does not holds up others no longer. */
 #define PIPE_PATIENCE (5000 * PS_MICROSECOND)
 
-static bool loading(const struct ps_slot *slot)
+/* What a step gives, besides 0 for done and a negative errno. */
+#define PENDING 1    /* the slot's state says what it waits for */
+#define GIVEN_BACK 2 /* the claim has ended, and the piece will be planned anew */
+
+static const struct ps_job *job_of(const struct ps_slot *slot)
 {
-	return slot->claim.transfer->direction == PS_TO_DEVICE;
+	return slot->claim.transfer->job;
 }
 
 /* The queue's, or the host. A piece has the buffers of only one of them. */
@@ -21,14 +25,14 @@ static struct pinstage_device *device_of(const struct ps_slot *slot)
 	return ps_item_device(slot->claim.piece.source.item, slot->claim.transfer->queue->device);
 }
 
-static void fail(struct ps_slot *slot, int err)
+static void fail_piece(struct ps_slot *slot, int err)
 {
 	slot->failed = true;
 	ps_schedule_fail(slot->claim.transfer, err);
 }
 
 /* Nothing may be touching the piece's memory any more. */
-static void finish(struct ps_slot *slot)
+static void finish_piece(struct ps_slot *slot)
 {
 	if (slot->window)
 		ps_window_retire(slot->claim.transfer->queue, slot->window);
@@ -37,171 +41,226 @@ static void finish(struct ps_slot *slot)
 	ps_schedule_retire(&slot->claim, !slot->failed);
 }
 
-/* A serial transfer's requests go one at a time, and any other's all at once. */
-static void queue_io_ops(struct ps_slot *slot)
+/* The scheduler and the report learn of a fallback by themselves. */
+static int check_fallback(const struct ps_slot *slot, const struct pinstage_file *file,
+			  const char *why)
+{
+	uint64_t unused = 0;
+
+	return ps_route_fall_back(&job_of(slot)->queue, job_of(slot)->options.route, file->name,
+				  why, &unused);
+}
+
+static int check_versions(struct ps_slot *slot)
+{
+	return ps_step_check_versions(&slot->claim.piece, slot->claim.transfer->launched_at);
+}
+
+/* If the file has changed, that is the error. Any other refusal only closes this route. */
+static int map_window(struct ps_slot *slot)
 {
 	struct ps_piece *piece = &slot->claim.piece;
-	unsigned int until =
-		slot->claim.transfer->serial ? slot->io_ops_queued + 1 : piece->io_op_count;
+	int err;
 
+	if (!ps_window_open(slot->claim.transfer->queue, device_of(slot), piece->requests,
+			    &slot->window, &piece->copy_ops->host))
+		return 0;
+	err = check_versions(slot);
+	if (!err)
+		err = check_fallback(slot, piece->requests->file, pinstage_last_error());
+	if (err)
+		fail_piece(slot, err);
+	ps_schedule_unmappable(&slot->claim);
+	return GIVEN_BACK;
+}
+
+/* A serial job's requests go one at a time, and any other's all at once. */
+static int queue_requests(struct ps_slot *slot)
+{
+	struct ps_piece *piece = &slot->claim.piece;
+	struct ps_request *first = &piece->requests[slot->requests_queued];
+	unsigned int count = ps_job_is_serial(job_of(slot)) ? 1 : piece->request_count;
+
+	for (struct ps_request *request = first; request < first + count; request++) {
+		request->owner = slot;
+		request->unwanted = request->write ? NULL : &slot->claim.transfer->stopping;
+	}
 	slot->state = PS_SLOT_IO;
 	slot->since = ps_now();
-	while (slot->io_ops_queued < until) {
-		struct ps_request *request = &piece->io_ops[slot->io_ops_queued++].request;
-
-		request->owner = slot;
-		request->write = !loading(slot);
-		request->unwanted = loading(slot) ? &slot->claim.transfer->stopping : NULL;
-		ps_engine_queue(slot->engine, request);
-	}
+	slot->requests_queued += count;
+	ps_channels_queue(slot->channels, first, count);
+	return PENDING;
 }
 
-static bool is_mapped(const struct ps_slot *slot)
+static int decode_piece(struct ps_slot *slot)
 {
-	return slot->claim.piece.source.route == PINSTAGE_ROUTE_MAPPED;
+	slot->failed = slot->claim.transfer->stopping;
+	return slot->failed ? 0 : ps_step_decode(&slot->claim.piece);
 }
 
-static int check_versions(const struct ps_slot *slot)
+/* Copies that were queued before a failure may still be running. */
+static void drain_copies(const struct ps_slot *slot)
 {
-	return ps_io_ops_check_versions(&slot->claim.piece, slot->claim.transfer->launched_at);
-}
-
-/* A serial save may have to copy again, and one in place has yet to read its source. */
-static void after_copies(struct ps_slot *slot)
-{
-	struct ps_claim *claim = &slot->claim;
-	int err = is_mapped(slot) && !slot->failed ? check_versions(slot) : 0;
-
-	if (err)
-		fail(slot, err);
-	if (slot->failed || loading(slot)) {
-		finish(slot);
-		return;
-	}
-	ps_convert_piece(&claim->piece);
-	if (claim->piece.copy_op_count && !claim->transfer->serial)
-		ps_schedule_copied(claim);
-	if (claim->phase == PS_PHASE_TO_BUFFER)
-		finish(slot);
-	else
-		queue_io_ops(slot);
-}
-
-/* Copies that were queued before the failure may still be running. */
-static void fail_copies(struct ps_slot *slot, int err)
-{
-	fail(slot, err);
 	if (ps_device_has_streams(device_of(slot)))
-		device_of(slot)->backend->stream_drain(device_of(slot), slot->stream);
+		device_of(slot)->backend->stream_drain(device_of(slot), slot->fence.stream);
 }
 
 /*
- * A mapping can prove to have been truncated, and what a pipe does not take is copied again. The
- * copies from a pin are not on the queue's stream.
+ * A mapping can prove to have been truncated, a kernel can find bad input, and what a pipe does not
+ * take is copied again. Nobody follows the streams on which a pin is copied.
  */
 static bool copies_will_stand(const struct ps_slot *slot)
 {
-	if (is_mapped(slot))
-		return slot->window &&
-		       (slot->claim.piece.source.item->file->flags & PINSTAGE_FILE_IMMUTABLE);
-	return loading(slot) || !slot->claim.transfer->serial;
+	const struct ps_piece *piece = &slot->claim.piece;
+
+	if (piece->source.route == PINSTAGE_ROUTE_MAPPED)
+		return slot->window && (piece->source.item->file->flags & PINSTAGE_FILE_IMMUTABLE);
+	return piece->source.item->saved ? !ps_job_is_serial(job_of(slot)) : !piece->status;
 }
 
-static void start_copies(struct ps_slot *slot)
+static int start_copies(struct ps_slot *slot)
 {
 	struct ps_piece *piece = &slot->claim.piece;
-	int err = 0;
+	int err;
 
-	if (piece->copy_op_count)
-		err = ps_device_copy(slot->claim.transfer, piece, &slot->stream, &slot->event);
-	if (err)
-		fail_copies(slot, err);
-	if (err || !piece->copy_op_count || !ps_device_has_streams(device_of(slot))) {
-		after_copies(slot);
-		return;
+	if (!piece->copy_op_count)
+		return 0;
+	err = ps_step_copy(job_of(slot)->queue.link, piece, job_of(slot)->scatters, &slot->fence);
+	if (err) {
+		fail_piece(slot, err);
+		drain_copies(slot);
 	}
+	if (err || !ps_device_has_streams(device_of(slot)))
+		return 0;
 	slot->state = PS_SLOT_COPYING;
 	slot->since = ps_now();
 	if (copies_will_stand(slot))
 		ps_schedule_queued(&slot->claim);
+	return PENDING;
+}
+
+static int check_status(struct ps_slot *slot)
+{
+	return ps_step_check_status(&slot->claim.piece);
+}
+
+static int encode_piece(struct ps_slot *slot)
+{
+	ps_step_encode(&slot->claim.piece);
+	return 0;
+}
+
+/* A serial save may have to copy again, and one in place has yet to read its source. */
+static int release_source(struct ps_slot *slot)
+{
+	if (slot->claim.piece.copy_op_count && !ps_job_is_serial(job_of(slot)))
+		ps_schedule_copied(&slot->claim);
+	return 0;
+}
+
+static int fill_gap(struct ps_slot *slot)
+{
+	return ps_write_order_prepare(slot->claim.transfer, &slot->claim.piece);
+}
+
+static void advance_piece(struct ps_slot *slot)
+{
+	static int (*const run_step[])(struct ps_slot * slot) = {
+		[PS_STEP_MAP] = map_window,
+		[PS_STEP_READ] = queue_requests,
+		[PS_STEP_CHECK_VERSIONS] = check_versions,
+		[PS_STEP_DECODE] = decode_piece,
+		[PS_STEP_COPY] = start_copies,
+		[PS_STEP_CHECK_STATUS] = check_status,
+		[PS_STEP_ENCODE] = encode_piece,
+		[PS_STEP_RELEASE_SOURCE] = release_source,
+		[PS_STEP_FILL_GAP] = fill_gap,
+		[PS_STEP_WRITE] = queue_requests,
+	};
+
+	while (!slot->failed && *slot->next_step != PS_STEP_END) {
+		int result = run_step[*slot->next_step++](slot);
+
+		if (result > 0)
+			return;
+		if (result < 0)
+			fail_piece(slot, result);
+	}
+	finish_piece(slot);
+}
+
+void ps_slot_start(struct ps_slot *slot)
+{
+	slot->failed = false;
+	slot->requests_queued = 0;
+	slot->requests_reaped = 0;
+	slot->next_step = ps_plan_steps(&slot->claim.piece, slot->claim.phase);
+	advance_piece(slot);
 }
 
 bool ps_slot_poll_copies(struct ps_slot *slot)
 {
-	int passed = device_of(slot)->backend->event_poll(device_of(slot), slot->event);
+	int passed = device_of(slot)->backend->event_poll(device_of(slot), slot->fence.event);
 
-	if (passed < 0)
-		fail_copies(slot, passed);
+	if (passed < 0) {
+		fail_piece(slot, passed);
+		drain_copies(slot);
+	}
 	if (passed)
-		after_copies(slot);
+		advance_piece(slot);
 	return passed;
 }
 
-static void after_reads(struct ps_slot *slot)
-{
-	int err = check_versions(slot);
-
-	if (err)
-		fail(slot, err);
-	if (slot->claim.transfer->stopping) {
-		slot->failed = true;
-		finish(slot);
-		return;
-	}
-	ps_convert_piece(&slot->claim.piece);
-	start_copies(slot);
-}
-
-/* The request that a serial transfer's piece has under way. */
+/* The request that a serial job's piece has under way. */
 static const struct ps_request *current_request(const struct ps_slot *slot)
 {
-	return &slot->claim.piece.io_ops[slot->io_ops_queued - 1].request;
+	return &slot->claim.piece.requests[slot->requests_queued - 1];
 }
 
 static uint64_t bytes_through(const struct ps_slot *slot)
 {
 	uint64_t bytes = current_request(slot)->done;
 
-	for (unsigned int i = 0; i + 1 < slot->io_ops_queued; i++)
-		bytes += slot->claim.piece.io_ops[i].payload;
+	for (unsigned int i = 0; i + 1 < slot->requests_queued; i++)
+		bytes += slot->claim.piece.requests[i].payload;
 	return bytes;
 }
 
-static int judge(struct ps_slot *slot, const struct ps_request *request)
+/* A sequential file may stall or end within a piece, which then shrinks to what has come. */
+static int check_request(struct ps_slot *slot, const struct ps_request *request)
 {
-	struct pinstage_transfer *transfer = slot->claim.transfer;
+	const struct pinstage_file *file = request->file;
 
-	if (request->errnum == ECANCELED && ps_file_sequential(request->file) &&
-	    !transfer->stopping) {
-		ps_schedule_stall(&slot->claim, bytes_through(slot), ps_sequential_pollfd(request));
+	if (request->errnum == ECANCELED && ps_file_sequential(file) &&
+	    !slot->claim.transfer->stopping) {
+		ps_schedule_stall(&slot->claim, bytes_through(slot),
+				  file->source->watch_file(file, request->write));
 		return 0;
 	}
-	if (request->errnum == ENODATA && (transfer->options.flags & PINSTAGE_TRANSFER_UNTIL_END) &&
-	    request->file->position >= request->offset) {
+	if (request->errnum == ENODATA &&
+	    (job_of(slot)->options.flags & PINSTAGE_TRANSFER_UNTIL_END) &&
+	    file->position >= request->offset) {
 		ps_schedule_shorten(&slot->claim, request->done);
 		return 0;
 	}
 	if (!request->errnum && !request->direct &&
 	    slot->claim.piece.source.route == PINSTAGE_ROUTE_DIRECT)
-		return ps_route_refused(transfer->queue, transfer->options.route,
-					request->file->name, "direct I/O was refused");
+		return check_fallback(slot, file, "direct I/O was refused");
 	return ps_request_result(request);
 }
 
 void ps_slot_take_request(struct ps_slot *slot, const struct ps_request *request)
 {
-	int err = judge(slot, request);
+	int err = check_request(slot, request);
 
 	if (err)
-		fail(slot, err);
-	if (++slot->io_ops_reaped < slot->io_ops_queued)
+		fail_piece(slot, err);
+	if (++slot->requests_reaped < slot->requests_queued)
 		return;
-	if (!slot->failed && slot->io_ops_queued < slot->claim.piece.io_op_count)
-		queue_io_ops(slot);
-	else if (!slot->failed && loading(slot))
-		after_reads(slot);
+	if (!slot->failed && slot->requests_queued < slot->claim.piece.request_count)
+		queue_requests(slot);
 	else
-		finish(slot);
+		advance_piece(slot);
 }
 
 uint64_t ps_slot_patience(const struct ps_slot *slot)
@@ -212,7 +271,7 @@ uint64_t ps_slot_patience(const struct ps_slot *slot)
 }
 
 /* A pipe that stops inside an element keeps its slot: there is nowhere else to put those bytes. */
-void ps_slot_mind_pipe(struct ps_slot *slot)
+void ps_slot_check_stall(struct ps_slot *slot)
 {
 	uint64_t patience = ps_slot_patience(slot);
 
@@ -220,46 +279,7 @@ void ps_slot_mind_pipe(struct ps_slot *slot)
 		return;
 	if (slot->claim.transfer->stopping ||
 	    ps_plan_may_cut(&slot->claim.piece, bytes_through(slot)))
-		ps_engine_cancel(slot->engine, current_request(slot));
+		ps_channels_cancel(slot->channels, current_request(slot));
 	else
 		slot->since = ps_now();
-}
-
-/* If the file has changed, that is the error. Any other refusal only closes this route. */
-static void start_mapped(struct ps_slot *slot)
-{
-	struct pinstage_transfer *transfer = slot->claim.transfer;
-	struct ps_piece *piece = &slot->claim.piece;
-	const struct ps_request *range = &piece->io_ops[0].request;
-	int err;
-
-	if (!ps_window_open(transfer->queue, device_of(slot), range, &slot->window,
-			    &piece->copy_ops[0].host)) {
-		start_copies(slot);
-		return;
-	}
-	err = check_versions(slot);
-	if (!err)
-		err = ps_route_refused(transfer->queue, transfer->options.route, range->file->name,
-				       pinstage_last_error());
-	if (err)
-		fail(slot, err);
-	ps_schedule_unmappable(&slot->claim);
-}
-
-void ps_slot_start(struct ps_slot *slot)
-{
-	slot->failed = false;
-	slot->io_ops_queued = 0;
-	slot->io_ops_reaped = 0;
-	if (slot->claim.phase == PS_PHASE_FROM_BUFFER) {
-		queue_io_ops(slot);
-	} else if (!loading(slot) || slot->claim.piece.source.item->pin) {
-		start_copies(slot);
-	} else if (is_mapped(slot)) {
-		start_mapped(slot);
-	} else {
-		ps_io_ops_prepare(&slot->claim.piece);
-		queue_io_ops(slot);
-	}
 }

@@ -1,17 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A slot, and the way of a piece through it:
- *
- *   load     read, convert, copy
- *   save     copy, convert, write; with a save buffer, the write is a claim of its own
- *   mapped   map unless it is pinned, copy
- *
- * All of it runs on the thread of the slot's lane.
+ * A slot takes one piece at a time through the steps that the planner has listed for it. All of
+ * this runs on the thread of the slot's lane.
  */
 #ifndef PS_ENGINE_RUN_SLOT_H
 #define PS_ENGINE_RUN_SLOT_H
 
 #include "engine/run/schedule.h"
+#include "engine/step/device_copy.h"
+#include "source/channels.h"
 
 enum ps_slot_state {
 	PS_SLOT_FREE,
@@ -21,16 +18,16 @@ enum ps_slot_state {
 
 struct ps_slot {
 	/* The lane's. */
-	struct ps_engine *engine;
+	struct ps_channels *channels;
 	char *data;
 
-	void *event;
-	void *stream; /* that its copies are on */
 	enum ps_slot_state state;
 	uint64_t since; /* it has been in this state */
-	unsigned int io_ops_queued;
-	unsigned int io_ops_reaped;
+	const enum ps_step *next_step;
 	bool failed;
+	unsigned int requests_queued;
+	unsigned int requests_reaped;
+	struct ps_copy_fence fence;
 	struct ps_window *window;
 	struct ps_claim claim;
 };
@@ -48,6 +45,6 @@ bool ps_slot_poll_copies(struct ps_slot *slot);
 uint64_t ps_slot_patience(const struct ps_slot *slot);
 
 /* Stops waiting, if that time has come or the transfer is stopping. */
-void ps_slot_mind_pipe(struct ps_slot *slot);
+void ps_slot_check_stall(struct ps_slot *slot);
 
 #endif

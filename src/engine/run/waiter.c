@@ -12,7 +12,7 @@
 #define LONGEST_NAP (500 * PS_MICROSECOND)
 
 /* Drops the lock for the driver's sake. True if the transfer has no more to wait for. */
-static bool may_go(struct pinstage_transfer *transfer)
+static bool is_ready(struct pinstage_transfer *transfer)
 {
 	struct pinstage_queue *queue = transfer->queue;
 	int passed;
@@ -20,13 +20,13 @@ static bool may_go(struct pinstage_transfer *transfer)
 	if (transfer->stopping)
 		return true;
 	if (transfer->state == PS_RUNNING)
-		return poll(&transfer->awaited_pipe, 1, 0) > 0;
+		return poll(&transfer->wait.pipe, 1, 0) > 0;
 	if (!ps_write_order_is_first(transfer))
 		return false;
-	if (!transfer->options.after)
+	if (!transfer->job->options.after)
 		return true;
 	pthread_mutex_unlock(&queue->lock);
-	passed = queue->device->backend->event_poll(queue->device, transfer->start_event);
+	passed = queue->device->backend->event_poll(queue->device, transfer->wait.event);
 	if (passed < 0)
 		ps_schedule_fail(transfer, passed);
 	pthread_mutex_lock(&queue->lock);
@@ -34,9 +34,9 @@ static bool may_go(struct pinstage_transfer *transfer)
 }
 
 /* Drops the lock as well. The transfer may be gone when this returns. */
-static void let_go(struct pinstage_queue *queue, struct pinstage_transfer *transfer)
+static void release_transfer(struct pinstage_queue *queue, struct pinstage_transfer *transfer)
 {
-	TAILQ_REMOVE(&queue->waiter.waiting, transfer, waiter_link);
+	TAILQ_REMOVE(&queue->waiter.waiting, transfer, wait.link);
 	queue->waiter.count--;
 	if (transfer->state == PS_PARKED)
 		ps_schedule_start_locked(transfer);
@@ -47,16 +47,16 @@ static void let_go(struct pinstage_queue *queue, struct pinstage_transfer *trans
 	pthread_mutex_lock(&queue->lock);
 }
 
-static void let_through(struct pinstage_queue *queue)
+static void release_ready_transfers(struct pinstage_queue *queue)
 {
 	struct pinstage_transfer *transfer, *next;
 
 	for (transfer = TAILQ_FIRST(&queue->waiter.waiting); transfer; transfer = next) {
-		bool go = may_go(transfer);
+		bool go = is_ready(transfer);
 
-		next = TAILQ_NEXT(transfer, waiter_link);
+		next = TAILQ_NEXT(transfer, wait.link);
 		if (go)
-			let_go(queue, transfer);
+			release_transfer(queue, transfer);
 	}
 }
 
@@ -64,7 +64,7 @@ static void let_through(struct pinstage_queue *queue)
  * Sleeps, without the lock, until a pipe moves or it is time to look at the events. The longer
  * even the youngest has waited, the less a little more matters.
  */
-static void rest(struct pinstage_queue *queue)
+static void sleep_until_ready(struct pinstage_queue *queue)
 {
 	struct ps_waiter *waiter = &queue->waiter;
 	struct pollfd *fds = calloc(waiter->count + 1, sizeof(*fds));
@@ -76,12 +76,12 @@ static void rest(struct pinstage_queue *queue)
 
 	if (fds)
 		fds[count++] = (struct pollfd){ .fd = waiter->wake_fd, .events = POLLIN };
-	TAILQ_FOREACH(transfer, &waiter->waiting, waiter_link) {
+	TAILQ_FOREACH(transfer, &waiter->waiting, wait.link) {
 		if (transfer->state == PS_PARKED)
-			nap = ps_clamp((ps_now() - transfer->submitted_at) / 4, SHORTEST_NAP,
+			nap = ps_clamp((ps_now() - transfer->job->begun_at) / 4, SHORTEST_NAP,
 				       LONGEST_NAP);
 		else if (fds)
-			fds[count++] = transfer->awaited_pipe;
+			fds[count++] = transfer->wait.pipe;
 	}
 	pthread_mutex_unlock(&queue->lock);
 	timeout = ps_timespec(nap);
@@ -91,7 +91,7 @@ static void rest(struct pinstage_queue *queue)
 	pthread_mutex_lock(&queue->lock);
 }
 
-static void *run(void *argument)
+static void *run_waiter(void *argument)
 {
 	struct pinstage_queue *queue = argument;
 
@@ -99,8 +99,8 @@ static void *run(void *argument)
 	ps_device_adopt_thread(queue->device);
 	pthread_mutex_lock(&queue->lock);
 	while (!queue->closing) {
-		rest(queue);
-		let_through(queue);
+		sleep_until_ready(queue);
+		release_ready_transfers(queue);
 	}
 	pthread_mutex_unlock(&queue->lock);
 	return NULL;
@@ -117,7 +117,7 @@ int ps_waiter_open_locked(struct pinstage_queue *queue)
 	if (waiter->wake_fd < 0)
 		return ps_fail_errno(errno, "cannot make a descriptor for the queue");
 	TAILQ_INIT(&waiter->waiting);
-	err = ps_thread_start(&waiter->thread, run, queue);
+	err = ps_thread_start(&waiter->thread, run_waiter, queue);
 	if (err)
 		close(waiter->wake_fd);
 	waiter->started = !err;
@@ -128,7 +128,7 @@ void ps_waiter_add_locked(struct pinstage_transfer *transfer)
 {
 	struct ps_waiter *waiter = &transfer->queue->waiter;
 
-	TAILQ_INSERT_TAIL(&waiter->waiting, transfer, waiter_link);
+	TAILQ_INSERT_TAIL(&waiter->waiting, transfer, wait.link);
 	waiter->count++;
 	ps_waiter_wake_locked(waiter);
 }

@@ -21,7 +21,7 @@ struct ps_waiter {
 /* Starts the thread, if it is not there yet. Must have succeeded before a transfer is admitted. */
 int ps_waiter_open_locked(struct pinstage_queue *queue);
 
-/* A parked transfer waits for its start_event, a running one for its awaited_pipe. */
+/* A parked transfer waits for its event, and a running one for its pipe. */
 void ps_waiter_add_locked(struct pinstage_transfer *transfer);
 
 void ps_waiter_wake_locked(struct ps_waiter *waiter);

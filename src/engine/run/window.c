@@ -3,7 +3,7 @@
 #include "engine/run/queue.h"
 #include "memory/region/region.h"
 #include "os/limits.h"
-#include "source/local/residency.h"
+#include "source/source.h"
 
 #include <stdlib.h>
 
@@ -70,7 +70,7 @@ static void *run_unmap_thread(void *argument)
 }
 
 /* Registered pages cannot be reclaimed, so at most half of the memory available may be held. */
-static int reserve(struct pinstage_queue *queue, uint64_t bytes)
+static int reserve_window(struct pinstage_queue *queue, uint64_t bytes)
 {
 	struct ps_unmap_thread *unmap_thread = &queue->unmap_thread;
 	int err = 0;
@@ -105,7 +105,7 @@ int ps_window_open(struct pinstage_queue *queue, struct pinstage_device *reader,
 {
 	uint64_t bytes = range->offset % ps_page_size() + range->needed;
 	struct ps_window *window = calloc(1, sizeof(*window));
-	int err = window ? reserve(queue, bytes) : ps_fail_memory();
+	int err = window ? reserve_window(queue, bytes) : ps_fail_memory();
 
 	if (err) {
 		free(window);

@@ -6,7 +6,7 @@
 #ifndef PS_ENGINE_RUN_WINDOW_H
 #define PS_ENGINE_RUN_WINDOW_H
 
-#include "source/local/channel.h"
+#include "source/source.h"
 
 struct ps_window;
 

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "engine/run/write_order.h"
 
-#include "source/local/write/output.h"
+#include "source/output.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* A file gets as many zeros for its gaps as it has had data, and this many more. */
 #define SPARE_ZEROS (64 * PS_MIB)
@@ -23,16 +22,17 @@ static void lock_lines(void)
 
 int ps_write_order_join(struct pinstage_transfer *transfer)
 {
-	transfer->turns = calloc(transfer->file_count, sizeof(*transfer->turns));
-	if (!transfer->turns)
+	transfer->order.turns =
+		calloc(transfer->job->held.file_count, sizeof(*transfer->order.turns));
+	if (!transfer->order.turns)
 		return ps_fail_memory();
 	lock_lines();
-	for (uint64_t i = 0; i < transfer->file_count; i++) {
-		struct ps_output *output = transfer->files[i]->output;
+	for (uint64_t i = 0; i < transfer->job->held.file_count; i++) {
+		struct ps_output *output = transfer->job->held.files[i]->output;
 
 		if (output->in_order) {
-			transfer->turns[i].transfer = transfer;
-			TAILQ_INSERT_TAIL(&output->turns, &transfer->turns[i], link);
+			transfer->order.turns[i].transfer = transfer;
+			TAILQ_INSERT_TAIL(&output->turns, &transfer->order.turns[i], link);
 		}
 	}
 	ps_process_unlock();
@@ -41,12 +41,13 @@ int ps_write_order_join(struct pinstage_transfer *transfer)
 
 void ps_write_order_leave(const struct pinstage_transfer *transfer)
 {
-	if (!transfer->turns)
+	if (!transfer->order.turns)
 		return;
 	lock_lines();
-	for (uint64_t i = 0; i < transfer->file_count; i++)
-		if (transfer->turns[i].transfer)
-			TAILQ_REMOVE(&transfer->files[i]->output->turns, &transfer->turns[i], link);
+	for (uint64_t i = 0; i < transfer->job->held.file_count; i++)
+		if (transfer->order.turns[i].transfer)
+			TAILQ_REMOVE(&transfer->job->held.files[i]->output->turns,
+				     &transfer->order.turns[i], link);
 	ps_process_unlock();
 }
 
@@ -54,12 +55,13 @@ bool ps_write_order_is_first(const struct pinstage_transfer *transfer)
 {
 	bool first = true;
 
-	if (!transfer->turns)
+	if (!transfer->order.turns)
 		return true;
 	lock_lines();
-	for (uint64_t i = 0; first && i < transfer->file_count; i++)
-		first = !transfer->turns[i].transfer ||
-			TAILQ_FIRST(&transfer->files[i]->output->turns)->transfer == transfer;
+	for (uint64_t i = 0; first && i < transfer->job->held.file_count; i++)
+		first = !transfer->order.turns[i].transfer ||
+			TAILQ_FIRST(&transfer->job->held.files[i]->output->turns)->transfer ==
+				transfer;
 	ps_process_unlock();
 	return first;
 }
@@ -71,18 +73,11 @@ static int write_zeros(struct pinstage_file *file, uint64_t end)
 	int err = zeros ? 0 : ps_fail_memory();
 
 	while (!err && output->written_end < end) {
-		ssize_t written = pwrite(file->buffered.fd, zeros,
-					 ps_min(end - output->written_end, ZEROS_PER_WRITE),
-					 (off_t)output->written_end);
+		uint64_t length = ps_min(end - output->written_end, ZEROS_PER_WRITE);
 
-		if (written > 0) {
-			output->written_end += (uint64_t)written;
-			output->zeros_written += (uint64_t)written;
-		} else if (!written || errno != EINTR) {
-			err = ps_fail_errno(written ? errno : ENOSPC,
-					    "cannot write %s at offset %" PRIu64, file->name,
-					    output->written_end);
-		}
+		err = file->source->output->write(file, zeros, output->written_end, length);
+		output->written_end += length;
+		output->zeros_written += length;
 	}
 	free(zeros);
 	return err;
@@ -101,8 +96,8 @@ static bool may_fill_gap(const struct pinstage_transfer *transfer, const struct 
 
 int ps_write_order_prepare(struct pinstage_transfer *transfer, const struct ps_piece *piece)
 {
-	struct pinstage_file *file = piece->io_ops[0].request.file;
-	uint64_t offset = piece->io_ops[0].request.offset;
+	struct pinstage_file *file = piece->requests[0].file;
+	uint64_t offset = piece->requests[0].offset;
 	struct ps_output *output = file->output;
 	int err;
 
@@ -111,7 +106,7 @@ int ps_write_order_prepare(struct pinstage_transfer *transfer, const struct ps_p
 	err = ps_output_check_atomic(file);
 	if (!err && may_fill_gap(transfer, file, offset))
 		err = write_zeros(file, offset);
-	transfer->out_of_order = !err && offset != output->written_end;
+	transfer->order.broken = !err && offset != output->written_end;
 	output->written_end = ps_max(output->written_end, offset + piece->source.bytes);
 	output->data_written += piece->source.bytes;
 	return err;
@@ -121,7 +116,7 @@ void ps_write_order_explain(const struct pinstage_transfer *transfer, struct ps_
 {
 	size_t used = strlen(error->text);
 
-	if (transfer->out_of_order && error->code != -ECANCELED && error->code != -ENOSPC)
+	if (transfer->order.broken && error->code != -ECANCELED && error->code != -ENOSPC)
 		snprintf(error->text + used, sizeof(error->text) - used,
 			 "; if the mount takes only sequential writes, submit the saves in the "
 			 "order "

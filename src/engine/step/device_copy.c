@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "engine/step/device_copy.h"
 
-#include "codec/convert.h"
 #include "device/copy_split.h"
-#include "engine/run/queue.h"
+#include "engine/step/decode.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,238 +10,242 @@
 /* Blocks in one launch, beyond which a large entry gains less than the small ones lose. */
 #define ENOUGH_BLOCKS 8192
 
-struct context {
+struct device_copy {
 	struct pinstage_device *device;
-	enum ps_direction direction;
 	struct ps_piece *piece;
+	bool loading;
+	bool scatters; /* the scatter kernel is ready */
 	void *stream;
-	struct ps_staging *staging; /* NULL if the kernel has no part in it */
+	struct ps_staging *staging; /* NULL if no kernel has a part in it */
 };
 
-static bool loading(const struct context *context)
+/* The kernel that makes a copy, or PS_KERNEL_NONE if the driver does. */
+static enum ps_kernel_id kernel_of(const struct device_copy *copy, const struct ps_copy_op *op)
 {
-	return context->direction == PS_TO_DEVICE;
+	bool scattered;
+
+	if (op->decoder == PS_DECODE_ON_DEVICE)
+		return op->codec->kernel;
+	if (!copy->staging || !copy->scatters)
+		return PS_KERNEL_NONE;
+	scattered = op->pinned_at ? op->length < PS_SMALL_COPY
+				  : ps_kernel_may_use(op->memory, copy->loading ? PS_TO_DEVICE
+										: PS_FROM_DEVICE);
+	return scattered ? PS_KERNEL_SCATTER : PS_KERNEL_NONE;
 }
 
-/* What grows moves up the slot, in proportion; so the last row goes first. */
-static void convert_copy_op(char *slot, struct ps_copy_op *op)
-{
-	unsigned int growth = ps_conversion_growth(op->conversion);
-	char *grown = slot + (op->host - slot) * growth;
-
-	for (uint64_t row = op->rows; row--;)
-		ps_convert(op->conversion, grown + row * op->host_stride * growth,
-			   op->host + row * op->host_stride, op->length);
-	op->host = grown;
-	op->host_stride *= growth;
-	op->offset *= growth;
-	op->memory_stride *= growth;
-	op->length *= growth;
-}
-
-void ps_convert_piece(struct ps_piece *piece)
-{
-	for (unsigned int i = piece->copy_op_count; i--;) {
-		struct ps_copy_op *op = &piece->copy_ops[i];
-
-		if (op->conversion)
-			convert_copy_op(piece->slot, op);
-		for (uint64_t row = 0; op->mirror && row < op->rows; row++)
-			memcpy(op->mirror + op->offset + row * op->memory_stride,
-			       op->host + row * op->host_stride, op->length);
-	}
-}
-
-static bool by_kernel(const struct context *context, const struct ps_copy_op *op)
-{
-	if (!context->staging)
-		return false;
-	if (op->pinned_at)
-		return op->length < PS_SMALL_COPY;
-	return ps_kernel_may_use(op->memory, context->direction);
-}
-
-static int issue(const struct context *context, const struct ps_copy_op *op, bool inward,
-		 void **event)
+static int issue_copy(const struct device_copy *copy, const struct ps_copy_op *op, bool inward,
+		      void **event)
 {
 	struct ps_end inside = { op->memory, { op->offset, op->memory_stride, 0 } };
 	struct ps_end host = { NULL, { (uintptr_t)op->host, op->host_stride, 0 } };
-	struct ps_copy copy = { inward ? inside : host, inward ? host : inside, op->length,
+	struct ps_copy rows = { inward ? inside : host, inward ? host : inside, op->length,
 				op->rows, 1 };
 
-	if (!ps_device_has_streams(context->device))
-		return ps_copy_now(context->device, &copy);
-	return ps_copy_queue(context->device, &copy, context->stream, event);
+	if (op->decoder == PS_DECODE_TO_HOST)
+		return ps_decode_to_host(copy->piece, op);
+	if (!ps_device_has_streams(copy->device))
+		return ps_copy_now(copy->device, &rows);
+	return ps_copy_queue(copy->device, &rows, copy->stream, event);
 }
 
 /* A range has the same offset in the slot and in the staging buffer. */
-static int copy_staged(const struct context *context, uint64_t offset, uint64_t end, bool inward)
+static int copy_staged(const struct device_copy *copy, uint64_t offset, uint64_t end, bool inward)
 {
-	struct ps_copy_op op = { .memory = &context->staging->buffer->memory,
+	struct ps_copy_op op = { .memory = &copy->staging->buffer->memory,
 				 .offset = offset,
-				 .host = context->piece->slot + offset,
+				 .host = copy->piece->slot + offset,
 				 .length = end - offset,
 				 .rows = 1 };
 
-	return issue(context, &op, inward, NULL);
+	return issue_copy(copy, &op, inward, NULL);
 }
 
-static uint64_t place_in(const struct context *context, const struct ps_memory *memory,
-			 uint64_t offset)
+static uint64_t kernel_address(const struct device_copy *copy, const struct ps_memory *memory,
+			       uint64_t offset)
 {
-	return (context->device->backend->has_pointers ? memory->native : 0) + memory->origin +
-	       offset;
+	return (copy->device->backend->has_pointers ? memory->native : 0) + memory->origin + offset;
 }
 
-static struct ps_kernel_entry entry_of(const struct context *context, const struct ps_copy_op *op)
+static struct ps_kernel_entry entry_of(const struct device_copy *copy, const struct ps_copy_op *op)
 {
-	uint64_t inside = place_in(context, op->memory, op->offset);
-	uint64_t outside = op->pinned_at;
+	uint64_t inside = kernel_address(copy, op->memory, op->offset), outside = op->pinned_at;
 
 	if (!outside)
-		outside = place_in(context, &context->staging->buffer->memory,
-				   (uint64_t)(op->host - context->piece->slot));
-	if (loading(context))
-		return (struct ps_kernel_entry){ inside,
-						 outside,
-						 op->memory_stride,
-						 op->host_stride,
-						 (uint32_t)op->length,
-						 (uint32_t)op->rows,
-						 op->offset };
-	return (struct ps_kernel_entry){ outside,
-					 inside,
-					 op->host_stride,
-					 op->memory_stride,
-					 (uint32_t)op->length,
-					 (uint32_t)op->rows,
-					 0 };
+		outside = kernel_address(copy, &copy->staging->buffer->memory,
+					 (uint64_t)(op->host - copy->piece->slot));
+	return (struct ps_kernel_entry){
+		.to = copy->loading ? inside : outside,
+		.from = copy->loading ? outside : inside,
+		.to_stride = copy->loading ? op->memory_stride : op->host_stride,
+		.from_stride = copy->loading ? op->host_stride : op->memory_stride,
+		.length = (uint32_t)op->length,
+		.rows = (uint32_t)op->rows,
+		.position = op->offset,
+	};
+}
+
+static int compare_decoders(const void *a, const void *b)
+{
+	return ps_compare(((const struct ps_copy_op *)a)->decoder == PS_DECODE_ON_DEVICE,
+			  ((const struct ps_copy_op *)b)->decoder == PS_DECODE_ON_DEVICE);
 }
 
 static int compare_handles(const void *a, const void *b)
 {
-	return ps_compare(((const struct ps_copy_op *)a)->memory->native,
-			  ((const struct ps_copy_op *)b)->memory->native);
+	int order = compare_decoders(a, b);
+
+	return order ? order
+		     : ps_compare(((const struct ps_copy_op *)a)->memory->native,
+				  ((const struct ps_copy_op *)b)->memory->native);
 }
 
-/* Without pointers, a launch reaches one buffer. */
-static void group_by_handle(struct ps_piece *piece)
+/* A launch runs one kernel and, without pointers, reaches one buffer. */
+static void group_by_launch(const struct device_copy *copy)
 {
+	int (*compare)(const void *, const void *) =
+		copy->device->backend->has_pointers ? compare_decoders : compare_handles;
+	struct ps_piece *piece = copy->piece;
+
 	for (unsigned int i = 1; i < piece->copy_op_count; i++) {
-		if (compare_handles(&piece->copy_ops[i - 1], &piece->copy_ops[i]) > 0) {
+		if (compare(&piece->copy_ops[i - 1], &piece->copy_ops[i]) > 0) {
 			qsort(piece->copy_ops, piece->copy_op_count, sizeof(piece->copy_ops[0]),
-			      compare_handles);
+			      compare);
 			return;
 		}
 	}
 }
 
-static unsigned int fill_table(const struct context *context)
+static unsigned int fill_table(const struct device_copy *copy)
 {
-	struct ps_piece *piece = context->piece;
+	struct ps_piece *piece = copy->piece;
 	unsigned int count = 0;
 
-	if (!context->device->backend->has_pointers)
-		group_by_handle(piece);
+	if (piece->device_codec || !copy->device->backend->has_pointers)
+		group_by_launch(copy);
 	for (unsigned int i = 0; i < piece->copy_op_count; i++)
-		if (by_kernel(context, &piece->copy_ops[i]))
-			piece->table[count++] = entry_of(context, &piece->copy_ops[i]);
+		if (kernel_of(copy, &piece->copy_ops[i]))
+			piece->table[count++] = entry_of(copy, &piece->copy_ops[i]);
 	return count;
 }
 
 /* Takes the copies from *next on that one launch can make. */
-static void fill_launch(const struct context *context, unsigned int *next, struct ps_launch *launch)
+static void fill_launch(const struct device_copy *copy, unsigned int *next,
+			struct ps_launch *launch)
 {
-	const struct ps_piece *piece = context->piece;
+	const struct ps_piece *piece = copy->piece;
 	uintptr_t handle = piece->copy_ops[*next].memory->native;
 	uint64_t largest = 0;
 
 	launch->count = 0;
 	for (; *next < piece->copy_op_count; ++*next) {
 		const struct ps_copy_op *op = &piece->copy_ops[*next];
+		enum ps_kernel_id kernel = kernel_of(copy, op);
 
-		if (!context->device->backend->has_pointers && op->memory->native != handle)
+		if ((!copy->device->backend->has_pointers && op->memory->native != handle) ||
+		    (kernel && launch->count && kernel != launch->kernel))
 			break;
-		if (by_kernel(context, op)) {
+		if (kernel) {
+			launch->kernel = kernel;
 			launch->count++;
 			largest = ps_max(largest, op->rows * op->length);
 		}
 	}
-	launch->to = loading(context) ? handle : launch->table;
-	launch->from = loading(context) ? launch->table : handle;
+	launch->to = copy->loading ? handle : launch->table;
+	launch->from = copy->loading ? launch->table : handle;
 	launch->slices = (uint32_t)ps_min(ps_divide_up(largest, PS_SLICE_BYTES),
 					  ENOUGH_BLOCKS / ps_max(launch->count, 1));
 }
 
-static int run_kernel(const struct context *context, uint64_t table_offset)
+static int run_kernels(const struct device_copy *copy, uint64_t table, uint64_t status)
 {
-	struct pinstage_device *device = context->device;
-	struct ps_launch launch = { .kernel = PS_KERNEL_SCATTER,
-				    .table = context->staging->buffer->memory.native,
-				    .table_offset = table_offset };
+	struct ps_launch launch = { .table = copy->staging->buffer->memory.native,
+				    .table_offset = table,
+				    .status_offset = status,
+				    .parameters_offset = status + PS_STATUS_BYTES };
 	int err = 0;
 
-	for (unsigned int next = 0; !err && next < context->piece->copy_op_count;) {
-		fill_launch(context, &next, &launch);
+	for (unsigned int next = 0; !err && next < copy->piece->copy_op_count;) {
+		fill_launch(copy, &next, &launch);
 		if (launch.count)
-			err = ps_device_run_kernel(device, &launch, context->stream);
+			err = ps_device_run_kernel(copy->device, &launch, copy->stream);
 		launch.table_offset += launch.count * sizeof(struct ps_kernel_entry);
 	}
 	return err;
 }
 
-/* A save brings back all of the slot, so this comes before any other copy into it. */
-static int scatter(const struct context *context, unsigned int count)
+/* Puts a clear status and the codec's parameters behind the table, and says where they end. */
+static uint64_t add_parameters(struct ps_piece *piece, uint64_t status)
 {
-	uint64_t table = (uint64_t)((char *)context->piece->table - context->piece->slot);
+	const struct ps_codec *codec = piece->device_codec;
+
+	if (!codec)
+		return status;
+	memset(piece->slot + status, 0, PS_STATUS_BYTES);
+	memcpy(piece->slot + status + PS_STATUS_BYTES, codec->parameters, codec->parameter_bytes);
+	if (codec->explain)
+		piece->status = (const uint32_t *)(piece->slot + status);
+	return status + PS_STATUS_BYTES + codec->parameter_bytes;
+}
+
+/* A save brings back all of the slot, so this comes before any other copy into it. */
+static int copy_by_kernels(const struct device_copy *copy, unsigned int entries)
+{
+	struct ps_piece *piece = copy->piece;
+	uint64_t table = (uint64_t)((char *)piece->table - piece->slot);
+	uint64_t status = table + entries * sizeof(struct ps_kernel_entry);
+	uint64_t end = add_parameters(piece, status);
 	int err;
 
-	pthread_mutex_lock(&context->staging->lock);
-	err = copy_staged(context, loading(context) ? 0 : table,
-			  table + count * sizeof(struct ps_kernel_entry), true);
+	pthread_mutex_lock(&copy->staging->lock);
+	err = copy_staged(copy, copy->loading ? 0 : table, end, true);
 	if (!err)
-		err = run_kernel(context, table);
-	if (!err && !loading(context))
-		err = copy_staged(context, 0, table, false);
-	pthread_mutex_unlock(&context->staging->lock);
+		err = run_kernels(copy, table, status);
+	if (!err && !copy->loading)
+		err = copy_staged(copy, 0, table, false);
+	if (!err && piece->status)
+		err = copy_staged(copy, status, status + sizeof(*piece->status), false);
+	pthread_mutex_unlock(&copy->staging->lock);
 	return err;
 }
 
-static struct context context_for(const struct pinstage_transfer *transfer, struct ps_piece *piece)
+static struct device_copy begin_copy(struct ps_link *link, struct ps_piece *piece, bool scatters)
 {
-	struct pinstage_queue *queue = transfer->queue;
 	const struct ps_item *item = piece->source.item;
-	struct context context = { ps_item_device(item, queue->device), transfer->direction, piece,
-				   queue->streams[transfer->direction], NULL };
+	struct ps_staging *plain = &link->main[item->saved ? PS_FROM_DEVICE : PS_TO_DEVICE];
+	struct device_copy copy = { .device = ps_item_device(item, link->device),
+				    .piece = piece,
+				    .loading = !item->saved,
+				    .scatters = scatters || item->pin,
+				    .stream = plain->stream };
 
 	if (item->on_host)
-		return context;
-	if (item->pin) {
-		context.staging =
-			&queue->stagings[PS_DIRECTIONS + queue->pinned_pieces++ % PS_SIDE_STAGINGS];
-		context.stream = context.staging->own_stream;
-	} else if (transfer->scatters && piece->table) {
-		context.staging = &queue->stagings[transfer->direction];
+		return copy;
+	if (item->pin || piece->device_codec) {
+		copy.staging = &link->side[link->side_pieces++ % PS_SIDE_STAGINGS];
+		copy.stream = copy.staging->stream;
+	} else if (scatters && piece->table) {
+		copy.staging = plain;
 	}
-	return context;
+	return copy;
 }
 
-int ps_device_copy(const struct pinstage_transfer *transfer, struct ps_piece *piece, void **stream,
-		   void **event)
+int ps_step_copy(struct ps_link *link, struct ps_piece *piece, bool scatters,
+		 struct ps_copy_fence *fence)
 {
-	struct context context = context_for(transfer, piece);
-	unsigned int entries = context.staging ? fill_table(&context) : 0, left;
+	struct device_copy copy = begin_copy(link, piece, scatters);
+	unsigned int entries = copy.staging ? fill_table(&copy) : 0, left;
 	int err;
 
-	*stream = context.stream;
-	if (entries < (piece->source.item->pin ? 1 : PS_WORTH_A_KERNEL))
-		context.staging = NULL;
-	left = piece->copy_op_count - (context.staging ? entries : 0);
-	err = context.staging ? scatter(&context, entries) : 0;
+	fence->stream = copy.stream;
+	if (entries < (piece->source.item->pin || piece->device_codec ? 1 : PS_WORTH_A_KERNEL))
+		copy.staging = NULL;
+	left = piece->copy_op_count - (copy.staging ? entries : 0);
+	err = copy.staging ? copy_by_kernels(&copy, entries) : 0;
 	if (!err && !left)
-		return context.device->backend->event_mark(context.device, *stream, event);
+		return copy.device->backend->event_mark(copy.device, copy.stream, &fence->event);
 	for (const struct ps_copy_op *op = piece->copy_ops; !err && left; op++)
-		if (!by_kernel(&context, op))
-			err = issue(&context, op, loading(&context), --left ? NULL : event);
+		if (!kernel_of(&copy, op))
+			err = issue_copy(&copy, op, copy.loading, --left ? NULL : &fence->event);
 	return err;
 }

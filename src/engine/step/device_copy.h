@@ -1,18 +1,22 @@
 /* SPDX-License-Identifier: MIT */
-/* The making of a piece's copies: a copy for each, or one for all and a kernel. */
+/* The step that takes a piece across the link: a copy for each range, or one and a kernel. */
 #ifndef PS_ENGINE_STEP_DEVICE_COPY_H
 #define PS_ENGINE_STEP_DEVICE_COPY_H
 
-#include "engine/run/transfer.h"
+#include "engine/plan/piece.h"
+#include "engine/step/link.h"
 
-/* Converts the piece's bytes where they are in its slot, and makes any host copy of them. */
-void ps_convert_piece(struct ps_piece *piece);
+/* Where a piece's copies were queued. */
+struct ps_copy_fence {
+	void *stream; /* which is set also after a failure */
+	void *event;  /* behind them. It starts as NULL, and is used again */
+};
 
 /*
- * Queues the copies of a piece that has some and marks the event behind them; or, on a device
- * without streams, makes them. It says which stream it used, also after a failure.
+ * Queues the copies of a piece that has some; or, on a device without streams, makes them. Scatters
+ * says that the scatter kernel and the direction's staging buffer are ready.
  */
-int ps_device_copy(const struct pinstage_transfer *transfer, struct ps_piece *piece, void **stream,
-		   void **event);
+int ps_step_copy(struct ps_link *link, struct ps_piece *piece, bool scatters,
+		 struct ps_copy_fence *fence);
 
 #endif

@@ -3,7 +3,7 @@
 #include "format/npy/npy.h"
 
 #include "format/npy/npy_dtype.h"
-#include "source/local/path.h"
+#include "os/path.h"
 
 #include <string.h>
 

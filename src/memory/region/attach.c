@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A region's attachments to devices. */
 #include "memory/region/region.h"
-#include "source/local/file.h"
+#include "source/source.h"
 
 #include <pinstage/cuda.h>
 #include <pinstage/opencl.h>

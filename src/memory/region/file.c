@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Regions of a file's page cache. */
-#include "source/local/file.h"
+#include "source/source.h"
 
 #include "base/arith.h"
 #include "base/thread.h"
@@ -11,15 +11,10 @@
 static int map(struct pinstage_region *region, struct pinstage_file *file, uint64_t offset)
 {
 	uint64_t lead = offset % ps_page_size();
-	int err = ps_file_hold(file, &file->buffered, true);
+	int err = ps_file_map(file, offset - lead, lead + region->bytes, &region->own);
 
 	if (err)
 		return err;
-	err = ps_pages_map_file(&region->own, file->buffered.fd, offset - lead,
-				lead + region->bytes);
-	ps_descriptor_release(&file->buffered);
-	if (err)
-		return ps_fail(-err, "%s: %s", file->name, pinstage_last_error());
 	ps_object_hold(&file->object);
 	region->file = file;
 	region->file_end = offset + region->bytes;
@@ -54,7 +49,7 @@ static int build(struct pinstage_region *region, struct pinstage_file *file, uin
 		 struct pinstage_device *device)
 {
 	struct ps_population population = { .touch = PS_TOUCH_READ, .placement = PS_ANYWHERE };
-	int changed, err = ps_file_watch(file, ps_now());
+	int changed, err = ps_file_watch_version(file, ps_now());
 
 	region->mapped_at = ps_now();
 	if (!err)

@@ -8,7 +8,7 @@
 #include "memory/region/registry.h"
 #include "os/memory_budget.h"
 #include "os/page_info.h"
-#include "source/local/file.h"
+#include "source/source.h"
 
 #include <stdlib.h>
 

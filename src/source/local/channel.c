@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "source/local/channel.h"
 
-#include "base/thread.h"
+#include "source/local/prepare_reads.h"
 #include "source/local/ring.h"
-#include "source/local/sequential.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -14,34 +13,50 @@
 /* As many as a ring has requests. */
 #define MAX_HOLDS 64
 
-void ps_engine_init(struct ps_engine *engine)
+static struct ps_local_channel *channel_of(const struct ps_channel *base)
 {
-	engine->ring = NULL;
-	TAILQ_INIT(&engine->queued);
-	TAILQ_INIT(&engine->stalled);
-	TAILQ_INIT(&engine->finished);
+	return (struct ps_local_channel *)base;
 }
 
-void ps_engine_destroy(struct ps_engine *engine)
+int ps_local_open_channel(struct ps_channel *base)
 {
-	ps_ring_close(engine->ring);
+	struct ps_local_channel *channel = channel_of(base);
+	struct ps_channels *all = base->all;
+
+	TAILQ_INIT(&channel->queued);
+	if (!all->wants_uring)
+		return 0;
+	if (ps_ring_open(&channel->ring)) {
+		all->fallbacks |= PINSTAGE_FALLBACK_URING;
+		return all->insists ? -ENOTSUP : 0;
+	}
+	ps_channels_count_descriptors(all, 1);
+	if (!ps_ring_register(channel->ring, all->slots.data, all->slots.bytes))
+		all->fallbacks |= PINSTAGE_FALLBACK_FIXED;
+	return 0;
 }
 
-void ps_engine_queue(struct ps_engine *engine, struct ps_request *request)
+void ps_local_close_channel(struct ps_channel *base)
 {
-	struct ps_request_list *list =
-		ps_file_sequential(request->file) ? &engine->stalled : &engine->queued;
+	ps_ring_close(channel_of(base)->ring);
+}
 
-	request->done = 0;
-	request->errnum = 0;
-	request->retries = 0;
-	request->alignment = request->direct ? request->file->alignment : 0;
-	request->direct = request->alignment;
-	TAILQ_INSERT_TAIL(list, request, link);
+void ps_local_queue(struct ps_channel *base, struct ps_request *requests, unsigned int count)
+{
+	for (struct ps_request *request = requests; request < requests + count; request++) {
+		request->retries = 0;
+		request->alignment = request->direct ? request->file->alignment : 0;
+		request->direct = request->alignment;
+		request->from_mapping = false;
+		TAILQ_INSERT_TAIL(&channel_of(base)->queued, request, link);
+	}
+	if (!requests->write)
+		ps_prepare_reads(requests, count);
+	ps_fd_budget_trim();
 }
 
 /* Takes the result of one system call. True if the request is over. */
-static bool account(struct ps_request *request, int64_t result)
+static bool account_result(struct ps_request *request, int64_t result)
 {
 	if (result > 0) {
 		request->done += (uint64_t)result;
@@ -61,33 +76,34 @@ static bool account(struct ps_request *request, int64_t result)
 	return true;
 }
 
-static void advance(struct ps_engine *engine, struct ps_request *request, int64_t result)
+static void advance_request(struct ps_local_channel *channel, struct ps_request *request,
+			    int64_t result)
 {
-	struct ps_request_list *list =
-		account(request, result) ? &engine->finished : &engine->queued;
-
-	TAILQ_INSERT_TAIL(list, request, link);
+	if (account_result(request, result))
+		ps_channel_finish(&channel->base, request);
+	else
+		TAILQ_INSERT_TAIL(&channel->queued, request, link);
 }
 
-static int64_t perform(const struct ps_request *request)
+static int64_t perform_syscall(const struct ps_request *request)
 {
-	struct ps_step step = ps_request_step(request);
-	ssize_t result = (ssize_t)step.length;
+	struct ps_syscall call = ps_next_syscall(request);
+	ssize_t result = (ssize_t)call.length;
 
 	if (request->from_mapping)
-		memcpy(step.data, request->file->mapping + step.offset, step.length);
+		memcpy(call.data, ps_local(request->file)->mapping + call.offset, call.length);
 	else if (request->write)
-		result = pwrite(step.descriptor->fd, step.data, step.length, (off_t)step.offset);
+		result = pwrite(call.descriptor->fd, call.data, call.length, (off_t)call.offset);
 	else
-		result = pread(step.descriptor->fd, step.data, step.length, (off_t)step.offset);
+		result = pread(call.descriptor->fd, call.data, call.length, (off_t)call.offset);
 	return result < 0 ? -errno : result;
 }
 
 /* Where io_uring cannot try a read first, it hands even a cached one to another thread. */
-static bool suits_ring(const struct ps_engine *engine, const struct ps_request *request)
+static bool suits_ring(const struct ps_local_channel *channel, const struct ps_request *request)
 {
-	return engine->ring && !request->from_mapping &&
-	       (request->direct || !request->file->lacks_nowait);
+	return channel->ring && !request->from_mapping &&
+	       (request->direct || !ps_local(request->file)->lacks_nowait);
 }
 
 /*
@@ -100,10 +116,10 @@ struct holds {
 	const struct ps_descriptor *by_id[MAX_HOLDS]; /* finds most of them again */
 };
 
-static void submit_and_release(struct ps_engine *engine, struct holds *holds)
+static void submit_and_release(struct ps_local_channel *channel, struct holds *holds)
 {
-	if (engine->ring)
-		ps_ring_submit(engine->ring);
+	if (channel->ring)
+		ps_ring_submit(channel->ring);
 	while (holds->count) {
 		struct ps_descriptor *descriptor = holds->all[--holds->count];
 
@@ -112,20 +128,20 @@ static void submit_and_release(struct ps_engine *engine, struct holds *holds)
 	}
 }
 
-static int hold_descriptor(struct ps_engine *engine, struct holds *holds,
+static int hold_descriptor(struct ps_local_channel *channel, struct holds *holds,
 			   const struct ps_request *request)
 {
-	struct ps_descriptor *descriptor = ps_request_step(request).descriptor;
+	struct ps_descriptor *descriptor = ps_next_syscall(request).descriptor;
 	int err = -EBUSY;
 
 	if (request->from_mapping || !descriptor->cached ||
 	    holds->by_id[descriptor->id % MAX_HOLDS] == descriptor)
 		return 0;
 	if (holds->count < MAX_HOLDS)
-		err = ps_file_hold(request->file, descriptor, false);
+		err = ps_local_hold(ps_local(request->file), descriptor, false);
 	if (err == -EBUSY) {
-		submit_and_release(engine, holds);
-		err = ps_file_hold(request->file, descriptor, true);
+		submit_and_release(channel, holds);
+		err = ps_local_hold(ps_local(request->file), descriptor, true);
 	}
 	if (err)
 		return err;
@@ -141,38 +157,38 @@ static int64_t result_of_refusal(int err)
 	return err == -ENODATA ? 0 : err;
 }
 
-static void start_queued(struct ps_engine *engine)
+static void start_queued(struct ps_local_channel *channel)
 {
 	struct holds holds = { 0 };
 	struct ps_request *request;
 
-	while ((request = TAILQ_FIRST(&engine->queued))) {
-		bool ring = suits_ring(engine, request);
+	while ((request = TAILQ_FIRST(&channel->queued))) {
+		bool ring = suits_ring(channel, request);
 		int err = -ECANCELED;
 
-		if (ring && ps_ring_full(engine->ring))
+		if (ring && ps_ring_full(channel->ring))
 			break;
-		TAILQ_REMOVE(&engine->queued, request, link);
+		TAILQ_REMOVE(&channel->queued, request, link);
 		if (!(request->unwanted && *request->unwanted))
-			err = hold_descriptor(engine, &holds, request);
+			err = hold_descriptor(channel, &holds, request);
 		if (err)
-			advance(engine, request, result_of_refusal(err));
+			advance_request(channel, request, result_of_refusal(err));
 		else if (ring)
-			ps_ring_prepare(engine->ring, request);
+			ps_ring_prepare(channel->ring, request);
 		else
-			advance(engine, request, perform(request));
+			advance_request(channel, request, perform_syscall(request));
 	}
-	submit_and_release(engine, &holds);
+	submit_and_release(channel, &holds);
 }
 
 static int64_t hold_and_perform(const struct ps_request *request)
 {
-	struct ps_descriptor *descriptor = ps_request_step(request).descriptor;
-	int64_t result = ps_file_hold(request->file, descriptor, true);
+	struct ps_descriptor *descriptor = ps_next_syscall(request).descriptor;
+	int64_t result = ps_local_hold(ps_local(request->file), descriptor, true);
 
 	if (result)
 		return result_of_refusal((int)result);
-	result = perform(request);
+	result = perform_syscall(request);
 	ps_descriptor_release(descriptor);
 	return result;
 }
@@ -184,101 +200,38 @@ static bool given_up(int64_t result)
 	return result == -ECANCELED || result == -EAGAIN;
 }
 
-static void finish_stalled(struct ps_engine *engine, struct ps_request *request)
+bool ps_local_commit(struct ps_channel *base)
 {
-	TAILQ_REMOVE(&engine->stalled, request, link);
-	TAILQ_INSERT_TAIL(&engine->finished, request, link);
-}
-
-void ps_engine_commit(struct ps_engine *engine)
-{
-	struct ps_request *request, *next;
+	struct ps_local_channel *channel = channel_of(base);
+	struct ps_request *request;
 	int64_t result;
 
-	start_queued(engine);
-	while (engine->ring && (request = ps_ring_complete(engine->ring, &result)))
-		advance(engine, request, given_up(result) ? hold_and_perform(request) : result);
-	for (request = TAILQ_FIRST(&engine->stalled); request; request = next) {
-		next = TAILQ_NEXT(request, link);
-		if (ps_sequential_step(request))
-			finish_stalled(engine, request);
-	}
+	if (!TAILQ_EMPTY(&channel->queued))
+		start_queued(channel);
+	while (channel->ring && (request = ps_ring_complete(channel->ring, &result)))
+		advance_request(channel, request,
+				given_up(result) ? hold_and_perform(request) : result);
+	base->all->at_disk = ps_ring_outstanding(channel->ring);
+	return !TAILQ_EMPTY(&channel->queued) && !(channel->ring && ps_ring_full(channel->ring));
 }
 
-struct ps_request *ps_engine_reap(struct ps_engine *engine)
+unsigned int ps_local_watch(const struct ps_channel *base, struct pollfd *fds,
+			    uint64_t *deadline) /* NOLINT(readability-non-const-parameter) */
 {
-	struct ps_request *request = TAILQ_FIRST(&engine->finished);
+	const struct ps_ring *ring = channel_of(base)->ring;
 
-	if (request)
-		TAILQ_REMOVE(&engine->finished, request, link);
-	return request;
+	(void)deadline;
+	if (ring)
+		*fds = (struct pollfd){ .fd = ps_ring_fd(ring), .events = POLLIN };
+	return ring != NULL;
 }
 
-void ps_engine_cancel(struct ps_engine *engine, const struct ps_request *request)
+void ps_local_forget_files(struct ps_channel *base, const struct pinstage_file *kept)
 {
-	struct ps_request *stalled;
-
-	TAILQ_FOREACH(stalled, &engine->stalled, link) {
-		if (stalled == request) {
-			stalled->errnum = ECANCELED;
-			finish_stalled(engine, stalled);
-			return;
-		}
-	}
+	ps_ring_forget_files(channel_of(base)->ring, kept);
 }
 
-bool ps_engine_ready(const struct ps_engine *engine)
-{
-	if (!TAILQ_EMPTY(&engine->finished))
-		return true;
-	return !TAILQ_EMPTY(&engine->queued) && !(engine->ring && ps_ring_full(engine->ring));
-}
-
-unsigned int ps_engine_watch(const struct ps_engine *engine, struct pollfd *fds)
-{
-	const struct ps_request *request;
-	unsigned int count = 0;
-
-	if (engine->ring)
-		fds[count++] = (struct pollfd){ .fd = ps_ring_fd(engine->ring), .events = POLLIN };
-	TAILQ_FOREACH(request, &engine->stalled, link)
-		fds[count++] = ps_sequential_pollfd(request);
-	return count;
-}
-
-int ps_request_result(const struct ps_request *request)
-{
-	struct pinstage_file *file = request->file;
-	uint64_t reached = request->offset + request->done;
-	uint64_t end = request->offset + request->needed;
-	int err;
-
-	if (!request->errnum)
-		return 0;
-	if (!request->write && (request->errnum == ENODATA || request->errnum == ESTALE)) {
-		/* The file may have been cut only to be written anew. */
-		err = ps_file_check_version(file, PS_NEVER, UINT64_MAX, 0);
-		if (err || request->errnum == ESTALE)
-			return err ? err : ps_file_fail_replaced(file);
-	}
-	if (request->errnum == ENOSPC && file->block_device && !ps_file_sequential(file) &&
-	    reached >= file->bytes)
-		return ps_fail(ENOSPC,
-			       "%s has %" PRIu64 " bytes, so a save up to %" PRIu64
-			       " passes its end; lower the offset or the length",
-			       file->name, (uint64_t)file->bytes, end);
-	if (request->errnum != ENODATA)
-		return ps_fail_errno(request->errnum, "cannot %s %s at offset %" PRIu64,
-				     request->write ? "write" : "read", file->name, reached);
-	if (!ps_file_sequential(file))
-		return ps_file_fail_shrank(file, reached, end);
-	return ps_fail(ENODATA,
-		       "%s ended after %" PRIu64 " bytes, before the range did; check what feeds "
-		       "it, or lower the offset or the length",
-		       file->name, (uint64_t)file->position);
-}
-
-int ps_file_read(struct pinstage_file *file, char *data, uint64_t offset, uint64_t length)
+int ps_local_read(struct pinstage_file *file, char *data, uint64_t offset, uint64_t length)
 {
 	struct ps_request request = {
 		.file = file, .offset = offset, .length = length, .needed = length
@@ -286,6 +239,6 @@ int ps_file_read(struct pinstage_file *file, char *data, uint64_t offset, uint64
 
 	request.data = data;
 	for (bool over = !length; !over;)
-		over = account(&request, hold_and_perform(&request));
+		over = account_result(&request, hold_and_perform(&request));
 	return ps_request_result(&request);
 }

@@ -1,30 +1,25 @@
 /* SPDX-License-Identifier: MIT */
+/* Files and block devices on this machine's mounts. Pipes are opened here too. */
 #ifndef PS_SOURCE_LOCAL_FILE_H
 #define PS_SOURCE_LOCAL_FILE_H
 
-#include "base/object.h"
-#include "os/pages.h"
 #include "source/local/descriptor.h"
 #include "source/local/file_identity.h"
+#include "source/source.h"
 
-#include <pinstage/file.h>
 #include <pthread.h>
 
-struct pinstage_file {
-	struct ps_object object;
+struct ps_local_file {
+	struct pinstage_file base;
 	struct ps_descriptor buffered;
-	char *path;	/* absolute, if its descriptors are cached; else NULL */
-	uint64_t flags; /* enum pinstage_file_flag */
-	bool readable;
-	bool regular;
-	bool block_device;
+	char *path;	  /* absolute, if its descriptors are cached; else NULL */
 	bool nonblocking; /* the descriptor is our own, and has O_NONBLOCK */
 	bool in_memory;	  /* on tmpfs or ramfs: always cached, and no disk to go direct to */
 	bool on_fuse;
-	bool random;		  /* read-ahead would be wasted */
-	bool lacks_nowait;	  /* its filesystem cannot try a read without blocking */
-	_Atomic uint64_t bytes;	  /* as last seen */
-	struct ps_output *output; /* if it is for writing */
+	bool random;	   /* read-ahead would be wasted */
+	bool lacks_nowait; /* its filesystem cannot try a read without blocking */
+	/* If it was created. The output's lock guards it, and a commit has it to itself. */
+	struct ps_atomic_file *atomic;
 
 	/* See file_mapping.h. The others are set before the first. */
 	_Atomic(char *) mapping;
@@ -39,45 +34,33 @@ struct pinstage_file {
 	pthread_mutex_t direct_lock; /* guards the first opening of direct. Before the budget's */
 	bool direct_tried;
 	struct ps_descriptor direct;
-	atomic_uint alignment; /* of direct I/O; 0 until that is open and once it has failed */
-
-	/* A sequential file belongs to the one transfer that has made itself the user. */
-	_Atomic(const void *) user;
-	uint64_t planned; /* where the user's extents have got to, while they are being checked */
-	_Atomic uint64_t position;
 
 	char name[];
 };
 
-/* One that has yet to be examined. NULL if out of memory. */
-struct pinstage_file *ps_file_new(int fd, const char *name, uint64_t flags);
+extern const struct ps_source ps_local_source;
+extern const struct ps_source ps_pipe_source;
+extern const struct ps_output_ops ps_local_output;
+
+/* For a file of either of those sources. */
+static inline struct ps_local_file *ps_local(const struct pinstage_file *file)
+{
+	return (struct ps_local_file *)file;
+}
+
+/* The options have been imported. */
+int ps_local_open(const char *path, const struct pinstage_file_options *options,
+		  struct pinstage_file **out);
+int ps_local_create(const char *path, struct pinstage_file_options *options,
+		    struct pinstage_file **out);
 
 /* Takes over the descriptor, also on failure. */
-int ps_file_adopt(int fd, const char *name, uint64_t flags, struct pinstage_file **out);
-
-int ps_file_import_options(struct pinstage_file_options *ours,
-			   const struct pinstage_file_options *theirs, const char *default_name,
-			   uint64_t implied_flags);
-
-static inline bool ps_file_is_memory(const struct pinstage_file *file)
-{
-	return !file->buffered.cached && file->buffered.fd < 0;
-}
-
-static inline bool ps_file_has_one_version(const struct pinstage_file *file)
-{
-	return file->flags & PINSTAGE_FILE_SAME_VERSION;
-}
-
-static inline bool ps_file_sequential(const struct pinstage_file *file)
-{
-	return file->flags & PINSTAGE_FILE_SEQUENTIAL;
-}
+int ps_local_adopt(int fd, const char *name, uint64_t flags, struct pinstage_file **out);
 
 /* Whether I/O can wait for another process, and so for ever. */
-static inline bool ps_file_can_stall(const struct pinstage_file *file)
+static inline bool ps_local_can_stall(const struct ps_local_file *file)
 {
-	return !file->regular && !file->block_device;
+	return !file->base.regular && !file->base.block_device;
 }
 
 /*
@@ -85,25 +68,15 @@ static inline bool ps_file_can_stall(const struct pinstage_file *file)
  * been closed. -ESTALE, -ENODATA: it is no longer the same file. -EBUSY, which is not worded: there
  * is no room for now, and the caller would not wait, as one that holds another descriptor must not.
  */
-int ps_file_hold(struct pinstage_file *file, struct ps_descriptor *descriptor, bool wait);
+int ps_local_hold(struct ps_local_file *file, struct ps_descriptor *descriptor, bool wait);
 
 /* A descriptor with flags of its own, even if the file has been renamed or removed; or -1. */
-int ps_file_reopen(const struct pinstage_file *file, int flags);
+int ps_local_reopen(const struct ps_local_file *file, int flags);
 
-/* Turns read-ahead off. For before the first transfer. */
-void ps_file_expect_random(struct pinstage_file *file);
-
-/* Makes a file for reading, from before fork(), the child's. No thread may be using it. */
-void ps_file_inherit(struct pinstage_file *file);
-
-/* The alignment of direct I/O, or 0 if there is none. The first call opens file->direct. */
-unsigned int ps_file_open_direct(struct pinstage_file *file);
-
-int ps_file_refresh_size(struct pinstage_file *file, uint64_t *bytes);
-
-/* -ERANGE unless the file reaches this far. Costs a system call only if it was last seen not to. */
-int ps_file_check_range(struct pinstage_file *file, uint64_t offset, uint64_t end);
-
-int ps_file_fail_shrank(const struct pinstage_file *file, uint64_t size, uint64_t end);
+/* The source's operations. */
+void ps_local_expect_random(struct pinstage_file *base);
+unsigned int ps_local_open_direct(struct pinstage_file *base);
+int ps_local_size(struct pinstage_file *base, uint64_t *bytes);
+void ps_local_close(struct pinstage_file *base);
 
 #endif

@@ -21,13 +21,18 @@
 #define WORTH_ASKING (256 * PS_KIB)
 #define LONGEST_UNASKED PS_SECOND
 
+static bool has_one_version(const struct ps_local_file *file)
+{
+	return file->base.flags & PINSTAGE_FILE_SAME_VERSION;
+}
+
 static uint64_t nanoseconds_of(struct statx_timestamp time)
 {
 	return ps_nanoseconds(time.tv_sec, time.tv_nsec);
 }
 
 /* Takes a descriptor and an empty path, or AT_FDCWD and the file's path. */
-static int examine(const struct pinstage_file *file, int fd, const char *path, int sync,
+static int examine(const struct ps_local_file *file, int fd, const char *path, int sync,
 		   struct ps_file_status *status)
 {
 	const unsigned int wanted =
@@ -36,8 +41,8 @@ static int examine(const struct pinstage_file *file, int fd, const char *path, i
 
 	if (statx(fd, path, AT_EMPTY_PATH | sync, wanted, &now))
 		return errno == ENOENT || errno == ENOTDIR || errno == ESTALE
-			       ? ps_file_fail_replaced(file)
-			       : ps_fail_errno(errno, "cannot examine %s", file->name);
+			       ? ps_local_fail_replaced(file)
+			       : ps_fail_errno(errno, "cannot examine %s", file->base.name);
 	*status = (struct ps_file_status){
 		.inode = now.stx_ino,
 		.born_ns = now.stx_mask & STATX_BTIME ? nanoseconds_of(now.stx_btime) : 0,
@@ -67,7 +72,7 @@ static bool is_too_coarse(const struct ps_file_status *status)
  * already and is still copying. Seeking data takes the inode's lock on local filesystems, and so
  * waits for the second; past the end, it leaves the descriptor's position alone.
  */
-static void outwait_writes(const struct pinstage_file *file, int fd, uint64_t changed_ns)
+static void outwait_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns)
 {
 	uint64_t since = ps_now();
 
@@ -78,25 +83,24 @@ static void outwait_writes(const struct pinstage_file *file, int fd, uint64_t ch
 }
 
 /* The file's own writes, and those that the caller has declared, are no error. */
-static bool may_change(const struct pinstage_file *file)
+static bool may_change(const struct ps_local_file *file)
 {
-	return file->flags & (PINSTAGE_FILE_GROWING | PINSTAGE_FILE_WRITE);
+	return file->base.flags & (PINSTAGE_FILE_GROWING | PINSTAGE_FILE_WRITE);
 }
 
-static bool needs_checks(const struct pinstage_file *file)
+static bool needs_checks(const struct ps_local_file *file)
 {
-	return file->regular &&
-	       !(file->flags & (PINSTAGE_FILE_IMMUTABLE | PINSTAGE_FILE_SEQUENTIAL));
+	return file->base.regular && !(file->base.flags & PINSTAGE_FILE_IMMUTABLE);
 }
 
-static void take_locked(struct pinstage_file *file, int fd, const struct ps_file_status *status)
+static void take_locked(struct ps_local_file *file, int fd, const struct ps_file_status *status)
 {
 	struct ps_file_identity *identity = &file->identity;
 
 	identity->status = *status;
 	identity->taken = true;
 	identity->stale = false;
-	file->bytes = status->bytes;
+	file->base.bytes = status->bytes;
 	if (!needs_checks(file) || may_change(file))
 		return;
 	outwait_writes(file, fd, status->changed_ns);
@@ -106,7 +110,7 @@ static void take_locked(struct pinstage_file *file, int fd, const struct ps_file
 					    &identity->start_digest);
 }
 
-int ps_file_identity_fix(struct pinstage_file *file)
+int ps_file_identity_fix(struct ps_local_file *file)
 {
 	struct ps_file_status status;
 	int err = examine(file, file->buffered.fd, "", AT_STATX_SYNC_AS_STAT, &status);
@@ -116,9 +120,10 @@ int ps_file_identity_fix(struct pinstage_file *file)
 	return err;
 }
 
-void ps_file_identity_add_header(struct pinstage_file *file, uint64_t offset, const char *data,
-				 uint64_t bytes)
+void ps_local_add_header(struct pinstage_file *base, uint64_t offset, const char *data,
+			 uint64_t bytes)
 {
+	struct ps_local_file *file = ps_local(base);
 	struct ps_header_range *ranges = file->identity.header_ranges;
 	unsigned int i = 0;
 
@@ -146,7 +151,7 @@ static bool is_untouched_locked(const struct ps_file_identity *identity,
 	       identity->status.changed_ns == now->changed_ns;
 }
 
-static bool has_same_samples_locked(const struct pinstage_file *file, int fd)
+static bool has_same_samples_locked(const struct ps_local_file *file, int fd)
 {
 	const struct ps_file_identity *identity = &file->identity;
 	uint64_t digest;
@@ -163,7 +168,7 @@ static bool has_same_samples_locked(const struct pinstage_file *file, int fd)
 }
 
 /* A chmod or a new link moves only ctime, but so does a writer that sets mtime back. */
-static bool is_same_version_locked(struct pinstage_file *file, int fd,
+static bool is_same_version_locked(struct ps_local_file *file, int fd,
 				   const struct ps_file_status *now)
 {
 	struct ps_file_identity *identity = &file->identity;
@@ -179,14 +184,13 @@ static bool is_same_version_locked(struct pinstage_file *file, int fd,
 	return !identity->stale;
 }
 
-static int fail_written(const struct pinstage_file *file)
+static int fail_written(const struct ps_local_file *file)
 {
 	return ps_fail(ESTALE,
 		       "%s has been written since %s; %s again when nothing is writing to it, or "
 		       "declare it as growing",
-		       file->name,
-		       ps_file_has_one_version(file) ? "it was opened" : "the load began",
-		       ps_file_has_one_version(file) ? "open it" : "load it");
+		       file->base.name, has_one_version(file) ? "it was opened" : "the load began",
+		       has_one_version(file) ? "open it" : "load it");
 }
 
 static bool starts_otherwise_locked(const struct ps_file_identity *identity, int fd)
@@ -198,7 +202,7 @@ static bool starts_otherwise_locked(const struct ps_file_identity *identity, int
 	       digest != identity->start_digest;
 }
 
-static int compare(struct pinstage_file *file, int fd, const struct ps_file_status *now,
+static int compare(struct ps_local_file *file, int fd, const struct ps_file_status *now,
 		   uint64_t launched_at)
 {
 	const struct ps_file_identity *identity = &file->identity;
@@ -209,27 +213,27 @@ static int compare(struct pinstage_file *file, int fd, const struct ps_file_stat
 		err = fail_written(file);
 	else if (identity->taken && !is_same_version_locked(file, fd, now))
 		err = now->bytes < identity->status.bytes && !starts_otherwise_locked(identity, fd)
-			      ? ps_file_fail_shrank(file, now->bytes, identity->status.bytes)
+			      ? ps_file_fail_shrank(&file->base, now->bytes, identity->status.bytes)
 			      : fail_written(file);
 	pthread_mutex_unlock(&file->lock);
 	return err;
 }
 
-int ps_file_fail_replaced(const struct pinstage_file *file)
+int ps_local_fail_replaced(const struct ps_local_file *file)
 {
 	return ps_fail(ESTALE, "%s has been replaced or removed since it was opened; open it again",
-		       file->name);
+		       file->base.name);
 }
 
 /* FUSE may number a file anew whenever it is looked up, so there only its size and times tell. */
-static bool is_same_file(const struct pinstage_file *file, const struct ps_file_status *now)
+static bool is_same_file(const struct ps_local_file *file, const struct ps_file_status *now)
 {
 	const struct ps_file_status *then = &file->identity.status;
 
 	return file->on_fuse || (then->inode == now->inode && then->born_ns == now->born_ns);
 }
 
-int ps_file_identity_check_reopened(struct pinstage_file *file, int fd, bool direct,
+int ps_file_identity_check_reopened(struct ps_local_file *file, int fd, bool direct,
 				    uint64_t *inode)
 {
 	struct ps_file_status now;
@@ -239,7 +243,7 @@ int ps_file_identity_check_reopened(struct pinstage_file *file, int fd, bool dir
 		return err;
 	*inode = now.inode;
 	if (!is_same_file(file, &now))
-		return ps_file_fail_replaced(file);
+		return ps_local_fail_replaced(file);
 	if (may_change(file))
 		return 0;
 	/* A direct descriptor cannot read a sample, and an immutable file has none. */
@@ -249,7 +253,7 @@ int ps_file_identity_check_reopened(struct pinstage_file *file, int fd, bool dir
 }
 
 /* Spares opening a file that has been closed, only to look at it. */
-static bool is_untouched_at_path(struct pinstage_file *file, int sync)
+static bool is_untouched_at_path(struct ps_local_file *file, int sync)
 {
 	struct ps_file_status now;
 	bool untouched;
@@ -272,9 +276,10 @@ static int choose_sync(struct ps_file_identity *identity, uint64_t bytes)
 	return AT_STATX_FORCE_SYNC;
 }
 
-int ps_file_check_version(struct pinstage_file *file, uint64_t launched_at, uint64_t bytes,
-			  uint64_t end)
+int ps_local_check_version(struct pinstage_file *base, uint64_t launched_at, uint64_t bytes,
+			   uint64_t end)
 {
+	struct ps_local_file *file = ps_local(base);
 	struct ps_file_status now;
 	int err = 0, sync;
 
@@ -284,7 +289,7 @@ int ps_file_check_version(struct pinstage_file *file, uint64_t launched_at, uint
 	if (!ps_descriptor_try_hold(&file->buffered)) {
 		if (is_untouched_at_path(file, sync))
 			return 0;
-		err = ps_file_hold(file, &file->buffered, true);
+		err = ps_local_hold(file, &file->buffered, true);
 	}
 	if (err)
 		return err;
@@ -293,16 +298,17 @@ int ps_file_check_version(struct pinstage_file *file, uint64_t launched_at, uint
 		err = compare(file, file->buffered.fd, &now, launched_at);
 	ps_descriptor_release(&file->buffered);
 	/* Truncation sets the size and then clears the pages, so a read can have got zeros. */
-	return err || now.bytes >= end ? err : ps_file_fail_shrank(file, now.bytes, end);
+	return err || now.bytes >= end ? err : ps_file_fail_shrank(&file->base, now.bytes, end);
 }
 
-int ps_file_watch(struct pinstage_file *file, uint64_t submitted_at)
+int ps_local_watch_version(struct pinstage_file *base, uint64_t submitted_at)
 {
+	struct ps_local_file *file = ps_local(base);
 	struct ps_file_identity *identity = &file->identity;
 	struct ps_file_status now;
 	int err;
 
-	if (!needs_checks(file) || may_change(file) || ps_file_has_one_version(file) ||
+	if (!needs_checks(file) || may_change(file) || has_one_version(file) ||
 	    identity->watched_at > submitted_at)
 		return 0;
 	pthread_mutex_lock(&file->lock);

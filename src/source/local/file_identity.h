@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 struct pinstage_file;
+struct ps_local_file;
 
 /* An archive has its start, its directory, and the member that describes the others. */
 #define PS_MAX_HEADER_RANGES 3
@@ -44,29 +45,20 @@ struct ps_file_identity {
 };
 
 /* Takes the identity of a file that has just been opened for one version. */
-int ps_file_identity_fix(struct pinstage_file *file);
+int ps_file_identity_fix(struct ps_local_file *file);
 
-/* Adds a range that the caller has read to what is compared. Only the first few ranges are kept. */
-void ps_file_identity_add_header(struct pinstage_file *file, uint64_t offset, const char *data,
-				 uint64_t bytes);
-
-/*
- * Called for each file of a load that was submitted at this time, before anything is read. A file
- * that is not open for one version takes the identity that it has now.
+/* For a descriptor that has been opened by the file's path. Errors are those of a version's check.
  */
-int ps_file_watch(struct pinstage_file *file, uint64_t submitted_at);
-
-/*
- * Called after reading so many bytes, up to end, for a load that was launched at this time.
- * -ESTALE: the file has been written. -ENODATA: it has only been cut.
- */
-int ps_file_check_version(struct pinstage_file *file, uint64_t launched_at, uint64_t bytes,
-			  uint64_t end);
-
-/* For a descriptor that has been opened by the file's path. Errors are as above. */
-int ps_file_identity_check_reopened(struct pinstage_file *file, int fd, bool direct,
+int ps_file_identity_check_reopened(struct ps_local_file *file, int fd, bool direct,
 				    uint64_t *inode);
 
-int ps_file_fail_replaced(const struct pinstage_file *file);
+int ps_local_fail_replaced(const struct ps_local_file *file);
+
+/* The source's operations. */
+int ps_local_watch_version(struct pinstage_file *base, uint64_t submitted_at);
+int ps_local_check_version(struct pinstage_file *base, uint64_t launched_at, uint64_t bytes,
+			   uint64_t end);
+void ps_local_add_header(struct pinstage_file *base, uint64_t offset, const char *data,
+			 uint64_t bytes);
 
 #endif

@@ -7,7 +7,7 @@
 #ifndef PS_SOURCE_LOCAL_FILE_MAPPING_H
 #define PS_SOURCE_LOCAL_FILE_MAPPING_H
 
-#include "source/local/channel.h"
+#include "source/local/file.h"
 
 /*
  * Whether the mapping can serve a request, which is a read through the page cache. A file gets its
@@ -18,9 +18,6 @@ bool ps_file_mapping_covers(const struct ps_request *request);
 /* For a request that it covers: true unless its first page is known not to be cached. */
 bool ps_file_mapping_seems_cached(const struct ps_request *request);
 
-void ps_file_mapping_close(struct pinstage_file *file);
-
-/* A file that is nothing but a mapping of this memory, which must outlive it. */
-int ps_file_of_memory(void *data, uint64_t bytes, struct pinstage_file **out);
+void ps_file_mapping_close(struct ps_local_file *file);
 
 #endif

@@ -2,8 +2,8 @@
 /* Opening a file again: for direct I/O, and after its descriptor has been closed to make room. */
 #include "base/arith.h"
 #include "os/limits.h"
+#include "os/path.h"
 #include "source/local/file.h"
-#include "source/local/path.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -12,7 +12,7 @@
 /* What a file that is opened again keeps. */
 #define KEPT_MODE (O_ACCMODE | O_SYNC | O_DSYNC)
 
-int ps_file_reopen(const struct pinstage_file *file, int flags)
+int ps_local_reopen(const struct ps_local_file *file, int flags)
 {
 	int mode = fcntl(file->buffered.fd, F_GETFL) & KEPT_MODE;
 
@@ -20,7 +20,7 @@ int ps_file_reopen(const struct pinstage_file *file, int flags)
 }
 
 /* The path may lead to a FIFO by now, whose opening would block. */
-static int open_by_path(const struct pinstage_file *file, int flags, bool wait)
+static int open_by_path(const struct ps_local_file *file, int flags, bool wait)
 {
 	int fd = ps_fd_budget_open(file->path, O_RDONLY | O_NONBLOCK | flags, wait);
 
@@ -30,7 +30,7 @@ static int open_by_path(const struct pinstage_file *file, int flags, bool wait)
 }
 
 /* While the buffered descriptor is open, the path need not lead to the file any more. */
-static int open_direct_twin(struct pinstage_file *file, bool wait)
+static int open_direct_twin(struct ps_local_file *file, bool wait)
 {
 	int fd = -EBUSY;
 
@@ -41,7 +41,7 @@ static int open_direct_twin(struct pinstage_file *file, bool wait)
 	return fd == -EBUSY || fd == -ENOENT ? open_by_path(file, O_DIRECT, wait) : fd;
 }
 
-int ps_file_hold(struct pinstage_file *file, struct ps_descriptor *descriptor, bool wait)
+int ps_local_hold(struct ps_local_file *file, struct ps_descriptor *descriptor, bool wait)
 {
 	bool direct = descriptor == &file->direct;
 	uint64_t inode = 0;
@@ -51,11 +51,11 @@ int ps_file_hold(struct pinstage_file *file, struct ps_descriptor *descriptor, b
 		return 0;
 	fd = direct ? open_direct_twin(file, wait) : open_by_path(file, 0, wait);
 	if (fd == -ENOENT || fd == -ENOTDIR)
-		return ps_file_fail_replaced(file);
+		return ps_local_fail_replaced(file);
 	if (fd == -EBUSY && !wait)
 		return fd;
 	if (fd < 0)
-		return ps_fail_errno(-fd, "cannot open %s again", file->name);
+		return ps_fail_errno(-fd, "cannot open %s again", file->base.name);
 	err = ps_file_identity_check_reopened(file, fd, direct, &inode);
 	if (err) {
 		close(fd);
@@ -68,8 +68,10 @@ int ps_file_hold(struct pinstage_file *file, struct ps_descriptor *descriptor, b
 	return 0;
 }
 
-void ps_file_expect_random(struct pinstage_file *file)
+void ps_local_expect_random(struct pinstage_file *base)
 {
+	struct ps_local_file *file = ps_local(base);
+
 	file->random = true;
 	if (!ps_descriptor_try_hold(&file->buffered))
 		return;
@@ -97,30 +99,32 @@ static unsigned int direct_alignment(int fd)
 }
 
 /* Only a filesystem's refusal is final. Any other cause may have passed by the next time. */
-static void try_direct(struct pinstage_file *file)
+static void try_direct(struct ps_local_file *file)
 {
 	int err;
 
 	if (file->direct.cached) {
-		err = ps_file_hold(file, &file->direct, true);
+		err = ps_local_hold(file, &file->direct, true);
 	} else {
-		file->direct.fd = ps_file_reopen(file, O_DIRECT);
+		file->direct.fd = ps_local_reopen(file, O_DIRECT);
 		err = file->direct.fd < 0 ? -errno : 0;
 	}
 	if (!err) {
-		file->alignment = direct_alignment(file->direct.fd);
+		file->base.alignment = direct_alignment(file->direct.fd);
 		ps_descriptor_release(&file->direct);
 	}
 	file->direct_tried = !err || err == -EINVAL;
 }
 
-unsigned int ps_file_open_direct(struct pinstage_file *file)
+unsigned int ps_local_open_direct(struct pinstage_file *base)
 {
-	if (file->alignment || file->in_memory)
-		return file->alignment;
+	struct ps_local_file *file = ps_local(base);
+
+	if (file->in_memory)
+		return 0;
 	pthread_mutex_lock(&file->direct_lock);
 	if (!file->direct_tried)
 		try_direct(file);
 	pthread_mutex_unlock(&file->direct_lock);
-	return file->alignment;
+	return file->base.alignment;
 }

@@ -12,13 +12,13 @@
 #define ADVICE_BYTES (128 * PS_KIB)
 
 /* A file that cannot be opened again counts as cached, and the read that follows says why. */
-static bool hold(struct pinstage_file *file)
+static bool hold(struct ps_local_file *file)
 {
-	return !ps_file_hold(file, &file->buffered, true);
+	return !ps_local_hold(file, &file->buffered, true);
 }
 
 /* True also if there is no telling. The page is never touched, so it may lie past the end. */
-static bool mincore_claims(struct pinstage_file *file, uint64_t offset)
+static bool mincore_claims(struct ps_local_file *file, uint64_t offset)
 {
 	uint64_t size = ps_page_size();
 	unsigned char resident = 1;
@@ -37,12 +37,12 @@ static bool mincore_claims(struct pinstage_file *file, uint64_t offset)
 	return resident & 1;
 }
 
-bool ps_file_hides_residency(struct pinstage_file *file)
+bool ps_local_hides_residency(struct ps_local_file *file)
 {
-	return mincore_claims(file, file->bytes + PS_GIB);
+	return mincore_claims(file, file->base.bytes + PS_GIB);
 }
 
-bool ps_file_read_would_wait(struct pinstage_file *file, uint64_t offset)
+bool ps_local_read_would_wait(struct ps_local_file *file, uint64_t offset)
 {
 	char byte;
 	struct iovec one = { .iov_base = &byte, .iov_len = 1 };
@@ -56,15 +56,17 @@ bool ps_file_read_would_wait(struct pinstage_file *file, uint64_t offset)
 	return would;
 }
 
-bool ps_file_cold_at(struct pinstage_file *file, uint64_t offset)
+bool ps_local_cold_at(struct pinstage_file *base, uint64_t offset)
 {
+	struct ps_local_file *file = ps_local(base);
+
 	if (file->in_memory)
 		return false;
 	return !mincore_claims(file, offset) ||
-	       (ps_file_hides_residency(file) && ps_file_read_would_wait(file, offset));
+	       (ps_local_hides_residency(file) && ps_local_read_would_wait(file, offset));
 }
 
-void ps_file_prefetch(struct pinstage_file *file, uint64_t offset, uint64_t end)
+void ps_local_prefetch(struct ps_local_file *file, uint64_t offset, uint64_t end)
 {
 	if (file->in_memory || !hold(file))
 		return;

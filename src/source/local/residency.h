@@ -5,19 +5,18 @@
 
 #include "source/local/file.h"
 
-/* True only if the page at this offset is known not to be cached. */
-bool ps_file_cold_at(struct pinstage_file *file, uint64_t offset);
+bool ps_local_cold_at(struct pinstage_file *base, uint64_t offset);
 
 /* To a process that may not write the file, mincore claims every page. */
-bool ps_file_hides_residency(struct pinstage_file *file);
+bool ps_local_hides_residency(struct ps_local_file *file);
 
 /* What can be asked instead. A miss starts read-ahead there, so this is the second choice. */
-bool ps_file_read_would_wait(struct pinstage_file *file, uint64_t offset);
+bool ps_local_read_would_wait(struct ps_local_file *file, uint64_t offset);
 
 /*
  * Starts bringing just this range into the page cache. Reads of it then set off no read-ahead,
  * which would run on past its end.
  */
-void ps_file_prefetch(struct pinstage_file *file, uint64_t offset, uint64_t end);
+void ps_local_prefetch(struct ps_local_file *file, uint64_t offset, uint64_t end);
 
 #endif

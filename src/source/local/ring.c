@@ -148,7 +148,7 @@ static int find_entry(struct ps_ring *ring, const struct ps_request *request,
 }
 
 static void fill(struct ps_ring *ring, struct io_uring_sqe *sqe, struct ps_request *request,
-		 struct ps_step step)
+		 struct ps_syscall call)
 {
 	static const int opcodes[2][2] = { { IORING_OP_READ, IORING_OP_READ_FIXED },
 					   { IORING_OP_WRITE, IORING_OP_WRITE_FIXED } };
@@ -156,8 +156,8 @@ static void fill(struct ps_ring *ring, struct io_uring_sqe *sqe, struct ps_reque
 	bool registered = request->table_index != NOT_IN_TABLE;
 
 	io_uring_prep_rw(opcodes[request->write][fixed], sqe,
-			 registered ? request->table_index : step.descriptor->fd, step.data,
-			 (unsigned int)step.length, step.offset);
+			 registered ? request->table_index : call.descriptor->fd, call.data,
+			 (unsigned int)call.length, call.offset);
 	sqe->buf_index = 0;
 	io_uring_sqe_set_flags(sqe, registered ? IOSQE_FIXED_FILE : 0);
 	io_uring_sqe_set_data(sqe, request);
@@ -165,11 +165,11 @@ static void fill(struct ps_ring *ring, struct io_uring_sqe *sqe, struct ps_reque
 
 void ps_ring_prepare(struct ps_ring *ring, struct ps_request *request)
 {
-	struct ps_step step = ps_request_step(request);
+	struct ps_syscall call = ps_next_syscall(request);
 
-	request->table_index = find_entry(ring, request, step.descriptor);
+	request->table_index = find_entry(ring, request, call.descriptor);
 	if (!ring->broken)
-		fill(ring, io_uring_get_sqe(&ring->uring), request, step);
+		fill(ring, io_uring_get_sqe(&ring->uring), request, call);
 	TAILQ_INSERT_TAIL(&ring->unsubmitted, request, link);
 	ring->outstanding++;
 }

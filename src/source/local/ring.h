@@ -20,7 +20,7 @@ unsigned int ps_ring_outstanding(const struct ps_ring *ring);
 
 bool ps_ring_full(const struct ps_ring *ring);
 
-/* Prepares the request's next step. The ring must not be full. */
+/* Prepares the request's next system call. The ring must not be full. */
 void ps_ring_prepare(struct ps_ring *ring, struct ps_request *request);
 
 void ps_ring_submit(struct ps_ring *ring);

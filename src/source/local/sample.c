@@ -42,7 +42,7 @@ static bool add_range(int fd, struct range range, uint64_t *digest)
 }
 
 /* The head, and parts at equal distances, of which the last ends the file. */
-static unsigned int list_ranges(const struct pinstage_file *file, uint64_t bytes,
+static unsigned int list_ranges(const struct ps_local_file *file, uint64_t bytes,
 				struct range *ranges)
 {
 	/* Behind FUSE there may be an object store, where each part is a request of its own. */
@@ -58,7 +58,7 @@ static unsigned int list_ranges(const struct pinstage_file *file, uint64_t bytes
 	return (unsigned int)parts + 1;
 }
 
-bool ps_sample_file(const struct pinstage_file *file, int fd, uint64_t file_bytes, uint64_t *digest)
+bool ps_sample_file(const struct ps_local_file *file, int fd, uint64_t file_bytes, uint64_t *digest)
 {
 	struct range ranges[MOST_PARTS + 1];
 	unsigned int count = list_ranges(file, file_bytes, ranges);

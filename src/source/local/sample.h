@@ -9,7 +9,7 @@
 #define PS_START_BYTES 128
 
 /* Both are false if a read fails or falls short. Neither words an error. */
-bool ps_sample_file(const struct pinstage_file *file, int fd, uint64_t file_bytes,
+bool ps_sample_file(const struct ps_local_file *file, int fd, uint64_t file_bytes,
 		    uint64_t *digest);
 bool ps_sample_range(int fd, uint64_t offset, uint64_t bytes, uint64_t *digest);
 

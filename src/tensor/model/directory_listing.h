@@ -4,7 +4,7 @@
 #define PS_TENSOR_MODEL_DIRECTORY_LISTING_H
 
 #include "base/arena.h"
-#include "source/local/path.h"
+#include "os/path.h"
 #include "tensor/input_file.h"
 
 struct ps_listing {

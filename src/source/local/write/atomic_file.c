@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "source/local/write/atomic_file.h"
 
-#include "source/local/path.h"
+#include "os/path.h"
 #include "source/local/write/atomic_fuse.h"
 #include "source/local/write/atomic_name.h"
 

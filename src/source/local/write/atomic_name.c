@@ -3,7 +3,7 @@
 
 #include "base/arith.h"
 #include "base/thread.h"
-#include "source/local/path.h"
+#include "os/path.h"
 
 #include <dirent.h>
 #include <fcntl.h>

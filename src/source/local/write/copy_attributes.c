@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "source/local/write/copy_attributes.h"
 
-#include "source/local/path.h"
+#include "os/path.h"
 
 #include <linux/limits.h>
 #include <stdbool.h>

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* What writing to a path means, by what is there now. */
-#include "source/local/path.h"
-#include "source/local/write/output.h"
+#include "os/path.h"
+#include "source/local/file.h"
+#include "source/local/write/atomic_file.h"
+#include "source/output.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -37,17 +39,22 @@ static int descriptor_behind(const char *link, const struct stat *file)
 static int create_atomic(const char *target, const struct ps_replaced *old,
 			 const struct pinstage_file_options *options, struct pinstage_file **file)
 {
-	struct ps_atomic_file atomic = { 0 };
-	int fd = -1;
-	int err = ps_atomic_file_open(&atomic, target, old, options->name, &fd);
+	struct ps_atomic_file *atomic = calloc(1, sizeof(*atomic));
+	int fd = -1, err;
 
+	if (!atomic)
+		return ps_fail_memory();
+	err = ps_atomic_file_open(atomic, target, old, options->name, &fd);
 	if (!err)
-		err = ps_file_adopt(fd, options->name, options->flags, file);
-	if (err)
-		ps_atomic_file_close(&atomic, -1);
-	else
-		(*file)->output->atomic = atomic;
-	return err;
+		err = ps_local_adopt(fd, options->name, options->flags, file);
+	if (err) {
+		ps_atomic_file_close(atomic, -1);
+		free(atomic);
+		return err;
+	}
+	ps_local(*file)->atomic = atomic;
+	(*file)->output->atomic = true;
+	return 0;
 }
 
 /* Whether a lookup failed because of where the links lead, and not of a passing fault. */
@@ -78,8 +85,8 @@ static int replace_link(const char *path, struct ps_replaced *old, int errnum,
 	return create_atomic(path, old, options, file);
 }
 
-static int create_file(const char *path, struct pinstage_file_options *options,
-		       struct pinstage_file **file)
+int ps_local_create(const char *path, struct pinstage_file_options *options,
+		    struct pinstage_file **file)
 {
 	struct ps_replaced old = { .kind = PS_REPLACED_FILE };
 	char target[PATH_MAX] = "";
@@ -96,7 +103,7 @@ static int create_file(const char *path, struct pinstage_file_options *options,
 		return pinstage_file_wrap(fd, options, file);
 	}
 	if (!errnum && !S_ISREG(old.status.st_mode))
-		return pinstage_file_open(path, options, file);
+		return ps_local_open(path, options, file);
 	/* A link into /proc stands for a descriptor, even one that is closed or another process's.
 	 */
 	if (!(options->flags & PINSTAGE_FILE_FOLLOW_SYMLINKS) && is_link(path) &&
@@ -110,20 +117,4 @@ static int create_file(const char *path, struct pinstage_file_options *options,
 			"%s leads to %s, which cannot be replaced; save to the file's own name",
 			options->name, target);
 	return create_atomic(target, errnum ? NULL : &old, options, file);
-}
-
-int pinstage_file_create(const char *path, const struct pinstage_file_options *options,
-			 struct pinstage_file **file)
-{
-	struct pinstage_file_options ours;
-	int err;
-
-	if (!path || !file)
-		return ps_fail_null("the path and the out-pointer");
-	err = ps_file_import_options(&ours, options, path, PINSTAGE_FILE_WRITE);
-	if (!err)
-		err = create_file(path, &ours, file);
-	if (!err)
-		(*file)->output->named_npy = ps_path_ends(path, PS_NPY_SUFFIX);
-	return err;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "source/local/path.h"
+#include "os/path.h"
 
 #include <linux/magic.h>
 #include <stdio.h>

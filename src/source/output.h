@@ -1,16 +1,32 @@
 /* SPDX-License-Identifier: MIT */
 /* What a file that is written has beyond others: the saves to it, and their commit. */
-#ifndef PS_SOURCE_LOCAL_WRITE_OUTPUT_H
-#define PS_SOURCE_LOCAL_WRITE_OUTPUT_H
+#ifndef PS_SOURCE_OUTPUT_H
+#define PS_SOURCE_OUTPUT_H
 
-#include "source/local/file.h"
-#include "source/local/write/atomic_file.h"
+#include "source/source.h"
 
-#include <sys/queue.h>
+#include <pthread.h>
 
 #define PS_NPY_SUFFIX ".npy"
 
+/* What a source does for the files that are written. */
+struct ps_output_ops {
+	/* Whether the file may take only sequential writes. It is asked before the first. */
+	bool (*may_need_order)(const struct pinstage_file *file);
+	/* Tries to allocate a range ahead of its writes, which take turns if they extend a file. */
+	void (*reserve)(struct pinstage_file *file, uint64_t offset, uint64_t end);
+	/* Writes a range on this thread. */
+	int (*write)(struct pinstage_file *file, const char *data, uint64_t offset,
+		     uint64_t length);
+	/* Makes the file durable, and puts an atomic one in place. No save is under way. */
+	int (*commit)(struct pinstage_file *file);
+	/* Gives back the space of an atomic file that will never be in place. Idle says that no
+	 * save is under way. True if the file can take no more writes. */
+	bool (*discard)(struct pinstage_file *file, bool idle);
+};
+
 struct ps_output {
+	bool atomic;	/* it was created, and nobody sees it until it is committed */
 	bool named_npy; /* its name promises that format */
 
 	/* See engine/run/write_order.h. The saves that have not ended, oldest first, are guarded by
@@ -20,8 +36,8 @@ struct ps_output {
 	uint64_t data_written;
 	uint64_t zeros_written;
 
-	pthread_mutex_t lock;	      /* guards the rest. No other is taken under it */
-	struct ps_atomic_file atomic; /* of a file that was created. A commit has it to itself */
+	pthread_mutex_t lock; /* guards the rest. No other is taken under it */
+	bool closed;	      /* it has been discarded, and takes no more writes */
 	bool order_known;
 	bool in_order;		 /* it may take only sequential writes. Fixed by its first save */
 	struct ps_error refusal; /* of a save that was to be the whole file */
@@ -36,7 +52,7 @@ struct ps_output {
 
 int ps_output_open(struct pinstage_file *file);
 
-/* Waits for a commit that has been started; without one, abandons an atomic file. */
+/* Waits for a commit that has been started. */
 void ps_output_close(struct pinstage_file *file);
 
 /* -EBADF once a commit has been started. Each that succeeds must be ended. */
@@ -54,10 +70,7 @@ void ps_output_note_refusal(struct pinstage_file *file, int err);
 
 static inline bool ps_file_is_atomic(const struct pinstage_file *file)
 {
-	return file->output && file->output->atomic.target;
+	return file->output && file->output->atomic;
 }
-
-/* Tries to allocate a range ahead of its writes, which take turns if they extend a file. */
-void ps_output_reserve(struct pinstage_file *file, uint64_t offset, uint64_t end);
 
 #endif

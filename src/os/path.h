@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Paths, and the links in /proc that stand for open files. Results have room for PATH_MAX. */
-#ifndef PS_SOURCE_LOCAL_PATH_H
-#define PS_SOURCE_LOCAL_PATH_H
+#ifndef PS_OS_PATH_H
+#define PS_OS_PATH_H
 
 #include "base/error.h"
 

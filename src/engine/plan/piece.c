@@ -1,59 +1,58 @@
 /* SPDX-License-Identifier: MIT */
-/* The planner's second half: from a segment to pieces. */
-#include "engine/plan/plan.h"
-
-#include "codec/convert.h"
+#include "engine/plan/piece.h"
 
 #define TABLE_ALIGNMENT 16
 
-static struct ps_io_op *last_io_op(struct ps_piece *piece)
+static struct ps_request *last_request(struct ps_piece *piece)
 {
-	return piece->io_op_count ? &piece->io_ops[piece->io_op_count - 1] : NULL;
+	return piece->request_count ? &piece->requests[piece->request_count - 1] : NULL;
 }
 
-/* Whether a span can be lengthened to hold a run: it starts at its end, in its padding or a gap. */
-static bool continues(const struct ps_io_op *io_op, const struct ps_item *item, struct ps_run run,
-		      uint64_t gap)
+/* Whether a request can grow to hold a run, which starts at its end, in its padding or a gap. */
+static bool continues(const struct ps_request *request, const struct ps_item *item,
+		      struct ps_run run, uint64_t gap)
 {
-	const struct ps_request *request = io_op ? &io_op->request : NULL;
-
 	return request && request->file == item->file &&
 	       run.file_offset >= request->offset + request->needed &&
 	       run.file_offset - request->offset <= ps_max(request->length, request->needed + gap);
 }
 
-static struct ps_io_op *add_io_op(struct ps_piece *piece, const struct ps_item *item, char *data,
-				  uint64_t offset)
+static struct ps_request *add_request(struct ps_piece *piece, const struct ps_item *item,
+				      char *data, uint64_t offset)
 {
-	struct ps_io_op *io_op = &piece->io_ops[piece->io_op_count++];
+	struct ps_request *request = &piece->requests[piece->request_count++];
 
-	*io_op = (struct ps_io_op){ .request = { .file = item->file, .offset = offset },
-				    .sparse = item->sparse };
-	io_op->request.data = data;
-	io_op->request.direct = piece->source.route == PINSTAGE_ROUTE_DIRECT;
-	return io_op;
+	*request = (struct ps_request){ .file = item->file,
+					.offset = offset,
+					.write = item->saved,
+					.direct = piece->source.route == PINSTAGE_ROUTE_DIRECT,
+					.sparse = item->sparse };
+	request->data = data;
+	return request;
 }
 
-static uint64_t lengthen(struct ps_io_op *io_op, const struct ps_item *item, struct ps_run run,
-			 uint64_t alignment)
+static uint64_t lengthen_request(struct ps_request *request, const struct ps_item *item,
+				 struct ps_run run, uint64_t alignment)
 {
 	uint64_t last_row = run.file_offset + (run.rows - 1) * item->box.file.row_stride;
 
-	io_op->request.needed = last_row + run.length - io_op->request.offset;
-	io_op->request.length = ps_round_up(io_op->request.needed, alignment);
-	io_op->payload += run.rows * run.length;
+	request->needed = last_row + run.length - request->offset;
+	request->length = ps_round_up(request->needed, alignment);
+	request->payload += run.rows * run.length;
 	return run.rows * run.length;
 }
 
 /* Adds the next copy to the last if it lengthens its one row, or follows its rows with more. */
-static bool merge(struct ps_copy_op *last, const struct ps_copy_op *next)
+static bool merge_copies(struct ps_copy_op *last, const struct ps_copy_op *next)
 {
 	uint64_t host_stride =
 		last->rows > 1 ? last->host_stride : (uint64_t)(next->host - last->host);
 
-	if (last->memory != next->memory || last->conversion != next->conversion)
+	if (last->memory != next->memory || last->codec != next->codec ||
+	    last->decoder != next->decoder)
 		return false;
-	if (last->rows == 1 && next->rows == 1 && last->offset + last->length == next->offset &&
+	if (last->rows == 1 && next->rows == 1 &&
+	    last->offset + ps_codec_delivered(last->codec, last->length) == next->offset &&
 	    last->host + last->length == next->host) {
 		last->length += next->length;
 		return true;
@@ -74,17 +73,23 @@ static void add_copy_op(struct ps_piece *piece, const struct ps_item *item, stru
 {
 	struct ps_copy_op op = {
 		.memory = &item->buffer->memory,
-		.offset = run.memory_offset,
+		.offset = ps_codec_delivered(item->codec, run.memory_offset),
 		.host = host,
 		.mirror = item->mirror,
 		.length = run.length,
 		.rows = run.rows,
-		.memory_stride = item->box.rows > 1 ? item->box.memory.row_stride : 0,
+		.memory_stride =
+			item->box.rows > 1
+				? ps_codec_delivered(item->codec, item->box.memory.row_stride)
+				: 0,
 		.host_stride = item->box.file.row_stride,
-		.conversion = item->conversion,
+		.codec = item->codec,
+		.decoder = item->decoder,
 	};
 
-	if (!piece->copy_op_count || !merge(&piece->copy_ops[piece->copy_op_count - 1], &op))
+	if (item->decoder == PS_DECODE_ON_DEVICE)
+		piece->device_codec = item->codec;
+	if (!piece->copy_op_count || !merge_copies(&piece->copy_ops[piece->copy_op_count - 1], &op))
 		piece->copy_ops[piece->copy_op_count++] = op;
 }
 
@@ -93,13 +98,13 @@ static void add_copy_op(struct ps_piece *piece, const struct ps_item *item, stru
 static uint64_t place_mapped(struct ps_piece *piece, const struct ps_item *item, struct ps_run run)
 {
 	add_copy_op(piece, item, run, NULL);
-	return lengthen(add_io_op(piece, item, NULL, run.file_offset), item, run, 1);
+	return lengthen_request(add_request(piece, item, NULL, run.file_offset), item, run, 1);
 }
 
 static uint64_t place_pinned(struct ps_piece *piece, const struct ps_item *item, struct ps_run run,
 			     uint64_t slot_bytes)
 {
-	struct ps_io_op *io_op = last_io_op(piece);
+	struct ps_request *request = last_request(piece);
 
 	if ((piece->copy_op_count + 1) * sizeof(struct ps_kernel_entry) > slot_bytes)
 		return 0;
@@ -111,26 +116,26 @@ static uint64_t place_pinned(struct ps_piece *piece, const struct ps_item *item,
 		.length = run.length,
 		.rows = 1,
 	};
-	if (!io_op || io_op->request.file != item->file)
-		io_op = add_io_op(piece, item, NULL, 0);
-	io_op->request.needed = ps_max(io_op->request.needed, run.file_offset + run.length);
-	io_op->payload += run.length;
+	if (!request || request->file != item->file)
+		request = add_request(piece, item, NULL, 0);
+	request->needed = ps_max(request->needed, run.file_offset + run.length);
+	request->payload += run.length;
 	return run.length;
 }
 
 static uint64_t place_in_buffer(struct ps_piece *piece, const struct ps_item *item,
 				struct ps_run run, uint64_t room)
 {
-	struct ps_io_op *io_op = last_io_op(piece);
+	struct ps_request *request = last_request(piece);
 	char *data = item->address + run.memory_offset;
 
 	run.length = ps_min(run.length, room);
 	run.rows = 1;
 	if (!run.length)
 		return 0;
-	if (!continues(io_op, item, run, 0) || io_op->request.data + io_op->request.length != data)
-		io_op = add_io_op(piece, item, data, run.file_offset);
-	return lengthen(io_op, item, run, 1);
+	if (!continues(request, item, run, 0) || request->data + request->length != data)
+		request = add_request(piece, item, data, run.file_offset);
+	return lengthen_request(request, item, run, 1);
 }
 
 /*
@@ -143,7 +148,7 @@ static uint64_t cut_row(const struct ps_piece *piece, const struct ps_item *item
 	const struct ps_memory *memory = &item->buffer->memory;
 	uint64_t length = ps_item_whole_units(item, room), excess = 0;
 
-	if (memory->image)
+	if (memory->image && ps_codec_keeps_layout(item->codec))
 		excess = ps_min((run.memory_offset + length) % memory->shape.row_pitch, length);
 	else if (item->box.rows > 1)
 		excess = length;
@@ -152,8 +157,8 @@ static uint64_t cut_row(const struct ps_piece *piece, const struct ps_item *item
 	return length - excess;
 }
 
-static struct ps_run fit(const struct ps_piece *piece, const struct ps_item *item,
-			 struct ps_run run, uint64_t room)
+static struct ps_run fit_run(const struct ps_piece *piece, const struct ps_item *item,
+			     struct ps_run run, uint64_t room)
 {
 	if (run.length > room) {
 		run.length = cut_row(piece, item, run, room);
@@ -166,12 +171,25 @@ static struct ps_run fit(const struct ps_piece *piece, const struct ps_item *ite
 	return run;
 }
 
-/* What a table for so many copies takes from the slot, if they are enough for one. */
-static uint64_t table_room(const struct ps_item *item, unsigned int copy_ops)
+/* With a codec there is a spare entry, for a cut inside a row. */
+static uint64_t table_bytes(const struct ps_codec *codec, unsigned int copies)
 {
-	if (item->on_host || copy_ops < PS_WORTH_A_KERNEL)
+	if (!codec)
+		return copies * sizeof(struct ps_kernel_entry);
+	return (copies + 1) * sizeof(struct ps_kernel_entry) + PS_STATUS_BYTES +
+	       codec->parameter_bytes;
+}
+
+/* What a table for so many copies, the last of them this item's, takes from the slot. */
+static uint64_t table_room(const struct ps_piece *piece, const struct ps_item *item,
+			   unsigned int copies)
+{
+	const struct ps_codec *codec =
+		item->decoder == PS_DECODE_ON_DEVICE ? item->codec : piece->device_codec;
+
+	if (item->on_host || (!codec && copies < PS_WORTH_A_KERNEL))
 		return 0;
-	return copy_ops * sizeof(struct ps_kernel_entry) + TABLE_ALIGNMENT;
+	return table_bytes(codec, copies) + TABLE_ALIGNMENT;
 }
 
 /* A direct read is rounded out to whole blocks. A write only lies as if it had been. */
@@ -179,28 +197,27 @@ static uint64_t place_in_slot(struct ps_piece *piece, const struct ps_item *item
 			      uint64_t slot_bytes)
 {
 	uint64_t alignment = piece->source.route == PINSTAGE_ROUTE_DIRECT ? item->alignment : 1;
-	uint64_t table = ps_min(table_room(item, piece->copy_op_count + 1), slot_bytes);
+	uint64_t table = ps_min(table_room(piece, item, piece->copy_op_count + 1), slot_bytes);
 	uint64_t limit = ps_round_down(slot_bytes - table, alignment);
-	struct ps_io_op *io_op = last_io_op(piece);
-	bool joins = continues(io_op, item, run, item->gap);
+	struct ps_request *request = last_request(piece);
+	bool joins = continues(request, item, run, item->gap);
 	uint64_t lead = run.file_offset % alignment, position, taken;
 	char *slot = piece->slot;
 
 	if (joins)
-		position = (uint64_t)(io_op->request.data - slot) + run.file_offset -
-			   io_op->request.offset;
+		position = (uint64_t)(request->data - slot) + run.file_offset - request->offset;
 	else
 		position = ps_round_up(piece->used, alignment) + lead;
-	run = fit(piece, item, run, limit - ps_min(position, limit));
+	run = fit_run(piece, item, run, limit - ps_min(position, limit));
 	if (!run.length)
 		return 0;
 	add_copy_op(piece, item, run, slot + position);
 	if (item->saved)
 		lead = 0;
 	if (!joins)
-		io_op = add_io_op(piece, item, slot + position - lead, run.file_offset - lead);
-	taken = lengthen(io_op, item, run, item->saved ? 1 : alignment);
-	piece->used = (uint64_t)(io_op->request.data - slot) + io_op->request.length;
+		request = add_request(piece, item, slot + position - lead, run.file_offset - lead);
+	taken = lengthen_request(request, item, run, item->saved ? 1 : alignment);
+	piece->used = (uint64_t)(request->data - slot) + request->length;
 	return taken;
 }
 
@@ -217,7 +234,7 @@ static uint64_t place_direct(struct ps_piece *piece, const struct ps_item *item,
 			  ((uintptr_t)item->address + run.memory_offset + head) % alignment == 0;
 	bool in_place = has_middle && !head;
 
-	if (piece->io_op_count && in_place != !piece->copy_op_count)
+	if (piece->request_count && in_place != !piece->copy_op_count)
 		return 0;
 	if (in_place)
 		return place_in_buffer(
@@ -234,13 +251,21 @@ static uint64_t place_direct(struct ps_piece *piece, const struct ps_item *item,
 /* A gap in a file that is written in order is filled between two pieces. */
 static bool breaks_order(struct ps_piece *piece, const struct ps_item *item, struct ps_run run)
 {
-	const struct ps_io_op *io_op = last_io_op(piece);
+	const struct ps_request *request = last_request(piece);
 
-	return io_op && (item->in_order || piece->source.item->in_order) &&
-	       !continues(io_op, item, run, 0);
+	return request && (item->in_order || piece->source.item->in_order) &&
+	       !continues(request, item, run, 0);
 }
 
-static uint64_t place(struct ps_piece *piece, const struct ps_segment *segment, uint64_t slot_bytes)
+/* A piece carries the parameters of one kernel. */
+static bool needs_other_kernel(const struct ps_piece *piece, const struct ps_item *item)
+{
+	return piece->device_codec && item->decoder == PS_DECODE_ON_DEVICE &&
+	       item->codec != piece->device_codec;
+}
+
+static uint64_t place_run(struct ps_piece *piece, const struct ps_segment *segment,
+			  uint64_t slot_bytes)
 {
 	const struct ps_item *item = segment->item;
 	struct ps_run run = ps_box_run(&item->box, segment->nth);
@@ -248,7 +273,7 @@ static uint64_t place(struct ps_piece *piece, const struct ps_segment *segment, 
 	run.length = ps_min(run.length, segment->bytes);
 	if (run.rows > 1)
 		run.rows = ps_min(run.rows, segment->bytes / run.length);
-	if (breaks_order(piece, item, run))
+	if (breaks_order(piece, item, run) || needs_other_kernel(piece, item))
 		return 0;
 	if (item->pin)
 		return place_pinned(piece, item, run, slot_bytes);
@@ -267,28 +292,30 @@ static void place_table(struct ps_piece *piece)
 	const struct ps_item *item = piece->source.item;
 
 	piece->table = NULL;
-	if (!item->pin && !table_room(item, piece->copy_op_count))
+	if (!item->pin && !piece->device_codec && !table_room(piece, item, piece->copy_op_count))
 		return;
 	piece->used = ps_round_up(piece->used, TABLE_ALIGNMENT);
 	piece->table = (struct ps_kernel_entry *)(piece->slot + piece->used);
-	piece->used += piece->copy_op_count * sizeof(struct ps_kernel_entry);
+	piece->used += table_bytes(piece->device_codec, piece->copy_op_count);
 }
 
 void ps_plan_piece(struct ps_segment *segment, char *slot, uint64_t slot_bytes,
 		   struct ps_piece *piece)
 {
-	unsigned int growth = ps_conversion_growth(segment->item->conversion);
+	unsigned int growth = ps_item_growth(segment->item);
 	uint64_t room = slot_bytes / growth, taken = 1;
 
 	piece->source = *segment;
 	piece->source.bytes = 0;
 	piece->slot = slot;
 	piece->used = 0;
-	piece->io_op_count = 0;
+	piece->device_codec = NULL;
+	piece->status = NULL;
+	piece->request_count = 0;
 	piece->copy_op_count = 0;
-	while (taken && segment->bytes && piece->io_op_count < PS_PIECE_IO_OPS &&
+	while (taken && segment->bytes && piece->request_count < PS_PIECE_REQUESTS &&
 	       piece->copy_op_count < PS_PIECE_COPY_OPS) {
-		taken = place(piece, segment, room);
+		taken = place_run(piece, segment, room);
 		piece->source.bytes += taken;
 		ps_segment_skip(segment, taken);
 	}
@@ -333,12 +360,12 @@ static void cut_copy_ops(struct ps_piece *piece, uint64_t bytes)
 /* Requests and copies both list the piece's bytes in order. */
 void ps_plan_cut(struct ps_piece *piece, uint64_t bytes)
 {
-	unsigned int io_ops = 0;
+	unsigned int requests = 0;
 
 	piece->source.bytes = bytes;
-	for (uint64_t left = bytes; left; left -= piece->io_ops[io_ops++].payload)
-		piece->io_ops[io_ops].payload = ps_min(piece->io_ops[io_ops].payload, left);
-	piece->io_op_count = io_ops;
+	for (uint64_t left = bytes; left; left -= piece->requests[requests++].payload)
+		piece->requests[requests].payload = ps_min(piece->requests[requests].payload, left);
+	piece->request_count = requests;
 	if (piece->copy_op_count)
 		cut_copy_ops(piece, bytes);
 }

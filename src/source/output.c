@@ -1,13 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-#include "source/local/write/output.h"
+#include "source/output.h"
 
 #include "base/thread.h"
-#include "source/local/path.h"
+#include "os/path.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 int ps_output_open(struct pinstage_file *file)
 {
@@ -29,20 +26,9 @@ void ps_output_close(struct pinstage_file *file)
 		return;
 	if (output->has_thread)
 		pthread_join(output->thread, NULL);
-	ps_atomic_file_close(&output->atomic, file->buffered.fd);
 	pthread_cond_destroy(&output->changed);
 	pthread_mutex_destroy(&output->lock);
 	free(output);
-}
-
-/*
- * A FUSE server does not say whether it takes only sequential writes, and trying another kind can
- * abort the file's upload. One that allocates space ahead of the writes takes them anywhere.
- */
-static bool may_need_order(const struct pinstage_file *file)
-{
-	return file->on_fuse && !ps_file_sequential(file) &&
-	       fallocate(file->buffered.fd, FALLOC_FL_KEEP_SIZE, 0, 1) != 0;
 }
 
 static int check_atomic_locked(const struct pinstage_file *file)
@@ -72,13 +58,13 @@ int ps_output_begin_save(struct pinstage_file *file)
 
 	pthread_mutex_lock(&output->lock);
 	if (!output->order_known) {
-		output->in_order = may_need_order(file);
+		output->in_order = file->source->output->may_need_order(file);
 		output->order_known = true;
 	}
 	if (output->committing)
 		err = ps_fail(EBADF, "%s has been committed, and takes no more; open it anew",
 			      file->name);
-	else if (output->atomic.closed)
+	else if (output->closed)
 		err = check_atomic_locked(file);
 	if (!err)
 		output->saves++;
@@ -95,8 +81,8 @@ void ps_output_end_save(struct pinstage_file *file, const struct ps_error *error
 		output->error = *error;
 	if (!--output->saves)
 		pthread_cond_broadcast(&output->changed);
-	if (output->error.code)
-		ps_atomic_file_discard(&output->atomic, file->buffered.fd, !output->saves);
+	if (output->error.code && output->atomic)
+		output->closed = file->source->output->discard(file, !output->saves);
 	pthread_mutex_unlock(&output->lock);
 }
 
@@ -109,50 +95,28 @@ void ps_output_note_refusal(struct pinstage_file *file, int err)
 	pthread_mutex_unlock(&file->output->lock);
 }
 
-/* Past the limit, this would raise SIGXFSZ on the caller's thread. Writes report failures. */
-void ps_output_reserve(struct pinstage_file *file, uint64_t offset, uint64_t end)
+static bool is_empty(struct pinstage_file *file)
 {
-	struct rlimit limit;
+	uint64_t bytes;
 
-	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && end <= limit.rlim_cur)
-		fallocate(file->buffered.fd, 0, (off_t)offset, (off_t)(end - offset));
+	return file->source->size(file, &bytes) || !bytes;
 }
 
 static int await_saves(struct pinstage_file *file)
 {
 	struct ps_output *output = file->output;
-	struct stat status;
 	int err = 0;
 
 	pthread_mutex_lock(&output->lock);
 	while (output->saves)
 		pthread_cond_wait(&output->changed, &output->lock);
-	if (!output->error.code && output->refusal.code &&
-	    (fstat(file->buffered.fd, &status) || !status.st_size))
+	if (!output->error.code && output->refusal.code && is_empty(file))
 		output->error = output->refusal;
 	if (output->error.code)
 		err = ps_fail(-output->error.code, "%s is incomplete, and was not committed: %s",
 			      file->name, output->error.text);
 	pthread_mutex_unlock(&output->lock);
 	return err;
-}
-
-/* EINVAL comes from a file that has nothing to sync. */
-static int sync_contents(const struct pinstage_file *file)
-{
-	if (ps_file_can_stall(file) || fsync(file->buffered.fd) == 0 || errno == EINVAL)
-		return 0;
-	return ps_fail_errno(errno, "cannot sync %s", file->name);
-}
-
-/* A FUSE server may ignore fsync, and store the file, or fail to, when a descriptor is closed. */
-static int flush_contents(const struct pinstage_file *file)
-{
-	int fd = fcntl(file->buffered.fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-
-	if (fd < 0 || close(fd))
-		return ps_fail_errno(errno, "cannot flush %s", file->name);
-	return 0;
 }
 
 static void *commit(void *argument)
@@ -162,13 +126,9 @@ static void *commit(void *argument)
 	int err = await_saves(file);
 
 	if (!err)
-		err = sync_contents(file);
-	if (!err && file->on_fuse)
-		err = flush_contents(file);
-	if (!err && ps_file_is_atomic(file))
-		err = ps_atomic_file_publish(&output->atomic, file->buffered.fd, file->name);
-	if (err)
-		ps_atomic_file_discard(&output->atomic, file->buffered.fd, true);
+		err = file->source->output->commit(file);
+	if (err && output->atomic)
+		file->source->output->discard(file, true);
 
 	pthread_mutex_lock(&output->lock);
 	ps_error_save_outcome(&output->error, err);

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The planner's second half. It cuts a segment into pieces, each of which fits a slot and lists its
+ * own steps. The planner makes no system or driver call, and never reads a file or a slot.
+ */
+#ifndef PS_ENGINE_PLAN_PIECE_H
+#define PS_ENGINE_PLAN_PIECE_H
+
+#include "device/kernels/table.h"
+#include "engine/plan/segment.h"
+
+/* Enough scattered pages to make a copy worth its overhead, and enough entries for a kernel. */
+#define PS_PIECE_REQUESTS 1024
+#define PS_PIECE_COPY_OPS 4096
+
+/* A kernel, with its table, costs about as much as so many copies. */
+#define PS_WORTH_A_KERNEL 8
+
+/* A codec's kernel finds a status word after the table, and then its parameters. */
+#define PS_STATUS_BYTES 16
+
+enum ps_step {
+	PS_STEP_END,
+	PS_STEP_MAP, /* a window on the page cache */
+	PS_STEP_READ,
+	PS_STEP_CHECK_VERSIONS, /* of the files that were read */
+	PS_STEP_DECODE,		/* in the slot */
+	PS_STEP_COPY,		/* across the link, with any kernel */
+	PS_STEP_CHECK_STATUS,	/* of that kernel */
+	PS_STEP_ENCODE,
+	PS_STEP_RELEASE_SOURCE, /* a save has no more use for these bytes of its buffer */
+	PS_STEP_FILL_GAP,	/* before the piece, in a file that is written in order */
+	PS_STEP_WRITE,
+};
+
+/* A save with a pool first copies its pieces to a save buffer, and later writes them from there. */
+enum ps_save_phase {
+	PS_PHASE_WHOLE,
+	PS_PHASE_TO_BUFFER,
+	PS_PHASE_FROM_BUFFER,
+};
+
+/*
+ * Rows that cross the link in one copy. The strides mean nothing while there is only one. The
+ * length counts the bytes in the slot, and the offset and its stride those of the buffer.
+ */
+struct ps_copy_op {
+	const struct ps_memory *memory;
+	uint64_t offset;
+	char *host;
+	char *mirror;
+	uintptr_t pinned_at; /* where a kernel finds the host side, if that is in a pin */
+	uint64_t length;
+	uint64_t rows;
+	uint64_t memory_stride;
+	uint64_t host_stride;
+	const struct ps_codec *codec; /* NULL once it has run in the slot */
+	enum ps_decoder decoder;
+};
+
+/*
+ * The requests of a mapped piece are never read, and only say how far it reaches into each file.
+ * Without a pin it has one of them, and one copy, which has no host side yet.
+ */
+struct ps_piece {
+	struct ps_segment source;
+	char *slot;
+	uint64_t used;			     /* of the slot, at its fullest */
+	struct ps_kernel_entry *table;	     /* in the slot; NULL unless a kernel may be of use */
+	const struct ps_codec *device_codec; /* the only one that its copies run on the device */
+	const uint32_t *status;		     /* where that one's has been copied back to, or NULL */
+	unsigned int request_count;
+	unsigned int copy_op_count;
+	struct ps_request requests[PS_PIECE_REQUESTS];
+	struct ps_copy_op copy_ops[PS_PIECE_COPY_OPS + 1]; /* a cut inside a row makes two of one */
+};
+
+/*
+ * Takes the next piece from the front of a segment whose route is not AUTO. The slot is aligned to
+ * a page, and on the direct route holds ps_plan_least_slot() of any item.
+ */
+void ps_plan_piece(struct ps_segment *segment, char *slot, uint64_t slot_bytes,
+		   struct ps_piece *piece);
+
+/* A unit can straddle two blocks, and a codec's table and parameters can take two more. */
+static inline uint64_t ps_plan_least_slot(const struct ps_item *item)
+{
+	if (item->decoder == PS_DECODE_ON_DEVICE)
+		return 2 *
+		       ps_max(2 * (uint64_t)item->alignment, 2 * (uint64_t)PS_MAX_PARAMETER_BYTES);
+	return (uint64_t)item->alignment * ps_item_growth(item) * ps_min(item->unit, 2);
+}
+
+/* The steps of a piece, which end with PS_STEP_END. */
+const enum ps_step *ps_plan_steps(const struct ps_piece *piece, enum ps_save_phase phase);
+
+/* Whether a buffered piece may end after so many bytes: that divides no unit. */
+bool ps_plan_may_cut(const struct ps_piece *piece, uint64_t bytes);
+
+/* Makes it end there. Its bytes stay where they are in the slot. */
+void ps_plan_cut(struct ps_piece *piece, uint64_t bytes);
+
+#endif

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: MIT */
+/* The making and unmaking of a transfer. */
+#ifndef PS_ENGINE_SUBMIT_H
+#define PS_ENGINE_SUBMIT_H
+
+#include "engine/run/queue.h"
+
+/* Starts a job whose items have their routes. The transfer owns it, unless it has a FIFO group. */
+int ps_transfer_start(struct pinstage_queue *queue, struct ps_job *job,
+		      struct pinstage_transfer **out);
+
+/* For a transfer that has ended. */
+void ps_transfer_free(struct pinstage_transfer *transfer);
+
+#endif
