@@ -32,7 +32,7 @@ static void save_nothing(const char *path)
  * The child makes so many temporary files, keeps the last ones, and is killed. Its own child lives
  * on.
  */
-static void leave_dead_drafts(const char *path, int made, int kept)
+static void leave_dead_temporaries(const char *path, int made, int kept)
 {
 	int ends[2], status;
 	pid_t child;
@@ -68,7 +68,7 @@ TEST(temporary_file, the_next_save_removes_dead_ones_even_if_a_forked_child_has_
 	intercept_steps(refuse_unnamed);
 	for (size_t i = 0; i < COUNT(counts); i++) {
 		note_case("%d of %d", counts[i][1], counts[i][0]);
-		leave_dead_drafts(path, counts[i][0], counts[i][1]);
+		leave_dead_temporaries(path, counts[i][0], counts[i][1]);
 		CHECK_LE(counts[i][1], count_beside(path));
 		save_nothing(path);
 		CHECK_EQ(count_beside(path), 0);
@@ -121,7 +121,7 @@ TEST(temporary_file, a_few_dead_ones_are_found_without_listing_the_directory)
 
 	require_backend(PINSTAGE_BACKEND_HOST);
 	intercept_steps(refuse_unnamed);
-	leave_dead_drafts(path, 2, 2);
+	leave_dead_temporaries(path, 2, 2);
 	child = fork();
 	if (child == 0) {
 		refuse_system_call(SYS_getdents64, EIO);
