@@ -32,6 +32,28 @@ struct pinstage_dtype_info {
 	uint64_t flags;	       /* enum pinstage_dtype_flag */
 };
 
+/*
+ * A change of type on the way into memory: among F64, F32, F16, BF16 and the FP8 types, from BOOL
+ * and integers to those, or to an integer that holds every value. It runs on the device, so the
+ * stored bytes are what crosses the link. The result is that of PyTorch on the CPU, bit for bit:
+ *
+ *	x.to(to) * scale + bias
+ *
+ * A scale or a bias has no value, one, or one for each of at most 256 channels, and needs a target
+ * of F16, BF16, F32 or F64. An element's channel is its index, from the start of the buffer,
+ * divided by channel_elements, modulo the number of channels.
+ */
+struct pinstage_cast {
+	uint64_t struct_size;
+	const char *from; /* the stored type, by either name */
+	const char *to;
+	const double *scale;
+	uint64_t scale_count;
+	const double *bias;
+	uint64_t bias_count;
+	uint64_t channel_elements; /* Default: 1, for channels on the last axis */
+};
+
 /* Describes the type that has this name or array name, in either case. -ENOENT if none has. */
 PINSTAGE_API int pinstage_dtype_query(const char *name, struct pinstage_dtype_info *info);
 

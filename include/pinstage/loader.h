@@ -2,6 +2,7 @@
 #ifndef PINSTAGE_LOADER_H
 #define PINSTAGE_LOADER_H
 
+#include <pinstage/dtype.h>
 #include <pinstage/transfer.h>
 
 PINSTAGE_BEGIN_DECLS
@@ -30,7 +31,7 @@ enum pinstage_field_flag {
  * that pinstage_file_probe() names is refused, except NumPy's .npy. Of those only the arrays are
  * read, in the machine's byte order; all must have one type, and shapes that differ only in the
  * first axis. The sizes below are then whole elements, a record and its part are whole rows or lie
- * within one, and a conversion can only widen that type.
+ * within one, and a conversion or a cast must be from that type.
  */
 struct pinstage_field {
 	uint64_t struct_size; /* the same in every field of an array */
@@ -51,6 +52,9 @@ struct pinstage_field {
 
 	uint32_t conversion; /* enum pinstage_conversion; what is taken is whole elements */
 	uint32_t reserved;   /* 0 */
+	/* Or NULL. For .npy files its stored type may be NULL. With several channels, what is taken
+	 * of each record has all of them equally often. */
+	const struct pinstage_cast *cast;
 };
 
 enum pinstage_loader_flag {

@@ -111,11 +111,13 @@ struct pinstage_tensor_target {
 	uint64_t offset; /* in bytes */
 	/* In elements, one for each axis. Default: packed, with the axes in the file's order. */
 	const uint64_t *strides;
-	/* What the caller expects, each checked unless it is zero. Nothing is converted. */
+	/* What the caller expects, each checked unless it is zero. */
 	uint64_t slice_count; /* of slices, which must be the tensor's rank */
 	const char *dtype;    /* as in pinstage_tensor_info, so in the machine's byte order */
 	uint64_t rank;
 	const uint64_t *shape; /* of the box, in elements. It has rank sizes: none for a scalar */
+	/* The type that the memory is to get, as in struct pinstage_cast. Default: the tensor's */
+	const char *cast;
 };
 
 /* A tensor in memory that is to be saved. */
@@ -196,8 +198,8 @@ PINSTAGE_API int pinstage_tensors_alloc(struct pinstage_device *device,
  *
  * Further errors are -ERANGE: no such tensor, or a slice that leaves its shape. -EINVAL: a slice or
  * stride that divides a block, strides that overlap, or a count of slices, type or shape that is
- * not the tensor's. -ENOTSUP: an unknown type, or big-endian records or quantised blocks. -ESTALE:
- * a file shows that it has been written since the catalogue was opened.
+ * not the tensor's. -ENOTSUP: an unknown type, a cast that is not offered, or big-endian records or
+ * quantised blocks. -ESTALE: a file shows that it has been written since the catalogue was opened.
  */
 PINSTAGE_API int pinstage_tensors_load(struct pinstage_queue *queue,
 				       const struct pinstage_tensors *tensors,

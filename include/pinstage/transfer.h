@@ -2,6 +2,7 @@
 #ifndef PINSTAGE_TRANSFER_H
 #define PINSTAGE_TRANSFER_H
 
+#include <pinstage/dtype.h>
 #include <pinstage/shape.h>
 
 PINSTAGE_BEGIN_DECLS
@@ -20,11 +21,7 @@ enum pinstage_conversion {
 	PINSTAGE_CONVERT_SWAP16, /* reverse the bytes of each 16-bit element */
 	PINSTAGE_CONVERT_SWAP32,
 	PINSTAGE_CONVERT_SWAP64,
-	/*
-	 * Widen integers, unsigned or signed, in a load of a box of bytes into a buffer. Lengths
-	 * and reports count the file's bytes, and a row grows in the buffer. The buffer's offset
-	 * and strides are its own bytes, and whole numbers of the wide element.
-	 */
+	/* Each of these is short for a cast to a wider integer of the same sign. */
 	PINSTAGE_CONVERT_U8_TO_16,
 	PINSTAGE_CONVERT_U8_TO_32,
 	PINSTAGE_CONVERT_U8_TO_64,
@@ -48,6 +45,9 @@ enum pinstage_conversion {
  * Or a box of elements, if file_shape or box is set. The file then has an array of that shape at
  * file_offset, and the fields from buffer_offset to buffer_plane_stride are 0. With no file_shape
  * the file holds just the box, packed. The source is the file in a load, and the buffer in a save.
+ *
+ * Only a load can cast. The length and the reports then count the file's bytes. The buffer's offset
+ * and strides count its own, and are whole elements of the new type.
  */
 struct pinstage_extent {
 	uint64_t struct_size; /* the same in every extent of an array */
@@ -66,6 +66,7 @@ struct pinstage_extent {
 	uint32_t group;	     /* 0 for none, else from 1 to the number of extents */
 	const struct pinstage_shape *file_shape;
 	const struct pinstage_box *box;
+	const struct pinstage_cast *cast; /* or NULL. A conversion may first swap its bytes */
 };
 
 enum pinstage_transfer_flag {
@@ -122,7 +123,8 @@ struct pinstage_transfer_info {
  * extent divides a pixel of an image. -EOVERFLOW: its numbers overflow. -EXDEV: a buffer or stream
  * of another context. -EBADF: a file that is not open for this direction, or is committed. -EBUSY:
  * a sequential file that is in use. -ESPIPE: an offset that a sequential file cannot reach.
- * -ENOTSUP, now or as the result: a strict queue was refused the route.
+ * -ENOTSUP: a cast that is not offered; or, now or as the result, a strict queue was refused the
+ * route.
  */
 PINSTAGE_API int pinstage_transfer_load(struct pinstage_queue *queue,
 					const struct pinstage_extent *extents, uint64_t count,
@@ -135,8 +137,9 @@ PINSTAGE_API int pinstage_transfer_save(struct pinstage_queue *queue,
 
 /*
  * Waits for the end of a transfer and gives its result, as often as it is asked: 0, -ECANCELED,
- * -ENODATA for a file that shrank or a pipe that ended early, -EIO from the device, or the error of
- * a read or write. Once it has ended, however it did, nothing touches its memory or files.
+ * -ENODATA for a file that shrank or a pipe that ended early, -ESTALE for a file that was written
+ * meanwhile, -EBADMSG for data that a cast cannot take, -EIO from the device, or the error of a
+ * read or write. Once it has ended, however it did, nothing touches its memory or files.
  *
  * -ETIMEDOUT means only that the transfer is still running. A timeout of 0 never blocks.
  */
@@ -162,7 +165,7 @@ PINSTAGE_API int pinstage_transfer_wait_reusable(struct pinstage_transfer *trans
  * failed by that time gives its error, once it has ended. The stream is touched only on success.
  *
  * It blocks until the bytes have arrived where they come from the mapping of a file that is not
- * immutable, or are bound for a sequential file.
+ * immutable, are cast from BOOL, or are bound for a sequential file.
  */
 PINSTAGE_API int pinstage_transfer_precede(struct pinstage_transfer *transfer,
 					   struct pinstage_stream *stream, int64_t timeout_ns);

@@ -15,6 +15,7 @@
 #define PS_FIRST_SIZE_batch_info 48
 #define PS_FIRST_SIZE_box 80
 #define PS_FIRST_SIZE_buffer_info 88
+#define PS_FIRST_SIZE_cast 64
 #define PS_FIRST_SIZE_device_info 360
 #define PS_FIRST_SIZE_dtype_info 56
 #define PS_FIRST_SIZE_extent 120

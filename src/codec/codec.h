@@ -39,9 +39,20 @@ struct ps_codec {
 struct ps_codec_set {
 	struct ps_codec **all;
 	uint64_t count;
+
+	/* What the latest extent asked for, and got. The next is most often alike. */
+	const struct pinstage_cast *last_cast;
+	uint32_t last_conversion;
+	const struct ps_codec *last_codec;
 };
 
-/* Gives the codec that an extent asks for, which lives as long as the set; or NULL for none. */
+/* Takes over a codec that is one allocation, also on failure. */
+int ps_codec_set_add(struct ps_codec_set *set, struct ps_codec *codec);
+
+/*
+ * Gives the codec that an extent asks for, which lives as long as the set; or NULL for none. What
+ * the extents point to must not change between the calls for one set.
+ */
 int ps_codec_of_extent(struct ps_codec_set *set, const struct pinstage_extent *extent,
 		       const struct ps_codec **codec);
 

@@ -9,7 +9,7 @@
 /* A column can grow, and the largest batch that a table allows is often far above any to come. */
 static int first_size(const struct ps_field *field, uint64_t records, uint64_t *bytes)
 {
-	uint64_t growth = ps_codec_growth(field->codec), most, usual;
+	uint64_t growth = ps_codec_growth(field->conversion.codec), most, usual;
 
 	if (!ps_multiply(field->longest, records, &most) || !ps_multiply(most, growth, &most) ||
 	    most > INT64_MAX / 4)
@@ -17,9 +17,10 @@ static int first_size(const struct ps_field *field, uint64_t records, uint64_t *
 			       "a batch of %" PRIu64 " records of %s, of %" PRIu64
 			       " bytes each, overflows; use smaller batches",
 			       records, ps_field_name(field), field->longest);
-	most = ps_codec_delivered(field->codec, field->longest * records);
-	usual = ps_codec_delivered(field->codec, field->mean * records);
-	*bytes = ps_min(most, usual + usual / 4 + ps_codec_delivered(field->codec, field->longest));
+	most = ps_codec_delivered(field->conversion.codec, field->longest * records);
+	usual = ps_codec_delivered(field->conversion.codec, field->mean * records);
+	*bytes = ps_min(most, usual + usual / 4 +
+				      ps_codec_delivered(field->conversion.codec, field->longest));
 	return 0;
 }
 

@@ -129,7 +129,7 @@ int ps_dataset_route(struct ps_dataset *set, struct pinstage_queue *queue,
 	int err = 0;
 
 	for (field = set->fields; !err && field < past; field++) {
-		options.codec = field->codec;
+		options.codec = field->conversion.codec;
 		options.file = field->shards->cached->file;
 		options.range_bytes = field->mean;
 		options.whole_pages = is_whole_pages(field);

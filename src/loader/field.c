@@ -2,7 +2,6 @@
 #include "loader/field.h"
 
 #include "base/sized.h"
-#include "codec/conversion.h"
 #include "format/format.h"
 #include "format/signatures.h"
 #include "loader/order.h"
@@ -18,6 +17,8 @@ static int check_form(const struct pinstage_field *theirs)
 
 	if (theirs->reserved)
 		return ps_fail(EINVAL, "its reserved member must be 0");
+	if (theirs->conversion > PINSTAGE_CONVERT_I32_TO_64)
+		return ps_fail(EINVAL, "unknown conversion %u", theirs->conversion);
 	if (theirs->table ? sized : theirs->table_count)
 		return ps_fail(EINVAL, "give it either record_bytes or a table");
 	return ps_check_flags(theirs->flags, PINSTAGE_FIELD_ALLOW_TAIL | PINSTAGE_FIELD_HOST_COPY,
@@ -47,7 +48,8 @@ static int blame(uint64_t index, int err)
 
 static int check_elements(const struct ps_field *field, const char *path, uint64_t length)
 {
-	unsigned int unit = ps_codec_unit(field->codec);
+	unsigned int unit = ps_codec_unit(field->conversion.codec);
+	uint64_t period = field->conversion.period_bytes;
 
 	if (length % unit)
 		return ps_fail(
@@ -55,6 +57,12 @@ static int check_elements(const struct ps_field *field, const char *path, uint64
 			"%" PRIu64
 			" bytes of a record of %s are not a whole number of %u-byte elements",
 			length, path, unit);
+	if (length % period)
+		return ps_fail(EINVAL,
+			       "a record of %s has %" PRIu64
+			       " bytes, but its type and channels repeat every %" PRIu64
+			       "; give the scale and the bias a value for each channel",
+			       path, length, period);
 	return 0;
 }
 
@@ -197,6 +205,14 @@ static int count_records(struct ps_field *field, struct ps_shard *shard, bool al
 	return 0;
 }
 
+static int take_conversion(struct ps_field *field, const struct pinstage_field *theirs)
+{
+	int err = ps_conversion_of(&field->codecs, theirs->conversion, theirs->cast,
+				   field->array ? field->array->dtype : NULL, &field->conversion);
+
+	return err ? ps_fail(-err, "%s: %s", ps_field_name(field), pinstage_last_error()) : 0;
+}
+
 static int take_sizes(struct ps_field *field, uint64_t index, struct pinstage_field *theirs)
 {
 	bool allow_tail = theirs->stride || (theirs->flags & PINSTAGE_FIELD_ALLOW_TAIL);
@@ -205,7 +221,7 @@ static int take_sizes(struct ps_field *field, uint64_t index, struct pinstage_fi
 	if (!err)
 		err = blame(index, check_sizes(theirs));
 	if (!err)
-		err = ps_codec_of_conversion(theirs->conversion, &field->codec);
+		err = take_conversion(field, theirs);
 	if (err)
 		return err;
 	field->record_bytes = theirs->record_bytes;
@@ -244,8 +260,10 @@ static int check_entry(const struct ps_field *field, uint64_t record)
 static int take_table(struct ps_field *field, const struct pinstage_field *theirs)
 {
 	uint64_t total = 0;
-	int err = 0;
+	int err = take_conversion(field, theirs);
 
+	if (err)
+		return err;
 	field->records = theirs->table_count;
 	field->table = calloc(ps_max(field->records, 1), sizeof(*field->table));
 	if (!field->table)
@@ -267,8 +285,6 @@ int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_fie
 	struct ps_field *field = &fields[count - 1];
 	int err = check_form(theirs);
 
-	if (!err)
-		err = ps_codec_of_conversion(theirs->conversion, &field->codec);
 	if (err)
 		return blame(count - 1, err);
 	field->host_copy = theirs->flags & PINSTAGE_FIELD_HOST_COPY;
@@ -292,6 +308,7 @@ int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_fie
 
 void ps_field_free(struct ps_field *field)
 {
+	ps_codec_set_free(&field->codecs);
 	free(field->shards);
 	free(field->array);
 	free(field->table);

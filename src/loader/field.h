@@ -3,6 +3,7 @@
 #ifndef PS_LOADER_FIELD_H
 #define PS_LOADER_FIELD_H
 
+#include "codec/cast.h"
 #include "loader/npy_field.h"
 
 #include <pinstage/loader.h>
@@ -19,7 +20,8 @@ struct ps_field {
 	uint64_t part_bytes;
 	uint64_t longest; /* of what it takes from a record */
 	uint64_t mean;
-	const struct ps_codec *codec; /* or NULL */
+	struct ps_conversion conversion;
+	struct ps_codec_set codecs;
 	struct ps_template template;
 	bool host_copy;
 };

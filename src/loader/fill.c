@@ -12,8 +12,8 @@ static int append_offsets(struct pinstage_batch *batch, const struct ps_field *f
 
 	for (uint64_t i = 0; i < count; i++)
 		offsets[i + 1] =
-			offsets[i] +
-			ps_codec_delivered(field->codec, field->table[batch->records[i]].length);
+			offsets[i] + ps_codec_delivered(field->conversion.codec,
+							field->table[batch->records[i]].length);
 	if (!column->buffer || offsets[count] > column->buffer->memory.bytes)
 		err = ps_column_resize(column, batch->loader->device,
 				       offsets[count] + offsets[count] / 4);
@@ -41,7 +41,7 @@ static int append_field(struct pinstage_batch *batch, const struct ps_field *fie
 			err = ps_job_append(batch->job, range.cached->file, &range.cached->pin,
 					    range.offset, range.length);
 	}
-	column->bytes = ps_codec_delivered(field->codec, stored);
+	column->bytes = ps_codec_delivered(field->conversion.codec, stored);
 	return err;
 }
 

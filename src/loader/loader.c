@@ -67,7 +67,7 @@ static void weigh_batch(const struct pinstage_loader *loader, uint64_t *bytes, u
 		const struct ps_field *field = &loader->set.fields[i];
 		bool apart = is_jumbled(&loader->order) || field->stride != field->part_bytes;
 		uint64_t mean = ps_min(field->mean, PS_GIB);
-		uint64_t wide = ps_max(mean, ps_codec_delivered(field->codec, mean));
+		uint64_t wide = ps_max(mean, ps_codec_delivered(field->conversion.codec, mean));
 
 		*bytes += ps_min(records * ps_max(wide, LEAST_RECORD_BYTES), PS_GIB);
 		*work += ps_template_work(&field->template, records * mean, apart ? records : 1);

@@ -1,28 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "loader/npy_field.h"
 
-#include "codec/conversion.h"
 #include "format/format.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static const struct {
-	const char *from, *to;
-} widenings[] = {
-	[PINSTAGE_CONVERT_U8_TO_16] = { "U8", "U16" },
-	[PINSTAGE_CONVERT_U8_TO_32] = { "U8", "U32" },
-	[PINSTAGE_CONVERT_U8_TO_64] = { "U8", "U64" },
-	[PINSTAGE_CONVERT_U16_TO_32] = { "U16", "U32" },
-	[PINSTAGE_CONVERT_U16_TO_64] = { "U16", "U64" },
-	[PINSTAGE_CONVERT_U32_TO_64] = { "U32", "U64" },
-	[PINSTAGE_CONVERT_I8_TO_16] = { "I8", "I16" },
-	[PINSTAGE_CONVERT_I8_TO_32] = { "I8", "I32" },
-	[PINSTAGE_CONVERT_I8_TO_64] = { "I8", "I64" },
-	[PINSTAGE_CONVERT_I16_TO_32] = { "I16", "I32" },
-	[PINSTAGE_CONVERT_I16_TO_64] = { "I16", "I64" },
-	[PINSTAGE_CONVERT_I32_TO_64] = { "I32", "I64" },
-};
 
 /* With one axis longer than 1, or none, both orders are the same. */
 static bool has_scattered_records(const struct ps_tensor *array)
@@ -60,7 +42,7 @@ static int make_form(const char *path, const struct ps_tensor *array, struct ps_
 	form->reordering = reordering;
 	form->rank = array->rank - 1;
 	memcpy(form->shape, array->shape + 1, form->rank * sizeof(*form->shape));
-	form->delivered = memcpy(form->dtype, array->dtype->name, name_bytes);
+	memcpy(form->dtype, array->dtype->name, name_bytes);
 	*out = form;
 	return 0;
 }
@@ -160,23 +142,21 @@ static int check_rows(const struct ps_npy_field *form, const struct pinstage_fie
 		       part == record ? "" : ", or their parts,");
 }
 
-static int take_conversion(struct ps_npy_field *form, struct pinstage_field *field)
+/* The file's own byte order is the only swap that is right. */
+static int take_conversion(const struct ps_npy_field *form, struct pinstage_field *field)
 {
-	uint32_t wanted = field->conversion;
-
-	if (!wanted) {
+	if (!field->conversion) {
 		field->conversion = form->reordering;
 		return 0;
 	}
-	if (!widenings[wanted].from || strcmp(widenings[wanted].from, form->dtype) != 0)
+	if (field->conversion <= PINSTAGE_CONVERT_SWAP64)
 		return ps_fail(EINVAL, "%s holds %.200s, which conversion %u does not widen",
-			       form->path, form->dtype, wanted);
+			       form->path, form->dtype, field->conversion);
 	if (form->reordering)
 		return ps_fail(ENOTSUP,
 			       "%s is not in the machine's byte order, so it cannot be widened "
-			       "too; convert it",
+			       "too; give it a cast instead",
 			       form->path);
-	form->delivered = widenings[wanted].to;
 	return 0;
 }
 

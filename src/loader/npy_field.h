@@ -16,7 +16,6 @@ struct ps_npy_field {
 	uint32_t reordering; /* enum pinstage_conversion */
 	uint32_t rank;	     /* without the first axis */
 	uint64_t shape[PINSTAGE_TENSOR_MAX_RANK];
-	const char *delivered; /* the type after any conversion */
 	char dtype[];
 };
 

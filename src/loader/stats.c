@@ -95,9 +95,10 @@ int pinstage_loader_query_field(const struct pinstage_loader *loader, uint64_t f
 	if (err)
 		return err;
 	found = &loader->set.fields[field];
-	ours.bytes = ps_codec_delivered(found->codec, found->part_bytes);
+	ours.bytes = ps_codec_delivered(found->conversion.codec, found->part_bytes);
 	if (found->array) {
-		ours.dtype = found->array->delivered;
+		ours.dtype = found->conversion.delivered ? found->conversion.delivered
+							 : found->array->dtype;
 		ours.rank = found->array->rank;
 		ours.shape = found->array->shape;
 	}

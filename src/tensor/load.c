@@ -2,6 +2,7 @@
 /* Targets: their memory, and their extents. */
 #include "base/sized.h"
 #include "base/thread.h"
+#include "codec/cast.h"
 #include "device/device.h"
 #include "tensor/catalogue.h"
 #include "tensor/slice.h"
@@ -17,8 +18,9 @@
 struct target {
 	struct pinstage_tensor_target given;
 	const struct ps_tensor *tensor;
-	uint64_t first; /* element, in the file */
-	uint64_t bytes; /* when it is packed */
+	const struct ps_dtype *cast; /* NULL unless the memory gets another type */
+	uint64_t first;		     /* element, in the file */
+	uint64_t bytes;		     /* when it is packed */
 	uint64_t counts[PINSTAGE_TENSOR_MAX_RANK];
 	uint64_t file_strides[PINSTAGE_TENSOR_MAX_RANK];
 	uint64_t packed_strides[PINSTAGE_TENSOR_MAX_RANK];
@@ -30,6 +32,7 @@ static struct ps_tensor_slice selection_of(const struct target *target)
 
 	return (struct ps_tensor_slice){
 		.dtype = tensor->dtype,
+		.cast = target->cast,
 		.rank = tensor->rank,
 		.counts = target->counts,
 		.file_strides = target->file_strides,
@@ -77,7 +80,7 @@ static int take_slices(struct target *target)
 		target->file_strides[axis] = slice.step * tensor->strides[axis];
 		target->first += slice.start * tensor->strides[axis];
 	}
-	return ps_pack(tensor->dtype, target->counts, tensor->rank,
+	return ps_pack(target->cast ? target->cast : tensor->dtype, target->counts, tensor->rank,
 		       tensor->flags & PINSTAGE_TENSOR_FORTRAN_ORDER, target->packed_strides,
 		       &target->bytes);
 }
@@ -95,8 +98,8 @@ static int check_type_and_rank(const struct target *target)
 			       tensor->dtype->name);
 	if (given->dtype && strcmp(given->dtype, tensor->dtype->name) != 0)
 		return ps_fail(EINVAL,
-			       "it loads as %.200s, but its target is of type %.200s; load it as "
-			       "it is, then convert it",
+			       "it loads as %.200s, but its target is of type %.200s; ask for a "
+			       "cast to convert it",
 			       tensor->dtype->name, given->dtype);
 	if (given->slice_count && !given->slices)
 		return ps_fail(EINVAL,
@@ -113,6 +116,22 @@ static int check_type_and_rank(const struct target *target)
 			       "; give the target the tensor's rank",
 			       tensor->rank, given->rank);
 	return 0;
+}
+
+static int take_cast(struct target *target)
+{
+	const struct ps_dtype *stored = target->tensor->dtype, *wanted;
+
+	target->cast = NULL;
+	if (!target->given.cast || strcmp(target->given.cast, stored->name) == 0)
+		return 0;
+	if (ps_dtype_find(target->given.cast, &wanted))
+		return ps_fail(ENOTSUP,
+			       "there is no cast from %.200s to %.200s; use a type that "
+			       "pinstage_dtype_query(3) lists",
+			       stored->name, target->given.cast);
+	target->cast = wanted == stored ? NULL : wanted;
+	return ps_cast_check(stored, wanted);
 }
 
 struct shape_text {
@@ -154,6 +173,8 @@ static int import_target(const struct pinstage_tensors *tensors,
 		return err;
 	target->tensor = &tensors->all[target->given.index];
 	err = check_type_and_rank(target);
+	if (!err)
+		err = take_cast(target);
 	if (!err)
 		err = take_slices(target);
 	return ps_catalogue_blame(tensors, target->tensor, err ? err : check_shape(target));
@@ -239,8 +260,30 @@ static int check_fresh(const struct ps_tensor_file *tensor_file)
 	return err;
 }
 
+/* The casts that a load's extents point to. Neighbours of one type share theirs. */
+struct casts {
+	struct ps_arena arena;
+	struct pinstage_cast *last;
+};
+
+static int find_cast(struct casts *casts, const struct target *target,
+		     const struct pinstage_cast **cast)
+{
+	const char *from = target->tensor->dtype->name, *to = target->cast->name;
+
+	if (!casts->last || casts->last->from != from || casts->last->to != to) {
+		casts->last = ps_arena_take(&casts->arena, sizeof(*casts->last));
+		if (!casts->last)
+			return ps_fail_memory();
+		*casts->last =
+			(struct pinstage_cast){ sizeof(*casts->last), .from = from, .to = to };
+	}
+	*cast = casts->last;
+	return 0;
+}
+
 static int list_target(const struct pinstage_tensors *tensors, const struct target *target,
-		       uint32_t group, struct ps_extents *extents)
+		       uint32_t group, struct casts *casts, struct ps_extents *extents)
 {
 	const struct ps_tensor *tensor = target->tensor;
 	struct ps_tensor_slice selection = selection_of(target);
@@ -253,6 +296,8 @@ static int list_target(const struct pinstage_tensors *tensors, const struct targ
 	int err = ps_dtype_reorder(tensor->dtype, tensor->flags & PINSTAGE_TENSOR_BIG_ENDIAN,
 				   &pattern.conversion);
 
+	if (!err && target->cast)
+		err = find_cast(casts, target, &pattern.cast);
 	if (!err)
 		err = ps_tensor_slice_list(&selection, &pattern, extents);
 	return ps_catalogue_blame(tensors, tensor, err);
@@ -264,6 +309,7 @@ int pinstage_tensors_load(struct pinstage_queue *queue, const struct pinstage_te
 			  struct pinstage_transfer **transfer)
 {
 	struct ps_extents extents = { 0 };
+	struct casts casts = { 0 };
 	uint64_t checked_file = UINT64_MAX;
 	struct target target;
 	int err = check_targets(tensors, targets, count);
@@ -275,10 +321,11 @@ int pinstage_tensors_load(struct pinstage_queue *queue, const struct pinstage_te
 			err = check_fresh(&tensors->files[checked_file]);
 		}
 		if (!err)
-			err = list_target(tensors, &target, (uint32_t)(i + 1), &extents);
+			err = list_target(tensors, &target, (uint32_t)(i + 1), &casts, &extents);
 	}
 	if (!err)
 		err = pinstage_transfer_load(queue, extents.all, extents.count, options, transfer);
+	ps_arena_free(&casts.arena);
 	free(extents.all);
 	return err;
 }

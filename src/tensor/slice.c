@@ -96,15 +96,21 @@ static void fold(struct folded *box)
 	box->row = row.count;
 }
 
-/* None of these is larger than a size that has been checked. */
-static bool turn_into_bytes(const struct ps_dtype *dtype, struct folded *box)
+static const struct ps_dtype *type_in_memory(const struct ps_tensor_slice *selection)
 {
+	return selection->cast ? selection->cast : selection->dtype;
+}
+
+/* None of these is larger than a size that has been checked. */
+static bool turn_into_bytes(const struct ps_tensor_slice *selection, struct folded *box)
+{
+	const struct ps_dtype *dtype = selection->dtype;
 	bool whole = ps_dtype_bytes(dtype, box->first, &box->first) &&
 		     ps_dtype_bytes(dtype, box->row, &box->row);
 
 	for (struct axis *axis = box->axes; whole && axis < box->axes + box->rank; axis++)
 		whole = ps_dtype_bytes(dtype, axis->file, &axis->file) &&
-			ps_dtype_bytes(dtype, axis->memory, &axis->memory);
+			ps_dtype_bytes(type_in_memory(selection), axis->memory, &axis->memory);
 	return whole;
 }
 
@@ -189,7 +195,7 @@ static int take_box(const struct ps_tensor_slice *selection, struct folded *box,
 	if (err)
 		return err;
 	fold(box);
-	return turn_into_bytes(selection->dtype, box) ? 0 : ps_fail_divided(selection->dtype);
+	return turn_into_bytes(selection, box) ? 0 : ps_fail_divided(selection->dtype);
 }
 
 int ps_tensor_slice_check(const struct ps_tensor_slice *selection)
@@ -221,6 +227,6 @@ int ps_tensor_slice_list(const struct ps_tensor_slice *selection,
 				       "give them, in elements");
 	err = take_box(selection, &box, &reach);
 	if (!err)
-		err = check_room(selection->dtype, pattern, reach);
+		err = check_room(type_in_memory(selection), pattern, reach);
 	return err ? err : add_all(&box, *pattern, extents);
 }

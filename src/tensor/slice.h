@@ -10,6 +10,7 @@
 /* In elements. Its side in the file lies within a tensor that has been packed. */
 struct ps_tensor_slice {
 	const struct ps_dtype *dtype;
+	const struct ps_dtype *cast; /* its type in memory, if that is another; else NULL */
 	uint32_t rank;
 	const uint64_t *counts;
 	const uint64_t *file_strides;

@@ -2,7 +2,7 @@
 /* The planner, whose plans are carried out here by memcpy. */
 #include "engine/plan/piece.h"
 
-#include "codec/conversion.h"
+#include "codec/swap.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>
@@ -174,8 +174,7 @@ static struct ps_item random_box(unsigned int *seed, uint64_t *memory_end, const
 		      below(seed, 2) ? PINSTAGE_ROUTE_DIRECT : PINSTAGE_ROUTE_BUFFERED);
 	struct ps_box *box = &item.box;
 
-	if (below(seed, 2))
-		cr_assert_eq(ps_codec_of_conversion(PINSTAGE_CONVERT_SWAP64, &item.codec), 0);
+	item.codec = below(seed, 2) ? ps_swap_codec(PINSTAGE_CONVERT_SWAP64) : NULL;
 	item.decoder = item.codec ? PS_DECODE_IN_SLOT : PS_DECODE_NOWHERE;
 	item.unit = item.codec ? 8 : 1;
 	item.gap = below(seed, 2) * 256;
