@@ -13,6 +13,8 @@ PYTHON_INCLUDE = $(eval PYTHON_INCLUDE := $(shell \
 EXTENSION_SOURCES := $(wildcard tools/python/native/*.c)
 EXTENSION_OBJECTS := $(EXTENSION_SOURCES:%.c=$(BUILD)/obj/%.o)
 PYTHON_PACKAGE := $(BUILD)/python/pinstage
+PYTHON_MODULES := tools/python/src/pinstage/*.py \
+	$(patsubst %/__init__.py,%,$(wildcard tools/python/src/pinstage/*/__init__.py))
 
 # Where the race makes its files, 12 GB of them. It also copies 8 GB to /dev/shm.
 BENCH_DIR ?= /var/tmp/pinstage-peers
@@ -32,7 +34,7 @@ $(PYTHON_PACKAGE)/_core.abi3.so: $(EXTENSION_OBJECTS) $(BUILD)/libpinstage.a
 # For PYTHONPATH=build/python. The modules are links, so an edit to one takes effect at once.
 python: $(PYTHON_PACKAGE)/_core.abi3.so
 	find $(PYTHON_PACKAGE) -xtype l -delete
-	ln -sf $(abspath $(wildcard tools/python/src/pinstage/*.py)) $(PYTHON_PACKAGE)
+	ln -sf $(abspath $(wildcard $(PYTHON_MODULES))) $(PYTHON_PACKAGE)
 
 python-deps:
 	tools/packaging/install-deps python3-dev python3-venv

@@ -10,8 +10,8 @@ from typing import Any
 
 from . import _core as core
 from ._arguments import Path, encode_output_path
-from ._order import order_after
-from ._view import View
+from ._arrays.order import order_after
+from ._arrays.view import View
 
 _SHORTEST_NAP, _LONGEST_NAP = 0.0001, 0.005
 

@@ -4,10 +4,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from . import _core as core
-from ._device import device_of, queue_of, wrap_stream
-from ._frameworks import frameworks_on_gpus
-from ._view import View
+from .. import _core as core
+from .._device import device_of, queue_of, wrap_stream
+from .frameworks import frameworks_on_gpus
+from .view import View
 
 _LEGACY_STREAM = 1  # CUDA's other name for stream 0
 

@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import _core as core
-from ._device import memory_devices
+from .. import _core as core
+from .._device import memory_devices
 
 
 class View(NamedTuple):

@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, SupportsIndex
 
-from . import _core as core
-from . import _dtypes as dtypes
-from ._arguments import Path, encode_paths, is_path, pack_numbers, unsigned
-from ._catalogue import Catalogue
+from .. import _core as core
+from .. import _dtypes as dtypes
+from .._arguments import Path, encode_paths, is_path, pack_numbers, unsigned
+from .._tensors.catalogue import Catalogue
 
 
 def as_shape(shape: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:

@@ -8,9 +8,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from . import _core as core
-from . import _memory as memory
-from ._lazy import LazyTensor, Source
+from .. import _core as core
+from . import memory
+from .lazy import LazyTensor, Source
 
 # The first run loads while memory is allocated for the second. Later ones are larger, since the
 # library reads long transfers best, and judges by their size whether they fit the page cache.

@@ -4,13 +4,10 @@
 import functools
 from typing import Any
 
-from . import _core as core
-from . import _npy as npy
-from ._arguments import Path, encode_output_path, encode_path, unsigned, writing_to
-from ._arrays import destination, view_of
-from ._extents import extent_to_read, extent_to_write
-from ._headers import is_bytes, read_values, refuse_piped_header
-from ._transfer import (
+from .. import _core as core
+from .._arguments import Path, encode_output_path, encode_path, unsigned, writing_to
+from .._arrays.inspection import destination, view_of
+from .._transfer import (
     Check,
     Transfer,
     output_to,
@@ -18,6 +15,9 @@ from ._transfer import (
     submission_for,
     write_in_background,
 )
+from . import npy
+from .extents import extent_to_read, extent_to_write
+from .headers import is_bytes, read_values, refuse_piped_header
 
 
 class _Read:

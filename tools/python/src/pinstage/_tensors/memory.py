@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The guard on new arrays in CPU memory, which the kernel lends freely and then kills for."""
 
-from . import _core as core
+from .. import _core as core
 
 # Asking the system takes dozens of files, so one answer covers a small part of what it finds free.
 _SHARE, _MOST_UNCHECKED_BYTES = 8, 64 << 20

@@ -11,12 +11,12 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn
 
-from . import _core as core
-from ._arguments import Path, choice, pack_numbers, unsigned
-from ._device import memory_devices, queue_of, wrap_stream
-from ._field import Field, fields_of
-from ._frameworks import framework_named
-from ._share import current_worker, find_share
+from .. import _core as core
+from .._arguments import Path, choice, pack_numbers, unsigned
+from .._arrays.frameworks import framework_named
+from .._device import memory_devices, queue_of, wrap_stream
+from .field import Field, fields_of
+from .share import current_worker, find_share
 
 Files = Field | Path | Iterable[Path]
 

@@ -6,9 +6,9 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from . import _core as core
-from ._arguments import Path, encode, encode_paths
-from ._globs import NameIndex, is_glob
+from .. import _core as core
+from .._arguments import Path, encode, encode_paths
+from .globs import NameIndex, is_glob
 
 # A name or a glob, several of them, or a test of a name.
 Names = str | Iterable[str] | Callable[[str], bool]

@@ -3,8 +3,8 @@
 
 from typing import NamedTuple
 
-from . import _core as core
-from ._view import View
+from .. import _core as core
+from .._arrays.view import View
 
 
 class _Axis(NamedTuple):

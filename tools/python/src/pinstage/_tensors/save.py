@@ -4,13 +4,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from . import _core as core
-from . import _dtypes as dtypes
-from ._arguments import Path, encode, pack_numbers, writing_to
-from ._arrays import packed, view_of, with_true_signs
-from ._frameworks import Torch, framework_of
-from ._transfer import output_to, submission_for
-from ._view import View
+from .. import _core as core
+from .. import _dtypes as dtypes
+from .._arguments import Path, encode, pack_numbers, writing_to
+from .._arrays.frameworks import Torch, framework_of
+from .._arrays.inspection import packed, view_of, with_true_signs
+from .._arrays.view import View
+from .._transfer import output_to, submission_for
 
 
 def _has_rows(view: View) -> bool:

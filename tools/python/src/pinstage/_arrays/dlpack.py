@@ -3,9 +3,9 @@
 
 from typing import Any
 
-from . import _core as core
-from . import _dtypes as dtypes
-from ._view import View, packed_strides
+from .. import _core as core
+from .. import _dtypes as dtypes
+from .view import View, packed_strides
 
 _CPU, _CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13
 _READ_ONLY, _COPIED = 1, 2

@@ -10,8 +10,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from . import _core as core
-from . import _dtypes as dtypes
+from .. import _core as core
+from .. import _dtypes as dtypes
 
 Shape = tuple[int, ...]
 

@@ -4,14 +4,14 @@
 import sys
 from typing import Any
 
-from . import _core as core
-from . import _dtypes as dtypes
-from ._arguments import unsigned
-from ._device import gpu_at
-from ._dlpack import view_of_dlpack
-from ._frameworks import CuPy, Framework, NumPy, Torch, framework_of
-from ._order import wait_for_queued_work
-from ._view import View, packed_strides
+from .. import _core as core
+from .. import _dtypes as dtypes
+from .._arguments import unsigned
+from .._device import gpu_at
+from .dlpack import view_of_dlpack
+from .frameworks import CuPy, Framework, NumPy, Torch, framework_of
+from .order import wait_for_queued_work
+from .view import View, packed_strides
 
 _NATIVE = "<" if sys.byteorder == "little" else ">"
 _KINDS = {

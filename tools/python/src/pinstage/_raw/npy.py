@@ -6,8 +6,8 @@ import sys
 import warnings
 from typing import Any
 
-from ._frameworks import framework_named
-from ._view import View
+from .._arrays.frameworks import framework_named
+from .._arrays.view import View
 
 _MAGIC = b"\x93NUMPY"
 _ALIGNMENT = 64

@@ -4,11 +4,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ._arguments import Path, unsigned
-from ._catalogue import Catalogue, Names
-from ._frameworks import framework_named
-from ._lazy import LazyTensor, Source, is_plain
-from ._prefetch import Prefetcher, Selection, read_all
+from .._arguments import Path, unsigned
+from .._arrays.frameworks import framework_named
+from .catalogue import Catalogue, Names
+from .lazy import LazyTensor, Source, is_plain
+from .prefetch import Prefetcher, Selection, read_all
 
 
 class Slice:

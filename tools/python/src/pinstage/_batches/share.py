@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any, NamedTuple
 
-from ._arguments import unsigned
+from .._arguments import unsigned
 
 
 class Share(NamedTuple):

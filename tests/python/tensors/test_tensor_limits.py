@@ -11,7 +11,8 @@ import pytest
 import safetensors.numpy
 
 import pinstage
-from pinstage import _core, _memory
+from pinstage import _core
+from pinstage._tensors import memory
 from support import noise, python, same
 
 MIB = 1 << 20
@@ -39,7 +40,7 @@ def test_a_load_larger_than_the_machine_is_refused_before_any_reading(path):
 def queries(monkeypatch):
     """Has the system report 8 MiB as available, and lists the times that it is asked."""
     asked = []
-    monkeypatch.setattr(_memory, "_unchecked_bytes", 0)
+    monkeypatch.setattr(memory, "_unchecked_bytes", 0)
     monkeypatch.setattr(_core, "query_available_bytes", lambda: asked.append(1) or 8 * MIB)
     return asked
 

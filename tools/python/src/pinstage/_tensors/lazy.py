@@ -7,16 +7,16 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _core as core
-from . import _dtypes as dtypes
-from . import _memory as memory
-from ._arguments import pack_numbers
-from ._arrays import destination
-from ._catalogue import Catalogue, Entry
-from ._device import memory_devices, queue_of, wrap_stream
-from ._frameworks import Framework, Shape, framework_named
-from ._transfer import Transfer, read_in_background, submission_for
-from ._view import View, packed_strides
+from .. import _core as core
+from .. import _dtypes as dtypes
+from .._arguments import pack_numbers
+from .._arrays.frameworks import Framework, Shape, framework_named
+from .._arrays.inspection import destination
+from .._arrays.view import View, packed_strides
+from .._device import memory_devices, queue_of, wrap_stream
+from .._transfer import Transfer, read_in_background, submission_for
+from . import memory
+from .catalogue import Catalogue, Entry
 
 
 class _Makers(dict[str, Callable[[Shape], Any] | None]):

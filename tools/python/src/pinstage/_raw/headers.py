@@ -4,15 +4,15 @@
 import math
 import os
 
-from . import _core as core
-from . import _dtypes as dtypes
-from ._arguments import pack_numbers
-from ._catalogue import Catalogue, Entry
-from ._device import memory_devices, queue_of
-from ._extents import extent_to_write
-from ._frameworks import framework_named
-from ._transfer import output_to, submission_for
-from ._view import View, packed_strides
+from .. import _core as core
+from .. import _dtypes as dtypes
+from .._arguments import pack_numbers
+from .._arrays.frameworks import framework_named
+from .._arrays.view import View, packed_strides
+from .._device import memory_devices, queue_of
+from .._tensors.catalogue import Catalogue, Entry
+from .._transfer import output_to, submission_for
+from .extents import extent_to_write
 
 _TENSOR_FORMATS = ("npy", "safetensors", "GGUF")
 _BYTE_TYPES = ("uint8", "int8", "bytes8", "V1")

@@ -13,7 +13,7 @@ import safetensors.numpy
 import torch
 
 import pinstage
-from pinstage import _lazy
+from pinstage._tensors.lazy import Source
 from support import noise, same
 
 TENSORS = {"w": noise((6, 7, 40)), "b": noise(3, "int64"), "s": noise((), "float32")}
@@ -113,14 +113,14 @@ def test_a_bad_use_of_a_lazy_tensor_is_refused_with_the_cause(model, use, kind, 
 def test_the_iterator_reads_ahead_within_its_budget_and_keeps_no_tensor(path, monkeypatch, budget):
     tensors = {f"t{number:02}": noise(1000) for number in range(40)}
     safetensors.numpy.save_file(tensors | {"other": noise(1)}, path)
-    made, start = [], _lazy.Source.start
+    made, start = [], Source.start
 
     def watched(*arguments):
         transfer, arrays = start(*arguments)
         made.extend(map(weakref.ref, arrays))
         return transfer, arrays
 
-    monkeypatch.setattr(_lazy.Source, "start", watched)
+    monkeypatch.setattr(Source, "start", watched)
     names, ahead = [], []
     for name, array in pinstage.safe_open(path, "np").tensors("t*", budget_bytes=budget):
         same(array, tensors[name])

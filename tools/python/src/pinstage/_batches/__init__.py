@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Loading a data set in batches."""

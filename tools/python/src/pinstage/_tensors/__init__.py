@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Loading and saving files of named tensors."""
