@@ -77,6 +77,11 @@ static PyObject *get_size(const struct pinstage_tensor_info *info)
 	return PyLong_FromUnsignedLongLong(info->bytes);
 }
 
+static PyObject *get_dtype(const struct pinstage_tensor_info *info)
+{
+	return decode_text(info->dtype, strlen(info->dtype));
+}
+
 static PyObject *get_flags(const struct pinstage_tensor_info *info)
 {
 	return PyLong_FromUnsignedLongLong(info->flags);
@@ -126,6 +131,11 @@ static PyObject *list_names(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *list_sizes(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	return list_property(args, get_size);
+}
+
+static PyObject *list_dtypes(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	return list_property(args, get_dtype);
 }
 
 static PyObject *list_flags(PyObject *Py_UNUSED(module), PyObject *args)
@@ -250,6 +260,7 @@ bool add_catalogue(PyObject *module)
 		{ "describe_metadata", describe_metadata, METH_VARARGS, NULL },
 		{ "list_names", list_names, METH_VARARGS, NULL },
 		{ "list_sizes", list_sizes, METH_VARARGS, NULL },
+		{ "list_dtypes", list_dtypes, METH_VARARGS, NULL },
 		{ "list_flags", list_flags, METH_VARARGS, NULL },
 		{ "filter_tensors", filter_tensors, METH_VARARGS, NULL },
 		{ "find_tensor", find_tensor, METH_VARARGS, NULL },

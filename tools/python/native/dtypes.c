@@ -2,7 +2,7 @@
 /* The library's table of types. */
 #include "core.h"
 
-static PyObject *array_types(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+static PyObject *list_types(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
 	struct pinstage_dtype_info info = { .struct_size = sizeof(info) };
 	PyObject *list = PyList_New(0);
@@ -10,10 +10,9 @@ static PyObject *array_types(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ar
 	for (uint64_t i = 0; list && pinstage_dtype_query_nth(i, &info) == 0; i++) {
 		PyObject *type;
 
-		if (!info.array_name)
-			continue;
-		type = Py_BuildValue("ssK", info.name, info.array_name,
-				     (unsigned long long)info.block_bytes);
+		type = Py_BuildValue("szKKI", info.name, info.array_name,
+				     (unsigned long long)info.block_elements,
+				     (unsigned long long)info.block_bytes, info.kind);
 		if (!type || PyList_Append(list, type))
 			Py_CLEAR(list);
 		Py_XDECREF(type);
@@ -24,9 +23,9 @@ static PyObject *array_types(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ar
 bool add_dtypes(PyObject *module)
 {
 	static PyMethodDef functions[] = {
-		{ "array_types", array_types, METH_NOARGS, NULL },
+		{ "list_types", list_types, METH_NOARGS, NULL },
 		{ 0 },
 	};
 
-	return PyModule_AddFunctions(module, functions) == 0;
+	return PyModule_AddFunctions(module, functions) == 0 && ADD_CONSTANT(module, DTYPE_FLOAT);
 }

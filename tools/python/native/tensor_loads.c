@@ -22,11 +22,15 @@ struct allocator {
 	PyObject *get_address;
 	PyObject *allocate_other;
 	PyObject *before;
-	PyObject *placements; /* a list, which keeps the slices that targets point to */
+	PyObject *kept; /* a list of what has the slices and names that targets point to */
 
-	/* Neighbours mostly share a type, so the latest one's maker is kept. */
+	/* Neighbours mostly share a type, so the latest one's Maker is at hand. It is borrowed. */
 	const char *dtype;
-	PyObject *maker;
+	struct maker {
+		PyObject *make;
+		const char *cast;
+		uint64_t element_bytes;
+	} maker;
 };
 
 static int submit_load(const struct submission *submission, void *context,
@@ -53,9 +57,10 @@ static bool parse_placement(PyObject *placement, struct pinstage_tensor_target *
 	struct numbers slices, strides, shape;
 
 	*target = (struct pinstage_tensor_target){ .struct_size = sizeof(*target) };
-	if (!PyArg_ParseTuple(placement, "O&O&O&O&O&(zO&)", to_u64, &target->index, to_u64,
+	if (!PyArg_ParseTuple(placement, "O&O&O&O&O&(zO&)z", to_u64, &target->index, to_u64,
 			      &memory->address, to_u64, &memory->bytes, to_numbers, &slices,
-			      to_numbers, &strides, &target->dtype, to_numbers, &shape))
+			      to_numbers, &strides, &target->dtype, to_numbers, &shape,
+			      &target->cast))
 		return false;
 	target->slices = (const struct pinstage_slice *)slices.values;
 	target->slice_count = slices.count * sizeof(*slices.values) / sizeof(*target->slices);
@@ -83,19 +88,23 @@ static PyObject *load_tensor(PyObject *Py_UNUSED(module), PyObject *args)
 /* Gives the function that makes an array for this tensor from its shape, or None. Borrowed. */
 static PyObject *find_maker(struct allocator *allocator, const struct pinstage_tensor_info *info)
 {
-	PyObject *name;
+	struct maker *maker = &allocator->maker;
+	PyObject *name, *found;
+	bool is_usable;
 
 	if (info->block_elements != 1 || info->flags & ~(uint64_t)PINSTAGE_TENSOR_BIG_ENDIAN)
 		return Py_None;
-	if (allocator->maker && strcmp(allocator->dtype, info->dtype) == 0)
-		return allocator->maker;
-	Py_CLEAR(allocator->maker);
+	if (allocator->dtype && strcmp(allocator->dtype, info->dtype) == 0)
+		return maker->make;
 	name = PyUnicode_FromString(info->dtype);
-	if (name)
-		allocator->maker = PyObject_GetItem(allocator->makers, name);
+	found = name ? PyObject_GetItem(allocator->makers, name) : NULL;
+	is_usable = found && PyList_Append(allocator->kept, found) == 0 &&
+		    PyArg_ParseTuple(found, "OzO&", &maker->make, &maker->cast, to_u64,
+				     &maker->element_bytes);
 	Py_XDECREF(name);
+	Py_XDECREF(found);
 	allocator->dtype = info->dtype;
-	return allocator->maker;
+	return is_usable ? maker->make : NULL;
 }
 
 static bool locate_array(const struct allocator *allocator, const struct load *load,
@@ -121,7 +130,7 @@ static PyObject *allocate_in_python(struct allocator *allocator, struct load *lo
 	PyObject *array, *placement, *result = NULL;
 
 	if (pair && PyArg_ParseTuple(pair, "OO", &array, &placement) &&
-	    PyList_Append(allocator->placements, placement) == 0 &&
+	    PyList_Append(allocator->kept, placement) == 0 &&
 	    parse_placement(placement, &load->targets[at], &load->memories[at]))
 		result = Py_NewRef(array);
 	Py_XDECREF(pair);
@@ -148,7 +157,8 @@ static PyObject *allocate_target(struct allocator *allocator, struct load *load,
 	Py_DECREF(shape);
 	target->struct_size = sizeof(*target);
 	target->index = PyLong_AsUnsignedLongLong(item);
-	load->memories[at].bytes = info.bytes;
+	target->cast = allocator->maker.cast;
+	load->memories[at].bytes = info.bytes / info.block_bytes * allocator->maker.element_bytes;
 	if (array && !locate_array(allocator, load, array, &load->memories[at]))
 		Py_CLEAR(array);
 	return array;
@@ -175,8 +185,8 @@ static bool allocate_targets(struct allocator *allocator, struct load *load, PyO
 	load->memories = allocate_array(load->count, sizeof(*load->memories));
 	if (!load->targets || !load->memories)
 		return false;
-	allocator->placements = PyList_New(0);
-	if (!allocator->placements)
+	allocator->kept = PyList_New(0);
+	if (!allocator->kept)
 		return false;
 	for (Py_ssize_t at = 0; at < (Py_ssize_t)load->count; at++) {
 		PyObject *array;
@@ -211,8 +221,7 @@ static PyObject *load_new_arrays(PyObject *Py_UNUSED(module), PyObject *args)
 	result = transfer ? PyTuple_Pack(2, transfer, arrays) : NULL;
 	Py_XDECREF(transfer);
 	Py_DECREF(arrays);
-	Py_XDECREF(allocator.maker);
-	Py_XDECREF(allocator.placements);
+	Py_XDECREF(allocator.kept);
 	free(load.targets);
 	free(load.memories);
 	return result;

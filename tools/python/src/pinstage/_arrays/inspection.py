@@ -147,6 +147,7 @@ def _of_cuda_interface(array: Any, interface: dict[str, Any]) -> View:
         not read_only,
         gpu_at(address) if all(shape) else None,
         stream,
+        array.dtype if hasattr(getattr(array, "dtype", None), "isnative") else None,
     )
 
 

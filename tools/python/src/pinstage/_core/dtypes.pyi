@@ -1,3 +1,5 @@
 # SPDX-License-Identifier: MIT
-def array_types() -> list[tuple[str, str, int]]:
-    """For each type that NumPy or PyTorch has: the library's name, their name, and the bytes."""
+DTYPE_FLOAT: int
+
+def list_types() -> list[tuple[str, str | None, int, int, int]]:
+    """Each type's name, NumPy's or PyTorch's name, the elements and bytes of a block, and kind."""

@@ -12,8 +12,12 @@ class Catalogue: ...
 # The type and the packed shape that a destination has. The library checks those that are given.
 Expectation: TypeAlias = tuple[str | None, bytes | None]
 
-# A tensor's number, the address and size of its memory, and its packed slices and strides.
-Placement: TypeAlias = tuple[int, int, int, bytes | None, bytes | None, Expectation]
+# A tensor's number, the address and size of its memory, its packed slices and strides, what the
+# caller expects, and the type that it is cast to.
+Placement: TypeAlias = tuple[int, int, int, bytes | None, bytes | None, Expectation, str | None]
+
+# What makes an array from a shape, the type that a tensor is cast to, and an element's bytes.
+Maker: TypeAlias = tuple[Callable[[tuple[int, ...]], Any] | None, str | None, int]
 
 # A name, a type, the packed shape and strides, and the memory.
 TensorSource: TypeAlias = tuple[bytes, str, bytes, bytes, Buffer]
@@ -44,6 +48,7 @@ def describe_metadata(catalogue: Catalogue, number: int, /) -> tuple[str, str, i
 
 def list_names(catalogue: Catalogue, numbers: Iterable[int], /) -> list[str]: ...
 def list_sizes(catalogue: Catalogue, numbers: Iterable[int], /) -> list[int]: ...
+def list_dtypes(catalogue: Catalogue, numbers: Iterable[int], /) -> list[str]: ...
 def list_flags(catalogue: Catalogue, numbers: Iterable[int], /) -> list[int]: ...
 def filter_tensors(catalogue: Catalogue, glob: bytes, numbers: list[int], /) -> list[int]: ...
 def find_tensor(catalogue: Catalogue, name: bytes, /) -> int: ...
@@ -59,7 +64,7 @@ def load_new_arrays(
     catalogue: Catalogue,
     devices: MemoryDevices,
     items: Iterable[object],
-    makers: Mapping[str, Callable[[tuple[int, ...]], Any] | None],
+    makers: Mapping[str, Maker],
     get_address: Callable[[Any], int] | None,
     allocate_other: Callable[[Any], tuple[Any, Placement]],
     before: Callable[[int], None] | None,
@@ -68,8 +73,8 @@ def load_new_arrays(
     """Makes an array for each item, and starts loading them.
 
     An item that is the number of a tensor of plain elements in C order gets its array from the
-    maker for its type. get_address finds that array's memory, or else the buffer protocol does.
-    Any other item goes to allocate_other. before is called with each item's position first.
+    maker for its stored type. get_address finds that array's memory, or else the buffer protocol
+    does. Any other item goes to allocate_other. before is called with each item's position first.
 
     The list keeps the arrays for the transfer, so it must not be changed until that has ended.
     """

@@ -74,7 +74,8 @@ def _placement(path: bytes, entry: Entry, view: View) -> "core.Placement":
         if count > 1 and stride % view.itemsize:
             raise view.no_box("a stride divides an element")
         steps.append(stride // view.itemsize if count > 1 else 1)
-    return entry.number, address, size, None, pack_numbers(steps) if steps else None, (None, None)
+    packed_steps = pack_numbers(steps) if steps else None
+    return entry.number, address, size, None, packed_steps, (None, None), None
 
 
 def read_values(

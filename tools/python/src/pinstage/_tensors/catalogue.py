@@ -76,6 +76,9 @@ class Catalogue:
         """In bytes."""
         return core.list_sizes(self.handle, numbers)
 
+    def dtypes(self, numbers: Iterable[int]) -> list[str]:
+        return core.list_dtypes(self.handle, numbers)
+
     def find_unknown_type(self, numbers: Sequence[int]) -> int | None:
         """The first of these tensors whose type the library does not know."""
         flags = core.list_flags(self.handle, numbers)

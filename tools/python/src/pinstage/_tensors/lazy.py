@@ -10,7 +10,7 @@ from typing import Any
 from .. import _core as core
 from .. import _dtypes as dtypes
 from .._arguments import pack_numbers
-from .._arrays.frameworks import Framework, Shape, framework_named
+from .._arrays.frameworks import Framework, framework_named
 from .._arrays.inspection import destination
 from .._arrays.view import View, packed_strides
 from .._device import memory_devices, queue_of, wrap_stream
@@ -19,30 +19,50 @@ from . import memory
 from .catalogue import Catalogue, Entry
 
 
-class _Makers(dict[str, Callable[[Shape], Any] | None]):
-    """What makes an array from a shape, by the library's name for its type; or None."""
+class _Makers(dict[str, "core.Maker"]):
+    """What makes an array for a tensor, by the library's name for the stored type."""
 
-    def __init__(self, framework: Framework, gpu: int | None) -> None:
-        self._framework, self._gpu = framework, gpu
+    def __init__(self, framework: Framework, gpu: int | None, floats: str | None) -> None:
+        self._framework, self._gpu, self._floats = framework, gpu, floats
 
-    def __missing__(self, name: str) -> Callable[[Shape], Any] | None:
+    def __missing__(self, stored: str) -> "core.Maker":
         try:
-            dtype = self._framework.dtype(dtypes.FROM_LIBRARY[name])
-        except (KeyError, TypeError):
-            return None
-        self[name] = self._framework.maker(dtype, self._gpu)
-        return self[name]
+            cast = dtypes.cast_of_floats(stored, self._floats)
+            dtype = self._framework.dtype(dtypes.FROM_LIBRARY[cast or stored])
+        except (KeyError, TypeError, ValueError):
+            return None, None, 0  # The LazyTensor has the refusal that names the tensor.
+        self[stored] = self._framework.maker(dtype, self._gpu), cast, dtypes.size_of(cast or stored)
+        return self[stored]
 
 
 _makers_for = functools.cache(_Makers)
 
 
 class Source:
-    """A catalogue, and where its tensors go."""
+    """A catalogue, and where its tensors go. floats is the library's name for a dtype=."""
 
-    def __init__(self, catalogue: Catalogue, framework: Framework, gpu: int | None) -> None:
-        self.catalogue, self.framework, self.gpu = catalogue, framework, gpu
-        self._makers, self._get_address = _makers_for(framework, gpu), framework.address_getter()
+    def __init__(
+        self, catalogue: Catalogue, framework: Framework, gpu: int | None, floats: str | None = None
+    ) -> None:
+        self.catalogue, self.framework, self.gpu, self.floats = catalogue, framework, gpu, floats
+        self._makers = _makers_for(framework, gpu, floats)
+        self._get_address = framework.address_getter()
+
+    def tensor(self, number: int) -> "LazyTensor":
+        return LazyTensor(self, self.catalogue.entry(number))._with_floats(self.floats)
+
+    def sizes(self, numbers: Sequence[int]) -> list[int]:
+        """The bytes of these tensors' arrays. A cast that is not offered is refused here."""
+        sizes = self.catalogue.sizes(numbers)
+        if self.floats is None:
+            return sizes
+        stored = self.catalogue.dtypes(numbers)
+        widths = dict.fromkeys(stored, (1, 1))
+        for name in widths:
+            if cast := self.tensor(numbers[stored.index(name)])._cast:
+                widths[name] = dtypes.size_of(name), dtypes.size_of(cast)
+        pairs = zip(sizes, map(widths.__getitem__, stored), strict=True)
+        return [size // old * new for size, (old, new) in pairs]
 
     def claim(self, size: int) -> None:
         """Precedes start(). Unlike the CPU's, a GPU's allocator itself refuses what cannot fit."""
@@ -73,7 +93,7 @@ class Source:
         )
 
     def _allocate(self, item: "int | LazyTensor") -> "tuple[Any, core.Placement]":
-        tensor = LazyTensor(self, self.catalogue.entry(item)) if isinstance(item, int) else item
+        tensor = self.tensor(item) if isinstance(item, int) else item
         array = tensor._allocate()
         return array, tensor._placement(self.framework.address(array), array.nbytes)
 
@@ -123,10 +143,16 @@ def _slice_of(part: _Part) -> tuple[int, int, int]:
 class LazyTensor:
     """A tensor in a file, or a slice of one. Indexing gives another, and reads nothing."""
 
-    __slots__ = ("_entry", "_parts", "_source", "shape")
+    __slots__ = ("_cast", "_entry", "_parts", "_source", "shape")
 
-    def __init__(self, source: Source, entry: Entry, parts: Sequence[_Part] | None = None) -> None:
-        self._source, self._entry, self._parts = source, entry, parts
+    def __init__(
+        self,
+        source: Source,
+        entry: Entry,
+        parts: Sequence[_Part] | None = None,
+        cast: str | None = None,
+    ) -> None:
+        self._source, self._entry, self._parts, self._cast = source, entry, parts, cast
         self.shape: tuple[int, ...] = entry.shape
         if parts is not None:
             self.shape = tuple(len(part) for part in parts if isinstance(part, range))
@@ -137,12 +163,16 @@ class LazyTensor:
 
     @property
     def dtype(self) -> str:
-        """As the file names it, such as "BF16" or "Q4_K"."""
-        return self._entry.dtype
+        """The type that it is read as, by the name that files use, such as "BF16" or "Q4_K"."""
+        return self._cast or self._entry.dtype
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self._entry.block_bytes // self._entry.block_elements
+        return math.prod(self.shape) * self._block_bytes // self._entry.block_elements
+
+    @property
+    def _block_bytes(self) -> int:
+        return dtypes.size_of(self._cast) if self._cast else self._entry.block_bytes
 
     def __repr__(self) -> str:
         return f"<LazyTensor {self.name!r}, {self.dtype}{list(self.shape)}>"
@@ -153,7 +183,7 @@ class LazyTensor:
             _take(part, next(indices)) if isinstance(part, range) else part
             for part in self._all_parts()
         ]
-        return LazyTensor(self._source, self._entry, parts)
+        return LazyTensor(self._source, self._entry, parts, self._cast)
 
     def narrow(self, dim: int, start: int, length: int) -> "LazyTensor":
         """As in PyTorch: unlike a slice, it may not leave the axis."""
@@ -163,27 +193,52 @@ class LazyTensor:
             raise IndexError(f"{length} from {start} leaves axis {dim} of {self!r}")
         return self[(slice(None),) * (dim % len(self.shape)) + (slice(first, first + length),)]
 
-    def read(self) -> Any:
-        """Gives it as a new array of the framework's, on the device."""
-        self._source.claim(self.nbytes)
-        return self._source.start([self], wait=True)[1][0]
+    def to(self, dtype: Any) -> "LazyTensor":
+        """Has stored floats be read as that type. A tensor of any other kind stays as it is."""
+        return self if dtype is None else self._with_floats(dtypes.library_name(dtype))
 
-    def read_into(self, array: Any) -> None:
-        """Fills an array of its shape and type, with any strides, on any device."""
-        self._start_into(array, wait=True)
+    def _with_floats(self, wanted: str | None) -> "LazyTensor":
+        try:
+            cast = dtypes.cast_of_floats(self._entry.dtype, wanted)
+        except ValueError as error:
+            raise ValueError(f"cannot load {self!r}: {error}") from None
+        return self._with_cast(cast)
 
-    def read_into_async(self, array: Any) -> Transfer:
+    def _with_cast(self, cast: str | None) -> "LazyTensor":
+        if cast == self._cast:
+            return self
+        return LazyTensor(self._source, self._entry, self._parts, cast)
+
+    def read(self, dtype: Any = None) -> Any:
+        """Gives it as a new array of the framework's, on the device. dtype is as for to()."""
+        tensor = self.to(dtype)
+        self._source.claim(tensor.nbytes)
+        return self._source.start([tensor], wait=True)[1][0]
+
+    def read_into(self, array: Any, *, cast: bool = False) -> None:
+        """Fills an array of its shape, with any strides, on any device.
+
+        The array must have the tensor's type, unless cast allows converting to the array's.
+        """
+        self._start_into(array, cast, wait=True)
+
+    def read_into_async(self, array: Any, *, cast: bool = False) -> Transfer:
         """Starts read_into(). The array must be left alone until the transfer has ended."""
-        return read_in_background(lambda: self._start_into(array, wait=False))
+        return read_in_background(lambda: self._start_into(array, cast, wait=False))
 
-    def _start_into(self, array: Any, wait: bool) -> core.Transfer:
+    def _start_into(self, array: Any, cast: bool, wait: bool) -> core.Transfer:
         view = destination(array)
-        self._check_type(view, getattr(array, "dtype", None))
-        self._check_shape(view)
-        strides = self._strides_in(view)
-        placement = self._placement(*view.span(), strides, self._expectation(view))
+        placement = self._placement_in(view, cast)
         catalogue, devices = self._source.catalogue.handle, memory_devices(view.gpu)
         return core.load_tensor(submission_for([view], wait), catalogue, devices, placement)
+
+    def _placement_in(self, view: View, cast: bool) -> "core.Placement":
+        """Refuses a caller's array that does not suit it."""
+        tensor = self
+        if not self._has_type_of(view):
+            tensor = self._with_cast(self._cast_for(view, cast))
+        tensor._check_shape(view)
+        return tensor._placement(*view.span(), tensor._strides_in(view), tensor._expectation(view))
 
     def _placement(
         self,
@@ -200,6 +255,7 @@ class LazyTensor:
             pack_numbers(slices) if slices else None,
             pack_numbers(strides) if strides else None,
             expectation,
+            self._cast,
         )
 
     def _expectation(self, view: View) -> "core.Expectation":
@@ -208,7 +264,8 @@ class LazyTensor:
             return None, None
         sizes = iter(view.shape)
         shape = [next(sizes) if isinstance(part, range) else 1 for part in self._all_parts()]
-        return dtypes.TO_LIBRARY.get(view.dtype), pack_numbers(shape) if shape else None
+        dtype = None if self._cast else dtypes.TO_LIBRARY.get(view.dtype)
+        return dtype, pack_numbers(shape) if shape else None
 
     def _all_parts(self) -> Sequence[_Part]:
         return [range(size) for size in self.shape] if self._parts is None else self._parts
@@ -248,20 +305,25 @@ class LazyTensor:
             raise TypeError(f"cannot load {self!r}: {error}") from None
         return framework.empty(self._array_shape(), dtype, gpu, fortran)
 
-    def _check_type(self, view: View, dtype: Any) -> None:
+    def _has_type_of(self, view: View) -> bool:
         """Only the array's own dtype has all of the units, the fields and the byte order."""
-        wanted = self._array_dtype()
+        wanted, dtype = self._array_dtype(), view.numpy_dtype
         if self._entry.flags & core.TENSOR_OPAQUE:
-            numpy = framework_named("np")
-            fits = isinstance(dtype, numpy.module.dtype) and dtype == numpy.dtype(wanted)
-        else:
-            as_bytes = self._entry.block_elements > 1 and view.dtype == "uint8"
-            fits = (as_bytes or view.dtype == wanted) and getattr(dtype, "isnative", True)
-        if not fits:
-            given = dtype if hasattr(dtype, "isnative") else view.dtype
-            raise TypeError(
-                f"{self!r} needs an array of {wanted}, not of {given}; read() it and convert that"
-            )
+            return dtype is not None and bool(dtype == framework_named("np").dtype(wanted))
+        return view.dtype == wanted or (self._entry.block_elements > 1 and view.dtype == "uint8")
+
+    def _cast_for(self, view: View, allowed: bool) -> str:
+        """The type of an array that has another than the tensor's. The library judges the pair."""
+        given = view.dtype if view.numpy_dtype is None else view.numpy_dtype
+        is_number = self._entry.block_elements == 1 and not self._entry.flags & core.TENSOR_OPAQUE
+        remedy = "read() it and convert that"
+        if is_number and view.dtype in dtypes.TO_LIBRARY:
+            if allowed:
+                return dtypes.TO_LIBRARY[view.dtype]
+            remedy = f"pass cast=True, or {remedy}"
+        raise TypeError(
+            f"{self!r} needs an array of {self._array_dtype()}, not of {given}; {remedy}"
+        )
 
     def _check_shape(self, view: View) -> None:
         shape = self._array_shape()
@@ -281,9 +343,9 @@ class LazyTensor:
         strides = []
         for axis, (size, stride) in enumerate(zip(view.shape, view.strides, strict=True)):
             within_blocks = entry.block_elements > 1 and axis == len(view.shape) - 1
-            if size > 1 and (stride != 1 if within_blocks else stride % entry.block_bytes):
+            if size > 1 and (stride != 1 if within_blocks else stride % self._block_bytes):
                 raise view.no_box("a stride divides an element or a block")
-            blocks = stride // entry.block_bytes
+            blocks = stride // self._block_bytes
             strides.append(1 if within_blocks or size < 2 else blocks * entry.block_elements)
         kept = iter(strides)
         return [next(kept) if isinstance(part, range) else 1 for part in self._all_parts()]

@@ -4,6 +4,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from .. import _dtypes as dtypes
 from .._arguments import Path, unsigned
 from .._arrays.frameworks import framework_named
 from .catalogue import Catalogue, Names
@@ -38,15 +39,16 @@ class safe_open:
         framework: str = "pt",
         device: Any = None,
         *,
+        dtype: Any = None,
         variant: str | None = None,
         immutable: bool = False,
         growing: bool = False,
         backend: str | None = None,
     ) -> None:
         chosen = framework_named(framework)
-        gpu = chosen.gpu_of(device)
+        gpu, floats = chosen.gpu_of(device), dtypes.library_name(dtype)
         catalogue = Catalogue(filename, immutable, growing, variant)
-        self._open_source: Source | None = Source(catalogue, chosen, gpu)
+        self._open_source: Source | None = Source(catalogue, chosen, gpu, floats)
 
     @property
     def _source(self) -> Source:
@@ -88,7 +90,7 @@ class safe_open:
 
     def __getitem__(self, name: str) -> LazyTensor:
         source = self._source
-        return LazyTensor(source, source.catalogue.entry(source.catalogue.find(name)))
+        return source.tensor(source.catalogue.find(name))
 
     def metadata(self) -> dict[str, Any] | None:
         return self._source.catalogue.metadata() or None
@@ -96,7 +98,7 @@ class safe_open:
     def get_tensor(self, name: str) -> Any:
         source = self._source
         numbers = [source.catalogue.find(name)]
-        source.claim(source.catalogue.sizes(numbers)[0])
+        source.claim(source.sizes(numbers)[0])
         return source.start(numbers, wait=True)[1][0]
 
     def get_tensors(self) -> dict[str, Any]:
@@ -126,7 +128,7 @@ class safe_open:
                 indices.setdefault(number, index)
 
         def sliced(number: int) -> LazyTensor:
-            whole = LazyTensor(source, source.catalogue.entry(number))
+            whole = source.tensor(number)
             try:
                 return whole[indices[number]]
             except IndexError as error:
@@ -144,6 +146,7 @@ def load_file(
     device: Any = None,
     *,
     framework: str = "pt",
+    dtype: Any = None,
     names: Names | None = None,
     slices: Mapping[str, Any] | None = None,
     variant: str | None = None,
@@ -153,11 +156,18 @@ def load_file(
 ) -> dict[str, Any]:
     """Loads the tensors of files, of their index, or of a directory.
 
+    dtype is the type that floating-point tensors are cast to. Other tensors stay as they are.
     names chooses some, by names, globs or a test. slices maps names or globs to indices.
     variant picks one of a directory's models. growing allows files that are still being written.
     backend is accepted for the sake of safetensors' callers, and ignored.
     """
     with safe_open(
-        filename, framework, device, variant=variant, immutable=immutable, growing=growing
+        filename,
+        framework,
+        device,
+        dtype=dtype,
+        variant=variant,
+        immutable=immutable,
+        growing=growing,
     ) as file:
         return read_all(file._choose(names, slices))

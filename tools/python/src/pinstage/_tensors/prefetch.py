@@ -35,10 +35,10 @@ class Selection:
     ) -> None:
         unknown = source.catalogue.find_unknown_type(numbers)
         if unknown is not None:
-            LazyTensor(source, source.catalogue.entry(unknown))._check_known()
+            source.tensor(unknown)._check_known()
         self.source, self.numbers = source, numbers
         self.items: Sequence[int | LazyTensor] = numbers
-        self.sizes = source.catalogue.sizes(numbers)
+        self.sizes = source.sizes(numbers)
         if lazy:
             self.items = [lazy.get(number, number) for number in numbers]
             self.sizes = [
