@@ -90,6 +90,12 @@ static uint64_t number(const char *text, uint64_t least, uint64_t most)
 
 static void open_job(struct job *job, char **argv)
 {
+	/* Every slab must come from one version of the file. */
+	struct pinstage_file_options options = {
+		.struct_size = sizeof(options),
+		.flags = PINSTAGE_FILE_SAME_VERSION,
+	};
+
 	job->header = number(argv[2], 0, INT64_MAX);
 	job->volume = (struct pinstage_shape){
 		.struct_size = sizeof(job->volume),
@@ -98,7 +104,7 @@ static void open_job(struct job *job, char **argv)
 		.height = number(argv[4], 1, INT32_MAX),
 		.depth = number(argv[5], 1, INT32_MAX),
 	};
-	check(pinstage_file_open(argv[1], NULL, &job->input));
+	check(pinstage_file_open(argv[1], &options, &job->input));
 	check(pinstage_file_create(argv[7], NULL, &job->output));
 }
 
