@@ -19,7 +19,7 @@ def test_the_stubs_declare_what_the_extension_has():
                 declared.add(node.target.id)
             elif isinstance(node, (ast.FunctionDef, ast.ClassDef)) and not node.decorator_list:
                 declared.add(node.name)
-    assert declared == {name for name in vars(_core) if not name.startswith(("_", "CONVERT_"))}
+    assert declared == {name for name in vars(_core) if not name.startswith("_")}
 
 
 def test_the_version_is_that_of_the_headers():

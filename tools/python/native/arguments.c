@@ -31,6 +31,25 @@ void *allocate_array(size_t count, size_t size)
 	return array;
 }
 
+int to_cast(PyObject *tuple, void *result)
+{
+	struct pinstage_cast *cast = result;
+	struct numbers scale, bias;
+
+	*cast = (struct pinstage_cast){ 0 };
+	if (tuple == Py_None)
+		return 1;
+	if (!PyArg_ParseTuple(tuple, "ssO&O&O&", &cast->from, &cast->to, to_numbers, &scale,
+			      to_numbers, &bias, to_u64, &cast->channel_elements))
+		return 0;
+	cast->struct_size = sizeof(*cast);
+	cast->scale = (const double *)scale.values;
+	cast->scale_count = scale.count;
+	cast->bias = (const double *)bias.values;
+	cast->bias_count = bias.count;
+	return 1;
+}
+
 const char **borrow_strings(PyObject *tuple)
 {
 	Py_ssize_t count = PyTuple_Size(tuple);

@@ -100,6 +100,10 @@ struct numbers {
 };
 int to_numbers(PyObject *packed, void *numbers);
 
+/* The same, from the stubs' Cast or None, which leaves the cast zeroed. The cast borrows from it.
+ */
+int to_cast(PyObject *tuple, void *result);
+
 /* The strings of a tuple of bytes, borrowed, and then NULL. The caller frees the array. */
 const char **borrow_strings(PyObject *tuple);
 

@@ -15,17 +15,18 @@ static int to_loader(PyObject *handle, void *loader)
 }
 
 /* Reads the stubs' LoaderField. The field borrows from it, and the caller frees its paths. */
-static bool parse_field(PyObject *tuple, struct pinstage_field *field)
+static bool parse_field(PyObject *tuple, struct pinstage_field *field, struct pinstage_cast *cast)
 {
 	struct numbers headers;
 	PyObject *paths;
 
 	field->struct_size = sizeof(*field);
-	if (!PyArg_ParseTuple(tuple, "O&OO&O&O&O&O&I", to_u64, &field->flags, &paths, to_numbers,
+	if (!PyArg_ParseTuple(tuple, "O&OO&O&O&O&O&O&", to_u64, &field->flags, &paths, to_numbers,
 			      &headers, to_u64, &field->record_bytes, to_u64, &field->stride,
-			      to_u64, &field->part_offset, to_u64, &field->part_bytes,
-			      &field->conversion))
+			      to_u64, &field->part_offset, to_u64, &field->part_bytes, to_cast,
+			      cast))
 		return false;
+	field->cast = cast->to ? cast : NULL;
 	field->header_bytes = headers.values;
 	field->paths = borrow_strings(paths);
 	field->path_count = field->paths ? PyTuple_Size(paths) : 0;
@@ -52,6 +53,7 @@ static PyObject *create_loader(PyObject *Py_UNUSED(module), PyObject *args)
 	struct pinstage_loader_options options;
 	struct pinstage_loader *loader;
 	struct pinstage_field *fields;
+	struct pinstage_cast *casts;
 	struct pinstage_queue *queue;
 	PyObject *tuple, *handle = NULL;
 	Py_ssize_t count, parsed = 0;
@@ -62,9 +64,13 @@ static PyObject *create_loader(PyObject *Py_UNUSED(module), PyObject *args)
 		return NULL;
 	count = PyTuple_Size(tuple);
 	fields = allocate_array(count, sizeof(*fields));
-	if (!fields)
+	casts = fields ? allocate_array(count, sizeof(*casts)) : NULL;
+	if (!casts) {
+		free(fields);
 		return NULL;
-	while (parsed < count && parse_field(PyTuple_GetItem(tuple, parsed), &fields[parsed]))
+	}
+	while (parsed < count &&
+	       parse_field(PyTuple_GetItem(tuple, parsed), &fields[parsed], &casts[parsed]))
 		parsed++;
 	if (parsed == count) {
 		WITHOUT_GIL(err = pinstage_loader_create(queue, fields, count, &options, &loader));
@@ -72,6 +78,7 @@ static PyObject *create_loader(PyObject *Py_UNUSED(module), PyObject *args)
 	}
 	while (parsed--)
 		free((void *)fields[parsed].paths);
+	free(casts);
 	free(fields);
 	return handle;
 }
@@ -216,16 +223,6 @@ static PyObject *call_locked(PyObject *Py_UNUSED(module), PyObject *args)
 	return result;
 }
 
-static bool add_widenings(PyObject *module)
-{
-	return ADD_CONSTANT(module, CONVERT_U8_TO_16) && ADD_CONSTANT(module, CONVERT_U8_TO_32) &&
-	       ADD_CONSTANT(module, CONVERT_U8_TO_64) && ADD_CONSTANT(module, CONVERT_U16_TO_32) &&
-	       ADD_CONSTANT(module, CONVERT_U16_TO_64) && ADD_CONSTANT(module, CONVERT_U32_TO_64) &&
-	       ADD_CONSTANT(module, CONVERT_I8_TO_16) && ADD_CONSTANT(module, CONVERT_I8_TO_32) &&
-	       ADD_CONSTANT(module, CONVERT_I8_TO_64) && ADD_CONSTANT(module, CONVERT_I16_TO_32) &&
-	       ADD_CONSTANT(module, CONVERT_I16_TO_64) && ADD_CONSTANT(module, CONVERT_I32_TO_64);
-}
-
 bool add_loader(PyObject *module)
 {
 	static PyMethodDef functions[] = {
@@ -239,10 +236,10 @@ bool add_loader(PyObject *module)
 		{ 0 },
 	};
 
-	return PyModule_AddFunctions(module, functions) == 0 && add_widenings(module) &&
-	       ADD_CONSTANT(module, ROUTE_AUTO) && ADD_CONSTANT(module, ROUTE_BUFFERED) &&
-	       ADD_CONSTANT(module, ROUTE_DIRECT) && ADD_CONSTANT(module, ROUTE_MAPPED) &&
-	       ADD_CONSTANT(module, LOADER_SHUFFLE) && ADD_CONSTANT(module, LOADER_ENDLESS) &&
+	return PyModule_AddFunctions(module, functions) == 0 && ADD_CONSTANT(module, ROUTE_AUTO) &&
+	       ADD_CONSTANT(module, ROUTE_BUFFERED) && ADD_CONSTANT(module, ROUTE_DIRECT) &&
+	       ADD_CONSTANT(module, ROUTE_MAPPED) && ADD_CONSTANT(module, LOADER_SHUFFLE) &&
+	       ADD_CONSTANT(module, LOADER_ENDLESS) &&
 	       ADD_CONSTANT(module, LOADER_DROP_REMAINDER) &&
 	       ADD_CONSTANT(module, LOADER_PAD_REMAINDER) &&
 	       ADD_CONSTANT(module, LOADER_IMMUTABLE) && ADD_CONSTANT(module, LOADER_GROWING) &&

@@ -76,10 +76,12 @@ static PyObject *read_extent(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	struct submission submission = { 0 };
 	struct pinstage_extent extent;
+	struct pinstage_cast cast;
 
-	if (!PyArg_ParseTuple(args, "O&O&O&", to_submission, &submission, to_extent, &extent,
-			      to_file, &extent.file))
+	if (!PyArg_ParseTuple(args, "O&O&O&O&", to_submission, &submission, to_extent, &extent,
+			      to_file, &extent.file, to_cast, &cast))
 		return NULL;
+	extent.cast = cast.to ? &cast : NULL;
 	return start_transfer(&submission, submit_read, &extent);
 }
 

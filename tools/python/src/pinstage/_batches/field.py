@@ -10,6 +10,7 @@ from .. import _core as core
 from .. import _dtypes as dtypes
 from .._arguments import Path, encode_paths, is_path, pack_numbers, unsigned
 from .._tensors.catalogue import Catalogue
+from .channels import lay_out, term_of
 
 
 def as_shape(shape: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
@@ -17,12 +18,14 @@ def as_shape(shape: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
     return tuple(unsigned("a size", size) for size in sizes)
 
 
-def _widening(narrow: str, wide: str) -> int:
+def _check_widening(narrow: str, wide: str) -> None:
     """Unsigned numbers fit a wider type of either sort."""
-    name = f"CONVERT_{dtypes.TO_LIBRARY.get(narrow)}_TO_{8 * dtypes.BYTES[wide]}"
-    if not hasattr(core, name) or not wide.startswith(("int", narrow[:3])):
-        raise TypeError(f"cannot widen {narrow} to {wide}, which must be an integer that holds it")
-    return int(getattr(core, name))
+    are_integers = narrow.startswith(("int", "uint")) and wide.startswith(("int", narrow[:3]))
+    if narrow != wide and not (are_integers and dtypes.BYTES[narrow] < dtypes.BYTES[wide]):
+        raise TypeError(
+            f"cannot widen {narrow} to {wide}, which must be an integer that holds it; use cast= "
+            "for a float"
+        )
 
 
 class Field:
@@ -31,7 +34,10 @@ class Field:
     Raw files need a dtype. A .npy file has its own, and by default a record is one of its rows.
 
     stride, start and length count elements: a record begins every stride and has length of them,
-    of which this field takes its shape from start on. widen is a wider type of integer.
+    of which this field takes its shape from start on.
+
+    A batch arrives as x.to(cast) * scale + bias would give it in PyTorch. widen is a cast that
+    allows only a wider type of integer.
     """
 
     def __init__(
@@ -45,11 +51,16 @@ class Field:
         start: int = 0,
         length: int | None = None,
         widen: Any = None,
+        cast: Any = None,
+        scale: Any = None,
+        bias: Any = None,
     ) -> None:
         self._paths = encode_paths(paths)
         self._dtype = None if dtype is None else dtypes.named(dtype)
         self._shape = None if shape is None else as_shape(shape)
         self._widen = None if widen is None else dtypes.named(widen)
+        self._cast = self._widen if cast is None else dtypes.named(cast)
+        self._scale, self._bias = term_of("scale", scale), term_of("bias", bias)
         self._stride = 0 if stride is None else unsigned("stride", stride, least=1)
         self._start = unsigned("start", start)
         self._length = None if length is None else unsigned("length", length, least=1)
@@ -58,6 +69,8 @@ class Field:
             self._headers *= len(self._paths)
         if self._headers is not None and len(self._headers) != len(self._paths):
             raise ValueError("header_bytes must be one number, or one for each path")
+        if widen is not None and cast is not None:
+            raise ValueError("widen and cast exclude each other; keep cast, which also widens")
         if not self._paths:
             raise ValueError("a field needs at least one path")
         if self._shape is not None and not all(self._shape):
@@ -98,9 +111,16 @@ class Field:
             unsigned("a stride", size * self._stride),
             unsigned("a start", size * self._start),
             unsigned("a shape", size * count),
-            _widening(dtype, self._widen) if self._widen and self._widen != dtype else 0,
+            self._describe_cast(dtype, shape),
         )
-        return field, self._widen or dtype, shape
+        return field, self._cast or dtype, shape
+
+    def _describe_cast(self, stored: str, shape: tuple[int, ...]) -> "core.Cast | None":
+        if self._widen:
+            _check_widening(stored, self._widen)
+        if self._cast in (None, stored) and not self._scale.values and not self._bias.values:
+            return None
+        return stored, self._cast or stored, *lay_out(self._scale, self._bias, shape)
 
 
 def fields_of(data: Any) -> tuple[list[Field], Callable[[list[Any]], Any]]:

@@ -2,6 +2,7 @@
 from typing import TypeAlias, type_check_only
 
 from .devices import MemoryDevices
+from .dtypes import Cast
 from .transfers import Output, Submission, Transfer
 
 @type_check_only
@@ -35,7 +36,9 @@ def open_file(path: bytes, flags: int, /) -> File: ...
 def probe_open_file(file: File, /) -> tuple[str | None, int | None]:
     """The format that its header shows, and its size. A pipe has neither, and is not read."""
 
-def read_extent(submission: Submission, extent: Extent, file: File, /) -> Transfer: ...
+def read_extent(
+    submission: Submission, extent: Extent, file: File, cast: Cast | None, /
+) -> Transfer: ...
 def write_extents(
     submission: Submission, output: Output, first: Extent, second: Extent = ..., /
 ) -> Transfer: ...

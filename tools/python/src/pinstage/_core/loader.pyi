@@ -4,17 +4,19 @@ from threading import RLock
 from typing import Any, TypeAlias, type_check_only
 
 from .devices import MemoryDevices, Queue, Stream
+from .dtypes import Cast
 
 @type_check_only
 class Loader: ...
 
-# flags, paths, packed header_bytes, record_bytes, stride, part_offset, part_bytes and conversion.
-LoaderField: TypeAlias = tuple[int, tuple[bytes, ...], bytes | None, int, int, int, int, int]
+# flags, paths, packed header_bytes, record_bytes, stride, part_offset, part_bytes and cast.
+LoaderField: TypeAlias = tuple[
+    int, tuple[bytes, ...], bytes | None, int, int, int, int, Cast | None
+]
 
 # flags, batch_size, seed, the packed order, rank, world, prefetch and route.
 LoaderOptions: TypeAlias = tuple[int, int, int, bytes | None, int, int, int, int]
 
-# The module also has CONVERT_U8_TO_16 and the other widenings, which are looked up by name.
 ROUTE_AUTO: int
 ROUTE_BUFFERED: int
 ROUTE_DIRECT: int

@@ -13,9 +13,9 @@ class _Axis(NamedTuple):
     in_memory: int
 
 
-def _axes(view: View) -> list[_Axis]:
+def _axes(view: View, stored_bytes: int) -> list[_Axis]:
     """The fastest in the file first."""
-    axes, packed = [], view.itemsize
+    axes, packed = [], stored_bytes
     for size, stride in zip(view.shape[::-1], view.strides[::-1], strict=True):
         if size > 1:
             axes.append(_Axis(size, packed, stride))
@@ -23,12 +23,12 @@ def _axes(view: View) -> list[_Axis]:
     return axes
 
 
-def _extent(view: View, axes: list[_Axis], offset: int) -> "core.Extent":
+def _extent(view: View, axes: list[_Axis], offset: int, stored_bytes: int) -> "core.Extent":
     """Joins the axes that continue each other, which must leave a row, rows and planes."""
     buffer = view.wrap()
     if not view.nbytes:
         return buffer, offset, 0, (0, 0, 0), (0, 0, 0)
-    box = [_Axis(view.itemsize, 1, 1)]
+    box = [_Axis(1, stored_bytes, view.itemsize)]
     for axis in axes:
         size, in_file, in_memory = box[-1]
         if (axis.in_file, axis.in_memory) == (size * in_file, size * in_memory):
@@ -38,13 +38,15 @@ def _extent(view: View, axes: list[_Axis], offset: int) -> "core.Extent":
     if len(box) > 3:
         raise view.no_box("more than two axes have gaps or are out of order")
     row, rows, planes = box + [_Axis(1, 0, 0)] * (3 - len(box))
-    return buffer, offset, row.size, rows, planes
+    return buffer, offset, row.size * stored_bytes, rows, planes
 
 
-def extent_to_read(view: View, offset: int) -> "core.Extent":
-    """The side that is written must ascend, which here is the memory."""
-    return _extent(view, sorted(_axes(view), key=lambda axis: axis.in_memory), offset)
+def extent_to_read(view: View, offset: int, stored_bytes: int) -> "core.Extent":
+    """stored_bytes is the size of an element in the file, which a cast may change."""
+    # The side that is written must ascend, which here is the memory.
+    axes = sorted(_axes(view, stored_bytes), key=lambda axis: axis.in_memory)
+    return _extent(view, axes, offset, stored_bytes)
 
 
 def extent_to_write(view: View, offset: int) -> "core.Extent":
-    return _extent(view, _axes(view), offset)
+    return _extent(view, _axes(view, view.itemsize), offset, view.itemsize)

@@ -3,6 +3,7 @@
 
 import math
 import os
+from typing import NamedTuple
 
 from .. import _core as core
 from .. import _dtypes as dtypes
@@ -20,7 +21,14 @@ _PROBED_BYTES = 4096
 _RAW = "or pass offset= to read its bytes as they are"
 
 
-def _quote(path: bytes) -> str:
+class Types(NamedTuple):
+    """What a caller has said of a file's elements."""
+
+    stored: str | None
+    may_cast: bool
+
+
+def quote(path: bytes) -> str:
     return repr(os.fsdecode(path))
 
 
@@ -54,18 +62,29 @@ def _strides_for(shape: tuple[int, ...], view: View) -> tuple[int, ...] | None:
     return None
 
 
-def _placement(path: bytes, entry: Entry, view: View) -> "core.Placement":
+def cast_for(path: bytes, stored: str, view: View, allowed: bool) -> str:
+    """The type to cast to, for an array that lacks the stored one. The library judges the pair."""
+    remedy = "use load_file() and convert what it gives"
+    if stored in dtypes.BYTES and view.dtype in dtypes.BYTES:
+        if allowed:
+            return view.dtype
+        remedy = "pass cast=True to convert it"
+    ours = view.dtype if view.numpy_dtype is None else view.numpy_dtype
+    raise TypeError(
+        f"{quote(path)} holds {stored!r}, but the array is of {str(ours)!r}; {remedy}, {_RAW}"
+    )
+
+
+def _placement(path: bytes, entry: Entry, view: View, types: Types) -> "core.Placement":
+    stored, cast = dtypes.FROM_LIBRARY.get(entry.dtype, entry.dtype), None
+    if types.stored not in (None, stored):
+        raise TypeError(f"{quote(path)} holds {stored}, not {types.stored}; leave the dtype out")
     if not _has_type_of(view, entry):
-        theirs = dtypes.FROM_LIBRARY.get(entry.dtype, entry.dtype)
-        ours = view.dtype if view.numpy_dtype is None else view.numpy_dtype
-        raise TypeError(
-            f"{_quote(path)} holds {theirs!r}, but the array is of {str(ours)!r}; use load_file() "
-            f"and convert what it gives, {_RAW}"
-        )
+        cast = cast_for(path, stored, view, types.may_cast and entry.block_elements == 1)
     strides = _strides_for(entry.shape, view)
     if strides is None:
         raise ValueError(
-            f"{_quote(path)} holds the shape {entry.shape}, but the array has {view.shape}; use "
+            f"{quote(path)} holds the shape {entry.shape}, but the array has {view.shape}; use "
             f"an array of that shape or a slice from safe_open(), {_RAW}"
         )
     address, size = view.span()
@@ -75,11 +94,11 @@ def _placement(path: bytes, entry: Entry, view: View) -> "core.Placement":
             raise view.no_box("a stride divides an element")
         steps.append(stride // view.itemsize if count > 1 else 1)
     packed_steps = pack_numbers(steps) if steps else None
-    return entry.number, address, size, None, packed_steps, (None, None), None
+    return entry.number, address, size, None, packed_steps, (None, None), cast
 
 
 def read_values(
-    path: bytes, file_format: str, view: View, growing: bool, wait: bool
+    path: bytes, file_format: str, view: View, types: Types, growing: bool, wait: bool
 ) -> core.Transfer:
     """Fills an array with the one tensor of a file, or refuses.
 
@@ -87,16 +106,16 @@ def read_values(
     """
     if file_format not in _TENSOR_FORMATS:
         raise ValueError(
-            f"{_quote(path)} has the format {file_format}, not bare elements; decode it with that "
+            f"{quote(path)} has the format {file_format}, not bare elements; decode it with that "
             f"format's library, {_RAW}"
         )
     catalogue = Catalogue(path, immutable=False, growing=growing)
     if catalogue.count != 1:
         raise ValueError(
-            f"{_quote(path)} is a {file_format} file of {catalogue.count} tensors; choose one with "
+            f"{quote(path)} is a {file_format} file of {catalogue.count} tensors; choose one with "
             f"safe_open(), {_RAW}"
         )
-    placement = _placement(path, catalogue.entry(0), view)
+    placement = _placement(path, catalogue.entry(0), view, types)
     submission = submission_for([view], wait)
     return core.load_tensor(submission, catalogue.handle, memory_devices(view.gpu), placement)
 
@@ -140,6 +159,6 @@ def refuse_piped_header(path: bytes, view: View) -> None:
     file_format = _misread_format(view) if view.nbytes else None
     if file_format:
         raise ValueError(
-            f"what came from {_quote(path)} has the format {file_format}, whose header is now in "
+            f"what came from {quote(path)} has the format {file_format}, whose header is now in "
             f"the array; save it to a file and read that, {_RAW}"
         )
