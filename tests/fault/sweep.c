@@ -75,6 +75,8 @@ void begin_faults(void)
 static bool is_consequence(int err)
 {
 	return (err == -EISDIR && matches("stat", fault.function)) ||
+	       (err == -ENOMEM && matches("fopen", fault.function) &&
+		strstr(pinstage_last_error(), "the memory limits could not be read")) ||
 	       (err == -ENODEV && matches("clGet@(Platform|Device)IDs", fault.function)) ||
 	       (err == -EIO && is_opencl(fault.function) &&
 		strstr(pinstage_last_error(), "put behind"));
