@@ -13,6 +13,8 @@ enum pinstage_tensors_format {
 	PINSTAGE_TENSORS_FORMAT_SAFETENSORS = 1,
 	PINSTAGE_TENSORS_FORMAT_NPY,
 	PINSTAGE_TENSORS_FORMAT_GGUF,
+	PINSTAGE_TENSORS_FORMAT_PYTORCH, /* what torch.save() writes, in either container */
+	PINSTAGE_TENSORS_FORMAT_NPZ,
 };
 
 enum pinstage_tensors_flag {
@@ -50,7 +52,7 @@ enum pinstage_tensor_flag {
 	/* Its elements are NumPy's records, strings, dates or the like. The dtype is NumPy's. */
 	PINSTAGE_TENSOR_OPAQUE = 1 << 2,
 	/* This library does not know the type, so the tensor is listed and cannot be loaded. Its
-	 * block_bytes is 0, and in a GGUF file so is its size. */
+	 * block_bytes is 0, and in a GGUF or PyTorch file so is its size. */
 	PINSTAGE_TENSOR_UNKNOWN_TYPE = 1 << 3,
 	/* In the file the tensor is packed in neither order, and only its strides say where its
 	 * elements are. A load packs it, with the last axis the fastest. */
@@ -95,6 +97,33 @@ struct pinstage_metadata_info {
 	uint64_t raw_big_endian; /* 1 if the numbers in that are */
 };
 
+/* The numbers are those that GGUF gives its types. */
+enum pinstage_value_type {
+	PINSTAGE_VALUE_U8,
+	PINSTAGE_VALUE_I8,
+	PINSTAGE_VALUE_U16,
+	PINSTAGE_VALUE_I16,
+	PINSTAGE_VALUE_U32,
+	PINSTAGE_VALUE_I32,
+	PINSTAGE_VALUE_F32,
+	PINSTAGE_VALUE_BOOL, /* one byte, 0 or 1 */
+	PINSTAGE_VALUE_STRING,
+	PINSTAGE_VALUE_ARRAY,
+	PINSTAGE_VALUE_U64,
+	PINSTAGE_VALUE_I64,
+	PINSTAGE_VALUE_F64,
+};
+
+/* Metadata as C's own types. A value: it has no struct_size, and will never grow. */
+struct pinstage_value {
+	uint32_t type;	       /* enum pinstage_value_type */
+	uint32_t element_type; /* of an array; otherwise the same as the type */
+	uint64_t count;	       /* of an array's elements or a string's bytes; 1 for a number */
+	/* Numbers, aligned and in the machine's byte order; a string's bytes, with a NUL after
+	 * them; or a struct pinstage_value for each string or array in an array. */
+	const void *data;
+};
+
 /* Part of an axis, in elements. A value: it has no struct_size, and will never grow. */
 struct pinstage_slice {
 	uint64_t start;
@@ -109,7 +138,7 @@ struct pinstage_tensor_target {
 	const struct pinstage_slice *slices; /* one for each axis. Default: all of the tensor */
 	struct pinstage_buffer *buffer;
 	uint64_t offset; /* in bytes */
-	/* In elements, one for each axis. Default: packed, with the axes in the file's order. */
+	/* In elements, one for each axis. Default: packed, in C or the tensor's Fortran order. */
 	const uint64_t *strides;
 	/* What the caller expects, each checked unless it is zero. */
 	uint64_t slice_count; /* of slices, which must be the tensor's rank */
@@ -139,10 +168,11 @@ struct pinstage_tensor_source {
  * by the caller, and never changes.
  *
  * -EBADMSG: not a tensor file, a damaged one, or a name that occurs twice. -ENODATA: a file that
- * ends too soon. -ENOTSUP: pickles or an archive, or a version or NumPy type that is not known.
- * -EFBIG: a header above the limits. -ENOENT: a missing shard or variant, or a directory without
- * tensors. -EINVAL: paths of different formats, or a directory that may mean several models.
- * -ESPIPE: a file that cannot seek. Or an error of pinstage_file_open().
+ * ends too soon. -ENOTSUP: a compressed or unknown archive, a tensor that cannot be listed, such as
+ * a sparse one, or a version or NumPy type that is not known. -EFBIG: a header above the limits.
+ * -ENOENT: a missing shard or variant, or a directory without tensors. -EINVAL: paths of different
+ * formats, or a directory that may mean several models. -ESPIPE: a file that cannot seek. Or an
+ * error of pinstage_file_open().
  */
 PINSTAGE_API int pinstage_tensors_open(const char *const *paths, uint64_t count,
 				       const struct pinstage_tensors_options *options,
@@ -163,6 +193,13 @@ PINSTAGE_API int pinstage_tensors_find(const struct pinstage_tensors *tensors, c
 				       uint64_t *index);
 PINSTAGE_API int pinstage_tensors_find_metadata(const struct pinstage_tensors *tensors,
 						const char *key, uint64_t *index);
+
+/*
+ * Gives the metadata of exactly this key, with its type. The data is borrowed from the catalogue.
+ * Only GGUF has types other than strings. -ENOENT: there is no such key.
+ */
+PINSTAGE_API int pinstage_tensors_get_value(const struct pinstage_tensors *tensors, const char *key,
+					    struct pinstage_value *value);
 
 /*
  * Makes a target, with nothing but its size and index, of each tensor that any pattern matches, in

@@ -27,6 +27,7 @@ struct ps_metadata {
 	const char *raw; /* the value as GGUF has it, with its type before it; else NULL */
 	uint64_t raw_bytes;
 	bool big_endian;
+	const struct pinstage_value *typed; /* NULL until the raw value has been asked for so */
 };
 
 /* What a part of a split GGUF file says of itself. All 0 for any other file. */

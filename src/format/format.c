@@ -5,9 +5,7 @@
 
 /* The first match counts. */
 static const struct ps_format *const formats[] = {
-	&ps_gguf_format,
-	&ps_npy_format,
-	&ps_safetensors_format,
+	&ps_gguf_format, &ps_npy_format, &ps_safetensors_format, &ps_pytorch_format, &ps_npz_format,
 };
 
 static int fail_unknown(const struct ps_reader *reader)
@@ -24,7 +22,8 @@ static int fail_unknown(const struct ps_reader *reader)
 				      " bytes, before any header" PS_FETCH_AGAIN,
 				      reader->file_bytes);
 	return ps_fail(EBADMSG,
-		       "%s is not a safetensors, GGUF or .npy file, or an index of them; check the "
+		       "%s is not a safetensors, PyTorch, GGUF or NumPy file, or an index of them; "
+		       "check the "
 		       "path, or load it as bytes",
 		       reader->file->name);
 }

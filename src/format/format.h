@@ -10,15 +10,15 @@ struct ps_format {
 	enum pinstage_tensors_format id;
 	/*
 	 * Gives 1 if a file that is said to hold tensors is meant to be of this format, 0 if it is
-	 * not, or an error of reading. A damaged file should match, so that read() names the
-	 * damage.
+	 * not, or an error. A damaged file should match or fail, so that the damage is named.
 	 */
 	int (*probe)(struct ps_reader *reader);
 	/* Fills the contents from their reader, whose file the probe has accepted. */
 	int (*read)(struct ps_contents *contents);
 };
 
-extern const struct ps_format ps_gguf_format, ps_npy_format, ps_safetensors_format;
+extern const struct ps_format ps_gguf_format, ps_npy_format, ps_npz_format, ps_pytorch_format,
+	ps_safetensors_format;
 
 /* Gives the file's format, or fails with what the file is instead. */
 int ps_format_identify(struct ps_reader *reader, const struct ps_format **format);

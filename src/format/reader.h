@@ -31,6 +31,12 @@ struct ps_reader {
 #define ps_reader_fail(reader, errnum, format, ...) \
 	ps_fail(errnum, "%s: " format, (reader)->file->name, ##__VA_ARGS__)
 
+/* Puts the file's name before the last error, if there is one. */
+static inline int ps_reader_blame(const struct ps_reader *reader, int err)
+{
+	return err ? ps_reader_fail(reader, -err, "%s", pinstage_last_error()) : 0;
+}
+
 /* Reads the first few KiB. -ESPIPE: the file cannot seek. Close the reader also after a failure. */
 int ps_reader_open(struct ps_reader *reader, struct pinstage_file *file);
 void ps_reader_close(struct ps_reader *reader);

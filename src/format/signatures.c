@@ -7,6 +7,7 @@
 
 #include "format/gguf/gguf.h"
 #include "format/npy/npy.h"
+#include "format/pickle/pickle_opcodes.h"
 #include "format/safetensors/safetensors.h"
 
 #include <pinstage/format.h>
@@ -77,45 +78,22 @@ static bool is_zip(struct probe *probe)
 	return read_le(probe, 4, 1) <= 63 && read_le(probe, 8, 2) <= 99;
 }
 
-/* Where the next opcode of a pickle is, or 0 if this is none that Python writes from protocol 2. */
+/* Gives where the next opcode of a pickle is, or 0 if this is none that is common from protocol 2.
+ */
 static uint64_t skip_pickle_opcode(struct probe *probe, uint64_t at)
 {
-	static const struct {
-		const char *opcodes;
-		unsigned int argument_bytes;
-		bool counts; /* the argument is the number of bytes that follow it */
-	} kinds[] = {
-		{ "()01NQR]abestu}\x81\x85\x86\x87\x88\x89\x8f\x90\x91\x92\x93\x94\x97\x98", 0,
-		  false },
-		{ "Khq", 1, false },
-		{ "M", 2, false },
-		{ "Jjr", 4, false },
-		{ "G\x95", 8, false },
-		{ "CU\x8a\x8c", 1, true },
-		{ "BTX\x8b", 4, true },
-		{ "\x8d\x8e\x96", 8, true },
-	};
-	uint64_t opcode = read_le(probe, at++, 1);
+	uint64_t byte = read_le(probe, at++, 1), count;
+	const struct ps_pickle_opcode *opcode = &ps_pickle_opcodes[byte & UINT8_MAX];
 
-	if (opcode == 'c') { /* The names of a module and of a class follow, a line each. */
-		for (unsigned int lines = 0; lines < 2; at++) {
-			if (at >= probe->reader->start_bytes ||
-			    !ps_reader_is_text(probe->reader, at, 1))
-				return 0;
-			lines += has_magic(probe, at, PS_MAGIC("\n"));
-		}
-		return at;
+	if (!opcode->action || is_one_of(byte, PS_MAGIC(".2ILdl\x80\x82\x83\x84")))
+		return 0;
+	for (unsigned int lines = 0; lines < opcode->lines; at++) {
+		if (at >= probe->reader->start_bytes || !ps_reader_is_text(probe->reader, at, 1))
+			return 0;
+		lines += has_magic(probe, at, PS_MAGIC("\n"));
 	}
-	for (size_t i = 0; i < PS_COUNT(kinds); i++) {
-		unsigned int bytes = kinds[i].argument_bytes;
-		uint64_t count;
-
-		if (!is_one_of(opcode, kinds[i].opcodes, strlen(kinds[i].opcodes)))
-			continue;
-		count = kinds[i].counts ? read_le(probe, at, bytes) : 0;
-		return count < probe->reader->file_bytes ? at + bytes + count : 0;
-	}
-	return 0;
+	count = opcode->has_data ? read_le(probe, at, opcode->argument_bytes) : 0;
+	return count < probe->reader->file_bytes ? at + opcode->argument_bytes + count : 0;
 }
 
 /* A pickle is a run of opcodes that is long, or that stops where the file or the pickle does. */
@@ -293,13 +271,17 @@ struct refusal {
 };
 
 static const struct refusal zip = {
+	ENOTSUP, "a zip archive that neither torch.save() nor numpy.savez() wrote; unzip it"
+};
+static const struct refusal tar = {
 	ENOTSUP,
-	"a zip archive, as .npz files and PyTorch's pickles are; unzip the one, or convert the "
-	"other to safetensors"
+	"a tar archive; unpack it, or if an early PyTorch wrote it, load it there and save it again"
 };
 static const struct refusal gzip = { EBADMSG, "compressed with gzip; unpack it" };
 static const struct refusal zstd = { EBADMSG, "compressed with zstd; unpack it" };
-static const struct refusal pickle = { ENOTSUP, "a Python pickle" CONVERT_IT };
+static const struct refusal pickle = {
+	ENOTSUP, "a Python pickle that torch.save() did not write" CONVERT_IT
+};
 static const struct refusal hdf5 = { ENOTSUP, "an HDF5 file" CONVERT_IT };
 static const struct refusal lfs_pointer = {
 	EBADMSG, "a Git LFS pointer, not the file itself; run 'git lfs pull'"
@@ -323,8 +305,8 @@ static const struct signature {
 	{ "GGUF", 0, PS_MAGIC(PS_GGUF_MAGIC), is_gguf, NULL },
 	{ "zip", 0, PS_MAGIC("PK\3\4"), is_zip, &zip },
 	{ "zip", 0, PS_MAGIC("PK\5\6\0\0\0\0\0\0\0\0"), NULL, NULL },
-	{ "tar", 257, PS_MAGIC("ustar\00000"), NULL, NULL },
-	{ "tar", 257, PS_MAGIC("ustar  \0"), NULL, NULL },
+	{ "tar", 257, PS_MAGIC("ustar\00000"), NULL, &tar },
+	{ "tar", 257, PS_MAGIC("ustar  \0"), NULL, &tar },
 	{ "gzip", 0, PS_MAGIC("\x1f\x8b\x08"), is_gzip, &gzip },
 	{ "zstd", 0, PS_MAGIC("\x28\xb5\x2f\xfd"), is_zstd, &zstd },
 	{ "xz", 0, PS_MAGIC("\3757zXZ\0"), NULL, NULL },

@@ -117,6 +117,31 @@ int pinstage_tensors_find_metadata(const struct pinstage_tensors *tensors, const
 	return ps_fail(ENOENT, "the metadata has no key " PS_NAME, key);
 }
 
+int pinstage_tensors_get_value(const struct pinstage_tensors *tensors, const char *key,
+			       struct pinstage_value *value)
+{
+	struct ps_metadata *entry;
+	uint64_t index;
+	int err = value ? pinstage_tensors_find_metadata(tensors, key, &index)
+			: ps_fail_null("the out-pointer");
+
+	if (err)
+		return err;
+	entry = &tensors->metadata[index];
+	if (!entry->raw) {
+		*value = (struct pinstage_value){ PINSTAGE_VALUE_STRING, PINSTAGE_VALUE_STRING,
+						  entry->bytes, entry->value };
+		return 0;
+	}
+	pthread_mutex_lock(ps_mutable(&tensors->lock));
+	if (!entry->typed)
+		err = ps_gguf_decode_typed(entry, ps_mutable(&tensors->arena));
+	if (!err)
+		*value = *entry->typed;
+	pthread_mutex_unlock(ps_mutable(&tensors->lock));
+	return err;
+}
+
 /* The tensors that have been chosen. Exact names cost nothing in the size of the catalogue. */
 struct selection {
 	uint64_t *indexes;

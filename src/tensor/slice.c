@@ -77,6 +77,25 @@ static bool continues(const struct axis *inner, const struct axis *outer)
 	       outer->memory == inner->count * inner->memory;
 }
 
+/* An extent takes a stride of 0 for "packed", so an axis that repeats its data stays outside. */
+static void choose_extent_axes(struct folded *box)
+{
+	struct axis repeated[PINSTAGE_TENSOR_MAX_RANK];
+	uint32_t rank = 0, repeats = 0;
+
+	for (uint32_t i = 0; i < box->rank; i++) {
+		if (box->axes[i].file)
+			box->axes[rank++] = box->axes[i];
+		else
+			repeated[repeats++] = box->axes[i];
+	}
+	while (rank < IN_AN_EXTENT)
+		box->axes[rank++] = (struct axis){ .count = 1 };
+	for (uint32_t i = 0; i < repeats; i++)
+		box->axes[rank++] = repeated[i];
+	box->rank = rank;
+}
+
 static void fold(struct folded *box)
 {
 	struct axis row = { 1, 1, 1 }, *last = &row;
@@ -90,10 +109,9 @@ static void fold(struct folded *box)
 			last = &box->axes[rank++];
 		}
 	}
-	while (rank < IN_AN_EXTENT)
-		box->axes[rank++] = (struct axis){ .count = 1 };
 	box->rank = rank;
 	box->row = row.count;
+	choose_extent_axes(box);
 }
 
 static const struct ps_dtype *type_in_memory(const struct ps_tensor_slice *selection)

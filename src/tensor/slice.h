@@ -7,7 +7,7 @@
 
 #include <pinstage/tensors.h>
 
-/* In elements. Its side in the file lies within a tensor that has been packed. */
+/* In elements. Its side in the file lies within a tensor that has been checked. */
 struct ps_tensor_slice {
 	const struct ps_dtype *dtype;
 	const struct ps_dtype *cast; /* its type in memory, if that is another; else NULL */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Loads and saves of tensors, whichever call fails. */
 #include "fault/sweep.h"
+#include "support/tensor/archive.h"
 #include "support/tensor/catalogue.h"
 
 #include <string.h>
@@ -73,6 +74,13 @@ static const char *begin_model(const char *name)
 TEST(fault, tensors_from_numpy_are_right_or_an_error)
 {
 	write_npy(begin_model(NAME ".npy"), &matrix);
+	sweep(load_two_columns, BUT_LIMITS);
+}
+
+TEST(fault, tensors_from_pytorch_are_right_or_an_error)
+{
+	on_the_host_only();
+	write_torch(begin_model("pytorch_model.bin"), &matrix);
 	sweep(load_two_columns, BUT_LIMITS);
 }
 

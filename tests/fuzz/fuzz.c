@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define MOST_LOADED_BYTES 4096 /* of a tensor */
+#define MOST_LOADED_TENSORS 256
 
 void broken(const char *file, int line, const char *condition)
 {
@@ -27,14 +28,14 @@ static void check_refusal(int err)
 
 	/* The last four are those of opening a shard. */
 	REQUIRE(err == -EBADMSG || err == -ENODATA || err == -ENOTSUP || err == -EFBIG ||
-		err == -EINVAL || err == -ENOENT || err == -ENOTDIR || err == -EISDIR ||
-		err == -ENAMETOOLONG);
+		err == -EOVERFLOW || err == -EINVAL || err == -ENOENT || err == -ENOTDIR ||
+		err == -EISDIR || err == -ENAMETOOLONG);
 	REQUIRE(message[0]);
 	for (; *message; message++)
 		REQUIRE((unsigned char)*message >= ' ');
 }
 
-/* In the file, a tensor is packed in the order that its flags say. */
+/* In the file, a tensor is packed in the order that its flags say, unless it is strided. */
 static void check_shape(const struct pinstage_tensor_info *tensor)
 {
 	const bool fortran = tensor->flags & PINSTAGE_TENSOR_FORTRAN_ORDER;
@@ -47,7 +48,8 @@ static void check_shape(const struct pinstage_tensor_info *tensor)
 	for (uint32_t n = 0; elements && n < tensor->rank; n++) {
 		const uint32_t axis = fortran ? n : tensor->rank - 1 - n;
 
-		REQUIRE(tensor->strides[axis] == elements);
+		REQUIRE(tensor->strides[axis] == elements ||
+			(tensor->flags & PINSTAGE_TENSOR_STRIDED));
 		REQUIRE(!__builtin_mul_overflow(elements, tensor->shape[axis], &elements));
 	}
 	REQUIRE(elements % tensor->block_elements == 0);
@@ -91,6 +93,23 @@ static bool is_mirrored(const uint8_t *one, const uint8_t *other, uint64_t size,
 	return true;
 }
 
+/* Reads the tensor from its file as a load packs it. */
+static void read_stored(const struct pinstage_tensor_info *tensor, int fd, uint8_t *stored)
+{
+	const uint64_t unit =
+		tensor->flags & PINSTAGE_TENSOR_STRIDED ? tensor->block_bytes : tensor->bytes;
+
+	for (uint64_t at = 0; at < tensor->bytes; at += unit) {
+		uint64_t rest = at / unit * tensor->block_elements, element = 0;
+
+		for (uint64_t axis = tensor->rank; axis--; rest /= tensor->shape[axis])
+			element += rest % tensor->shape[axis] * tensor->strides[axis];
+		REQUIRE(pread(fd, stored + at, unit,
+			      (off_t)(tensor->offset + element / tensor->block_elements * unit)) ==
+			(ssize_t)unit);
+	}
+}
+
 static void check_load(const struct pinstage_tensors *tensors, uint64_t index,
 		       const struct pinstage_tensor_info *tensor, int fd)
 {
@@ -107,10 +126,26 @@ static void check_load(const struct pinstage_tensors *tensors, uint64_t index,
 	if (err == -ENOTSUP && big_endian)
 		return;
 	REQUIRE(err == 0);
-	REQUIRE(!size || pread(fd, stored, size, (off_t)tensor->offset) == (ssize_t)size);
+	read_stored(tensor, fd, stored);
 	for (uint64_t unit = 1; unit <= (big_endian ? 8 : 1); unit *= 2)
 		same |= is_mirrored(loaded, stored, size, unit);
 	REQUIRE(same);
+}
+
+/* Gives the bytes from the tensor's first element to the end of its last. */
+static uint64_t span_of(const struct pinstage_tensor_info *tensor)
+{
+	uint64_t last = 0, more;
+
+	if (!(tensor->flags & PINSTAGE_TENSOR_STRIDED))
+		return tensor->bytes;
+	for (uint32_t axis = 0; axis < tensor->rank; axis++)
+		REQUIRE(!__builtin_mul_overflow(tensor->shape[axis] - 1, tensor->strides[axis],
+						&more) &&
+			!__builtin_add_overflow(last, more, &last));
+	REQUIRE(!__builtin_mul_overflow(last / tensor->block_elements + 1, tensor->block_bytes,
+					&more));
+	return more;
 }
 
 static void check_tensor(const struct pinstage_tensors *tensors, uint64_t index,
@@ -124,9 +159,9 @@ static void check_tensor(const struct pinstage_tensors *tensors, uint64_t index,
 	REQUIRE(tensor->dtype[0]);
 	REQUIRE(pinstage_tensors_find(tensors, tensor->name, &found) == 0 && found == index);
 	check_shape(tensor);
-	REQUIRE(tensor->bytes <= (uint64_t)status.st_size);
-	REQUIRE(tensor->offset <= (uint64_t)status.st_size - tensor->bytes);
-	if (tensor->bytes <= MOST_LOADED_BYTES)
+	REQUIRE(span_of(tensor) <= (uint64_t)status.st_size);
+	REQUIRE(tensor->offset <= (uint64_t)status.st_size - span_of(tensor));
+	if (tensor->bytes <= MOST_LOADED_BYTES && index < MOST_LOADED_TENSORS)
 		check_load(tensors, index, tensor, fd);
 	close(fd);
 }
@@ -145,8 +180,10 @@ static void check_tensors(const struct pinstage_tensors *tensors,
 		check_tensor(tensors, i, &tensor, info->files[tensor.file]);
 		REQUIRE(tensor.offset >= before.offset);
 		if (tensor.bytes) {
-			REQUIRE(tensor.offset >= end);
-			end = tensor.offset + tensor.bytes;
+			REQUIRE(tensor.offset >= end ||
+				(info->format == PINSTAGE_TENSORS_FORMAT_PYTORCH &&
+				 (tensor.flags & PINSTAGE_TENSOR_SHARED)));
+			end = tensor.offset + span_of(&tensor);
 		}
 		bytes += tensor.bytes;
 	}
@@ -156,9 +193,14 @@ static void check_tensors(const struct pinstage_tensors *tensors,
 static void check_metadata(struct pinstage_tensors *tensors, uint64_t index)
 {
 	struct pinstage_metadata_info entry = { .struct_size = sizeof(entry) }, earlier = entry;
+	struct pinstage_value value;
 
 	REQUIRE(pinstage_tensors_query_metadata(tensors, index, &entry) == 0);
 	REQUIRE(entry.value[entry.value_bytes] == '\0');
+	REQUIRE(pinstage_tensors_get_value(tensors, entry.key, &value) == 0);
+	if (value.type == PINSTAGE_VALUE_STRING)
+		REQUIRE(value.count == entry.value_bytes &&
+			memcmp(value.data, entry.value, value.count + 1) == 0);
 	if (entry.flags & PINSTAGE_METADATA_JSON) {
 		json_t *json = json_loadb(
 			entry.value, entry.value_bytes,
@@ -185,7 +227,10 @@ void examine(const char *path)
 {
 	struct pinstage_tensors_info info = { .struct_size = sizeof(info) };
 	struct pinstage_tensors *tensors;
-	int err = pinstage_tensors_open(&path, 1, NULL, &tensors);
+	/* Without the promise, each open of a file that has just been written waits for a tick. */
+	const struct pinstage_tensors_options options = { .struct_size = sizeof(options),
+							  .flags = PINSTAGE_TENSORS_IMMUTABLE };
+	int err = pinstage_tensors_open(&path, 1, &options, &tensors);
 
 	if (err) {
 		check_refusal(err);

@@ -4,7 +4,7 @@
 # their own at $(BUILD)/fuzz. See tests/fuzz/run.
 
 FUZZ_CC ?= clang
-FUZZ_TARGETS := $(addprefix tests/fuzz/,safetensors index npy gguf)
+FUZZ_TARGETS := $(addprefix tests/fuzz/,safetensors index npy gguf zip pickle pytorch_legacy)
 EXTRA_TEST_SOURCES += $(wildcard tests/fuzz/*.c)
 
 .PHONY: fuzz-programs

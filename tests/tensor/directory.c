@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Which model a directory means, for the layouts that the formats' own tools write. */
+#include "support/tensor/archive.h"
 #include "support/tensor/catalogue.h"
 
 #include <fcntl.h>
@@ -55,6 +56,8 @@ static void write_file(const char *path, const char *name, char *content)
 		write_blob(path, make_blob(json_text(content)));
 	} else if (strstr(name, ".npy")) {
 		write_npy(path, &tensor);
+	} else if (!strstr(name, ST) && (strstr(name, ".bin") || strstr(name, ".pt"))) {
+		write_torch(path, &tensor);
 	} else {
 		write_safetensors(path, &tensor, 1, NULL);
 	}
@@ -149,9 +152,41 @@ TEST(directory, what_a_loader_takes_is_the_model_and_nothing_is_merged_into_it)
 		{ "ae" ST " flux" ST, NULL, EINVAL, "ae" ST " flux" ST },
 		{ "adapter_model" ST " head" ST, NULL, EINVAL, "adapter_model head" },
 		{ "adapter_model" ST " m.gguf", NULL, EINVAL, "adapter_model m.gguf" },
-		{ "adapter_model" ST " pytorch_model.bin=PK", NULL, EINVAL,
-		  "adapter_model pytorch_model.bin" },
 		{ "unet/" DIFFUSION ST " vae/" DIFFUSION ST, NULL, ENOENT, "unet vae" },
+	};
+
+	check_layouts(layouts, COUNT(layouts));
+}
+
+#define BIN "pytorch_model.bin"
+#define BIN_SHARDS TWO("pytorch_model", ".bin")
+#define BIN_INDEXED OF_TWO(BIN ".index.json", "pytorch_model", ".bin")
+#define TRAINER " training_args.bin optimizer.pt scheduler.pt rng_state.pth"
+
+TEST(directory, pytorch_files_are_the_model_where_their_loader_would_take_them)
+{
+	static const struct layout layouts[] = {
+		{ BIN TRAINER " other.pt open_clip_" BIN " a.npy", NULL, 0, BIN },
+		{ BIN " model" ST, NULL, 0, "model" ST },
+		{ BIN " m.gguf", NULL, 0, "m.gguf" },
+		{ BIN " adapter_model" ST " model.fp16" ST, NULL, 0, BIN },
+		{ BIN " " INDEXED, NULL, 0, BIN },
+		{ BIN "=PK adapter_model" ST, NULL, ENODATA, BIN },
+		{ BIN_INDEXED " " BIN_SHARDS TRAINER, NULL, 0, BIN_SHARDS },
+		{ BIN_SHARDS, NULL, 0, BIN_SHARDS },
+		{ BIN_INDEXED " model.fp16" ST, NULL, ENOENT, "00001-of-00002.bin" },
+		{ BIN " | " BIN_INDEXED " " BIN_SHARDS, NULL, EINVAL, BIN ".index.json" },
+		{ DIFFUSION ".bin " DIFFUSION ".fp16.bin", NULL, 0, DIFFUSION ".bin" },
+		{ DIFFUSION ST " " DIFFUSION ".fp16.bin", "fp16", 0, DIFFUSION ".fp16.bin" },
+		{ "model.fp16" ST " pytorch_model.fp16.bin", "fp16", 0, "model.fp16" ST },
+		{ BIN, "fp16", ENOENT, "fp16 " BIN },
+		{ "adapter_model.bin" TRAINER, NULL, 0, "adapter_model.bin" },
+		{ "adapter_model.bin adapter_model" ST, NULL, 0, "adapter_model" ST },
+		{ "resnet.pth tokens.bin=text" TRAINER, NULL, 0, "resnet.pth" },
+		{ "best.pt last.pt", NULL, EINVAL, "best.pt last.pt" },
+		{ "consolidated.00.pth consolidated.01.pth", NULL, EINVAL, "00.pth 01.pth" },
+		{ "best.pt=<html>404</html>", NULL, EBADMSG, "HTML" },
+		{ "optimizer.pt", NULL, ENOENT, "PyTorch" },
 	};
 
 	check_layouts(layouts, COUNT(layouts));

@@ -24,7 +24,7 @@ static const char help[] =
 	"Move bytes from files into GPU memory at the speed of the link.\n"
 	"\n"
 	"  load PATH...     load files, or the tensors in them, into device memory\n"
-	"  inspect PATH...  list the tensors of safetensors, NumPy or GGUF files\n"
+	"  inspect PATH...  list tensors in safetensors, PyTorch, NumPy or GGUF files\n"
 	"  batches FILE...  deliver records to device memory in batches, shuffled or in order\n"
 	"  bench [FILE]     measure this machine's limits, and each route against them\n"
 	"  doctor [PATH]    find what holds this machine back, and how to mend it\n"

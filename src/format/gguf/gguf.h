@@ -10,4 +10,7 @@
 /* Writes the raw value of an entry as JSON, which becomes its value. */
 int ps_gguf_decode(struct ps_metadata *entry, struct ps_arena *arena);
 
+/* Makes the typed value of an entry from its raw value. */
+int ps_gguf_decode_typed(struct ps_metadata *entry, struct ps_arena *arena);
+
 #endif

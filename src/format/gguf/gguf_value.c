@@ -220,3 +220,74 @@ int ps_gguf_decode(struct ps_metadata *entry, struct ps_arena *arena)
 	entry->value = kept;
 	return 0;
 }
+
+static bool decode_numbers(struct ps_gguf_cursor *cursor, struct ps_arena *arena,
+			   struct pinstage_value *value)
+{
+	const struct type *type = &types[value->element_type];
+	uint64_t bytes = value->count * type->bytes;
+	uint64_t mirror = cursor->big_endian != PS_HOST_IS_BIG_ENDIAN ? type->bytes - 1 : 0;
+	const unsigned char *stored = (const unsigned char *)cursor->reader->start + cursor->at;
+	unsigned char *numbers = ps_arena_take(arena, bytes);
+
+	for (uint64_t i = 0; numbers && i < bytes; i++)
+		numbers[i] = type->form == BOOLEAN ? stored[i] != 0 : stored[i ^ mirror];
+	cursor->at += bytes;
+	value->data = numbers;
+	return numbers;
+}
+
+/* The elements of an array of strings or of arrays are given room, and left to the caller. */
+static bool decode_value(struct ps_gguf_cursor *cursor, uint32_t type, struct ps_arena *arena,
+			 struct pinstage_value *value)
+{
+	*value = (struct pinstage_value){ type, type, 1, NULL };
+	if (type == PINSTAGE_VALUE_STRING) {
+		struct ps_gguf_string string = ps_gguf_string(cursor);
+
+		value->count = string.bytes;
+		value->data = ps_arena_copy(arena, cursor->reader->start + string.at, string.bytes);
+		return value->data;
+	}
+	if (type == PINSTAGE_VALUE_ARRAY) {
+		value->element_type = (uint32_t)ps_gguf_number(cursor, sizeof(uint32_t));
+		value->count = ps_gguf_number(cursor, sizeof(uint64_t));
+	}
+	if (types[value->element_type].form < STRING)
+		return decode_numbers(cursor, arena, value);
+	value->data = ps_arena_take(arena, value->count * sizeof(*value));
+	return value->data;
+}
+
+/* The value was passed when the file was opened, so its types, counts and depth are valid. */
+int ps_gguf_decode_typed(struct ps_metadata *entry, struct ps_arena *arena)
+{
+	struct ps_reader encoded = { .start = (char *)entry->raw, .start_bytes = entry->raw_bytes };
+	struct ps_gguf_cursor cursor = { &encoded, .big_endian = entry->big_endian };
+	struct pinstage_value *root = ps_arena_take(arena, sizeof(*root));
+	struct unfilled {
+		struct pinstage_value *next;
+		uint64_t count;
+		uint32_t type;
+	} levels[MAX_NESTING + 1] = { { root, 1,
+					(uint32_t)ps_gguf_number(&cursor, sizeof(uint32_t)) } };
+
+	for (unsigned int depth = 1; depth;) {
+		struct unfilled *level = &levels[depth - 1];
+		struct pinstage_value *value = level->next;
+
+		if (!level->count--) {
+			depth--;
+			continue;
+		}
+		if (!root || !decode_value(&cursor, level->type, arena, level->next++))
+			return ps_fail_memory();
+		if (value->type == PINSTAGE_VALUE_ARRAY &&
+		    types[value->element_type].form >= STRING)
+			levels[depth++] = (struct unfilled){ (struct pinstage_value *)value->data,
+							     value->count, value->element_type };
+	}
+	atomic_thread_fence(memory_order_release); /* for a child of fork(), which takes no lock */
+	entry->typed = root;
+	return 0;
+}

@@ -5,12 +5,17 @@
 #include "format/npy/npy_dtype.h"
 #include "os/path.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define VERSION_AT 6
 #define LENGTH_AT 8
 
-#define SUFFIX ".npy"
+/* A header has at least so many bytes, which take in its length. */
+#define PREFIX_BYTES (LENGTH_AT + sizeof(uint32_t))
+
+/* NumPy writes a few lines, and by default reads no more than 10,000 bytes. */
+#define MAX_MEMBER_HEADER_BYTES PS_MIB
 
 enum key {
 	DESCR,
@@ -87,48 +92,123 @@ static int take_dictionary(struct parser *parser)
 }
 
 /* Versions 2 and 3 have a longer length, and differ only in how the names of fields are encoded. */
-static int find_text(struct ps_reader *reader, struct ps_literal *text)
+static int measure_header(const char *prefix, uint64_t *text_at, uint64_t *header_bytes)
 {
-	unsigned int major, minor, length_bytes;
-	uint64_t length;
-	int err = ps_reader_need(reader, LENGTH_AT, sizeof(uint32_t));
+	unsigned int major = (unsigned char)prefix[VERSION_AT];
+	unsigned int minor = (unsigned char)prefix[VERSION_AT + 1];
+	unsigned int length_bytes = major == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
 
-	if (err)
-		return err;
-	major = (unsigned char)reader->start[VERSION_AT];
-	minor = (unsigned char)reader->start[VERSION_AT + 1];
+	*text_at = LENGTH_AT + length_bytes;
+	*header_bytes = *text_at + ps_decode(prefix + LENGTH_AT, length_bytes, false);
 	if (major < 1 || major > 3 || minor)
-		return ps_reader_fail(reader, ENOTSUP,
-				      "it is of version %u.%u of .npy; those known are 1.0 to 3.0",
-				      major, minor);
-	length_bytes = major == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
-	length = ps_decode(reader->start + LENGTH_AT, length_bytes, false);
-	err = ps_reader_need(reader, LENGTH_AT + length_bytes, length);
-	if (err)
-		return err;
-	text->at = reader->start + LENGTH_AT + length_bytes;
-	text->end = text->at + length;
+		return ps_fail(ENOTSUP,
+			       "it is of version %u.%u of .npy; those known are 1.0 to 3.0", major,
+			       minor);
 	return 0;
+}
+
+/* The array lies at this offset, and the text is that of its header. */
+static void begin_parser(struct parser *parser, const struct ps_contents *contents,
+			 const char *name, uint64_t offset, struct ps_literal text)
+{
+	*parser = (struct parser){
+		.text = text,
+		.arena = contents->arena,
+		.tensor = { .name = name, .shape = parser->shape, .offset = offset }
+	};
 }
 
 static int read_npy(struct ps_contents *contents)
 {
 	struct ps_reader *reader = contents->reader;
 	const char *name = ps_path_last(reader->file->name);
-	struct parser parser = { .arena = contents->arena,
-				 .tensor = { .name = name, .shape = parser.shape } };
-	int err = find_text(reader, &parser.text);
+	uint64_t text_at, header_bytes;
+	struct parser parser;
+	int err = ps_reader_need(reader, LENGTH_AT, PREFIX_BYTES - LENGTH_AT);
 
+	if (!err)
+		err = ps_reader_blame(reader,
+				      measure_header(reader->start, &text_at, &header_bytes));
+	if (!err)
+		err = ps_reader_need(reader, text_at, header_bytes - text_at);
 	if (err)
 		return err;
-	err = take_dictionary(&parser);
+	begin_parser(&parser, contents, name, 0,
+		     (struct ps_literal){ reader->start + text_at, reader->start + header_bytes });
+	err = ps_reader_blame(reader, take_dictionary(&parser));
+	if (!err)
+		err = ps_contents_add(contents, parser.tensor,
+				      strlen(name) - (ps_path_ends(name, PS_NPY_SUFFIX)
+							      ? strlen(PS_NPY_SUFFIX)
+							      : 0));
+	return err ? err : ps_contents_place(contents, header_bytes, PS_TENSORS_APART);
+}
+
+static int blame_member(const struct ps_contents *contents, const struct ps_zip_member *member,
+			int err)
+{
+	return err ? ps_reader_fail(contents->reader, -err, "member " PS_ZIP_NAME ": %s",
+				    PS_ZIP_NAME_OF(member), pinstage_last_error())
+		   : 0;
+}
+
+static int measure_member_header(const struct ps_zip_member *member, const char *prefix,
+				 uint64_t *text_at, uint64_t *header_bytes)
+{
+	int err = memcmp(prefix, PS_MAGIC(PS_NPY_MAGIC))
+			  ? ps_fail(EBADMSG, "it is no .npy file")
+			  : measure_header(prefix, text_at, header_bytes);
+
+	if (!err && *header_bytes > member->bytes)
+		return ps_fail(EBADMSG, "it ends within its header");
+	if (!err && *header_bytes > MAX_MEMBER_HEADER_BYTES)
+		return ps_fail(EFBIG, "its header is longer than the limit of %" PRIu64 " bytes",
+			       MAX_MEMBER_HEADER_BYTES);
+	return err;
+}
+
+static int add_member_array(struct ps_contents *contents, const struct ps_zip_member *member,
+			    struct parser *parser)
+{
+	uint64_t room = member->offset + member->bytes - parser->tensor.offset, bytes;
+	int err = blame_member(contents, member, take_dictionary(parser));
+
+	if (!err)
+		err = ps_contents_add(contents, parser->tensor,
+				      member->name_bytes - strlen(PS_NPY_SUFFIX));
 	if (err)
-		return ps_reader_fail(reader, -err, "%s", pinstage_last_error());
-	err = ps_contents_add(contents, parser.tensor,
-			      strlen(name) - (ps_path_ends(name, SUFFIX) ? strlen(SUFFIX) : 0));
-	return err ? err
-		   : ps_contents_place(contents, (uint64_t)(parser.text.end - reader->start),
-				       PS_TENSORS_APART);
+		return err;
+	bytes = contents->tensors[contents->count - 1].bytes;
+	if (bytes > room)
+		err = ps_fail(EBADMSG,
+			      "its shape comes to %" PRIu64 " bytes, but it holds %" PRIu64, bytes,
+			      room);
+	return blame_member(contents, member, err);
+}
+
+int ps_npy_add_member(struct ps_contents *contents, const struct ps_zip_member *member)
+{
+	char prefix[PREFIX_BYTES] = "", *header;
+	uint64_t text_at, header_bytes;
+	struct parser parser;
+	int err = ps_reader_copy(contents->reader, member->offset,
+				 ps_min(member->bytes, sizeof(prefix)), prefix);
+
+	if (!err)
+		err = blame_member(contents, member,
+				   measure_member_header(member, prefix, &text_at, &header_bytes));
+	if (err)
+		return err;
+	header = malloc(header_bytes);
+	err = header ? ps_reader_copy(contents->reader, member->offset, header_bytes, header)
+		     : ps_fail_memory();
+	if (!err) {
+		begin_parser(&parser, contents, member->name, member->offset + header_bytes,
+			     (struct ps_literal){ header + text_at, header + header_bytes });
+		err = add_member_array(contents, member, &parser);
+	}
+	free(header);
+	return err;
 }
 
 static int probe_npy(struct ps_reader *reader)

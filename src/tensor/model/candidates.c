@@ -46,10 +46,12 @@ static int add_candidate(struct ps_candidates *candidates, struct ps_candidate c
 }
 
 /* A model may have indexes of other formats. */
-static bool may_be_index(const char *name)
+static bool may_be_index(const char *name, int format)
 {
 	if (!ps_path_ends(name, ".json") || !strstr(name, "index"))
 		return false;
+	if (format == PINSTAGE_TENSORS_FORMAT_PYTORCH)
+		return strstr(name, ".bin.");
 	return strstr(name, "safetensors") ||
 	       !(strstr(name, ".bin.") || strstr(name, ".h5.") || strstr(name, ".msgpack.") ||
 		 strstr(name, ".pdparams."));
@@ -62,7 +64,8 @@ static bool may_be_index(const char *name)
 static int read_shards(const char *path, json_t **shards)
 {
 	static const char key[] = "\"weight_map\"";
-	bool is_index = strstr(ps_path_last(path), "safetensors");
+	bool is_index =
+		strstr(ps_path_last(path), "safetensors") || strstr(ps_path_last(path), ".bin.");
 	struct ps_input_file input;
 	int err = ps_listing_peek(path, &input);
 
@@ -84,10 +87,10 @@ static bool is_redundant(const char *label, json_t *shards)
 	return json_object_size(shards) == 1 && json_object_get(shards, name);
 }
 
-static int add_index(struct ps_candidates *candidates, const char *path, json_t *shards)
+static int add_index(struct ps_candidates *candidates, const char *path, int format, json_t *shards)
 {
 	struct ps_candidate index = { .form = PS_CANDIDATE_INDEX,
-				      .format = PINSTAGE_TENSORS_FORMAT_SAFETENSORS,
+				      .format = format,
 				      .path = path,
 				      .damaged = !shards,
 				      .orphaned = shards };
@@ -116,13 +119,13 @@ static int add_index(struct ps_candidates *candidates, const char *path, json_t 
 	return add_candidate(candidates, index, named_after);
 }
 
-int ps_candidates_add_index(struct ps_candidates *candidates, const char *path)
+int ps_candidates_add_index(struct ps_candidates *candidates, const char *path, int format)
 {
 	json_t *shards = NULL;
-	int result = may_be_index(ps_path_last(path)) ? read_shards(path, &shards) : 0;
+	int result = may_be_index(ps_path_last(path), format) ? read_shards(path, &shards) : 0;
 
 	if (result > 0)
-		result = add_index(candidates, path, shards);
+		result = add_index(candidates, path, format, shards);
 	json_decref(shards);
 	return result;
 }

@@ -24,7 +24,7 @@ struct ps_candidate_file {
 
 struct ps_candidate {
 	enum ps_candidate_form form;
-	int format; /* enum pinstage_tensors_format. That of an index is safetensors */
+	int format; /* enum pinstage_tensors_format, which for an index is that of its shards */
 	const char *label;
 	const char *path;		       /* of the index, or of the first file */
 	const struct ps_candidate_file *files; /* none for an index */
@@ -48,8 +48,8 @@ struct ps_candidates {
 	struct ps_arena arena;
 };
 
-/* Adds a file if it is an index of shards. All indexes come before the first other file. */
-int ps_candidates_add_index(struct ps_candidates *candidates, const char *path);
+/* Adds a file if it is an index of shards of the format. All indexes precede the other files. */
+int ps_candidates_add_index(struct ps_candidates *candidates, const char *path, int format);
 
 /* Adds a tensor file, unless an index names it. */
 int ps_candidates_add_file(struct ps_candidates *candidates, const char *path, int format);
@@ -69,10 +69,17 @@ int ps_candidate_check_complete(const struct ps_candidate *candidate);
 struct ps_model_request {
 	const char *directory;
 	const char *variant; /* or NULL */
-	const char *pickle;  /* the path of a model that is saved as pickles there, or NULL */
 };
 
-bool ps_candidates_have_variant(const struct ps_candidates *candidates, const char *variant);
+/* How well the best of the candidates answers a request. The first is the best. */
+enum ps_fitness {
+	PS_FITNESS_MODEL,
+	PS_FITNESS_ORPHANED, /* an index none of whose shards is there */
+	PS_FITNESS_FALLBACK, /* an adapter, a variant that was not asked for, or arrays */
+	PS_FITNESS_NONE,
+};
+
+enum ps_fitness ps_candidates_fitness(const struct ps_candidates *candidates, const char *variant);
 
 /* There must be a candidate. -ENOENT: none is of the variant. -EINVAL: several may be meant. */
 int ps_candidates_choose(const struct ps_candidates *candidates,

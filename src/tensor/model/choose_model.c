@@ -34,6 +34,9 @@ static enum priority priority_of(const struct ps_candidate *candidate, const cha
 		return ORPHANED_INDEX;
 	if (stem == PS_STEM_UNKNOWN || candidate->form == PS_CANDIDATE_SHARDS)
 		return candidate->form == PS_CANDIDATE_INDEX ? OTHER_INDEX : OTHER_SAFETENSORS;
+	if (candidate->format == PINSTAGE_TENSORS_FORMAT_PYTORCH &&
+	    strncmp(candidate->label, PS_MAGIC("pytorch_model")) == 0)
+		return USUAL;
 	return stem == PS_STEM_ALTERNATIVE ? ALTERNATIVE : USUAL;
 }
 
@@ -120,9 +123,16 @@ static const struct ps_candidate *find_best(const struct ps_candidates *candidat
 	return best && best->auxiliary && has_model ? NULL : best;
 }
 
-bool ps_candidates_have_variant(const struct ps_candidates *candidates, const char *variant)
+enum ps_fitness ps_candidates_fitness(const struct ps_candidates *candidates, const char *variant)
 {
-	return find_best(candidates, variant);
+	const struct ps_candidate *best = find_best(candidates, variant);
+
+	if (!best)
+		return PS_FITNESS_NONE;
+	if (best->format == PINSTAGE_TENSORS_FORMAT_NPY ||
+	    priority_of(best, variant) > ORPHANED_INDEX)
+		return PS_FITNESS_FALLBACK;
+	return best->orphaned ? PS_FITNESS_ORPHANED : PS_FITNESS_MODEL;
 }
 
 static int fail_no_variant(const struct ps_candidates *candidates,
@@ -156,10 +166,6 @@ int ps_candidates_choose(const struct ps_candidates *candidates,
 			ps_name_list_add(&names, other->path);
 			count++;
 		}
-	}
-	if (request->pickle && priority_of(best, variant) >= UNASKED_VARIANT) {
-		ps_name_list_add(&names, request->pickle);
-		count++;
 	}
 	if (count > 1)
 		return ps_fail(EINVAL,

@@ -4,6 +4,7 @@
 #include "format/signatures.h"
 #include "tensor/model/candidates.h"
 #include "tensor/model/huggingface.h"
+#include "tensor/model/model_name.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,6 +36,11 @@ static bool is_text_or_marker(const char *path)
 	return false;
 }
 
+static bool is_archive(const struct ps_format *format)
+{
+	return format == &ps_pytorch_format || format == &ps_npz_format;
+}
+
 /* Where only content tells tensor files from others, one that lacks its content may be either. */
 static int add_by_content(struct ps_candidates *candidates, const struct ps_listing *listing)
 {
@@ -46,7 +52,7 @@ static int add_by_content(struct ps_candidates *candidates, const struct ps_list
 		struct ps_input_file input;
 
 		err = ps_listing_peek(path, &input);
-		if (!err && input.format)
+		if (!err && input.format && !is_archive(input.format))
 			err = ps_candidates_add_file(candidates, path, input.format->id);
 		else if (!err && !unfinished && !is_text_or_marker(path) &&
 			 (input.reader.file ? ps_looks_unfinished(&input.reader)
@@ -67,12 +73,21 @@ static bool is_empty(const struct ps_candidates *candidates)
 	return !candidates->count && !candidates->file_count;
 }
 
-static int find_candidates(const struct ps_listing *listing, struct ps_candidates *candidates)
+static int finish_candidates(struct ps_candidates *candidates)
+{
+	int err = ps_candidates_group(candidates);
+
+	return err ? err : ps_candidates_mark_auxiliary(candidates);
+}
+
+/* This leaves out the archives of PyTorch and NumPy. */
+static int find_plain_files(const struct ps_listing *listing, struct ps_candidates *candidates)
 {
 	int err = 0;
 
 	for (uint64_t i = 0; !err && i < listing->count; i++)
-		err = ps_candidates_add_index(candidates, listing->paths[i]);
+		err = ps_candidates_add_index(candidates, listing->paths[i],
+					      PINSTAGE_TENSORS_FORMAT_SAFETENSORS);
 	if (!err)
 		err = add_by_suffix(candidates, listing, ".safetensors",
 				    PINSTAGE_TENSORS_FORMAT_SAFETENSORS);
@@ -82,18 +97,81 @@ static int find_candidates(const struct ps_listing *listing, struct ps_candidate
 		err = add_by_suffix(candidates, listing, ".npy", PINSTAGE_TENSORS_FORMAT_NPY);
 	if (!err && is_empty(candidates))
 		err = add_by_content(candidates, listing);
-	if (!err)
-		err = ps_candidates_group(candidates);
-	return err ? err : ps_candidates_mark_auxiliary(candidates);
+	return err ? err : finish_candidates(candidates);
 }
 
-static const char *find_pickle(const struct ps_listing *listing)
+static int find_pytorch_weights(const struct ps_listing *listing, struct ps_candidates *candidates)
 {
-	for (uint64_t i = 0; i < listing->count; i++)
-		if (ps_path_ends(listing->paths[i], "pytorch_model.bin") ||
-		    ps_path_ends(listing->paths[i], "pytorch_model.bin.index.json"))
-			return listing->paths[i];
-	return NULL;
+	const char *const *paths = listing->paths;
+	int err = 0;
+
+	for (uint64_t i = 0; !err && i < listing->count; i++)
+		if (ps_name_is_pytorch_weights(paths[i]))
+			err = ps_candidates_add_index(candidates, paths[i],
+						      PINSTAGE_TENSORS_FORMAT_PYTORCH);
+	for (uint64_t i = 0; !err && i < listing->count; i++)
+		if (ps_path_ends(paths[i], ".bin") && ps_name_is_pytorch_weights(paths[i]) &&
+		    !ps_path_is_directory(paths[i]))
+			err = ps_candidates_add_file(candidates, paths[i],
+						     PINSTAGE_TENSORS_FORMAT_PYTORCH);
+	return err ? err : finish_candidates(candidates);
+}
+
+/* A damaged archive is known by its name, so that it gives an error and is not left out. */
+static int add_archive(struct ps_candidates *candidates, const char *path)
+{
+	bool is_named = ps_path_ends(path, ".pt") || ps_path_ends(path, ".pth") ||
+			ps_path_ends(path, ".ckpt") || ps_path_ends(path, ".npz");
+	struct ps_input_file input;
+	int err = ps_listing_peek(path, &input);
+
+	if (!err && (is_named || is_archive(input.format)))
+		err = ps_candidates_add_file(candidates, path,
+					     input.format ? (int)input.format->id
+							  : PINSTAGE_TENSORS_FORMAT_PYTORCH);
+	ps_input_file_close(&input);
+	return err;
+}
+
+static int find_other_archives(const struct ps_listing *listing, struct ps_candidates *candidates)
+{
+	int err = 0;
+
+	for (uint64_t i = 0; !err && i < listing->count; i++)
+		if (!ps_name_is_trainer_state(listing->paths[i]) &&
+		    !ps_path_is_directory(listing->paths[i]))
+			err = add_archive(candidates, listing->paths[i]);
+	return err ? err : finish_candidates(candidates);
+}
+
+/* Loaders turn to pytorch_model.bin and its like only where they find no model in safetensors. */
+static bool prefers_pytorch(const struct ps_candidates *plain, const struct ps_candidates *pytorch,
+			    const char *variant)
+{
+	enum ps_fitness fitness = ps_candidates_fitness(pytorch, variant);
+
+	return !plain->count ||
+	       fitness < ps_min(ps_candidates_fitness(plain, variant), PS_FITNESS_FALLBACK) ||
+	       (fitness == PS_FITNESS_FALLBACK &&
+		ps_candidates_fitness(plain, variant) == PS_FITNESS_NONE);
+}
+
+static int find_candidates(const struct ps_listing *listing, const char *variant,
+			   struct ps_candidates *candidates)
+{
+	struct ps_candidates other = { 0 };
+	int err = find_plain_files(listing, candidates);
+
+	if (!err && ps_candidates_fitness(candidates, variant) != PS_FITNESS_MODEL)
+		err = find_pytorch_weights(listing, &other);
+	if (!err && other.count && prefers_pytorch(candidates, &other, variant)) {
+		struct ps_candidates plain = *candidates;
+
+		*candidates = other;
+		other = plain;
+	}
+	ps_candidates_free(&other);
+	return err || candidates->count ? err : find_other_archives(listing, candidates);
 }
 
 static int fail_no_tensors(const char *directory, const struct ps_listing *listing)
@@ -104,8 +182,8 @@ static int fail_no_tensors(const char *directory, const struct ps_listing *listi
 		if (ps_path_is_directory(listing->paths[i]))
 			ps_name_list_add(&names, listing->paths[i]);
 	return ps_fail(ENOENT,
-		       "%s has no safetensors, GGUF or .npy file; convert any .bin or .pt files, "
-		       "which are pickles, or name a directory inside it%s%s",
+		       "%s has no safetensors, PyTorch, GGUF or NumPy file; check the path, or "
+		       "name a directory inside it%s%s",
 		       directory, names.bytes ? ": " : "", names.text);
 }
 
@@ -174,17 +252,16 @@ static const char *find_subdirectory(const struct ps_listing *listing, const cha
 static int list_model(const char *directory, const char *variant, struct ps_listing *listing,
 		      const char **subdirectory)
 {
-	struct ps_model_request request = { directory, variant, NULL };
+	struct ps_model_request request = { directory, variant };
 	struct ps_candidates candidates = { 0 };
 	int err = ps_listing_read(directory, listing);
 
 	*subdirectory = NULL;
 	if (!err)
-		err = find_candidates(listing, &candidates);
-	if (!err && variant && !ps_candidates_have_variant(&candidates, variant))
+		err = find_candidates(listing, variant, &candidates);
+	if (!err && variant && ps_candidates_fitness(&candidates, variant) == PS_FITNESS_NONE)
 		*subdirectory = find_subdirectory(listing, variant);
 	if (!err && !*subdirectory) {
-		request.pickle = find_pickle(listing);
 		if (!candidates.count)
 			err = fail_no_tensors(directory, listing);
 		else if (candidates.file_count > 1 && ps_huggingface_is_blobs(directory))

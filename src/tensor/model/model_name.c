@@ -26,10 +26,23 @@ static void remove_range(char *start, const char *end)
 	memmove(start, end, strlen(end) + 1);
 }
 
+static void remove_extension(char *label, const char *extension)
+{
+	size_t length = strlen(extension);
+
+	for (char *at = label; (at = strstr(at, extension));) {
+		if (at[length] && at[length] != '.')
+			at += length;
+		else
+			remove_range(at, at + length);
+	}
+}
+
 /* A variant can come before or after any extension, and before or after the numbers. */
 void ps_label_make(const char *path, char label[PS_LABEL_BYTES])
 {
 	static const char *const extensions[] = { ".safetensors", ".gguf", ".index", ".json" };
+	static const char *const archives[] = { ".bin", ".pt", ".pth", ".ckpt", ".npz" };
 	struct ps_shard_name shard;
 
 	snprintf(label, PS_LABEL_BYTES, "%s", ps_path_last(path));
@@ -37,16 +50,12 @@ void ps_label_make(const char *path, char label[PS_LABEL_BYTES])
 		remove_range(label + shard.start -
 				     (shard.start && strchr("-_.", label[shard.start - 1])),
 			     label + shard.end);
-	for (size_t i = 0; i < PS_COUNT(extensions); i++) {
-		size_t length = strlen(extensions[i]);
-
-		for (char *at = label; (at = strstr(at, extensions[i]));) {
-			if (at[length] && at[length] != '.')
-				at += length;
-			else
-				remove_range(at, at + length);
-		}
-	}
+	/* In a name such as model.ckpt.safetensors, the first extension is a part of the label. */
+	if (!strstr(label, ".safetensors") && !strstr(label, ".gguf"))
+		for (size_t i = 0; i < PS_COUNT(archives); i++)
+			remove_extension(label, archives[i]);
+	for (size_t i = 0; i < PS_COUNT(extensions); i++)
+		remove_extension(label, extensions[i]);
 }
 
 enum ps_stem ps_label_stem(const char *label)
@@ -90,4 +99,29 @@ bool ps_label_is_auxiliary(const char *label)
 		if (strncmp(label, prefixes[i], strlen(prefixes[i])) == 0)
 			return true;
 	return strcasestr(label, "mmproj");
+}
+
+bool ps_name_is_pytorch_weights(const char *path)
+{
+	char label[PS_LABEL_BYTES];
+	enum ps_stem stem;
+
+	ps_label_make(path, label);
+	stem = ps_label_stem(label);
+	if (stem == PS_STEM_UNKNOWN || !(stem == PS_STEM_ADAPTER || strstr(label, "pytorch_model")))
+		return false;
+	return ps_path_ends(path, ".bin") ||
+	       (ps_path_ends(path, ".json") && strstr(ps_path_last(path), ".bin."));
+}
+
+bool ps_name_is_trainer_state(const char *path)
+{
+	static const char *const prefixes[] = { "training_args", "optimizer", "scheduler",
+						"scaler",	 "rng_state", "random_states",
+						"sampler" };
+
+	for (size_t i = 0; i < PS_COUNT(prefixes); i++)
+		if (strncmp(ps_path_last(path), prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	return false;
 }

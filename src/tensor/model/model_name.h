@@ -30,7 +30,13 @@ const char *ps_label_variant(const char *label);
 /* A label without a known stem has each of its words as a variant. Case does not matter. */
 bool ps_label_has_variant(const char *label, const char *variant);
 
-/* Whether llama.cpp takes a GGUF file of this name for a projector or an atomic file model. */
+/* Whether llama.cpp takes a GGUF file of this name for a projector or a draft model. */
 bool ps_label_is_auxiliary(const char *label);
+
+/* Whether a loader looks for PyTorch weights, or their index, under this name. */
+bool ps_name_is_pytorch_weights(const char *path);
+
+/* Whether a trainer saves its own state under this name, beside the model. */
+bool ps_name_is_trainer_state(const char *path);
 
 #endif

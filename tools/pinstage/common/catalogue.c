@@ -9,7 +9,9 @@
 
 const char *const format_names[] = { [PINSTAGE_TENSORS_FORMAT_SAFETENSORS] = "safetensors",
 				     [PINSTAGE_TENSORS_FORMAT_NPY] = "npy",
-				     [PINSTAGE_TENSORS_FORMAT_GGUF] = "gguf" };
+				     [PINSTAGE_TENSORS_FORMAT_GGUF] = "gguf",
+				     [PINSTAGE_TENSORS_FORMAT_PYTORCH] = "pytorch",
+				     [PINSTAGE_TENSORS_FORMAT_NPZ] = "npz" };
 
 bool is_model_path(const char *path)
 {

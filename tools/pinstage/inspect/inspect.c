@@ -7,7 +7,7 @@
 
 static const char help[] =
 	"Usage: pinstage inspect PATH... [OPTION]...\n"
-	"List the tensors and metadata of safetensors, NumPy or GGUF files, from their headers.\n"
+	"List the tensors and metadata of safetensors, PyTorch, NumPy or GGUF files.\n"
 	"A PATH may also be an index of shards, one part of a split file, or a model's directory.\n"
 	"No device is opened. With --quiet, only the tensors' rows are printed.\n"
 	"\n"

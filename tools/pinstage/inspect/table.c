@@ -35,6 +35,8 @@ static const char *tensor_notes(uint32_t flags)
 	if (flags & PINSTAGE_TENSOR_FORTRAN_ORDER)
 		return flags & PINSTAGE_TENSOR_BIG_ENDIAN ? "big-endian, Fortran order"
 							  : "Fortran order";
+	if (flags & PINSTAGE_TENSOR_STRIDED)
+		return flags & PINSTAGE_TENSOR_BIG_ENDIAN ? "big-endian, strided" : "strided";
 	return flags & PINSTAGE_TENSOR_BIG_ENDIAN ? "big-endian" : "";
 }
 

@@ -42,22 +42,23 @@ static void find_runs(const struct box *box, struct runs *runs)
 {
 	const struct pinstage_tensor_info *tensor = &box->tensor;
 	bool fortran = tensor->flags & PINSTAGE_TENSOR_FORTRAN_ORDER;
-	uint64_t stride = 1, elements = 1;
+	uint64_t elements = 1;
 
 	runs->origin = 0;
 	runs->rank = 0;
 	for (uint32_t i = 0; i < tensor->rank; i++) {
-		const struct axis *axis = &box->axes[fortran ? i : tensor->rank - 1 - i];
+		uint64_t number = fortran ? i : tensor->rank - 1 - i;
+		const struct axis *axis = &box->axes[number];
+		uint64_t stride = tensor->strides[number];
 
 		runs->origin += axis->start * stride;
 		/* Steps along this axis are neighbours if nothing was cut off the faster ones. */
-		if (elements == stride) {
+		if (axis->count == 1 || (!runs->rank && elements == stride)) {
 			elements *= axis->count;
 		} else {
 			runs->steps[runs->rank].count = axis->count;
 			runs->steps[runs->rank++].stride = stride;
 		}
-		stride *= axis->size;
 	}
 	runs->bytes = elements / tensor->block_elements * tensor->block_bytes;
 }

@@ -31,7 +31,7 @@ class Slice:
 
 
 class safe_open:
-    """The tensors of safetensors, GGUF or .npy files, of their index, or of a directory."""
+    """The tensors of safetensors, PyTorch, GGUF or NumPy files, their index, or a directory."""
 
     def __init__(
         self,

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* A zip archive with a .npy file for each array. Its other members are passed over. */
+#include "format/npy/npy.h"
+
+#define EMPTY_ARCHIVE "PK\5\6\0\0\0\0\0\0\0\0"
+
+static int add_member(struct ps_contents *contents, const struct ps_zip *zip,
+		      struct ps_zip_member *member)
+{
+	int err = ps_zip_locate(
+		zip, member,
+		"unzip the archive, or write it with numpy.savez() and not savez_compressed()");
+
+	return err ? err : ps_npy_add_member(contents, member);
+}
+
+static int read_npz(struct ps_contents *contents)
+{
+	struct ps_zip zip;
+	int err = ps_zip_open(&zip, contents->reader);
+
+	for (uint64_t i = 0; !err && i < zip.count; i++)
+		if (ps_zip_name_ends(&zip.members[i], PS_NPY_SUFFIX))
+			err = add_member(contents, &zip, &zip.members[i]);
+	if (!err && zip.count && !contents->count)
+		err = ps_reader_fail(contents->reader, ENOTSUP,
+				     "no member of the zip archive is a .npy file; unzip it");
+	ps_zip_close(&zip);
+	return err ? err : ps_contents_place(contents, 0, PS_TENSORS_APART);
+}
+
+static int probe_npz(struct ps_reader *reader)
+{
+	return ps_reader_has(reader, 0, PS_MAGIC(EMPTY_ARCHIVE))
+		       ? 1
+		       : ps_zip_mentions(reader, PS_NPY_SUFFIX);
+}
+
+const struct ps_format ps_npz_format = { ".npz", PINSTAGE_TENSORS_FORMAT_NPZ, probe_npz, read_npz };
