@@ -71,13 +71,22 @@ void ps_name_list_add(struct ps_name_list *list, const char *path)
 		snprintf(list->text + list->bytes, room, ", and %" PRIu64 " more", ++list->omitted);
 }
 
+/* These are the errors of an absent file or a bad link, and not those of a failing disk. */
+static bool leads_nowhere(int errnum)
+{
+	return errnum == ENOENT || errnum == ENOTDIR || errnum == ELOOP || errnum == EACCES ||
+	       errnum == ENAMETOOLONG;
+}
+
 int ps_listing_peek(const char *path, struct ps_input_file *input)
 {
 	struct stat status;
 	int err;
 
 	*input = (struct ps_input_file){ 0 };
-	if (stat(path, &status) || !S_ISREG(status.st_mode))
+	if (stat(path, &status))
+		return leads_nowhere(errno) ? 0 : ps_fail_errno(errno, "cannot examine %s", path);
+	if (!S_ISREG(status.st_mode))
 		return 0;
 	err = ps_input_file_open(input, path, 0);
 	return ps_is_content_error(err) ? 0 : err;
