@@ -83,13 +83,19 @@ static int open_file(const char *path, struct fuse_file_info *file)
 	return create(path, 0, file);
 }
 
+/* No signal ends a process that waits for a read, so an endless hold would hang the whole guest. */
+#define LONGEST_HOLD_MILLISECONDS 30000
+
 static int read_file(const char *path, char *data, size_t size, off_t offset,
 		     struct fuse_file_info *file)
 {
 	(void)path;
 	settings->reads++;
-	while (settings->holding)
+	for (int waited = 0; settings->holding; waited++) {
+		if (waited == LONGEST_HOLD_MILLISECONDS)
+			return -EIO;
 		usleep(1000);
+	}
 	if (settings->read_error && settings->bad_offset - (uint64_t)offset < size)
 		return -settings->read_error;
 	return answer(pread((int)file->fh, data, shortened(size), offset));
