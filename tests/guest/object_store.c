@@ -26,6 +26,8 @@ static void work_on_store(bool sequential, bool bucket)
 	settings->sequential = sequential;
 	settings->bucket = bucket;
 	work_through_fuse(behind, front);
+	/* The helpers need scratch files that can be truncated and written in any order. */
+	CHECK_EQ(setenv("TMPDIR", behind, 1), 0);
 }
 
 static const char *new_name(void)
