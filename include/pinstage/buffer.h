@@ -10,29 +10,31 @@ PINSTAGE_BEGIN_DECLS
 
 struct pinstage_buffer_info {
 	uint64_t struct_size;
-	/* depth * plane_pitch; but a view, or the caller's data, ends with its last element. */
+	/* The size is depth * plane_pitch, but a view, or a buffer in the caller's data, ends with
+	 * its last element. */
 	uint64_t bytes;
-	uint64_t flags; /* enum pinstage_memory_flag: as given, and the access that it inherited */
+	uint64_t flags;		   /* enum pinstage_memory_flag, with any inherited access flags */
 	const char *label;	   /* borrowed from the buffer; "" if it has none */
-	struct pinstage_grid grid; /* one row of bytes, unless it was given a shape */
+	struct pinstage_grid grid; /* one row of bytes, unless the buffer has a shape */
 };
 
 /*
  * Allocates linear device memory, with undefined contents. The size may be 0. The buffer is owned
- * by the caller. -ENOMEM: the device cannot hold it, and the error gives both sizes.
+ * by the caller. -ENOMEM: the device cannot hold the buffer, and the error gives the size asked for
+ * and the device's.
  */
 PINSTAGE_API int pinstage_buffer_alloc(struct pinstage_device *device, uint64_t size,
 				       struct pinstage_buffer **buffer);
 
 /*
- * The same, with a shape and options. Unless the shape is linear, a row pitch left 0 is the one
- * that suits the device: on CUDA, the driver's. With USE_HOST the shape's pitches are 0 or the
- * data's.
+ * Allocates a buffer with a shape and options. Unless the shape is linear, a row pitch left 0 is
+ * the one that suits the device: on CUDA, the driver's. With USE_HOST the shape's pitches are 0 or
+ * the data's.
  *
  * -EINVAL: flags that contradict each other or the data, or a pitch that is too narrow. -EOVERFLOW:
  * the size overflows. -ERANGE: too little data. With USE_HOST, -EEXIST: a buffer, an image or a
- * region's OpenCL wrap lives in part of the data, or CUDA has only part of it registered; -EACCES:
- * CUDA cannot write it.
+ * region's OpenCL wrap lives in part of the data, or CUDA has only part of the data registered;
+ * -EACCES: CUDA cannot write the data.
  */
 PINSTAGE_API int pinstage_buffer_create(struct pinstage_device *device,
 					const struct pinstage_shape *shape,
@@ -40,13 +42,14 @@ PINSTAGE_API int pinstage_buffer_create(struct pinstage_device *device,
 					struct pinstage_buffer **buffer);
 
 /*
- * Makes a buffer of part of another, from any offset in bytes, and keeps that alive. This is also
- * how wrapped memory gets a shape and a label. A NULL shape is the rest of the parent, as bytes;
- * pitches left 0 are packed, but a padded parent needs them given. It has the parent's access
- * flags, which the options may narrow.
+ * Makes a buffer of part of another, from any offset in bytes, and keeps the parent alive. This is
+ * also how wrapped memory gets a shape and a label. A NULL shape is the rest of the parent, as
+ * bytes; pitches left 0 are packed, but a padded parent needs them given. The view has the parent's
+ * access flags, which the options may narrow.
  *
- * The view is owned by the caller. -ERANGE: it leaves the parent. -EINVAL: a misaligned sub-buffer,
- * access that the parent lacks, options with data, a missing pitch, or the pixels of an image.
+ * The view is owned by the caller. -ERANGE: the view leaves the parent. -EINVAL: a misaligned
+ * sub-buffer, access that the parent lacks, options with data, a missing pitch, or the pixels of an
+ * image.
  */
 PINSTAGE_API int pinstage_buffer_view(struct pinstage_buffer *parent, uint64_t offset,
 				      const struct pinstage_shape *shape,
@@ -63,7 +66,8 @@ PINSTAGE_API int pinstage_buffer_load(struct pinstage_device *device, const char
 
 /*
  * Saves the elements of a buffer or of an image's pixels, packed, as a whole file: atomically and
- * durably, as pinstage_file_create() and pinstage_file_commit() do. Work on it must be complete.
+ * durably, as pinstage_file_create() and pinstage_file_commit() do. Work on the buffer must be
+ * complete.
  */
 PINSTAGE_API int pinstage_buffer_save(struct pinstage_buffer *buffer, const char *path);
 
@@ -76,27 +80,30 @@ PINSTAGE_API int pinstage_buffer_wrap_host(struct pinstage_device *device, void 
 
 /*
  * Makes a region, with its size or shape, a buffer of the "host" device, which keeps the region
- * alive. -EACCES: the CPU cannot write the region, or it maps a file.
+ * alive. -EACCES: the CPU cannot write the region, or the region maps a file.
  */
 PINSTAGE_API int pinstage_buffer_wrap_region(struct pinstage_region *region,
 					     struct pinstage_buffer **buffer);
 
-/* The memory of a "host" buffer, borrowed; NULL if it is empty. -EINVAL: another kind of buffer. */
+/*
+ * Gives the borrowed memory of a "host" buffer, or NULL if the buffer is empty. -EINVAL: another
+ * kind of buffer.
+ */
 PINSTAGE_API int pinstage_buffer_get_host(const struct pinstage_buffer *buffer, void **data);
 
 PINSTAGE_API int pinstage_buffer_query(const struct pinstage_buffer *buffer,
 				       struct pinstage_buffer_info *info);
 
-/* 0 for NULL. */
+/* Returns the size in bytes, with any padding, or 0 for a NULL buffer. */
 PINSTAGE_API uint64_t pinstage_buffer_size(const struct pinstage_buffer *buffer);
 
-/* Borrowed: it lives as long as the buffer. NULL for NULL. */
+/* Returns the device, which is borrowed from the buffer, or NULL for a NULL buffer. */
 PINSTAGE_API struct pinstage_device *pinstage_buffer_device(const struct pinstage_buffer *buffer);
 
 /*
  * Copy from host memory into a buffer, and back. With a NULL stream the copy is complete when the
- * call returns. With a stream it is queued there, and both sides must stay valid until the stream
- * has passed it. Memory in a region of the device is copied at the speed of the link.
+ * call returns. With a stream the copy is queued there, and both sides must stay valid until the
+ * stream has finished it. Memory in a region of the device is copied at the speed of the link.
  *
  * -ERANGE: the range leaves the buffer. -EXDEV: the stream belongs to another context. -EACCES: the
  * buffer's flags forbid it. -EINVAL: the range divides a pixel of an image.
@@ -108,10 +115,10 @@ PINSTAGE_API int pinstage_buffer_read(struct pinstage_buffer *buffer, uint64_t o
 				      uint64_t length, struct pinstage_stream *stream);
 
 /*
- * The same for a box, to or from an array in host memory that has a shape of its own. If that is
- * NULL, the data is linear bytes, as many as the box needs; a NULL box is then all of the buffer.
+ * Copy a box from or to an array in host memory that has a shape of its own. If that shape is NULL,
+ * the data is linear bytes, as many as the box needs; a NULL box is then all of the buffer.
  *
- * -ERANGE: the box leaves either shape. -EINVAL: their elements differ in size.
+ * -ERANGE: the box leaves either shape. -EINVAL: the elements of the two shapes differ in size.
  */
 PINSTAGE_API int pinstage_buffer_write_box(struct pinstage_buffer *buffer,
 					   const struct pinstage_box *box, const void *data,
@@ -127,8 +134,9 @@ PINSTAGE_API int pinstage_buffer_read_box(struct pinstage_buffer *buffer,
  * stream and the errors are as above, and -EINVAL: the box overlaps itself, or two images differ in
  * format. -EXDEV: the buffers belong to different contexts.
  *
- * A copy within one 2D array, or on OpenCL between a 1D array and a buffer, goes through a spare
- * image, so it can give -ENOMEM. It waits for the stream, and is complete when the call returns.
+ * A copy within one 2D array, or on OpenCL between a 1D array and a buffer, goes through a
+ * temporary image, so it can give -ENOMEM. Such a copy waits for the stream, and is complete when
+ * the call returns.
  */
 PINSTAGE_API int pinstage_buffer_copy(struct pinstage_buffer *target,
 				      struct pinstage_buffer *source,
@@ -136,9 +144,9 @@ PINSTAGE_API int pinstage_buffer_copy(struct pinstage_buffer *target,
 				      struct pinstage_stream *stream);
 
 /*
- * Allocated memory is freed once nothing holds the buffer. Wrapped memory is left alone. With
- * USE_HOST that waits for the driver to let go of the data: on OpenCL, for all work on its cl_mem
- * and every other reference to that.
+ * Allocated memory is freed once nothing uses the buffer, and wrapped memory is left alone. With
+ * USE_HOST the call waits for the driver to let go of the data, but on OpenCL only briefly once the
+ * cl_mem has been handed out.
  */
 PINSTAGE_API void pinstage_buffer_release(struct pinstage_buffer *buffer);
 

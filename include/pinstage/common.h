@@ -31,7 +31,7 @@
 
 #define PINSTAGE_VERSION "1.1.0"
 
-#define PINSTAGE_FOREVER INT64_C(-1) /* as a timeout; so is any negative value */
+#define PINSTAGE_FOREVER INT64_C(-1) /* a timeout with no end, as any negative one is */
 
 PINSTAGE_BEGIN_DECLS
 
@@ -49,7 +49,10 @@ struct pinstage_tensors;
 struct pinstage_texture;
 struct pinstage_transfer;
 
-/* What was wanted and not obtained. Reports carry a mask of these. The bytes are right anyway. */
+/*
+ * A fallback is something that the library wanted and did not get. Reports carry a mask of
+ * fallbacks. The bytes are right anyway.
+ */
 enum pinstage_fallback {
 	PINSTAGE_FALLBACK_LOCK = 1 << 0,      /* mlock was refused */
 	PINSTAGE_FALLBACK_PLACEMENT = 1 << 1, /* memory could not be put on the node wanted */
@@ -60,16 +63,17 @@ enum pinstage_fallback {
 	PINSTAGE_FALLBACK_MAPPED = 1 << 6,    /* bytes meant for the mapped route were buffered */
 	PINSTAGE_FALLBACK_PAGES = 1 << 7,     /* the huge pages asked for could not be had */
 	PINSTAGE_FALLBACK_REGISTER = 1 << 8,  /* CUDA would not register the memory as asked */
-	PINSTAGE_FALLBACK_KERNEL = 1 << 9, /* no kernel could scatter, so each range was a copy */
+	PINSTAGE_FALLBACK_KERNEL = 1 << 9,    /* copies or the CPU did a kernel's work */
 };
 
 /*
- * One line on the failure of this thread's latest call; after a success it means nothing. Borrowed:
- * it holds until the thread's next call into the library, other than one that releases an object.
+ * Returns one line on the failure of this thread's latest call; after a success the line means
+ * nothing. The line is borrowed until the thread's next call into the library, other than a
+ * release.
  */
 PINSTAGE_API const char *pinstage_last_error(void);
 
-/* The version of the library that is running, in the form of PINSTAGE_VERSION. Borrowed. */
+/* Returns the version of the running library, as a static string like PINSTAGE_VERSION. */
 PINSTAGE_API const char *pinstage_version(void);
 
 PINSTAGE_END_DECLS

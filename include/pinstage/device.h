@@ -19,9 +19,10 @@ struct pinstage_device_info {
 	uint64_t memory_bytes;	   /* all of the device's memory */
 	uint64_t max_buffer_bytes; /* no buffer can be larger */
 	char name[32];		   /* "cuda:0", as pinstage_device_open() takes it */
-	char model[256];	   /* the driver's name for it */
+	char model[256];	   /* the driver's name for the device */
 	char pci_address[32];	   /* "0000:3b:00.0", as sysfs has it; empty if unknown */
-	uint64_t alignment;	   /* of sub-buffers, textures' starts and default row pitches */
+	/* The alignment of sub-buffers, of textures' starts and of default row pitches. */
+	uint64_t alignment;
 };
 
 /*
@@ -38,17 +39,17 @@ PINSTAGE_API int pinstage_device_query(const struct pinstage_device *device,
 				       struct pinstage_device_info *info);
 
 /*
- * Has a function called whenever the device has no room for so many bytes: of a buffer, of an
- * image, or of the OpenCL wrap of a region that is not a pool's or a queue's.
+ * Sets a callback for when the device has no room for a buffer, an image, or the cl_mem of a region
+ * that is not a pool's or a queue's.
  *
- * If it returns nonzero, because it has freed something, the allocation is tried again, as often as
- * that takes; if it returns 0, the allocation fails. It runs on the thread that allocates, under no
- * lock, and may call the library; allocations that it makes itself fail without it. That thread is
- * a loader's own when a field with a table needs a larger buffer, and the function must not then
- * take from, seek, restore or release that loader.
+ * If the callback returns nonzero, because it has freed something, the allocation is tried again,
+ * as often as that takes; if it returns 0, the allocation fails. The callback runs on the thread
+ * that allocates, under no lock, and may call the library; its own allocations fail without a
+ * second callback. That thread is a loader's own when a field with a table needs a larger buffer,
+ * and the callback must not then take from, seek, restore or release that loader.
  *
- * A size above max_buffer_bytes fails without it. NULL removes it. Replacing or removing it does
- * not wait for calls that have begun.
+ * A size above max_buffer_bytes fails without a callback. NULL removes the callback. Replacing or
+ * removing it does not wait for calls that have begun.
  */
 PINSTAGE_API int pinstage_device_on_low_memory(struct pinstage_device *device,
 					       int (*make_room)(void *context, uint64_t bytes),
@@ -56,11 +57,12 @@ PINSTAGE_API int pinstage_device_on_low_memory(struct pinstage_device *device,
 
 /*
  * Waits for all work that anyone has queued in a CUDA device's context, and in its green contexts.
- * NULL means every primary context that is active in the process. That never loads or initialises
- * CUDA or makes a context, and does nothing in a child of fork() whose parent used CUDA.
+ * NULL means every primary context that is active in the process. The call never loads or
+ * initialises CUDA or makes a context, and does nothing in a child of fork() whose parent used
+ * CUDA.
  *
- * Transfers queue their copies bit by bit, so wait for those themselves. The host has nothing to
- * wait for. -ENOTSUP: an OpenCL device. -EIO: the work failed, or a stream is being captured.
+ * Transfers queue their copies bit by bit, so wait for each transfer itself. The host has nothing
+ * to wait for. -ENOTSUP: an OpenCL device. -EIO: the work failed, or a stream is being captured.
  */
 PINSTAGE_API int pinstage_device_synchronize(struct pinstage_device *device);
 

@@ -33,11 +33,12 @@ struct pinstage_dtype_info {
 };
 
 /*
- * A change of type on the way into memory: among F64, F32, F16, BF16 and the FP8 types, from BOOL
- * and integers to those, or to an integer that holds every value. It runs on the device, so the
- * stored bytes are what crosses the link. The result is that of PyTorch on the CPU, bit for bit:
+ * A cast changes the type of elements on the way into memory: among F64, F32, F16, BF16 and the FP8
+ * types, from BOOL and integers to those, or to an integer that holds every value. It runs on the
+ * device, so the stored bytes are what crosses the link. The result is that of PyTorch on the CPU,
+ * bit for bit:
  *
- *	x.to(to) * scale + bias
+ * x.to(to) * scale + bias
  *
  * A scale or a bias has no value, one, or one for each of at most 256 channels, and needs a target
  * of F16, BF16, F32 or F64. An element's channel is its index, from the start of the buffer,

@@ -9,8 +9,8 @@ PINSTAGE_BEGIN_DECLS
 /*
  * Tells what a file says it is, by its content, so that a header is not taken for data. The format
  * is a static name such as "npy", "safetensors", "GGUF", "zip" or "HDF5", also for a file that is
- * damaged or cut further on. It is NULL for a file with no known header, and for a sequential file,
- * of which nothing is read.
+ * damaged or cut further on. The format is NULL for a file with no known header, and for a
+ * sequential file, of which nothing is read.
  *
  * -EBADF: the file is for writing. Any other error is that of reading it.
  */

@@ -11,8 +11,8 @@
 #endif
 
 /*
- * A value, which kernels take as it is: it has no struct_size and will never grow. Every default of
- * the shape is filled in.
+ * Kernels take a grid by value, so it has no struct_size and will never grow. Every default of the
+ * shape is filled in.
  */
 struct pinstage_grid {
 	/* A pointer on CUDA and the host. On OpenCL, an offset into the cl_mem, which is 0 except

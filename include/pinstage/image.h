@@ -72,9 +72,10 @@ struct pinstage_image_shape {
 	struct pinstage_format format;
 	uint64_t width;	 /* pixels. At least 1 */
 	uint64_t height; /* 0 means 1, which it must be where the type has no such dimension */
-	uint64_t depth;	 /* likewise */
-	/* For 1D_BUFFER alone. The image keeps it alive and has its access flags, which the options
-	 * may narrow. If it is NULL, a linear buffer is made with the options. */
+	uint64_t depth;	 /* as for the height */
+	/* Only a 1D_BUFFER has a buffer. The image keeps the buffer alive and has its access flags,
+	 * which the options may narrow. If the buffer is NULL, a linear buffer is made with the
+	 * options. */
 	struct pinstage_buffer *buffer;
 };
 
@@ -89,12 +90,12 @@ PINSTAGE_API int pinstage_image_list_formats(struct pinstage_device *device, uin
 					     uint64_t *count);
 
 /*
- * Makes an image, with undefined contents unless the options give data. On CUDA it can also be a
- * surface, unless it is DEVICE_READ_ONLY. The image is owned by the caller.
+ * Makes an image, with undefined contents unless the options give data. On CUDA the image can also
+ * be a surface, unless it is DEVICE_READ_ONLY. The image is owned by the caller.
  *
  * -EINVAL: a shape or flags that contradict themselves. -ENOTSUP: a type or format that the device
  * lacks; USE_HOST or ALLOC_HOST on CUDA. -ERANGE: a dimension above the device's limit, or too
- * little data or buffer. -EOVERFLOW: its size overflows. -ENOMEM: the device cannot hold it.
+ * little data or buffer. -EOVERFLOW: the size overflows. -ENOMEM: the device cannot hold the image.
  * -EEXIST: as for a buffer. -EXDEV: a buffer of another context.
  */
 PINSTAGE_API int pinstage_image_create(struct pinstage_device *device,
@@ -102,14 +103,17 @@ PINSTAGE_API int pinstage_image_create(struct pinstage_device *device,
 				       const struct pinstage_memory_options *options,
 				       struct pinstage_image **image);
 
-/* Its shape, with no dimension left 0. The buffer is borrowed, and NULL in a wrapped image. */
+/*
+ * Gives the image's shape, with no dimension left 0. The shape's buffer is borrowed, and is NULL in
+ * a wrapped image.
+ */
 PINSTAGE_API int pinstage_image_query(const struct pinstage_image *image,
 				      struct pinstage_image_shape *shape);
 
 /*
- * The image in the form of a packed buffer whose elements are its pixels. Read, write, copy, load,
- * save, query and texture it as any other, in whole pixels; it has no pointer and no views.
- * Borrowed: it lives as long as the image, and whatever holds it keeps the image. NULL for NULL.
+ * Returns the image as a packed buffer whose elements are its pixels, or NULL for a NULL image. The
+ * buffer works as any other, in whole pixels, but has no pointer and no views. The buffer is
+ * borrowed from the image, and whatever uses the buffer keeps the image alive.
  */
 PINSTAGE_API struct pinstage_buffer *pinstage_image_pixels(struct pinstage_image *image);
 

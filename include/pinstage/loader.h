@@ -9,7 +9,10 @@ PINSTAGE_BEGIN_DECLS
 
 #define PINSTAGE_LOADER_STATE_BYTES 128
 
-/* Where a record of varying size is. A value: it has no struct_size, and will never grow. */
+/*
+ * This entry says where a record of varying size is. It is a value, which has no struct_size, and
+ * will never grow.
+ */
 struct pinstage_record {
 	uint64_t file;	 /* an index into the field's paths */
 	uint64_t offset; /* from the end of that file's header */
@@ -24,12 +27,13 @@ enum pinstage_field_flag {
 };
 
 /*
- * One column of a data set: its samples, say, or their labels. Records are numbered from 0, through
- * the files in order or along the table, and none spans two files. All of it is copied.
+ * A field is one column of a data set, such as its samples or their labels. Records are numbered
+ * from 0, through the files in order or along the table, and none spans two files. The loader
+ * copies the field and all that it points to.
  *
  * Unless there is a table or header_bytes, every file is known by its content, and one of a format
- * that pinstage_file_probe() names is refused, except NumPy's .npy. Of those only the arrays are
- * read, in the machine's byte order; all must have one type, and shapes that differ only in the
+ * that pinstage_file_probe() names is refused, except NumPy's .npy. Of .npy files only the arrays
+ * are read, in the machine's byte order; all must have one type, and shapes that differ only in the
  * first axis. The sizes below are then whole elements, a record and its part are whole rows or lie
  * within one, and a conversion or a cast must be from that type.
  */
@@ -38,13 +42,13 @@ struct pinstage_field {
 	uint64_t flags;	      /* enum pinstage_field_flag */
 	const char *const *paths;
 	uint64_t path_count;
-	const uint64_t *header_bytes; /* to pass over at the start of each file, or NULL */
+	const uint64_t *header_bytes; /* the bytes to skip in each file, or NULL */
 
 	/* Either records of one size... */
 	uint64_t record_bytes; /* Default, for .npy files alone: one index of the first axis */
-	uint64_t stride;      /* from the start of one to that of the next. Default: record_bytes */
-	uint64_t part_offset; /* of the bytes that this field takes from each record */
-	uint64_t part_bytes;  /* Default: the rest of the record */
+	uint64_t stride;       /* from one record's start to the next. Default: record_bytes */
+	uint64_t part_offset;  /* of the bytes that this field takes from each record */
+	uint64_t part_bytes;   /* Default: the rest of the record */
 
 	/* ...or a table, with those four left 0. */
 	const struct pinstage_record *table;
@@ -52,8 +56,8 @@ struct pinstage_field {
 
 	uint32_t conversion; /* enum pinstage_conversion; what is taken is whole elements */
 	uint32_t reserved;   /* 0 */
-	/* Or NULL. For .npy files its stored type may be NULL. With several channels, what is taken
-	 * of each record has all of them equally often. */
+	/* A cast, or NULL. For .npy files its stored type may be NULL. With several channels, the
+	 * part that is taken of each record must hold every channel equally often. */
 	const struct pinstage_cast *cast;
 };
 
@@ -62,9 +66,9 @@ enum pinstage_loader_flag {
 	PINSTAGE_LOADER_SHUFFLE = 1 << 0,
 	/* Go on from each epoch to the next, and prefetch across the boundary. */
 	PINSTAGE_LOADER_ENDLESS = 1 << 1,
-	/* What becomes of records at the end of an epoch that do not give every rank a full batch.
-	 * With neither flag they are spread over the last batches. Padding repeats the epoch's
-	 * order from its start. */
+	/* These two flags decide about the records at the end of an epoch that do not give every
+	 * rank a full batch. With neither flag those records are spread over the last batches.
+	 * Padding repeats the epoch's order from its start. */
 	PINSTAGE_LOADER_DROP_REMAINDER = 1 << 2,
 	PINSTAGE_LOADER_PAD_REMAINDER = 1 << 3,
 	/* The promise of PINSTAGE_FILE_IMMUTABLE, for every file. */
@@ -75,7 +79,7 @@ enum pinstage_loader_flag {
 };
 
 /*
- * An epoch's order is dealt out in steps of world * batch_size records, of which each rank takes
+ * An epoch's order is divided into steps of world * batch_size records, of which each rank takes
  * batch_size consecutive ones, rank 0 the first. By default the last step or two are shorter, so
  * that every record comes once and all ranks take equally many batches, of which none is empty.
  * Where that is impossible, with batches of 1 or fewer records than ranks, a shuffled epoch leaves
@@ -85,19 +89,20 @@ struct pinstage_loader_options {
 	uint64_t struct_size;
 	uint64_t flags;	     /* enum pinstage_loader_flag */
 	uint64_t batch_size; /* in records. Default: 1 */
-	uint64_t seed;	     /* 0 unless it shuffles */
-	uint64_t epoch;	     /* the first */
+	uint64_t seed;	     /* 0 unless the loader shuffles */
+	uint64_t epoch;	     /* the first epoch */
 	/* The record numbers of an epoch, which may repeat or leave out any; copied. NULL is every
-	 * record, ascending. With any other, a count of 0 makes the epoch empty. */
+	 * record, ascending. With any other order, a count of 0 makes the epoch empty. */
 	const uint64_t *order;
 	uint64_t order_count;
 	uint32_t rank;
 	uint32_t world; /* Default: 1 */
-	/* Batches that load ahead of the one in use, at most 4096. The ring has one more. Default:
-	 * as many as make 128 MiB, from 2 to 63; a record counts as at least 256 bytes. */
+	/* Batches that load ahead of the one in use, at most 4096. The ring has one batch more.
+	 * Default: as many as make 128 MiB, from 2 to 63; a record counts as at least 256 bytes. */
 	uint32_t prefetch;
-	/* enum pinstage_route. MAPPED pins the whole data set until the loader goes, and has the
-	 * device gather from it; but not a field with a conversion or a host copy. */
+	/* enum pinstage_route. MAPPED pins the whole data set until the loader is released, and has
+	 * the device gather from it. A field with a conversion, a cast or a host copy is buffered
+	 * instead. */
 	uint32_t route;
 };
 
@@ -112,13 +117,14 @@ enum pinstage_limit {
 struct pinstage_loader_info {
 	uint64_t struct_size;
 	uint64_t records;      /* in the data set */
-	uint64_t batches;      /* that this rank gets in a whole epoch */
-	uint64_t epoch;	       /* that it is in */
-	uint64_t batches_left; /* to be taken in that epoch */
+	uint64_t batches;      /* how many this rank gets in a whole epoch */
+	uint64_t epoch;	       /* the epoch that the caller is in */
+	uint64_t batches_left; /* the batches yet to be taken in that epoch */
 	uint64_t pinned_bytes; /* of a pinned data set, outside the queue's budget */
 	uint64_t fallbacks;    /* PINSTAGE_FALLBACK_DIRECT, MAPPED, KERNEL and LOCK */
 
-	/* The rest counts from when loading began, or began again after a seek or a restore. */
+	/* The other members count from when loading began, or began again after a seek or a
+	 * restore. */
 	uint64_t taken_batches;
 	uint64_t taken_bytes; /* as in the files; the sum of the next three */
 	uint64_t buffered_bytes;
@@ -126,39 +132,44 @@ struct pinstage_loader_info {
 	uint64_t mapped_bytes;
 	uint64_t elapsed_ns; /* until the latest batch was taken */
 	uint64_t starved_ns; /* in waits that outlasted the work on the batches put back */
-	/* Summed over the queue's lanes: at work, waiting for reads, and waiting for copies. */
+	/* These times are summed over the queue's lanes, which were at work, waited for reads, or
+	 * waited for copies. */
 	uint64_t cpu_ns;
 	uint64_t disk_ns;
 	uint64_t link_ns;
-	uint32_t limit;	   /* enum pinstage_limit, as judged from those */
+	uint32_t limit;	   /* enum pinstage_limit, as judged from those times */
 	uint32_t prefetch; /* as in effect */
 };
 
-/* What a field delivers for each record, after any conversion. Borrowed from the loader. */
+/*
+ * This report says what a field delivers for each record, after any conversion or cast. Its
+ * pointers are borrowed from the loader.
+ */
 struct pinstage_loader_field_info {
 	uint64_t struct_size;
 	uint64_t bytes; /* 0 for a field with a table */
-	/* Of .npy files; otherwise all 0. The dtype is as in struct pinstage_tensor_info. The shape
-	 * is the arrays' without the first axis; with a size, stride or part, it is one row of
-	 * elements. */
+	/* The last three members describe .npy files, and are otherwise 0. The dtype is as in
+	 * struct pinstage_tensor_info. The shape is the arrays' without the first axis; with a
+	 * size, stride or part, it is one row of elements. */
 	const char *dtype;
 	uint64_t rank;
 	const uint64_t *shape;
 };
 
 /*
- * Makes a loader of batches on the queue's device. It opens every file, reads a little of each to
- * know the data set by, and allocates its ring; but it loads no batch before the first call to take
- * a batch, seek or restore. It keeps only as many files open as the process can spare. The loader
- * is owned by the caller.
+ * Makes a loader of batches on the queue's device. The call opens every file, reads a little of
+ * each to recognise the data set, and allocates the ring. The loader loads no batch before the
+ * first call to take a batch, seek or restore. It keeps only as many files open as the process can
+ * spare. The loader is owned by the caller.
  *
  * -EINVAL: a file that is empty, of another format, not a whole number of records or shorter than
  * its header; fields that differ in their number of records; a rank outside the world; an
  * unshuffled epoch that the ranks cannot share; or an endless loader with no batch in an epoch.
- * -ERANGE: the table leaves a file, or the order names a record that there is not.
- * -ESPIPE: a file that cannot seek. -EOVERFLOW: a batch's size overflows. -ENOTSUP: a strict queue
- * was refused the route, for any field; or an array is in Fortran order, or is big-endian and is
- * widened or structured. Or an error of pinstage_file_open(), or of pinstage_tensors_open().
+ * -ERANGE: the table leaves a file, or the order names a record that there is not. -ESPIPE: a file
+ * that cannot seek. -EOVERFLOW: a batch's size overflows. -ENOTSUP: a cast that is not offered; a
+ * strict queue was refused the route, for any field; or an array is in Fortran order, or is
+ * big-endian and is widened or structured. Or an error of pinstage_file_open(), or of
+ * pinstage_tensors_open().
  */
 PINSTAGE_API int pinstage_loader_create(struct pinstage_queue *queue,
 					const struct pinstage_field *fields, uint64_t field_count,
@@ -166,15 +177,15 @@ PINSTAGE_API int pinstage_loader_create(struct pinstage_queue *queue,
 					struct pinstage_loader **loader);
 
 /*
- * Takes the next batch, which has arrived and can be used on any stream. It is the caller's until
- * pinstage_batch_put(). At the end of a loader that is not endless, it is NULL. Threads may share a
- * loader, and each batch goes to one of them.
+ * Takes the next batch, which has arrived and can be used on any stream. The caller holds the batch
+ * until pinstage_batch_put(). At the end of a loader that is not endless, the batch is NULL.
+ * Threads may share a loader, and each batch goes to one of them.
  *
- * -ETIMEDOUT: it has not arrived yet. -ENOBUFS: the caller holds every batch of the ring. Any other
- * error is that of loading it: as of pinstage_transfer_wait() or of opening a file, or -ESTALE for
- * a file that was changed while it was pinned, or changed or replaced while it was not open. Such a
- * batch does not count as taken, and its error repeats until a seek or a restore. If work that a
- * batch was put behind has failed, that place of the ring gives -EIO for good.
+ * -ETIMEDOUT: the batch has not arrived yet. -ENOBUFS: the caller holds every batch of the ring.
+ * Any other error is that of loading the batch: an error of pinstage_transfer_wait() or of opening
+ * a file, such as -ESTALE for a file that has changed since the loader was made. Such a batch does
+ * not count as taken, and its error repeats until a seek or a restore. If work on a stream that was
+ * given to pinstage_batch_put() has failed, that place of the ring gives -EIO for good.
  */
 PINSTAGE_API int pinstage_loader_next(struct pinstage_loader *loader, int64_t timeout_ns,
 				      struct pinstage_batch **batch);
@@ -188,8 +199,8 @@ PINSTAGE_API int pinstage_loader_seek(struct pinstage_loader *loader, uint64_t e
 
 /*
  * Writes PINSTAGE_LOADER_STATE_BYTES that say how far the batches that were taken have come. Ranks
- * that have taken equally many have the same state. Any later release, on any machine, restores it.
- * -ERANGE: the size, which is the room for it, is too small.
+ * that have taken equally many have the same state. Any later release, on any machine, restores the
+ * state. -ERANGE: the size, which is the room for the state, is too small.
  */
 PINSTAGE_API int pinstage_loader_save_state(const struct pinstage_loader *loader, void *state,
 					    uint64_t size);
@@ -211,8 +222,8 @@ PINSTAGE_API int pinstage_loader_query_field(const struct pinstage_loader *loade
 					     struct pinstage_loader_field_info *info);
 
 /*
- * Stops loading. Batches that are held stay valid, and the ring goes with the last of them; that
- * waits for the work that batches were put behind.
+ * Stops loading. Batches that the caller holds stay valid. The ring is freed with the last of them,
+ * after a wait for the streams that still use its batches.
  */
 PINSTAGE_API void pinstage_loader_release(struct pinstage_loader *loader);
 

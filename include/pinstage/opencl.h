@@ -21,39 +21,40 @@ struct _cl_mem;
 PINSTAGE_API int pinstage_device_wrap_opencl(struct _cl_context *context, struct _cl_device_id *id,
 					     struct pinstage_device **device);
 
-/* Borrowed. Either out-pointer may be NULL. */
+/* The handles are borrowed from the device. Either out-pointer may be NULL. */
 PINSTAGE_API int pinstage_device_get_opencl(const struct pinstage_device *device,
 					    struct _cl_context **context,
 					    struct _cl_device_id **id);
 
 /*
- * Wraps the whole of a buffer or sub-buffer, with its access flags. With a NULL device, one is made
- * from its context and that context's first device.
+ * Wraps the whole of a buffer or sub-buffer, with its access flags. With a NULL device, the call
+ * makes one from the memory's context and that context's first device.
  *
- * -EINVAL: it is an image. -EXDEV: it belongs to another context.
+ * -EINVAL: the memory is an image. -EXDEV: the memory belongs to another context.
  */
 PINSTAGE_API int pinstage_buffer_wrap_opencl(struct pinstage_device *device, struct _cl_mem *memory,
 					     struct pinstage_buffer **buffer);
 
 /*
- * Borrowed. NULL for an empty buffer. -EINVAL: the pixels of an image, or a view that starts inside
- * its cl_mem; kernels reach that through the parent's, at the address in its grid.
+ * The handle is borrowed, and is NULL for an empty buffer. -EINVAL: the buffer is the pixels of an
+ * image, or a view that starts inside its cl_mem. Kernels reach such a view through the parent's
+ * handle, at the address in the view's grid.
  */
 PINSTAGE_API int pinstage_buffer_get_opencl(const struct pinstage_buffer *buffer,
 					    struct _cl_mem **memory);
 
 /*
- * Wraps an image of any type, with its access flags, which the options may narrow; they have no
- * data. -EINVAL: it is a buffer. -EXDEV: it belongs to another context. -ENOTSUP: a vendor's
- * format.
+ * Wraps an image of any type, with its access flags, which the options may narrow; the options have
+ * no data. -EINVAL: the memory is a buffer. -EXDEV: the memory belongs to another context.
+ * -ENOTSUP: a vendor's format.
  */
 PINSTAGE_API int pinstage_image_wrap_opencl(struct pinstage_device *device, struct _cl_mem *memory,
 					    const struct pinstage_memory_options *options,
 					    struct pinstage_image **image);
 
 /*
- * The same for an OpenGL renderbuffer, by its name. The caller acquires the image's cl_mem from
- * OpenGL before any use, and releases it after. -ENOTSUP: the device does not advertise
+ * Wraps an OpenGL renderbuffer, by its name, as an image. The caller acquires the image's cl_mem
+ * from OpenGL before any use, and releases it after. -ENOTSUP: the device does not advertise
  * cl_khr_gl_sharing, or its context was not made from an OpenGL one. -EINVAL: no such renderbuffer.
  */
 PINSTAGE_API int
@@ -61,30 +62,29 @@ pinstage_image_wrap_renderbuffer_opencl(struct pinstage_device *device, uint32_t
 					const struct pinstage_memory_options *options,
 					struct pinstage_image **image);
 
-/* Borrowed. */
+/* The handle is borrowed from the image. */
 PINSTAGE_API int pinstage_image_get_opencl(const struct pinstage_image *image,
 					   struct _cl_mem **memory);
 
-/* In order or out of order. -EXDEV: it belongs to another context. */
+/* The command-queue may be in order or out of order. -EXDEV: it belongs to another context. */
 PINSTAGE_API int pinstage_stream_wrap_opencl(struct pinstage_device *device,
 					     struct _cl_command_queue *native,
 					     struct pinstage_stream **stream);
 
 /*
- * The region's CL_MEM_USE_HOST_PTR wrap. Borrowed: whatever retains it must let go before the
- * region is released. It starts out mapped, and the host may touch the memory only while it is;
- * kernels and copies may use the wrap only while it is not. Memory that the CPU cannot write is
- * open to both at all times, and mapping it only waits. -EINVAL: the region is not attached to an
- * OpenCL device.
+ * Gives the region's CL_MEM_USE_HOST_PTR buffer, which is borrowed from the region. The cl_mem
+ * starts out mapped, and the host may touch the memory only while it is; kernels and copies may use
+ * the cl_mem only while it is not. Both may always use memory that the CPU cannot write, and
+ * mapping that only waits. -EINVAL: the region is not attached to an OpenCL device.
  */
 PINSTAGE_API int pinstage_region_get_opencl(const struct pinstage_region *region,
 					    struct _cl_mem **memory);
 
 /*
- * Unmapping hands the memory to the device: before later work on the stream, or with NULL before it
- * returns. Mapping takes it back, after the work now on the stream, and waits; data, which may be
- * NULL, is then the region's own pointer. Either does nothing if the wrap is in that state already.
- * -EXDEV: the stream belongs to another context.
+ * Unmapping hands the memory to the device: before later work on the stream, or with NULL before
+ * the call returns. Mapping takes the memory back, after the work now on the stream, and waits;
+ * data, which may be NULL, is then the region's own pointer. Either call does nothing if the cl_mem
+ * is in that state already. -EXDEV: the stream belongs to another context.
  */
 PINSTAGE_API int pinstage_region_unmap_opencl(struct pinstage_region *region,
 					      struct pinstage_stream *stream);
@@ -92,8 +92,8 @@ PINSTAGE_API int pinstage_region_map_opencl(struct pinstage_region *region,
 					    struct pinstage_stream *stream, void **data);
 
 /*
- * As pinstage_pool_put(), behind an event, which is retained; its command-queue is flushed.
- * -EINVAL: the pool was not made on an OpenCL device.
+ * Gives a block back as pinstage_pool_put() does, after an event. The event is retained, and its
+ * command-queue is flushed. -EINVAL: the pool was not made on an OpenCL device.
  */
 PINSTAGE_API int pinstage_pool_put_opencl(struct pinstage_pool *pool, void *block,
 					  struct _cl_event *after);

@@ -17,13 +17,14 @@ enum pinstage_pool_flag {
 struct pinstage_pool_options {
 	uint64_t struct_size;
 	uint64_t flags; /* enum pinstage_pool_flag */
-	/* It never holds more. Rounded down to a page of its regions. Default: half of the memory
-	 * that is available. */
+	/* The pool never holds more than this budget, which is rounded down to a page of its
+	 * regions. Default: half of the memory that is available. */
 	uint64_t max_bytes;
-	/* Pinned at once, as one region that blocks of any size share. It goes, for good, only when
-	 * it is trimmed, or when a block that it cannot hold needs its part of the budget. */
+	/* The reserve is pinned at once, as one region that blocks of any size share. It is
+	 * released, for good, only at a trim, or when a block that it cannot hold needs its part of
+	 * the budget. */
 	uint64_t reserve_bytes;
-	/* The device, label, flags, pages and placement of its regions; copied. */
+	/* The device, label, flags, pages and placement of the pool's regions; copied. */
 	const struct pinstage_region_options *regions;
 };
 
@@ -31,18 +32,18 @@ struct pinstage_pool_info {
 	uint64_t struct_size;
 	const char *label; /* borrowed from the pool; "" if it has none */
 	uint64_t max_bytes;
-	uint64_t held_bytes;	/* in its regions, counting those being made or released */
-	uint64_t pinned_bytes;	/* of those, in regions that report themselves pinned */
+	uint64_t held_bytes;	/* in regions, counting those being made or released */
+	uint64_t pinned_bytes;	/* the held bytes that are really pinned */
 	uint64_t used_bytes;	/* in blocks, counting the next two */
-	uint64_t pending_bytes; /* put back, behind work that is not known to be complete */
-	uint64_t slot_bytes;	/* drawn by queues */
+	uint64_t pending_bytes; /* in returned blocks whose work may still be running */
+	uint64_t slot_bytes;	/* in the slots of queues */
 	uint64_t peak_held_bytes;
 	uint64_t peak_used_bytes;
 	uint64_t regions;
-	uint64_t gets;	    /* that succeeded */
-	uint64_t misses;    /* of those, the ones that had to make a region */
+	uint64_t gets;	    /* the gets that succeeded */
+	uint64_t misses;    /* the successful gets that had to make a region */
 	uint64_t waits;	    /* gets that found the budget spent, whatever became of them */
-	uint64_t fallbacks; /* enum pinstage_fallback, of any region that it has made */
+	uint64_t fallbacks; /* enum pinstage_fallback, of any region that the pool has made */
 };
 
 /*
@@ -54,17 +55,18 @@ PINSTAGE_API int pinstage_pool_create(const struct pinstage_pool_options *option
 
 /*
  * Lends a block with undefined contents: aligned and rounded up to a base page, and inside one
- * region. If the pool has one that suits, this makes no system or driver call. If not, it makes a
- * region, and may first release idle ones, which on CUDA waits for running kernels.
+ * region. If the pool has a free block that suits, the call makes no system or driver call. If not,
+ * the call makes a region, and may first release idle regions, which on CUDA waits for running
+ * kernels.
  *
  * The timeout is for waiting while the budget is spent: 0 fails at once, PINSTAGE_FOREVER blocks.
- * Waiters are served as their sizes allow, in no order. A block lies in one region, so the budget
- * can be spent for it before all of that is in use.
+ * Waiters are served as their sizes allow, in no order. A block lies in one region, so a get can
+ * find the budget spent before all of the budget is in use.
  *
  * -ETIMEDOUT: the budget stayed spent. -EINVAL: size 0. -ENOMEM: more than the budget, or than
- * queues leave of it; or the system has no room. -EIO: it would have to wait, and work that a block
- * was put behind has failed. Such a block is never lent again, or unmapped. A new region can fail
- * in all the ways of pinstage_region_alloc().
+ * queues leave of it; or the system has no room. -EIO: the call would have to wait, and work that
+ * was using a returned block has failed. Such a block is never lent again, or unmapped. A new
+ * region can fail in all the ways of pinstage_region_alloc().
  */
 PINSTAGE_API int pinstage_pool_get(struct pinstage_pool *pool, uint64_t size, int64_t timeout_ns,
 				   void **block);
@@ -88,8 +90,8 @@ PINSTAGE_API int pinstage_pool_query(const struct pinstage_pool *pool,
 				     struct pinstage_pool_info *info);
 
 /*
- * Blocks that are out stay valid, and can still be put. The pool goes with the last of them and the
- * last of its queues; that waits for the work that blocks were put behind.
+ * Blocks that are lent stay valid, and can still be put back. The pool is freed with the last of
+ * its blocks and queues, after a wait for the streams and events that still use its blocks.
  */
 PINSTAGE_API void pinstage_pool_release(struct pinstage_pool *pool);
 

@@ -25,36 +25,39 @@ struct pinstage_queue_options {
 	uint64_t max_pinned_bytes; /* at least 64 KiB. Default: 256 MiB, or half a smaller pool */
 	uint32_t engine;	   /* enum pinstage_engine */
 	/* At most 256. Default: this process's share of the CPUs that affinity and the cgroup's
-	 * quota allow, up to 16. A small budget lowers either. */
+	 * quota allow, up to 16. A small budget lowers the number in either case. */
 	uint32_t max_lanes;
 	/* How many processes share this machine and these files. With more than one, the automatic
 	 * route of a load is buffered, so that the disk is read once for all. Default: 1 */
 	uint32_t processes;
 	uint32_t reserved; /* 0 */
-	/* Draw the slots from here, and keep them until the queue goes. The first lane's are drawn
-	 * now; other lanes start only if the pool has room at the time, and never wait for it. */
+	/* The queue takes its slots from this pool, and keeps them until it is freed. The first
+	 * lane takes its slots at once; other lanes start only if the pool has room at the time,
+	 * and never wait for it. */
 	struct pinstage_pool *pool;
 };
 
 struct pinstage_queue_info {
 	uint64_t struct_size;
 	uint32_t engine; /* PINSTAGE_ENGINE_URING or PINSTAGE_ENGINE_THREADS */
-	uint32_t lanes;	 /* that have come up so far */
+	uint32_t lanes;	 /* how many have started so far */
 	uint32_t max_lanes;
 	uint32_t slots_per_lane;
 	uint64_t slot_bytes;
-	uint64_t pinned_bytes;	    /* of slots. They stay until the queue goes, so also the peak */
+	uint64_t pinned_bytes;	    /* the slots' pinned memory, which never shrinks */
 	uint64_t peak_mapped_bytes; /* page cache held by the mapped route, outside the budget */
-	uint64_t fallbacks;	    /* enum pinstage_fallback, but for those of a transfer */
+	uint64_t fallbacks;	    /* enum pinstage_fallback, except those of a transfer */
 };
 
 /*
- * Makes the engine that moves bytes for one device. One lane starts now, and more when a transfer
- * is large enough to need them. The first queue of a CUDA device loads the library's kernel, which
- * waits for running kernels. The queue is owned by the caller.
+ * Makes a queue, which runs the transfers of one device on lanes. A lane is a thread with two
+ * pinned staging buffers, called slots. One lane starts now, and more when a transfer is large
+ * enough to need them. The first queue of a CUDA device loads the library's kernel, which waits for
+ * running kernels. The queue is owned by the caller.
  *
- * With a pool, -ENOMEM: it has no room for one lane, even with the smallest slots. -EXDEV: its
- * memory is not attached where the device can use it. -EINVAL: it is read-only or write-combined.
+ * With a pool, -ENOMEM: the pool has no room for one lane, even with the smallest slots. -EXDEV:
+ * its memory is not attached where the device can use it. -EINVAL: its memory is read-only or
+ * write-combined.
  */
 PINSTAGE_API int pinstage_queue_create(struct pinstage_device *device,
 				       const struct pinstage_queue_options *options,
@@ -64,8 +67,8 @@ PINSTAGE_API int pinstage_queue_query(const struct pinstage_queue *queue,
 				      struct pinstage_queue_info *info);
 
 /*
- * Transfers that are under way go on. The queue's threads and memory go when its last transfer has
- * been released too. On CUDA that waits for running kernels.
+ * Transfers that are under way go on. The queue's threads and memory are freed when its last
+ * transfer has been released too. On CUDA that waits for running kernels.
  */
 PINSTAGE_API void pinstage_queue_release(struct pinstage_queue *queue);
 

@@ -12,16 +12,17 @@ PINSTAGE_BEGIN_DECLS
 enum pinstage_region_flag {
 	/* Fail where the region would otherwise report a fallback. */
 	PINSTAGE_REGION_STRICT = 1 << 0,
-	/* Devices only read it. */
+	/* Devices only read the memory. */
 	PINSTAGE_REGION_READ_ONLY = 1 << 1,
-	/* CUDA: it counts as pinned in every context, and can be attached in several. */
+	/* On CUDA the memory counts as pinned in every context, and can be attached in several. */
 	PINSTAGE_REGION_PORTABLE = 1 << 2,
-	/* CUDA: kernels can address it, through pinstage_region_get_cuda(). */
+	/* On CUDA kernels can address the memory, through pinstage_region_get_cuda(). */
 	PINSTAGE_REGION_DEVICE_MAPPED = 1 << 3,
-	/* Take it from cuMemHostAlloc(), with undefined contents. That needs a CUDA device, and
-	 * allows no READ_ONLY and no choice of pages or placement. */
+	/* Take the memory from cuMemHostAlloc(), with undefined contents. This flag needs a CUDA
+	 * device, and allows no READ_ONLY and no choice of pages or placement. */
 	PINSTAGE_REGION_FROM_DRIVER = 1 << 4,
-	/* Not cached by the CPU, which reads it very slowly. Implies FROM_DRIVER. */
+	/* The CPU does not cache the memory, and reads it very slowly. This flag implies
+	 * FROM_DRIVER. */
 	PINSTAGE_REGION_WRITE_COMBINED = 1 << 5,
 };
 
@@ -50,8 +51,8 @@ enum pinstage_origin {
 struct pinstage_region_options {
 	uint64_t struct_size;
 	uint64_t flags;			/* enum pinstage_region_flag */
-	struct pinstage_device *device; /* attach it there */
-	const char *label;		/* what errors and reports call it; copied */
+	struct pinstage_device *device; /* a device to attach the region to, or NULL */
+	const char *label;		/* the region's name in errors and reports; copied */
 	uint32_t pages;			/* enum pinstage_pages */
 	uint32_t placement;		/* enum pinstage_placement */
 	uint32_t node;			/* for BIND and PREFER; otherwise 0 */
@@ -61,17 +62,19 @@ struct pinstage_region_options {
 struct pinstage_region_info {
 	uint64_t struct_size;
 	uint64_t bytes;	       /* the size asked for; if allocated, rounded up to a page */
-	uint64_t pinned_bytes; /* bytes if it is locked or the CUDA driver pinned it, else 0 */
+	uint64_t pinned_bytes; /* the same size if locked or pinned by CUDA, else 0 */
 	uint64_t fallbacks;    /* PINSTAGE_FALLBACK_LOCK, PLACEMENT, PAGES and REGISTER */
-	/* enum pinstage_region_flag, as obtained. Never STRICT; those of CUDA once it is attached
-	 * there. For the driver's memory, what cuMemHostGetFlags() says. */
+	/* The enum pinstage_region_flag values that the region got, which never include STRICT.
+	 * CUDA's flags appear once the region is attached there. For the driver's memory, the flags
+	 * are what cuMemHostGetFlags() says. */
 	uint64_t flags;
 	const char *label; /* borrowed from the region; "" if it has none */
 	uint32_t origin;   /* enum pinstage_origin */
-	uint32_t locked;   /* 1 if mlock or hugetlb keeps it in memory */
-	uint32_t devices;  /* how many it is attached to */
+	uint32_t locked;   /* 1 if mlock or hugetlb keeps the region in memory */
+	uint32_t devices;  /* how many devices the region is attached to */
 	uint32_t reserved;
-	struct pinstage_grid grid; /* for the CPU. One row of bytes, unless it was given a shape */
+	/* The grid is for the CPU, and is one row of bytes unless the region has a shape. */
+	struct pinstage_grid grid;
 };
 
 struct pinstage_page_info {
@@ -79,13 +82,13 @@ struct pinstage_page_info {
 	uint64_t page_bytes;	/* the size of the pages that hold most of the region */
 	uint64_t huge_bytes;	/* known to be on huge pages, of either kind */
 	uint64_t unknown_bytes; /* on a node that the kernel does not name */
-	uint64_t node_bytes[PINSTAGE_MAX_NODES]; /* with unknown_bytes, these sum to its bytes */
+	uint64_t node_bytes[PINSTAGE_MAX_NODES]; /* with unknown_bytes, these sum to the size */
 };
 
 /*
  * Allocates zeroed, page-aligned, page-locked host memory, on several threads if it is large.
- * Children of fork() do not inherit it. If CUDA refuses to register it, the driver's own memory
- * takes its place, with PINSTAGE_FALLBACK_REGISTER.
+ * Children of fork() do not inherit the memory. If CUDA refuses to register the memory, the
+ * driver's own memory takes its place, with PINSTAGE_FALLBACK_REGISTER.
  *
  * The region is owned by the caller. -EINVAL: size 0, or options that contradict each other.
  * -ENODEV: no such node, or one with no memory for this process. -ENOMEM: more than the machine,
@@ -95,35 +98,37 @@ PINSTAGE_API int pinstage_region_alloc(uint64_t size, const struct pinstage_regi
 				       struct pinstage_region **region);
 
 /*
- * The same, of depth * plane_pitch bytes. A row pitch left 0 is a row rounded up to 512, and
- * pinstage_region_query() gives the pitches.
- * -EINVAL: a width of 0, or a pitch that is too narrow. -EOVERFLOW: the size overflows.
+ * Allocates a region of depth * plane_pitch bytes. A row pitch left 0 is a row rounded up to 512,
+ * and pinstage_region_query() gives the pitches. -EINVAL: a width of 0, or a pitch that is too
+ * narrow. -EOVERFLOW: the size overflows.
  */
 PINSTAGE_API int pinstage_region_create(const struct pinstage_shape *shape,
 					const struct pinstage_region_options *options,
 					struct pinstage_region **region);
 
 /*
- * Faults in and locks the caller's memory, at any alignment. It stays the caller's, must outlive
- * the region, and comes back as it was: with its contents, and locked only if it was before.
+ * Faults in and locks the caller's memory, at any alignment. The memory stays the caller's, must
+ * outlive the region, and comes back as it was: with its contents, and locked only if it was
+ * before.
  *
- * -EINVAL: size 0, or a choice of pages, placement or FROM_DRIVER. -EFAULT: part of it is not
- * mapped, or cannot be faulted in. -EACCES: it is not writable, or is a shared mapping of a file on
- * a disk, and READ_ONLY is not set. -EEXIST: it overlaps another region. -ENOMEM: no room for the
- * part that has not been touched yet.
+ * -EINVAL: size 0, or a choice of pages, placement or FROM_DRIVER. -EFAULT: part of the memory is
+ * not mapped, or cannot be faulted in. -EACCES: the memory is not writable, or is a shared mapping
+ * of a file on a disk, and READ_ONLY is not set. -EEXIST: the memory overlaps another region.
+ * -ENOMEM: no room for the part that has not been touched yet.
  */
 PINSTAGE_API int pinstage_region_adopt(void *data, uint64_t size,
 				       const struct pinstage_region_options *options,
 				       struct pinstage_region **region);
 
 /*
- * Maps a range of a file, at any offset, reads it in and locks it. It is always READ_ONLY, and the
- * CPU cannot write it either. If the file shrinks, devices may read zeros and the CPU gets SIGBUS,
- * so OpenCL takes only immutable files, and pinstage_region_query() tells whether that happened.
+ * Maps a range of a file, at any offset, reads it in and locks it. The region is always READ_ONLY,
+ * and the CPU cannot write it either. If the file shrinks, devices may read zeros and the CPU gets
+ * SIGBUS, so OpenCL takes only immutable files, and pinstage_region_query() tells whether that
+ * happened.
  *
  * -EINVAL, -EFAULT: as for adopting. -ESTALE, -ENODATA: the file was written or cut meanwhile.
- * -ERANGE: the range leaves the file. -ESPIPE: a sequential file. -EBADF: one that is not open for
- * reading. -ENOMEM: no room.
+ * -ERANGE: the range leaves the file. -ESPIPE: a sequential file. -EBADF: a file that is not open
+ * for reading. -ENOMEM: no room.
  */
 PINSTAGE_API int pinstage_region_map_file(struct pinstage_file *file, uint64_t offset,
 					  uint64_t size,
@@ -131,24 +136,24 @@ PINSTAGE_API int pinstage_region_map_file(struct pinstage_file *file, uint64_t o
 					  struct pinstage_region **region);
 
 /*
- * Attaches a region to one more device, until it is released: registers it with CUDA, or wraps it
- * for OpenCL and maps the wrap. Attaching to the same device again does nothing. After a failure
- * the region is as it was.
+ * Attaches a region to one more device, until the region is released. The call registers the memory
+ * with CUDA, or makes and maps a cl_mem of it for OpenCL. Attaching to the same device again does
+ * nothing. After a failure the region is as it was.
  *
  * -EXDEV: a second CUDA context for a region that is not PORTABLE, or a second OpenCL context.
- * -EEXIST: CUDA has it registered already, or OpenCL was offered memory that a buffer lives in.
- * -ENOTSUP: the device cannot read memory that is not writable, or OpenCL was offered a file that
- * is not immutable. -ENOMEM: the driver has no room.
+ * -EEXIST: CUDA has the memory registered already, or OpenCL was offered memory that a buffer lives
+ * in. -ENOTSUP: the device cannot read memory that is not writable, or OpenCL was offered a file
+ * that is not immutable. -ENOMEM: the driver has no room.
  */
 PINSTAGE_API int pinstage_region_attach(struct pinstage_region *region,
 					struct pinstage_device *device);
 
-/* Borrowed: it lives as long as the region. NULL for NULL. */
+/* Returns the memory, which is borrowed from the region, or NULL for a NULL region. */
 PINSTAGE_API void *pinstage_region_data(const struct pinstage_region *region);
 
 /*
- * -ESTALE, -ENODATA: it maps a file that has since been written, or cut, so what was read may be
- * wrong.
+ * -ESTALE, -ENODATA: the region maps a file that has since been written, or cut, so what was read
+ * may be wrong.
  */
 PINSTAGE_API int pinstage_region_query(const struct pinstage_region *region,
 				       struct pinstage_region_info *info);

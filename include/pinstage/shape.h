@@ -7,8 +7,8 @@
 PINSTAGE_BEGIN_DECLS
 
 /*
- * Planes of rows of elements. A shape whose height and depth are both left 0 is called linear.
- * Element (x, y, z) is at z * plane_pitch + y * row_pitch + x * element_bytes.
+ * A shape lays out planes of rows of elements. A shape whose height and depth are both left 0 is
+ * called linear. Element (x, y, z) is at z * plane_pitch + y * row_pitch + x * element_bytes.
  */
 struct pinstage_shape {
 	uint64_t struct_size;
@@ -21,10 +21,10 @@ struct pinstage_shape {
 };
 
 /*
- * So many elements, and the corners where they are read and written. It must lie inside both
- * shapes, whose elements must be the same size. A NULL box is all of the source, written at the
- * target's origin; a linear source then takes the shape of a target that is not, and must fill it
- * exactly.
+ * A box has a size in elements, and the corners where it is read and written. The box must lie
+ * inside both shapes, whose elements must be the same size. A NULL box is all of the source,
+ * written at the target's origin; a linear source then takes the shape of a target that is not, and
+ * must fill it exactly.
  *
  * A linear side has no rows of its own: it holds the box packed, from its element x on. If its
  * elements are bytes, it pairs with elements of any size. No image is linear.

@@ -32,24 +32,24 @@ struct pinstage_tensors_options {
 	const char *variant;
 };
 
-/* What the next three reports point to is borrowed from the catalogue. */
+/* Everything that the next three reports point to is borrowed from the catalogue. */
 
 struct pinstage_tensors_info {
 	uint64_t struct_size;
 	uint64_t format; /* enum pinstage_tensors_format */
-	uint64_t count;	 /* of tensors */
-	uint64_t bytes;	 /* that they come to */
+	uint64_t count;	 /* how many tensors there are */
+	uint64_t bytes;	 /* the sum of the tensors' sizes */
 	uint64_t file_count;
-	const char *const *files; /* the paths of those that can hold tensors, so not of an index */
-	uint64_t metadata_count;  /* of those files; an index's own metadata is left out */
+	const char *const *files; /* the files that can hold tensors, so not an index */
+	uint64_t metadata_count;  /* the keys of those files, without an index's own */
 };
 
 enum pinstage_tensor_flag {
-	/* In the file. A load gives the machine's order. */
+	/* The file stores the tensor big-endian. A load gives the machine's byte order. */
 	PINSTAGE_TENSOR_BIG_ENDIAN = 1 << 0,
 	/* The first axis is the fastest, as the strides say. */
 	PINSTAGE_TENSOR_FORTRAN_ORDER = 1 << 1,
-	/* Its elements are NumPy's records, strings, dates or the like. The dtype is NumPy's. */
+	/* The elements are NumPy's records, strings, dates or the like. The dtype is NumPy's. */
 	PINSTAGE_TENSOR_OPAQUE = 1 << 2,
 	/* This library does not know the type, so the tensor is listed and cannot be loaded. Its
 	 * block_bytes is 0, and in a GGUF or PyTorch file so is its size. */
@@ -57,7 +57,8 @@ enum pinstage_tensor_flag {
 	/* In the file the tensor is packed in neither order, and only its strides say where its
 	 * elements are. A load packs it, with the last axis the fastest. */
 	PINSTAGE_TENSOR_STRIDED = 1 << 4,
-	/* Its range of the file overlaps that of another tensor, as those of tied weights do. */
+	/* The tensor's range of the file overlaps that of another tensor, as those of tied weights
+	 * do. */
 	PINSTAGE_TENSOR_SHARED = 1 << 5,
 };
 
@@ -69,13 +70,13 @@ struct pinstage_tensor_info {
 	uint64_t rank;
 	const uint64_t *shape;	 /* in NumPy's order of axes, also for GGUF */
 	const uint64_t *strides; /* in elements */
-	/* So many elements take so many bytes. More than one if they are quantised, or smaller than
-	 * a byte; nothing may divide such a block. */
+	/* A block is one element, or several if they are quantised or smaller than a byte. Nothing
+	 * may divide a block. */
 	uint64_t block_elements;
 	uint64_t block_bytes;
 	uint64_t bytes;
 	uint64_t file;	 /* an index into the catalogue's files */
-	uint64_t offset; /* from the start of that */
+	uint64_t offset; /* from the start of that file */
 };
 
 enum pinstage_metadata_flag {
@@ -94,7 +95,7 @@ struct pinstage_metadata_info {
 	/* The value as a GGUF file stores it, from its 32-bit type on. NULL for other formats. */
 	const void *raw;
 	uint64_t raw_bytes;
-	uint64_t raw_big_endian; /* 1 if the numbers in that are */
+	uint64_t raw_big_endian; /* 1 if the raw value's numbers are big-endian */
 };
 
 /* The numbers are those that GGUF gives its types. */
@@ -128,23 +129,24 @@ struct pinstage_value {
 struct pinstage_slice {
 	uint64_t start;
 	uint64_t count; /* 0 takes nothing; see PINSTAGE_SLICE_REST */
-	uint64_t step;	/* from one that is taken to the next. Default: 1 */
+	uint64_t step;	/* from one taken element to the next. Default: 1 */
 };
 
 /* A tensor of a catalogue, or a box of one, and the memory that it is to be loaded into. */
 struct pinstage_tensor_target {
 	uint64_t struct_size;		     /* the same in every target of an array */
-	uint64_t index;			     /* in the catalogue */
+	uint64_t index;			     /* the tensor's index in the catalogue */
 	const struct pinstage_slice *slices; /* one for each axis. Default: all of the tensor */
 	struct pinstage_buffer *buffer;
 	uint64_t offset; /* in bytes */
 	/* In elements, one for each axis. Default: packed, in C or the tensor's Fortran order. */
 	const uint64_t *strides;
-	/* What the caller expects, each checked unless it is zero. */
-	uint64_t slice_count; /* of slices, which must be the tensor's rank */
-	const char *dtype;    /* as in pinstage_tensor_info, so in the machine's byte order */
+	/* The next four members state what the caller expects. Each is checked unless it is
+	 * zero. */
+	uint64_t slice_count; /* the number of slices, which must be the tensor's rank */
+	const char *dtype;    /* as in pinstage_tensor_info, so before any cast */
 	uint64_t rank;
-	const uint64_t *shape; /* of the box, in elements. It has rank sizes: none for a scalar */
+	const uint64_t *shape; /* the box's rank sizes, in elements; none for a scalar */
 	/* The type that the memory is to get, as in struct pinstage_cast. Default: the tensor's */
 	const char *cast;
 };
@@ -153,7 +155,7 @@ struct pinstage_tensor_target {
 struct pinstage_tensor_source {
 	uint64_t struct_size; /* the same in every source of an array */
 	const char *name;     /* UTF-8 */
-	const char *dtype;    /* one of safetensors' */
+	const char *dtype;    /* one of the types of safetensors */
 	uint64_t rank;
 	const uint64_t *shape;
 	struct pinstage_buffer *buffer;
@@ -188,7 +190,9 @@ PINSTAGE_API int pinstage_tensors_query_metadata(const struct pinstage_tensors *
 						 uint64_t index,
 						 struct pinstage_metadata_info *info);
 
-/* The index of the tensor, or of the metadata, of exactly this name. -ENOENT: there is none. */
+/*
+ * Give the index of the tensor, or of the metadata, of exactly this name. -ENOENT: there is none.
+ */
 PINSTAGE_API int pinstage_tensors_find(const struct pinstage_tensors *tensors, const char *name,
 				       uint64_t *index);
 PINSTAGE_API int pinstage_tensors_find_metadata(const struct pinstage_tensors *tensors,
@@ -202,11 +206,11 @@ PINSTAGE_API int pinstage_tensors_get_value(const struct pinstage_tensors *tenso
 					    struct pinstage_value *value);
 
 /*
- * Makes a target, with nothing but its size and index, of each tensor that any pattern matches, in
- * the catalogue's order; with no patterns, of all. A pattern that is a tensor's name matches that
- * alone, and any other is one of fnmatch(3). The caller sets the first target's struct_size, and
- * the count to how many there is room for; it becomes how many were made. With no targets and no
- * room, they are only counted.
+ * Makes a target, with only its struct_size and index set, of each tensor that any pattern matches,
+ * in the catalogue's order; with no patterns, of all. A pattern that is a tensor's name matches
+ * that alone, and any other is one of fnmatch(3). The caller sets the first target's struct_size,
+ * and the count to how many there is room for; it becomes how many were made. With no targets and
+ * no room, they are only counted.
  *
  * -ENOENT: a pattern matches nothing. -ERANGE: there is too little room.
  */
@@ -216,9 +220,9 @@ PINSTAGE_API int pinstage_tensors_select(const struct pinstage_tensors *tensors,
 
 /*
  * Allocates one buffer for all the targets, which have no strides, and sets the buffer and offset
- * of each. They lie in order, at offsets that are multiples of the alignment: a power of two, or 0
- * for the device's. The buffer is owned by the caller. After a failure the targets are as they
- * were.
+ * of each. The targets lie in order, at offsets that are multiples of the alignment: a power of
+ * two, or 0 for the device's. The buffer is owned by the caller. After a failure the targets are as
+ * they were.
  *
  * Errors are those of pinstage_buffer_alloc(), and those of a load for a target's index, slices,
  * type and shape.

@@ -10,12 +10,12 @@ PINSTAGE_BEGIN_DECLS
 enum pinstage_texture_flag {
 	/* Coordinates run from 0 to 1, not from 0 to the size. */
 	PINSTAGE_TEXTURE_NORMALIZED = 1 << 0,
-	/* Integers are read as they are, not as floats from 0 or -1 to 1. Those of 32 bits can
-	 * only be read so, and need the flag. It means nothing to HALF and FLOAT. */
+	/* Integers are read as they are, not as floats from 0 or -1 to 1. Integers of 32 bits can
+	 * only be read so, and need this flag. The flag means nothing to HALF and FLOAT. */
 	PINSTAGE_TEXTURE_READ_INTEGER = 1 << 1,
 };
 
-/* What lies outside. */
+/* An address mode says what a kernel reads outside the source. */
 enum pinstage_address {
 	PINSTAGE_ADDRESS_CLAMP,	 /* the nearest pixel */
 	PINSTAGE_ADDRESS_BORDER, /* zero */
@@ -39,7 +39,7 @@ struct pinstage_texture_options {
 
 /*
  * Makes a texture over the pixels of an image, or a 2D texture over a buffer of one plane, and
- * keeps that alive. The texture is owned by the caller.
+ * keeps the source alive. The texture is owned by the caller.
  *
  * -ENOTSUP: not a CUDA device, or a format that it lacks. -EINVAL: options that contradict each
  * other or the format; a buffer that is empty or has several planes, whose elements are not the
@@ -52,14 +52,14 @@ PINSTAGE_API int pinstage_texture_create(struct pinstage_buffer *source,
 
 /*
  * Points a texture, and the references that it was bound to, at another source of any size that
- * kernels sample in the same way: same format, and same type of image, a buffer counting as 2D. It
- * waits for running kernels. The texture object changes, so ask for it again. After a failure the
- * texture is as it was. Errors are as above, and -EXDEV: a source of another context.
+ * kernels sample in the same way: same format, and same type of image, a buffer counting as 2D. The
+ * call waits for running kernels. The texture object changes, so ask for it again. After a failure
+ * the texture is as it was. Errors are as above, and -EXDEV: a source of another context.
  */
 PINSTAGE_API int pinstage_texture_rebind(struct pinstage_texture *texture,
 					 struct pinstage_buffer *source);
 
-/* No kernel may still be using it. */
+/* No kernel may still be using the texture. */
 PINSTAGE_API void pinstage_texture_release(struct pinstage_texture *texture);
 
 PINSTAGE_END_DECLS

@@ -8,8 +8,8 @@
 PINSTAGE_BEGIN_DECLS
 
 enum pinstage_route {
-	/* Buffered; but direct for cold ranges of a load too big to cache, and for a large save to
-	 * a file from pinstage_file_create(). */
+	/* The route is buffered, but direct for uncached ranges of a load too big to cache, and for
+	 * a large save to a file from pinstage_file_create(). */
 	PINSTAGE_ROUTE_AUTO,
 	PINSTAGE_ROUTE_BUFFERED, /* through the page cache */
 	PINSTAGE_ROUTE_DIRECT,	 /* O_DIRECT. A save still buffers what is not whole blocks */
@@ -37,17 +37,18 @@ enum pinstage_conversion {
 };
 
 /*
- * A box of bytes that has one place in a file and another in a buffer: planes of rows of length
- * bytes. A straight range needs only the fields down to length. A stride left zero packs rows or
- * planes tightly, but a padded buffer needs them given. On the side that is written, rows must
- * ascend and not overlap.
+ * An extent is a box of bytes that has one place in a file and another in a buffer: planes of rows
+ * of length bytes. A straight range needs only the fields down to length. A stride left zero packs
+ * rows or planes tightly, but a padded buffer needs them given. On the side that is written, rows
+ * must ascend and not overlap.
  *
- * Or a box of elements, if file_shape or box is set. The file then has an array of that shape at
- * file_offset, and the fields from buffer_offset to buffer_plane_stride are 0. With no file_shape
- * the file holds just the box, packed. The source is the file in a load, and the buffer in a save.
+ * If file_shape or box is set, the extent is a box of elements. The file then has an array of that
+ * shape at file_offset, and the fields from buffer_offset to buffer_plane_stride are 0. With no
+ * file_shape the file holds just the box, packed. The source is the file in a load, and the buffer
+ * in a save.
  *
  * Only a load can cast. The length and the reports then count the file's bytes. The buffer's offset
- * and strides count its own, and are whole elements of the new type.
+ * and strides count the buffer's own bytes, and are whole elements of the new type.
  */
 struct pinstage_extent {
 	uint64_t struct_size; /* the same in every extent of an array */
@@ -55,7 +56,7 @@ struct pinstage_extent {
 	struct pinstage_buffer *buffer;
 	uint64_t file_offset;
 	uint64_t buffer_offset;
-	uint64_t length; /* of a row. May be 0 */
+	uint64_t length; /* the bytes in a row. May be 0 */
 	uint64_t rows;	 /* 0 means 1 */
 	uint64_t planes; /* 0 means 1 */
 	uint64_t file_row_stride;
@@ -66,7 +67,8 @@ struct pinstage_extent {
 	uint32_t group;	     /* 0 for none, else from 1 to the number of extents */
 	const struct pinstage_shape *file_shape;
 	const struct pinstage_box *box;
-	const struct pinstage_cast *cast; /* or NULL. A conversion may first swap its bytes */
+	/* A cast, or NULL. A conversion may first swap the stored bytes. */
+	const struct pinstage_cast *cast;
 };
 
 enum pinstage_transfer_flag {
@@ -83,8 +85,9 @@ struct pinstage_transfer_options {
 	uint32_t reserved;	       /* 0 */
 	struct pinstage_stream *after; /* start once the work now on this stream is complete */
 	/* For a save: copy as much of the source as fits into blocks of this pool first, and write
-	 * from there. They are taken now, without waiting, and go back when the transfer ends. A
-	 * save to a sequential file takes none. It must suit the device, as a queue's must. */
+	 * from there. The blocks are taken now, without waiting, and go back when the transfer
+	 * ends. A save to a sequential file takes none. The pool must suit the device, as a queue's
+	 * pool must. */
 	struct pinstage_pool *pool;
 };
 
@@ -95,7 +98,7 @@ struct pinstage_transfer_info {
 	uint64_t buffered_bytes;
 	uint64_t direct_bytes;
 	uint64_t mapped_bytes;
-	uint64_t elapsed_ns; /* from submission to its end, or to now */
+	uint64_t elapsed_ns; /* from submission to the transfer's end, or to now */
 	uint64_t fallbacks;  /* PINSTAGE_FALLBACK_DIRECT, MAPPED and KERNEL */
 };
 
@@ -106,23 +109,24 @@ struct pinstage_transfer_info {
  * the same time. A save ends when write(2) would have returned; making it durable is left to
  * pinstage_file_commit().
  *
- * There may be millions. Neighbours in a file share a read or write, in any order unless there are
- * groups; and where many small ones are scattered over device memory, a kernel of the library's
- * moves them there.
+ * There may be millions of extents. Neighbours in a file share a read or write, in any order unless
+ * there are groups; and where many small ones are scattered over device memory, a kernel of the
+ * library's moves them there.
  *
- * A queue of any device also takes buffers of the "host" device. Those are read and written in
- * place, with no slot in between, unless there is a conversion or a pool, or short ranges lie close
- * together in the file. So are direct reads, if the memory is in a region or a pool that the
- * library allocated itself (not the driver), and its address and the file offset are aligned alike.
+ * A queue of any device also takes buffers of the "host" device. Host buffers are read and written
+ * in place, with no slot in between, unless there is a conversion, a cast or a pool, or short
+ * ranges lie close together in the file. Direct reads work in place too, if the memory is in a
+ * region or a pool that the library allocated itself (not the driver), and its address and the file
+ * offset are aligned alike.
  *
  * A sequential file serves one transfer at a time, and its extents must ascend. A load skips the
  * gaps between them; a save can have none. Its bytes always count as buffered.
  *
  * The transfer is owned by the caller. -ERANGE: an extent leaves its buffer, a box leaves a shape,
  * or a load's extent or array leaves its file. -EACCES: a buffer's flags forbid it. -EINVAL: an
- * extent divides a pixel of an image. -EOVERFLOW: its numbers overflow. -EXDEV: a buffer or stream
- * of another context. -EBADF: a file that is not open for this direction, or is committed. -EBUSY:
- * a sequential file that is in use. -ESPIPE: an offset that a sequential file cannot reach.
+ * extent divides a pixel of an image. -EOVERFLOW: an extent's numbers overflow. -EXDEV: a buffer or
+ * stream of another context. -EBADF: a file that is not open for this direction, or is committed.
+ * -EBUSY: a sequential file that is in use. -ESPIPE: an offset that a sequential file cannot reach.
  * -ENOTSUP: a cast that is not offered; or, now or as the result, a strict queue was refused the
  * route.
  */
@@ -139,7 +143,7 @@ PINSTAGE_API int pinstage_transfer_save(struct pinstage_queue *queue,
  * Waits for the end of a transfer and gives its result, as often as it is asked: 0, -ECANCELED,
  * -ENODATA for a file that shrank or a pipe that ended early, -ESTALE for a file that was written
  * meanwhile, -EBADMSG for data that a cast cannot take, -EIO from the device, or the error of a
- * read or write. Once it has ended, however it did, nothing touches its memory or files.
+ * read or write. Once the transfer has ended, in any way, nothing touches its memory or files.
  *
  * -ETIMEDOUT means only that the transfer is still running. A timeout of 0 never blocks.
  */
@@ -154,7 +158,8 @@ PINSTAGE_API int pinstage_transfer_wait_group(struct pinstage_transfer *transfer
 
 /*
  * Waits until a save has read all of its source, which may then be changed, and returns 0, whatever
- * becomes of the writes. If it ends before that, returns its error. -EINVAL: it is a load.
+ * becomes of the writes. If the save ends before that, returns its error. -EINVAL: the transfer is
+ * a load.
  */
 PINSTAGE_API int pinstage_transfer_wait_reusable(struct pinstage_transfer *transfer,
 						 int64_t timeout_ns);
@@ -164,15 +169,15 @@ PINSTAGE_API int pinstage_transfer_wait_reusable(struct pinstage_transfer *trans
  * until the last copy has been queued; -ETIMEDOUT if it has not been by then. A transfer that has
  * failed by that time gives its error, once it has ended. The stream is touched only on success.
  *
- * It blocks until the bytes have arrived where they come from the mapping of a file that is not
- * immutable, are cast from BOOL, or are bound for a sequential file.
+ * The call blocks until the bytes have arrived where they come from the mapping of a file that is
+ * not immutable, are cast from BOOL, or are bound for a sequential file.
  */
 PINSTAGE_API int pinstage_transfer_precede(struct pinstage_transfer *transfer,
 					   struct pinstage_stream *stream, int64_t timeout_ns);
 
 /*
- * A descriptor that becomes readable when the transfer ends, and stays so. Borrowed: poll it, do
- * not read or close it. It is closed when the transfer is released.
+ * Gives a descriptor that becomes readable when the transfer ends, and stays so. The descriptor is
+ * borrowed: poll it, but do not read or close it. Releasing the transfer closes it.
  */
 PINSTAGE_API int pinstage_transfer_get_fd(struct pinstage_transfer *transfer, int *fd);
 
@@ -186,7 +191,10 @@ PINSTAGE_API int pinstage_transfer_query(const struct pinstage_transfer *transfe
  */
 PINSTAGE_API void pinstage_transfer_cancel(struct pinstage_transfer *transfer);
 
-/* Cancels the transfer if it is still running, waits for its end, and lets go of what it held. */
+/*
+ * Cancels the transfer if it is still running, waits for its end, and gives up its queue, files and
+ * buffers.
+ */
 PINSTAGE_API void pinstage_transfer_release(struct pinstage_transfer *transfer);
 
 PINSTAGE_END_DECLS
