@@ -13,6 +13,7 @@ from support import HAS_GPU, noise, same
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "man/man7/pinstage-python.7").read_text()
+NEVER_CALLED = ("LazyTensor", "SafetensorError", "Transfer")
 
 
 def call_of(name, function):
@@ -29,7 +30,7 @@ def test_the_page_has_every_public_name_with_its_parameters():
     wanted = []
     for name in set(pinstage.__all__) - {"__version__"}:
         item = getattr(pinstage, name)
-        wanted.append(name if name in ("LazyTensor", "Transfer") else call_of(name, item))
+        wanted.append(name if name in NEVER_CALLED else call_of(name, item))
         for key, member in vars(item).items() if inspect.isclass(item) else ():
             if not key.startswith("_"):
                 wanted.append(call_of(key, member) if callable(member) else f"{key} ")

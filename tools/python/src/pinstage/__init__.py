@@ -1,15 +1,20 @@
 # SPDX-License-Identifier: MIT
 """Moves bytes between files and GPU memory, for PyTorch, CuPy and NumPy. See pinstage-python(7)."""
 
+from . import numpy as numpy
+from . import torch as torch
 from ._batches.field import Field
 from ._batches.loader import Loader
 from ._core import VERSION as _VERSION
 from ._device import configure
 from ._pool import Pool
 from ._raw.transfers import read_into, read_into_async, write_from, write_from_async
+from ._tensors.errors import SafetensorError
 from ._tensors.lazy import LazyTensor
-from ._tensors.open import load_file, safe_open
-from ._tensors.save import save_file
+from ._tensors.load import load, load_file
+from ._tensors.modules import load_model, save_model
+from ._tensors.open import safe_open
+from ._tensors.save import save, save_file
 from ._transfer import Transfer
 
 __version__: str = _VERSION
@@ -19,14 +24,19 @@ __all__ = [
     "LazyTensor",
     "Loader",
     "Pool",
+    "SafetensorError",
     "Transfer",
     "__version__",
     "configure",
+    "load",
     "load_file",
+    "load_model",
     "read_into",
     "read_into_async",
     "safe_open",
+    "save",
     "save_file",
+    "save_model",
     "write_from",
     "write_from_async",
 ]

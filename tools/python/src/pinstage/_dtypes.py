@@ -36,11 +36,16 @@ def named(dtype: Any) -> str:
     return name
 
 
+def is_float(name: str | None) -> bool:
+    """Whether the library's type of that name is one of the floats that casts convert."""
+    return _FLOATS.get(name or "") == 1
+
+
 def cast_of_floats(stored: str, wanted: str | None) -> str | None:
     """What dtype= makes of a stored type, or None if that stays. The names are the library's."""
     if wanted in (None, stored) or stored not in _FLOATS:
         return None
-    if _FLOATS[stored] > 1 or _FLOATS.get(wanted or "") != 1:
+    if not is_float(stored) or not is_float(wanted):
         raise ValueError(
             f"there is no cast from {stored} to {wanted}: dtype= casts among floats of 8 bits or "
             "more; load it as it is stored, and convert it afterwards"

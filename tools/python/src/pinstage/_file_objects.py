@@ -1,23 +1,28 @@
 # SPDX-License-Identifier: MIT
-"""Open file objects, as paths that the library can open."""
+"""Open file objects and the bytes of files, as paths that the library can open."""
 
 import contextlib
 import io
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Iterator
-from typing import Any, NoReturn
+from collections.abc import Iterable, Iterator
+from typing import IO, Any, NoReturn
 
 from . import _core as core
 
 _COPY_BYTES = 1 << 20
+
+# The bytes of a whole file.
+Contents = bytes | bytearray | memoryview
 
 
 class FileObjectPath(bytes):
     """A path from which the bytes of a file object can be read, for as long as this exists."""
 
     descriptor: "core.Descriptor"
+    original = ""  # If the path leads to a copy, this is what messages should call it.
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("an open file cannot go to another process; give its path instead")
@@ -84,6 +89,31 @@ def _path_of(descriptor: int, name: bytes = b"") -> FileObjectPath:
     return path
 
 
+def is_contents(value: object) -> bool:
+    """No path has a NUL in it, and every tensor file has one."""
+    return isinstance(value, (bytearray, memoryview)) or isinstance(value, bytes) and b"\0" in value
+
+
+def file_in_memory() -> IO[bytes]:
+    return open(os.memfd_create("pinstage"), "w+b")
+
+
+def path_of_contents(data: Contents) -> FileObjectPath:
+    with file_in_memory() as copy:
+        copy.write(data)
+        copy.flush()
+        path = _path_of(copy.fileno())
+    path.original = "the data"
+    return path
+
+
+def name_copies(message: str, paths: Iterable[bytes]) -> str:
+    """The path of a copy would mean nothing to the caller."""
+    copies = [path for path in paths if isinstance(path, FileObjectPath) and path.original]
+    originals = {os.fsdecode(path): path.original for path in copies}
+    return re.sub(r"/proc/self/fd/\d+", lambda link: originals.get(link[0], link[0]), message)
+
+
 def _path_of_copy(file: Any) -> FileObjectPath:
     _check_binary(file)
     if not _can(file, "readable", "read"):
@@ -96,7 +126,9 @@ def _path_of_copy(file: Any) -> FileObjectPath:
         finally:
             file.seek(position)
         copy.flush()
-        return _path_of(copy.fileno())
+        path = _path_of(copy.fileno())
+    path.original = _describe(file)
+    return path
 
 
 def path_to_read(file: Any, at_any_position: bool) -> FileObjectPath:

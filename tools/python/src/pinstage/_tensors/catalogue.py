@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: MIT
 """The library's catalogue of tensor files."""
 
+import errno
 import itertools
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import _core as core
 from .._arguments import Path, encode, encode_paths
+from .._file_objects import name_copies
+from .errors import HeaderTooLargeError, IncompleteFileError, MissingTensorError, SafetensorError
 from .globs import NameIndex, is_glob
 
 # A name or a glob, several of them, or a test of a name.
@@ -48,6 +51,19 @@ def _decode_gguf_string(text: str) -> str | bytes:
     return text
 
 
+def _open(paths: tuple[bytes, ...], flags: int, variant: bytes) -> "core.Catalogue":
+    try:
+        return core.open_catalogue(paths, flags, variant)
+    except ValueError as error:
+        raise SafetensorError(name_copies(str(error), paths)) from None
+    except EOFError as error:
+        raise IncompleteFileError(name_copies(str(error), paths)) from None
+    except OSError as error:
+        if error.errno != errno.EFBIG:
+            raise
+        raise HeaderTooLargeError(error.errno, name_copies(str(error.strerror), paths)) from None
+
+
 class Catalogue:
     def __init__(
         self,
@@ -60,7 +76,7 @@ class Catalogue:
         flags |= core.TENSORS_GROWING if growing else 0
         chosen = b"" if variant is None else encode(variant)
         self._paths = encode_paths(paths)  # The library may open them again.
-        self.handle = core.open_catalogue(self._paths, flags, chosen)
+        self.handle = _open(self._paths, flags, chosen)
         file_format, self.count, self._metadata_count = core.query_catalogue(self.handle)
         self.is_npy = file_format == core.TENSORS_FORMAT_NPY
         self._is_gguf = file_format == core.TENSORS_FORMAT_GGUF
@@ -86,7 +102,21 @@ class Catalogue:
         return numbers[min(unknown)] if unknown else None
 
     def find(self, name: str) -> int:
-        return core.find_tensor(self.handle, encode(name))
+        try:
+            return core.find_tensor(self.handle, encode(name))
+        except KeyError as error:
+            raise self._missing(error) from None
+
+    def _missing(self, error: KeyError) -> MissingTensorError:
+        return MissingTensorError(name_copies(error.args[0], self._paths))
+
+    def assign(self, by_pattern: Mapping[str, Any]) -> dict[int, Any]:
+        """Maps the number of each tensor that a name or glob matches to the first one's value."""
+        values: dict[int, Any] = {}
+        for value, matches in zip(by_pattern.values(), self.match_each(by_pattern), strict=True):
+            for number in matches:
+                values.setdefault(number, value)
+        return values
 
     def select(self, names: Names | None) -> Sequence[int]:
         """In the order of the files."""
@@ -106,7 +136,10 @@ class Catalogue:
             found = None
             if index and pattern not in index.names:
                 found = core.filter_tensors(self.handle, pattern, index.candidates(pattern))
-            yield found or core.select_tensors(self.handle, (pattern,), self.count)
+            try:
+                yield found or core.select_tensors(self.handle, (pattern,), self.count)
+            except KeyError as error:
+                raise self._missing(error) from None
 
     def metadata(self) -> dict[str, Any]:
         found, hook = {}, _decode_gguf_object if self._is_gguf else None

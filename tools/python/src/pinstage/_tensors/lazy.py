@@ -17,6 +17,7 @@ from .._device import memory_devices, queue_of, wrap_stream
 from .._transfer import Transfer, read_in_background, submission_for
 from . import memory
 from .catalogue import Catalogue, Entry
+from .errors import SliceError
 
 
 class _Makers(dict[str, "core.Maker"]):
@@ -92,9 +93,19 @@ class Source:
             before,
         )
 
+    def start_into(
+        self, places: "Sequence[tuple[View, core.Placement]]"
+    ) -> tuple[core.Transfer, list[Any]]:
+        """As start(), into a caller's arrays, which are all on one device."""
+        views = [view for view, _ in places]
+        submission, devices = submission_for(views, wait=False), memory_devices(views[0].gpu)
+        return core.load_new_arrays(
+            submission, self.catalogue.handle, devices, places, {}, None, lambda place: place, None
+        )
+
     def _allocate(self, item: "int | LazyTensor") -> "tuple[Any, core.Placement]":
         tensor = self.tensor(item) if isinstance(item, int) else item
-        array = tensor._allocate()
+        array = tensor._allocate(self.gpu)
         return array, tensor._placement(self.framework.address(array), array.nbytes)
 
 
@@ -119,7 +130,7 @@ def _take(part: range, index: Any) -> _Part:
     if not is_plain(index):
         raise TypeError(f"an index must be a number, a slice or '...', not {index!r}")
     if not -len(part) <= operator.index(index) < len(part):
-        raise IndexError(f"index {index} is outside an axis of {len(part)}")
+        raise SliceError(f"index {index} is outside an axis of {len(part)}")
     return part[operator.index(index)]
 
 
@@ -127,7 +138,7 @@ def _one_for_each_axis(index: Any, rank: int) -> list[Any]:
     indices = list(index) if isinstance(index, tuple) else [index]
     dots = [at for at, item in enumerate(indices) if item is Ellipsis]
     if len(dots) > 1 or len(indices) - len(dots) > rank:
-        raise IndexError(f"{index!r} has too many indices for {rank} axes")
+        raise SliceError(f"{index!r} has too many indices for {rank} axes")
     at = dots[0] if dots else len(indices)
     indices[at : at + 1] = [slice(None)] * (rank - len(indices) + len(dots))
     return indices
@@ -190,7 +201,7 @@ class LazyTensor:
         size = self.shape[dim]
         first = start + size if start < 0 else start
         if not 0 <= first <= first + length <= size:
-            raise IndexError(f"{length} from {start} leaves axis {dim} of {self!r}")
+            raise SliceError(f"{length} from {start} leaves axis {dim} of {self!r}")
         return self[(slice(None),) * (dim % len(self.shape)) + (slice(first, first + length),)]
 
     def to(self, dtype: Any) -> "LazyTensor":
@@ -296,8 +307,8 @@ class LazyTensor:
             return self.dtype
         return dtypes.FROM_LIBRARY.get(self.dtype, "uint8")
 
-    def _allocate(self) -> Any:
-        framework, gpu = self._source.framework, self._source.gpu
+    def _allocate(self, gpu: int | None) -> Any:
+        framework = self._source.framework
         fortran = bool(self._entry.flags & core.TENSOR_FORTRAN_ORDER)
         try:
             dtype = framework.dtype(self._array_dtype())

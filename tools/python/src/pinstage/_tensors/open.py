@@ -1,15 +1,27 @@
 # SPDX-License-Identifier: MIT
-"""Opening and loading tensor files."""
+"""Open tensor files."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from .. import _dtypes as dtypes
-from .._arguments import Path, unsigned
+from .._arguments import Path, is_path, unsigned
 from .._arrays.frameworks import framework_named
+from .._file_objects import Contents, is_contents, path_of_contents
 from .catalogue import Catalogue, Names
+from .errors import SafetensorError, SliceError
 from .lazy import LazyTensor, Source, is_plain
 from .prefetch import Prefetcher, Selection, read_all
+
+Files = Path | Contents | Iterable[Path | Contents]
+
+
+def _with_paths_for_contents(files: Any) -> Any:
+    if is_contents(files):
+        return path_of_contents(files)
+    if is_path(files) or not isinstance(files, Iterable):
+        return files
+    return [path_of_contents(each) if is_contents(each) else each for each in files]
 
 
 class Slice:
@@ -35,7 +47,7 @@ class safe_open:
 
     def __init__(
         self,
-        filename: Path | Iterable[Path],
+        filename: Files,
         framework: str = "pt",
         device: Any = None,
         *,
@@ -45,16 +57,19 @@ class safe_open:
         growing: bool = False,
         backend: str | None = None,
     ) -> None:
-        chosen = framework_named(framework)
-        gpu, floats = chosen.gpu_of(device), dtypes.library_name(dtype)
-        catalogue = Catalogue(filename, immutable, growing, variant)
+        try:
+            chosen = framework_named(framework)
+            gpu, floats = chosen.gpu_of(device), dtypes.library_name(dtype)
+        except ValueError as error:
+            raise SafetensorError(*error.args) from None
+        catalogue = Catalogue(_with_paths_for_contents(filename), immutable, growing, variant)
         self._open_source: Source | None = Source(catalogue, chosen, gpu, floats)
 
     @property
     def _source(self) -> Source:
         source = self._open_source
         if source is None:
-            raise ValueError("the tensor file is closed")
+            raise SafetensorError("the tensor file is closed")
         return source
 
     def close(self) -> None:
@@ -119,55 +134,17 @@ class safe_open:
 
     def _choose(self, names: Names | None, slices: Mapping[str, Any] | None) -> Selection:
         source = self._source
-        indices: dict[int, Any] = {}
-        slices = slices or {}
-        for index, matches in zip(
-            slices.values(), source.catalogue.match_each(slices), strict=True
-        ):
-            for number in matches:
-                indices.setdefault(number, index)
+        indices = source.catalogue.assign(slices or {})
 
         def sliced(number: int) -> LazyTensor:
             whole = source.tensor(number)
             try:
                 return whole[indices[number]]
             except IndexError as error:
-                raise IndexError(f"cannot slice {whole!r}: {error}") from None
+                raise SliceError(f"cannot slice {whole!r}: {error}") from None
 
         numbers = source.catalogue.select(names)
         lazy = (
             {number: sliced(number) for number in numbers if number in indices} if indices else {}
         )
         return Selection(source, numbers, lazy)
-
-
-def load_file(
-    filename: Path | Iterable[Path],
-    device: Any = None,
-    *,
-    framework: str = "pt",
-    dtype: Any = None,
-    names: Names | None = None,
-    slices: Mapping[str, Any] | None = None,
-    variant: str | None = None,
-    immutable: bool = False,
-    growing: bool = False,
-    backend: str | None = None,
-) -> dict[str, Any]:
-    """Loads the tensors of files, of their index, or of a directory.
-
-    dtype is the type that floating-point tensors are cast to. Other tensors stay as they are.
-    names chooses some, by names, globs or a test. slices maps names or globs to indices.
-    variant picks one of a directory's models. growing allows files that are still being written.
-    backend is accepted for the sake of safetensors' callers, and ignored.
-    """
-    with safe_open(
-        filename,
-        framework,
-        device,
-        dtype=dtype,
-        variant=variant,
-        immutable=immutable,
-        growing=growing,
-    ) as file:
-        return read_all(file._choose(names, slices))

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import _core as core
+from .._arrays.inspection import destination
+from .._arrays.view import View
 from . import memory
 from .lazy import LazyTensor, Source
 
@@ -36,7 +38,7 @@ class Selection:
         unknown = source.catalogue.find_unknown_type(numbers)
         if unknown is not None:
             source.tensor(unknown)._check_known()
-        self.source, self.numbers = source, numbers
+        self.source, self.numbers, self._lazy = source, numbers, lazy
         self.items: Sequence[int | LazyTensor] = numbers
         self.sizes = source.sizes(numbers)
         if lazy:
@@ -50,6 +52,14 @@ class Selection:
 
     def names(self) -> list[str]:
         return self.source.catalogue.names(self.numbers)
+
+    def lazy_tensors(self) -> list[LazyTensor]:
+        return [self._lazy.get(number) or self.source.tensor(number) for number in self.numbers]
+
+    def part(self, numbers: Sequence[int], gpu: int | None) -> "Selection":
+        """Some of these tensors, bound for that device."""
+        source = Source(self.source.catalogue, self.source.framework, gpu, self.source.floats)
+        return Selection(source, numbers, self._lazy)
 
     def runs(self, budget: float) -> dict[int, int]:
         """Maps the position at which each run starts to that at which it ends."""
@@ -85,21 +95,45 @@ def _reserver(source: Source, sizes: Sequence[int]) -> Callable[[int], None] | N
     return reserve
 
 
-def read_all(selection: Selection) -> dict[str, Any]:
-    source, started = selection.source, []
-    source.claim(selection.offsets[-1])
+def _cancel(started: Sequence[tuple[core.Transfer, list[Any]]]) -> None:
+    for transfer, _ in reversed(started):
+        transfer.cancel()
+
+
+def read_all(*selections: Selection) -> dict[str, Any]:
+    started = []
+    for selection in selections:
+        selection.source.claim(selection.offsets[-1])
     try:
-        for first, end in selection.runs(math.inf).items():
-            reserve = _reserver(source, selection.sizes[first:end])
-            started.append(source.start(selection.items[first:end], before=reserve))
+        for selection in selections:
+            for first, end in selection.runs(math.inf).items():
+                reserve = _reserver(selection.source, selection.sizes[first:end])
+                started.append(selection.source.start(selection.items[first:end], before=reserve))
+        names = itertools.chain.from_iterable([selection.names() for selection in selections])
         arrays = itertools.chain.from_iterable([arrays for _, arrays in started])
-        tensors = dict(zip(selection.names(), arrays, strict=True))
+        tensors = dict(zip(names, arrays, strict=True))
         for transfer, _ in started:
             transfer.wait()
         return tensors
     except BaseException:
-        for transfer, _ in reversed(started):
-            transfer.cancel()
+        _cancel(started)
+        raise
+
+
+def fill_all(fills: Sequence[tuple[LazyTensor, Any]]) -> None:
+    """Reads tensors of one source into arrays that do not overlap, casting where types differ."""
+    shares: dict[int | None, list[tuple[View, core.Placement]]] = {}
+    for tensor, array in fills:
+        view = destination(array)
+        shares.setdefault(view.gpu, []).append((view, tensor._placement_in(view, cast=True)))
+    started = []
+    try:
+        for share in shares.values():
+            started.append(fills[0][0]._source.start_into(share))
+        for transfer, _ in started:
+            transfer.wait()
+    except BaseException:
+        _cancel(started)
         raise
 
 

@@ -10,7 +10,15 @@ from .._arguments import Path, encode, pack_numbers, writing_to
 from .._arrays.frameworks import Torch, framework_of
 from .._arrays.inspection import packed, view_of, with_true_signs
 from .._arrays.view import View
+from .._file_objects import file_in_memory
 from .._transfer import output_to, submission_for
+
+# The order in which safetensors stores types. With it, a file has the bytes that its own would.
+_STORED_ORDER = (
+    *("U64", "I64", "F64", "C64", "F32", "U32", "I32", "BF16", "F16", "U16", "I16"),
+    *("F8_E5M2FNUZ", "F8_E4M3FNUZ", "F8_E8M0", "F8_E4M3", "F8_E5M2", "I8", "U8", "F4", "BOOL"),
+)
+_RANKS = {dtype: rank for rank, dtype in enumerate(_STORED_ORDER)}
 
 
 def _has_rows(view: View) -> bool:
@@ -71,13 +79,24 @@ def save_file(
 ) -> None:
     """Replaces a file with these tensors as safetensors, atomically and durably.
 
+    The order of the tensors and of the metadata makes no difference to the file.
     A symbolic link is itself replaced, unless follow_symlinks asks to replace its target.
     """
     flags = core.FILE_FOLLOW_SYMLINKS if follow_symlinks else 0
     views = _views(tensors)
-    sources = tuple(_source(name, view) for name, view in zip(tensors, views, strict=True))
-    pairs = tuple(encode(text) for pair in (metadata or {}).items() for text in pair)
+    listed = [_source(name, view) for name, view in zip(tensors, views, strict=True)]
+    sources = tuple(sorted(listed, key=lambda source: (_RANKS.get(source[1], 0), source[0])))
+    entries = sorted((encode(key), encode(value)) for key, value in (metadata or {}).items())
+    pairs = tuple(text for entry in entries for text in entry)
     with writing_to(filename) as target:
         core.save_tensors(
             submission_for(views, wait=True), output_to(target, flags), sources, pairs
         )
+
+
+def save(tensors: Mapping[str, Any], metadata: Mapping[str, str] | None = None) -> bytes:
+    """Gives the bytes that save_file() would write."""
+    with file_in_memory() as file:
+        save_file(tensors, file, metadata)
+        file.seek(0)
+        return file.read()
