@@ -53,7 +53,7 @@ test_zsh_completes_commands_options_and_their_values() {
 	command -v zsh >/dev/null || skip "there is no zsh"
 	zsh_specs '' | sort | diff <(lines -- $(commands) --help --version) -
 	for command in $(commands); do
-		zsh_specs "$command" '' | sed -En '/^--help/d; s/^\*//; s/^(--(device|dtype))=.*/\1 value/p
+		zsh_specs "$command" '' | sed -En '/^--help/d; s/^\*//; s/^(--(device|dtype|cast))=.*/\1 value/p
 			s/^(--[a-z-]+)\[.*/\1 flag/p
 			s/^(--[a-z-]+)=.*:\((.*)\)$/\1 choice \2/p
 			s/^(--[a-z-]+)=.*/\1 value/p' | sort >offered

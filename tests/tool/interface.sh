@@ -76,6 +76,7 @@ has_keys() {
 each_device_load_has_the_listed_keys() {
 	load data --length 4k --json | has_keys load
 	load data --shape 8,8 --dtype U8 --json | has_keys load-linear
+	load data --shape 8,8 --dtype U8 --cast F16 --json | has_keys load-cast
 	load data --shape 8,8 --dtype U8 --into pitched --json | has_keys load-pitched
 	[[ $device == host ]] || load data --shape 8,8 --dtype U8 --into image --json | has_keys load-image
 }
@@ -84,6 +85,7 @@ test_tensors_and_batches_have_the_listed_keys() {
 	small_model
 	slice data 0 64 | npy records.npy '<f4' False 4,4
 	load model --tensors --json | has_keys load-tensors
+	load model --cast F16 --json | has_keys load-tensors-cast
 	pinstage inspect model --json | has_keys inspect --all
 	gguf_tensor $'\xff' 0 0 1 | gguf misnamed 1 0
 	pinstage inspect misnamed --json | has_keys inspect-not-utf8 --all

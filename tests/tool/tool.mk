@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: MIT
 #
-#   tests/tool/unit    the doctor's reading and judging, on made-up systems
+#   tests/tool/unit    the doctor's reading and judging, on made-up systems, and the reference cast
 #   tests/tool/refuse  runs a command under a seccomp filter
 
-TOOL_UNIT_SOURCES := tests/tool/doctor_diagnose.c tests/tool/doctor_sysfs.c
+TOOL_UNIT_SOURCES := tests/tool/doctor_diagnose.c tests/tool/doctor_sysfs.c \
+	tests/tool/reference_cast.c
 TOOL_UNIT_SUBJECTS := $(patsubst %,tools/pinstage/%.c, \
-	common/units doctor/diagnose doctor/findings doctor/probe doctor/sysfs)
+	common/units common/verify/reference_cast doctor/diagnose doctor/findings \
+	doctor/probe doctor/sysfs)
 EXTRA_TEST_SOURCES += $(TOOL_UNIT_SOURCES) tests/tool/refuse.c
 
 $(call test_objects,$(TOOL_UNIT_SOURCES)): private ALL_CPPFLAGS += -Itools/pinstage

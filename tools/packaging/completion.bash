@@ -6,7 +6,7 @@ _pinstage_options() {
 	echo --device --engine --route --immutable --growing --pinned --threads --json --quiet --help
 	case $1 in
 	load)
-		echo --offset --length --verify --out --shape --dtype --slice --swap --into
+		echo --offset --length --verify --out --shape --dtype --slice --swap --cast --into
 		echo --tensors --tensor --variant --save --follow-symlinks
 		;;
 	inspect) echo --variant ;;
@@ -25,7 +25,7 @@ _pinstage_values() {
 	--engine) echo auto uring threads ;;
 	--route) echo auto buffered direct mapped ;;
 	--into) echo linear pitched image ;;
-	--dtype) echo BOOL {U,I}{8,16,32,64} F16 BF16 F32 F64 C64 F8_E4M3 F8_E5M2 ;;
+	--dtype | --cast) echo BOOL {U,I}{8,16,32,64} F16 BF16 F32 F64 C64 F8_E4M3 F8_E5M2 ;;
 	--pinned | --threads | --offset | --length | --shape | --slice | --tensor | --variant) ;;
 	--record | --stride | --batch | --seed | --epoch | --rank | --world | --skip | --prefetch) ;;
 	--size | --runs | --rows) ;;

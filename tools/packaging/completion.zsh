@@ -24,6 +24,7 @@ load)
 	own=($array $readback $model
 		'--offset=[start at this offset of each file]:size: '
 		'--length=[load this much of each file]:size: '
+		'--cast=[convert the elements to this type]:type:(U16 U32 U64 I16 I32 I64 F16 BF16 F32 F64 F8_E4M3 F8_E5M2)'
 		'--into=[the kind of device memory]:kind:(linear pitched image)'
 		'--tensors[load all tensors]'
 		'*--tensor=[load the tensors whose names match]:glob: '

@@ -35,6 +35,7 @@ static const char help[] =
 	"  --slice S,S,S   load only this box, written as in NumPy but without steps;\n"
 	"                  K/N is part K, from 0, of N equal parts of an axis\n"
 	"  --swap          reverse the bytes of each number\n"
+	"  --cast TYPE     convert the elements on the device, as PyTorch would\n"
 	"  --into KIND     linear (the default), pitched or image\n"
 	"\n"
 	"These load the tensors of safetensors, PyTorch, NumPy or GGUF files, as does a PATH\n"
@@ -42,6 +43,7 @@ static const char help[] =
 	"  --tensors       all of them\n"
 	"  --tensor GLOB   those whose names match; may be repeated\n"
 	"  --variant NAME  which of a directory's models is meant, such as fp16 or Q4_K_M\n"
+	"  --cast TYPE     convert the floating-point tensors, and leave the others alone\n"
 	"  --save FILE     write what was loaded as a safetensors file\n"
 	"\n"
 	"Examples:\n"
@@ -55,6 +57,7 @@ static const char help[] =
 	"  pinstage load film.raw --offset 128 --shape 90,480,640 --dtype U8 --slice -1 --out "
 	"last\n"
 	"  pinstage load model.gguf --tensors --verify\n"
+	"  pinstage load model.safetensors --cast BF16 --save half.safetensors\n"
 	"  pinstage load llama/ --tensor '*proj.weight' --slice :,1/4 --save rank1.safetensors\n";
 
 struct load {
@@ -89,8 +92,10 @@ static int parse_array(struct load *load, const struct array_options *options)
 	return STATUS_OK;
 }
 
-static bool means_tensors(const struct load *load)
+static bool means_tensors(const struct load *load, const struct array_options *array)
 {
+	if (array->cast && !array->shape && !array->dtype)
+		return true;
 	for (int i = 0; i < load->common.operand_count; i++)
 		if (is_model_path(load->common.operands[i]))
 			return true;
@@ -98,7 +103,8 @@ static bool means_tensors(const struct load *load)
 	       load->common.variant;
 }
 
-static int parse_tensors(struct load *load, const struct option_spec *specs, const char *slice)
+static int parse_tensors(struct load *load, const struct option_spec *specs,
+			 const struct array_options *array)
 {
 	for (const struct option_spec *spec = specs; spec->name; spec++)
 		if (spec->given && *spec->given)
@@ -106,7 +112,8 @@ static int parse_tensors(struct load *load, const struct option_spec *specs, con
 					  "what they are; drop it, or name files to load as bytes",
 					  spec->name);
 	load->of_tensors = true;
-	load->tensors.slice = slice;
+	load->tensors.slice = array->slice;
+	load->tensors.cast = array->cast;
 	load->tensors.out = load->out;
 	load->tensors.verify = load->range.reread;
 	return STATUS_OK;
@@ -125,6 +132,7 @@ static int parse_arguments(struct load *load, int argc, char **argv)
 		{ "into", .choice = &load->job.into, .choices = into_names,
 		  .given = &(bool){ false } },
 		{ "slice", .text = &array.slice },
+		{ "cast", .text = &array.cast },
 		{ "verify", .flag = &load->range.reread },
 		{ "out", .text = &load->out },
 		{ "follow-symlinks", .flag = &load->common.follow_symlinks },
@@ -140,8 +148,8 @@ static int parse_arguments(struct load *load, int argc, char **argv)
 		return status;
 	if (!load->common.operand_count)
 		return fail_usage("load needs a PATH; see 'pinstage load --help'");
-	if (means_tensors(load))
-		return parse_tensors(load, specs, array.slice);
+	if (means_tensors(load, &array))
+		return parse_tensors(load, specs, &array);
 	if (array.slice && !array.shape)
 		return fail_usage("--slice needs an array; give --tensors, or --shape and --dtype");
 	load->range.file_flags = input_file_flags(&load->common);
@@ -186,7 +194,7 @@ static int describe_npy(struct load *load)
 			    load->out);
 	if (!job->array.dtype)
 		return input_require_npy(job->inputs, load->out, &load->common);
-	npy->dtype = job->array.dtype->name;
+	npy->dtype = array_delivered(&job->array).dtype->name;
 	if (job->input_count > 1)
 		npy->shape[npy->rank++] = job->input_count;
 	for (unsigned int i = MAX_RANK - box.rank; i < MAX_RANK; i++)
@@ -252,6 +260,8 @@ static json_t *result_json(const struct load *load)
 	if (job->array.dtype)
 		json_object_update_new(object, array_json(&job->array, job->into,
 							  &job->parts->destination.layout));
+	if (job->array.cast.to)
+		json_object_set_new(object, "cast", json_string(job->array.cast.to->name));
 	return object;
 }
 

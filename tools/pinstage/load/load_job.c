@@ -85,10 +85,16 @@ static int allocate_destinations(const struct load_job *job)
 	return STATUS_OK;
 }
 
+/* Returns the bytes of an input that are loaded. */
+static uint64_t stored_length_of(const struct load_job *job, const struct input *input)
+{
+	return job->array.dtype ? array_box_bytes(&job->array) : input->length;
+}
+
 /* Returns the device memory that an input needs, apart from any padding. */
 static uint64_t length_of(const struct load_job *job, const struct input *input)
 {
-	return job->array.dtype ? array_box_bytes(&job->array) : input->length;
+	return cast_delivered_bytes(&job->array.cast, stored_length_of(job, input));
 }
 
 int load_job_allocate(struct load_job *job)
@@ -209,7 +215,7 @@ static uint64_t total_length(const struct load_job *job)
 	for (size_t i = 0; i < job->input_count; i++) {
 		if (job->inputs[i].length == TO_THE_END)
 			return TOTAL_UNKNOWN;
-		total += length_of(job, &job->inputs[i]);
+		total += stored_length_of(job, &job->inputs[i]);
 	}
 	return total;
 }
@@ -263,7 +269,8 @@ static int verify_part(const struct part *part, const struct array *array,
 
 int load_job_verify(const struct load_job *job, bool quiet)
 {
-	struct progress progress = progress_start("verifying", job->sums.done_bytes, quiet);
+	uint64_t total = cast_delivered_bytes(&job->array.cast, job->sums.done_bytes);
+	struct progress progress = progress_start("verifying", total, quiet);
 	int status = STATUS_OK;
 
 	for (size_t i = 0; !status && i < job->part_count; i++)

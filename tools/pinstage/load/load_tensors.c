@@ -35,6 +35,8 @@ static int choose_tensors(struct load *load)
 	int status = options->slice ? slice_parse(&load->slice, options->slice) : STATUS_OK;
 	double start = monotonic_seconds();
 
+	if (!status && options->cast)
+		status = cast_parse_target(options->cast, &load->selection.floats);
 	if (!status)
 		status = catalogue_open(&load->selection.catalogue,
 					(const char *const *)common->operands,
@@ -93,7 +95,8 @@ static int load_selection(struct load *load)
 	const struct selection *selection = &load->selection;
 	const struct pinstage_transfer_options options = { .struct_size = sizeof(options),
 							   .route = load->common->route };
-	struct progress progress = progress_start("loading", selection->bytes, load->common->quiet);
+	struct progress progress =
+		progress_start("loading", selection->stored_bytes, load->common->quiet);
 	struct pinstage_transfer *transfer;
 	struct resource_usage start = resource_usage_now();
 	int err = pinstage_tensors_load(load->queue, selection->catalogue.tensors,
@@ -153,6 +156,10 @@ static json_t *result_json(const struct load *load)
 		"device_bytes", (json_int_t)selection->device_bytes,
 		"open_seconds", load->open_seconds));
 	/* clang-format on */
+	if (selection->floats)
+		json_object_update_new(object, json_pack("{ss sI}", "cast", selection->floats->name,
+							 "cast_tensors",
+							 (json_int_t)selection->cast_count));
 	return object;
 }
 
@@ -168,9 +175,13 @@ static void print_summary(const struct load *load, FILE *stream)
 		fprintf(stream, "%" PRIu64 " of ", selection->count);
 	fprintf(stream,
 		"%" PRIu64 " tensor%s in %" PRIu64
-		" %s file%s, opened in %.3f s, in %s of device memory\n",
+		" %s file%s, opened in %.3f s, in %s of device memory",
 		info->count, plural(info->count), info->file_count, format_names[info->format],
 		plural(info->file_count), load->open_seconds, SIZE(selection->device_bytes));
+	if (selection->floats)
+		fprintf(stream, ", %" PRIu64 " cast to %s", selection->cast_count,
+			selection->floats->name);
+	fputc('\n', stream);
 	print_costs(&load->report, stream);
 }
 

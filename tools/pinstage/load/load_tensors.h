@@ -7,7 +7,7 @@
 
 struct tensor_options {
 	struct words patterns;
-	const char *slice, *out, *save; /* each NULL if it was not given */
+	const char *slice, *cast, *out, *save; /* each NULL if it was not given */
 	bool verify;
 };
 

@@ -29,7 +29,7 @@ int describe_npy_tensor(const struct selection *selection, const char *path,
 			    "; choose one with --tensor, or use --save",
 			    path, selection->count);
 	selection_get(selection, 0, &box);
-	*array = (struct npy_array){ .dtype = box.tensor.dtype,
+	*array = (struct npy_array){ .dtype = box.dtype,
 				     .fortran_order = is_in_fortran_order(&box) };
 	for (uint32_t i = 0; i < box.tensor.rank; i++)
 		if (!box.axes[i].dropped)
@@ -104,7 +104,7 @@ static struct pinstage_tensor_source source_of(const struct box *box, uint64_t *
 	return (struct pinstage_tensor_source){
 		.struct_size = sizeof(struct pinstage_tensor_source),
 		.name = box->tensor.name,
-		.dtype = box->tensor.dtype,
+		.dtype = box->dtype,
 		.rank = rank,
 		.shape = shape,
 		.buffer = box->target->buffer,

@@ -7,6 +7,18 @@
 #include <errno.h>
 #include <stdlib.h>
 
+static int choose_cast(const struct selection *selection, struct box *box)
+{
+	const struct dtype *stored = selection->floats ? dtype_named(box->tensor.dtype) : NULL;
+	int status = STATUS_OK;
+
+	box->cast = (struct cast){ 0 };
+	if (stored && stored->kind == PINSTAGE_DTYPE_FLOAT)
+		status = cast_choose(&box->cast, stored, selection->floats, box->tensor.name);
+	box->dtype = box->cast.to ? box->cast.to->name : box->tensor.dtype;
+	return status;
+}
+
 static int cut_box(const struct selection *selection, uint64_t position, struct box *box)
 {
 	const struct pinstage_tensor_info *tensor = &box->tensor;
@@ -20,8 +32,13 @@ static int cut_box(const struct selection *selection, uint64_t position, struct 
 	status = slice_cut(selection->slice, box->axes, tensor->rank, tensor->name);
 	for (uint32_t i = 0; i < tensor->rank; i++)
 		elements *= box->axes[i].count;
-	box->bytes = elements / tensor->block_elements * tensor->block_bytes;
-	return status;
+	if (!status)
+		status = choose_cast(selection, box);
+	if (status)
+		return status;
+	box->bytes = cast_delivered_bytes(&box->cast,
+					  elements / tensor->block_elements * tensor->block_bytes);
+	return STATUS_OK;
 }
 
 /* Every box was cut once when it was chosen, so cutting it again cannot fail. */
@@ -83,6 +100,11 @@ int selection_choose(struct selection *selection, const struct words *patterns,
 			return status;
 		selection->ranks += box.tensor.rank;
 		selection->bytes += box.bytes;
+		selection->stored_bytes += cast_stored_bytes(&box.cast, box.bytes);
+		if (box.cast.to) {
+			selection->targets[n].cast = box.dtype;
+			selection->cast_count++;
+		}
 	}
 	return slice->count ? build_slices(selection) : STATUS_OK;
 }

@@ -3,6 +3,7 @@
 #ifndef LOAD_TENSOR_SELECTION_H
 #define LOAD_TENSOR_SELECTION_H
 
+#include "common/array/cast.h"
 #include "common/array/slice.h"
 #include "common/catalogue.h"
 #include "common/options.h"
@@ -10,13 +11,16 @@
 struct selection {
 	struct catalogue catalogue;
 	const struct slice *slice;
+	const struct dtype *floats; /* what floating-point tensors are cast to, or NULL */
 
 	/* The targets are in the catalogue's order, and so are their buffers and offsets. */
 	struct pinstage_tensor_target *targets;
 	uint64_t count;
 	struct pinstage_slice *slices; /* the storage that the targets point into */
 	uint64_t ranks;		       /* summed over the targets */
-	uint64_t bytes;		       /* summed over the targets' boxes */
+	uint64_t bytes;		       /* summed over the targets' boxes, as memory holds them */
+	uint64_t stored_bytes;	       /* the same, as the files hold them */
+	uint64_t cast_count;	       /* of the targets that change their type */
 	uint64_t device_bytes;	       /* as allocated, so with the padding */
 };
 
@@ -25,7 +29,9 @@ struct box {
 	const struct pinstage_tensor_target *target;
 	struct pinstage_tensor_info tensor;
 	struct axis axes[PINSTAGE_TENSOR_MAX_RANK]; /* as many as the tensor's rank */
-	uint64_t bytes;
+	struct cast cast;
+	const char *dtype; /* in memory, so after the cast */
+	uint64_t bytes;	   /* likewise */
 };
 
 /*

@@ -117,6 +117,9 @@ static bool check_box(const struct box *box, struct reader *reader, struct chunk
 	uint64_t length = smaller(box->bytes - at, chunk->length - in_chunk), same;
 	struct runs runs;
 
+	/* From here on, both count the file's bytes. */
+	at = cast_stored_bytes(&box->cast, at);
+	length = cast_stored_bytes(&box->cast, length);
 	find_runs(box, &runs);
 	for (uint64_t done = 0, run; done < length; done += run) {
 		run = smaller(runs.bytes - (at + done) % runs.bytes, length - done);
@@ -124,7 +127,8 @@ static bool check_box(const struct box *box, struct reader *reader, struct chunk
 				   chunk->expected + done, chunk))
 			return false;
 	}
-	same = first_difference(chunk->expected, chunk->from_device + in_chunk, length, unit);
+	same = first_cast_difference(&box->cast, chunk->expected, chunk->from_device + in_chunk,
+				     length, unit);
 	return same == length ||
 	       chunk_fail(chunk,
 			  "tensor '%.200s' in device memory differs from %s at offset %" PRIu64

@@ -15,6 +15,17 @@ struct array array_whole(const struct dtype *dtype, const uint64_t *sizes, unsig
 	return array;
 }
 
+struct array array_delivered(const struct array *array)
+{
+	struct array delivered = *array;
+
+	if (array->cast.to)
+		delivered.dtype = array->cast.to;
+	delivered.swap = false;
+	delivered.cast = (struct cast){ 0 };
+	return delivered;
+}
+
 uint64_t array_element_bytes(const struct array *array)
 {
 	return array->dtype->bits / 8;

@@ -3,7 +3,7 @@
 #ifndef COMMON_ARRAY_ARRAY_H
 #define COMMON_ARRAY_ARRAY_H
 
-#include "common/array/dtype.h"
+#include "common/array/cast.h"
 #include "common/array/slice.h"
 
 #include <stdbool.h>
@@ -13,6 +13,7 @@
 struct array {
 	const struct dtype *dtype; /* a type of whole bytes, or NULL if there is no array */
 	bool swap;
+	struct cast cast;
 	unsigned int rank;
 	struct axis axes[MAX_RANK]; /* with a lower rank, the first are dropped axes of size 1 */
 };
@@ -25,6 +26,10 @@ struct dimensions {
 /* Returns an array whose box is the whole array. */
 struct array array_whole(const struct dtype *dtype, const uint64_t *sizes, unsigned int rank);
 
+/* Returns the array as device memory holds it, after any swap and cast. */
+struct array array_delivered(const struct array *array);
+
+/* These three count the file's bytes. */
 uint64_t array_element_bytes(const struct array *array);
 uint64_t array_bytes(const struct array *array);
 uint64_t array_box_bytes(const struct array *array);

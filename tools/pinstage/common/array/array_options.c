@@ -62,6 +62,18 @@ static int parse_slice(const char *text, struct array *array)
 	return status ? status : slice_cut(&slice, axes, array->rank, NULL);
 }
 
+static int parse_cast(const char *name, struct array *array)
+{
+	const struct dtype *to;
+	int status = cast_parse_target(name, &to);
+
+	if (status)
+		return status;
+	if (array_box_bytes(array) / array_element_bytes(array) > INT64_MAX / MAX_CAST_RATIO)
+		return fail_usage("--shape is too large to cast; check it, or use --slice");
+	return cast_choose(&array->cast, array->dtype, to, NULL);
+}
+
 int array_from_options(struct array *array, const struct array_options *options)
 {
 	const struct dtype *dtype;
@@ -79,6 +91,8 @@ int array_from_options(struct array *array, const struct array_options *options)
 		status = parse_shape(options->shape, dtype, array);
 	if (!status && options->slice)
 		status = parse_slice(options->slice, array);
+	if (!status && options->cast)
+		status = parse_cast(options->cast, array);
 	array->swap = options->swap;
 	return status;
 }

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* --shape, --dtype, --slice and --swap, which follow NumPy. */
+/* --shape, --dtype, --slice and --swap, which follow NumPy, and --cast. */
 #ifndef COMMON_ARRAY_ARRAY_OPTIONS_H
 #define COMMON_ARRAY_ARRAY_OPTIONS_H
 
 #include "common/array/array.h"
 
 struct array_options {
-	const char *shape, *dtype, *slice;
+	const char *shape, *dtype, *slice, *cast;
 	bool swap;
 };
 

@@ -70,6 +70,8 @@ void print_array(const struct array *array, enum into into, const struct layout 
 		print_dimensions(array_dimensions(array), stream);
 	}
 	fputs(array->swap ? ", bytes swapped, " : ", ", stream);
+	if (array->cast.to)
+		fprintf(stream, "cast to %s, ", array->cast.to->name);
 	if (!array_box_bytes(array))
 		fputs("which is empty", stream);
 	else if (into == INTO_LINEAR)

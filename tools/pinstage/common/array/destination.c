@@ -50,13 +50,15 @@ int destination_make(struct destination *destination, struct pinstage_device *de
 		     const struct array *array, enum into into)
 {
 	struct pinstage_buffer_info info = { .struct_size = sizeof(info) };
+	const struct array delivered = array_delivered(array);
 	int err;
 
 	*destination = (struct destination){ .into = into };
 	if (into == INTO_LINEAR)
-		return pinstage_buffer_alloc(device, array_box_bytes(array), &destination->buffer);
-	err = into == INTO_PITCHED ? make_pitched(destination, device, array)
-				   : make_image(destination, device, array);
+		return pinstage_buffer_alloc(device, array_box_bytes(&delivered),
+					     &destination->buffer);
+	err = into == INTO_PITCHED ? make_pitched(destination, device, &delivered)
+				   : make_image(destination, device, &delivered);
 	if (!err)
 		err = pinstage_buffer_query(destination->buffer, &info);
 	destination->layout.grid = info.grid;
@@ -119,7 +121,7 @@ static void extent_for_columns(struct pinstage_extent *extent, const struct geom
 	extent->file_offset += box->source_z * extent->file_plane_stride +
 			       box->source_y * extent->file_row_stride +
 			       box->source_x * shape->element_bytes;
-	extent->buffer_row_stride = shape->element_bytes;
+	extent->buffer_row_stride = grid->element_bytes;
 	extent->buffer_plane_stride = grid->row_pitch;
 }
 
@@ -130,6 +132,12 @@ void extent_for_load(struct pinstage_extent *extent, struct geometry *geometry,
 		return;
 	*geometry = geometry_of(array);
 	extent->conversion = array->swap ? dtype_swap(array->dtype) : PINSTAGE_CONVERT_NONE;
+	if (array->cast.to) {
+		geometry->cast = (struct pinstage_cast){ .struct_size = sizeof(geometry->cast),
+							 .from = array->cast.from->name,
+							 .to = array->cast.to->name };
+		extent->cast = &geometry->cast;
+	}
 	if (destination->into != INTO_LINEAR && array->axes[MAX_RANK - 1].dropped) {
 		extent_for_columns(extent, geometry, &destination->layout.grid);
 		return;

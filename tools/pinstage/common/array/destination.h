@@ -27,10 +27,11 @@ struct destination {
 	struct layout layout;
 };
 
-/* The shape and the box that an extent of elements points to. */
+/* The shape, the box and the cast that an extent of elements points to. */
 struct geometry {
 	struct pinstage_shape file_shape;
 	struct pinstage_box box;
+	struct pinstage_cast cast;
 };
 
 /* Allocates memory for a box that is not empty. Returns the library's result. */
@@ -41,9 +42,9 @@ int destination_make(struct destination *destination, struct pinstage_device *de
 void destination_release(struct destination *destination);
 
 /*
- * These two functions rewrite a straight extent that is as long as the box. A load's extent starts
- * at the array's offset in the file, and a save's where the packed box is to be written. Only
- * linear memory can have a buffer offset.
+ * These two functions rewrite a straight extent that is as long as the box in memory. A load's
+ * extent starts at the array's offset in the file, and a save's where the packed box is to be
+ * written. Only linear memory can have a buffer offset.
  */
 void extent_for_load(struct pinstage_extent *extent, struct geometry *geometry,
 		     const struct array *array, const struct destination *destination);

@@ -41,6 +41,7 @@ const struct dtype *dtype_list(void)
 		if (info.flags & PINSTAGE_DTYPE_IN_SAFETENSORS)
 			dtypes[count++] = (struct dtype){
 				.name = info.name,
+				.kind = info.kind,
 				.bits = (unsigned int)(info.block_bytes * 8 / info.block_elements),
 				.components = info.kind == PINSTAGE_DTYPE_COMPLEX ? 2 : 1,
 				.format = pixel_of(&info),

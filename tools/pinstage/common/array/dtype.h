@@ -7,6 +7,7 @@
 
 struct dtype {
 	const char *name;
+	uint32_t kind; /* enum pinstage_dtype_kind */
 	unsigned int bits;
 	unsigned int components; /* numbers in an element: 2 if it is complex */
 	/* The pixel that holds an element. Unsigned integers replace channels that images lack. */

@@ -5,6 +5,7 @@
 #include "common/interrupt.h"
 #include "common/units.h"
 #include "common/verify/random_data.h"
+#include "common/verify/reference_cast.h"
 #include "common/verify/reference_io.h"
 
 #include <errno.h>
@@ -33,6 +34,7 @@ struct comparison {
 struct reference {
 	uint64_t offset;
 	const struct array *array;
+	struct cast cast;
 	int fd; /* -1: the seed's random data is expected */
 	uint64_t seed;
 	const char *name;
@@ -77,6 +79,18 @@ uint64_t first_difference(char *expected, const char *from_device, uint64_t leng
 	while (expected[same] == from_device[same])
 		same++;
 	return same ^ (unit - 1);
+}
+
+uint64_t first_cast_difference(const struct cast *cast, char *stored, const char *from_device,
+			       uint64_t length, uint64_t unit)
+{
+	uint64_t element_bytes;
+
+	if (!cast->to)
+		return first_difference(stored, from_device, length, unit);
+	element_bytes = cast->from->bits / 8;
+	reverse_each(stored, length, unit);
+	return first_wrong_cast(cast, stored, from_device, length / element_bytes) * element_bytes;
 }
 
 /* Returns the largest box of at most "most" elements that starts at element "first". */
@@ -140,7 +154,7 @@ static void *compare_chunks(void *argument)
 	struct comparison *comparison = argument;
 	uint64_t total = comparison->extent->length;
 	uint64_t most = smaller(CHUNK, total);
-	char *memory = malloc(2 * most);
+	char *memory = malloc((1 + MAX_CAST_RATIO) * most);
 	struct chunk chunk;
 
 	/* A thread that finds no memory leaves its share to the others. */
@@ -170,7 +184,7 @@ int verify_chunks(const struct pinstage_extent *extent, chunk_check *check_chunk
 	return comparison.next < extent->length ? fail_memory() : STATUS_OK;
 }
 
-/* Returns the file offset of a byte of the extent. *run gets the contiguous bytes from there. */
+/* Returns the file offset of a stored byte. *run gets the contiguous bytes from there. */
 static uint64_t file_offset_of(const struct reference *reference, uint64_t at, uint64_t *run)
 {
 	*run = UINT64_MAX;
@@ -184,16 +198,17 @@ static uint64_t swap_bytes(const struct array *array)
 	return array && array->swap ? array_element_bytes(array) / array->dtype->components : 1;
 }
 
-static bool fetch_expected(const struct reference *reference, struct chunk *chunk)
+static bool fetch_stored(const struct reference *reference, uint64_t at, uint64_t length,
+			 struct chunk *chunk)
 {
 	if (reference->fd < 0) {
-		random_data_fill(chunk->expected, chunk->length, reference->seed, chunk->at);
+		random_data_fill(chunk->expected, length, reference->seed, at);
 		return true;
 	}
-	for (uint64_t done = 0, run; done < chunk->length; done += run) {
-		uint64_t offset = file_offset_of(reference, chunk->at + done, &run);
+	for (uint64_t done = 0, run; done < length; done += run) {
+		uint64_t offset = file_offset_of(reference, at + done, &run);
 
-		run = smaller(run, chunk->length - done);
+		run = smaller(run, length - done);
 		if (interrupted())
 			return chunk_fail(chunk, "cancelled");
 		if (!check_read_length(chunk,
@@ -207,17 +222,18 @@ static bool fetch_expected(const struct reference *reference, struct chunk *chun
 static bool check_reference(const void *context, struct chunk *chunk)
 {
 	const struct reference *reference = context;
-	uint64_t same, run;
+	uint64_t at = cast_stored_bytes(&reference->cast, chunk->at);
+	uint64_t length = cast_stored_bytes(&reference->cast, chunk->length), same, run;
 
-	if (!fetch_expected(reference, chunk))
+	if (!fetch_stored(reference, at, length, chunk))
 		return false;
-	same = first_difference(chunk->expected, chunk->from_device, chunk->length,
-				swap_bytes(reference->array));
-	return same == chunk->length ||
+	same = first_cast_difference(&reference->cast, chunk->expected, chunk->from_device, length,
+				     swap_bytes(reference->array));
+	return same == length ||
 	       chunk_fail(chunk,
 			  "device memory differs from %s at offset %" PRIu64
 			  "; %sreport this as a bug",
-			  reference->name, file_offset_of(reference, chunk->at + same, &run),
+			  reference->name, file_offset_of(reference, at + same, &run),
 			  reference->fd < 0 ? "" : "unless the file has changed meanwhile, ");
 }
 
@@ -225,7 +241,11 @@ int verify_extent(const struct pinstage_extent *extent, const struct array *arra
 		  const char *name, struct progress *progress)
 {
 	const struct reference reference = {
-		.offset = extent->file_offset, .array = array, .fd = fd, .name = name
+		.offset = extent->file_offset,
+		.array = array,
+		.cast = array ? array->cast : (struct cast){ 0 },
+		.fd = fd,
+		.name = name,
 	};
 
 	return verify_chunks(extent, check_reference, &reference, progress);

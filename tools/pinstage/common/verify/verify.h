@@ -24,7 +24,7 @@ int verify_random_data(struct pinstage_buffer *buffer, uint64_t offset, uint64_t
 struct chunk {
 	uint64_t at, length; /* within the extent */
 	const char *from_device;
-	char *expected; /* room for the chunk's length, for the check's own use */
+	char *expected; /* the check's own room, for MAX_CAST_RATIO times the length */
 	char error[PATH_MAX + 512];
 };
 
@@ -46,5 +46,9 @@ bool check_read_length(struct chunk *chunk, int64_t got, uint64_t length, const 
  * the offset in the file's order of the first byte that differs, or the length if none does.
  */
 uint64_t first_difference(char *expected, const char *from_device, uint64_t length, uint64_t unit);
+
+/* The same, for device memory that should hold a cast of them. The length is the stored one. */
+uint64_t first_cast_difference(const struct cast *cast, char *stored, const char *from_device,
+			       uint64_t length, uint64_t unit);
 
 #endif
