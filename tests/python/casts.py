@@ -54,12 +54,15 @@ def round_to_odd(doubles):
 def cast_by_torch(values, dtype):
     """What the newest PyTorch gives on the CPU, whichever release computes it.
 
-    Older releases round a float64 twice, and overflow float8_e4m3fn to NaN.
+    Older releases round a float64 twice, overflow float8_e4m3fn to NaN, and may round up what
+    lies below the first tie of float8_e8m0fnu.
     """
     if values.dtype == torch.float64 and dtype.itemsize < 4:
         values = round_to_odd(values)
     if dtype == torch.float8_e4m3fn and values.dtype != dtype:
         values = values.float().clamp(-448, 448)
+    if dtype == torch.float8_e8m0fnu and values.dtype != dtype:
+        values = values.float().masked_fill(values.double().abs() < 1.5 * 2.0**-127, 0)
     return values.to(dtype)
 
 

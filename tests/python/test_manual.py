@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The manual and the README, held against the package."""
 
+import gzip
 import inspect
 import re
 from pathlib import Path
@@ -67,12 +68,28 @@ def test_the_examples_of_the_readme(tmp_path, monkeypatch):
     same(names["volume"].cpu().numpy(), scan)
 
 
-def test_the_examples_of_the_page(tmp_path, monkeypatch):
+def test_the_examples_of_the_page(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
-    model = make_model()
+    request.addfinalizer(pinstage.configure)
+    model, images, scan = make_model(), noise((200, 3, 8, 8), "uint8"), noise((4, 8, 8), "int16")
+    np.save("images.npy", images)
+    np.save("labels.npy", np.arange(200))
     np.arange(50 * 1024 + 1, dtype="uint16").tofile("tokens.bin")
-    examples = re.findall(r"\.Bd .*?\n(.*?)\.Ed", PAGE.partition(".Sh EXAMPLES")[2], re.S)
-    names, (inputs, targets) = run(examples, rank=1)
+    Path("scan.raw").write_bytes(bytes(512) + scan.tobytes())
+    Path("model.safetensors.gz").write_bytes(gzip.compress(pinstage.save(model), 1))
+    sections = PAGE[PAGE.index(".Sh LOADING TENSORS") : PAGE.index(".Sh ENVIRONMENT")]
+    examples = re.findall(r"\.Bd .*?\n(.*?)\.Ed", sections, re.S)
+    names, (x, y) = run([each for each in examples if "patch" not in each], gzip=gzip, rank=1)
+
+    for name in "tensors", "placed", "wide", "unzipped", "again":
+        assert torch.equal(names[name]["gate"].cpu().float(), model["gate"].float())
+    assert torch.equal(names["share"]["up"].cpu(), model["up"][256:])
     assert torch.equal(names["fused"].cpu(), torch.cat([model["gate"][256:], model["up"][256:]]))
-    assert inputs.shape == (50 - 32, 1024)
-    same(targets, inputs + 1)
+    same(names["scan"].cpu().numpy(), scan.astype("float32"))
+    for name in "scan.npy", "backup.npy", "pinned.npy":
+        same(np.load(name), scan)
+    same(x, images[y])
+    assert len(names["rest"]) == len(names["loader"]) - 1
+    normalised = (torch.tensor(images[:64]) / 255 - names["mean"]) / names["std"]
+    torch.testing.assert_close(names["normalised"].cpu(), normalised)
+    assert torch.equal(names["targets"], names["inputs"] + 1)
