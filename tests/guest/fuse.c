@@ -74,12 +74,10 @@ STORAGE_TEST(fuse, a_private_mapping_with_a_page_that_cannot_be_read_is_not_adop
 	CHECK_EQ(munmap(data, size), 0);
 }
 
-/* SAME_VERSION has the file sampled when it is opened, and not by the submission. */
 static void cancel_a_slow_read(const struct setup *setup)
 {
 	const uint64_t size = workload->image->size;
-	struct pinstage_file *file =
-		open_file(workload->path, setup->file_flags | PINSTAGE_FILE_SAME_VERSION);
+	struct pinstage_file *file = open_file(workload->path, setup->file_flags);
 	struct pinstage_extent extent = range(file, 0, make_guarded_buffer(size), 0, size);
 	const struct pinstage_extent extents[] = { extent, extent, extent };
 	struct pinstage_transfer *transfer;

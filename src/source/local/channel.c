@@ -44,6 +44,7 @@ void ps_local_close_channel(struct ps_channel *base)
 void ps_local_queue(struct ps_channel *base, struct ps_request *requests, unsigned int count)
 {
 	for (struct ps_request *request = requests; request < requests + count; request++) {
+		ps_file_identity_settle(ps_local(request->file));
 		request->retries = 0;
 		request->alignment = request->direct ? request->file->alignment : 0;
 		request->direct = request->alignment;

@@ -54,6 +54,7 @@ static int map_range(struct pinstage_file *base, uint64_t offset, uint64_t bytes
 
 	if (err)
 		return err;
+	ps_file_identity_settle(file);
 	err = ps_pages_map_file(pages, file->buffered.fd, offset, bytes);
 	ps_descriptor_release(&file->buffered);
 	return err ? ps_fail(-err, "%s: %s", base->name, pinstage_last_error()) : 0;
@@ -86,6 +87,7 @@ static void inherit_file(struct pinstage_file *base)
 	struct ps_local_file *file = ps_local(base);
 
 	pthread_mutex_init(&file->lock, NULL);
+	pthread_mutex_init(&file->settle_lock, NULL);
 	pthread_mutex_init(&file->direct_lock, NULL);
 	file->mapping = NULL;
 	file->mapped_pages = (struct ps_pages){ 0 };
@@ -102,6 +104,7 @@ void ps_local_close(struct pinstage_file *base)
 	ps_descriptor_close(&file->direct);
 	ps_descriptor_close(&file->buffered);
 	pthread_mutex_destroy(&file->direct_lock);
+	pthread_mutex_destroy(&file->settle_lock);
 	pthread_mutex_destroy(&file->lock);
 	free(file->atomic);
 	free(file->path);

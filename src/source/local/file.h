@@ -30,6 +30,7 @@ struct ps_local_file {
 
 	pthread_mutex_t lock; /* guards the identity. No other is taken under it */
 	struct ps_file_identity identity;
+	pthread_mutex_t settle_lock; /* lets one thread take the samples. Before the identity's */
 
 	pthread_mutex_t direct_lock; /* guards the first opening of direct. Before the budget's */
 	bool direct_tried;

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "base/arith.h"
 #include "base/thread.h"
+#include "os/path.h"
 #include "source/local/file.h"
 #include "source/local/sample.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,6 +22,9 @@
  */
 #define WORTH_ASKING (256 * PS_KIB)
 #define LONGEST_UNASKED PS_SECOND
+
+/* The kernel writes a dirty page back within about half of this time. */
+#define LONGEST_DIRTY (70 * PS_SECOND)
 
 static bool has_one_version(const struct ps_local_file *file)
 {
@@ -82,6 +87,37 @@ static void outwait_writes(const struct ps_local_file *file, int fd, uint64_t ch
 		lseek(fd, INT64_MAX, SEEK_DATA);
 }
 
+/*
+ * Only a file that nobody has open for writing can be leased. A writer who comes in that moment
+ * raises a signal, so one is chosen that is ignored by default.
+ */
+static bool may_have_writer(const struct ps_local_file *file)
+{
+	int fd = open(PS_FD_PATH(file->buffered.fd), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	bool written;
+
+	if (fd < 0)
+		return false;
+	written = fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) &&
+		  errno == EAGAIN;
+	fcntl(fd, F_SETLEASE, F_UNLCK); /* a child of fork() may share the descriptor by now */
+	close(fd);
+	return written;
+}
+
+/*
+ * A store through a shared mapping moves the times only if its page was clean. Starting to write
+ * the dirty pages back makes them so.
+ */
+static void expose_mapped_writes(const struct ps_local_file *file,
+				 const struct ps_file_status *status)
+{
+	if (!file->in_memory && !file->on_fuse &&
+	    stamping_clock() - status->changed_ns < LONGEST_DIRTY && may_have_writer(file))
+		sync_file_range(file->buffered.fd, 0, 0,
+				SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
+}
+
 /* The file's own writes, and those that the caller has declared, are no error. */
 static bool may_change(const struct ps_local_file *file)
 {
@@ -93,21 +129,81 @@ static bool needs_checks(const struct ps_local_file *file)
 	return file->base.regular && !(file->base.flags & PINSTAGE_FILE_IMMUTABLE);
 }
 
-static void take_locked(struct ps_local_file *file, int fd, const struct ps_file_status *status)
+struct samples {
+	uint64_t spread, start;
+	bool read;
+};
+
+/* The start is one of the parts, so it is cached once they have been read. */
+static struct samples read_samples(const struct ps_local_file *file, uint64_t bytes, bool wait)
+{
+	struct samples samples = { 0 };
+
+	samples.read = ps_sample_file(file, file->buffered.fd, bytes, wait, &samples.spread) &&
+		       ps_sample_range(file->buffered.fd, 0, ps_min(bytes, PS_START_BYTES),
+				       &samples.start);
+	return samples;
+}
+
+static void keep_samples_locked(struct ps_file_identity *identity, struct samples samples)
+{
+	identity->sampled = samples.read;
+	identity->sample_digest = samples.spread;
+	identity->start_digest = samples.start;
+}
+
+/* Whatever takes a wait is left to ps_file_identity_settle(). */
+static void take_locked(struct ps_local_file *file, const struct ps_file_status *status)
 {
 	struct ps_file_identity *identity = &file->identity;
 
 	identity->status = *status;
 	identity->taken = true;
 	identity->stale = false;
+	identity->coarse = false;
+	identity->sampled = false;
+	identity->unsettled = needs_checks(file) && !may_change(file);
 	file->base.bytes = status->bytes;
-	if (!needs_checks(file) || may_change(file))
+	if (identity->unsettled && !file->on_fuse && !has_one_version(file))
+		keep_samples_locked(identity, read_samples(file, status->bytes, false));
+}
+
+/* The file's lock is not held while it reads, since a submission takes that. */
+static void settle_once(struct ps_local_file *file)
+{
+	struct ps_file_identity *identity = &file->identity, seen;
+	struct samples samples = { 0 };
+
+	pthread_mutex_lock(&file->lock);
+	seen.status = identity->status;
+	seen.renewed_at = identity->renewed_at;
+	seen.sampled = identity->sampled;
+	pthread_mutex_unlock(&file->lock);
+
+	outwait_writes(file, file->buffered.fd, seen.status.changed_ns);
+	expose_mapped_writes(file, &seen.status);
+	if (!seen.sampled)
+		samples = read_samples(file, seen.status.bytes, true);
+
+	pthread_mutex_lock(&file->lock);
+	if (identity->renewed_at == seen.renewed_at &&
+	    identity->status.changed_ns == seen.status.changed_ns) {
+		if (!seen.sampled)
+			keep_samples_locked(identity, samples);
+		identity->coarse = is_too_coarse(&seen.status);
+		identity->unsettled = false;
+	}
+	pthread_mutex_unlock(&file->lock);
+}
+
+void ps_file_identity_settle(struct ps_local_file *file)
+{
+	if (!file->identity.unsettled)
 		return;
-	outwait_writes(file, fd, status->changed_ns);
-	identity->coarse = is_too_coarse(status);
-	identity->sampled = ps_sample_file(file, fd, status->bytes, &identity->sample_digest) &&
-			    ps_sample_range(fd, 0, ps_min(status->bytes, PS_START_BYTES),
-					    &identity->start_digest);
+	pthread_mutex_lock(&file->settle_lock);
+	while (file->identity.unsettled)
+		settle_once(file);
+	pthread_mutex_unlock(&file->settle_lock);
 }
 
 int ps_file_identity_fix(struct ps_local_file *file)
@@ -115,9 +211,11 @@ int ps_file_identity_fix(struct ps_local_file *file)
 	struct ps_file_status status;
 	int err = examine(file, file->buffered.fd, "", AT_STATX_SYNC_AS_STAT, &status);
 
-	if (!err)
-		take_locked(file, file->buffered.fd, &status);
-	return err;
+	if (err)
+		return err;
+	take_locked(file, &status);
+	ps_file_identity_settle(file);
+	return 0;
 }
 
 void ps_local_add_header(struct pinstage_file *base, uint64_t offset, const char *data,
@@ -163,7 +261,8 @@ static bool has_same_samples_locked(const struct ps_local_file *file, int fd)
 		    digest != range->digest)
 			return false;
 	}
-	return identity->sampled && ps_sample_file(file, fd, identity->status.bytes, &digest) &&
+	return identity->sampled &&
+	       ps_sample_file(file, fd, identity->status.bytes, true, &digest) &&
 	       digest == identity->sample_digest;
 }
 
@@ -177,8 +276,9 @@ static bool is_same_version_locked(struct ps_local_file *file, int fd,
 	if (is_untouched_locked(identity, now))
 		return true;
 	coarse = is_too_coarse(now);
-	identity->stale = identity->stale || !has_same_stamps(&identity->status, now) ||
-			  !has_same_samples_locked(file, fd);
+	identity->stale =
+		identity->stale || !has_same_stamps(&identity->status, now) ||
+		((identity->sampled || !identity->unsettled) && !has_same_samples_locked(file, fd));
 	identity->status.changed_ns = now->changed_ns;
 	identity->coarse = coarse;
 	return !identity->stale;
@@ -314,7 +414,7 @@ int ps_local_watch_version(struct pinstage_file *base, uint64_t submitted_at)
 	pthread_mutex_lock(&file->lock);
 	err = examine(file, file->buffered.fd, "", AT_STATX_SYNC_AS_STAT, &now);
 	if (!err && !(identity->taken && is_same_version_locked(file, file->buffered.fd, &now))) {
-		take_locked(file, file->buffered.fd, &now);
+		take_locked(file, &now);
 		identity->renewed_at = ps_now();
 	}
 	if (!err)

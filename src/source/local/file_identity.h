@@ -36,16 +36,23 @@ struct ps_file_identity {
 		uint64_t offset, bytes, digest;
 	} header_ranges[PS_MAX_HEADER_RANGES]; /* unused ones are empty */
 	bool taken;
-	bool sampled;	     /* the sample could be read */
-	bool coarse;	     /* its times count whole seconds, and it was written in the latest */
-	bool stale;	     /* it has been seen to differ */
-	uint64_t renewed_at; /* by ps_now(), when it was last found to be of a newer version */
+	atomic_bool unsettled; /* none of this version has been read yet */
+	bool sampled;	       /* the sample could be read */
+	bool coarse;	       /* its times count whole seconds, and it was written in the latest */
+	bool stale;	       /* it has been seen to differ */
+	uint64_t renewed_at;   /* by ps_now(), when it was last found to be of a newer version */
 	_Atomic uint64_t watched_at; /* when a submission last looked */
 	_Atomic uint64_t asked_at;   /* when a file server was last made to answer */
 };
 
 /* Takes the identity of a file that has just been opened for one version. */
 int ps_file_identity_fix(struct ps_local_file *file);
+
+/*
+ * Comes before each read or mapping. The first after a submission has found a new version waits for
+ * writes that are under way and reads the samples, which the submitting thread must not wait for.
+ */
+void ps_file_identity_settle(struct ps_local_file *file);
 
 /* For a descriptor that has been opened by the file's path. Errors are those of a version's check.
  */

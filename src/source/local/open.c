@@ -123,6 +123,7 @@ static struct ps_local_file *new_file(int fd, const char *name, uint64_t flags)
 	ps_file_init(&file->base, &ps_local_source, file->name, flags);
 	file->base.best_request = BEST_REQUEST;
 	pthread_mutex_init(&file->lock, NULL);
+	pthread_mutex_init(&file->settle_lock, NULL);
 	pthread_mutex_init(&file->direct_lock, NULL);
 	memcpy(file->name, name, strlen(name) + 1);
 	ps_descriptor_init(&file->buffered, fd, false);

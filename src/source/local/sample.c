@@ -24,13 +24,13 @@ struct range {
 	uint64_t length; /* at most CHUNK_BYTES */
 };
 
-static bool add_range(int fd, struct range range, uint64_t *digest)
+static bool add_range(int fd, int flags, struct range range, uint64_t *digest)
 {
 	char data[CHUNK_BYTES];
 
 	for (uint64_t done = 0; done < range.length;) {
 		struct iovec rest = { data + done, range.length - done };
-		ssize_t got = preadv(fd, &rest, 1, (off_t)(range.offset + done));
+		ssize_t got = preadv2(fd, &rest, 1, (off_t)(range.offset + done), flags);
 
 		if (got > 0)
 			done += (uint64_t)got;
@@ -58,7 +58,8 @@ static unsigned int list_ranges(const struct ps_local_file *file, uint64_t bytes
 	return (unsigned int)parts + 1;
 }
 
-bool ps_sample_file(const struct ps_local_file *file, int fd, uint64_t file_bytes, uint64_t *digest)
+bool ps_sample_file(const struct ps_local_file *file, int fd, uint64_t file_bytes, bool wait,
+		    uint64_t *digest)
 {
 	struct range ranges[MOST_PARTS + 1];
 	unsigned int count = list_ranges(file, file_bytes, ranges);
@@ -70,7 +71,7 @@ bool ps_sample_file(const struct ps_local_file *file, int fd, uint64_t file_byte
 			      POSIX_FADV_WILLNEED);
 	*digest = 0;
 	for (unsigned int i = 0; read && i < count; i++)
-		read = add_range(fd, ranges[i], digest);
+		read = add_range(fd, wait || file->in_memory ? 0 : RWF_NOWAIT, ranges[i], digest);
 	return read;
 }
 
@@ -80,7 +81,8 @@ bool ps_sample_range(int fd, uint64_t offset, uint64_t bytes, uint64_t *digest)
 
 	*digest = 0;
 	for (uint64_t at = 0; read && at < bytes; at += CHUNK_BYTES)
-		read = add_range(fd, (struct range){ offset + at, ps_min(CHUNK_BYTES, bytes - at) },
+		read = add_range(fd, 0,
+				 (struct range){ offset + at, ps_min(CHUNK_BYTES, bytes - at) },
 				 digest);
 	return read;
 }

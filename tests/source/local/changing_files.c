@@ -293,3 +293,24 @@ TEST(versions, all_of_a_long_header_is_compared_when_only_ctime_has_moved)
 	overwrite_and_keep_mtime(path, 3 * RECORD, 8);
 	FAILS(try_tensor_load(&setup, tensors, &target, 1), ESTALE);
 }
+
+TEST(versions, a_store_through_a_mapping_is_seen_although_its_page_was_dirty)
+{
+	struct tensor tensor = TENSOR("w", "U8", SIZE);
+	const char *path = write_safetensors(make_scratch_path(), &tensor, 1, NULL);
+	struct pinstage_tensor_target target = TARGET(.buffer = make_guarded_buffer(SIZE));
+	struct setup setup = make_setup(ONE_LANE);
+	struct pinstage_tensors *tensors;
+	volatile uint8_t *mapped;
+
+	if (!scratch_has_direct())
+		skip("needs a filesystem that writes pages back to a disk");
+	mapped = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, open_to_write(path), 0);
+	CHECK(mapped != MAP_FAILED);
+	mapped[SIZE / 3] ^= 1;
+	tensors = open_tensors(path);
+	OK(try_tensor_load(&setup, tensors, &target, 1));
+	mapped[SIZE / 3] ^= 1;
+	FAILS(try_tensor_load(&setup, tensors, &target, 1), ESTALE);
+	CHECK_EQ(munmap((void *)mapped, SIZE), 0);
+}
