@@ -60,7 +60,8 @@ def _choose_fills(
     Tied names that are all in the file take one read: the last, which PyTorch would leave there.
     """
     plain = dict(_plain_tensors(model))
-    in_place, fills = {}, []
+    in_place: dict[str, Any] = {}
+    fills = []
     for group in overlapping({name: view for name, view in views.items() if name in lazy}):
         last = plain.get(group[-1])
         if all(
