@@ -4,8 +4,8 @@
 #define PS_LOADER_BATCH_H
 
 #include "device/buffer.h"
-#include "loader/dataset.h"
-#include "loader/order.h"
+#include "loader/dataset/dataset.h"
+#include "loader/order/order.h"
 
 /* What a batch has of one field. */
 struct ps_column {

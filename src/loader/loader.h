@@ -9,7 +9,7 @@
 
 #include "engine/job.h"
 #include "loader/batch.h"
-#include "loader/state.h"
+#include "loader/state/state.h"
 
 #define PS_MAX_PREFETCHERS 3
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* A loader's saved state. Every later release must read this; pinstage-design(7) defines it. */
-#ifndef PS_LOADER_STATE_H
-#define PS_LOADER_STATE_H
+#ifndef PS_LOADER_STATE_STATE_H
+#define PS_LOADER_STATE_STATE_H
 
-#include "loader/dataset.h"
-#include "loader/order.h"
+#include "loader/dataset/dataset.h"
+#include "loader/order/order.h"
 
 /* What a position means something in. */
 struct ps_loader_identity {

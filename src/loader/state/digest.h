@@ -3,11 +3,11 @@
  * The digests by which a saved state knows its data set. Saved states depend on every bit of these,
  * so they must never change. pinstage-design(7) defines them.
  */
-#ifndef PS_LOADER_DIGEST_H
-#define PS_LOADER_DIGEST_H
+#ifndef PS_LOADER_STATE_DIGEST_H
+#define PS_LOADER_STATE_DIGEST_H
 
-#include "loader/dataset.h"
-#include "loader/shuffle.h"
+#include "loader/dataset/dataset.h"
+#include "loader/order/shuffle.h"
 
 static inline void ps_digest_add(uint64_t *digest, uint64_t value)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "loader/file_cache.h"
+#include "loader/dataset/file_cache.h"
 
 #include <pinstage/cuda.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-#include "loader/field.h"
+#include "loader/dataset/field.h"
 
 #include "base/sized.h"
 #include "format/format.h"
 #include "format/signatures.h"
-#include "loader/order.h"
+#include "loader/order/order.h"
 #include "os/path.h"
 
 #include <stdlib.h>

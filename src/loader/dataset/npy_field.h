@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Fields whose files are NumPy's arrays. */
-#ifndef PS_LOADER_NPY_FIELD_H
-#define PS_LOADER_NPY_FIELD_H
+#ifndef PS_LOADER_DATASET_NPY_FIELD_H
+#define PS_LOADER_DATASET_NPY_FIELD_H
 
-#include "loader/shard.h"
+#include "loader/dataset/shard.h"
 
 #include <pinstage/loader.h>
 #include <pinstage/tensors.h>

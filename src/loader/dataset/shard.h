@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* A field's files, and reading a little of each while a loader is made. */
-#ifndef PS_LOADER_SHARD_H
-#define PS_LOADER_SHARD_H
+#ifndef PS_LOADER_DATASET_SHARD_H
+#define PS_LOADER_DATASET_SHARD_H
 
-#include "loader/file_cache.h"
+#include "loader/dataset/file_cache.h"
 
 struct ps_shard {
 	struct ps_cached_file *cached;

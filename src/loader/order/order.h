@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Which records a rank gets, and when. Pure, like the planner. */
-#ifndef PS_LOADER_ORDER_H
-#define PS_LOADER_ORDER_H
+#ifndef PS_LOADER_ORDER_ORDER_H
+#define PS_LOADER_ORDER_ORDER_H
 
 #include <pinstage/batch.h>
 #include <pinstage/loader.h>

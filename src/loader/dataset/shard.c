@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "loader/shard.h"
+#include "loader/dataset/shard.h"
 
 #include "base/thread.h"
 

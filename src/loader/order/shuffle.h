@@ -4,8 +4,8 @@
  * larger, applied again to whatever lands outside. Saved states depend on every bit of this, so it
  * must never change. pinstage-design(7) defines it.
  */
-#ifndef PS_LOADER_SHUFFLE_H
-#define PS_LOADER_SHUFFLE_H
+#ifndef PS_LOADER_ORDER_SHUFFLE_H
+#define PS_LOADER_ORDER_SHUFFLE_H
 
 #include <stdint.h>
 

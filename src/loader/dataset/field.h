@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Where a field's records are. */
-#ifndef PS_LOADER_FIELD_H
-#define PS_LOADER_FIELD_H
+#ifndef PS_LOADER_DATASET_FIELD_H
+#define PS_LOADER_DATASET_FIELD_H
 
 #include "codec/cast.h"
-#include "loader/npy_field.h"
+#include "loader/dataset/npy_field.h"
 
 #include <pinstage/loader.h>
 

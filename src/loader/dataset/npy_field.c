@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "loader/npy_field.h"
+#include "loader/dataset/npy_field.h"
 
 #include "format/format.h"
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* A loader's fields and files, and the route that each field takes. */
-#ifndef PS_LOADER_DATASET_H
-#define PS_LOADER_DATASET_H
+#ifndef PS_LOADER_DATASET_DATASET_H
+#define PS_LOADER_DATASET_DATASET_H
 
-#include "loader/field.h"
+#include "loader/dataset/field.h"
 
 struct ps_dataset {
 	struct ps_file_cache files;

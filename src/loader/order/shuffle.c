@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "loader/shuffle.h"
+#include "loader/order/shuffle.h"
 
 #include "base/arith.h"
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Paths, times and headers are left out of every digest, so that a data set can move. */
-#include "loader/digest.h"
+#include "loader/state/digest.h"
 
 #include <endian.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "loader/dataset.h"
+#include "loader/dataset/dataset.h"
 
 #include "base/sized.h"
 #include "engine/job.h"

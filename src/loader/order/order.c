@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-#include "loader/order.h"
+#include "loader/order/order.h"
 
 #include "base/arith.h"
 #include "base/error.h"
-#include "loader/shuffle.h"
+#include "loader/order/shuffle.h"
 
 #include <stdlib.h>
 

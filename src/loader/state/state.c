@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-#include "loader/state.h"
+#include "loader/state/state.h"
 
-#include "loader/digest.h"
+#include "loader/state/digest.h"
 
 #include <endian.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The files of a data set, each of which is open for one version. */
-#ifndef PS_LOADER_FILE_CACHE_H
-#define PS_LOADER_FILE_CACHE_H
+#ifndef PS_LOADER_DATASET_FILE_CACHE_H
+#define PS_LOADER_DATASET_FILE_CACHE_H
 
 #include "device/device.h"
 #include "engine/job.h"
