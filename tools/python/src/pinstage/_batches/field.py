@@ -8,9 +8,10 @@ from typing import Any, SupportsIndex
 
 from .. import _core as core
 from .. import _dtypes as dtypes
-from .._arguments import Path, encode_paths, is_path, pack_numbers, unsigned
+from .._arguments import Path, is_path, pack_numbers, unsigned
 from .._tensors.catalogue import Catalogue
 from .channels import lay_out, term_of
+from .patterns import expand_paths
 
 
 def as_shape(shape: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
@@ -55,7 +56,7 @@ class Field:
         scale: Any = None,
         bias: Any = None,
     ) -> None:
-        self._paths = encode_paths(paths)
+        self._paths = expand_paths(paths)
         self._dtype = None if dtype is None else dtypes.named(dtype)
         self._shape = None if shape is None else as_shape(shape)
         self._widen = None if widen is None else dtypes.named(widen)
