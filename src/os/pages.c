@@ -90,12 +90,13 @@ void ps_pages_bar(const struct ps_pages *pages)
 			   0);
 }
 
-void ps_pages_move(struct ps_pages *pages, void *address)
+bool ps_pages_move(struct ps_pages *pages, void *address)
 {
-	if (pages->bytes)
-		(void)mremap(pages->data, pages->bytes, pages->bytes, MREMAP_MAYMOVE | MREMAP_FIXED,
-			     address);
+	bool moved = !pages->bytes || mremap(pages->data, pages->bytes, pages->bytes,
+					     MREMAP_MAYMOVE | MREMAP_FIXED, address) != MAP_FAILED;
+
 	*pages = (struct ps_pages){ 0 };
+	return moved;
 }
 
 /* The sanitizers replace mlock() by a function that does nothing and reports success. */

@@ -45,6 +45,6 @@ int ps_pages_map_file(struct ps_pages *pages, int fd, uint64_t offset, uint64_t 
 void ps_pages_unmap(struct ps_pages *pages);
 
 /* Moves a mapping, which may be empty, to an address, in place of whatever is there. */
-void ps_pages_move(struct ps_pages *pages, void *address);
+bool ps_pages_move(struct ps_pages *pages, void *address);
 
 #endif

@@ -5,16 +5,22 @@
  * The pinned pages themselves are never inherited: copy-on-write could part the parent from the
  * pages that a device or a direct read is using. Before the fork, lent blocks are copied into a
  * snapshot in ordinary memory, which the child moves to the region's address. The parent keeps the
- * snapshot until a block of that region comes back, so that many workers share one copy.
+ * snapshot until a block of that region comes back, so that many workers share one copy. Where
+ * memory has no room for a snapshot, it is a private mapping of a scratch file instead.
  */
 #include "memory/pool/pool.h"
 #include "os/memory_budget.h"
+#include "os/scratch_file.h"
 
 #include <string.h>
+#include <sysexits.h>
+#include <unistd.h>
 
-/* Guards the list. It is taken before a pool's lock, and both are held across the fork. */
+/* This lock guards the list and the flag. It is taken before a pool's lock, and both are held
+ * across the fork. */
 static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, pinstage_pool) pools;
+static bool snapshot_missing; /* for the fork that is under way */
 
 static int handlers_errnum;
 
@@ -40,20 +46,41 @@ static uint64_t scan_lent_pages(const struct ps_heap *heap, const struct ps_aren
 	return stale;
 }
 
-/* Without room the child gets nothing, which is better than old values or a parent that is killed.
- */
-static void update_snapshot(const struct ps_heap *heap, struct ps_arena *arena)
+static bool take_snapshot_on_disk(const struct ps_heap *heap, struct ps_arena *arena)
+{
+	struct ps_scratch_file scratch;
+	bool written = true;
+
+	ps_pages_unmap(&arena->snapshot);
+	if (!ps_scratch_file_open(&scratch, arena->bytes))
+		return false;
+	for (uint32_t first = 0; written && first < arena->pages;
+	     first += arena->blocks[first].pages) {
+		const struct ps_block *block = &arena->blocks[first];
+		uint64_t offset = ps_heap_bytes(heap, first);
+
+		if (block->state == PS_BLOCK_LENT)
+			written = ps_scratch_file_write(&scratch, arena->data + offset, offset,
+							ps_heap_bytes(heap, block->pages_asked));
+	}
+	written = written && ps_scratch_file_map(&scratch, &arena->snapshot);
+	ps_scratch_file_close(&scratch);
+	return written;
+}
+
+/* Returns false, and leaves the arena without a snapshot, if neither memory nor a disk has room. */
+static bool update_snapshot(const struct ps_heap *heap, struct ps_arena *arena)
 {
 	bool fresh = !arena->snapshot.bytes;
 	uint64_t stale = scan_lent_pages(heap, arena, fresh, false);
 
 	if (!stale)
-		return;
+		return true;
 	if (ps_memory_budget_check_amortised(stale) ||
 	    (fresh && ps_pages_reserve(&arena->snapshot, arena->bytes, PINSTAGE_PAGES_AUTO)))
-		ps_pages_unmap(&arena->snapshot);
-	else
-		scan_lent_pages(heap, arena, fresh, true);
+		return take_snapshot_on_disk(heap, arena);
+	scan_lent_pages(heap, arena, fresh, true);
+	return true;
 }
 
 static void before_fork(void)
@@ -63,11 +90,12 @@ static void before_fork(void)
 
 	ps_error_save(&last, -EIO);
 	pthread_mutex_lock(&pools_lock);
+	snapshot_missing = false;
 	LIST_FOREACH(pool, &pools, fork_link)
 	{
 		pthread_mutex_lock(&pool->lock);
 		for (size_t i = 0; i < pool->heap.count; i++)
-			update_snapshot(&pool->heap, pool->heap.arenas[i]);
+			snapshot_missing |= !update_snapshot(&pool->heap, pool->heap.arenas[i]);
 	}
 	ps_error_raise(&last);
 }
@@ -83,6 +111,20 @@ static void unlock_pools(void)
 	pthread_mutex_unlock(&pools_lock);
 }
 
+/*
+ * A handler cannot make fork() fail, and a child that went on would crash at its first look at a
+ * block. Copying in spite of the memory guard could get the parent killed.
+ */
+static _Noreturn void end_child(void)
+{
+	static const char line[] = "pinstage: cannot start a forked child, as neither memory nor "
+				   "a disk has room for its copy of a pool's blocks; free some "
+				   "blocks, or set TMPDIR to a disk with room\n";
+
+	(void)!write(STDERR_FILENO, line, sizeof(line) - 1);
+	_exit(EX_OSERR);
+}
+
 /* The child's own children inherit the moved snapshots as they do any memory. */
 static void in_child(void)
 {
@@ -91,8 +133,11 @@ static void in_child(void)
 	LIST_FOREACH(pool, &pools, fork_link)
 	{
 		for (size_t i = 0; i < pool->heap.count; i++)
-			ps_pages_move(&pool->heap.arenas[i]->snapshot, pool->heap.arenas[i]->data);
+			snapshot_missing |= !ps_pages_move(&pool->heap.arenas[i]->snapshot,
+							   pool->heap.arenas[i]->data);
 	}
+	if (snapshot_missing)
+		end_child();
 	unlock_pools();
 	LIST_INIT(&pools);
 }

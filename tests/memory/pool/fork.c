@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* Pools whose lent blocks are copied for children of fork(). */
+#include "support/fault/inject.h"
+#include "support/files/sample.h"
 #include "support/harness/usage.h"
 #include "support/memory/pool.h"
 #include "support/memory/region.h"
 
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
+#include <sysexits.h>
 
 struct child {
 	pid_t pid;
@@ -47,9 +51,12 @@ static struct child start_child(uint8_t *block, uint64_t size, uint8_t value)
 	own_descriptor(ends[0]);
 	child = (struct child){ fork(), own_descriptor(ends[1]) };
 	if (child.pid == 0) {
-		pid_t grandchild = read(ends[0], &byte, 1) == 1 ? fork() : -1;
-		bool right = holds(block, size, value);
+		pid_t grandchild;
+		bool right;
 
+		close(ends[1]); /* Otherwise the child would outlive a test that has failed. */
+		grandchild = read(ends[0], &byte, 1) == 1 ? fork() : -1;
+		right = holds(block, size, value);
 		memset(block, 0xff, size);
 		_exit(!right || (grandchild && !exits_cleanly(grandchild)));
 	}
@@ -113,5 +120,70 @@ TEST(pool_fork, a_block_that_outlives_its_pool_is_copied_too)
 
 	drop(pool);
 	end_child(start_child(block, KIB, 1));
+	put_block(pool, block);
+}
+
+/* The memory guard refuses a large request whenever it cannot read the limits. */
+static void leave_no_memory(void)
+{
+	plan_fault((struct fault){ "fopen", 1, true });
+}
+
+TEST(pool_fork, a_child_has_its_values_also_where_memory_has_no_room_for_the_copy)
+{
+	const uint64_t size = 5 * MIB + 1;
+	struct pinstage_pool *pool = make_copying_pool(8 * MIB, 0);
+	uint8_t *neighbour = memset(get_block(pool, PAGE), 9, PAGE);
+	uint8_t *block = memset(get_block(pool, size), 1, size);
+	struct child children[4];
+
+	require_direct(); /* Scratch files are then on a disk. */
+	leave_no_memory();
+	children[0] = start_child(block, size, 1);
+	memset(block, 2, size);
+	children[1] = start_child(block, size, 2);
+	children[2] = start_child(neighbour, PAGE, 9);
+	CHECK(withdraw_fault());
+	memset(block, 3, size);
+	children[3] = start_child(block, size, 3);
+	for (size_t i = 0; i < COUNT(children); i++)
+		end_child(children[i]);
+	put_block(pool, block);
+	put_block(pool, neighbour);
+}
+
+/* Forks with the child's standard error on a pipe, where no file may grow. */
+static pid_t fork_without_a_disk(int error_pipe)
+{
+	int standard_error = own_descriptor(dup(STDERR_FILENO));
+	struct rlimit usual;
+	pid_t pid;
+
+	CHECK_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
+	CHECK_EQ(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 0, usual.rlim_max }), 0);
+	dup2(error_pipe, STDERR_FILENO);
+	pid = fork();
+	if (pid == 0)
+		_exit(0);
+	dup2(standard_error, STDERR_FILENO);
+	CHECK_EQ(setrlimit(RLIMIT_FSIZE, &usual), 0);
+	return pid;
+}
+
+TEST(pool_fork, a_child_that_cannot_have_its_values_says_why_and_does_not_start)
+{
+	struct pinstage_pool *pool = make_copying_pool(0, 0);
+	uint8_t *block = memset(get_block(pool, 5 * MIB), 1, 5 * MIB);
+	char line[256] = "";
+	int ends[2], status;
+
+	CHECK_EQ(pipe(ends), 0);
+	own_descriptor(ends[0]);
+	leave_no_memory();
+	CHECK(waitpid(fork_without_a_disk(own_descriptor(ends[1])), &status, 0) > 0);
+	CHECK(withdraw_fault());
+	CHECK(WIFEXITED(status) && WEXITSTATUS(status) == EX_OSERR);
+	CHECK(read(ends[0], line, sizeof(line) - 1) > 0 && strstr(line, "set TMPDIR"));
+	end_child(start_child(block, 5 * MIB, 1));
 	put_block(pool, block);
 }
