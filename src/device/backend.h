@@ -56,7 +56,7 @@ struct ps_registration {
 
 struct ps_kernel {
 	pthread_mutex_t lock; /* guards its loading, and a back end's launches. Takes no other */
-	bool tried;
+	atomic_bool tried;
 	void *program;
 	void *function; /* NULL unless it has been loaded */
 };

@@ -36,6 +36,12 @@ bool ps_device_load_kernel(struct pinstage_device *device, enum ps_kernel_id id)
 	return loaded;
 }
 
+bool ps_device_load_would_wait(const struct pinstage_device *device, enum ps_kernel_id id)
+{
+	return id != PS_KERNEL_NONE && device->backend->kernel &&
+	       device->backend->kernel->load_waits && !device->kernels[id].tried;
+}
+
 int ps_device_run_kernel(struct pinstage_device *device, const struct ps_launch *launch,
 			 void *stream)
 {

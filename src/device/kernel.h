@@ -36,6 +36,9 @@ struct ps_launch {
  */
 bool ps_device_load_kernel(struct pinstage_device *device, enum ps_kernel_id id);
 
+/* Whether that call would wait for running kernels, were it made now. */
+bool ps_device_load_would_wait(const struct pinstage_device *device, enum ps_kernel_id id);
+
 /* Queues a kernel that has been loaded. */
 int ps_device_run_kernel(struct pinstage_device *device, const struct ps_launch *launch,
 			 void *stream);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Integers that grow on their way into a buffer. */
+#include "support/device/standin.h"
 #include "support/engine/scatter.h"
 #include "support/files/pipe.h"
 
@@ -57,11 +58,55 @@ static void widen_from_a_pipe(const struct setup *setup)
 	CHECK_BUFFER(buffer, 0, wide, sizeof(wide));
 }
 
+/* On CUDA the lanes widen until this has happened, and the device does from then on. */
+static void load_the_cast_kernel(void)
+{
+	const struct pinstage_cast cast = SIZED(pinstage_cast, .from = "I32", .to = "F32");
+	struct setup setup = make_setup(ONE_LANE);
+	struct job job = make_load(&setup, sizeof(float));
+
+	job.extent.cast = &cast;
+	finish(start_load(&setup, &job.extent, 1));
+}
+
 TEST(widen, all_twelve_conversions_keep_the_value_on_any_route_and_budget)
 {
 	for_each_engine_and_route(SMALLEST_QUEUE, widen_in_every_way);
-	for_each_engine(DEFAULT_QUEUE, widen_in_every_way);
 	for_each_engine(ONE_LANE, widen_from_a_pipe);
+	load_the_cast_kernel();
+	for_each_engine(DEFAULT_QUEUE, widen_in_every_way);
+}
+
+/* Returns how many kernels a load launches that widens bytes, by a conversion or by a cast. */
+static uint64_t widen_bytes(const struct setup *setup, struct pinstage_device *device, bool by_cast)
+{
+	const struct pinstage_cast cast = SIZED(pinstage_cast, .from = "U8", .to = "U16");
+	const uint64_t launches = standin()->calls_of("cuLaunchKernel");
+	struct job job = make_load(setup, 100);
+	uint16_t wide[100];
+
+	for (size_t i = 0; i < COUNT(wide); i++)
+		wide[i] = job.bytes[i];
+	job.extent.buffer = alloc_buffer(device, sizeof(wide));
+	job.extent.cast = by_cast ? &cast : NULL;
+	job.extent.conversion = by_cast ? 0 : PINSTAGE_CONVERT_U8_TO_16;
+	CHECK_EQ(finish(start_load(setup, &job.extent, 1)).fallbacks, 0);
+	CHECK_BUFFER(job.extent.buffer, 0, wide, sizeof(wide));
+	return standin()->calls_of("cuLaunchKernel") - launches;
+}
+
+/* Loading a module waits for every running kernel, and one of those may wait for the caller. */
+TEST(widen, a_submission_loads_no_module_but_uses_the_kernel_once_a_cast_has)
+{
+	const struct standin_hooks *hooks = require_standin();
+	struct pinstage_device *device = open_device(device_under_test());
+	struct setup setup = make_setup_on(device, ONE_LANE);
+	uint64_t modules = hooks->calls_of("cuModuleLoadData");
+
+	CHECK_EQ(widen_bytes(&setup, device, false), 0);
+	CHECK_EQ(hooks->calls_of("cuModuleLoadData"), modules);
+	CHECK_EQ(widen_bytes(&setup, device, true), 1);
+	CHECK_EQ(widen_bytes(&setup, device, false), 1);
 }
 
 #define SIZE 800

@@ -51,24 +51,31 @@ static uint32_t unit_of(const struct ps_item *item)
 	return unit;
 }
 
-/* Readying a kernel takes locks, so an item that is like the one before takes its choice. */
-static enum ps_decoder decoder_of(struct ps_job *job, const struct ps_item *item)
+/*
+ * Readying a kernel takes locks, so an item that is like the one before takes that one's decoder.
+ * A conversion, unlike a cast, never makes its submission wait for the caller's running kernels:
+ * the lanes widen until something else has loaded the library's kernel.
+ */
+static enum ps_decoder decoder_of(struct ps_job *job, const struct ps_item *item, bool is_cast)
 {
 	const struct ps_item *last = job->item_count ? &job->items[job->item_count - 1] : NULL;
 
 	if (last && last->codec == item->codec && last->buffer == item->buffer)
 		return last->decoder;
+	if (item->codec && !is_cast && !item->on_host &&
+	    ps_device_load_would_wait(job->queue.link->device, item->codec->kernel))
+		return PS_DECODE_IN_SLOT;
 	return ps_choose_decoder(&job->queue, item, &job->fallbacks);
 }
 
 /* Adds what the planner needs to know of an item, whatever its route. */
-static void characterise_item(struct ps_job *job, struct ps_item *item)
+static void characterise_item(struct ps_job *job, struct ps_item *item, bool is_cast)
 {
 	const struct pinstage_file *file = item->file;
 
 	item->unit = unit_of(item);
 	item->on_host = ps_device_is_host(item->buffer->device);
-	item->decoder = decoder_of(job, item);
+	item->decoder = decoder_of(job, item, is_cast);
 	if (!item->saved && !ps_file_sequential(file) && !ps_box_straight(&item->box)) {
 		item->gap = ps_max(file->cheap_gap, item->box.length / 4);
 		item->sparse = is_sparse(&item->box);
@@ -111,7 +118,7 @@ static int reserve_sequential(struct ps_job *job, const struct ps_item *item)
 	return ps_file_reserve_range(item->file, job, box->file.offset, end, item->saved);
 }
 
-static int add_item(struct ps_job *job, struct ps_item *item)
+static int add_item(struct ps_job *job, struct ps_item *item, bool is_cast)
 {
 	uint64_t bytes = ps_box_bytes(&item->box);
 	int err;
@@ -123,7 +130,7 @@ static int add_item(struct ps_job *job, struct ps_item *item)
 	job->groups[item->group].left += bytes;
 	if (!bytes)
 		return 0;
-	characterise_item(job, item);
+	characterise_item(job, item, is_cast);
 	err = hold_objects(job, item);
 	if (err)
 		return err;
@@ -172,7 +179,7 @@ static int import_extent(struct ps_job *job, const struct pinstage_extent *exten
 	if (err)
 		return name_extent(err, index);
 	err = check_in_file(job, &item, count);
-	return err ? err : name_extent(add_item(job, &item), index);
+	return err ? err : name_extent(add_item(job, &item, extent->cast), index);
 }
 
 int ps_job_import(struct ps_job *job, const struct pinstage_extent *extents, uint64_t count)
