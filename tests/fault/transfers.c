@@ -98,6 +98,39 @@ TEST(fault, a_load_is_right_or_an_error)
 	sweep_each_variant(load);
 }
 
+/* Each small range becomes a scaled F32, and a zero byte becomes a BOOL's, whose kernel reports. */
+static void add_casts(uint64_t long_bytes)
+{
+	static const double half = 0.5;
+	static const struct pinstage_cast scaled = { .struct_size = sizeof(scaled),
+						     .from = "U8",
+						     .to = "F32",
+						     .scale = &half,
+						     .scale_count = 1 };
+	static const struct pinstage_cast checked = { .struct_size = sizeof(checked),
+						      .from = "BOOL",
+						      .to = "F32" };
+	const uint64_t zero = (uint64_t)((uint8_t *)memchr(packed, 0, long_bytes) - packed);
+
+	for (uint64_t i = 2; i < extent_count; i++) {
+		struct pinstage_extent *extent = &extents[i];
+
+		*extent = range(NULL, i == 2 ? zero : extent->file_offset, NULL,
+				(extent->buffer_offset - 1) / 4 * 4, 1);
+		extent->group = 2;
+		extent->cast = i == 2 ? &checked : &scaled;
+		memcpy(spread + extent->buffer_offset,
+		       &(float){ (float)packed[extent->file_offset] / 2 }, sizeof(float));
+	}
+}
+
+TEST(fault, a_load_with_casts_is_right_or_an_error)
+{
+	lay_out(64 * KIB, 10);
+	add_casts(64 * KIB);
+	sweep_each_variant(load);
+}
+
 static bool had_all_lanes;
 
 static void load_on_more_lanes(const struct variant *variant)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Threads that scatter into one buffer, and save it through one pool into one file. */
+/* Threads that cast, scatter into one buffer, and save it through one pool into one file. */
 #include "race/race.h"
 
 #include <fcntl.h>
@@ -17,6 +17,7 @@
 struct round {
 	struct source source;
 	const char *path;
+	struct pinstage_device *device;
 	struct pinstage_queue *queue;
 	struct pinstage_pool *pool;
 	struct pinstage_buffer *buffer;
@@ -77,6 +78,33 @@ static void see_out(struct pinstage_transfer *transfer)
 	pinstage_transfer_release(transfer);
 }
 
+/* The workers race to load the kernel, and then share its staging buffers and streams. */
+static void load_with_a_cast(struct worker *worker)
+{
+	const struct round *round = worker->round;
+	const uint64_t count = random_size(&worker->random, 200 * KIB);
+	const double scale = (double)worker->index + 1;
+	struct pinstage_extent extent =
+		SIZED(pinstage_extent, .file = round->source.file, .length = count,
+		      .file_offset = below(&worker->random, BYTES - count),
+		      .cast = &SIZED(pinstage_cast, .from = "U8", .to = "F32", .scale = &scale,
+				     .scale_count = 1));
+	float *expected = malloc(count * sizeof(*expected));
+	struct pinstage_transfer *transfer;
+
+	CHECK(expected);
+	for (uint64_t i = 0; i < count; i++)
+		expected[i] = (float)(round->source.bytes[extent.file_offset + i] * scale);
+	OK(pinstage_buffer_alloc(round->device, count * sizeof(*expected), &extent.buffer));
+	OK(pinstage_transfer_load(round->queue, &extent, 1, NULL, &transfer));
+	pinstage_transfer_release(transfer); /* This one is cancelled while it runs. */
+	OK(pinstage_transfer_load(round->queue, &extent, 1, NULL, &transfer));
+	see_out(transfer);
+	check_buffer(extent.buffer, 0, expected, count * sizeof(*expected));
+	pinstage_buffer_release(extent.buffer);
+	free(expected);
+}
+
 static void commit_in_steps(struct pinstage_file *file, int64_t timeout_ns)
 {
 	int err;
@@ -93,6 +121,7 @@ static void *work(void *argument)
 	struct worker *worker = argument;
 	struct pinstage_transfer *save, *load;
 
+	load_with_a_cast(worker);
 	see_out(start_loading(worker, worker->round->expected));
 	save = start_saving(worker);
 	pthread_barrier_wait(&worker->round->all_submitted);
@@ -135,7 +164,7 @@ static void open_round(struct round *round, const char *name, unsigned number)
 				&round->pool));
 	OK(pinstage_buffer_alloc(regions.device, BYTES, &round->buffer));
 	OK(pinstage_file_create(round->path, NULL, &round->target));
-	pinstage_device_release(regions.device);
+	round->device = regions.device;
 }
 
 static void run_round(struct round *round, uint64_t *random)
@@ -159,6 +188,7 @@ static void run_round(struct round *round, uint64_t *random)
 	pinstage_file_release(round->target);
 	pinstage_buffer_release(round->buffer);
 	pinstage_queue_release(round->queue);
+	pinstage_device_release(round->device);
 }
 
 int main(int argc, char **argv)
