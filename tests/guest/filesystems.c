@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 STORAGE_TEST(tmpfs, all_works_and_the_direct_route_falls_back)
@@ -32,6 +33,44 @@ STORAGE_TEST(overlayfs, all_works_on_the_files_of_a_lower_layer_and_a_save_leave
 	check_workload(ONE_LANE, workload, DIRECT_OPEN | MAPPED_OPEN);
 	OK(pinstage_file_commit(create_file(workload->target), WAIT_LIMIT));
 	CHECK_UNTOUCHED(below);
+}
+
+/* Changes a byte that is in none of the file's samples, and returns the time that this stamps. */
+static int64_t write_a_byte(const struct sample *sample, uint8_t value)
+{
+	struct stat status;
+
+	sample_write(sample, sample->size / 3, &value, 1);
+	CHECK_EQ(fstat(sample->fd, &status), 0);
+	return status.st_mtim.tv_sec * 1000 * MILLISECOND + status.st_mtim.tv_nsec;
+}
+
+/* Before Linux 6.13, two writes within one tick of the clock leave a file with the same times. */
+STORAGE_TEST(timestamps, a_write_just_after_the_open_is_seen_although_one_came_just_before_it)
+{
+	struct setup setup = make_setup(ONE_LANE);
+	struct pinstage_buffer *buffer = make_guarded_buffer(1);
+	const struct sample *sample;
+	bool coarse = false;
+
+	work_on("tmpfs", "tmpfs", NULL);
+	sample = make_sample(64 * KIB);
+	for (int round = 0; !coarse && round < 100; round++) {
+		int64_t first = write_a_byte(sample, 1);
+
+		coarse = write_a_byte(sample, 2) == first;
+	}
+	if (!coarse)
+		skip("this kernel gives every write a time of its own");
+	for (int round = 0; round < 20; round++) {
+		struct pinstage_extent extent;
+
+		write_a_byte(sample, 1);
+		extent =
+			range(open_file(sample->path, PINSTAGE_FILE_SAME_VERSION), 0, buffer, 0, 1);
+		write_a_byte(sample, 2);
+		FAILS(try_load(&setup, &extent, 1), ESTALE);
+	}
 }
 
 static void unmount(void *path)
