@@ -43,8 +43,6 @@ void test_begin(void)
 	signal(SIGALRM, time_out);
 	signal(SIGPIPE, SIG_DFL);
 	alarm(TIME_LIMIT_SECONDS);
-	/* Streams that share a hardware queue would all stop when one of them is blocked. */
-	setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
 	descriptors_before = usage_now().descriptors;
 }
 
