@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* The codec that changes the type of elements. */
+/* The cast codec changes the type of elements. */
 #ifndef PS_CODEC_CAST_H
 #define PS_CODEC_CAST_H
 
 #include "base/dtype.h"
 #include "codec/codec.h"
 
-/* What a caller's conversion and cast come to together. */
+/* A caller's conversion and cast together come to this. */
 struct ps_conversion {
-	const struct ps_codec *codec; /* or NULL */
-	const char *delivered;	      /* the name of the new type, or NULL if there is no cast */
-	uint64_t period_bytes;	      /* stored ones, after which the channels repeat */
+	const struct ps_codec *codec; /* This is NULL if the bytes stay as they are. */
+	const char *delivered;	      /* This names the new type, or is NULL without a cast. */
+	uint64_t period_bytes;	      /* The channels repeat after so many stored bytes. */
 };
 
 /*
@@ -21,7 +21,7 @@ int ps_conversion_of(struct ps_codec_set *set, uint32_t conversion,
 		     const struct pinstage_cast *cast, const char *stored,
 		     struct ps_conversion *result);
 
-/* -ENOTSUP, naming both types, unless there is a cast between them or they are the same. */
+/* Gives -ENOTSUP, naming both types, unless there is a cast between them or they are the same. */
 int ps_cast_check(const struct ps_dtype *from, const struct ps_dtype *to);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From what a caller asks for to a codec. */
+/* This file finds the codec that a caller asks for. */
 #include "codec/codec.h"
 
 #include "base/arena.h"

@@ -12,15 +12,15 @@
 
 #include <pinstage/transfer.h>
 
-/* The most that a kernel's parameters take of a slot. */
+/* A kernel's parameters take at most this much of a slot. */
 #define PS_MAX_PARAMETER_BYTES 8192
 
 struct ps_codec {
 	uint32_t stored_unit;
 	uint32_t delivered_unit;
-	enum ps_kernel_id kernel; /* or PS_KERNEL_NONE */
+	enum ps_kernel_id kernel; /* This may be PS_KERNEL_NONE. */
 	uint32_t parameter_bytes;
-	const void *parameters; /* for the kernel, which gets a copy with each piece */
+	const void *parameters; /* The kernel gets a copy with each piece. */
 
 	/*
 	 * Decodes units at any alignment. The result may start where they do or, if they grow,
@@ -29,18 +29,24 @@ struct ps_codec {
 	 */
 	uint32_t (*decode)(const struct ps_codec *codec, char *to, const char *from, uint64_t units,
 			   uint64_t position);
-	/* Words a status. NULL if no input is bad. */
+	/* Words a status. This is NULL if no input is bad. */
 	int (*explain)(const struct ps_codec *codec, uint32_t status);
-	/* Undoes the decoding in place, for a save. NULL unless both units have the same length. */
+	/*
+	 * Undoes the decoding in place, for a save. This is NULL unless both units have the same
+	 * length.
+	 */
 	void (*encode)(const struct ps_codec *codec, char *data, uint64_t units);
 };
 
-/* The codecs that were made for one job or loader. It starts as zeros. */
+/* A set holds the codecs that were made for one job or loader. It starts as zeros. */
 struct ps_codec_set {
 	struct ps_codec **all;
 	uint64_t count;
 
-	/* What the latest extent asked for, and got. The next is most often alike. */
+	/*
+	 * The latest extent asked for this, and got this codec. The next extent is most often
+	 * alike.
+	 */
 	const struct pinstage_cast *last_cast;
 	uint32_t last_conversion;
 	const struct ps_codec *last_codec;
@@ -58,20 +64,20 @@ int ps_codec_of_extent(struct ps_codec_set *set, const struct pinstage_extent *e
 
 void ps_codec_set_free(struct ps_codec_set *set);
 
-/* The rest takes NULL for no codec. */
+/* The functions below take NULL for no codec. */
 
 static inline uint32_t ps_codec_unit(const struct ps_codec *codec)
 {
 	return codec ? codec->stored_unit : 1;
 }
 
-/* Whether every byte keeps its place, so that the buffer needs no alignment. */
+/* Returns whether every byte keeps its place, so that the buffer needs no alignment. */
 static inline bool ps_codec_keeps_layout(const struct ps_codec *codec)
 {
 	return !codec || codec->encode;
 }
 
-/* What so many stored bytes, which are whole units, become. */
+/* Returns the delivered length of so many stored bytes, which are whole units. */
 static inline uint64_t ps_codec_delivered(const struct ps_codec *codec, uint64_t stored)
 {
 	if (ps_codec_keeps_layout(codec))
@@ -79,7 +85,7 @@ static inline uint64_t ps_codec_delivered(const struct ps_codec *codec, uint64_t
 	return stored / codec->stored_unit * codec->delivered_unit;
 }
 
-/* How many times its stored length a unit needs in order to be decoded in place. */
+/* Returns how many times its stored length a unit needs in order to be decoded in place. */
 static inline uint32_t ps_codec_growth(const struct ps_codec *codec)
 {
 	return codec ? (uint32_t)ps_divide_up(codec->delivered_unit, codec->stored_unit) : 1;

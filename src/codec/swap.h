@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The codec that reverses the bytes of each element. */
+/* The swap codec reverses the bytes of each element. */
 #ifndef PS_CODEC_SWAP_H
 #define PS_CODEC_SWAP_H
 
 #include "codec/codec.h"
 
-/* NULL unless the conversion is a swap. */
+/* Returns NULL unless the conversion is a swap. */
 const struct ps_codec *ps_swap_codec(uint32_t conversion);
 
 #endif

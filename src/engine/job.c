@@ -42,7 +42,9 @@ static const char *open_mapped(struct ps_template *template, struct pinstage_que
 	return "the kernel that gathers could not be made ready";
 }
 
-/* The same for the direct route, on which only whole pages lie packed in a slot. */
+/*
+ * Says why the direct route is closed, or gives NULL. On it, only whole pages lie packed in a slot.
+ */
 static const char *open_direct(struct ps_template *template, struct pinstage_queue *queue,
 			       const struct ps_template_options *options)
 {
@@ -61,7 +63,10 @@ static const char *open_direct(struct ps_template *template, struct pinstage_que
 	return NULL;
 }
 
-/* Loading a kernel can wait for the caller's own, so that is done now and not for a first job. */
+/*
+ * Loading a kernel can wait for the caller's own kernels, so it is done now and not for a first
+ * job.
+ */
 static void prepare_codec(struct ps_template *template, struct pinstage_queue *queue,
 			  const struct ps_template_options *options)
 {

@@ -15,49 +15,57 @@
 
 struct ps_job;
 
-/* What is known of the loads that a template is for. */
+/* These options describe the loads that a template is for. */
 struct ps_template_options {
-	enum pinstage_route route; /* that the caller asked for */
+	enum pinstage_route route; /* The caller asked for this route. */
 	const struct ps_codec *codec;
-	struct pinstage_file *file; /* speaks for all. Another is found out when it is read */
-	uint64_t all_bytes;	    /* of the files, and of any others that are read with them */
-	uint64_t range_bytes;	    /* of a usual range */
-	bool random;		    /* the ranges come in no order */
-	bool whole_pages;	    /* every range is, in its file */
-	bool host_copy;		    /* the host keeps a copy of what is delivered */
+	/* This file stands for all. One that differs is found out when it is read. */
+	struct pinstage_file *file;
+	/* This is the size of the files, and of any others that are read with them. */
+	uint64_t all_bytes;
+	uint64_t range_bytes; /* A usual range has this size. */
+	bool random;	      /* The ranges come in no order. */
+	bool whole_pages;     /* Every range is whole pages of its file. */
+	bool host_copy;	      /* The host keeps a copy of what is delivered. */
 };
 
 struct ps_template {
 	enum pinstage_route wanted;
-	enum pinstage_route route; /* MAPPED means that every range comes with its file's pin */
+	enum pinstage_route route; /* MAPPED means that every range comes with its file's pin. */
 	uint64_t fallbacks;	   /* enum pinstage_fallback */
-	bool wastes_read_ahead;	   /* so the files are to expect random reads */
+	bool wastes_read_ahead;	   /* The files are to expect random reads. */
 	bool scatters;
 	const struct ps_codec *codec;
 };
 
-/* -EINVAL unless a caller's number is a route. */
+/* Gives -EINVAL unless a caller's number is a route. */
 int ps_route_check(uint32_t route);
 
-/* Chooses the route, and readies the kernels that it needs. -ENOTSUP: a strict queue was denied. */
+/*
+ * Chooses the route, and readies the kernels that it needs. Gives -ENOTSUP if a strict queue is
+ * denied its route.
+ */
 int ps_template_init(struct ps_template *template, struct pinstage_queue *queue,
 		     const struct ps_template_options *options);
 
-/* For a mapped template whose files could not be pinned after all. */
+/* Turns a mapped template into a buffered one, when its files could not be pinned after all. */
 int ps_template_fall_back(struct ps_template *template, struct pinstage_queue *queue,
 			  const char *file, const char *why);
 
-/* What so many bytes in so many ranges cost, for ps_queue_warm_up(). */
+/* Returns the work of so many bytes in so many ranges, for ps_queue_warm_up(). */
 uint64_t ps_template_work(const struct ps_template *template, uint64_t bytes, uint64_t ranges);
 
 /*
- * An empty job with room for so many ranges, or NULL if out of memory. The transfers of one FIFO
- * group are served oldest first. A job holds no references: its owner keeps what it names alive.
+ * Returns an empty job with room for so many ranges, or NULL if out of memory. The transfers of one
+ * FIFO group are served oldest first. A job holds no references, so its owner keeps its files,
+ * buffers and codecs alive.
  */
 struct ps_job *ps_job_new(struct pinstage_queue *queue, const void *fifo_group,
 			  uint64_t max_ranges);
 
-/* Both are for a job that has no transfer any more. Freeing takes NULL, and needs no queue. */
+/*
+ * Both functions need a job that has no transfer any more. Freeing takes NULL, and needs no queue.
+ */
 void ps_job_clear(struct ps_job *job);
 void ps_job_free(struct ps_job *job);
 
@@ -68,23 +76,23 @@ void ps_job_free(struct ps_job *job);
 void ps_job_aim(struct ps_job *job, const struct ps_template *template,
 		struct pinstage_buffer *buffer, char *mirror);
 
-/* The range is whole units, not empty, and within its file. Only a mapped one needs the pin. */
+/* The range is whole units, not empty, and within its file. Only a mapped range needs the pin. */
 int ps_job_append(struct ps_job *job, struct pinstage_file *file, const struct ps_pin *pin,
 		  uint64_t offset, uint64_t length);
 
 int ps_job_submit(struct ps_job *job, struct pinstage_queue *queue, struct pinstage_transfer **out);
 
-/* The report of a transfer that has ended well, or else NULL. It takes no lock. */
+/* Returns the report of a transfer that has ended well, or else NULL. It takes no lock. */
 const struct pinstage_transfer_info *ps_transfer_report(const struct pinstage_transfer *transfer);
 
-/* Where the lanes' time has gone while somebody was measuring it. */
+/* The lanes have spent their time like this while somebody was measuring it. */
 struct ps_lane_times {
 	uint64_t cpu_ns;
 	uint64_t disk_ns;
 	uint64_t link_ns;
 };
 
-/* Holds the queue, and has its lanes measure their time, until it is let go. */
+/* Holds the queue, and has its lanes measure their time, until ps_queue_leave(). */
 int ps_queue_enter(struct pinstage_queue *queue);
 void ps_queue_leave(struct pinstage_queue *queue);
 

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* The one-call load. */
+/* This file loads a whole file in one call. */
 #include "engine/run/queue.h"
 
 /* A pipe is loaded in chunks that start at this size and grow with what has come so far. */
 #define FIRST_CHUNK PS_MIB
 
-/* Growing by a quarter each time, this many pass any device's memory. */
+/* So many chunks, each a quarter of all before it, exceed any device's memory. */
 #define MAX_CHUNKS 96
 
-/* A new buffer, with as much of a range as the file delivered. */
+/* A chunk is a new buffer, with as much of a range as the file delivered. */
 struct chunk {
 	struct pinstage_buffer *buffer;
 	uint64_t filled;

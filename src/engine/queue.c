@@ -15,7 +15,7 @@
 
 #define DEFAULT_BUDGET (256 * PS_MIB)
 
-/* About as many cores as it takes to copy the page cache at the speed of PCIe 5. */
+/* About this many cores copy the page cache at the speed of PCIe 5. */
 #define DEFAULT_LANES 16
 
 #define DESCRIPTORS_PER_LANE 2
@@ -76,7 +76,8 @@ static int import_options(struct pinstage_queue_options *ours,
 			      "queue");
 }
 
-static void configure(struct pinstage_queue *queue, const struct pinstage_queue_options *options)
+static void apply_options(struct pinstage_queue *queue,
+			  const struct pinstage_queue_options *options)
 {
 	pthread_mutexattr_t brief;
 
@@ -92,7 +93,7 @@ static void configure(struct pinstage_queue *queue, const struct pinstage_queue_
 	if (sched_getaffinity(0, sizeof(queue->cpus), &queue->cpus) == 0)
 		ps_node_narrow(queue->device->info.numa_node, &queue->cpus, queue->sizing.lanes);
 
-	/* It is held for less time than it takes to go to sleep. */
+	/* The lock is held for less time than a thread takes to go to sleep. */
 	pthread_mutexattr_init(&brief);
 	pthread_mutexattr_settype(&brief, PTHREAD_MUTEX_ADAPTIVE_NP);
 	pthread_mutex_init(&queue->lock, &brief);
@@ -114,7 +115,7 @@ static int draw_first_slots(struct pinstage_queue *queue)
 	return err;
 }
 
-/* Every transfer can count on this one. */
+/* Every transfer can count on the first lane, so the queue fails without it. */
 static int start_first_lane(struct pinstage_queue *queue)
 {
 	int err = queue->pool ? draw_first_slots(queue) : 0;
@@ -172,7 +173,7 @@ int ps_queue_create(struct pinstage_device *device, const struct pinstage_queue_
 	ps_object_hold(&device->object);
 	queue->device = device;
 	queue->sizing = sizing;
-	configure(queue, &ours);
+	apply_options(queue, &ours);
 
 	err = ps_link_open(&queue->link, device, sizing.slot_bytes);
 	if (!err)
@@ -187,7 +188,7 @@ int ps_queue_create(struct pinstage_device *device, const struct pinstage_queue_
 	return 0;
 }
 
-/* Better to wait for the caller's kernels here than in a submission, which is meant not to. */
+/* Loading the kernel waits for the caller's kernels, which a submission is meant not to do. */
 int pinstage_queue_create(struct pinstage_device *device,
 			  const struct pinstage_queue_options *options,
 			  struct pinstage_queue **queue)
@@ -220,7 +221,10 @@ int pinstage_queue_query(const struct pinstage_queue *queue, struct pinstage_que
 	return ps_sized_export(info, &ours, PS_SIZED(queue_info));
 }
 
-/* The waiter and lanes start lanes, but only later ones, so in this order every thread is known. */
+/*
+ * The waiter and the lanes can start lanes, but only later ones. Joined in this order, no thread is
+ * missed.
+ */
 static void stop_threads(struct pinstage_queue *queue)
 {
 	if (queue->has_grower)

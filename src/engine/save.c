@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The one-call save. */
+/* This file saves a whole buffer in one call. */
 #include "engine/run/queue.h"
 #include "os/path.h"
 #include "source/output.h"
@@ -8,12 +8,12 @@
 
 #define NPY_MAGIC "\x93NUMPY"
 
-/* The start of a .npy file. Version 1 has only two bytes of the header's length. */
+/* A .npy file starts like this. Version 1 has only two bytes of the header's length. */
 struct npy_start {
 	char magic[6];
 	uint8_t major, minor;
 	uint8_t length[4];
-	uint8_t rest[4]; /* makes whole elements of any image */
+	uint8_t rest[4]; /* These bytes make whole elements of any image. */
 };
 
 /* Reads the first bytes that a save writes, which leaves out the padding of rows and planes. */

@@ -35,7 +35,7 @@ static int prepare_waiter(struct pinstage_transfer *transfer)
 	return err;
 }
 
-/* Does all that can fail. */
+/* Does all that can fail, so that the launch cannot. */
 static int prepare_transfer(struct pinstage_transfer *transfer)
 {
 	struct ps_job *job = transfer->job;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The making and unmaking of a transfer. */
+/* These functions start and free transfers. */
 #ifndef PS_ENGINE_SUBMIT_H
 #define PS_ENGINE_SUBMIT_H
 
@@ -9,7 +9,7 @@
 int ps_transfer_start(struct pinstage_queue *queue, struct ps_job *job,
 		      struct pinstage_transfer **out);
 
-/* For a transfer that has ended. */
+/* Frees a transfer that has ended. */
 void ps_transfer_free(struct pinstage_transfer *transfer);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a caller does with a transfer that has been submitted. */
+/* This file has the calls on a transfer that has been submitted. */
 #include "base/sized.h"
 #include "base/thread.h"
 #include "engine/run/schedule.h"
@@ -31,7 +31,9 @@ static bool has_queued_all(const struct pinstage_transfer *transfer, uint32_t un
 	       !transfer->error.code;
 }
 
-/* 1 once the condition holds, else the result of a transfer that has ended without it. */
+/*
+ * Returns 1 once the condition holds, or else the result of a transfer that has ended without it.
+ */
 static int wait_until(struct pinstage_transfer *transfer,
 		      bool (*holds)(const struct pinstage_transfer *, uint32_t), uint32_t argument,
 		      int64_t timeout_ns)

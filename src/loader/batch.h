@@ -7,39 +7,46 @@
 #include "loader/dataset/dataset.h"
 #include "loader/order/order.h"
 
-/* What a batch has of one field. */
+/* A column holds one field of a batch. */
 struct ps_column {
 	struct pinstage_buffer *buffer;
 	uint64_t bytes;
-	char *mirror; /* its host copy, unless the buffer is the host's */
+	char *mirror; /* This is the host copy, unless the buffer is the host's. */
 	bool host_copy;
 
-	/* With a table. The offsets reach the device as a file's bytes would. */
+	/*
+	 * Only a field with a table has the rest. Its offsets reach the device as a file's bytes
+	 * would.
+	 */
 	uint64_t *offsets;
 	struct pinstage_file *offset_file;
 	struct pinstage_buffer *offset_buffer;
 };
 
 struct pinstage_batch {
-	struct ps_object object; /* not counted; it lives as long as the ring */
+	/* A batch has no count of references, and lives as long as the ring. */
+	struct ps_object object;
 	struct pinstage_loader *loader;
 
-	TAILQ_ENTRY(pinstage_batch) link; /* the loader's lock guards these two */
+	TAILQ_ENTRY(pinstage_batch) link; /* The loader's lock guards the link and filled. */
 	bool filled;
 	atomic_bool held;
 
-	/* Marked by whoever holds it, and polled once it has been put back. */
+	/*
+	 * Whoever holds the batch marks this event, and a prefetcher polls it once the batch is
+	 * back.
+	 */
 	void *fence;
-	const void *fence_stream; /* only ever compared */
-	bool spoilt;		  /* that work failed, and error says so for good */
+	const void *fence_stream; /* The stream is only ever compared. */
+	bool spoilt; /* The work before the fence failed, and error says so for good. */
 
 	/* A prefetcher writes the rest, while the batch is loading and has not been filled. */
 	struct pinstage_batch_info info;
-	struct ps_cursor end; /* once it has been taken */
+	struct ps_cursor end; /* The loader's cursor moves here once the batch is taken. */
 	uint64_t *records;
 	struct ps_job *job;
-	struct pinstage_transfer *transfer; /* of that; NULL if it was not submitted */
-	uint64_t offset_bytes;		    /* which it moves besides the records */
+	struct pinstage_transfer *transfer; /* This is NULL if the job was not submitted. */
+	uint64_t offset_bytes; /* The transfer moves these bytes besides the records. */
 	struct ps_error error;
 	uint64_t column_count;
 	struct ps_column columns[];
@@ -47,14 +54,17 @@ struct pinstage_batch {
 
 TAILQ_HEAD(ps_batch_list, pinstage_batch);
 
-/* Gives a column room for so many bytes. It loses its contents, and after a failure has no room. */
+/*
+ * Gives a column room for so many bytes. The column loses its contents, and after a failure has no
+ * room.
+ */
 int ps_column_resize(struct ps_column *column, struct pinstage_device *device, uint64_t bytes);
 
-/* With room for so many records. */
+/* Makes a batch with room for so many records. */
 int ps_batch_new(const struct ps_dataset *set, struct pinstage_queue *queue, uint64_t records,
 		 struct pinstage_batch **out);
 
-/* Cancels its transfer, waits for that, and lets go of it. */
+/* Cancels the batch's transfer, waits for its end, and releases it. */
 void ps_batch_settle(struct pinstage_batch *batch);
 
 void ps_batch_free(struct pinstage_batch *batch, struct pinstage_device *device);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From a batch's records to its transfer. */
+/* This file turns a batch's records into its transfer. */
 #include "loader/loader.h"
 
 /* A batch that outgrows its column is likely to be followed by a slightly larger one. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The making and unmaking of a loader. */
+/* This file makes and destroys loaders. */
 #include "loader/loader.h"
 
 #include "base/sized.h"
@@ -14,12 +14,12 @@
 
 #define MAX_PREFETCH 4096
 
-/* By default, enough to keep every slot of a full queue in use. */
+/* The default prefetch is enough to keep every slot of a full queue in use. */
 #define PREFETCH_BYTES (128 * PS_MIB)
 #define LEAST_PREFETCH 2
 #define MOST_PREFETCH 63
 
-/* The host's memory for planning a record, which would otherwise dwarf very small ones. */
+/* Planning a record takes this much host memory, which would otherwise dwarf very small records. */
 #define LEAST_RECORD_BYTES 256
 
 /* A consumer of larger batches does not notice the waking of a thread for each. */
@@ -56,7 +56,7 @@ static bool is_jumbled(const struct ps_order *order)
 	return order->shuffled || order->own;
 }
 
-/* Of a usual batch. Sums stop growing where they no longer matter. */
+/* Estimates the size of a usual batch. The sums stop growing where they no longer matter. */
 static void weigh_batch(const struct pinstage_loader *loader, uint64_t *bytes, uint64_t *work)
 {
 	uint64_t records = ps_min(ps_order_largest_batch(&loader->order), PS_GIB);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The prefetchers. They poll fences, since a callback would hold up the caller's stream. */
+/* The prefetchers poll fences, since a callback would hold up the caller's stream. */
 #include "base/thread.h"
 #include "loader/loader.h"
 
@@ -18,7 +18,7 @@ static void step_in(struct pinstage_loader *loader)
 }
 
 /*
- * Frees the oldest batch whose fence has passed. One that has failed does not say that the work
+ * Frees the oldest batch whose fence has passed. A fence that has failed does not say that the work
  * before it has stopped, so its batch is lent again only to carry that error, and never filled.
  */
 static bool pass_fence(struct pinstage_loader *loader)
@@ -72,7 +72,9 @@ static void load_next(struct pinstage_loader *loader)
 	loader->stats.filling_ns += (ps_now() - since) / loader->prefetcher_count;
 }
 
-/* Anything may have changed while it polled, unnoticed, so it never sleeps long after that. */
+/*
+ * Anything may have changed unnoticed while the prefetcher polled, so it never sleeps long after.
+ */
 static bool watch_fences(struct pinstage_loader *loader, uint64_t since)
 {
 	bool passed;
@@ -121,7 +123,10 @@ void ps_prefetcher_halt_locked(struct pinstage_loader *loader)
 	while (loader->busy)
 		pthread_cond_wait(&loader->for_callers, &loader->lock);
 
-	/* Nobody else touches these now: the caller has the turn, or is the loader's last user. */
+	/*
+	 * Nobody else touches the loading batches now: the caller has the turn, or is the loader's
+	 * last user.
+	 */
 	pthread_mutex_unlock(&loader->lock);
 	TAILQ_FOREACH(batch, &loader->loading, link)
 		pinstage_transfer_cancel(batch->transfer);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A loader's statistics, and its other reports. */
+/* This file gives a loader's statistics, and its other reports. */
 #include "base/sized.h"
 #include "base/thread.h"
 #include "loader/loader.h"
@@ -29,8 +29,9 @@ void ps_stats_add_batch_locked(struct pinstage_loader *loader, const struct pins
 }
 
 /*
- * A consumer that waits for less than a twentieth of the time is the limit. Otherwise it is what
- * the lanes wait for, if they do so for a quarter of theirs and the prefetchers keep up.
+ * The consumer is the limit if it waits for less than a twentieth of the time. Otherwise the limit
+ * is whatever the lanes wait for, if they wait for a quarter of their time and the prefetchers keep
+ * up.
  */
 static enum pinstage_limit find_limit(const struct ps_loader_stats *stats,
 				      const struct pinstage_loader_info *info)

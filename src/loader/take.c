@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a caller does with a loader that has been made, and with its batches. */
+/* This file has the calls that take and put back batches, and that move a loader's cursor. */
 #include "base/thread.h"
 #include "loader/loader.h"
 
@@ -56,7 +56,7 @@ static int await_submission_locked(struct pinstage_loader *loader, uint64_t dead
 	return in_time ? 0 : fail_not_yet();
 }
 
-/* Lets go of the lock meanwhile. */
+/* This function lets go of the lock while it waits. */
 static int await_arrival_locked(struct pinstage_loader *loader, uint64_t deadline)
 {
 	struct pinstage_batch *batch = TAILQ_FIRST(&loader->loading);
@@ -81,7 +81,9 @@ static bool has_arrived_locked(const struct pinstage_loader *loader)
 	       ps_transfer_report(batch->transfer);
 }
 
-/* A caller that runs ahead of its own stream is kept waiting by that, and not by us. */
+/*
+ * A caller that runs ahead of its own stream is kept waiting by that stream, and not by the loader.
+ */
 static bool has_work_left_locked(const struct pinstage_loader *loader)
 {
 	const struct pinstage_batch *newest = TAILQ_LAST(&loader->fenced, ps_batch_list);

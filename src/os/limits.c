@@ -14,7 +14,7 @@
 
 #define UNLIMITED UINT64_MAX
 
-/* The limit that one cgroup's own files set. */
+/* Such a function returns the limit that one cgroup's own files set. */
 typedef uint64_t read_limit(const char *directory);
 
 static uint64_t read_cpu_limit(const char *directory)
@@ -73,8 +73,9 @@ static uint64_t read_memory_room(const char *directory)
 }
 
 /*
- * The tightest limit from a cgroup up to its hierarchy's mount point. A container can be shown a
- * path of the host while its own cgroup is mounted at the top; the walk ends there all the same.
+ * Returns the tightest limit from a cgroup up to its hierarchy's mount point. A container can be
+ * shown a path of the host while its own cgroup is mounted at the top; the walk ends there all the
+ * same.
  */
 static uint64_t tightest_above(const char *mount, const char *cgroup, read_limit *read_one)
 {
@@ -93,7 +94,7 @@ static uint64_t tightest_above(const char *mount, const char *cgroup, read_limit
 	}
 }
 
-static bool lists(char *controllers, const char *controller)
+static bool lists_controller(char *controllers, const char *controller)
 {
 	while (controllers)
 		if (strcmp(strsep(&controllers, ","), controller) == 0)
@@ -109,7 +110,7 @@ static char *match_controller(char *line, const void *controller)
 	line[strcspn(line, "\n")] = '\0';
 	strsep(&line, ":");
 	controllers = strsep(&line, ":");
-	return lists(controllers, controller) ? line : NULL;
+	return lists_controller(controllers, controller) ? line : NULL;
 }
 
 /* The controller is "" for the hierarchy of version 2. */

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Bits of /proc/self/pagemap. */
+/* These are bits of /proc/self/pagemap. */
 #define PRESENT (UINT64_C(1) << 63)
 #define FILE_OR_SHARED (UINT64_C(1) << 61)
 #define EXCLUSIVE (UINT64_C(1) << 56)
@@ -23,10 +23,10 @@ struct reader {
 	FILE *file;
 	char *line;
 	size_t capacity;
-	bool more; /* there is a line */
+	bool more; /* The reader has a line. */
 };
 
-static void advance(struct reader *reader)
+static void read_line(struct reader *reader)
 {
 	reader->more = getline(&reader->line, &reader->capacity, reader->file) > 0;
 }
@@ -43,8 +43,9 @@ static bool starts_with(const char *text, const char *start)
 }
 
 /*
- * Whether a device, as "major:minor" in hexadecimal, is a filesystem that writes its pages back.
- * The kernel's own, for shared and hugetlb memory, are mounted nowhere and have no block device.
+ * Returns whether a device, as "major:minor" in hexadecimal, is a filesystem that writes its pages
+ * back. The kernel's own filesystems, for shared and hugetlb memory, are mounted nowhere and have
+ * no block device.
  */
 static bool writes_back(char *device)
 {
@@ -60,7 +61,7 @@ static bool writes_back(char *device)
 	mounts.file = fopen("/proc/thread-self/mountinfo", "re");
 	if (!mounts.file)
 		return true;
-	while (!type && (advance(&mounts), mounts.more))
+	while (!type && (read_line(&mounts), mounts.more))
 		if (starts_with(next_field(next_field(mounts.line)), wanted))
 			type = strstr(mounts.line, " - ");
 	does = type;
@@ -79,7 +80,7 @@ static bool is_block_device(char *path)
 	return *path == '/' && stat(path, &status) == 0 && S_ISBLK(status.st_mode);
 }
 
-/* After its range, a head has the permissions, an offset, a device, an inode and a path. */
+/* A mapping's first line has its range, permissions, offset, device, inode and path. */
 static void read_head(char *line, struct ps_mapping *mapping)
 {
 	char *permissions = next_field(line);
@@ -93,11 +94,11 @@ static void read_head(char *line, struct ps_mapping *mapping)
 			   (writes_back(device) || is_block_device(next_field(next_field(device))));
 }
 
-/* Lines such as "AnonHugePages:  4096 kB", up to the next head. */
+/* Reads lines such as "AnonHugePages: 4096 kB", up to the next mapping. */
 static void read_counts(struct reader *reader, struct ps_mapping *mapping)
 {
-	for (advance(reader); reader->more && *reader->line >= 'A' && *reader->line <= 'Z';
-	     advance(reader)) {
+	for (read_line(reader); reader->more && *reader->line >= 'A' && *reader->line <= 'Z';
+	     read_line(reader)) {
 		uint64_t bytes = strtoull(next_field(reader->line), NULL, 10) * PS_KIB;
 
 		if (strstr(reader->line, "KernelPageSize:"))
@@ -108,13 +109,13 @@ static void read_counts(struct reader *reader, struct ps_mapping *mapping)
 	}
 }
 
-static int walk(struct reader *reader, struct ps_pages range, ps_mapping_visitor *visit,
-		void *context)
+static int walk_mappings(struct reader *reader, struct ps_pages range, ps_mapping_visitor *visit,
+			 void *context)
 {
 	uintptr_t at = (uintptr_t)range.data, end = at + range.bytes;
 	int err = 0;
 
-	for (advance(reader); !err && reader->more && at < end;) {
+	for (read_line(reader); !err && reader->more && at < end;) {
 		struct ps_mapping mapping = { .page_bytes = ps_page_size() };
 		char *dash;
 		uintptr_t first = strtoull(reader->line, &dash, 16);
@@ -151,7 +152,7 @@ int ps_mappings_visit(struct ps_pages range, bool count_pages, ps_mapping_visito
 
 	if (!reader.file)
 		return ps_fail_errno(errno, "cannot open %s", path);
-	err = walk(&reader, range, visit, context);
+	err = walk_mappings(&reader, range, visit, context);
 	free(reader.line);
 	fclose(reader.file);
 	return err;

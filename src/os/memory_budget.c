@@ -6,7 +6,9 @@
 #include "os/limits.h"
 #include "os/sysfs.h"
 
-/* Left for page tables, the driver's records, threads, and the program's next steps. */
+/*
+ * This margin is left for page tables, the driver's records, threads, and the program's next steps.
+ */
 #define MARGIN (8 * PS_MIB)
 #define MARGIN_SHARE 128
 
@@ -20,7 +22,10 @@ struct limits {
 	bool binds;
 };
 
-/* Under the process's lock. Both only grow, so that a claim can tell what ended while it looked. */
+/*
+ * The process's lock guards the claims. Both counts only grow, so that a claim can tell which
+ * others ended while it read the limits.
+ */
 static struct {
 	unsigned int generation;
 	uint64_t claimed, unclaimed;
@@ -32,13 +37,13 @@ static void lock_claims(void)
 		claims.unclaimed = claims.claimed;
 }
 
-static struct room lessen(struct room room, uint64_t claimed)
+static struct room subtract_margin(struct room room, uint64_t claimed)
 {
 	room.bytes -= ps_min(room.bytes, MARGIN + room.bytes / MARGIN_SHARE + claimed);
 	return room;
 }
 
-static struct limits measure(struct ps_placement placement)
+static struct limits read_limits(struct ps_placement placement)
 {
 	unsigned int failures = ps_sysfs_failures();
 	struct room machine = { ps_machine_memory_available(""),
@@ -61,15 +66,15 @@ static struct limits measure(struct ps_placement placement)
 }
 
 /* Claims may be for other nodes, and BIND, which cannot be killed for a full one, ignores them. */
-static struct room tightest(struct limits limits, uint64_t claimed)
+static struct room tightest_room(struct limits limits, uint64_t claimed)
 {
-	struct room overall = lessen(limits.overall, claimed);
-	struct room nodes = lessen(limits.nodes, limits.binds ? 0 : claimed);
+	struct room overall = subtract_margin(limits.overall, claimed);
+	struct room nodes = subtract_margin(limits.nodes, limits.binds ? 0 : claimed);
 
 	return nodes.bytes < overall.bytes ? nodes : overall;
 }
 
-static int judge(struct room room, struct ps_placement placement, uint64_t bytes)
+static int check_room(struct room room, struct ps_placement placement, uint64_t bytes)
 {
 	if (bytes <= room.bytes)
 		return 0;
@@ -87,12 +92,12 @@ uint64_t ps_memory_budget(struct ps_placement placement)
 	lock_claims();
 	claimed = claims.claimed - claims.unclaimed;
 	ps_process_unlock();
-	return tightest(measure(placement), claimed).bytes;
+	return tightest_room(read_limits(placement), claimed).bytes;
 }
 
 int ps_memory_budget_check(struct ps_placement placement, uint64_t bytes)
 {
-	return judge(tightest(measure(placement), 0), placement, bytes);
+	return check_room(tightest_room(read_limits(placement), 0), placement, bytes);
 }
 
 /* Reading the limits takes a dozen files, so requests share a check while the margin covers them.
@@ -122,10 +127,10 @@ int ps_memory_budget_claim(struct ps_placement placement, uint64_t bytes)
 	counted = claims.unclaimed;
 	ps_process_unlock();
 
-	limits = measure(placement);
+	limits = read_limits(placement);
 
 	lock_claims();
-	err = judge(tightest(limits, claims.claimed - counted), placement, bytes);
+	err = check_room(tightest_room(limits, claims.claimed - counted), placement, bytes);
 	claims.claimed += err ? 0 : bytes;
 	ps_process_unlock();
 	return err;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Room for pages that are about to be touched. Touching more than the machine, a cgroup or a bound
- * node can hold kills the process, so the question comes first.
+ * The memory guard says whether there is room for pages that are about to be touched. Touching more
+ * than the machine, a cgroup or a bound node can hold kills the process, so the guard is asked
+ * first.
  */
 #ifndef PS_OS_MEMORY_BUDGET_H
 #define PS_OS_MEMORY_BUDGET_H
@@ -10,14 +11,15 @@
 
 uint64_t ps_memory_budget(struct ps_placement placement);
 
-/* -ENOMEM, naming the limit, unless so many bytes fit. */
+/* Gives -ENOMEM, naming the limit, unless so many bytes fit. */
 int ps_memory_budget_check(struct ps_placement placement, uint64_t bytes);
 
-/* The same for any node, and cheap for small sizes. */
+/* Makes the same check for any node, and is cheap for small sizes. */
 int ps_memory_budget_check_amortised(uint64_t bytes);
 
-/* As ps_memory_budget_check(), but earlier claims count too. Give one up once the kernel no longer
- * calls it available.
+/*
+ * Makes the same check, but counts earlier claims too. The caller gives a claim up once the kernel
+ * no longer counts its bytes as available.
  */
 int ps_memory_budget_claim(struct ps_placement placement, uint64_t bytes);
 void ps_memory_budget_unclaim(uint64_t bytes);

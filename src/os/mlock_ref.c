@@ -10,14 +10,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Pages that are the library's to unlock. */
+/* A reference lists the pages that the library is to unlock. */
 struct ps_mlock_ref {
 	struct ps_pages pages;
 	struct ps_mlock_ref *rest;
 	LIST_ENTRY(ps_mlock_ref) link;
 };
 
-/* Under the process's lock. A child inherits no locks. */
+/* The process's lock guards the references. A child of fork() inherits no locked memory. */
 static struct {
 	unsigned int generation;
 	LIST_HEAD(, ps_mlock_ref) list;
@@ -40,16 +40,16 @@ static bool mlock_refs(const char *page)
 }
 
 /* MS_INVALIDATE does nothing on Linux but refuse memory that is locked. */
-static bool locked(struct ps_pages pages)
+static bool is_locked(struct ps_pages pages)
 {
 	return msync(pages.data, pages.bytes, MS_INVALIDATE) && errno == EBUSY;
 }
 
-static int note(struct ps_mlock_ref **mlock_ref, struct ps_pages pages)
+static int note_pages(struct ps_mlock_ref **mlock_ref, struct ps_pages pages)
 {
 	struct ps_mlock_ref *part;
 
-	if (locked(pages) && !(pages.bytes == ps_page_size() && mlock_refs(pages.data)))
+	if (is_locked(pages) && !(pages.bytes == ps_page_size() && mlock_refs(pages.data)))
 		return 0;
 	part = malloc(sizeof(*part));
 	if (!part)
@@ -67,12 +67,13 @@ int ps_mlock_ref_add(struct ps_mlock_ref **mlock_ref, struct ps_pages pages)
 	int err;
 
 	lock_all();
-	err = note(mlock_ref, (struct ps_pages){ pages.data, page });
+	err = note_pages(mlock_ref, (struct ps_pages){ pages.data, page });
 	if (!err && pages.bytes > 2 * page)
-		err = note(mlock_ref,
-			   (struct ps_pages){ pages.data + page, pages.bytes - 2 * page });
+		err = note_pages(mlock_ref,
+				 (struct ps_pages){ pages.data + page, pages.bytes - 2 * page });
 	if (!err && pages.bytes > page)
-		err = note(mlock_ref, (struct ps_pages){ pages.data + pages.bytes - page, page });
+		err = note_pages(mlock_ref,
+				 (struct ps_pages){ pages.data + pages.bytes - page, page });
 	ps_process_unlock();
 	return err;
 }

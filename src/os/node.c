@@ -26,31 +26,31 @@ struct node_set {
 	unsigned long words[PINSTAGE_MAX_NODES / LONG_BITS];
 };
 
-static bool has(const struct node_set *set, unsigned long node)
+static bool has_node(const struct node_set *set, unsigned long node)
 {
 	return node < PINSTAGE_MAX_NODES && set->words[node / LONG_BITS] >> (node % LONG_BITS) & 1;
 }
 
-static void add(struct node_set *set, unsigned long node)
+static void add_node(struct node_set *set, unsigned long node)
 {
 	set->words[node / LONG_BITS] |= 1UL << (node % LONG_BITS);
 }
 
-static void intersect(struct node_set *set, const struct node_set *other)
+static void intersect_sets(struct node_set *set, const struct node_set *other)
 {
 	for (size_t i = 0; i < PS_COUNT(set->words); i++)
 		set->words[i] &= other->words[i];
 }
 
-static struct node_set only(int node)
+static struct node_set set_of_one(int node)
 {
 	struct node_set set = { 0 };
 
-	add(&set, (unsigned long)node);
+	add_node(&set, (unsigned long)node);
 	return set;
 }
 
-/* A list such as "0-1,4", of nodes or of CPUs. A node without CPUs has an empty one. */
+/* Reads a list such as "0-1,4", of nodes or of CPUs. A node without CPUs has an empty list. */
 static bool read_set(const char *directory, const char *name, const char *key, struct node_set *set)
 {
 	struct ps_sysfs_line line;
@@ -62,7 +62,7 @@ static bool read_set(const char *directory, const char *name, const char *key, s
 		unsigned long last = *text == '-' ? strtoul(text + 1, &text, 10) : first;
 
 		for (; first <= last && first < PINSTAGE_MAX_NODES; first++)
-			add(set, first);
+			add_node(set, first);
 	}
 	return text;
 }
@@ -72,7 +72,7 @@ static struct node_set nodes_with_memory(void)
 {
 	struct node_set set;
 
-	return read_set(NODES, "has_memory", "", &set) ? set : only(0);
+	return read_set(NODES, "has_memory", "", &set) ? set : set_of_one(0);
 }
 
 static struct node_set usable_nodes(void)
@@ -80,7 +80,7 @@ static struct node_set usable_nodes(void)
 	struct node_set usable = nodes_with_memory(), cpuset;
 
 	if (read_set("/proc/thread-self", "status", "Mems_allowed_list:", &cpuset))
-		intersect(&usable, &cpuset);
+		intersect_sets(&usable, &cpuset);
 	return usable;
 }
 
@@ -99,12 +99,12 @@ int ps_node_check(uint32_t node)
 {
 	struct node_set with_memory = nodes_with_memory(), usable = usable_nodes();
 
-	if (!has(&with_memory, node))
+	if (!has_node(&with_memory, node))
 		return ps_fail(ENODEV,
 			       "NUMA node %u does not exist or has no memory; use one that " NODES
 			       "/has_memory lists",
 			       node);
-	if (!has(&usable, node))
+	if (!has_node(&usable, node))
 		return ps_fail(ENODEV,
 			       "NUMA node %u is outside the process's cpuset; use another, or "
 			       "widen cpuset.mems",
@@ -118,8 +118,8 @@ uint32_t ps_node_count(uint32_t *highest)
 	uint32_t count = 0;
 
 	for (uint32_t node = 0; node < PINSTAGE_MAX_NODES; node++) {
-		count += has(&usable, node);
-		if (has(&usable, node))
+		count += has_node(&usable, node);
+		if (has_node(&usable, node))
 			*highest = node;
 	}
 	return count;
@@ -130,9 +130,9 @@ static int sole_member(const struct node_set *set)
 	int sole = PS_NO_NODE;
 
 	for (int node = 0; node < PINSTAGE_MAX_NODES; node++) {
-		if (has(set, node) && sole != PS_NO_NODE)
+		if (has_node(set, node) && sole != PS_NO_NODE)
 			return PS_NO_NODE;
-		if (has(set, node))
+		if (has_node(set, node))
 			sole = node;
 	}
 	return sole;
@@ -185,11 +185,11 @@ static struct node_set nodes_open_to(struct ps_placement placement)
 	struct node_set open, bound;
 
 	if (placement.policy == PINSTAGE_PLACEMENT_BIND)
-		return only(placement.node);
+		return set_of_one(placement.node);
 	open = usable_nodes();
 	if (placement.policy == PINSTAGE_PLACEMENT_NEAR && placement.node == PS_NO_NODE &&
 	    read_binding(placement.mapping, &bound))
-		intersect(&open, &bound);
+		intersect_sets(&open, &bound);
 	return open;
 }
 
@@ -204,7 +204,7 @@ uint64_t ps_node_available(struct ps_placement placement)
 	if (memcmp(&open, &all, sizeof(all)) == 0)
 		return UINT64_MAX;
 	for (int node = 0; node < PINSTAGE_MAX_NODES; node++)
-		sum += has(&open, node) ? available_on(node) : 0;
+		sum += has_node(&open, node) ? available_on(node) : 0;
 	return sum;
 }
 
@@ -216,7 +216,7 @@ int ps_node_place(struct ps_placement placement, bool hugetlb, void *data, uint6
 
 	if (!interleave && placement.node == PS_NO_NODE)
 		return 0;
-	nodes = interleave ? usable_nodes() : only(placement.node);
+	nodes = interleave ? usable_nodes() : set_of_one(placement.node);
 	if (mbind(data, bytes,
 		  interleave ? MPOL_INTERLEAVE
 		  : bind     ? MPOL_BIND
@@ -234,7 +234,7 @@ int ps_node_place(struct ps_placement placement, bool hugetlb, void *data, uint6
 
 int ps_node_gather(int node, void *data, uint64_t bytes)
 {
-	struct node_set nodes = only(node);
+	struct node_set nodes = set_of_one(node);
 
 	if (mbind(data, bytes, MPOL_BIND, nodes.words, MASK_BITS, MPOL_MF_MOVE | MPOL_MF_STRICT))
 		return ps_fail(ENOMEM,
@@ -243,7 +243,7 @@ int ps_node_gather(int node, void *data, uint64_t bytes)
 	return 0;
 }
 
-/* Not through libnuma, which calls NUMA unavailable where a filter refuses get_mempolicy(). */
+/* This avoids libnuma, which calls NUMA unavailable where a filter refuses get_mempolicy(). */
 void ps_node_narrow(int node, cpu_set_t *cpus, unsigned int needed)
 {
 	struct node_set its_cpus;
@@ -255,7 +255,7 @@ void ps_node_narrow(int node, cpu_set_t *cpus, unsigned int needed)
 		return;
 	CPU_ZERO(&near);
 	for (unsigned int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, cpus) && has(&its_cpus, cpu))
+		if (CPU_ISSET(cpu, cpus) && has_node(&its_cpus, cpu))
 			CPU_SET(cpu, &near);
 	if ((unsigned int)CPU_COUNT(&near) >= needed)
 		*cpus = near;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Mappings of anonymous memory and of files. */
+/* These functions map anonymous memory and files. */
 #ifndef PS_OS_PAGES_H
 #define PS_OS_PAGES_H
 
@@ -10,7 +10,7 @@
 
 struct ps_pages {
 	char *data;
-	uint64_t bytes; /* a whole number of pages */
+	uint64_t bytes; /* The size is a whole number of pages. */
 };
 
 static inline bool ps_pages_are_hugetlb(enum pinstage_pages kind)
@@ -18,30 +18,39 @@ static inline bool ps_pages_are_hugetlb(enum pinstage_pages kind)
 	return kind == PINSTAGE_PAGES_HUGETLB_2M || kind == PINSTAGE_PAGES_HUGETLB_1G;
 }
 
-/* What a mapping of this kind is rounded to. */
+/* Returns the size that a mapping of this kind is rounded to. */
 uint64_t ps_pages_unit(enum pinstage_pages kind);
 
-/* The base pages that a range touches. */
+/* Returns the base pages that a range touches. */
 struct ps_pages ps_pages_around(const void *data, uint64_t bytes);
 
-/* Zeroed and untouched, and aligned for huge pages if it can hold one. */
+/* Maps pages that are zeroed and untouched, and aligned for huge pages if they can hold one. */
 int ps_pages_reserve(struct ps_pages *pages, uint64_t bytes, enum pinstage_pages kind);
 
-/* For a large block of the heap that is about to be filled: faults cost more than the filling. */
+/*
+ * Asks for huge pages under a large heap block that is about to be filled, since its faults would
+ * cost more than the filling.
+ */
 void ps_pages_prefer_huge(void *data, uint64_t bytes);
 
-/* Keeps them from children of fork(). Copy-on-write would part us from those that DMA fills. */
+/*
+ * Keeps pages from children of fork(). Copy-on-write would part the parent from the pages that DMA
+ * fills.
+ */
 int ps_pages_withhold(const struct ps_pages *pages);
 
-/* In such a child: keeps their place empty, so that an old pointer cannot reach new memory. */
+/*
+ * Keeps the place of withheld pages empty in a child, so that an old pointer cannot reach new
+ * memory.
+ */
 void ps_pages_bar(const struct ps_pages *pages);
 
 int ps_pages_lock(const struct ps_pages *pages);
 
-/* Read-only and shared. The offset is a multiple of the page size. */
+/* Maps a range of a file, shared and for reading. The offset is a multiple of the page size. */
 int ps_pages_map_file(struct ps_pages *pages, int fd, uint64_t offset, uint64_t bytes);
 
-/* Leaves them empty, and does nothing if they are. */
+/* Unmaps the pages, if there are any, and leaves the struct empty. */
 void ps_pages_unmap(struct ps_pages *pages);
 
 /* Moves a mapping, which may be empty, to an address, in place of whatever is there. */

@@ -10,7 +10,7 @@
 
 #define MAX_LINKS 40
 
-/* Those of /proc/self are the first thread's, and go when that ends. */
+/* The descriptors under /proc/self are the first thread's, and go when that thread ends. */
 struct ps_fd_path ps_fd_path(int fd)
 {
 	struct ps_fd_path path;
@@ -70,7 +70,10 @@ bool ps_path_follow(char *result, const char *path)
 
 		if (ps_path_in_proc(result))
 			return true;
-		/* Any other error leaves open whether it is a link, which must not be replaced. */
+		/*
+		 * Any other error leaves open whether the path is a link, which must not be
+		 * replaced.
+		 */
 		if (readlink(result, link, sizeof(link) - 1) < 0)
 			return errno == EINVAL || errno == ENOENT;
 		if (!ps_path_beside(result, result, link))

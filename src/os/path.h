@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Paths, and the links in /proc that stand for open files. Results have room for PATH_MAX. */
+/*
+ * These functions handle paths, and the links in /proc that stand for open files. Each result must
+ * have room for PATH_MAX bytes.
+ */
 #ifndef PS_OS_PATH_H
 #define PS_OS_PATH_H
 
@@ -16,7 +19,7 @@ struct ps_fd_path ps_fd_path(int fd);
 
 const char *ps_path_last(const char *path);
 
-/* The name, in the directory of the path. False, with errno set, if that is too long. */
+/* Joins the name to the path's directory. Returns false, with errno set, if that is too long. */
 bool ps_path_beside(char *result, const char *path, const char *name);
 
 bool ps_path_ends(const char *path, const char *suffix);
@@ -24,8 +27,8 @@ bool ps_path_is_directory(const char *path);
 bool ps_path_in_proc(const char *path);
 
 /*
- * Follows links in the last part: also one to a file that does not exist, unlike realpath(), but
- * none in /proc. False, with errno set, on failure.
+ * Follows links in the path's last part, except in /proc. Unlike realpath(), it follows a link to a
+ * file that does not exist. Returns false, with errno set, on failure.
  */
 bool ps_path_follow(char *result, const char *path);
 

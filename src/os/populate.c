@@ -23,7 +23,7 @@
 /* Clearing this much takes some twenty times as long as starting a thread. */
 #define CHUNK (8 * PS_MIB)
 
-/* Memory's bandwidth is spent well before. */
+/* Far fewer threads than this use up the memory's bandwidth. */
 #define MAX_THREADS 32
 
 struct job {
@@ -32,7 +32,8 @@ struct job {
 	cpu_set_t cpus;
 	_Atomic uint64_t next;
 	atomic_int err;
-	struct ps_error error; /* written by whoever set err, and read once all have ended */
+	/* The thread that sets err writes this, and it is read once all have ended. */
+	struct ps_error error;
 };
 
 /* The kernel ors a word with 0, and fails where the process would be killed. */
@@ -113,7 +114,7 @@ static void note_failure(struct job *job, int err)
 		ps_error_save(&job->error, err);
 }
 
-/* Of the new bytes, those that lie at or after an offset. They are taken to come last. */
+/* Returns how many of the new bytes lie at or after an offset. New bytes are taken to come last. */
 static uint64_t new_from(const struct ps_population *population, uint64_t offset)
 {
 	uint64_t bytes = population->pages.bytes;
@@ -141,7 +142,7 @@ static void touch_chunks(struct job *job, bool watchful)
 	}
 }
 
-static void *help(void *argument)
+static void *run_helper(void *argument)
 {
 	struct job *job = argument;
 
@@ -178,7 +179,7 @@ int ps_populate(const struct ps_population *population)
 
 	if (err)
 		return err;
-	while (started < wanted && ps_thread_start(&helpers[started], help, &job) == 0)
+	while (started < wanted && ps_thread_start(&helpers[started], run_helper, &job) == 0)
 		started++;
 	touch_chunks(&job, true);
 	while (started)

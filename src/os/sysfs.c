@@ -25,7 +25,7 @@ struct search {
 	const void *key;
 	struct ps_sysfs_line *line;
 	char *found;
-	int errnum; /* of opening the file */
+	int errnum; /* This is the result of opening the file. */
 };
 
 static _Thread_local unsigned int failures;

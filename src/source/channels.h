@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The requests of one thread, with a channel for each source that it has met. */
+/* A thread keeps its requests in channels, one for each source that it has met. */
 #ifndef PS_SOURCE_CHANNELS_H
 #define PS_SOURCE_CHANNELS_H
 
@@ -11,15 +11,15 @@
 struct ps_channels {
 	/* The thread sets these before it opens the channels. */
 	bool wants_uring;
-	bool insists;	       /* on io_uring, so that a refusal is an error */
-	struct ps_pages slots; /* where most requests go */
+	bool insists;	       /* A refusal of io_uring is an error. */
+	struct ps_pages slots; /* Most requests go to this memory. */
 
 	/* The sources report these. */
 	uint64_t fallbacks;   /* enum pinstage_fallback */
-	int descriptors;      /* that count against the process's budget until the close */
-	unsigned int at_disk; /* requests that have been started there and are not over */
+	int descriptors;      /* These count against the process's budget until the close. */
+	unsigned int at_disk; /* So many requests are with the disk. */
 
-	bool busy; /* a commit would have work to do at once */
+	bool busy; /* A commit would have work to do at once. */
 	struct ps_request_list finished;
 	unsigned int count;
 	struct ps_channel *open[PS_MAX_CHANNELS];
@@ -31,7 +31,7 @@ int ps_channels_open(struct ps_channels *channels);
 /* Counts descriptors of the thread's against the budget of the process, until the close. */
 void ps_channels_count_descriptors(struct ps_channels *channels, int count);
 
-/* Every request must have been reaped. It is also for zeroed channels, and after a failure. */
+/* Every request must have been reaped. The channels may be zeroed, or may have failed to open. */
 void ps_channels_close(struct ps_channels *channels);
 
 /* Every request is reaped in the end, also if its source could not take it. */
@@ -40,10 +40,10 @@ void ps_channels_queue(struct ps_channels *channels, struct ps_request *requests
 
 void ps_channels_commit(struct ps_channels *channels);
 
-/* A request that is over, or NULL. */
+/* Returns a request that is over, or NULL. */
 struct ps_request *ps_channels_reap(struct ps_channels *channels);
 
-/* Whether another commit or reap has work to do at once. */
+/* Returns whether another commit or reap has work to do at once. */
 static inline bool ps_channels_ready(const struct ps_channels *channels)
 {
 	return channels->busy || !TAILQ_EMPTY(&channels->finished);
@@ -55,7 +55,7 @@ unsigned int ps_channels_watch(const struct ps_channels *channels, struct pollfd
 void ps_channels_cancel(struct ps_channels *channels, const struct ps_request *request);
 void ps_channels_forget_files(struct ps_channels *channels, const struct pinstage_file *kept);
 
-/* For sources: the request is over. */
+/* A source calls this when a request is over. */
 static inline void ps_channel_finish(struct ps_channel *channel, struct ps_request *request)
 {
 	TAILQ_INSERT_TAIL(&channel->all->finished, request, link);

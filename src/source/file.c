@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the files of every source share, and the defaults for the operations that one lacks. */
+/* This file has what every source's files share, and defaults for the operations that one lacks. */
 #include "base/sized.h"
 #include "source/output.h"
 

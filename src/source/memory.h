@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Host memory as a file that can be loaded from. */
+/* This source presents host memory as a file that can be loaded from. */
 #ifndef PS_SOURCE_MEMORY_H
 #define PS_SOURCE_MEMORY_H
 

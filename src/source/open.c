@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The one place where a path is given to its source. */
+/* This is the one place where a path is given to its source. */
 #include "os/path.h"
 #include "source/local/file.h"
 #include "source/output.h"

@@ -119,7 +119,7 @@ static int await_saves(struct pinstage_file *file)
 	return err;
 }
 
-static void *commit(void *argument)
+static void *run_commit(void *argument)
 {
 	struct pinstage_file *file = argument;
 	struct ps_output *output = file->output;
@@ -138,17 +138,17 @@ static void *commit(void *argument)
 	return NULL;
 }
 
-/* A caller who will wait for it anyway lends the thread. */
+/* A caller who will wait for the commit anyway runs it on its own thread. */
 static int start_commit_locked(struct pinstage_file *file, bool here)
 {
 	struct ps_output *output = file->output;
-	int err = here ? 0 : ps_thread_start(&output->thread, commit, file);
+	int err = here ? 0 : ps_thread_start(&output->thread, run_commit, file);
 
 	output->committing = !err;
 	output->has_thread = !err && !here;
 	if (here) {
 		pthread_mutex_unlock(&output->lock);
-		commit(file);
+		run_commit(file);
 		pthread_mutex_lock(&output->lock);
 	}
 	return err;

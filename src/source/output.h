@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a file that is written has beyond others: the saves to it, and their commit. */
+/* A file that is written has an output, which tracks the saves to it and their commit. */
 #ifndef PS_SOURCE_OUTPUT_H
 #define PS_SOURCE_OUTPUT_H
 
@@ -9,25 +9,33 @@
 
 #define PS_NPY_SUFFIX ".npy"
 
-/* What a source does for the files that are written. */
+/* A source has these operations for the files that are written. */
 struct ps_output_ops {
-	/* Whether the file may take only sequential writes. It is asked before the first. */
+	/*
+	 * Returns whether the file may take only sequential writes. It is asked before the first
+	 * write.
+	 */
 	bool (*may_need_order)(const struct pinstage_file *file);
-	/* Tries to allocate a range ahead of its writes, which take turns if they extend a file. */
+	/*
+	 * Tries to allocate a range ahead of its writes, since writes that extend a file take
+	 * turns.
+	 */
 	void (*reserve)(struct pinstage_file *file, uint64_t offset, uint64_t end);
 	/* Writes a range on this thread. */
 	int (*write)(struct pinstage_file *file, const char *data, uint64_t offset,
 		     uint64_t length);
 	/* Makes the file durable, and puts an atomic one in place. No save is under way. */
 	int (*commit)(struct pinstage_file *file);
-	/* Gives back the space of an atomic file that will never be in place. Idle says that no
-	 * save is under way. True if the file can take no more writes. */
+	/*
+	 * Gives back the space of an atomic file that will never be in place. Idle says that no
+	 * save is under way. Returns true if the file can take no more writes.
+	 */
 	bool (*discard)(struct pinstage_file *file, bool idle);
 };
 
 struct ps_output {
-	bool atomic;	/* it was created, and nobody sees it until it is committed */
-	bool named_npy; /* its name promises that format */
+	bool atomic;	/* Nobody sees the file until it is committed. */
+	bool named_npy; /* The file's name promises that format. */
 
 	/* See engine/run/write_order.h. The saves that have not ended, oldest first, are guarded by
 	 * the process's lock, and the counts of the writes so far belong to the oldest. */
@@ -36,14 +44,14 @@ struct ps_output {
 	uint64_t data_written;
 	uint64_t zeros_written;
 
-	pthread_mutex_t lock; /* guards the rest. No other is taken under it */
-	bool closed;	      /* it has been discarded, and takes no more writes */
+	pthread_mutex_t lock; /* This lock guards the rest. No other lock is taken under it. */
+	bool closed;	      /* The file has been discarded, and takes no more writes. */
 	bool order_known;
-	bool in_order;		 /* it may take only sequential writes. Fixed by its first save */
-	struct ps_error refusal; /* of a save that was to be the whole file */
+	bool in_order; /* The file may take only sequential writes. Its first save settles this. */
+	struct ps_error refusal; /* A save that was to be the whole file was refused with this. */
 	pthread_cond_t changed;
-	uint64_t saves;	       /* under way */
-	struct ps_error error; /* the first of a save, or else that of the commit */
+	uint64_t saves;	       /* So many saves are under way. */
+	struct ps_error error; /* This is the first error of a save, or else that of the commit. */
 	bool committing;
 	bool committed;
 	bool has_thread;
@@ -55,7 +63,7 @@ int ps_output_open(struct pinstage_file *file);
 /* Waits for a commit that has been started. */
 void ps_output_close(struct pinstage_file *file);
 
-/* -EBADF once a commit has been started. Each that succeeds must be ended. */
+/* Gives -EBADF once a commit has been started. Each save that has begun must be ended. */
 int ps_output_begin_save(struct pinstage_file *file);
 
 /* Once a save has failed, an atomic file can never be committed, so its disk space is given back.

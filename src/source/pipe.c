@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Pipes, and other descriptors that are used in order. They are opened and committed as local files
- * are, but read and written without blocking and without a change to a descriptor's flags.
+ * This source serves pipes, and other descriptors that are used in order. They are opened and
+ * committed as local files are, but read and written without blocking and without a change to a
+ * descriptor's flags.
  */
 #include "source/channels.h"
 #include "source/local/file.h"
@@ -14,7 +15,7 @@
 
 struct pipe_channel {
 	struct ps_channel base;
-	struct ps_request_list waiting; /* for their files to be ready */
+	struct ps_request_list waiting; /* These requests wait for their files to be ready. */
 };
 
 static struct pollfd watch_file(const struct pinstage_file *file, bool write)
@@ -55,7 +56,7 @@ static ssize_t move_next(const struct ps_request *request)
 	return move_some(ps_local(request->file), request->write, rest);
 }
 
-/* Moves what the file is ready for. True if the request is over. */
+/* Moves what the file is ready for, and returns true if the request is over. */
 static bool advance_request(struct ps_request *request)
 {
 	struct pollfd ready = watch_file(request->file, request->write);

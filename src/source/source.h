@@ -20,59 +20,69 @@ struct pinstage_file {
 	struct ps_object object;
 	const struct ps_source *source;
 	const char *name;
-	uint64_t id;		/* never reused. Files that were opened in a row count up by one */
-	uint64_t flags;		/* enum pinstage_file_flag. A file that cannot seek is SEQUENTIAL */
-	_Atomic uint64_t bytes; /* as last seen */
-	struct ps_output *output; /* NULL unless the file is for writing */
+	uint64_t id; /* An id is never reused. Files that were opened in a row count up by one. */
+	/* The flags are enum pinstage_file_flag. A file that cannot seek is SEQUENTIAL. */
+	uint64_t flags;
+	_Atomic uint64_t bytes;	  /* This is the size as last seen. */
+	struct ps_output *output; /* This is NULL unless the file is for writing. */
 
-	/* Its capabilities. */
+	/* The source sets the file's capabilities. */
 	bool readable;
-	bool regular; /* it has contents of its own, unlike a device or a pipe */
+	bool regular; /* The file has contents of its own, unlike a device or a pipe. */
 	bool block_device;
-	atomic_uint alignment; /* of direct I/O; 0 until that is open, and once it has failed */
-	uint32_t cheap_gap;    /* reading through a gap this wide costs less than another request */
-	uint32_t best_request; /* a shorter request costs more than copying its bytes once more */
+	/* Direct I/O has this alignment. It is 0 until that is open, and once it has failed. */
+	atomic_uint alignment;
+	uint32_t cheap_gap; /* Reading through a gap this wide costs less than another request. */
+	uint32_t best_request; /* A shorter request costs more than copying its bytes once more. */
 
 	/* A sequential file belongs to the one job that has made itself the user. */
 	_Atomic(const void *) user;
-	uint64_t reserved_end; /* of the user's ranges so far */
+	uint64_t reserved_end; /* The user's ranges so far end here. */
 	_Atomic uint64_t position;
 };
 
-/* One read or write. */
+/* A request is one read or write. */
 struct ps_request {
 	struct pinstage_file *file;
 	char *data;
 	uint64_t offset;
 	uint64_t length;
-	uint64_t needed;  /* a direct read is rounded up, and the file may end after this much */
-	uint64_t payload; /* the bytes that somebody asked for, without gaps and padding */
+	uint64_t needed;  /* A direct read is rounded up, and the file may end after this much. */
+	uint64_t payload; /* Somebody asked for so many bytes, without gaps and padding. */
 	bool write;
-	/* The source clears this if direct I/O is refused. A write need not be aligned, but must
-	 * be so alike in memory and in the file, and only its whole blocks are direct. */
+	/*
+	 * The source clears this if direct I/O is refused. A write need not be aligned, but its
+	 * address and its offset must be misaligned alike, and only its whole blocks are direct.
+	 */
 	bool direct;
-	bool sparse; /* the pages around it are not wanted, so read-ahead would be wasted */
+	/* The pages around the request are not wanted, so read-ahead would be wasted. */
+	bool sparse;
 	void *owner;
-	const atomic_bool *unwanted; /* or NULL. Once it is set, the request need not be started */
+	/* Once this flag, if any, is set, the request need not be started. */
+	const atomic_bool *unwanted;
 
-	/* The result. */
+	/* The source sets the result. */
 	uint64_t done;
-	int errnum; /* ENODATA for the end of the file, ECANCELED if it was given up */
+	/* ENODATA means the end of the file, and ECANCELED a request that was given up. */
+	int errnum;
 
-	/* The source's own. */
+	/* Only the source uses the rest. */
 	bool from_mapping;
-	unsigned int alignment; /* if it is direct */
+	unsigned int alignment; /* Only a direct request has this. */
 	int table_index;
-	unsigned int retries; /* since a byte last moved */
+	unsigned int retries; /* The count starts again whenever a byte moves. */
 	TAILQ_ENTRY(ps_request) link;
 };
 
 TAILQ_HEAD(ps_request_list, ps_request);
 
-/* What one thread has under way with one source, which embeds this at the start of its own. */
+/*
+ * A channel holds what one thread has under way with one source. The source embeds this at the
+ * start of its own channel.
+ */
 struct ps_channel {
 	const struct ps_source *source;
-	struct ps_channels *all; /* of the thread; see channels.h */
+	struct ps_channels *all; /* These are the thread's channels; see channels.h. */
 };
 
 /* No channel has a thread poll more descriptors than this. */
@@ -84,16 +94,24 @@ struct ps_channel {
  * called once for a batch of requests. All but queue, size and close are optional.
  */
 struct ps_source {
-	size_t channel_bytes; /* which start as zeros */
+	size_t channel_bytes; /* A channel starts as so many zeros. */
 	int (*open_channel)(struct ps_channel *channel);
 	void (*close_channel)(struct ps_channel *channel);
 
-	/* Takes requests for any of its files. A sequential file has one at a time. */
+	/*
+	 * Takes requests for any of the source's files. A sequential file has one request at a
+	 * time.
+	 */
 	void (*queue)(struct ps_channel *channel, struct ps_request *requests, unsigned int count);
-	/* Starts what is queued and finishes what is over. It may wait for a disk, but never for
-	 * another process. True if another commit would have work to do at once. */
+	/*
+	 * Starts the requests that are queued and finishes those that are over. It may wait for a
+	 * disk, but never for another process. Returns true if another commit would have work to do
+	 * at once.
+	 */
 	bool (*commit)(struct ps_channel *channel);
-	/* Lists what to poll until then, and may bring forward the time at which to stop. */
+	/*
+	 * Lists the descriptors to poll until the next commit, and may bring the deadline forward.
+	 */
 	unsigned int (*watch)(const struct ps_channel *channel, struct pollfd *fds,
 			      uint64_t *deadline);
 	/* Finishes a request that waits for another process. Any other ends by itself. */
@@ -101,7 +119,7 @@ struct ps_source {
 	/* The thread has moved on from every file but this one, which may be NULL. */
 	void (*forget_files)(struct ps_channel *channel, const struct pinstage_file *kept);
 
-	/* What to poll until a sequential file can go on. */
+	/* Returns the descriptor to poll until a sequential file can go on. */
 	struct pollfd (*watch_file)(const struct pinstage_file *file, bool write);
 	/* Words a request's failure if there is more to say than its errno, or else gives 0. */
 	int (*explain)(const struct ps_request *request);
@@ -121,12 +139,13 @@ struct ps_source {
 	unsigned int (*open_direct)(struct pinstage_file *file);
 	void (*expect_random)(struct pinstage_file *file);
 	void (*inherit)(struct pinstage_file *file);
-	void (*close)(struct pinstage_file *file); /* which also frees it */
+	void (*close)(struct pinstage_file *file); /* Closing also frees the file. */
 
-	const struct ps_output_ops *output; /* if its files can be written; see output.h */
+	/* Only a source that can write has this; see output.h. */
+	const struct ps_output_ops *output;
 };
 
-/* For sources. The name must live as long as the file. */
+/* A source calls this for each new file. The name must live as long as the file. */
 void ps_file_init(struct pinstage_file *file, const struct ps_source *source, const char *name,
 		  uint64_t flags);
 
@@ -147,7 +166,7 @@ static inline int ps_file_read(struct pinstage_file *file, char *data, uint64_t 
 	return file->source->read(file, data, offset, length);
 }
 
-/* The same if all of the range is at hand, with no wait for a disk. It words no error. */
+/* Reads the range only if that needs no wait for a disk. It words no error. */
 static inline bool ps_file_try_read(struct pinstage_file *file, char *data, uint64_t offset,
 				    uint64_t length)
 {
@@ -156,25 +175,31 @@ static inline bool ps_file_try_read(struct pinstage_file *file, char *data, uint
 
 int ps_file_refresh_size(struct pinstage_file *file, uint64_t *bytes);
 
-/* -ERANGE unless the file reaches this far. It asks the source only if it was last seen not to. */
+/*
+ * Gives -ERANGE unless the file reaches this far. The source is asked only if the file was last
+ * seen to be shorter.
+ */
 int ps_file_check_range(struct pinstage_file *file, uint64_t offset, uint64_t end);
 
 int ps_file_fail_shrank(const struct pinstage_file *file, uint64_t size, uint64_t end);
 
 /*
- * Called for each file of a load that was submitted at this time, before anything is read. A file
- * that is not open for one version takes the version that it has now.
+ * A load calls this for each of its files, with the time of its submission, before it reads
+ * anything. A file that is not open for one version takes the version that it has now.
  */
 int ps_file_watch_version(struct pinstage_file *file, uint64_t submitted_at);
 
 /*
- * Called after reading so many bytes, up to end, for a load that was launched at this time.
- * -ESTALE: the file has been written. -ENODATA: it has only been cut.
+ * A load calls this with the time of its launch, after it has read so many bytes, up to end. Gives
+ * -ESTALE if the file has been written, and -ENODATA if it has only been cut.
  */
 int ps_file_check_version(struct pinstage_file *file, uint64_t launched_at, uint64_t bytes,
 			  uint64_t end);
 
-/* Adds a range that the caller has read to what tells versions apart. Only a few are kept. */
+/*
+ * Adds a range that the caller has read to the samples that tell versions apart. Only a few ranges
+ * are kept.
+ */
 void ps_file_add_header(struct pinstage_file *file, uint64_t offset, const char *data,
 			uint64_t bytes);
 
@@ -187,21 +212,24 @@ static inline bool ps_file_can_map(const struct pinstage_file *file)
 int ps_file_map(struct pinstage_file *file, uint64_t offset, uint64_t bytes,
 		struct ps_pages *pages);
 
-/* True only if the page at this offset is known not to be cached. */
+/* Returns true only if the page at this offset is known not to be cached. */
 bool ps_file_cold_at(struct pinstage_file *file, uint64_t offset);
 
-/* The alignment of direct I/O, or 0 if the file has none. The first call prepares it. */
+/*
+ * Returns the alignment of direct I/O, or 0 if the file has none. The first call opens the file for
+ * it.
+ */
 unsigned int ps_file_open_direct(struct pinstage_file *file);
 
 /* Turns read-ahead off. It is called before the first transfer. */
 void ps_file_expect_random(struct pinstage_file *file);
 
-/* Makes a file for reading, from before fork(), the child's. No thread may be using it. */
+/* Lets a child of fork() read a file that its parent opened. No thread may be using the file. */
 void ps_file_inherit(struct pinstage_file *file);
 
 /*
  * Reserves the next range of a sequential file for a user. Only a read may leave a gap before it.
- * -EBUSY: the file has another user. -ESPIPE: the file cannot get there.
+ * Gives -EBUSY if the file has another user, and -ESPIPE if the file cannot get there.
  */
 int ps_file_reserve_range(struct pinstage_file *file, const void *user, uint64_t offset,
 			  uint64_t end, bool write);
@@ -221,7 +249,7 @@ static inline void ps_request_fail(struct ps_request *request, int errnum)
 /* Words the failure of a request that is over, if it failed. */
 int ps_request_result(const struct ps_request *request);
 
-/* Of a direct write that is over, the bytes that did not go through the page cache. */
+/* Returns how many bytes of a finished direct write did not go through the page cache. */
 static inline uint64_t ps_request_whole_blocks(const struct ps_request *request)
 {
 	uint64_t head = ps_min(-request->offset % request->alignment, request->length);

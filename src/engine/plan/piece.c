@@ -8,9 +8,12 @@ static struct ps_request *last_request(struct ps_piece *piece)
 	return piece->request_count ? &piece->requests[piece->request_count - 1] : NULL;
 }
 
-/* Whether a request can grow to hold a run, which starts at its end, in its padding or a gap. */
-static bool continues(const struct ps_request *request, const struct ps_item *item,
-		      struct ps_run run, uint64_t gap)
+/*
+ * Returns whether a request can grow to hold a run that starts at its end, in its padding or after
+ * a gap.
+ */
+static bool continues_request(const struct ps_request *request, const struct ps_item *item,
+			      struct ps_run run, uint64_t gap)
 {
 	return request && request->file == item->file &&
 	       run.file_offset >= request->offset + request->needed &&
@@ -133,14 +136,14 @@ static uint64_t place_in_buffer(struct ps_piece *piece, const struct ps_item *it
 	run.rows = 1;
 	if (!run.length)
 		return 0;
-	if (!continues(request, item, run, 0) || request->data + request->length != data)
+	if (!continues_request(request, item, run, 0) || request->data + request->length != data)
 		request = add_request(piece, item, data, run.file_offset);
 	return lengthen_request(request, item, run, 1);
 }
 
 /*
- * How much of a row to take when not all of it fits. Part of a row of the destination is a copy of
- * its own, in this piece and in the next, which is worth some unused room to avoid.
+ * Returns how much of a row to take when not all of it fits. Part of a row of the destination is a
+ * copy of its own, in this piece and in the next, which is worth some unused room to avoid.
  */
 static uint64_t cut_row(const struct ps_piece *piece, const struct ps_item *item, struct ps_run run,
 			uint64_t room)
@@ -180,7 +183,7 @@ static uint64_t table_bytes(const struct ps_codec *codec, unsigned int copies)
 	       codec->parameter_bytes;
 }
 
-/* What a table for so many copies, the last of them this item's, takes from the slot. */
+/* Returns the room in the slot for a table of so many copies, the last of which is this item's. */
 static uint64_t table_room(const struct ps_piece *piece, const struct ps_item *item,
 			   unsigned int copies)
 {
@@ -200,7 +203,7 @@ static uint64_t place_in_slot(struct ps_piece *piece, const struct ps_item *item
 	uint64_t table = ps_min(table_room(piece, item, piece->copy_op_count + 1), slot_bytes);
 	uint64_t limit = ps_round_down(slot_bytes - table, alignment);
 	struct ps_request *request = last_request(piece);
-	bool joins = continues(request, item, run, item->gap);
+	bool joins = continues_request(request, item, run, item->gap);
 	uint64_t lead = run.file_offset % alignment, position, taken;
 	char *slot = piece->slot;
 
@@ -254,7 +257,7 @@ static bool breaks_order(struct ps_piece *piece, const struct ps_item *item, str
 	const struct ps_request *request = last_request(piece);
 
 	return request && (item->in_order || piece->source.item->in_order) &&
-	       !continues(request, item, run, 0);
+	       !continues_request(request, item, run, 0);
 }
 
 /* A piece carries the parameters of one kernel. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The planner's second half. It cuts a segment into pieces, each of which fits a slot and lists its
- * own steps. The planner makes no system or driver call, and never reads a file or a slot.
+ * The second half of the planner cuts a segment into pieces, each of which fits a slot and lists
+ * its own steps. The planner makes no system or driver call, and never reads a file or a slot.
  */
 #ifndef PS_ENGINE_PLAN_PIECE_H
 #define PS_ENGINE_PLAN_PIECE_H
@@ -9,7 +9,10 @@
 #include "device/kernels/table.h"
 #include "engine/plan/segment.h"
 
-/* Enough scattered pages to make a copy worth its overhead, and enough entries for a kernel. */
+/*
+ * A piece has enough scattered pages to be worth a copy's overhead, and enough entries for a
+ * kernel.
+ */
 #define PS_PIECE_REQUESTS 1024
 #define PS_PIECE_COPY_OPS 4096
 
@@ -21,15 +24,15 @@
 
 enum ps_step {
 	PS_STEP_END,
-	PS_STEP_MAP, /* a window on the page cache */
+	PS_STEP_MAP, /* Opens a window on the page cache. */
 	PS_STEP_READ,
-	PS_STEP_CHECK_VERSIONS, /* of the files that were read */
-	PS_STEP_DECODE,		/* in the slot */
-	PS_STEP_COPY,		/* across the link, with any kernel */
-	PS_STEP_CHECK_STATUS,	/* of that kernel */
+	PS_STEP_CHECK_VERSIONS, /* Checks the files that were read. */
+	PS_STEP_DECODE,		/* Decodes in the slot. */
+	PS_STEP_COPY,		/* Crosses the link, with any kernel. */
+	PS_STEP_CHECK_STATUS,	/* Checks that kernel's status. */
 	PS_STEP_ENCODE,
-	PS_STEP_RELEASE_SOURCE, /* a save has no more use for these bytes of its buffer */
-	PS_STEP_FILL_GAP,	/* before the piece, in a file that is written in order */
+	PS_STEP_RELEASE_SOURCE, /* A save has no more use for these bytes of its buffer. */
+	PS_STEP_FILL_GAP, /* Fills the gap before the piece, in a file that is written in order. */
 	PS_STEP_WRITE,
 };
 
@@ -41,20 +44,20 @@ enum ps_save_phase {
 };
 
 /*
- * Rows that cross the link in one copy. The strides mean nothing while there is only one. The
- * length counts the bytes in the slot, and the offset and its stride those of the buffer.
+ * These rows cross the link in one copy. The strides mean nothing while there is only one row. The
+ * length counts bytes in the slot, while the offset and its stride count bytes of the buffer.
  */
 struct ps_copy_op {
 	const struct ps_memory *memory;
 	uint64_t offset;
 	char *host;
 	char *mirror;
-	uintptr_t pinned_at; /* where a kernel finds the host side, if that is in a pin */
+	uintptr_t pinned_at; /* A kernel finds the host side here, if that is in a pin. */
 	uint64_t length;
 	uint64_t rows;
 	uint64_t memory_stride;
 	uint64_t host_stride;
-	const struct ps_codec *codec; /* NULL once it has run in the slot */
+	const struct ps_codec *codec; /* This is NULL once the codec has run in the slot. */
 	enum ps_decoder decoder;
 };
 
@@ -65,14 +68,16 @@ struct ps_copy_op {
 struct ps_piece {
 	struct ps_segment source;
 	char *slot;
-	uint64_t used;			     /* of the slot, at its fullest */
-	struct ps_kernel_entry *table;	     /* in the slot; NULL unless a kernel may be of use */
-	const struct ps_codec *device_codec; /* the only one that its copies run on the device */
-	const uint32_t *status;		     /* where that one's has been copied back to, or NULL */
+	uint64_t used; /* The piece takes this much of the slot at its fullest. */
+	/* The table is in the slot, or NULL if no kernel is of use. */
+	struct ps_kernel_entry *table;
+	const struct ps_codec *device_codec; /* The copies run no other codec on the device. */
+	const uint32_t *status; /* That codec's status is copied back here, unless this is NULL. */
 	unsigned int request_count;
 	unsigned int copy_op_count;
 	struct ps_request requests[PS_PIECE_REQUESTS];
-	struct ps_copy_op copy_ops[PS_PIECE_COPY_OPS + 1]; /* a cut inside a row makes two of one */
+	/* A cut inside a row makes two copies of one. */
+	struct ps_copy_op copy_ops[PS_PIECE_COPY_OPS + 1];
 };
 
 /*
@@ -91,13 +96,13 @@ static inline uint64_t ps_plan_least_slot(const struct ps_item *item)
 	return (uint64_t)item->alignment * ps_item_growth(item) * ps_min(item->unit, 2);
 }
 
-/* The steps of a piece, which end with PS_STEP_END. */
+/* Returns the steps of a piece, which end with PS_STEP_END. */
 const enum ps_step *ps_plan_steps(const struct ps_piece *piece, enum ps_save_phase phase);
 
-/* Whether a buffered piece may end after so many bytes: that divides no unit. */
+/* Returns whether a buffered piece can end after so many bytes without dividing a unit. */
 bool ps_plan_may_cut(const struct ps_piece *piece, uint64_t bytes);
 
-/* Makes it end there. Its bytes stay where they are in the slot. */
+/* Makes the piece end after so many bytes, which stay where they are in the slot. */
 void ps_plan_cut(struct ps_piece *piece, uint64_t bytes);
 
 #endif

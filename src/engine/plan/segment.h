@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The planner's first half. It cuts a job's items into segments, each of which one lane works
+ * The first half of the planner cuts a job's items into segments, each of which one lane works
  * through on one route.
  */
 #ifndef PS_ENGINE_PLAN_SEGMENT_H
@@ -8,7 +8,10 @@
 
 #include "engine/plan/item.h"
 
-/* So many bytes of consecutive items, from the nth byte of the first, as if all were packed. */
+/*
+ * A segment is so many bytes of consecutive items, from the nth byte of the first, as if all were
+ * packed.
+ */
 struct ps_segment {
 	const struct ps_item *item;
 	uint64_t nth;
@@ -19,12 +22,13 @@ struct ps_segment {
 /* Drops bytes from the front of a segment. */
 void ps_segment_skip(struct ps_segment *segment, uint64_t bytes);
 
-/* Bytes of the segment that lie in its first item. */
+/* Returns how many bytes of the segment lie in its first item. */
 uint64_t ps_segment_head(const struct ps_segment *segment);
 
 /*
  * Takes the next segment from the front of all that is left. It has at most limit bytes, or window
- * bytes if it needs one; such an item is cut evenly, so that no window is under half of that.
+ * bytes if its item needs a window. Such an item is cut evenly, so that no window is under half of
+ * that size.
  */
 struct ps_segment ps_plan_segment(struct ps_segment *rest, uint64_t limit, uint64_t window);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The way of each kind of piece through its slot. */
+/* This file lists the steps that each kind of piece takes through its slot. */
 #include "engine/plan/piece.h"
 
 #define STEPS(...) ((const enum ps_step[]){ __VA_ARGS__, PS_STEP_END })

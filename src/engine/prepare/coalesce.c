@@ -22,7 +22,7 @@
 
 _Static_assert(sizeof(struct ps_item) <= PS_LARGEST_PERMUTED, "items are permuted");
 
-/* How many reads and copies the items come to, in their present order. */
+/* The items come to so many reads and copies, in their present order. */
 struct operations {
 	uint64_t requests;
 	uint64_t copies;
@@ -68,7 +68,10 @@ static bool are_small(const struct ps_job *job, uint64_t parts)
 	return parts >= MANY_COPIES && job->bytes / parts < PS_SMALL_COPY;
 }
 
-/* Sorts by file, then by offset, which it leaves as the key. False if they were in that order. */
+/*
+ * Sorts by file and then by offset, and leaves the offset as the key. Returns false if the items
+ * were in that order.
+ */
 static bool find_order(const struct ps_job *job, struct ps_keyed *order)
 {
 	const struct ps_item *items = job->items;

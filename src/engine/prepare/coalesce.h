@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Making a job's many small items share their reads, writes and copies. */
+/* Coalescing makes a job's many small items share their reads, writes and copies. */
 #ifndef PS_ENGINE_PREPARE_COALESCE_H
 #define PS_ENGINE_PREPARE_COALESCE_H
 
@@ -12,7 +12,7 @@
  */
 void ps_job_coalesce(struct ps_job *job);
 
-/* False only if no two items have a byte of a file between their ends in common. */
+/* Returns false only if no two items have a byte of a file between their ends in common. */
 bool ps_job_may_overlap(const struct ps_job *job);
 
 #endif

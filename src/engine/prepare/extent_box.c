@@ -14,7 +14,7 @@ static int fail_overflow(const struct ps_item *item)
 }
 
 /* Turns bytes in units of one size into as many units of another. */
-static int rescale(const struct ps_item *item, uint64_t *bytes, uint32_t from, uint32_t to)
+static int rescale_bytes(const struct ps_item *item, uint64_t *bytes, uint32_t from, uint32_t to)
 {
 	if (*bytes % from)
 		return ps_fail(EINVAL,
@@ -27,25 +27,25 @@ static int rescale(const struct ps_item *item, uint64_t *bytes, uint32_t from, u
 static int rescale_layout(const struct ps_item *item, struct ps_layout *side, uint32_t from,
 			  uint32_t to)
 {
-	int err = rescale(item, &side->offset, from, to);
+	int err = rescale_bytes(item, &side->offset, from, to);
 
 	if (!err)
-		err = rescale(item, &side->row_stride, from, to);
-	return err ? err : rescale(item, &side->plane_stride, from, to);
+		err = rescale_bytes(item, &side->row_stride, from, to);
+	return err ? err : rescale_bytes(item, &side->plane_stride, from, to);
 }
 
-/* The file's array, as it would be if it were stored decoded. */
+/* Gives the file's array the shape that it would have if it were stored decoded. */
 static int decode_shape(const struct ps_item *item, struct pinstage_shape *shape)
 {
 	uint32_t stored = item->codec->stored_unit, delivered = item->codec->delivered_unit;
 	uint64_t end = ps_shape_end(shape);
-	int err = rescale(item, &shape->element_bytes, stored, delivered);
+	int err = rescale_bytes(item, &shape->element_bytes, stored, delivered);
 
 	if (!err)
-		err = rescale(item, &shape->row_pitch, stored, delivered);
+		err = rescale_bytes(item, &shape->row_pitch, stored, delivered);
 	if (!err)
-		err = rescale(item, &shape->plane_pitch, stored, delivered);
-	return err ? err : rescale(item, &end, stored, delivered);
+		err = rescale_bytes(item, &shape->plane_pitch, stored, delivered);
+	return err ? err : rescale_bytes(item, &end, stored, delivered);
 }
 
 /* An array that passes the end of its file has the wrong shape, so any box of it could be wrong. */
@@ -83,7 +83,7 @@ static int take_elements(struct ps_item *item, const struct pinstage_extent *ext
 		err = ps_buffer_crop(item->buffer, direction_of(item), extent->box,
 				     "the file's array", extent->file_shape ? &array : NULL, box);
 	if (!err && !ps_codec_keeps_layout(codec))
-		err = rescale(item, &box->length, codec->delivered_unit, codec->stored_unit);
+		err = rescale_bytes(item, &box->length, codec->delivered_unit, codec->stored_unit);
 	if (!err && !ps_codec_keeps_layout(codec))
 		err = rescale_layout(item, &box->file, codec->delivered_unit, codec->stored_unit);
 	if (!err && !ps_add(box->file.offset, extent->file_offset, &box->file.offset))
@@ -127,7 +127,8 @@ static int check_in_buffer(const struct ps_item *item)
 	struct ps_box box = item->box;
 
 	if (!ps_codec_keeps_layout(codec)) {
-		int err = rescale(item, &box.length, codec->stored_unit, codec->delivered_unit);
+		int err =
+			rescale_bytes(item, &box.length, codec->stored_unit, codec->delivered_unit);
 
 		if (!err)
 			err = rescale_layout(item, &box.memory, codec->stored_unit,

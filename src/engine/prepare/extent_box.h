@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From the numbers of a caller's extent to an item's box. */
+/* This step turns the numbers of a caller's extent into an item's box. */
 #ifndef PS_ENGINE_PREPARE_EXTENT_BOX_H
 #define PS_ENGINE_PREPARE_EXTENT_BOX_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From a caller's extents to a job's items. */
+/* This step turns a caller's extents into a job's items. */
 #ifndef PS_ENGINE_PREPARE_EXTENTS_H
 #define PS_ENGINE_PREPARE_EXTENTS_H
 

@@ -7,16 +7,19 @@
 #include "engine/plan/sizing.h"
 #include "engine/step/link.h"
 
-/* What preparing a job needs to know of its queue. */
+/* Preparing a job needs to know only this of its queue. */
 struct ps_queue_traits {
 	struct ps_link *link;
 	struct ps_sizing sizing;
 	bool strict;
-	bool shared; /* other processes read the same files */
+	bool shared; /* Other processes read the same files. */
 	bool uring;
 };
 
-/* What a job of a caller's extents keeps alive. An object is listed again only after another. */
+/*
+ * A job of a caller's extents keeps these objects alive. An object is listed again only if another
+ * came in between.
+ */
 struct ps_job_objects {
 	struct pinstage_file **files;
 	uint64_t file_count;
@@ -26,59 +29,64 @@ struct ps_job_objects {
 };
 
 struct ps_group {
-	uint64_t left; /* bytes that have not arrived. The queue's lock guards this while it runs */
+	/* So many bytes have not arrived. The queue's lock guards this during the transfer. */
+	uint64_t left;
 	bool used;
 };
 
-/* It does not change while its transfer runs. */
+/* A job does not change while its transfer runs, but for its groups' counts. */
 struct ps_job {
 	struct ps_queue_traits queue;
 	enum ps_direction direction;
 	struct pinstage_transfer_options options;
 	uint64_t begun_at;
-	/* Transfers of one FIFO group are wanted in the order of their submission. Their owner
-	 * keeps the job, and all that it refers to, alive. NULL for a job of extents. */
+	/*
+	 * Transfers of one FIFO group are wanted in the order of their submission. Their owner
+	 * keeps the job, and all that it refers to, alive. A job of extents has no group.
+	 */
 	const void *fifo_group;
 
 	struct ps_item *items;
 	uint64_t item_count;
 	uint64_t bytes;
-	uint64_t ranges;    /* of files, summed over the items */
+	uint64_t ranges;    /* The items have so many ranges of files in all. */
 	uint64_t fallbacks; /* enum pinstage_fallback */
 	struct ps_job_objects held;
 	struct ps_group *groups;
-	uint64_t group_count; /* counting group 0 */
+	uint64_t group_count; /* The count includes group 0. */
 
-	bool grouped;	   /* a group other than 0 is used */
-	bool sequential;   /* it has a file that cannot seek */
-	bool in_order;	   /* it has a file that is written in order; see run/write_order.h */
-	bool small_ranges; /* it has many, so that planning a piece takes a while */
-	bool scatters;	   /* the scatter kernel is ready for it */
+	bool grouped;	   /* A group other than 0 is used. */
+	bool sequential;   /* The job has a file that cannot seek. */
+	bool in_order;	   /* The job has a file that is written in order; see run/write_order.h. */
+	bool small_ranges; /* The job has many small ranges, so planning a piece takes a while. */
+	bool scatters;	   /* The scatter kernel is ready for the job. */
 	bool decodes_on_device;
 
-	struct ps_item pattern; /* of the ranges that are being appended */
+	struct ps_item pattern; /* Each range that is appended starts as a copy of this. */
 };
 
-/* Whether the job's I/O goes one request at a time. */
+/* Returns whether the job's I/O goes one request at a time. */
 static inline bool ps_job_is_serial(const struct ps_job *job)
 {
 	return job->sequential || job->in_order;
 }
 
-/* Room for so many items, in memory that is quick to fill. NULL if there is none. */
+/* Returns room for so many items, in memory that is quick to fill, or NULL. */
 struct ps_item *ps_items_alloc(uint64_t count);
 
 /*
- * Says where a codec runs on its way to or from an item's buffer, and readies its kernel if that
- * is on the device. Where that was wanted and is refused, it adds to the fallbacks.
+ * Says where an item's codec runs, and readies its kernel if that is on the device. If the kernel
+ * is wanted and refused, this adds to the fallbacks.
  */
 enum ps_decoder ps_choose_decoder(const struct ps_queue_traits *queue, const struct ps_item *item,
 				  uint64_t *fallbacks);
 
-/* Frees its sequential files for other jobs, and tells the files that it wrote how that went. */
+/*
+ * Frees the job's sequential files for other jobs, and tells the files that it wrote how that went.
+ */
 void ps_job_yield_files(const struct ps_job *job, const struct ps_error *outcome);
 
-/* Lets go of all that the job holds, and frees it. NULL does nothing. */
+/* Lets go of all that the job holds, and frees it. The job may be NULL. */
 void ps_job_destroy(struct ps_job *job);
 
 #endif

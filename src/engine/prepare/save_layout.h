@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* How a save lies in its files. */
+/* These functions look at how a save lies in its files. */
 #ifndef PS_ENGINE_PREPARE_SAVE_LAYOUT_H
 #define PS_ENGINE_PREPARE_SAVE_LAYOUT_H
 

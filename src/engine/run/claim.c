@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Which lane moves which piece. */
+/* This file decides which lane moves which piece. */
 #include "engine/run/schedule.h"
 
 /*
- * Twice as many requests as a disk's queue usually holds, so that it stays full while lanes refill.
- * More would wait in the kernel, on threads and locks, which takes CPU and delivers less. Nobody is
- * woken when they fall below this: the lane whose requests have come back claims next.
+ * This is twice as many requests as a disk's queue usually holds, so that it stays full while lanes
+ * refill. More would wait in the kernel, on threads and locks, which takes CPU and delivers less.
+ * Nobody is woken when the requests fall below this: the lane whose requests have come back claims
+ * next.
  */
 #define DISK_DEPTH 512
 
@@ -145,7 +146,9 @@ static void plan_from_segment(struct ps_claim *claim, char *slot, uint64_t slot_
 	pthread_mutex_unlock(&transfer->queue->lock);
 }
 
-/* What finds no chunk in the save buffer is written at once, which must not overtake what is there.
+/*
+ * A piece that finds no chunk in the save buffer is written at once, and must not overtake the
+ * pieces there.
  */
 static bool must_empty_save_buffer(struct pinstage_transfer *transfer,
 				   const struct ps_segment *next)

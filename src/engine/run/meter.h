@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Where the lanes' time goes, for those who want to know what holds them up. */
+/* The meter records where the lanes' time goes, for those who want to know what holds them up. */
 #ifndef PS_ENGINE_RUN_METER_H
 #define PS_ENGINE_RUN_METER_H
 
@@ -15,21 +15,23 @@ enum ps_use {
 };
 
 struct ps_meter {
-	atomic_uint readers; /* it runs while there are any */
+	atomic_uint readers; /* The meter runs while it has readers. */
 	_Atomic uint64_t spent_ns[PS_USES];
 };
 
-/* A lane's own. */
+/* Each lane has a stopwatch of its own. */
 struct ps_stopwatch {
-	uint64_t at; /* 0 while the meter stands still */
+	uint64_t at; /* This is 0 while the meter stands still. */
 	uint64_t cpu_ns;
 	uint64_t blocks_read;
 };
 
-/* The thread has been at work since the last call. That includes reads that made it wait. */
+/*
+ * Records that the thread has been at work since the last call, including reads that made it wait.
+ */
 void ps_meter_work(struct ps_meter *meter, struct ps_stopwatch *watch);
 
-/* It has been asleep since then. */
+/* Records that the thread has been asleep since the last call. */
 void ps_meter_rest(struct ps_meter *meter, struct ps_stopwatch *watch, enum ps_use use);
 
 #endif

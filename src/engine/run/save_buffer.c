@@ -32,7 +32,7 @@ static void take_blocks(struct ps_save_buffer *save_buffer, uint64_t bytes, uint
 	}
 }
 
-/* A guess at what tables and alignment add. What finds no chunk goes through a slot. */
+/* Guesses what tables and alignment add. A piece that finds no chunk goes through a slot. */
 static uint64_t padding_of(const struct pinstage_transfer *transfer, uint64_t bytes,
 			   uint64_t pieces)
 {
@@ -72,7 +72,7 @@ int ps_save_buffer_open(struct pinstage_transfer *transfer)
 	return 0;
 }
 
-/* What the planner needs to make any headway. */
+/* Returns the least room in which the planner makes headway. */
 static uint64_t least_room(const struct ps_segment *segment)
 {
 	const struct ps_item *item = segment->item;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The accounts of every transfer. */
+/* This file keeps the accounts of every transfer. */
 #include "engine/run/schedule.h"
 
 #include "base/thread.h"
@@ -194,7 +194,7 @@ void ps_schedule_resume_locked(struct pinstage_transfer *transfer)
 	ps_schedule_wake_lanes_locked(transfer->queue, PS_MAX_LANES);
 }
 
-/* What the piece adds to its transfer's report. */
+/* Returns what the piece adds to its transfer's report. */
 static struct pinstage_transfer_info routes_of(const struct ps_piece *piece)
 {
 	struct pinstage_transfer_info info = { .done_bytes = piece->source.bytes };

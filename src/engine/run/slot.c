@@ -7,19 +7,22 @@
 #include "engine/step/decode.h"
 #include "engine/step/versions.h"
 
-/* A pipe that keeps up fills a slot in less, and one that does not holds up others no longer. */
+/*
+ * A pipe that keeps up fills a slot in less time. A slower one holds up other transfers no longer
+ * than this.
+ */
 #define PIPE_PATIENCE (5000 * PS_MICROSECOND)
 
-/* What a step gives, besides 0 for done and a negative errno. */
-#define PENDING 1    /* the slot's state says what it waits for */
-#define GIVEN_BACK 2 /* the claim has ended, and the piece will be planned anew */
+/* A step gives one of these, or 0 when it is done, or a negative errno. */
+#define PENDING 1    /* The slot's state says what it waits for. */
+#define GIVEN_BACK 2 /* The claim has ended, and the piece will be planned anew. */
 
 static const struct ps_job *job_of(const struct ps_slot *slot)
 {
 	return slot->claim.transfer->job;
 }
 
-/* The queue's, or the host. A piece has the buffers of only one of them. */
+/* Returns the queue's device, or the host. A piece has the buffers of only one of the two. */
 static struct pinstage_device *device_of(const struct ps_slot *slot)
 {
 	return ps_item_device(slot->claim.piece.source.item, slot->claim.transfer->queue->device);
@@ -106,8 +109,9 @@ static void drain_copies(const struct ps_slot *slot)
 }
 
 /*
- * A mapping can prove to have been truncated, a kernel can find bad input, and what a pipe does not
- * take is copied again. Nobody follows the streams on which a pin is copied.
+ * Returns whether a caller's stream may follow the piece as soon as its copies are queued. A
+ * mapping can prove to have been truncated, a kernel can find bad input, and bytes that a pipe does
+ * not take are copied again. Nobody follows the streams on which a pin is copied.
  */
 static bool copies_will_stand(const struct ps_slot *slot)
 {
@@ -211,7 +215,7 @@ bool ps_slot_poll_copies(struct ps_slot *slot)
 	return passed;
 }
 
-/* The request that a serial job's piece has under way. */
+/* Returns the request that a serial job's piece has under way. */
 static const struct ps_request *current_request(const struct ps_slot *slot)
 {
 	return &slot->claim.piece.requests[slot->requests_queued - 1];

@@ -12,17 +12,17 @@
 
 enum ps_slot_state {
 	PS_SLOT_FREE,
-	PS_SLOT_IO,	 /* until its last request has been reaped */
-	PS_SLOT_COPYING, /* until its event has passed */
+	PS_SLOT_IO,	 /* The slot waits for its last request to be reaped. */
+	PS_SLOT_COPYING, /* The slot waits for its event to pass. */
 };
 
 struct ps_slot {
-	/* The lane's. */
+	/* The lane sets the first two members. */
 	struct ps_channels *channels;
 	char *data;
 
 	enum ps_slot_state state;
-	uint64_t since; /* it has been in this state */
+	uint64_t since; /* The slot entered its state at this time. */
 	const enum ps_step *next_step;
 	bool failed;
 	unsigned int requests_queued;
@@ -32,19 +32,19 @@ struct ps_slot {
 	struct ps_claim claim;
 };
 
-/* A free slot has been given a claim. */
+/* Starts a free slot on the claim that it has been given. */
 void ps_slot_start(struct ps_slot *slot);
 
-/* One of the slot's requests has been reaped. */
+/* Takes one of the slot's requests, which has been reaped. */
 void ps_slot_take_request(struct ps_slot *slot, const struct ps_request *request);
 
 /* Moves on if the slot's copies are over, and says whether they were. */
 bool ps_slot_poll_copies(struct ps_slot *slot);
 
-/* When the slot will stop waiting for a pipe; PS_NEVER if it has none to wait for. */
+/* Returns when the slot will stop waiting for a pipe, or PS_NEVER if it waits for none. */
 uint64_t ps_slot_patience(const struct ps_slot *slot);
 
-/* Stops waiting, if that time has come or the transfer is stopping. */
+/* Stops waiting for the pipe, if that time has come or the transfer is stopping. */
 void ps_slot_check_stall(struct ps_slot *slot);
 
 #endif

@@ -7,32 +7,32 @@
 #include "engine/run/save_buffer.h"
 
 enum ps_transfer_state {
-	PS_PARKED, /* behind the caller's stream, or an earlier save to its file */
+	PS_PARKED, /* The transfer waits for the caller's stream, or an earlier save to its file. */
 	PS_RUNNING,
 	PS_ENDED,
 };
 
-/* How far a transfer has come. */
+/* The progress says how far a transfer has come. */
 struct ps_progress {
-	uint64_t unclaimed;  /* bytes that no lane has taken */
-	uint64_t unqueued;   /* bytes whose copy is not yet on a stream */
-	uint64_t uncopied;   /* bytes that a save has yet to read from its source */
-	unsigned int pieces; /* in slots; waiting for a pipe counts as one */
-	bool turn_taken;     /* of a serial job: by a piece, or by the wait for a pipe */
+	uint64_t unclaimed;  /* No lane has taken these bytes. */
+	uint64_t unqueued;   /* The copies of these bytes are not yet on a stream. */
+	uint64_t uncopied;   /* A save has yet to read these bytes from its source. */
+	unsigned int pieces; /* So many pieces are in slots. A wait for a pipe counts as one. */
+	bool turn_taken;     /* A piece, or the wait for a pipe, has a serial job's turn. */
 	uint64_t next_segment;
 };
 
-/* What a transfer waits for while the queue's waiter has it. */
+/* A transfer waits for one of these while the queue's waiter has it. */
 struct ps_wait {
 	TAILQ_ENTRY(pinstage_transfer) link;
-	void *event;	    /* behind the caller's work, until it starts */
-	struct pollfd pipe; /* that has stalled, once it runs */
+	void *event;	    /* A parked transfer waits for this event behind the caller's work. */
+	struct pollfd pipe; /* A running transfer waits for this stalled pipe. */
 };
 
-/* A save's places in the lines of the files that are written in order; see write_order.h. */
+/* A save has a place in the line of each file that is written in order; see write_order.h. */
 struct ps_write_order {
-	struct ps_write_turn *turns; /* by file, or NULL */
-	atomic_bool broken;	     /* its latest write was not at the end of its file */
+	struct ps_write_turn *turns; /* There is a turn for each file, or this is NULL. */
+	atomic_bool broken;	     /* The latest write was not at the end of its file. */
 };
 
 /*
@@ -42,24 +42,26 @@ struct ps_write_order {
 struct pinstage_transfer {
 	struct ps_object object;
 	struct pinstage_queue *queue;
-	struct ps_job *job;   /* its own, unless that has a FIFO group */
-	uint64_t launched_at; /* a change to a file that is seen after this fails a load */
+	struct ps_job *job;   /* The transfer owns the job, unless that has a FIFO group. */
+	uint64_t launched_at; /* A change to a file that is seen after this time fails a load. */
 	struct ps_write_order order;
-	atomic_bool stopping;  /* error is set. Lanes read this without the lock */
-	atomic_bool delivered; /* it has ended well, and info can be read without the lock */
+	atomic_bool stopping; /* The error is set. Lanes read this without the lock. */
+	/* The transfer has ended well, and info can be read without the lock. */
+	atomic_bool delivered;
 
-	/* Guarded by the queue's lock once the transfer has been submitted. */
+	/* The queue's lock guards the rest once the transfer has been submitted. */
 	enum ps_transfer_state state;
 	TAILQ_ENTRY(pinstage_transfer) link;
-	pthread_cond_t changed; /* in anything that a caller can wait for */
-	int ended_fd;		/* -1 until asked for */
+	pthread_cond_t changed; /* Something that a caller can wait for has changed. */
+	int ended_fd;		/* This is -1 until a caller asks for it. */
 	struct pinstage_transfer_info info;
 	struct ps_error error;
 	struct ps_wait wait;
 	struct ps_progress progress;
 	struct ps_save_buffer save_buffer;
 	struct ps_workload workload;
-	struct ps_segment *current[]; /* by lane; NULL for one that has taken no piece */
+	/* Each lane has a segment here, or NULL until it takes a piece. */
+	struct ps_segment *current[];
 };
 
 TAILQ_HEAD(ps_transfer_list, pinstage_transfer);

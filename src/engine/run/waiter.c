@@ -11,7 +11,7 @@
 #define SHORTEST_NAP (20 * PS_MICROSECOND)
 #define LONGEST_NAP (500 * PS_MICROSECOND)
 
-/* Drops the lock for the driver's sake. True if the transfer has no more to wait for. */
+/* Returns true if the transfer has no more to wait for. It drops the lock to ask the driver. */
 static bool is_ready(struct pinstage_transfer *transfer)
 {
 	struct pinstage_queue *queue = transfer->queue;
@@ -33,7 +33,7 @@ static bool is_ready(struct pinstage_transfer *transfer)
 	return passed || transfer->stopping;
 }
 
-/* Drops the lock as well. The transfer may be gone when this returns. */
+/* This drops the lock too. The transfer may be gone when it returns. */
 static void release_transfer(struct pinstage_queue *queue, struct pinstage_transfer *transfer)
 {
 	TAILQ_REMOVE(&queue->waiter.waiting, transfer, wait.link);
@@ -61,8 +61,8 @@ static void release_ready_transfers(struct pinstage_queue *queue)
 }
 
 /*
- * Sleeps, without the lock, until a pipe moves or it is time to look at the events. The longer
- * even the youngest has waited, the less a little more matters.
+ * Sleeps, without the lock, until a pipe moves or it is time to look at the events. The longer the
+ * youngest transfer has waited, the less a little more matters.
  */
 static void sleep_until_ready(struct pinstage_queue *queue)
 {

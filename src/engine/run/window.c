@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-/* Well below vm.max_map_count, which the whole process shares. */
+/* This is well below vm.max_map_count, which the whole process shares. */
 #define MAX_WINDOWS 4096
 
 struct ps_window {
@@ -41,7 +41,10 @@ static void close_window(struct pinstage_queue *queue, struct ps_window *window)
 	free(window);
 }
 
-/* The next window to close, when it is time; NULL once the queue is closing and none is left. */
+/*
+ * Returns the next window to close, when it is time, or NULL once the queue is closing and none is
+ * left.
+ */
 static struct ps_window *next_to_close(struct pinstage_queue *queue)
 {
 	struct ps_unmap_thread *unmap_thread = &queue->unmap_thread;
@@ -124,7 +127,7 @@ int ps_window_open(struct pinstage_queue *queue, struct pinstage_device *reader,
 	return 0;
 }
 
-/* Between two sweeps the total only grows, so its peak is seen when a window is handed back. */
+/* The total only grows until windows are closed, so its peak is seen when one is handed back. */
 void ps_window_retire(struct pinstage_queue *queue, struct ps_window *window)
 {
 	struct ps_unmap_thread *unmap_thread = &queue->unmap_thread;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The mapped route's windows on the page cache. Unregistering one waits for every running kernel,
- * so lanes leave that to an unmap thread, which holds back while transfers run and memory allows.
+ * The mapped route reads through windows on the page cache. Unregistering a window waits for every
+ * running kernel, so lanes leave that to an unmap thread, which holds back while transfers run and
+ * memory allows.
  */
 #ifndef PS_ENGINE_RUN_WINDOW_H
 #define PS_ENGINE_RUN_WINDOW_H
@@ -10,11 +11,11 @@
 
 struct ps_window;
 
-/* Guarded by the queue's lock. */
+/* The queue's lock guards the unmap thread's state. */
 struct ps_unmap_thread {
 	SLIST_HEAD(, ps_window) retired;
-	uint64_t windows; /* in use or retired */
-	uint64_t bytes;	  /* of those */
+	uint64_t windows; /* So many windows are in use or retired. */
+	uint64_t bytes;	  /* Those windows have this size in all. */
 	uint64_t peak_bytes;
 	uint64_t max_bytes;
 	pthread_cond_t changed;
@@ -26,10 +27,10 @@ struct ps_unmap_thread {
 int ps_window_open(struct pinstage_queue *queue, struct pinstage_device *reader,
 		   const struct ps_request *range, struct ps_window **out, char **data);
 
-/* No copy reads from the window any more. */
+/* Hands back a window that no copy reads from any more. */
 void ps_window_retire(struct pinstage_queue *queue, struct ps_window *window);
 
-/* Wakes the unmap thread if it is time to sweep. */
+/* Wakes the unmap thread if it is time to close the retired windows. */
 void ps_unmap_thread_nudge_locked(struct pinstage_queue *queue);
 
 #endif

@@ -11,8 +11,7 @@
 #define SPARE_ZEROS (64 * PS_MIB)
 #define ZEROS_PER_WRITE PS_MIB
 
-/* One lock for all files puts two saves in the same order in each line, so none waits in a circle.
- */
+/* One lock for all files gives two saves the same order in every line, so they cannot deadlock. */
 static void lock_lines(void)
 {
 	static unsigned int generation;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Saves to files that may take only sequential writes, as those of object stores do. Such saves run
- * one after another, in the order of their submission to any queue, and each writes one request at
- * a time, at ascending offsets. A save that starts further back is still tried, since many FUSE
+ * Some files may take only sequential writes, as those of object stores do. Saves to such a file
+ * run one after another, in the order of their submission to any queue, and each writes one request
+ * at a time, at ascending offsets. A save that starts further back is still tried, since many FUSE
  * filesystems take it.
  */
 #ifndef PS_ENGINE_RUN_WRITE_ORDER_H
@@ -10,17 +10,17 @@
 
 #include "engine/run/transfer.h"
 
-/* A save's place in the line of one file. */
+/* A turn is a save's place in the line of one file. */
 struct ps_write_turn {
 	TAILQ_ENTRY(ps_write_turn) link;
-	const struct pinstage_transfer *transfer; /* NULL unless it is in the line */
+	const struct pinstage_transfer *transfer; /* This is NULL unless the save is in the line. */
 };
 
 /* Puts a save behind the earlier ones to its files. It must then leave, however it ends. */
 int ps_write_order_join(struct pinstage_transfer *transfer);
 void ps_write_order_leave(const struct pinstage_transfer *transfer);
 
-/* Whether no earlier save has any of its files. */
+/* Returns whether the save is the oldest in the line of each of its files. */
 bool ps_write_order_is_first(const struct pinstage_transfer *transfer);
 
 /* Brings the file up to where the piece starts. The piece has no gap, and is written next. */

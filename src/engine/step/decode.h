@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The steps in which a codec runs on the lane's CPU, and the report of one that has failed. */
+/* In these steps a codec runs on the lane's CPU, or its failure is reported. */
 #ifndef PS_ENGINE_STEP_DECODE_H
 #define PS_ENGINE_STEP_DECODE_H
 

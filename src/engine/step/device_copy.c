@@ -7,19 +7,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Blocks in one launch, beyond which a large entry gains less than the small ones lose. */
+/* Beyond so many blocks in one launch, a large entry gains less than the small ones lose. */
 #define ENOUGH_BLOCKS 8192
 
 struct device_copy {
 	struct pinstage_device *device;
 	struct ps_piece *piece;
 	bool loading;
-	bool scatters; /* the scatter kernel is ready */
+	bool scatters; /* The scatter kernel is ready. */
 	void *stream;
-	struct ps_staging *staging; /* NULL if no kernel has a part in it */
+	struct ps_staging *staging; /* This is NULL if no kernel has a part in the copy. */
 };
 
-/* The kernel that makes a copy, or PS_KERNEL_NONE if the driver does. */
+/* Returns the kernel that makes a copy, or PS_KERNEL_NONE if the driver does. */
 static enum ps_kernel_id kernel_of(const struct device_copy *copy, const struct ps_copy_op *op)
 {
 	bool scattered;

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* The step that takes a piece across the link: a copy for each range, or one and a kernel. */
+/* This step takes a piece across the link, with a copy for each range, or one copy and a kernel. */
 #ifndef PS_ENGINE_STEP_DEVICE_COPY_H
 #define PS_ENGINE_STEP_DEVICE_COPY_H
 
 #include "engine/plan/piece.h"
 #include "engine/step/link.h"
 
-/* Where a piece's copies were queued. */
+/* A fence says where a piece's copies were queued. */
 struct ps_copy_fence {
-	void *stream; /* which is set also after a failure */
-	void *event;  /* behind them. It starts as NULL, and is used again */
+	void *stream; /* The stream is set also after a failure. */
+	void *event;  /* The event follows the copies. It starts as NULL, and is used again. */
 };
 
 /*

@@ -4,7 +4,7 @@
 /* So many files of a piece can be told apart, and checked once each. */
 #define FILES_AT_ONCE 256
 
-/* What a piece has read of one file. */
+/* A piece has read this much of one file. */
 struct read_range {
 	struct pinstage_file *file;
 	uint64_t bytes;

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-/* A quarter of vm.max_map_count, which the whole process shares. */
+/* This is a quarter of vm.max_map_count, which the whole process shares. */
 #define MAX_PINNED_FILES 16384
 
 static int read_field(const struct pinstage_field *fields, uint64_t index,

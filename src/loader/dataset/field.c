@@ -41,7 +41,7 @@ static int check_sizes(const struct pinstage_field *theirs)
 	return 0;
 }
 
-static int blame(uint64_t index, int err)
+static int name_field(uint64_t index, int err)
 {
 	return err ? ps_fail(-err, "field %" PRIu64 ": %s", index, pinstage_last_error()) : 0;
 }
@@ -219,7 +219,7 @@ static int take_sizes(struct ps_field *field, uint64_t index, struct pinstage_fi
 	int err = field->array ? ps_npy_field_complete(field->array, theirs) : 0;
 
 	if (!err)
-		err = blame(index, check_sizes(theirs));
+		err = name_field(index, check_sizes(theirs));
 	if (!err)
 		err = take_conversion(field, theirs);
 	if (err)
@@ -286,7 +286,7 @@ int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_fie
 	int err = check_form(theirs);
 
 	if (err)
-		return blame(count - 1, err);
+		return name_field(count - 1, err);
 	field->host_copy = theirs->flags & PINSTAGE_FIELD_HOST_COPY;
 	field->shards = calloc(theirs->path_count, sizeof(*field->shards));
 	if (!field->shards)

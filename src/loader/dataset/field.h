@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Where a field's records are. */
+/* A field says where each of its records is. */
 #ifndef PS_LOADER_DATASET_FIELD_H
 #define PS_LOADER_DATASET_FIELD_H
 
@@ -12,13 +12,14 @@ struct ps_field {
 	struct ps_shard *shards;
 	uint64_t shard_count;
 	uint64_t records;
-	struct ps_npy_field *array;    /* NULL unless its files are .npy */
-	struct pinstage_record *table; /* or NULL, and then the next four say */
+	struct ps_npy_field *array; /* This is NULL unless the files are .npy. */
+	/* Without a table, the next four members locate the records. */
+	struct pinstage_record *table;
 	uint64_t record_bytes;
 	uint64_t stride;
 	uint64_t part_offset;
 	uint64_t part_bytes;
-	uint64_t longest; /* of what it takes from a record */
+	uint64_t longest; /* This is the most that the field takes from a record. */
 	uint64_t mean;
 	struct ps_conversion conversion;
 	struct ps_codec_set codecs;
@@ -33,8 +34,8 @@ struct ps_range {
 };
 
 /*
- * Checks and completes a copy of the caller's field, which has paths, for the last of so many, and
- * adds to the file cache those of its files that the others do not have. Free it also after a
+ * Imports a copy of the caller's field, which has paths, as the last of count fields. Files that
+ * the other fields do not have are added to the file cache. The caller frees the field also after a
  * failure.
  */
 int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_field *theirs,
@@ -42,7 +43,7 @@ int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_fie
 
 void ps_field_free(struct ps_field *field);
 
-/* What errors call it. */
+/* Returns the name that errors use for the field. */
 static inline const char *ps_field_name(const struct ps_field *field)
 {
 	return field->shards[0].cached->path;
@@ -59,7 +60,9 @@ static inline struct ps_range ps_field_locate(const struct ps_field *field, uint
 		return (struct ps_range){ shard->cached, shard->header_bytes + entry->offset,
 					  entry->length };
 	}
-	/* The last that starts at or before it, which passes over those with no record. */
+	/*
+	 * Finds the last shard that starts at or before the record, which passes over empty shards.
+	 */
 	for (uint64_t left = field->shard_count; left > 1; left -= left / 2)
 		shard += shard[left / 2].first <= record ? left / 2 : 0;
 	return (struct ps_range){ shard->cached,

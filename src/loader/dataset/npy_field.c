@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* With one axis longer than 1, or none, both orders are the same. */
+/* With at most one axis longer than 1, C's order and Fortran's are the same. */
 static bool has_scattered_records(const struct ps_tensor *array)
 {
 	unsigned int long_axes = 0;
@@ -107,14 +107,20 @@ int ps_npy_field_add(struct ps_npy_field **form, struct ps_shard *shard)
 	return err;
 }
 
-/* Whether each range, of those that start every stride from an offset, is whole rows or in one. */
+/*
+ * Ranges start at an offset and every stride after it. Returns whether each is whole rows or lies
+ * within one row.
+ */
 static bool keeps_to_rows(uint64_t row, uint64_t stride, uint64_t offset, uint64_t length)
 {
 	uint64_t divisor = row;
 
 	if (stride % row == 0 && offset % row == 0 && length % row == 0)
 		return true;
-	/* Within a row, ranges start at intervals of the greatest divisor of it and the stride. */
+	/*
+	 * Within a row, ranges start at intervals of the greatest common divisor of the row and the
+	 * stride.
+	 */
 	while (stride) {
 		uint64_t rest = divisor % stride;
 

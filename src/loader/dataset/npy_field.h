@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Fields whose files are NumPy's arrays. */
+/* These functions serve fields whose files are NumPy's arrays. */
 #ifndef PS_LOADER_DATASET_NPY_FIELD_H
 #define PS_LOADER_DATASET_NPY_FIELD_H
 
@@ -8,20 +8,20 @@
 #include <pinstage/loader.h>
 #include <pinstage/tensors.h>
 
-/* What all of them have in common. */
+/* The form is what all files of such a field have in common. */
 struct ps_npy_field {
-	const char *path; /* of the first */
+	const char *path; /* This is the first file's path. */
 	uint64_t element_bytes;
-	uint64_t most_rows;  /* in one of them */
+	uint64_t most_rows;  /* No file has more rows than this. */
 	uint32_t reordering; /* enum pinstage_conversion */
-	uint32_t rank;	     /* without the first axis */
+	uint32_t rank;	     /* The rank leaves out the first axis. */
 	uint64_t shape[PINSTAGE_TENSOR_MAX_RANK];
 	char dtype[];
 };
 
 /*
- * Has a shard, which is an open .npy file, cover just its array. The first sets the form, which the
- * caller frees, and the others must fit that.
+ * Narrows a shard, which is an open .npy file, to its array. The first shard sets the form, which
+ * the caller frees, and the others must fit that form.
  */
 int ps_npy_field_add(struct ps_npy_field **form, struct ps_shard *shard);
 

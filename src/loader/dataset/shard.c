@@ -6,7 +6,7 @@
 #define MAX_THREADS 16
 #define SHARDS_PER_THREAD 16
 
-/* Shards that the threads share out among themselves. */
+/* A round is a set of shards that the threads share out among themselves. */
 struct round {
 	struct ps_shard *shards;
 	uint64_t count;
@@ -36,7 +36,10 @@ static void read_in_parallel(struct round *round)
 		pthread_join(threads[--started], NULL);
 }
 
-/* The caller's thread reads what the others have left, so an error's message is its own. */
+/*
+ * The caller's thread reads the shards that the others have left, so any error's message is set on
+ * that thread.
+ */
 static int read_round(struct round *round)
 {
 	int err = 0;

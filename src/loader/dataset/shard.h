@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A field's files, and reading a little of each while a loader is made. */
+/* A shard is one file of a field. A little of each shard is read while a loader is made. */
 #ifndef PS_LOADER_DATASET_SHARD_H
 #define PS_LOADER_DATASET_SHARD_H
 
@@ -7,16 +7,17 @@
 
 struct ps_shard {
 	struct ps_cached_file *cached;
-	const char *format; /* as pinstage_file_probe() names it, if the file was probed */
+	/* This is the name from pinstage_file_probe(), if the file was probed. */
+	const char *format;
 	uint64_t header_bytes;
-	uint64_t bytes; /* that hold records, after the header */
-	uint64_t first; /* the number of its first record, unless there is a table */
+	uint64_t bytes; /* So many bytes after the header hold records. */
+	uint64_t first; /* This is the number of the first record, unless there is a table. */
 };
 
 /* So many shards are opened and then read together, while most still have their descriptors. */
 #define PS_SHARDS_PER_ROUND 256
 
-/* This may run on any thread, and again after it has failed. */
+/* A reader may run on any thread, and again after it has failed. */
 typedef int ps_shard_reader(struct ps_shard *shard, void *context);
 
 /*

@@ -92,7 +92,7 @@ void ps_order_free(struct ps_order *order)
 	free(order->own);
 }
 
-/* Whether so many records make equally many batches for all ranks, of which none is empty. */
+/* Returns whether so many records make equally many batches for all ranks, none of them empty. */
 static bool can_spread(const struct ps_order *order, uint64_t records)
 {
 	return ps_divide_up(records, order->step) <= records / order->world;
@@ -131,9 +131,9 @@ uint64_t ps_order_largest_batch(const struct ps_order *order)
 }
 
 /*
- * How many entries the step at this position has, with any padding. A remainder too small to give
- * each rank a record is joined to the step before it, and that is halved. Only what is left
- * counts, so a position is all that a state needs.
+ * Returns how many entries the step at this position has, with any padding. A remainder too small
+ * to give each rank a record is joined to the step before it, and the sum is halved. Only the
+ * entries that are left count, so a position is all that a state needs.
  */
 static uint64_t measure_step(const struct ps_order *order, uint64_t position)
 {

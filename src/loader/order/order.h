@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Which records a rank gets, and when. Pure, like the planner. */
+/* An order says which records a rank gets, and when. It makes no system call. */
 #ifndef PS_LOADER_ORDER_ORDER_H
 #define PS_LOADER_ORDER_ORDER_H
 
@@ -7,21 +7,21 @@
 #include <pinstage/loader.h>
 #include <stdbool.h>
 
-/* Of records, of entries in an order, and of a step. Sums of two then never overflow. */
+/* This bounds the records, the entries in an order, and a step, so sums of two never overflow. */
 #define PS_MAX_RECORDS (UINT64_C(1) << 62)
 
 enum ps_remainder {
-	PS_REMAINDER_SPREAD, /* over the last step, or the last two */
+	PS_REMAINDER_SPREAD, /* The remainder goes into the last step, or the last two. */
 	PS_REMAINDER_DROPPED,
 	PS_REMAINDER_PADDED,
 };
 
 struct ps_order {
-	uint64_t length; /* of an epoch's order, for all ranks */
-	uint64_t *own;	 /* the caller's record numbers, or NULL */
+	uint64_t length; /* An epoch has so many entries, for all ranks together. */
+	uint64_t *own;	 /* These are the caller's record numbers, or NULL. */
 	uint64_t seed;
 	uint64_t batch_size;
-	uint64_t step; /* what the ranks take together, in full batches */
+	uint64_t step; /* The ranks take so many entries together, in full batches. */
 	uint64_t rank;
 	uint64_t world;
 	enum ps_remainder remainder;
@@ -29,25 +29,34 @@ struct ps_order {
 	bool endless;
 };
 
-/* How much of an epoch's order the ranks have taken between them. It knows nothing of ranks. */
+/*
+ * A cursor says how much of an epoch's order the ranks have taken between them. It knows nothing of
+ * ranks.
+ */
 struct ps_cursor {
 	uint64_t epoch;
 	uint64_t position;
 };
 
-/* Checks the options that concern it, which need no data set. */
+/* Checks the options that concern the order, which need no data set. */
 int ps_order_import(struct ps_order *order, const struct pinstage_loader_options *options);
 
-/* Completes it for so many records. The name is that of their first file. */
+/* Completes the order for so many records. The name is that of their first file. */
 int ps_order_settle(struct ps_order *order, const struct pinstage_loader_options *options,
 		    uint64_t records, const char *name);
 
 void ps_order_free(struct ps_order *order);
 
-/* -EINVAL if going on from this position would leave out records that no flag or shuffle allows. */
+/*
+ * Gives -EINVAL if going on from this position would leave out records that no flag or shuffle
+ * allows.
+ */
 int ps_order_check_rest(const struct ps_order *order, uint64_t position, const char *name);
 
-/* Where the batch of this index starts. The index is at most the number of batches in an epoch. */
+/*
+ * Returns where the batch of this index starts. The index is at most the number of batches in an
+ * epoch.
+ */
 uint64_t ps_order_position(const struct ps_order *order, uint64_t index);
 
 uint64_t ps_order_batches_left(const struct ps_order *order, uint64_t position);
@@ -57,10 +66,13 @@ static inline bool ps_order_ended(const struct ps_order *order, struct ps_cursor
 	return !order->endless && !ps_order_batches_left(order, cursor.position);
 }
 
-/* The most records that a batch can have. */
+/* Returns the most records that a batch can have. */
 uint64_t ps_order_largest_batch(const struct ps_order *order);
 
-/* Describes the next batch of an order that has not ended, and moves on. Gives its position. */
+/*
+ * Describes the next batch of an order that has not ended, moves the cursor on, and returns the
+ * batch's position.
+ */
 uint64_t ps_order_deal(const struct ps_order *order, struct ps_cursor *cursor,
 		       struct pinstage_batch_info *batch);
 

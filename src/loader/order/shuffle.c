@@ -31,8 +31,8 @@ struct ps_shuffle ps_shuffle_make(uint64_t length, uint64_t seed, uint64_t epoch
 	return shuffle;
 }
 
-static void turn(uint64_t *values, const uint64_t *others, uint64_t count, uint64_t key,
-		 uint64_t side)
+static void run_round(uint64_t *values, const uint64_t *others, uint64_t count, uint64_t key,
+		      uint64_t side)
 {
 	for (uint64_t i = 0; i < count; i++) {
 		uint64_t value = values[i] + ((ps_mix(others[i] + key) >> 32) * side >> 32);
@@ -41,7 +41,7 @@ static void turn(uint64_t *values, const uint64_t *others, uint64_t count, uint6
 	}
 }
 
-static void step(const struct ps_shuffle *shuffle, uint64_t *positions, uint64_t count)
+static void permute_once(const struct ps_shuffle *shuffle, uint64_t *positions, uint64_t count)
 {
 	uint64_t rows[ABREAST], columns[ABREAST];
 
@@ -50,8 +50,8 @@ static void step(const struct ps_shuffle *shuffle, uint64_t *positions, uint64_t
 		columns[i] = positions[i] % shuffle->columns;
 	}
 	for (unsigned int round = 0; round < PS_SHUFFLE_ROUNDS; round += 2) {
-		turn(rows, columns, count, shuffle->keys[round], shuffle->rows);
-		turn(columns, rows, count, shuffle->keys[round + 1], shuffle->columns);
+		run_round(rows, columns, count, shuffle->keys[round], shuffle->rows);
+		run_round(columns, rows, count, shuffle->keys[round + 1], shuffle->columns);
 	}
 	for (uint64_t i = 0; i < count; i++)
 		positions[i] = rows[i] * shuffle->columns + columns[i];
@@ -60,8 +60,8 @@ static void step(const struct ps_shuffle *shuffle, uint64_t *positions, uint64_t
 void ps_shuffle_apply(const struct ps_shuffle *shuffle, uint64_t *positions, uint64_t count)
 {
 	for (uint64_t i = 0; i < count; i += ABREAST)
-		step(shuffle, positions + i, ps_min(count - i, ABREAST));
+		permute_once(shuffle, positions + i, ps_min(count - i, ABREAST));
 	for (uint64_t i = 0; i < count; i++)
 		while (positions[i] >= shuffle->length)
-			step(shuffle, positions + i, 1);
+			permute_once(shuffle, positions + i, 1);
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A permutation of any length in constant memory: a Feistel network over a rectangle that is barely
- * larger, applied again to whatever lands outside. Saved states depend on every bit of this, so it
- * must never change. pinstage-design(7) defines it.
+ * A shuffle is a permutation of any length in constant memory: a Feistel network over a rectangle
+ * that is barely larger, applied again to whatever lands outside. Saved states depend on every bit
+ * of it, so it must never change. pinstage-design(7) defines it.
  */
 #ifndef PS_LOADER_ORDER_SHUFFLE_H
 #define PS_LOADER_ORDER_SHUFFLE_H
@@ -18,7 +18,7 @@ struct ps_shuffle {
 	uint64_t keys[PS_SHUFFLE_ROUNDS];
 };
 
-/* The finaliser of SplitMix64. */
+/* This is the finaliser of SplitMix64. */
 static inline uint64_t ps_mix(uint64_t x)
 {
 	x = (x ^ x >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
@@ -29,7 +29,7 @@ static inline uint64_t ps_mix(uint64_t x)
 /* The length is from 1 to 2^62. */
 struct ps_shuffle ps_shuffle_make(uint64_t length, uint64_t seed, uint64_t epoch);
 
-/* Replaces positions, which are below the length, by what stands there. */
+/* Replaces each position, which is below the length, by the number that the shuffle puts there. */
 void ps_shuffle_apply(const struct ps_shuffle *shuffle, uint64_t *positions, uint64_t count);
 
 #endif

@@ -12,22 +12,24 @@
 #define BLOCK_BYTES (32 * PS_KIB)
 #define LANES 4
 
-/* What is known of one file. Its span is the bytes from its first record to its last. */
+/*
+ * A summary is what is known of one file. Its span is the bytes from its first record to its last.
+ */
 struct summary {
-	uint64_t start, end; /* of the span, after the header */
+	uint64_t start, end; /* The span's ends count from after the header. */
 	uint64_t digest;
-	bool whole;    /* all of the span has been read */
-	bool doubtful; /* its samples were alike, or like another file's */
+	bool whole;    /* All of the span has been read. */
+	bool doubtful; /* The file's samples were alike, or like another file's. */
 };
 
-/* How much of each file is read. The more files there are, the less it is. */
+/* A pass says how much of each file is read. The more files there are, the less is read of each. */
 struct pass {
 	const struct ps_field *field;
 	struct summary *summaries;
-	uint64_t whole_bytes; /* a span up to this long is read whole */
-	uint64_t samples;     /* of a longer one */
+	uint64_t whole_bytes; /* A span up to this long is read whole. */
+	uint64_t samples;     /* A longer span gives so many samples. */
 	uint64_t sample_bytes;
-	bool second; /* only the doubtful files are read, and anywhere in their records */
+	bool second; /* Only the doubtful files are read, and anywhere in their records. */
 };
 
 uint64_t ps_fnv1a(const void *data, uint64_t length)
@@ -72,7 +74,7 @@ int ps_digest_records(uint64_t *digest, const struct ps_field *field)
 	return err;
 }
 
-/* The lanes do not depend on each other, so the processor works on all of them at once. */
+/* The lanes of the hash do not depend on each other, so the processor works on all at once. */
 static int hash_block(const struct ps_shard *shard, uint64_t offset, uint64_t length,
 		      uint64_t *hash)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The digests by which a saved state knows its data set. Saved states depend on every bit of these,
- * so they must never change. pinstage-design(7) defines them.
+ * A saved state knows its data set by these digests. Saved states depend on every bit of them, so
+ * they must never change. pinstage-design(7) defines them.
  */
 #ifndef PS_LOADER_STATE_DIGEST_H
 #define PS_LOADER_STATE_DIGEST_H
@@ -16,12 +16,12 @@ static inline void ps_digest_add(uint64_t *digest, uint64_t value)
 
 uint64_t ps_fnv1a(const void *data, uint64_t length);
 
-/* Both add a field to a digest, and read its files. */
+/* Both functions add a field to a digest, and read the field's files. */
 
-/* Adds the sizes of its records, and a few of them. */
+/* Adds the sizes of the field's records, and a few of the records. */
 int ps_digest_records(uint64_t *digest, const struct ps_field *field);
 
-/* Adds its table, and each file in turn: small ones whole, and samples of the others. */
+/* Adds the field's table, and each file in turn: small ones whole, and samples of the others. */
 int ps_digest_files(uint64_t *digest, const struct ps_field *field);
 
 #endif

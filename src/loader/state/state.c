@@ -76,7 +76,7 @@ void ps_state_write(const struct ps_loader_identity *identity, struct ps_cursor 
 }
 
 /* A later version may have another size, but starts the same way. */
-static int decode(const void *state, uint64_t size, uint64_t words[WORDS])
+static int decode_words(const void *state, uint64_t size, uint64_t words[WORDS])
 {
 	uint64_t checksum;
 	uint32_t version;
@@ -130,7 +130,7 @@ static int check_data(const struct ps_loader_identity *ours, const char *name,
 	return 0;
 }
 
-static const char *describe(uint64_t kind)
+static const char *describe_order(uint64_t kind)
 {
 	static const char *const kinds[] = { "sequential order", "shuffle", "order of the caller's",
 					     "shuffled order of the caller's" };
@@ -146,7 +146,7 @@ static int check_order(const struct ps_loader_identity *ours, const char *name,
 	if (kind != ours->kind)
 		return ps_fail(EINVAL,
 			       "the state is of another order (%s) than the loader of %s (%s)",
-			       describe(kind), name, describe(ours->kind));
+			       describe_order(kind), name, describe_order(ours->kind));
 	if (words[SEED] != ours->seed)
 		return ps_fail(EINVAL,
 			       "the state is of seed %" PRIu64
@@ -166,7 +166,7 @@ int ps_state_read(const struct ps_loader_identity *identity, const struct ps_ord
 		  const char *name, const void *state, uint64_t size, struct ps_cursor *cursor)
 {
 	uint64_t words[WORDS] = { 0 };
-	int err = decode(state, size, words);
+	int err = decode_words(state, size, words);
 
 	if (!err)
 		err = check_data(identity, name, words);

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* A loader's saved state. Every later release must read this; pinstage-design(7) defines it. */
+/* Every later release must read a loader's saved state. pinstage-design(7) defines its format. */
 #ifndef PS_LOADER_STATE_STATE_H
 #define PS_LOADER_STATE_STATE_H
 
 #include "loader/dataset/dataset.h"
 #include "loader/order/order.h"
 
-/* What a position means something in. */
+/* A saved position means something only in a loader of the same identity. */
 struct ps_loader_identity {
 	uint64_t kind;
 	uint64_t seed;
@@ -15,10 +15,10 @@ struct ps_loader_identity {
 	uint64_t files;
 	uint64_t data_digest;
 	uint64_t order_digest;
-	uint64_t files_digest; /* from version 2 on */
+	uint64_t files_digest; /* States have this digest from version 2 on. */
 };
 
-/* Reads a little of every file. */
+/* Takes a loader's identity, which reads a little of every file. */
 int ps_loader_identity_take(struct ps_loader_identity *identity, struct ps_dataset *set,
 			    const struct ps_order *order);
 

@@ -20,7 +20,7 @@
  * across the fork. */
 static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, pinstage_pool) pools;
-static bool snapshot_missing; /* for the fork that is under way */
+static bool snapshot_missing; /* The fork that is under way lacks a snapshot. */
 
 static int handlers_errnum;
 

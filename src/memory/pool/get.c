@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Lending a pool's blocks: out of what it holds, out of a new region, or after a wait. */
+/*
+ * This file lends a pool's blocks: out of a region that the pool holds, out of a new one, or after
+ * a wait.
+ */
 #include "base/thread.h"
 #include "memory/pool/pool.h"
 
@@ -7,14 +10,14 @@
 #define SMALL_BLOCK PS_MIB
 
 struct request {
-	uint64_t bytes; /* a whole number of pages */
+	uint64_t bytes; /* The size is a whole number of pages. */
 	enum ps_block_state state;
-	bool pressed; /* no region can be added, so any block that fits will do */
+	bool pressed; /* No region can be added, so any block that fits will do. */
 	struct ps_block *block;
 };
 
-/* What the caller has out. */
-static uint64_t company(const struct pinstage_pool *pool)
+/* Returns the bytes of the blocks that the caller has out. */
+static uint64_t bytes_out(const struct pinstage_pool *pool)
 {
 	return pool->counts.used_bytes - pool->counts.slot_bytes;
 }
@@ -31,7 +34,7 @@ static inline void count_out(struct pinstage_pool *pool, struct request *request
 	bool for_caller = request->state == PS_BLOCK_LENT;
 
 	ps_pool_policy_note_use(&pool->policy, counts->used_bytes + request->bytes,
-				for_caller ? company(pool) : 0);
+				for_caller ? bytes_out(pool) : 0);
 	counts->used_bytes += request->bytes;
 	counts->peak_used_bytes = ps_max(counts->peak_used_bytes, counts->used_bytes);
 	counts->slot_bytes += for_caller ? 0 : request->bytes;
@@ -58,7 +61,10 @@ static void lend_part(struct pinstage_pool *pool, struct request *request, struc
 	lend_whole(pool, request, block);
 }
 
-/* Whether, with a whole region lent for this, what cannot be released stays within the slack. */
+/*
+ * Returns whether the memory that cannot be released stays within the slack, if a whole region is
+ * lent for this request.
+ */
 static bool close_enough(const struct pinstage_pool *pool, const struct request *request,
 			 const struct ps_block *whole)
 {
@@ -72,9 +78,9 @@ static bool close_enough(const struct pinstage_pool *pool, const struct request 
 }
 
 /*
- * Whether a request may hold up a region that was made for a larger block. Slots would do so for
- * long, but the other way might cost the pool its reserve. Nor is a large part of the budget put at
- * the mercy of one small block, while there is a choice.
+ * Returns whether a request may cut a region that was made for a larger block, and so keep it from
+ * being released. Slots would keep it for long, but a new region might cost the pool its reserve.
+ * One small block never keeps a large part of the budget while there is a choice.
  */
 static bool may_cut(const struct pinstage_pool *pool, const struct request *request,
 		    const struct ps_block *block)
@@ -84,7 +90,7 @@ static bool may_cut(const struct pinstage_pool *pool, const struct request *requ
 	if (request->state == PS_BLOCK_SLOTS)
 		return pool->heap.reserve_bytes;
 	return pool->policy.steady ||
-	       (ps_pool_policy_alone(&pool->policy, company(pool)) &&
+	       (ps_pool_policy_alone(&pool->policy, bytes_out(pool)) &&
 		block->arena->bytes - request->bytes <= pool->counts.max_bytes / 4);
 }
 
@@ -111,7 +117,10 @@ static bool lend_held(struct pinstage_pool *pool, struct request *request)
 	return request->block;
 }
 
-/* The region to make for a request, or 0 if the budget has no room even without the idle ones. */
+/*
+ * Returns the size of the region to make for a request, or 0 if the budget has no room even without
+ * the idle regions.
+ */
 static uint64_t size_region(const struct pinstage_pool *pool, const struct request *request)
 {
 	uint64_t room = pool->counts.max_bytes - (pool->counts.held_bytes - pool->heap.idle_bytes);
@@ -125,12 +134,12 @@ static uint64_t size_region(const struct pinstage_pool *pool, const struct reque
 	return ps_round_up(bytes, pool->unit);
 }
 
-static uint64_t excess(uint64_t bytes, uint64_t limit)
+static uint64_t excess_bytes(uint64_t bytes, uint64_t limit)
 {
 	return bytes - ps_min(bytes, limit);
 }
 
-/* Evicts what the budget demands, and what the policy does. */
+/* Evicts the idle regions that the budget or the policy leaves no room for. */
 static uint64_t make_room(struct pinstage_pool *pool, const struct request *request, uint64_t bytes,
 			  struct ps_arena **chain)
 {
@@ -138,13 +147,17 @@ static uint64_t make_room(struct pinstage_pool *pool, const struct request *requ
 	uint64_t frugal = pool->heap.reserve_bytes + peak + ps_pool_policy_slack(peak);
 	uint64_t held = pool->counts.held_bytes + bytes, evicted;
 
-	evicted = ps_pool_evict_locked(pool, excess(held, request->pressed ? 0 : frugal), false,
-				       chain);
-	return evicted + ps_pool_evict_locked(pool, excess(held - evicted, pool->counts.max_bytes),
+	evicted = ps_pool_evict_locked(pool, excess_bytes(held, request->pressed ? 0 : frugal),
+				       false, chain);
+	return evicted + ps_pool_evict_locked(pool,
+					      excess_bytes(held - evicted, pool->counts.max_bytes),
 					      true, chain);
 }
 
-/* Lets go of the lock meanwhile, and holds the budget of the old regions or the new, if more. */
+/*
+ * Lets go of the lock while it makes the region. Meanwhile the evicted regions or the new one count
+ * against the budget, whichever is more.
+ */
 static int lend_new(struct pinstage_pool *pool, struct request *request, uint64_t bytes)
 {
 	bool common = bytes > request->bytes && !on_hugetlb(pool);
@@ -152,7 +165,7 @@ static int lend_new(struct pinstage_pool *pool, struct request *request, uint64_
 	uint64_t evicted = make_room(pool, request, bytes, &chain);
 	int err;
 
-	ps_pool_begin_move_locked(pool, excess(bytes, evicted));
+	ps_pool_begin_move_locked(pool, excess_bytes(bytes, evicted));
 	pthread_mutex_unlock(&pool->lock);
 	ps_pool_drop_arenas(chain);
 	err = ps_pool_make_arena(pool, bytes, common ? PS_ARENA_COMMON : PS_ARENA_SINGLE, &arena);
@@ -170,11 +183,14 @@ static int lend_new(struct pinstage_pool *pool, struct request *request, uint64_
 		ps_pool_drop_arenas(arena);
 		pthread_mutex_lock(&pool->lock);
 	}
-	ps_pool_end_move_locked(pool, err ? ps_max(bytes, evicted) : excess(evicted, bytes));
+	ps_pool_end_move_locked(pool, err ? ps_max(bytes, evicted) : excess_bytes(evicted, bytes));
 	return err;
 }
 
-/* Leaves the request without a block if the budget is spent. Lets go of the lock meanwhile. */
+/*
+ * Leaves the request without a block if the budget is spent. This function lets go of the lock
+ * while it works.
+ */
 static int lend_somehow(struct pinstage_pool *pool, struct request *request)
 {
 	uint64_t bytes;
@@ -234,11 +250,11 @@ static int fail_spent(const struct pinstage_pool *pool, int errnum, uint64_t byt
 		       PS_SIZE(counts->slot_bytes), remedy);
 }
 
-/* Only queues hold anything, and they keep their slots. */
-static bool hopeless(const struct pinstage_pool *pool, uint64_t bytes)
+/* A request is hopeless if only queues hold blocks, since they keep their slots. */
+static bool is_hopeless(const struct pinstage_pool *pool, uint64_t bytes)
 {
 	return bytes > pool->counts.max_bytes - pool->counts.slot_bytes ||
-	       (!company(pool) && pool->moves_ended == pool->moves_begun);
+	       (!bytes_out(pool) && pool->moves_ended == pool->moves_begun);
 }
 
 /* No driver tells of an event without a thread of its own, so fences are polled. */
@@ -247,7 +263,7 @@ static int await_change(struct pinstage_pool *pool, uint64_t bytes, uint64_t sin
 {
 	uint64_t now = ps_now();
 
-	if (hopeless(pool, bytes))
+	if (is_hopeless(pool, bytes))
 		return fail_spent(pool, ENOMEM, bytes, "raise the budget, or lower theirs");
 	if (pool->lost_bytes)
 		return ps_error_raise(&pool->lost_error);
@@ -326,7 +342,7 @@ int ps_pool_draw_slots(struct pinstage_pool *pool, uint64_t bytes, char **data,
 	if (!err) {
 		*data = ps_block_data(&pool->heap, request.block);
 		*region = request.block->arena->region;
-		ps_pool_wake_locked(pool); /* a waiter's case may now be hopeless */
+		ps_pool_wake_locked(pool); /* A waiter's request may now be hopeless. */
 	}
 	pthread_mutex_unlock(&pool->lock);
 	return ps_pool_label(pool, err);

@@ -11,7 +11,7 @@ static uint32_t pages_of(const struct ps_heap *heap, uint64_t bytes)
 	return (uint32_t)(bytes >> heap->page_shift);
 }
 
-/* The leading five bits of the size, and how many follow them. */
+/* A bin is chosen by the leading five bits of the size, and by how many bits follow them. */
 static unsigned int bin_of(uint32_t pages)
 {
 	unsigned int dropped = 31 - BIN_BITS - (unsigned int)__builtin_clz(pages | 1U << BIN_BITS);
@@ -30,7 +30,7 @@ static struct ps_bins *bins_of(struct ps_heap *heap, const struct ps_block *bloc
 									   : &heap->parts;
 }
 
-static void shelve(struct ps_heap *heap, struct ps_block *block)
+static void add_to_bin(struct ps_heap *heap, struct ps_block *block)
 {
 	struct ps_bins *bins = bins_of(heap, block);
 	unsigned int bin = bin_of(block->pages);
@@ -44,7 +44,7 @@ static void shelve(struct ps_heap *heap, struct ps_block *block)
 	}
 }
 
-static void unshelve(struct ps_heap *heap, struct ps_block *block)
+static void remove_from_bin(struct ps_heap *heap, struct ps_block *block)
 {
 	struct ps_bins *bins = bins_of(heap, block);
 	unsigned int bin = bin_of(block->pages);
@@ -58,19 +58,19 @@ static void unshelve(struct ps_heap *heap, struct ps_block *block)
 	}
 }
 
-/* Its upper neighbour, or NULL. */
-static struct ps_block *after(struct ps_block *block)
+/* Returns the block's upper neighbour, or NULL. */
+static struct ps_block *block_after(struct ps_block *block)
 {
 	struct ps_block *next = block + block->pages;
 
 	return next < block->arena->blocks + block->arena->pages ? next : NULL;
 }
 
-static void resize(struct ps_block *block, uint32_t pages)
+static void resize_block(struct ps_block *block, uint32_t pages)
 {
 	block->pages = pages;
-	if (after(block))
-		after(block)->pages_before = pages;
+	if (block_after(block))
+		block_after(block)->pages_before = pages;
 }
 
 struct ps_block *ps_heap_fit(const struct ps_heap *heap, const struct ps_bins *bins, uint64_t bytes)
@@ -100,9 +100,9 @@ static struct ps_block *shelve_tail(struct ps_heap *heap, struct ps_block *block
 	struct ps_block *tail = block + pages;
 
 	tail->arena = block->arena;
-	resize(tail, block->pages - pages);
-	resize(block, pages);
-	shelve(heap, tail);
+	resize_block(tail, block->pages - pages);
+	resize_block(block, pages);
+	add_to_bin(heap, tail);
 	return tail;
 }
 
@@ -110,16 +110,16 @@ struct ps_block *ps_heap_cut(struct ps_heap *heap, struct ps_block *block, uint6
 {
 	struct ps_block *upper;
 
-	unshelve(heap, block);
+	remove_from_bin(heap, block);
 	upper = shelve_tail(heap, block, pages_of(heap, bytes));
-	shelve(heap, block);
+	add_to_bin(heap, block);
 	return upper;
 }
 
 void ps_heap_take(struct ps_heap *heap, struct ps_block *block, uint64_t bytes,
 		  enum ps_block_state state)
 {
-	unshelve(heap, block);
+	remove_from_bin(heap, block);
 	block->state = state;
 	block->pages_asked = pages_of(heap, bytes);
 }
@@ -135,26 +135,26 @@ void ps_heap_cut_tails(struct ps_heap *heap)
 	}
 }
 
-static void join(struct ps_block *lower, struct ps_block *upper)
+static void join_blocks(struct ps_block *lower, struct ps_block *upper)
 {
 	upper->state = PS_BLOCK_NONE;
-	resize(lower, lower->pages + upper->pages);
+	resize_block(lower, lower->pages + upper->pages);
 }
 
 static void set_free(struct ps_heap *heap, struct ps_block *block)
 {
-	struct ps_block *upper = after(block), *lower = block - block->pages_before;
+	struct ps_block *upper = block_after(block), *lower = block - block->pages_before;
 
 	if (upper && upper->state == PS_BLOCK_FREE) {
-		unshelve(heap, upper);
-		join(block, upper);
+		remove_from_bin(heap, upper);
+		join_blocks(block, upper);
 	}
 	if (lower->state == PS_BLOCK_FREE) {
-		unshelve(heap, lower);
-		join(lower, block);
+		remove_from_bin(heap, lower);
+		join_blocks(lower, block);
 		block = lower;
 	}
-	shelve(heap, block);
+	add_to_bin(heap, block);
 }
 
 void ps_heap_cool(struct ps_heap *heap)
@@ -164,8 +164,8 @@ void ps_heap_cool(struct ps_heap *heap)
 	heap->hot_count = 0;
 }
 
-/* How many arenas start at or below an address. */
-static size_t rank(const struct ps_heap *heap, const void *data)
+/* Returns how many arenas start at or below an address. */
+static size_t count_arenas_below(const struct ps_heap *heap, const void *data)
 {
 	size_t low = 0, high = heap->count;
 
@@ -182,7 +182,7 @@ static size_t rank(const struct ps_heap *heap, const void *data)
 
 struct ps_block *ps_heap_find(const struct ps_heap *heap, const void *data)
 {
-	size_t below = rank(heap, data);
+	size_t below = count_arenas_below(heap, data);
 	struct ps_arena *arena = below ? heap->arenas[below - 1] : NULL;
 	uint64_t offset = arena ? (uintptr_t)data - (uintptr_t)arena->data : 0;
 
@@ -210,7 +210,7 @@ struct ps_arena *ps_arena_new(const struct ps_heap *heap, char *data, uint64_t b
 
 bool ps_heap_add(struct ps_heap *heap, struct ps_arena *arena)
 {
-	size_t at = rank(heap, arena->data);
+	size_t at = count_arenas_below(heap, arena->data);
 
 	if (heap->count == heap->capacity) {
 		size_t capacity = 2 * heap->capacity + 16;
@@ -228,7 +228,7 @@ bool ps_heap_add(struct ps_heap *heap, struct ps_arena *arena)
 	heap->bytes += arena->bytes;
 	heap->reserve_bytes += arena->kind == PS_ARENA_RESERVE ? arena->bytes : 0;
 	heap->pinned_bytes += arena->pinned_bytes;
-	shelve(heap, arena->blocks);
+	add_to_bin(heap, arena->blocks);
 	return true;
 }
 
@@ -251,7 +251,7 @@ struct ps_arena *ps_heap_evict(struct ps_heap *heap, bool reserve_too)
 	if (oldest == UINT64_MAX)
 		return NULL;
 	arena = heap->arenas[at];
-	unshelve(heap, arena->blocks);
+	remove_from_bin(heap, arena->blocks);
 	memmove(heap->arenas + at, heap->arenas + at + 1,
 		(--heap->count - at) * sizeof(struct ps_arena *));
 	heap->bytes -= arena->bytes;

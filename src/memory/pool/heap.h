@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A pool's books: its regions, and the blocks that they are cut into. Nothing is kept in the memory
- * itself, and lending or taking back a block allocates nothing. Pure, and guarded by the pool.
+ * A heap is a pool's record of its regions, and of the blocks that they are cut into. Nothing is
+ * kept in the blocks' own memory, and lending or taking back a block allocates nothing. The heap
+ * makes no system call, and the pool's lock guards it.
  */
 #ifndef PS_MEMORY_POOL_HEAP_H
 #define PS_MEMORY_POOL_HEAP_H
@@ -14,30 +15,34 @@
 #include <sys/queue.h>
 
 enum ps_block_state {
-	PS_BLOCK_NONE, /* no block starts at this page */
+	PS_BLOCK_NONE, /* No block starts at this page. */
 	PS_BLOCK_FREE,
-	PS_BLOCK_HOT, /* free, but neither joined to its neighbours nor in a bin */
+	PS_BLOCK_HOT, /* The block is free, but neither joined to its neighbours nor in a bin. */
 	PS_BLOCK_LENT,
-	PS_BLOCK_PENDING, /* put back behind a fence */
-	PS_BLOCK_SLOTS,	  /* a queue's */
+	PS_BLOCK_PENDING, /* The block was put back behind a fence. */
+	PS_BLOCK_SLOTS,	  /* The block holds a queue's slots. */
 };
 
 struct ps_block {
-	LIST_ENTRY(ps_block) link; /* in a bin, while it is free */
+	LIST_ENTRY(ps_block) link; /* A free block is listed in a bin. */
 	struct ps_arena *arena;
 	uint32_t pages;
-	uint32_t pages_before; /* of its lower neighbour; 0 if it is the first */
+	/* This is the size of the lower neighbour, or 0 for the first block. */
+	uint32_t pages_before;
 	uint32_t pages_asked;
 	enum ps_block_state state;
 };
 
 enum ps_arena_kind {
-	PS_ARENA_SINGLE, /* made for one block, and cut only on request */
-	PS_ARENA_COMMON, /* made to be cut */
+	PS_ARENA_SINGLE, /* The arena was made for one block, and is cut only on request. */
+	PS_ARENA_COMMON, /* The arena was made to be cut. */
 	PS_ARENA_RESERVE,
 };
 
-/* A region, with a record for each page. Only those where a block has started are ever touched. */
+/*
+ * An arena is a region with a record for each page. Only the records of pages where a block has
+ * started are ever touched.
+ */
 struct ps_arena {
 	struct pinstage_region *region;
 	char *data;
@@ -45,70 +50,81 @@ struct ps_arena {
 	uint64_t pinned_bytes;
 	enum ps_arena_kind kind;
 	uint32_t pages;
-	uint64_t idle_since;	  /* 0 while a block is out */
-	struct ps_arena *next;	  /* once it has been evicted */
-	struct ps_pages snapshot; /* of its lent blocks, for children of fork(); or empty */
+	uint64_t idle_since;   /* This time is 0 while a block is out. */
+	struct ps_arena *next; /* Evicted arenas are chained through this. */
+	/* This copy of the lent blocks is for children of fork(). It may be empty. */
+	struct ps_pages snapshot;
 	struct ps_block blocks[];
 };
 
 #define PS_BINS 512
 #define PS_HOT_BLOCKS 16
 
-/* Free blocks by size, sixteen bins to a doubling. */
+/* The bins list free blocks by size, with sixteen bins to each doubling. */
 struct ps_bins {
 	uint64_t filled[PS_BINS / 64];
 	LIST_HEAD(, ps_block) lists[PS_BINS];
 };
 
 struct ps_heap {
-	/* The latest to come back, as they were lent. What is asked for next is mostly among them.
+	/*
+	 * Hot blocks are the latest to come back, and keep the size that they were lent with. The
+	 * next request is mostly for one of them.
 	 */
 	struct ps_block *hot[PS_HOT_BLOCKS];
 	unsigned int hot_count;
 
 	unsigned int page_shift;
-	struct ps_arena **arenas; /* by address */
+	struct ps_arena **arenas; /* The arenas are sorted by address. */
 	size_t count, capacity;
-	uint64_t bytes; /* of the arenas */
+	uint64_t bytes; /* This is the size of all arenas. */
 	uint64_t pinned_bytes;
 	uint64_t reserve_bytes;
-	uint64_t idle_bytes; /* of those with no block out or hot */
+	uint64_t idle_bytes; /* An idle arena has no block out or hot. */
 	uint64_t clock;
-	struct ps_bins whole; /* SINGLE arenas that are idle */
-	struct ps_bins parts; /* all other free blocks */
+	struct ps_bins whole; /* These bins hold the idle SINGLE arenas. */
+	struct ps_bins parts; /* These bins hold all other free blocks. */
 };
 
-/* The largest arena. */
+/* No arena has more pages than this. */
 #define PS_HEAP_MAX_PAGES UINT32_MAX
 
-/* NULL if out of memory. It is freed with free(). */
+/* Returns NULL if out of memory. The caller frees the arena with free(). */
 struct ps_arena *ps_arena_new(const struct ps_heap *heap, char *data, uint64_t bytes,
 			      enum ps_arena_kind kind);
 
-/* All of it becomes one free block. False if out of memory. */
+/* Adds an arena as one free block. Returns false if out of memory. */
 bool ps_heap_add(struct ps_heap *heap, struct ps_arena *arena);
 
-/* Removes the arena that has been idle longest, and the reserve only if it may and no other is. */
+/*
+ * Removes the arena that has been idle longest. The reserve goes only if reserve_too is set and no
+ * other arena is idle.
+ */
 struct ps_arena *ps_heap_evict(struct ps_heap *heap, bool reserve_too);
 
-/* The free block that fits best, to within a sixteenth; or NULL. */
+/* Returns the free block that fits best, to within a sixteenth, or NULL. */
 struct ps_block *ps_heap_fit(const struct ps_heap *heap, const struct ps_bins *bins,
 			     uint64_t bytes);
 
-/* Cuts a free block after so many bytes, and gives the upper part. Take one of the two next. */
+/*
+ * Cuts a free block after so many bytes, and returns the upper part. The caller must take one of
+ * the two parts next.
+ */
 struct ps_block *ps_heap_cut(struct ps_heap *heap, struct ps_block *block, uint64_t bytes);
 
 /* Takes the whole of a free block, for a request of so many bytes. */
 void ps_heap_take(struct ps_heap *heap, struct ps_block *block, uint64_t bytes,
 		  enum ps_block_state state);
 
-/* Frees what blocks that are out have beyond their requests. None may be hot. */
+/* Frees the pages that lent blocks have beyond their requests. No block may be hot. */
 void ps_heap_cut_tails(struct ps_heap *heap);
 
-/* Makes the hot blocks free ones, which is all that fitting and evicting see. */
+/* Turns the hot blocks into free ones, since fitting and evicting see only free blocks. */
 void ps_heap_cool(struct ps_heap *heap);
 
-/* The record of the page that starts at this address, or NULL if the heap has no such page. */
+/*
+ * Returns the record of the page that starts at this address, or NULL if the heap has no such page.
+ */
 struct ps_block *ps_heap_find(const struct ps_heap *heap, const void *data);
 
 static inline uint64_t ps_heap_bytes(const struct ps_heap *heap, uint64_t pages)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A pool, and the coming and going of its regions. */
+/* This file makes and destroys pools, and adds and evicts their regions. */
 #include "memory/pool/pool.h"
 
 #include "base/label.h"
@@ -96,15 +96,15 @@ static int import_options(struct pinstage_pool_options *ours,
 	return 0;
 }
 
-static struct pinstage_pool *make(const struct pinstage_pool_options *options,
-				  const struct pinstage_region_options *regions)
+static struct pinstage_pool *make_pool(const struct pinstage_pool_options *options,
+				       const struct pinstage_region_options *regions)
 {
 	struct pinstage_pool *pool = ps_labelled_new(struct pinstage_pool, regions->label);
 
 	if (!pool)
 		return NULL;
 	pool->options = *regions;
-	pool->options.label = NULL; /* errors name the pool */
+	pool->options.label = NULL; /* Errors name the pool, and not the region. */
 	if (regions->device)
 		ps_object_hold(&regions->device->object);
 	pool->unit = ps_pages_unit(regions->pages);
@@ -140,7 +140,7 @@ int pinstage_pool_create(const struct pinstage_pool_options *options, struct pin
 	int err = pool ? import_options(&ours, &regions, options) : ps_fail_null("the out-pointer");
 
 	if (!err) {
-		made = make(&ours, &regions);
+		made = make_pool(&ours, &regions);
 		err = made ? 0 : ps_fail_memory();
 	}
 	if (!err && ours.reserve_bytes)

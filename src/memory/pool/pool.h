@@ -8,7 +8,7 @@
 
 #include <pinstage/pool.h>
 
-/* A block that was put behind an event. */
+/* A fence keeps a block that has been put back until an event has passed. */
 struct ps_fence {
 	struct ps_block *block;
 	struct pinstage_device *device;
@@ -17,29 +17,34 @@ struct ps_fence {
 };
 
 struct pinstage_pool {
-	struct ps_object object; /* counts the caller's handle and the queues, but no blocks */
+	/* The caller's handle and the queues hold references, but blocks do not. */
+	struct ps_object object;
 	struct pinstage_region_options options;
-	uint64_t unit; /* of its regions' sizes */
+	uint64_t unit; /* The size of each region is a multiple of this. */
 	bool copies_on_fork;
-	LIST_ENTRY(pinstage_pool) fork_link; /* among the pools that do */
+	LIST_ENTRY(pinstage_pool) fork_link; /* The pools that copy on fork form a list. */
 
-	/* Guards the fences, and is held while the driver is asked about them. Taken before lock.
+	/*
+	 * This lock guards the fences, and is held while the driver is asked about them. It is
+	 * taken before the other lock.
 	 */
 	pthread_mutex_t fence_lock;
-	TAILQ_HEAD(, ps_fence) fences; /* oldest first */
+	TAILQ_HEAD(, ps_fence) fences; /* The oldest fence comes first. */
 
-	/* Guards all that follows. It is never held across a driver call, or the making of a
-	 * region. */
+	/*
+	 * This lock guards all that follows. It is never held across a driver call, or the making
+	 * of a region.
+	 */
 	pthread_mutex_t lock;
-	pthread_cond_t changed; /* there may be room now, or a fence to watch */
+	pthread_cond_t changed; /* This says that there may be room now, or a fence to watch. */
 	unsigned int waiters;
-	uint64_t moves_begun, moves_ended; /* times that regions were made or released */
+	uint64_t moves_begun, moves_ended; /* A move is the making or the release of regions. */
 	bool released;
-	uint64_t blocks_out;		  /* that the caller has yet to put */
-	struct pinstage_pool_info counts; /* but for those that the heap keeps */
+	uint64_t blocks_out;		  /* The caller has yet to put these blocks. */
+	struct pinstage_pool_info counts; /* The heap keeps the remaining counts. */
 	struct ps_pool_policy policy;
 	struct ps_heap heap;
-	uint64_t lost_bytes; /* pending for good, behind work that failed */
+	uint64_t lost_bytes; /* These bytes are pending for good, behind work that failed. */
 	struct ps_error lost_error;
 
 	char label[];
@@ -70,34 +75,39 @@ static inline int ps_pool_label(const struct pinstage_pool *pool, int err)
 	return ps_error_label(err, "pool", pool->label);
 }
 
-/* Makes a region and its records. Without the lock. */
+/* Makes a region and its records. The caller must not hold the lock. */
 int ps_pool_make_arena(const struct pinstage_pool *pool, uint64_t bytes, enum ps_arena_kind kind,
 		       struct ps_arena **out);
 
-/* Releases a chain of arenas that are in no heap. Without the lock. */
+/* Releases a chain of arenas that are in no heap. The caller must not hold the lock. */
 void ps_pool_drop_arenas(struct ps_arena *chain);
 
-/* Enters an arena in the books; its bytes are counted as held already. */
+/* Adds an arena to the heap. Its bytes must have been counted as held already. */
 int ps_pool_add_arena_locked(struct pinstage_pool *pool, struct ps_arena *arena);
 
-/* Chains idle arenas until they come to so many bytes, and says what they do come to. */
+/* Chains idle arenas until they have so many bytes between them, and returns how many they have. */
 uint64_t ps_pool_evict_locked(struct pinstage_pool *pool, uint64_t bytes, bool reserve_too,
 			      struct ps_arena **chain);
 
 /* Takes back blocks whose fences have passed: all, or those before the first that has not. */
 void ps_pool_poll_fences(struct pinstage_pool *pool, bool all);
 
-/* Starts and stops giving children of fork() a copy of the lent blocks. Without the lock. */
+/*
+ * These two start and stop giving children of fork() a copy of the lent blocks. The caller must not
+ * hold the lock.
+ */
 int ps_pool_watch_forks(struct pinstage_pool *pool);
 void ps_pool_unwatch_forks(struct pinstage_pool *pool);
 
-/* Once it has been released and has no block out. */
+/* Destroys a pool that has been released and has no block out. */
 void ps_pool_destroy(struct pinstage_pool *pool);
 
-/* For a queue on a device: whether the pool's memory can be its slots. */
+/* Fails unless the pool's memory can be the slots of a queue on this device. */
 int ps_pool_check_for_slots(const struct pinstage_pool *pool, const struct pinstage_device *device);
 
-/* Lends a queue its slots, or gives -ENOMEM without waiting. The region lives until their return.
+/*
+ * Lends a queue its slots, or gives -ENOMEM without waiting. The region lives until the slots are
+ * returned.
  */
 int ps_pool_draw_slots(struct pinstage_pool *pool, uint64_t bytes, char **data,
 		       struct pinstage_region **region);

@@ -7,20 +7,21 @@
 /* So many misses do not repeat earlier ones by chance. */
 #define PROOF 12
 
-/* The latest is number 0. */
-static uint64_t miss(const struct ps_pool_policy *policy, uint64_t number)
+/* Returns the size of a missed request. The latest miss is number 0. */
+static uint64_t missed_size(const struct ps_pool_policy *policy, uint64_t number)
 {
 	return policy->sizes[(policy->misses - 1 - number) % PS_POOL_POLICY_MISSES];
 }
 
-static bool periodic(const struct ps_pool_policy *policy)
+static bool is_periodic(const struct ps_pool_policy *policy)
 {
 	uint64_t known = ps_min(policy->misses, PS_POOL_POLICY_MISSES);
 
 	for (uint64_t period = 1; period + PROOF <= known; period++) {
 		uint64_t same = 0;
 
-		while (same < PROOF && miss(policy, same) == miss(policy, same + period))
+		while (same < PROOF &&
+		       missed_size(policy, same) == missed_size(policy, same + period))
 			same++;
 		if (same == PROOF)
 			return true;
@@ -28,7 +29,7 @@ static bool periodic(const struct ps_pool_policy *policy)
 	return false;
 }
 
-static bool narrow(const struct ps_pool_policy *policy)
+static bool is_narrow(const struct ps_pool_policy *policy)
 {
 	uint64_t least = UINT64_MAX, most = 0;
 
@@ -47,7 +48,7 @@ void ps_pool_policy_note_miss(struct ps_pool_policy *policy, uint64_t bytes)
 	policy->sizes[policy->misses++ % PS_POOL_POLICY_MISSES] = bytes;
 	policy->missed_bytes += bytes;
 	if (policy->missed_bytes >= 2 * policy->peak_bytes &&
-	    (periodic(policy) || narrow(policy))) {
+	    (is_periodic(policy) || is_narrow(policy))) {
 		policy->steady = true;
 		policy->misses = 0;
 	} else if (policy->misses >= PS_POOL_POLICY_MISSES) {

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Taking a pool's blocks back, at once or behind a fence. */
+/* This file takes a pool's blocks back, at once or behind a fence. */
 #include "memory/pool/pool.h"
 
 #include <pinstage/cuda.h>
 #include <pinstage/opencl.h>
 #include <stdlib.h>
 
-/* What a fence is made from: the work on a stream, or a caller's event. */
+/* A fence is made from the work on a stream, or from a caller's event. */
 struct cause {
 	struct pinstage_device *device;
 	int (*make_event)(struct pinstage_device *device, void *native, void **event);
@@ -40,7 +40,7 @@ static void drop_fence(struct ps_fence *fence)
 }
 
 /* An event that has failed does not say that the work before it has stopped. */
-static void settle(struct pinstage_pool *pool, struct ps_block *block, bool failed)
+static void settle_block(struct pinstage_pool *pool, struct ps_block *block, bool failed)
 {
 	pthread_mutex_lock(&pool->lock);
 	if (failed) {
@@ -70,7 +70,7 @@ void ps_pool_poll_fences(struct pinstage_pool *pool, bool all)
 		if (!passed)
 			continue;
 		TAILQ_REMOVE(&pool->fences, fence, link);
-		settle(pool, fence->block, passed < 0);
+		settle_block(pool, fence->block, passed < 0);
 		drop_fence(fence);
 	}
 	pthread_mutex_unlock(&pool->fence_lock);
@@ -92,7 +92,9 @@ static int find_lent_locked(struct pinstage_pool *pool, void *data, struct ps_bl
 	return 0;
 }
 
-/* True if the caller must now destroy the pool. Otherwise another thread may, once it is unlocked.
+/*
+ * Returns true if the caller must now destroy the pool. Otherwise another thread may destroy it as
+ * soon as it is unlocked.
  */
 static bool count_in_locked(struct pinstage_pool *pool)
 {
@@ -118,7 +120,7 @@ static int put_now(struct pinstage_pool *pool, void *data)
 }
 
 /* A destruction begins with a poll, so it waits until the lock of the fences has been let go. */
-static int post(struct pinstage_pool *pool, void *data, struct ps_fence *fence)
+static int post_fence(struct pinstage_pool *pool, void *data, struct ps_fence *fence)
 {
 	bool last = false;
 	int err;
@@ -147,13 +149,16 @@ static int put_behind(struct pinstage_pool *pool, void *data, struct cause cause
 
 	if (!fence)
 		return ps_pool_label(pool, ps_fail_memory());
-	/* Else blocks would count as used until the next miss, and their events would pile up. */
+	/*
+	 * Without this poll, blocks would count as used until the next miss, and their events would
+	 * pile up.
+	 */
 	ps_pool_poll_fences(pool, false);
 	ps_object_hold(&cause.device->object);
 	fence->device = cause.device;
 	err = ps_pool_label(pool, cause.make_event(cause.device, cause.native, &fence->event));
 	if (!err)
-		err = post(pool, data, fence);
+		err = post_fence(pool, data, fence);
 	if (err)
 		drop_fence(fence);
 	return err;

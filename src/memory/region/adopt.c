@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Regions of the caller's own memory. */
+/* This file makes regions of the caller's own memory. */
 #include "memory/region/registry.h"
 #include "os/limits.h"
 #include "os/mapping.h"
@@ -7,7 +7,7 @@
 
 struct adoption {
 	struct pinstage_region *region;
-	bool maybe_hugetlb; /* which only the slower reading of mappings tells */
+	bool maybe_hugetlb; /* Only the slower reading of the mappings can tell for sure. */
 };
 
 /* The kernel would not know that a device had dirtied the pages of a file. */
@@ -61,7 +61,7 @@ static int take_in(const struct ps_mapping *mapping, void *context)
 	return err ? err : ps_mlock_ref_add(&region->mlock_ref, mapping->pages);
 }
 
-static int build(struct pinstage_region *region, char *data, struct pinstage_device *device)
+static int build_region(struct pinstage_region *region, char *data, struct pinstage_device *device)
 {
 	struct adoption adoption = { .region = region };
 	struct ps_pages pages;
@@ -96,6 +96,6 @@ int pinstage_region_adopt(void *data, uint64_t size, const struct pinstage_regio
 	if (!err)
 		err = ps_region_new(PINSTAGE_ORIGIN_ADOPTED, &ours, size, &made);
 	if (!err)
-		err = build(made, data, ours.device);
+		err = build_region(made, data, ours.device);
 	return ps_region_hand_out(made, err, ours.label, region);
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Regions that are allocated. The order is mmap, mbind, madvise, populate, mlock, register. */
+/*
+ * This file allocates regions. The order of calls is mmap, mbind, madvise, populate, mlock,
+ * register.
+ */
 #include "base/arith.h"
 #include "base/geometry/shape.h"
 #include "memory/region/registry.h"
@@ -10,12 +13,12 @@
 
 #include <string.h>
 
-/* What cuMemAllocPitch() chooses, so that rows on both sides line up for one straight copy. */
+/* cuMemAllocPitch() chooses this unit too, so rows on both sides line up for one straight copy. */
 #define PITCH_UNIT 512
 
-/* A placement that is refused becomes none. */
-static int reserve(struct pinstage_region *region, enum pinstage_pages kind,
-		   struct ps_placement *placement)
+/* If the placement is refused, the region goes without one. */
+static int reserve_pages(struct pinstage_region *region, enum pinstage_pages kind,
+			 struct ps_placement *placement)
 {
 	uint64_t size = ps_shape_bytes(&region->shape);
 	int err = ps_pages_reserve(&region->own, size, kind);
@@ -35,14 +38,14 @@ static int reserve(struct pinstage_region *region, enum pinstage_pages kind,
 	return ps_region_tolerate(region, err, PINSTAGE_FALLBACK_PLACEMENT);
 }
 
-/* These pages have a pool of their own, and are never swapped out. */
+/* Hugetlb pages have a pool of their own, and are never swapped out. */
 static int fill_hugetlb(struct pinstage_region *region,
 			const struct pinstage_region_options *options)
 {
 	struct ps_population population = { .touch = PS_TOUCH_WRITE,
 					    .unit = ps_pages_unit(options->pages),
 					    .placement = ps_region_placement(options) };
-	int err = reserve(region, options->pages, &population.placement);
+	int err = reserve_pages(region, options->pages, &population.placement);
 
 	population.pages = region->own;
 	if (!err && ps_populate(&population))
@@ -59,7 +62,7 @@ static int fill_ordinary(struct pinstage_region *region,
 {
 	struct ps_population population = { .touch = PS_TOUCH_FRESH,
 					    .placement = ps_region_placement(options) };
-	int err = reserve(region, kind, &population.placement);
+	int err = reserve_pages(region, kind, &population.placement);
 
 	population.pages = region->own;
 	population.new_bytes = region->own.bytes;
@@ -83,7 +86,7 @@ static int check_transparent(const struct pinstage_region *region)
 	return err;
 }
 
-static int fill(struct pinstage_region *region, const struct pinstage_region_options *options)
+static int fill_pages(struct pinstage_region *region, const struct pinstage_region_options *options)
 {
 	int err;
 
@@ -115,7 +118,8 @@ static int take_from_driver(struct pinstage_region *region, struct pinstage_devi
 }
 
 /* A copy cannot span two registrations, so the only other way is the driver's own memory. */
-static int replace(struct pinstage_region *region, const struct pinstage_region_options *options)
+static int use_driver_memory(struct pinstage_region *region,
+			     const struct pinstage_region_options *options)
 {
 	int err;
 
@@ -132,26 +136,27 @@ static int replace(struct pinstage_region *region, const struct pinstage_region_
 	return 0;
 }
 
-static int build(struct pinstage_region *region, const struct pinstage_region_options *options)
+static int build_region(struct pinstage_region *region,
+			const struct pinstage_region_options *options)
 {
 	struct pinstage_device *device = options->device;
 	int err;
 
 	if (options->flags & PINSTAGE_REGION_FROM_DRIVER)
 		return take_from_driver(region, device);
-	err = fill(region, options);
+	err = fill_pages(region, options);
 	if (!err)
 		err = ps_region_lock_pages(region);
 	if (err || !device)
 		return err;
 	err = ps_region_attach(region, device);
 	if (err && device->backend->attach_new && !(options->flags & PINSTAGE_REGION_STRICT))
-		return replace(region, options);
+		return use_driver_memory(region, options);
 	return err;
 }
 
-static int make(struct pinstage_shape shape, const struct pinstage_region_options *options,
-		bool internal, struct pinstage_region **out)
+static int make_region(struct pinstage_shape shape, const struct pinstage_region_options *options,
+		       bool internal, struct pinstage_region **out)
 {
 	struct pinstage_region *region = NULL;
 	int err =
@@ -160,7 +165,7 @@ static int make(struct pinstage_shape shape, const struct pinstage_region_option
 	if (!err) {
 		region->shape = shape;
 		region->internal = internal;
-		err = build(region, options);
+		err = build_region(region, options);
 	}
 	if (!err)
 		err = ps_registry_add(region);
@@ -170,7 +175,7 @@ static int make(struct pinstage_shape shape, const struct pinstage_region_option
 int ps_region_alloc_internal(uint64_t size, const struct pinstage_region_options *options,
 			     struct pinstage_region **out)
 {
-	return make(ps_shape_linear(size), options, true, out);
+	return make_region(ps_shape_linear(size), options, true, out);
 }
 
 static int import_shape(struct pinstage_shape *ours, const struct pinstage_shape *theirs)
@@ -183,9 +188,9 @@ static int import_shape(struct pinstage_shape *ours, const struct pinstage_shape
 	return err ? err : ps_shape_settle(ours, PITCH_UNIT);
 }
 
-/* By the caller's shape if there is one, else by the size. */
-static int alloc(uint64_t size, const struct pinstage_shape *pitched,
-		 const struct pinstage_region_options *options, struct pinstage_region **out)
+/* The caller's shape decides the region's size if there is one. */
+static int alloc_region(uint64_t size, const struct pinstage_shape *pitched,
+			const struct pinstage_region_options *options, struct pinstage_region **out)
 {
 	struct pinstage_shape shape = ps_shape_linear(size);
 	struct pinstage_region_options ours;
@@ -194,7 +199,7 @@ static int alloc(uint64_t size, const struct pinstage_shape *pitched,
 	if (!err && pitched)
 		err = import_shape(&shape, pitched);
 	if (!err)
-		err = make(shape, &ours, false, out);
+		err = make_region(shape, &ours, false, out);
 	if (!err)
 		(*out)->pitched = pitched && (pitched->height || pitched->depth);
 	return ps_error_label(err, "region", ours.label);
@@ -203,7 +208,7 @@ static int alloc(uint64_t size, const struct pinstage_shape *pitched,
 int pinstage_region_alloc(uint64_t size, const struct pinstage_region_options *options,
 			  struct pinstage_region **region)
 {
-	return region ? alloc(size, NULL, options, region) : ps_fail_null("the out-pointer");
+	return region ? alloc_region(size, NULL, options, region) : ps_fail_null("the out-pointer");
 }
 
 int pinstage_region_create(const struct pinstage_shape *shape,
@@ -212,7 +217,7 @@ int pinstage_region_create(const struct pinstage_shape *shape,
 {
 	if (!shape || !region)
 		return ps_fail_null("the shape and the out-pointer");
-	return alloc(0, shape, options, region);
+	return alloc_region(0, shape, options, region);
 }
 
 int ps_region_begin(uint64_t bytes, struct pinstage_device *device, struct pinstage_region **out)
@@ -223,7 +228,7 @@ int ps_region_begin(uint64_t bytes, struct pinstage_device *device, struct pinst
 	int err = ps_region_new(PINSTAGE_ORIGIN_ALLOCATED, &options, bytes, &region);
 
 	if (!err)
-		err = reserve(region, PINSTAGE_PAGES_AUTO, &placement);
+		err = reserve_pages(region, PINSTAGE_PAGES_AUTO, &placement);
 	if (!err)
 		err = ps_region_claim(region, placement, bytes);
 	return ps_region_hand_out(region, err, NULL, out);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A region's attachments to devices. */
+/* This file attaches regions to devices. */
 #include "memory/region/region.h"
 #include "source/source.h"
 
@@ -7,10 +7,12 @@
 #include <pinstage/opencl.h>
 #include <stdlib.h>
 
-/* The first attachment of a back end; with a device, the first that is in its context. */
-static const struct ps_attachment *find(const struct pinstage_region *region,
-					const struct ps_backend *backend,
-					const struct pinstage_device *device)
+/*
+ * Finds the first attachment of a back end or, given a device, the first in that device's context.
+ */
+static const struct ps_attachment *find_attachment(const struct pinstage_region *region,
+						   const struct ps_backend *backend,
+						   const struct pinstage_device *device)
 {
 	const struct ps_attachment *attachment = region->attachments;
 
@@ -31,7 +33,7 @@ static bool attachment_to(const struct pinstage_region *region,
 	return false;
 }
 
-static int share(const struct ps_attachment *first, struct ps_attachment *attachment)
+static int share_registration(const struct ps_attachment *first, struct ps_attachment *attachment)
 {
 	attachment->registration = first->registration;
 	if (ps_device_shares(first->device, attachment->device) ||
@@ -45,7 +47,7 @@ static int share(const struct ps_attachment *first, struct ps_attachment *attach
 }
 
 /* A driver that does not pin pages may read them with the CPU. */
-static int attach(struct pinstage_region *region, struct ps_attachment *attachment)
+static int attach_memory(struct pinstage_region *region, struct ps_attachment *attachment)
 {
 	struct pinstage_device *device = attachment->device;
 	struct ps_registration *registration = &attachment->registration;
@@ -76,10 +78,10 @@ static int attach_new(struct pinstage_region *region, struct ps_attachment *atta
 	return err;
 }
 
-static int add(struct pinstage_region *region, struct pinstage_device *device,
-	       int (*attach_first)(struct pinstage_region *, struct ps_attachment *))
+static int add_attachment(struct pinstage_region *region, struct pinstage_device *device,
+			  int (*attach_first)(struct pinstage_region *, struct ps_attachment *))
 {
-	const struct ps_attachment *first = find(region, device->backend, NULL);
+	const struct ps_attachment *first = find_attachment(region, device->backend, NULL);
 	struct ps_attachment *attachment = malloc(sizeof(*attachment)),
 			     **end = &region->attachments;
 	int err;
@@ -95,7 +97,7 @@ static int add(struct pinstage_region *region, struct pinstage_device *device,
 				  .writable = region->writable,
 				  .divisible = region->divisible },
 	};
-	err = first ? share(first, attachment) : attach_first(region, attachment);
+	err = first ? share_registration(first, attachment) : attach_first(region, attachment);
 	if (err) {
 		free(attachment);
 		return err;
@@ -121,7 +123,8 @@ int ps_region_attach(struct pinstage_region *region, struct pinstage_device *dev
 		return 0;
 	do {
 		pthread_mutex_lock(&region->lock);
-		err = attachment_to(region, device) ? 0 : add(region, device, attach);
+		err = attachment_to(region, device) ? 0
+						    : add_attachment(region, device, attach_memory);
 		pthread_mutex_unlock(&region->lock);
 	} while (err == -ENOMEM && made_room(region, device));
 	return err;
@@ -129,10 +132,13 @@ int ps_region_attach(struct pinstage_region *region, struct pinstage_device *dev
 
 int ps_region_attach_new(struct pinstage_region *region, struct pinstage_device *device)
 {
-	return add(region, device, attach_new);
+	return add_attachment(region, device, attach_new);
 }
 
-/* Newest first: the oldest may own the memory, which goes only if the others have let go of it. */
+/*
+ * The newest attachment goes first. The oldest may own the memory, which is freed only if the
+ * others have let go of it.
+ */
 bool ps_region_detach_all(struct pinstage_region *region)
 {
 	bool free_to_go = true;
@@ -170,7 +176,7 @@ static int look_up(struct pinstage_region *region, const struct ps_backend *back
 		   const struct pinstage_device *device, const struct ps_attachment **attachment)
 {
 	pthread_mutex_lock(&region->lock);
-	*attachment = find(region, backend, device);
+	*attachment = find_attachment(region, backend, device);
 	pthread_mutex_unlock(&region->lock);
 	if (*attachment)
 		return 0;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Regions of a file's page cache. */
+/* This file makes regions of a file's page cache. */
 #include "source/source.h"
 
 #include "base/arith.h"
@@ -8,7 +8,7 @@
 #include "os/limits.h"
 #include "os/populate.h"
 
-static int map(struct pinstage_region *region, struct pinstage_file *file, uint64_t offset)
+static int map_range(struct pinstage_region *region, struct pinstage_file *file, uint64_t offset)
 {
 	uint64_t lead = offset % ps_page_size();
 	int err = ps_file_map(file, offset - lead, lead + region->bytes, &region->own);
@@ -44,16 +44,16 @@ int ps_region_check_file(const struct pinstage_region *region)
 				     region->file_end);
 }
 
-/* Cached pages count as available, and stop being so once they are pinned: all of it needs room. */
-static int build(struct pinstage_region *region, struct pinstage_file *file, uint64_t offset,
-		 struct pinstage_device *device)
+/* Cached pages count as available until they are pinned, so the whole range needs room. */
+static int build_region(struct pinstage_region *region, struct pinstage_file *file, uint64_t offset,
+			struct pinstage_device *device)
 {
 	struct ps_population population = { .touch = PS_TOUCH_READ, .placement = PS_ANYWHERE };
 	int changed, err = ps_file_watch_version(file, ps_now());
 
 	region->mapped_at = ps_now();
 	if (!err)
-		err = map(region, file, offset);
+		err = map_range(region, file, offset);
 	if (err)
 		return err;
 	population.pages = region->own;
@@ -86,7 +86,7 @@ int pinstage_region_map_file(struct pinstage_file *file, uint64_t offset, uint64
 	if (!err)
 		err = check_range(file, offset, size);
 	if (!err)
-		err = build(made, file, offset, ours.device);
+		err = build_region(made, file, offset, ours.device);
 	return ps_region_hand_out(made, err, ours.label, region);
 }
 
@@ -99,7 +99,7 @@ int ps_region_map_window(struct pinstage_file *file, uint64_t offset, uint64_t s
 	int err = ps_region_new(PINSTAGE_ORIGIN_FILE, &options, size, &region);
 
 	if (!err)
-		err = map(region, file, offset);
+		err = map_range(region, file, offset);
 	/* The driver faults in what it registers, but should not wait for a disk to do so. */
 	if (!err && (cold || !by_dma))
 		err = ps_touch(region->own, PS_TOUCH_READ);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A caller's options for a region. */
+/* This file checks a caller's options for a region. */
 #include "base/sized.h"
 #include "memory/region/region.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What regions of every origin share: their making, their reports and their end. */
+/* This file makes, describes and releases regions of every origin. */
 #include "memory/region/region.h"
 
 #include "base/geometry/shape.h"

@@ -8,7 +8,7 @@
 
 #include <pthread.h>
 
-/* A region's attachment to one device. It does not change once it has been made. */
+/* An attachment ties a region to one device. It does not change once it has been made. */
 struct ps_attachment {
 	struct pinstage_device *device;
 	/* A driver is given the memory once, so later attachments of a back end share the first
@@ -25,24 +25,30 @@ struct pinstage_region {
 	struct pinstage_shape shape;
 	char *data;
 	uint64_t bytes;
-	bool pitched;	/* its shape was given a height or a depth, if only of 1 */
-	bool writable;	/* by the CPU, and by a device without the kernel losing track */
-	bool divisible; /* see struct ps_registration */
-	bool internal;	/* a queue's or a pool's, made where the caller cannot be called back */
+	bool pitched; /* The region's shape was given a height or a depth, if only of 1. */
+	/* The CPU may write the region, and so may a device without the kernel losing track. */
+	bool writable;
+	bool divisible; /* See struct ps_registration. */
+	/* A queue or a pool made the region, where the caller cannot be called back. */
+	bool internal;
 	bool locked;
-	uint64_t claimed_bytes; /* of room, which the kernel still counts as available */
-	bool abandoned;		/* to work that may still use it, so it is never unmapped */
-	bool listed;		/* in the registry */
+	/* The region has claimed this much room, which the kernel still counts as available. */
+	uint64_t claimed_bytes;
+	bool abandoned; /* Work may still be using the region, so it is never unmapped. */
+	bool listed;	/* The region is in the registry. */
 
-	struct ps_pages own;		/* the mapping, if it is ours to remove */
-	struct ps_mlock_ref *mlock_ref; /* if it was adopted */
-	struct pinstage_file *file;	/* if it maps one, up to file_end */
+	struct ps_pages own;		/* This is the mapping, if the library is to remove it. */
+	struct ps_mlock_ref *mlock_ref; /* Only an adopted region has this. */
+	struct pinstage_file *file;	/* The region maps this file, if any, up to file_end. */
 	uint64_t file_end;
-	uint64_t mapped_at; /* by ps_now() */
+	uint64_t mapped_at; /* This time is from ps_now(). */
 
-	pthread_mutex_t
-		lock; /* guards these two, once the region has been handed out. Taken alone */
-	struct ps_attachment *attachments; /* oldest first */
+	/*
+	 * Once the region has been handed out, this lock guards the next two members. No other lock
+	 * is taken with it.
+	 */
+	pthread_mutex_t lock;
+	struct ps_attachment *attachments; /* The oldest attachment comes first. */
 	uint64_t fallbacks;
 
 	char label[];
@@ -55,11 +61,14 @@ int ps_region_import_options(struct pinstage_region_options *ours,
 
 struct ps_placement ps_region_placement(const struct pinstage_region_options *options);
 
-/* One that has no memory yet. Whatever fails from here on, it can be released. */
+/* Makes a region that has no memory yet. It can be released whatever fails later. */
 int ps_region_new(enum pinstage_origin origin, const struct pinstage_region_options *options,
 		  uint64_t size, struct pinstage_region **out);
 
-/* Gives the region, which may be NULL, to the caller; or releases it, and labels the error. */
+/*
+ * Gives the region, which may be NULL, to the caller. After an error it releases the region
+ * instead, and labels the error.
+ */
 int ps_region_hand_out(struct pinstage_region *region, int err, const char *label,
 		       struct pinstage_region **out);
 
@@ -68,7 +77,7 @@ int ps_region_tolerate(struct pinstage_region *region, int err, enum pinstage_fa
 
 /*
  * Claims room until the region is locked. Page cache looks available even while CUDA has it pinned,
- * so one that cannot be locked keeps its claim.
+ * so a region that cannot be locked keeps its claim.
  */
 int ps_region_claim(struct pinstage_region *region, struct ps_placement placement, uint64_t bytes);
 void ps_region_unclaim(struct pinstage_region *region);
@@ -78,34 +87,35 @@ int ps_region_lock_pages(struct pinstage_region *region);
 /* Does nothing for a NULL device. It takes the region's lock, and may call the caller back. */
 int ps_region_attach(struct pinstage_region *region, struct pinstage_device *device);
 
-/* Gives a region that has no memory some of the driver's. */
+/* Gives the driver's own memory to a region that has none. */
 int ps_region_attach_new(struct pinstage_region *region, struct pinstage_device *device);
 
-/* False if a driver may still use the memory. */
+/* Returns false if a driver may still use the memory. */
 bool ps_region_detach_all(struct pinstage_region *region);
 
-/* All of the report that cannot fail. */
+/* Returns the part of the region's report that cannot fail. */
 struct pinstage_region_info ps_region_describe(struct pinstage_region *region);
 
-/* For a pool, with options that have been imported. */
+/* Allocates a region for a pool, whose options have been imported already. */
 int ps_region_alloc_internal(uint64_t size, const struct pinstage_region_options *options,
 			     struct pinstage_region **out);
 
 /*
- * For a queue's slots, in steps, so that lanes can touch the pages in between: the first maps and
- * places them, the second locks and attaches them, in several registrations if need be.
+ * These two make a queue's slots in steps, so that lanes can touch the pages in between. The first
+ * maps and places the pages. The second locks and attaches them, in several registrations if need
+ * be.
  */
 int ps_region_begin(uint64_t bytes, struct pinstage_device *device, struct pinstage_region **out);
 int ps_region_finish(struct pinstage_region *region, struct pinstage_device *device);
 
 /*
- * For the mapped route: a range of a file, not locked, and attached only if the device reads it by
- * DMA. Cold says that it has yet to be read from disk.
+ * Maps a range of a file for the mapped route. The region is not locked, and is attached only if
+ * the device reads it by DMA. Cold says that the range has yet to be read from disk.
  */
 int ps_region_map_window(struct pinstage_file *file, uint64_t offset, uint64_t size, bool cold,
 			 struct pinstage_device *device, struct pinstage_region **out);
 
-/* -ESTALE or -ENODATA if the file that the region maps has been written or cut since. */
+/* Gives -ESTALE or -ENODATA if the region's file has been written or cut since it was mapped. */
 int ps_region_check_file(const struct pinstage_region *region);
 
 #endif

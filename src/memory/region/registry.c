@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <search.h>
 
-/* Under the process's lock. */
+/* The process's lock guards the registry. */
 static struct {
 	unsigned int generation;
 	void *tree;
@@ -19,7 +19,7 @@ static void lock_registry(void)
 }
 
 /* Ranges that overlap are equal. */
-static int compare(const void *left, const void *right)
+static int compare_ranges(const void *left, const void *right)
 {
 	const struct pinstage_region *a = left, *b = right;
 
@@ -54,7 +54,7 @@ int ps_registry_add(struct pinstage_region *region)
 
 	pthread_once(&once, watch_forks);
 	lock_registry();
-	found = tsearch(region, &registry.tree, compare);
+	found = tsearch(region, &registry.tree, compare_ranges);
 	if (!found)
 		err = ps_fail_memory();
 	else if (*found != region)
@@ -73,7 +73,7 @@ void ps_registry_remove(struct pinstage_region *region)
 	if (!region->listed)
 		return;
 	lock_registry();
-	tdelete(region, &registry.tree, compare);
+	tdelete(region, &registry.tree, compare_ranges);
 	ps_process_unlock();
 	region->listed = false;
 }
@@ -85,7 +85,7 @@ bool ps_registry_withheld(const char *data, uint64_t bytes)
 	bool withheld;
 
 	lock_registry();
-	found = tfind(&range, &registry.tree, compare);
+	found = tfind(&range, &registry.tree, compare_ranges);
 	withheld = found && (*found)->origin == PINSTAGE_ORIGIN_ALLOCATED && (*found)->own.bytes &&
 		   ps_range_within((uintptr_t)data - (uintptr_t)(*found)->data, bytes,
 				   (*found)->bytes);

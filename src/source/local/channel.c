@@ -10,7 +10,7 @@
 /* A call that blocks has no cause to give EAGAIN, but a FUSE server can, and for ever. */
 #define MAX_RETRIES 100
 
-/* As many as a ring has requests. */
+/* A ring has as many requests as this. */
 #define MAX_HOLDS 64
 
 static struct ps_local_channel *channel_of(const struct ps_channel *base)
@@ -56,7 +56,7 @@ void ps_local_queue(struct ps_channel *base, struct ps_request *requests, unsign
 	ps_fd_budget_trim();
 }
 
-/* Takes the result of one system call. True if the request is over. */
+/* Takes the result of one system call, and returns true if the request is over. */
 static bool account_result(struct ps_request *request, int64_t result)
 {
 	if (result > 0) {
@@ -108,13 +108,13 @@ static bool suits_ring(const struct ps_local_channel *channel, const struct ps_r
 }
 
 /*
- * The cached descriptors that a commit has used so far. A ring takes its own reference to a file
- * when a request is submitted, so none is held beyond the commit.
+ * These are the cached descriptors that a commit has used so far. A ring takes its own reference to
+ * a file when a request is submitted, so no descriptor is held beyond the commit.
  */
 struct holds {
 	unsigned int count;
 	struct ps_descriptor *all[MAX_HOLDS];
-	const struct ps_descriptor *by_id[MAX_HOLDS]; /* finds most of them again */
+	const struct ps_descriptor *by_id[MAX_HOLDS]; /* This finds most of them again. */
 };
 
 static void submit_and_release(struct ps_local_channel *channel, struct holds *holds)
@@ -151,8 +151,7 @@ static int hold_descriptor(struct ps_local_channel *channel, struct holds *holds
 	return 0;
 }
 
-/* What a system call would have given. Its ENODATA is a bad sector, and 0 is the end of the file.
- */
+/* Turns an error into a system call's result, where 0 and not ENODATA is the end of the file. */
 static int64_t result_of_refusal(int err)
 {
 	return err == -ENODATA ? 0 : err;
@@ -194,8 +193,7 @@ static int64_t hold_and_perform(const struct ps_request *request)
 	return result;
 }
 
-/* A ring gives up what it cannot start: it may have no more threads, or the disk's queue no room.
- */
+/* A ring gives up a request when it has no more threads, or the disk's queue has no room. */
 static bool given_up(int64_t result)
 {
 	return result == -ECANCELED || result == -EAGAIN;

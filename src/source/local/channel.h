@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * One thread's reads and writes of local files. Short results, interruptions and refused direct
- * reads are dealt with here, the same way on io_uring and on pread.
+ * A local channel makes one thread's reads and writes of local files. It deals with short results,
+ * interruptions and refused direct reads, in the same way on io_uring and on pread.
  */
 #ifndef PS_SOURCE_LOCAL_CHANNEL_H
 #define PS_SOURCE_LOCAL_CHANNEL_H
@@ -11,11 +11,11 @@
 
 struct ps_local_channel {
 	struct ps_channel base;
-	struct ps_ring *ring;	       /* NULL where it uses pread */
-	struct ps_request_list queued; /* to be started, or started again for the rest */
+	struct ps_ring *ring;	       /* This is NULL where the channel uses pread. */
+	struct ps_request_list queued; /* These requests are to be started, or started again. */
 };
 
-/* The source's operations. */
+/* These are operations of the local source. */
 int ps_local_open_channel(struct ps_channel *base);
 void ps_local_close_channel(struct ps_channel *base);
 void ps_local_queue(struct ps_channel *base, struct ps_request *requests, unsigned int count);
@@ -24,7 +24,7 @@ unsigned int ps_local_watch(const struct ps_channel *base, struct pollfd *fds, u
 void ps_local_forget_files(struct ps_channel *base, const struct pinstage_file *kept);
 int ps_local_read(struct pinstage_file *file, char *data, uint64_t offset, uint64_t length);
 
-/* What one system call is to do. */
+/* This is what one system call is to do. */
 struct ps_syscall {
 	struct ps_descriptor *descriptor;
 	char *data;

@@ -12,7 +12,9 @@
 
 #define CLOSED (-1)
 
-/* However high the limit. Each open file takes memory of the kernel's, and time of every fork. */
+/*
+ * This holds however high the limit is. Each open file takes kernel memory, and slows every fork.
+ */
 #define MAX_OPEN UINT64_C(32768)
 
 /*
@@ -21,13 +23,16 @@
  */
 #define FEW_OPEN 16
 
-/* The lock guards the rest. No other is taken under it. */
+/* The budget's lock guards its other members. No other lock is taken under it. */
 static struct {
 	pthread_mutex_t lock;
-	TAILQ_HEAD(, ps_descriptor) open; /* the cached ones, oldest first */
-	atomic_ulong places;		  /* those, and the ones that are being opened */
+	TAILQ_HEAD(, ps_descriptor) open; /* These are the cached ones, oldest first. */
+	atomic_ulong places;		  /* This also counts descriptors that are being opened. */
 	atomic_int fixed;
-	/* What fitted when the program proved to need more than its half, and the limit then. */
+	/*
+	 * The ceiling is what fitted when the program proved to need more than its half. It holds
+	 * while the limit stays the same.
+	 */
 	uint64_t ceiling;
 	uint64_t ceiling_limit;
 } budget = { .lock = PTHREAD_MUTEX_INITIALIZER, .open = TAILQ_HEAD_INITIALIZER(budget.open) };
@@ -108,7 +113,7 @@ static void close_locked(struct ps_descriptor *descriptor)
 	budget.places--;
 }
 
-/* False if every descriptor is held. */
+/* Returns false if every descriptor is held. */
 static bool close_oldest_locked(void)
 {
 	struct ps_descriptor *descriptor;
@@ -136,7 +141,10 @@ static bool take_place(uint64_t half)
 	return room;
 }
 
-/* Gives the place back, and leaves the program half of what the cache had. False if it had none. */
+/*
+ * Gives the place back, and leaves the program half of the cache's descriptors. Returns false if
+ * the cache had none.
+ */
 static bool yield_to_program(uint64_t half)
 {
 	bool had_some;

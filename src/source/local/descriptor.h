@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Descriptors, and the one budget that the process has for those of the library: half of
- * RLIMIT_NOFILE. A cached descriptor is closed when the budget needs its place, unless it is held.
- * A hold lasts for a few system calls, and whoever has one never waits for another.
+ * The process has one budget for the library's descriptors: half of RLIMIT_NOFILE. A cached
+ * descriptor is closed when the budget needs its place, unless it is held. A hold lasts for a few
+ * system calls, and a thread that has one hold never waits for another.
  */
 #ifndef PS_SOURCE_LOCAL_DESCRIPTOR_H
 #define PS_SOURCE_LOCAL_DESCRIPTOR_H
@@ -13,22 +13,25 @@
 #include <sys/queue.h>
 
 struct ps_descriptor {
-	uint64_t id; /* never reused, as the number is, so a ring can tell what it has registered */
+	/* Unlike the number, the id is never reused, so a ring can tell what it has registered. */
+	uint64_t id;
 	bool cached;
-	int fd; /* -1 if there is none. That of a cached one means something only while it is held
-		 */
+	/*
+	 * The number is -1 if there is none. A cached descriptor's is valid only while it is held.
+	 */
+	int fd;
 
-	/* Of a cached one. The budget's lock guards all but the holds. */
-	atomic_int holds; /* negative while it is closed */
+	/* Only a cached descriptor uses the rest. The budget's lock guards all but the holds. */
+	atomic_int holds; /* The count is negative while the descriptor is closed. */
 	uint64_t inode;
 	bool inherited;
 	TAILQ_ENTRY(ps_descriptor) link;
 };
 
-/* A cached one starts closed, so its fd must be -1. */
+/* A cached descriptor starts closed, so its fd must be -1. */
 void ps_descriptor_init(struct ps_descriptor *descriptor, int fd, bool cached);
 
-/* False if it is a cached one that is closed. */
+/* Returns false for a cached descriptor that is closed. */
 bool ps_descriptor_try_hold(struct ps_descriptor *descriptor);
 
 static inline void ps_descriptor_release(struct ps_descriptor *descriptor)
@@ -37,7 +40,7 @@ static inline void ps_descriptor_release(struct ps_descriptor *descriptor)
 		atomic_fetch_sub_explicit(&descriptor->holds, 1, memory_order_release);
 }
 
-/* For good. Nobody may hold it. */
+/* Closes a descriptor for good. Nobody may be holding it. */
 void ps_descriptor_close(struct ps_descriptor *descriptor);
 
 /*
@@ -54,7 +57,7 @@ void ps_descriptor_install(struct ps_descriptor *descriptor, int fd, uint64_t in
 /* Counts descriptors of the library's that cannot be closed on demand, or takes them off. */
 void ps_fd_budget_count_fixed(int count);
 
-/* Closes what a lower limit no longer allows. It costs one system call. */
+/* Closes the descriptors that a lowered limit no longer allows. The check costs one system call. */
 void ps_fd_budget_trim(void);
 
 #endif

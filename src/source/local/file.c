@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The local source's table, and those of its operations that need no file of their own. */
+/* This file has the local source's table, and its smaller operations. */
 #include "source/local/file.h"
 
 #include "base/thread.h"

@@ -37,8 +37,8 @@ static uint64_t nanoseconds_of(struct statx_timestamp time)
 }
 
 /* Takes a descriptor and an empty path, or AT_FDCWD and the file's path. */
-static int examine(const struct ps_local_file *file, int fd, const char *path, int sync,
-		   struct ps_file_status *status)
+static int read_status(const struct ps_local_file *file, int fd, const char *path, int sync,
+		       struct ps_file_status *status)
 {
 	const unsigned int wanted =
 		STATX_INO | STATX_SIZE | STATX_MTIME | STATX_CTIME | STATX_BTIME;
@@ -73,9 +73,10 @@ static bool is_too_coarse(const struct ps_file_status *status)
 }
 
 /*
- * Two writes would not move the times: one within the tick of the last, and one that has moved them
- * already and is still copying. Seeking data takes the inode's lock on local filesystems, and so
- * waits for the second; past the end, it leaves the descriptor's position alone.
+ * Two kinds of write would not move the times: one within the same tick as the last write, and one
+ * that has moved them already and is still copying. Seeking data takes the inode's lock on local
+ * filesystems, and so waits for the second kind. A seek past the end leaves the descriptor's
+ * position alone.
  */
 static void outwait_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns)
 {
@@ -209,7 +210,7 @@ void ps_file_identity_settle(struct ps_local_file *file)
 int ps_file_identity_fix(struct ps_local_file *file)
 {
 	struct ps_file_status status;
-	int err = examine(file, file->buffered.fd, "", AT_STATX_SYNC_AS_STAT, &status);
+	int err = read_status(file, file->buffered.fd, "", AT_STATX_SYNC_AS_STAT, &status);
 
 	if (err)
 		return err;
@@ -302,8 +303,8 @@ static bool starts_otherwise_locked(const struct ps_file_identity *identity, int
 	       digest != identity->start_digest;
 }
 
-static int compare(struct ps_local_file *file, int fd, const struct ps_file_status *now,
-		   uint64_t launched_at)
+static int compare_versions(struct ps_local_file *file, int fd, const struct ps_file_status *now,
+			    uint64_t launched_at)
 {
 	const struct ps_file_identity *identity = &file->identity;
 	int err = 0;
@@ -337,7 +338,7 @@ int ps_file_identity_check_reopened(struct ps_local_file *file, int fd, bool dir
 				    uint64_t *inode)
 {
 	struct ps_file_status now;
-	int err = examine(file, fd, "", AT_STATX_SYNC_AS_STAT, &now);
+	int err = read_status(file, fd, "", AT_STATX_SYNC_AS_STAT, &now);
 
 	if (err)
 		return err;
@@ -349,7 +350,7 @@ int ps_file_identity_check_reopened(struct ps_local_file *file, int fd, bool dir
 	/* A direct descriptor cannot read a sample, and an immutable file has none. */
 	if (direct || !needs_checks(file))
 		return has_same_stamps(&file->identity.status, &now) ? 0 : fail_written(file);
-	return compare(file, fd, &now, PS_NEVER);
+	return compare_versions(file, fd, &now, PS_NEVER);
 }
 
 /* Spares opening a file that has been closed, only to look at it. */
@@ -358,7 +359,7 @@ static bool is_untouched_at_path(struct ps_local_file *file, int sync)
 	struct ps_file_status now;
 	bool untouched;
 
-	if (examine(file, AT_FDCWD, file->path, sync, &now) || !is_same_file(file, &now))
+	if (read_status(file, AT_FDCWD, file->path, sync, &now) || !is_same_file(file, &now))
 		return false;
 	pthread_mutex_lock(&file->lock);
 	untouched = is_untouched_locked(&file->identity, &now);
@@ -393,9 +394,9 @@ int ps_local_check_version(struct pinstage_file *base, uint64_t launched_at, uin
 	}
 	if (err)
 		return err;
-	err = examine(file, file->buffered.fd, "", sync, &now);
+	err = read_status(file, file->buffered.fd, "", sync, &now);
 	if (!err && !may_change(file))
-		err = compare(file, file->buffered.fd, &now, launched_at);
+		err = compare_versions(file, file->buffered.fd, &now, launched_at);
 	ps_descriptor_release(&file->buffered);
 	/* Truncation sets the size and then clears the pages, so a read can have got zeros. */
 	return err || now.bytes >= end ? err : ps_file_fail_shrank(&file->base, now.bytes, end);
@@ -412,7 +413,7 @@ int ps_local_watch_version(struct pinstage_file *base, uint64_t submitted_at)
 	    identity->watched_at > submitted_at)
 		return 0;
 	pthread_mutex_lock(&file->lock);
-	err = examine(file, file->buffered.fd, "", AT_STATX_SYNC_AS_STAT, &now);
+	err = read_status(file, file->buffered.fd, "", AT_STATX_SYNC_AS_STAT, &now);
 	if (!err && !(identity->taken && is_same_version_locked(file, file->buffered.fd, &now))) {
 		take_locked(file, &now);
 		identity->renewed_at = ps_now();

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Which version of a file is being read. Every write moves the file's times before it changes a
- * byte, so whatever was read before a look that finds them unmoved is of one version.
+ * A file's identity says which version of it is being read. Every write moves the file's times
+ * before it changes a byte. So if a check finds the times unmoved, all that was read before it is
+ * of one version.
  */
 #ifndef PS_SOURCE_LOCAL_FILE_IDENTITY_H
 #define PS_SOURCE_LOCAL_FILE_IDENTITY_H
@@ -16,33 +17,35 @@ struct ps_local_file;
 /* An archive has its start, its directory, and the member that describes the others. */
 #define PS_MAX_HEADER_RANGES 3
 
-/* What statx(2) says. */
+/* These values come from statx(2). */
 struct ps_file_status {
 	uint64_t inode;
-	uint64_t
-		born_ns; /* 0 if that is not known. A new file often gets the inode of an old one */
+	/* The birth is 0 if unknown. It tells a new file from an old one with the same inode. */
+	uint64_t born_ns;
 	uint64_t bytes;
 	uint64_t modified_ns;
 	uint64_t changed_ns;
 };
 
-/* The file's lock guards it. With PINSTAGE_FILE_SAME_VERSION, the inode and birth never change. */
+/*
+ * The file's lock guards its identity. With PINSTAGE_FILE_SAME_VERSION, the inode and the birth
+ * never change.
+ */
 struct ps_file_identity {
 	struct ps_file_status status;
-	uint64_t
-		start_digest; /* of the first few bytes, which tell a shorter file from a cut one */
+	uint64_t start_digest; /* The first few bytes tell a shorter file from one that was cut. */
 	uint64_t sample_digest;
 	struct ps_header_range {
 		uint64_t offset, bytes, digest;
-	} header_ranges[PS_MAX_HEADER_RANGES]; /* unused ones are empty */
+	} header_ranges[PS_MAX_HEADER_RANGES]; /* Unused ranges are empty. */
 	bool taken;
 	atomic_bool unsettled; /* none of this version has been read yet */
-	bool sampled;	       /* the sample could be read */
-	bool coarse;	       /* its times count whole seconds, and it was written in the latest */
-	bool stale;	       /* it has been seen to differ */
-	uint64_t renewed_at;   /* by ps_now(), when it was last found to be of a newer version */
-	_Atomic uint64_t watched_at; /* when a submission last looked */
-	_Atomic uint64_t asked_at;   /* when a file server was last made to answer */
+	bool sampled;	       /* The sample could be read. */
+	bool coarse; /* The file's times count whole seconds, and it was written in the latest. */
+	bool stale;  /* The file has been seen to differ. */
+	uint64_t renewed_at;	     /* A newer version was last found at this ps_now(). */
+	_Atomic uint64_t watched_at; /* A submission last looked at this time. */
+	_Atomic uint64_t asked_at;   /* A file server last had to answer at this time. */
 };
 
 /* Takes the identity of a file that has just been opened for one version. */
@@ -54,14 +57,16 @@ int ps_file_identity_fix(struct ps_local_file *file);
  */
 void ps_file_identity_settle(struct ps_local_file *file);
 
-/* For a descriptor that has been opened by the file's path. Errors are those of a version's check.
+/*
+ * Checks a descriptor that has been opened by the file's path. Its errors are those of
+ * ps_file_check_version().
  */
 int ps_file_identity_check_reopened(struct ps_local_file *file, int fd, bool direct,
 				    uint64_t *inode);
 
 int ps_local_fail_replaced(const struct ps_local_file *file);
 
-/* The source's operations. */
+/* These are operations of the local source. */
 int ps_local_watch_version(struct pinstage_file *base, uint64_t submitted_at);
 int ps_local_check_version(struct pinstage_file *base, uint64_t launched_at, uint64_t bytes,
 			   uint64_t end);

@@ -13,12 +13,12 @@
 /* Mapping and unmapping a file costs about as much as so many reads. */
 #define WORTH_MAPPING 64
 
-/* A quarter of vm.max_map_count, which the whole process shares. */
+/* This is a quarter of vm.max_map_count, which the whole process shares. */
 #define MAX_MAPPINGS 16384
 
 static atomic_uint mappings;
 
-static void map(struct ps_local_file *file)
+static void map_file(struct ps_local_file *file)
 {
 	uint64_t bytes = file->base.bytes;
 
@@ -46,7 +46,7 @@ bool ps_file_mapping_covers(const struct ps_request *request)
 	if (!(file->base.flags & PINSTAGE_FILE_IMMUTABLE) || request->length > SHORT_READ)
 		return false;
 	if (!file->mapping && ++file->short_reads == WORTH_MAPPING)
-		map(file);
+		map_file(file);
 	return file->mapping && request->offset + request->length <= file->mapped_bytes;
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A mapping of all of an immutable file. Copying a short range out of it takes a third
- * of the time of reading it, if it is cached; if not, the thread waits for the disk a page at a
+ * An immutable file can be mapped whole. Copying a short, cached range out of the mapping takes a
+ * third of the time of reading it. For an uncached range, the thread waits for the disk a page at a
  * time.
  */
 #ifndef PS_SOURCE_LOCAL_FILE_MAPPING_H
@@ -10,12 +10,14 @@
 #include "source/local/file.h"
 
 /*
- * Whether the mapping can serve a request, which is a read through the page cache. A file gets its
- * mapping once it has had enough requests that it could.
+ * Returns whether the mapping can serve a request, which is a read through the page cache. A file
+ * is mapped once it has had enough requests that a mapping could have served.
  */
 bool ps_file_mapping_covers(const struct ps_request *request);
 
-/* For a request that it covers: true unless its first page is known not to be cached. */
+/*
+ * Returns true unless the first page of a request that the mapping covers is known to be uncached.
+ */
 bool ps_file_mapping_seems_cached(const struct ps_request *request);
 
 void ps_file_mapping_close(struct ps_local_file *file);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From a path or a descriptor to a local file or a pipe. */
+/* This file makes a local file or a pipe of a path or a descriptor. */
 #include "source/local/file.h"
 #include "source/output.h"
 
@@ -21,13 +21,13 @@
 /* Such a gap holds no whole page, so reading through it asks no more of a disk. */
 #define CHEAP_GAP (4 * PS_KIB - 1)
 
-/* The same where short ranges are copied out of a mapping, and cost no system call. */
+/* Less is cheap where short ranges are copied out of a mapping, and cost no system call. */
 #define CHEAP_GAP_IN_A_MAPPING 256
 
 #define BEST_REQUEST (32 * PS_KIB)
 
 /* Files that the kernel makes up as they are read have sizes that mean nothing. */
-static bool synthetic(const struct statfs *filesystem)
+static bool is_synthetic(const struct statfs *filesystem)
 {
 	switch (filesystem->f_type) {
 	case PROC_SUPER_MAGIC:
@@ -52,7 +52,7 @@ static bool carries_messages(int socket)
 	return type != SOCK_STREAM;
 }
 
-static int classify(struct ps_local_file *file)
+static int classify_file(struct ps_local_file *file)
 {
 	struct statfs filesystem = { 0 };
 	struct stat status;
@@ -73,7 +73,7 @@ static int classify(struct ps_local_file *file)
 	file->on_fuse = filesystem.f_type == FUSE_SUPER_MAGIC;
 	file->in_memory = filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC;
 	file->lacks_nowait = file->in_memory || filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
-	if (!(file->base.regular || file->base.block_device) || synthetic(&filesystem))
+	if (!(file->base.regular || file->base.block_device) || is_synthetic(&filesystem))
 		file->base.flags |= PINSTAGE_FILE_SEQUENTIAL;
 	if (ps_file_sequential(&file->base)) {
 		file->base.source = &ps_pipe_source;
@@ -140,7 +140,7 @@ int ps_local_adopt(int fd, const char *name, uint64_t flags, struct pinstage_fil
 		close(fd);
 		return ps_fail_memory();
 	}
-	err = classify(file);
+	err = classify_file(file);
 	if (!err)
 		err = check_mode(file);
 	if (!err && (flags & PINSTAGE_FILE_WRITE))
@@ -167,7 +167,7 @@ static int open_flags(const char *path, uint64_t flags)
 	return O_RDONLY;
 }
 
-/* NULL if the path may not find the file again, as a descriptor's link does not. */
+/* Returns NULL if the path may not find the file again, as a descriptor's link does not. */
 static char *lasting_path(const char *path)
 {
 	static const char *const fleeting[] = { "/proc/", "/dev/fd/", "/dev/std" };

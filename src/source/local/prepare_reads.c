@@ -8,7 +8,9 @@
 /* A lone read no longer than this looks random to the kernel, which then reads nothing ahead. */
 #define LONE_READ (128 * PS_KIB)
 
-/* Requests of a batch whose pages are asked after, before all are copied from a mapping. */
+/*
+ * So many requests of a batch are checked for cached pages, before all are copied from a mapping.
+ */
 #define MAPPING_SAMPLES 4
 
 /* A few samples decide for all of a batch. Being wrong costs only time. */
@@ -29,7 +31,7 @@ static bool choose_mappings(struct ps_request *requests, unsigned int count)
 	return cached && covered == count;
 }
 
-static bool adjoin(const struct ps_request *a, const struct ps_request *b)
+static bool are_neighbours(const struct ps_request *a, const struct ps_request *b)
 {
 	return a->file == b->file && b->offset - (a->offset + a->needed) < ps_page_size();
 }
@@ -43,7 +45,7 @@ static void prefetch_sparse(const struct ps_request *requests, unsigned int coun
 		bool lone;
 
 		last = first;
-		while (last + 1 < end && adjoin(last, last + 1))
+		while (last + 1 < end && are_neighbours(last, last + 1))
 			last++;
 		/* At either end of the batch, its neighbours may be in another. */
 		lone = first == last && first->needed <= LONE_READ && first > requests &&
@@ -54,7 +56,9 @@ static void prefetch_sparse(const struct ps_request *requests, unsigned int coun
 	}
 }
 
-/* Their pages are in no TLB. Asked for together, the walks of the page tables overlap. */
+/*
+ * The requests' pages are in no TLB. Prefetched together, their walks of the page tables overlap.
+ */
 static void touch_mappings(const struct ps_request *requests, unsigned int count)
 {
 	for (unsigned int i = 0; i < count; i++) {

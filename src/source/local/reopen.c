@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Opening a file again: for direct I/O, and after its descriptor has been closed to make room. */
+/* A file is opened again for direct I/O, and after its descriptor was closed to make room. */
 #include "base/arith.h"
 #include "os/limits.h"
 #include "os/path.h"
@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* What a file that is opened again keeps. */
+/* A file that is opened again keeps these flags. */
 #define KEPT_MODE (O_ACCMODE | O_SYNC | O_DSYNC)
 
 int ps_local_reopen(const struct ps_local_file *file, int flags)

@@ -12,19 +12,21 @@
 #define ADVICE_BYTES (128 * PS_KIB)
 
 /* A file that cannot be opened again counts as cached, and the read that follows says why. */
-static bool hold(struct ps_local_file *file)
+static bool hold_buffered(struct ps_local_file *file)
 {
 	return !ps_local_hold(file, &file->buffered, true);
 }
 
-/* True also if there is no telling. The page is never touched, so it may lie past the end. */
+/*
+ * Returns true also if there is no telling. The page is never touched, so it may lie past the end.
+ */
 static bool mincore_claims(struct ps_local_file *file, uint64_t offset)
 {
 	uint64_t size = ps_page_size();
 	unsigned char resident = 1;
 	void *page;
 
-	if (!hold(file))
+	if (!hold_buffered(file))
 		return true;
 	page = mmap(NULL, size, PROT_READ, MAP_SHARED, file->buffered.fd,
 		    (off_t)ps_round_down(offset, size));
@@ -48,7 +50,7 @@ bool ps_local_read_would_wait(struct ps_local_file *file, uint64_t offset)
 	struct iovec one = { .iov_base = &byte, .iov_len = 1 };
 	bool would;
 
-	if (!hold(file))
+	if (!hold_buffered(file))
 		return false;
 	would = preadv2(file->buffered.fd, &one, 1, (off_t)offset, RWF_NOWAIT) < 0 &&
 		errno == EAGAIN;
@@ -68,7 +70,7 @@ bool ps_local_cold_at(struct pinstage_file *base, uint64_t offset)
 
 void ps_local_prefetch(struct ps_local_file *file, uint64_t offset, uint64_t end)
 {
-	if (file->in_memory || !hold(file))
+	if (file->in_memory || !hold_buffered(file))
 		return;
 	for (offset = ps_round_down(offset, ps_page_size()); offset < end; offset += ADVICE_BYTES)
 		posix_fadvise(file->buffered.fd, (off_t)offset,

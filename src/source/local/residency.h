@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Whether a file's bytes are in the page cache. */
+/* These functions say whether a file's bytes are in the page cache. */
 #ifndef PS_SOURCE_LOCAL_RESIDENCY_H
 #define PS_SOURCE_LOCAL_RESIDENCY_H
 
@@ -10,7 +10,7 @@ bool ps_local_cold_at(struct pinstage_file *base, uint64_t offset);
 /* To a process that may not write the file, mincore claims every page. */
 bool ps_local_hides_residency(struct ps_local_file *file);
 
-/* What can be asked instead. A miss starts read-ahead there, so this is the second choice. */
+/* This works where mincore does not. A miss starts read-ahead, so it is the second choice. */
 bool ps_local_read_would_wait(struct ps_local_file *file, uint64_t offset);
 
 /*

@@ -10,7 +10,7 @@
 #define TABLE_SIZE 4
 #define NOT_IN_TABLE (-1)
 
-/* Submissions that the kernel has no memory for, before that counts as a lasting error. */
+/* The kernel may refuse so many submissions for lack of memory, before that is a lasting error. */
 #define MAX_REFUSALS 100
 
 /*
@@ -21,22 +21,22 @@
 #define STREAK_WORTH_REGISTERING 16
 
 struct table_entry {
-	const struct pinstage_file *file; /* only ever compared */
-	uint64_t id;			  /* of a struct ps_descriptor; 0 if empty */
+	const struct pinstage_file *file; /* The file is only ever compared. */
+	uint64_t id;			  /* This is the descriptor's id, or 0 in an empty entry. */
 	unsigned int users;
 };
 
 struct ps_ring {
 	struct io_uring uring;
-	unsigned int outstanding; /* prepared and not yet completed */
+	unsigned int outstanding; /* So many requests are prepared and not yet completed. */
 	const char *fixed;
 	uint64_t fixed_bytes;
 	bool has_table;
 	struct table_entry table[TABLE_SIZE];
-	uint64_t streak_id; /* of the latest request's descriptor */
+	uint64_t streak_id; /* The latest requests had this descriptor. */
 	uint64_t streak;
 
-	/* What the kernel has not taken, oldest first, and whether it has refused to. */
+	/* The kernel has not taken these requests, oldest first. A broken ring takes no more. */
 	struct ps_request_list unsubmitted;
 	bool broken;
 };
@@ -147,8 +147,8 @@ static int find_entry(struct ps_ring *ring, const struct ps_request *request,
 	return index;
 }
 
-static void fill(struct ps_ring *ring, struct io_uring_sqe *sqe, struct ps_request *request,
-		 struct ps_syscall call)
+static void fill_sqe(struct ps_ring *ring, struct io_uring_sqe *sqe, struct ps_request *request,
+		     struct ps_syscall call)
 {
 	static const int opcodes[2][2] = { { IORING_OP_READ, IORING_OP_READ_FIXED },
 					   { IORING_OP_WRITE, IORING_OP_WRITE_FIXED } };
@@ -169,7 +169,7 @@ void ps_ring_prepare(struct ps_ring *ring, struct ps_request *request)
 
 	request->table_index = find_entry(ring, request, call.descriptor);
 	if (!ring->broken)
-		fill(ring, io_uring_get_sqe(&ring->uring), request, call);
+		fill_sqe(ring, io_uring_get_sqe(&ring->uring), request, call);
 	TAILQ_INSERT_TAIL(&ring->unsubmitted, request, link);
 	ring->outstanding++;
 }

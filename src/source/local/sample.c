@@ -21,7 +21,7 @@
 
 struct range {
 	uint64_t offset;
-	uint64_t length; /* at most CHUNK_BYTES */
+	uint64_t length; /* The length is at most CHUNK_BYTES. */
 };
 
 static bool add_range(int fd, int flags, struct range range, uint64_t *digest)
@@ -41,7 +41,7 @@ static bool add_range(int fd, int flags, struct range range, uint64_t *digest)
 	return true;
 }
 
-/* The head, and parts at equal distances, of which the last ends the file. */
+/* Lists the file's head, and parts at equal distances, of which the last ends the file. */
 static unsigned int list_ranges(const struct ps_local_file *file, uint64_t bytes,
 				struct range *ranges)
 {

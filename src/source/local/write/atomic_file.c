@@ -54,7 +54,10 @@ static int create_file(struct ps_atomic_file *atomic, mode_t mode, const char *n
 	return 0;
 }
 
-/* As a container's volume of one file is. The rename would say so only after all had been saved. */
+/*
+ * A container's volume of one file is a mount point. The rename would say so only after all had
+ * been saved.
+ */
 static bool is_mount_point(const char *path)
 {
 	struct statx status;

@@ -13,20 +13,21 @@
 #include <limits.h>
 
 struct ps_atomic_file {
-	char *target;  /* its name to be, in the directory. NULL if there is no atomic file */
+	/* This is the final name within the directory, or NULL if there is no atomic file. */
+	char *target;
 	int directory; /* O_PATH */
 	struct ps_mount mount;
-	bool replaces;		 /* something had that name when it was begun */
-	bool at_target;		 /* it was created under that name */
-	bool published;		 /* it is in place, or may be, so its bytes must stay */
-	bool closed;		 /* it was discarded, and its descriptor leads to it no longer */
-	void *lock_mapping;	 /* what holds its lock, if the descriptor does not */
-	char name[NAME_MAX + 1]; /* its temporary one; empty if it has none */
+	bool replaces;	    /* Something had the target's name when the file was begun. */
+	bool at_target;	    /* The file was created under the target's name. */
+	bool published;	    /* The file is in place, or may be, so its bytes must stay. */
+	bool closed;	    /* The file was discarded, and its descriptor leads to it no longer. */
+	void *lock_mapping; /* This mapping holds the file's lock, if the descriptor does not. */
+	char name[NAME_MAX + 1]; /* This is the temporary name, or empty. */
 };
 
 /*
- * Old is what has the path's name now, or NULL. Gives the atomic file's descriptor, which is the
- * caller's. Errors use the name. Close it also after a failure, with a descriptor of -1.
+ * Old describes what has the path's name now, or is NULL. The caller owns the new descriptor.
+ * Errors use the name. After a failure, the caller closes the atomic file with a descriptor of -1.
  */
 int ps_atomic_file_open(struct ps_atomic_file *atomic, const char *path,
 			const struct ps_replaced *old, const char *name, int *fd);

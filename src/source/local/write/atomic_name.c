@@ -53,9 +53,9 @@ static void format_numbered(const struct ps_atomic_file *atomic, unsigned int nu
 }
 
 /*
- * Both kinds belong to the open file, so they also keep threads apart. FUSE gets the kind that a
- * reader can take, since to some servers a second writer means a second upload. Gives an errno,
- * which is EAGAIN if another holds the lock.
+ * Both kinds of lock belong to the open file, so they also keep threads apart. FUSE gets the kind
+ * that a reader can take, since to some servers a second writer means a second upload. Gives an
+ * errno, which is EAGAIN if another writer holds the lock.
  */
 static int set_lock(const struct ps_atomic_file *atomic, int fd, bool locked)
 {
@@ -90,7 +90,7 @@ static int open_existing(const struct ps_atomic_file *atomic, const char *name, 
 		      access | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
-/* True if something still has the name. */
+/* Returns true if something still has the name. */
 static bool remove_if_dead(const struct ps_atomic_file *atomic, const char *name)
 {
 	struct stat status;
@@ -121,7 +121,7 @@ static bool has_high_number(const struct ps_atomic_file *atomic, const char *nam
 	return strcmp(name, expected) == 0;
 }
 
-/* Lists the directory. True if an atomic file with a high number is left. */
+/* Lists the directory, and returns true if an atomic file with a high number is left. */
 static bool remove_dead_high(const struct ps_atomic_file *atomic)
 {
 	int fd = openat(atomic->directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The temporary names of atomic files: .TARGET.pinstage-N, with the lowest N that is free, so that
- * they can be found without listing the directory, unless many have been live at once. A live
+ * An atomic file's temporary name is .TARGET.pinstage-N, with the lowest N that is free. So the
+ * names can be found without listing the directory, unless many have been live at once. A live
  * atomic file is locked, and only the holder of that lock removes its name. Where locks do not
  * reach every writer, the name includes their scope, and atomic files of other scopes are left
  * alone.
@@ -24,7 +24,7 @@ int ps_atomic_file_create_named(struct ps_atomic_file *atomic, mode_t mode);
 /* Locks a file that has no name, and links it under a temporary one. Gives 0, or -1 and errno. */
 int ps_atomic_file_link_named(struct ps_atomic_file *atomic, int fd);
 
-/* Whether the atomic file's present name still leads to the descriptor's file. */
+/* Returns whether the atomic file's present name still leads to the descriptor's file. */
 bool ps_atomic_file_owns_name(const struct ps_atomic_file *atomic, int fd);
 
 /* Forgets the temporary name and releases the lock. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What writing means for a descriptor: its order, its space, and making it durable. */
+/* These are the output operations of local files: their order, their space, and their commit. */
 #include "source/local/file.h"
 #include "source/local/write/atomic_file.h"
 #include "source/output.h"

@@ -17,15 +17,15 @@ struct attributes {
 	char value[XATTR_SIZE_MAX];
 };
 
-static bool copy(int fd, const char *old_path, const char *name, char *value)
+static bool copy_attribute(int fd, const char *old_path, const char *name, char *value)
 {
 	ssize_t size = getxattr(old_path, name, value, XATTR_SIZE_MAX);
 
 	return size >= 0 && fsetxattr(fd, name, value, (size_t)size, 0) == 0;
 }
 
-/* Of a call on an attribute that has just failed. */
-static bool absent(void)
+/* Returns whether the call that has just failed found no such attribute. */
+static bool was_absent(void)
 {
 	return errno == ENODATA || errno == ENOTSUP;
 }
@@ -37,10 +37,10 @@ static bool absent(void)
 static void give_permissions(int fd, const char *old_path, mode_t mode, bool same_group,
 			     bool acl_fits, char *value)
 {
-	bool has_acl = getxattr(old_path, ACL, NULL, 0) >= 0 || !absent();
+	bool has_acl = getxattr(old_path, ACL, NULL, 0) >= 0 || !was_absent();
 	mode_t common = mode & mode >> 3 & S_IRWXO;
 
-	if (has_acl && acl_fits && copy(fd, old_path, ACL, value))
+	if (has_acl && acl_fits && copy_attribute(fd, old_path, ACL, value))
 		return;
 	if (has_acl || (fgetxattr(fd, ACL, NULL, 0) >= 0 && fremovexattr(fd, ACL)))
 		mode &= S_IRWXU;
@@ -49,7 +49,10 @@ static void give_permissions(int fd, const char *old_path, mode_t mode, bool sam
 	fchmod(fd, mode);
 }
 
-/* The rest give privileges, vouch for the old contents, or are the filesystem's own records. */
+/*
+ * Other attributes give privileges, vouch for the old contents, or are the filesystem's own
+ * records.
+ */
 static bool passes_on(const char *name)
 {
 	return strncmp(name, "user.", strlen("user.")) == 0 ||
@@ -65,8 +68,8 @@ static void give_server_acl(int fd, const char *old_path, mode_t mode, bool acl_
 	static const char *const names[] = { "system.nfs4_acl", "system.cifs_acl" };
 
 	for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
-		if ((getxattr(old_path, names[i], NULL, 0) >= 0 || !absent()) &&
-		    !(acl_fits && copy(fd, old_path, names[i], value)))
+		if ((getxattr(old_path, names[i], NULL, 0) >= 0 || !was_absent()) &&
+		    !(acl_fits && copy_attribute(fd, old_path, names[i], value)))
 			fchmod(fd, mode & S_IRWXU);
 }
 
@@ -76,17 +79,20 @@ static void copy_extended_attributes(int fd, const char *old_path, struct attrib
 
 	for (ssize_t at = 0; at < listed; at += (ssize_t)strlen(room->names + at) + 1)
 		if (passes_on(room->names + at))
-			copy(fd, old_path, room->names + at, room->value);
+			copy_attribute(fd, old_path, room->names + at, room->value);
 }
 
-static bool contains(const char *directory, const char *path)
+static bool contains_path(const char *directory, const char *path)
 {
 	size_t length = strlen(directory);
 
 	return strncmp(directory, path, length) == 0 && (!path[length] || path[length] == '/');
 }
 
-/* The permissions that the directories above a link's target, and not above the link, let count. */
+/*
+ * Returns the permissions that remain, given the directories above a link's target that are not
+ * above the link.
+ */
 static mode_t reach_through_link(const char *link, gid_t group)
 {
 	char beside[PATH_MAX], here[PATH_MAX], there[PATH_MAX], *slash;
@@ -97,7 +103,7 @@ static mode_t reach_through_link(const char *link, gid_t group)
 		return S_IRWXU;
 	while ((slash = strrchr(there, '/'))) {
 		*slash = '\0';
-		if (contains(there, here))
+		if (contains_path(there, here))
 			break;
 		if (stat(there, &status))
 			return S_IRWXU;
@@ -131,7 +137,7 @@ int ps_copy_attributes(int fd, const char *old_path, const struct ps_replaced *o
 	give_permissions(fd, old_path, mode, same_group, acl_fits, room->value);
 	give_server_acl(fd, old_path, mode, acl_fits, room->value);
 	free(room);
-	/* Last, since the steps above take the file's owner. */
+	/* The owner changes last, since only the file's owner may take the steps above. */
 	if (!link)
 		(void)!fchown(fd, old->status.st_uid, (gid_t)-1);
 	else if (fstat(fd, &given) == 0 && (~given.st_mode & (S_IRUSR | S_IWUSR)))

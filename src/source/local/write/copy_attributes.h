@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a new file takes over from the one that it replaces. */
+/* A new file takes over attributes from the one that it replaces. */
 #ifndef PS_SOURCE_LOCAL_WRITE_COPY_ATTRIBUTES_H
 #define PS_SOURCE_LOCAL_WRITE_COPY_ATTRIBUTES_H
 
@@ -8,11 +8,11 @@
 struct ps_replaced {
 	enum {
 		PS_REPLACED_FILE,
-		PS_REPLACED_LINK,	 /* a symbolic link to a file */
-		PS_REPLACED_HIDDEN_LINK, /* one whose target the process may not examine */
+		PS_REPLACED_LINK,	 /* The name is a symbolic link to a file. */
+		PS_REPLACED_HIDDEN_LINK, /* The process may not examine the link's target. */
 		PS_REPLACED_DANGLING_LINK,
 	} kind;
-	struct stat status; /* of the file, for the first two kinds */
+	struct stat status; /* Only the first two kinds have the file's status. */
 };
 
 /*

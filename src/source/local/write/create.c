@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What writing to a path means, by what is there now. */
+/* This file decides how a path is written, by what is there now. */
 #include "os/path.h"
 #include "source/local/file.h"
 #include "source/local/write/atomic_file.h"
@@ -15,8 +15,8 @@ static bool starts_with(const char *text, const char *prefix)
 }
 
 /*
- * The descriptor of ours that a link such as /proc/self/fd/3 stands for, or -1. Without a file
- * behind the link, as where /proc is not mounted, its name decides.
+ * Returns the descriptor of this process that a link such as /proc/self/fd/3 stands for, or -1.
+ * Without a file behind the link, as where /proc is not mounted, the link's name decides.
  */
 static int descriptor_behind(const char *link, const struct stat *file)
 {
@@ -57,7 +57,7 @@ static int create_atomic(const char *target, const struct ps_replaced *old,
 	return 0;
 }
 
-/* Whether a lookup failed because of where the links lead, and not of a passing fault. */
+/* Returns whether a lookup failed because of where the links lead, and not of a passing fault. */
 static bool leads_nowhere(int errnum)
 {
 	return errnum == ENOENT || errnum == ELOOP || errnum == ENOTDIR || errnum == ENAMETOOLONG;
@@ -96,7 +96,7 @@ int ps_local_create(const char *path, struct pinstage_file_options *options,
 	if (!ps_path_follow(target, path) && (!errnum || errnum == ENOENT))
 		return ps_fail_errno(errno, "cannot create %s", options->name);
 
-	/* Whoever opened it chose where it is written: at its end, say. */
+	/* Whoever opened the descriptor chose where it is written: at its end, say. */
 	fd = descriptor_behind(target, errnum ? NULL : &old.status);
 	if (fd >= 0) {
 		options->flags |= PINSTAGE_FILE_SEQUENTIAL;

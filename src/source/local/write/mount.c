@@ -33,7 +33,7 @@ static bool names_local_locks(const char *options)
 	return false;
 }
 
-/* False also if the mount's options cannot be read. */
+/* Returns false also if the mount's options cannot be read. */
 static bool is_mounted_with_shared_locks(dev_t device)
 {
 	FILE *mounts = fopen("/proc/self/mountinfo", "re");

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a save needs to know of the filesystem that it writes to. */
+/* A save needs to know these facts of the filesystem that it writes to. */
 #ifndef PS_SOURCE_LOCAL_WRITE_MOUNT_H
 #define PS_SOURCE_LOCAL_WRITE_MOUNT_H
 
@@ -10,12 +10,15 @@
 struct ps_mount {
 	bool fuse;
 	size_t name_max;
-	/* 0 if all who reach the files see each other's locks. Otherwise a number that is the same
-	 * for just those who do: the users of this mount, until the machine restarts. */
+	/*
+	 * The scope is 0 if all who reach the files see each other's locks. Otherwise it is a
+	 * number that is the same for just those who do: the users of this mount, until the machine
+	 * restarts.
+	 */
 	uint64_t lock_scope;
 };
 
-/* False, with errno set, on failure. */
+/* Returns false, with errno set, on failure. */
 bool ps_mount_examine(struct ps_mount *mount, int directory);
 
 #endif
