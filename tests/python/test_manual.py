@@ -14,7 +14,7 @@ from support import HAS_GPU, noise, same
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "man/man7/pinstage-python.7").read_text()
-NEVER_CALLED = ("LazyTensor", "SafetensorError", "Transfer")
+NEVER_CALLED = ("LazyTensor", "Report", "SafetensorError", "Transfer")
 
 
 def call_of(name, function):

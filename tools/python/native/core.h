@@ -42,6 +42,7 @@ bool add_descriptors(PyObject *module);
 bool add_devices(PyObject *module);
 bool add_dlpack(PyObject *module);
 bool add_dtypes(PyObject *module);
+bool add_jobs(PyObject *module);
 bool add_loader(PyObject *module);
 bool add_pool(PyObject *module);
 bool add_probe(PyObject *module);
@@ -189,6 +190,10 @@ typedef int submit_function(const struct submission *submission, void *context,
 /* Gives a Transfer. For a write it also creates the file, and commits or abandons it. */
 PyObject *start_transfer(const struct submission *submission, submit_function *submit,
 			 void *context);
+
+/* raw.c */
+
+int to_file(PyObject *handle, void *file);
 
 /* catalogue.c */
 

@@ -17,7 +17,7 @@ static void release_file(void *file)
 
 static const struct handle_kind file_kind = { "pinstage.file", release_file };
 
-static int to_file(PyObject *handle, void *file)
+int to_file(PyObject *handle, void *file)
 {
 	return from_handle(handle, &file_kind, file);
 }

@@ -34,6 +34,7 @@ struct transfer_object {
 /* The transfers that are running, and the writes that have failed without anybody being told. */
 static TAILQ_HEAD(, work) unsettled = TAILQ_HEAD_INITIALIZER(unsettled);
 static PyTypeObject *transfer_type;
+static uint64_t read_bytes; /* from files, by the reads that have ended */
 
 static bool is_inherited(const struct work *work)
 {
@@ -93,11 +94,15 @@ static int wait_for_source(void *context, int64_t timeout_ns)
 
 static void record_end(struct work *work, int result)
 {
+	struct pinstage_transfer_info info = { .struct_size = sizeof(info) };
+
 	if (work->has_ended)
 		return;
 	work->has_ended = true;
 	work->result = result;
 	work->sentence = result ? strdup(pinstage_last_error()) : NULL;
+	if (!work->real_path && pinstage_transfer_query(work->transfer, &info) == 0)
+		read_bytes += info.done_bytes;
 	if (!result || !work->needs_warning || !work->real_path)
 		unlist_work(work);
 }
@@ -309,6 +314,11 @@ static PyObject *cancel_reads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(n
 	return new_none();
 }
 
+static PyObject *count_read_bytes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
+{
+	return PyLong_FromUnsignedLongLong(read_bytes);
+}
+
 /* Runs when Python has gone, for a package that was imported too late for its atexit handler. */
 static void finish_last_writes(void)
 {
@@ -430,6 +440,7 @@ bool add_transfers(PyObject *module)
 	static PyMethodDef functions[] = {
 		{ "finish_writes", finish_writes, METH_NOARGS, NULL },
 		{ "cancel_reads", cancel_reads, METH_NOARGS, NULL },
+		{ "count_read_bytes", count_read_bytes, METH_NOARGS, NULL },
 		{ 0 },
 	};
 	static PyMethodDef methods[] = {

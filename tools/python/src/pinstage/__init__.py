@@ -7,6 +7,8 @@ from ._batches.field import Field
 from ._batches.loader import Loader
 from ._core import VERSION as _VERSION
 from ._device import configure
+from ._patch.report import Report
+from ._patch.switch import patch
 from ._pool import Pool
 from ._raw.transfers import read_into, read_into_async, write_from, write_from_async
 from ._tensors.errors import SafetensorError
@@ -24,6 +26,7 @@ __all__ = [
     "LazyTensor",
     "Loader",
     "Pool",
+    "Report",
     "SafetensorError",
     "Transfer",
     "__version__",
@@ -31,6 +34,7 @@ __all__ = [
     "load",
     "load_file",
     "load_model",
+    "patch",
     "read_into",
     "read_into_async",
     "safe_open",
