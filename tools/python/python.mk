@@ -5,7 +5,7 @@
 PYTHON ?= python3
 VENV ?= $(BUILD)/venv
 PYTHON_SOURCES := tools/python/src/pinstage tools/python/hatch_build.py tools/bench/peers \
-	tools/bench/small_tensors.py
+	tools/bench/pretrained.py tools/bench/small_tensors.py
 
 # The extension uses only the stable ABI, so the headers of any Python from 3.10 on will do.
 PYTHON_INCLUDE = $(eval PYTHON_INCLUDE := $(shell \
@@ -16,7 +16,7 @@ PYTHON_PACKAGE := $(BUILD)/python/pinstage
 PYTHON_MODULES := tools/python/src/pinstage/*.py \
 	$(patsubst %/__init__.py,%,$(wildcard tools/python/src/pinstage/*/__init__.py))
 
-# Where the race makes its files, 12 GB of them. It also copies 8 GB to /dev/shm.
+# Where the race makes its files, 20 GB of them. It also copies 8 GB to /dev/shm.
 BENCH_DIR ?= /var/tmp/pinstage-peers
 
 .PHONY: python python-deps wheel lint-python bench-peers
@@ -50,8 +50,8 @@ wheel:
 	$(VENV)/bin/abi3audit --strict $(BUILD)/bare-wheel/*.whl
 
 lint-python:
-	$(VENV)/bin/ruff check --no-cache $(PYTHON_SOURCES) tests/python
-	$(VENV)/bin/ruff format --no-cache --check $(PYTHON_SOURCES) tests/python
+	$(VENV)/bin/ruff check --no-cache $(PYTHON_SOURCES) tests/python tests/frameworks
+	$(VENV)/bin/ruff format --no-cache --check $(PYTHON_SOURCES) tests/python tests/frameworks
 	$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy --config-file tools/python/mypy.ini $(PYTHON_SOURCES)
 
 bench-peers: python-deps

@@ -15,7 +15,13 @@ from matplotlib.figure import Figure
 
 # The background is transparent, so each colour has to stand out from both white and near black.
 OURS, PEERS, TEXT = "#2f81f7", "#9198a1", "#737c87"
-TITLES = {"models": "Model to tensors", "raw": "File to buffer", "records": "Shuffled records"}
+TITLES = {
+    "models": "Model to tensors",
+    "pretrained": "from_pretrained",
+    "archives": "PyTorch file to tensors",
+    "raw": "File to buffer",
+    "records": "Shuffled records",
+}
 FAULTS = {"wrong": "wrong result", "failed": "did not run", "skipped": "not measured"}
 BAR_INCHES = 0.21
 TITLE_BARS = 1.9

@@ -34,6 +34,7 @@ class Contender:
     module: str
     call: Callable[..., Any]
     variants: tuple[Variant, ...] = (Variant("default"),)
+    other_modules: tuple[str, ...] = ()  # These too are imported before the timer starts.
 
     @property
     def package(self) -> str:
@@ -52,6 +53,36 @@ def load_safetensors(path: str, device: str, backend: str) -> Tensors:
 
     tensors: Tensors = load_file(path, device=device, backend=backend)
     return tensors
+
+
+def prefetch_safetensors(path: str, device: str, threads: int) -> Tensors:
+    from safetensors import safe_open
+
+    file: Any = safe_open(path, framework="pt")
+    with file, file.prefetch(device=device, threads=threads) as loader:
+        return dict(iter(loader))
+
+
+def load_pretrained(path: str, device: str) -> Tensors:
+    from transformers import Qwen3ForCausalLM
+
+    model = Qwen3ForCausalLM.from_pretrained(path, device_map=device, dtype=torch.bfloat16)
+    return dict(model.named_parameters())
+
+
+def load_torch(path: str, device: str, mmap: bool = False) -> Tensors:
+    tensors: Tensors = torch.load(path, map_location=device, mmap=mmap)
+    return tensors
+
+
+def patched(load: Callable[[str, str], Tensors]) -> Callable[[str, str], Tensors]:
+    def load_patched(path: str, device: str) -> Tensors:
+        import pinstage
+
+        with pinstage.patch():
+            return load(path, device)
+
+    return load_patched
 
 
 def load_instanttensor(path: str, device: str) -> Tensors:
@@ -137,6 +168,12 @@ def iterate_dataloader(path: str, device: str, workers: int, batched: bool = Fal
 # The docstring of safetensors.torch.load_file.
 SAFETENSORS = tuple(Variant(backend, {"backend": backend}) for backend in ("mmap", "pread"))
 
+# The docstring of safe_open.prefetch, whose default is 8 threads.
+PREFETCH = tuple(Variant(f"{n}-threads", {"threads": n}) for n in (8, 16))
+
+QWEN3 = ("transformers.models.qwen3.modeling_qwen3",)
+TORCH_LOAD = (Variant("mmap", {"mmap": True}),)
+
 # The README, "Backend selection" and "Environment variables". MMAP is the default on tmpfs and
 # URING on a disk, but at a depth of 512, which pins 4 GiB first; 32 is the README's example.
 INSTANTTENSOR = (
@@ -213,6 +250,7 @@ SECTIONS = {
     "models": (
         Contender("pinstage", "pinstage", load_pinstage),
         Contender("safetensors", "safetensors.torch", load_safetensors, SAFETENSORS),
+        Contender("safetensors-prefetch", "safetensors.torch", prefetch_safetensors, PREFETCH),
         Contender("InstantTensor", "instanttensor", load_instanttensor, INSTANTTENSOR),
         Contender(
             "fastsafetensors",
@@ -221,6 +259,15 @@ SECTIONS = {
             FASTSAFETENSORS,
         ),
         Contender("runai-model-streamer", "runai_model_streamer", load_runai, RUNAI),
+    ),
+    "pretrained": (
+        Contender("pinstage-patch", "pinstage", patched(load_pretrained), other_modules=QWEN3),
+        Contender("transformers", QWEN3[0], load_pretrained),
+    ),
+    "archives": (
+        Contender("pinstage", "pinstage", load_pinstage),
+        Contender("pinstage-patch", "pinstage", patched(load_torch)),
+        Contender("torch.load", "torch", load_torch, TORCH_LOAD),
     ),
     "raw": (
         Contender("pinstage", "pinstage", read_pinstage),

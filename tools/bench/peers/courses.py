@@ -6,6 +6,8 @@ position. NumPy computes the expected ones from plain reads, and PyTorch the oth
 """
 
 import gc
+import json
+import tempfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
@@ -49,7 +51,7 @@ def _file_sums(path: Path, span: Span) -> list[int]:
 
 def _device_sums(tensor: torch.Tensor) -> list[int]:
     weights = torch.arange(1, PIECE_BYTES // 4, 2, device=tensor.device)
-    pieces = torch.split(tensor.reshape(-1).view(torch.uint8), PIECE_BYTES)
+    pieces = torch.split(tensor.detach().reshape(-1).view(torch.uint8), PIECE_BYTES)
     # A clone is aligned for 64-bit words, wherever the tensor lies.
     words = (piece.clone().view(torch.int64) for piece in pieces)
     return list(torch.stack([(each * weights[: len(each)]).sum() for each in words]).tolist())
@@ -76,6 +78,28 @@ class Models:
             _require(tensor.dtype == torch.bfloat16, f"{name} has type {tensor.dtype}")
             _require(tensor.shape == self._shapes[name], f"{name} has shape {tensor.shape}")
             _require(_device_sums(tensor) == self._sums[name], f"{name} has wrong bytes")
+
+
+class Pretrained(Models):
+    """The whole call is timed, with building the model from its configuration."""
+
+    def __init__(self, directory: Path, layers: int) -> None:
+        super().__init__(directory, layers)
+        self._config = files.CONFIG | {"num_hidden_layers": layers}
+
+    def run(
+        self, call: Callable[[str, str], Tensors], path: str, device: str, timer: Timer
+    ) -> None:
+        with tempfile.TemporaryDirectory() as directory:
+            Path(directory, "config.json").write_text(json.dumps(self._config))
+            Path(directory, "model.safetensors").symlink_to(Path(path).resolve())
+            super().run(call, directory, device, timer)
+
+
+class Archives(Models):
+    def __init__(self, directory: Path, layers: int) -> None:
+        super().__init__(directory, layers)
+        self.path = files.make_archive(directory, layers)
 
 
 class Raw:

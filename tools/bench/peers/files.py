@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import psutil
+import torch
 from numpy.typing import NDArray
 
 RECORD_BYTES = 4096
@@ -35,6 +36,18 @@ LAYER = {
     "self_attn.q_norm": (128,),
     "self_attn.q_proj": (4096, 2560),
     "self_attn.v_proj": (1024, 2560),
+}
+
+# The rest of what transformers has to know of it.
+CONFIG = {
+    "model_type": "qwen3",
+    "vocab_size": 151936,
+    "hidden_size": 2560,
+    "intermediate_size": 9728,
+    "head_dim": 128,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "tie_word_embeddings": True,
 }
 
 T = TypeVar("T")
@@ -115,6 +128,21 @@ def make_model(directory: Path, layers: int) -> tuple[Path, dict[str, Span]]:
     if not path.exists():
         _write(path, header, end, _random_words)
     return path, {name: Span(len(header) + at, size) for name, (at, size) in spans.items()}
+
+
+def make_archive(directory: Path, layers: int) -> Path:
+    """Returns a file of torch.save() with the tensors of make_model()."""
+    source, spans = make_model(directory, layers)
+    path, shapes = source.with_suffix(".pt"), model_shapes(layers)
+    if not path.exists():
+        data = np.memmap(source, np.uint8, "c")
+        tensors = {
+            name: torch.from_numpy(data[at : at + size]).view(torch.bfloat16).view(shapes[name])
+            for name, (at, size) in spans.items()
+        }
+        torch.save(tensors, path.with_suffix(".partial"))
+        path.with_suffix(".partial").rename(path)
+    return path
 
 
 def make_records(directory: Path, count: int) -> tuple[Path, Span]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from contenders import CONDITIONS, SECTIONS
 
 DESCRIPTION = """\
-Races pinstage against its peers, which requirements.txt names. The files hold random bytes, 12 GB
+Races pinstage against its peers, which requirements.txt names. The files hold random bytes, 20 GB
 in all, and are made in DIRECTORY if they are not there. The first round tries each variant of a
 peer's settings, and later rounds only its best. The exit status is 1 if pinstage did not run or
 gave a wrong result.

@@ -14,9 +14,12 @@ import courses
 import files
 import report
 import sampling
-from contenders import SECTIONS, Contender, Variant
+from contenders import CONDITIONS, SECTIONS, Contender, Variant
 from options import parse
 from sampling import Sample
+
+# A copy of the archive would take as much of tmpfs again as that of the model.
+FEWER_CONDITIONS = {"records": ("cached",), "archives": ("cached", "cold")}
 
 
 class Start(NamedTuple):
@@ -37,7 +40,7 @@ def line_up(options: Namespace) -> list[list[Start]]:
         [Start(section, condition, c) for c in SECTIONS[section] if c.name in options.contenders]
         for condition in options.conditions
         for section in options.sections
-        if section != "records" or condition == "cached"
+        if condition in FEWER_CONDITIONS.get(section, CONDITIONS)
     ]
     return [row for row in rows if row]
 
@@ -47,6 +50,10 @@ def make_course(section: str, options: Namespace) -> courses.Course:
         return courses.Records(options.directory, options.records)
     if section == "raw":
         return courses.Raw(options.directory, options.layers)
+    if section == "pretrained":
+        return courses.Pretrained(options.directory, options.layers)
+    if section == "archives":
+        return courses.Archives(options.directory, options.layers)
     return courses.Models(options.directory, options.layers)
 
 

@@ -68,7 +68,8 @@ def _compete(
     course: Course, contender: Contender, variant: Variant, path: Path, device: str, tell: Tell
 ) -> None:
     os.environ.update(variant.environment)
-    importlib.import_module(contender.module)
+    for module in (contender.module, *contender.other_modules):
+        importlib.import_module(module)
     version = getattr(sys.modules[contender.package], "__version__", None)
     tell({"version": str(version or importlib.metadata.version(contender.package))})
     _create_context(device)
