@@ -14,7 +14,8 @@ struct pinstage_batch_info {
 	uint64_t index;		 /* in the epoch, from 0, as pinstage_loader_seek() takes it */
 	uint64_t count;		 /* how many records the batch has */
 	uint64_t padding;	 /* how many of the last records only fill the batch */
-	const uint64_t *records; /* the records' numbers in the data set */
+	const uint64_t *records; /* the records' numbers in the data set, or in their sources */
+	const uint32_t *sources; /* the source of each record of a mix, or else NULL */
 };
 
 struct pinstage_batch_field_info {

@@ -116,7 +116,7 @@ enum pinstage_limit {
 
 struct pinstage_loader_info {
 	uint64_t struct_size;
-	uint64_t records;      /* in the data set */
+	uint64_t records;      /* in the data set, or in all sources of a mix */
 	uint64_t batches;      /* how many this rank gets in a whole epoch */
 	uint64_t epoch;	       /* the epoch that the caller is in */
 	uint64_t batches_left; /* the batches yet to be taken in that epoch */
@@ -175,6 +175,24 @@ PINSTAGE_API int pinstage_loader_create(struct pinstage_queue *queue,
 					const struct pinstage_field *fields, uint64_t field_count,
 					const struct pinstage_loader_options *options,
 					struct pinstage_loader **loader);
+
+/*
+ * Makes a loader that mixes several data sets, its sources. The fields are those of source 0, then
+ * those of source 1 and so on, field_count for each. An epoch has exactly shares[i] records of
+ * source i, spread evenly through the epoch. A source gives all of its records before it repeats
+ * one, and each epoch goes on where the one before has stopped. The sources may store a field
+ * differently, but must deliver it alike.
+ *
+ * The errors are those of pinstage_loader_create(), and these. -EINVAL: the shares are all 0; a
+ * source with a share has no records; a field differs between sources in the type or the size that
+ * it delivers; or the options have an order. -EOVERFLOW: the shares add up to more than 2^62.
+ */
+PINSTAGE_API int pinstage_loader_create_mix(struct pinstage_queue *queue,
+					    const struct pinstage_field *fields,
+					    uint64_t field_count, const uint64_t *shares,
+					    uint64_t source_count,
+					    const struct pinstage_loader_options *options,
+					    struct pinstage_loader **loader);
 
 /*
  * Takes the next batch, which has arrived and can be used on any stream. The caller holds the batch

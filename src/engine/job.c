@@ -159,6 +159,19 @@ void ps_job_aim(struct ps_job *job, const struct ps_template *template,
 	}
 }
 
+void ps_job_change_template(struct ps_job *job, const struct ps_template *template)
+{
+	struct ps_item *item = &job->pattern;
+	uint64_t position = ps_codec_delivered(item->codec, item->box.memory.offset);
+
+	if (template->codec == item->codec && template->route == item->route &&
+	    (job->scatters || !template->scatters))
+		return;
+	ps_job_aim(job, template, item->buffer, item->mirror);
+	item->box.memory.offset =
+		position / ps_codec_delivered(item->codec, item->unit) * item->unit;
+}
+
 int ps_job_append(struct ps_job *job, struct pinstage_file *file, const struct ps_pin *pin,
 		  uint64_t offset, uint64_t length)
 {
@@ -167,7 +180,7 @@ int ps_job_append(struct ps_job *job, struct pinstage_file *file, const struct p
 
 	job->bytes += length;
 	pattern->box.memory.offset += length;
-	if (position && item[-1].file == file &&
+	if (position && item[-1].file == file && item[-1].codec == pattern->codec &&
 	    item[-1].box.file.offset + item[-1].box.length == offset) {
 		item[-1].box.length += length;
 		return 0;

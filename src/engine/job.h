@@ -76,6 +76,9 @@ void ps_job_free(struct ps_job *job);
 void ps_job_aim(struct ps_job *job, const struct ps_template *template,
 		struct pinstage_buffer *buffer, char *mirror);
 
+/* Has the ranges that follow go on in the same buffer under another template, at a whole unit. */
+void ps_job_change_template(struct ps_job *job, const struct ps_template *template);
+
 /* The range is whole units, not empty, and within its file. Only a mapped range needs the pin. */
 int ps_job_append(struct ps_job *job, struct pinstage_file *file, const struct ps_pin *pin,
 		  uint64_t offset, uint64_t length);

@@ -50,12 +50,19 @@ int ps_column_resize(struct ps_column *column, struct pinstage_device *device, u
 	return ps_fail_memory();
 }
 
-static int make_column(struct ps_column *column, const struct ps_field *field,
+static int make_column(struct ps_column *column, const struct ps_dataset *set, uint64_t index,
 		       struct pinstage_device *device, uint64_t records)
 {
-	uint64_t bytes;
-	int err = first_size(field, records, &bytes);
+	const struct ps_field *field = &set->fields[index];
+	uint64_t bytes = 0;
+	int err = 0;
 
+	for (uint64_t i = index; !err && i < set->field_count; i += set->column_count) {
+		uint64_t of_source = 0;
+
+		err = first_size(&set->fields[i], records, &of_source);
+		bytes = ps_max(bytes, of_source);
+	}
 	column->host_copy = field->host_copy;
 	if (!err)
 		err = ps_column_resize(column, device, bytes);
@@ -69,29 +76,31 @@ static int make_column(struct ps_column *column, const struct ps_field *field,
 	return err ? err : pinstage_buffer_alloc(device, bytes, &column->offset_buffer);
 }
 
-int ps_batch_new(const struct ps_dataset *set, struct pinstage_queue *queue, uint64_t records,
-		 struct pinstage_batch **out)
+int ps_batch_new(const struct ps_dataset *set, const struct ps_order *order,
+		 struct pinstage_queue *queue, struct pinstage_batch **out)
 {
 	struct pinstage_batch *batch =
-		calloc(1, sizeof(*batch) + set->field_count * sizeof(batch->columns[0]));
+		calloc(1, sizeof(*batch) + set->column_count * sizeof(batch->columns[0]));
 	struct pinstage_device *device = ps_queue_device(queue);
-	uint64_t ranges;
+	uint64_t records = ps_order_largest_batch(order), ranges;
 	int err = 0;
 
 	if (!batch)
 		return ps_fail_memory();
 	ps_object_init(&batch->object);
-	while (!err && batch->column_count < set->field_count) {
+	while (!err && batch->column_count < set->column_count) {
 		uint64_t i = batch->column_count++;
 
-		err = make_column(&batch->columns[i], &set->fields[i], device, records);
+		err = make_column(&batch->columns[i], set, i, device, records);
 	}
-	if (!err && ps_multiply(records + 1, set->field_count, &ranges) && ranges <= UINT32_MAX) {
+	if (!err && ps_multiply(records + 1, set->column_count, &ranges) && ranges <= UINT32_MAX) {
 		batch->records = calloc(records + 1, sizeof(*batch->records));
 		batch->info.records = batch->records;
+		batch->sources = order->mixture ? calloc(records + 1, sizeof(uint32_t)) : NULL;
+		batch->info.sources = batch->sources;
 		batch->job = ps_job_new(queue, set, ranges);
 	}
-	if (!err && (!batch->records || !batch->job))
+	if (!err && (!batch->records || !batch->job || (order->mixture && !batch->sources)))
 		err = ps_fail_memory();
 	if (err)
 		ps_batch_free(batch, device);
@@ -120,6 +129,7 @@ void ps_batch_free(struct pinstage_batch *batch, struct pinstage_device *device)
 		device->backend->event_destroy(device, batch->fence);
 	ps_job_free(batch->job);
 	free(batch->records);
+	free(batch->sources);
 	free(batch);
 }
 

@@ -44,6 +44,7 @@ struct pinstage_batch {
 	struct pinstage_batch_info info;
 	struct ps_cursor end; /* The loader's cursor moves here once the batch is taken. */
 	uint64_t *records;
+	uint32_t *sources; /* NULL unless the loader mixes */
 	struct ps_job *job;
 	struct pinstage_transfer *transfer; /* This is NULL if the job was not submitted. */
 	uint64_t offset_bytes; /* The transfer moves these bytes besides the records. */
@@ -60,9 +61,9 @@ TAILQ_HEAD(ps_batch_list, pinstage_batch);
  */
 int ps_column_resize(struct ps_column *column, struct pinstage_device *device, uint64_t bytes);
 
-/* Makes a batch with room for so many records. */
-int ps_batch_new(const struct ps_dataset *set, struct pinstage_queue *queue, uint64_t records,
-		 struct pinstage_batch **out);
+/* The new batch has room for the largest batch of the order. */
+int ps_batch_new(const struct ps_dataset *set, const struct ps_order *order,
+		 struct pinstage_queue *queue, struct pinstage_batch **out);
 
 /* Cancels the batch's transfer, waits for its end, and releases it. */
 void ps_batch_settle(struct pinstage_batch *batch);

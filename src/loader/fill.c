@@ -2,18 +2,28 @@
 /* This file turns a batch's records into its transfer. */
 #include "loader/loader.h"
 
+/* Gives the field that holds one of a batch's records, given that field of the first source. */
+static const struct ps_field *field_of_record(const struct pinstage_batch *batch,
+					      const struct ps_field *first, uint64_t index)
+{
+	return batch->sources ? first + batch->sources[index] * batch->column_count : first;
+}
+
 /* A batch that outgrows its column is likely to be followed by a slightly larger one. */
-static int append_offsets(struct pinstage_batch *batch, const struct ps_field *field,
+static int append_offsets(struct pinstage_batch *batch, const struct ps_field *first,
 			  struct ps_column *column)
 {
 	uint64_t count = batch->info.count, *offsets = column->offsets;
 	uint64_t bytes = (count + 1) * sizeof(*offsets);
 	int err = 0;
 
-	for (uint64_t i = 0; i < count; i++)
+	for (uint64_t i = 0; i < count; i++) {
+		const struct ps_field *field = field_of_record(batch, first, i);
+
 		offsets[i + 1] =
 			offsets[i] + ps_codec_delivered(field->conversion.codec,
 							field->table[batch->records[i]].length);
+	}
 	if (!column->buffer || offsets[count] > column->buffer->memory.bytes)
 		err = ps_column_resize(column, batch->loader->device,
 				       offsets[count] + offsets[count] / 4);
@@ -28,20 +38,26 @@ static int append_field(struct pinstage_batch *batch, const struct ps_field *fie
 			struct ps_column *column)
 {
 	int err = field->table ? append_offsets(batch, field, column) : 0;
-	uint64_t stored = 0;
+	const struct ps_field *first = field;
 
 	if (err)
 		return err;
 	ps_job_aim(batch->job, &field->template, column->buffer, column->mirror);
 	for (uint64_t i = 0; !err && i < batch->info.count; i++) {
-		struct ps_range range = ps_field_locate(field, batch->records[i]);
+		const struct ps_field *next = field_of_record(batch, first, i);
+		struct ps_range range = ps_field_locate(next, batch->records[i]);
 
-		stored += range.length;
+		if (next != field)
+			ps_job_change_template(batch->job, &next->template);
+		field = next;
 		if (range.length)
 			err = ps_job_append(batch->job, range.cached->file, &range.cached->pin,
 					    range.offset, range.length);
 	}
-	column->bytes = ps_codec_delivered(field->conversion.codec, stored);
+	column->bytes = field->table
+				? column->offsets[batch->info.count]
+				: ps_codec_delivered(field->conversion.codec, field->part_bytes) *
+					  batch->info.count;
 	return err;
 }
 
@@ -54,8 +70,8 @@ void ps_loader_fill(struct pinstage_loader *loader, struct pinstage_batch *batch
 	ps_job_clear(batch->job);
 	batch->offset_bytes = 0;
 	ps_order_list(&loader->order, batch->info.epoch, position, batch->info.count,
-		      batch->records);
-	for (uint64_t i = 0; !err && i < set->field_count; i++)
+		      batch->sources, batch->records);
+	for (uint64_t i = 0; !err && i < set->column_count; i++)
 		err = append_field(batch, &set->fields[i], &batch->columns[i]);
 	if (!err)
 		err = ps_job_submit(batch->job, loader->queue, &batch->transfer);

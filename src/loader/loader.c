@@ -60,6 +60,7 @@ static bool is_jumbled(const struct ps_order *order)
 static void weigh_batch(const struct pinstage_loader *loader, uint64_t *bytes, uint64_t *work)
 {
 	uint64_t records = ps_min(ps_order_largest_batch(&loader->order), PS_GIB);
+	uint64_t sources = loader->set.field_count / loader->set.column_count;
 
 	*bytes = 0;
 	*work = 0;
@@ -72,6 +73,8 @@ static void weigh_batch(const struct pinstage_loader *loader, uint64_t *bytes, u
 		*bytes += ps_min(records * ps_max(wide, LEAST_RECORD_BYTES), PS_GIB);
 		*work += ps_template_work(&field->template, records * mean, apart ? records : 1);
 	}
+	*bytes /= sources;
+	*work /= sources;
 }
 
 /* Lanes start now, so that the first batches are as fast as the rest. */
@@ -93,8 +96,7 @@ static int make_ring(struct pinstage_loader *loader, uint64_t prefetch)
 	for (; loader->ring_size < size; loader->ring_size++) {
 		struct pinstage_batch **batch = &loader->ring[loader->ring_size];
 
-		err = ps_batch_new(&loader->set, loader->queue, ps_order_largest_batch(order),
-				   batch);
+		err = ps_batch_new(&loader->set, order, loader->queue, batch);
 		if (err)
 			return err;
 		(*batch)->loader = loader;
@@ -128,10 +130,17 @@ static int build_loader(struct pinstage_loader *loader, const struct pinstage_fi
 			uint64_t field_count, const struct pinstage_loader_options *options)
 {
 	struct ps_dataset *set = &loader->set;
+	struct ps_mixture *mixture = loader->order.mixture;
+	uint64_t all_fields = 0;
 	int err = ps_order_import(&loader->order, options);
 
+	if (!err && !ps_multiply(field_count, mixture ? mixture->source_count : 1, &all_fields))
+		return ps_fail(EOVERFLOW, "the number of fields overflows; check it");
 	if (!err)
-		err = ps_dataset_import(set, fields, field_count, file_flags_of(options));
+		err = ps_dataset_import(set, fields, all_fields, field_count,
+					file_flags_of(options));
+	if (!err && mixture)
+		err = ps_sources_join(set, mixture);
 	if (!err)
 		err = ps_order_settle(&loader->order, options, set->fields->records,
 				      ps_field_name(set->fields));
@@ -165,9 +174,11 @@ static struct pinstage_loader *new_loader(struct pinstage_queue *queue, uint64_t
 	return loader;
 }
 
-int pinstage_loader_create(struct pinstage_queue *queue, const struct pinstage_field *fields,
-			   uint64_t field_count, const struct pinstage_loader_options *options,
-			   struct pinstage_loader **loader)
+/* A loader that comes to be takes over the mixture, which may be NULL, and clears the pointer. */
+static int create_loader(struct pinstage_queue *queue, const struct pinstage_field *fields,
+			 uint64_t field_count, struct ps_mixture **mixture,
+			 const struct pinstage_loader_options *options,
+			 struct pinstage_loader **loader)
 {
 	struct pinstage_loader_options ours;
 	struct pinstage_loader *made;
@@ -181,11 +192,36 @@ int pinstage_loader_create(struct pinstage_queue *queue, const struct pinstage_f
 		ps_queue_leave(queue);
 		return err ? err : ps_fail_memory();
 	}
+	made->order.mixture = *mixture;
+	*mixture = NULL;
 	err = build_loader(made, fields, field_count, &ours);
 	if (err)
 		pinstage_loader_release(made);
 	else
 		*loader = made;
+	return err;
+}
+
+int pinstage_loader_create(struct pinstage_queue *queue, const struct pinstage_field *fields,
+			   uint64_t field_count, const struct pinstage_loader_options *options,
+			   struct pinstage_loader **loader)
+{
+	struct ps_mixture *none = NULL;
+
+	return create_loader(queue, fields, field_count, &none, options, loader);
+}
+
+int pinstage_loader_create_mix(struct pinstage_queue *queue, const struct pinstage_field *fields,
+			       uint64_t field_count, const uint64_t *shares, uint64_t source_count,
+			       const struct pinstage_loader_options *options,
+			       struct pinstage_loader **loader)
+{
+	struct ps_mixture *mixture = NULL;
+	int err = ps_mixture_new(shares, source_count, &mixture);
+
+	if (!err)
+		err = create_loader(queue, fields, field_count, &mixture, options, loader);
+	free(mixture);
 	return err;
 }
 

@@ -56,6 +56,9 @@ struct pinstage_loader {
 	struct ps_loader_stats stats;
 };
 
+/* Checks that a mix's sources deliver alike, and tells the mixture how many records each has. */
+int ps_sources_join(struct ps_dataset *set, struct ps_mixture *mixture);
+
 /* Lists the records of a batch that has been dealt, submits them, and sets the batch's error. */
 void ps_loader_fill(struct pinstage_loader *loader, struct pinstage_batch *batch,
 		    uint64_t position);

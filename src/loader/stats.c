@@ -92,7 +92,7 @@ int pinstage_loader_query_field(const struct pinstage_loader *loader, uint64_t f
 	int err = ps_check(loader);
 
 	if (!err)
-		err = ps_check_index(field, loader->set.field_count, "field");
+		err = ps_check_index(field, loader->set.column_count, "field");
 	if (err)
 		return err;
 	found = &loader->set.fields[field];

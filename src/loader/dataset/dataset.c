@@ -23,7 +23,7 @@ static int read_field(const struct pinstage_field *fields, uint64_t index,
 }
 
 int ps_dataset_import(struct ps_dataset *set, const struct pinstage_field *fields, uint64_t count,
-		      uint64_t file_flags)
+		      uint64_t column_count, uint64_t file_flags)
 {
 	struct pinstage_field field;
 	int err = 0;
@@ -42,10 +42,14 @@ int ps_dataset_import(struct ps_dataset *set, const struct pinstage_field *field
 	set->fields = calloc(count, sizeof(*set->fields));
 	if (!set->fields)
 		return ps_fail_memory();
+	set->column_count = column_count;
 	while (!err && set->field_count < count) {
+		uint64_t column = set->field_count % column_count;
+		struct ps_field *source = set->fields + (set->field_count - column);
+
 		err = read_field(fields, set->field_count++, &field);
 		if (!err)
-			err = ps_field_import(set->fields, set->field_count, &field, &set->files);
+			err = ps_field_import(source, column + 1, &field, &set->files);
 	}
 	return err;
 }

@@ -9,7 +9,8 @@ struct ps_dataset {
 	struct ps_file_cache files;
 	struct ps_field *fields;
 	uint64_t field_count;
-	uint64_t paths; /* This counts the paths of all fields. */
+	uint64_t column_count; /* fields in a batch. A mix has so many for each source in turn */
+	uint64_t paths;	       /* This counts the paths of all fields. */
 
 	uint64_t pinned_bytes;
 	uint64_t fallbacks;
@@ -20,7 +21,7 @@ struct ps_dataset {
  * failure.
  */
 int ps_dataset_import(struct ps_dataset *set, const struct pinstage_field *fields, uint64_t count,
-		      uint64_t file_flags);
+		      uint64_t column_count, uint64_t file_flags);
 
 /*
  * Chooses each field's route, and pins the files of mapped fields. Jumbled says that a batch's

@@ -33,11 +33,17 @@ int ps_order_import(struct ps_order *order, const struct pinstage_loader_options
 
 	if (err)
 		return err;
+	if (order->mixture && options->order)
+		return ps_fail(EINVAL, "a mix makes its own order; leave the order out");
 	order->seed = options->seed;
 	order->rank = options->rank;
 	order->world = world;
 	order->batch_size = ps_max(options->batch_size, 1);
 	order->shuffled = options->flags & PINSTAGE_LOADER_SHUFFLE;
+	if (order->mixture) {
+		order->mixture->seed = order->seed;
+		order->mixture->shuffled = order->shuffled;
+	}
 	order->endless = options->flags & PINSTAGE_LOADER_ENDLESS;
 	if (options->flags & PINSTAGE_LOADER_PAD_REMAINDER)
 		order->remainder = PS_REMAINDER_PADDED;
@@ -75,6 +81,8 @@ int ps_order_settle(struct ps_order *order, const struct pinstage_loader_options
 	int err;
 
 	order->length = options->order ? options->order_count : records;
+	if (order->mixture)
+		order->length = order->mixture->length;
 	err = ps_order_check_rest(order, 0, name);
 	if (err)
 		return err;
@@ -90,6 +98,7 @@ int ps_order_settle(struct ps_order *order, const struct pinstage_loader_options
 void ps_order_free(struct ps_order *order)
 {
 	free(order->own);
+	free(order->mixture);
 }
 
 /* Returns whether so many records make equally many batches for all ranks, none of them empty. */
@@ -165,10 +174,14 @@ static uint64_t find_index(const struct ps_order *order, uint64_t position)
 }
 
 void ps_order_list(const struct ps_order *order, uint64_t epoch, uint64_t first, uint64_t count,
-		   uint64_t *records)
+		   uint32_t *sources, uint64_t *records)
 {
 	uint64_t position = first % order->length;
 
+	if (order->mixture) {
+		ps_mixture_list(order->mixture, epoch, first, count, sources, records);
+		return;
+	}
 	for (uint64_t i = 0; i < count; i++) {
 		records[i] = position++;
 		if (position == order->length)

@@ -3,6 +3,8 @@
 #ifndef PS_LOADER_ORDER_ORDER_H
 #define PS_LOADER_ORDER_ORDER_H
 
+#include "loader/order/mixture.h"
+
 #include <pinstage/batch.h>
 #include <pinstage/loader.h>
 #include <stdbool.h>
@@ -17,8 +19,9 @@ enum ps_remainder {
 };
 
 struct ps_order {
-	uint64_t length; /* An epoch has so many entries, for all ranks together. */
-	uint64_t *own;	 /* These are the caller's record numbers, or NULL. */
+	uint64_t length;	    /* An epoch has so many entries, for all ranks together. */
+	uint64_t *own;		    /* These are the caller's record numbers, or NULL. */
+	struct ps_mixture *mixture; /* owned, or NULL */
 	uint64_t seed;
 	uint64_t batch_size;
 	uint64_t step; /* The ranks take so many entries together, in full batches. */
@@ -76,7 +79,8 @@ uint64_t ps_order_largest_batch(const struct ps_order *order);
 uint64_t ps_order_deal(const struct ps_order *order, struct ps_cursor *cursor,
 		       struct pinstage_batch_info *batch);
 
+/* Only a mix has sources. */
 void ps_order_list(const struct ps_order *order, uint64_t epoch, uint64_t first, uint64_t count,
-		   uint64_t *records);
+		   uint32_t *sources, uint64_t *records);
 
 #endif

@@ -10,6 +10,7 @@
 
 #define KIND_SHUFFLED 1
 #define KIND_OWN 2
+#define KIND_MIXED 4
 
 /* The state is 16 little-endian words. */
 enum word {
@@ -32,6 +33,17 @@ _Static_assert(WORDS * sizeof(uint64_t) == PINSTAGE_LOADER_STATE_BYTES, "the sta
 
 static const char magic[sizeof(uint64_t)] = { 'P', 'S', 'L', 'O', 'A', 'D', 'E', 'R' };
 
+static void add_mixture(struct ps_loader_identity *identity, const struct ps_mixture *mixture)
+{
+	identity->kind |= KIND_MIXED;
+	identity->records = 0;
+	for (uint32_t i = 0; i < mixture->source_count; i++) {
+		identity->records += mixture->sources[i].records;
+		ps_digest_add(&identity->order_digest, mixture->sources[i].records);
+		ps_digest_add(&identity->order_digest, mixture->sources[i].share);
+	}
+}
+
 int ps_loader_identity_take(struct ps_loader_identity *identity, struct ps_dataset *set,
 			    const struct ps_order *order)
 {
@@ -44,6 +56,8 @@ int ps_loader_identity_take(struct ps_loader_identity *identity, struct ps_datas
 		.length = order->length,
 		.files = set->paths,
 	};
+	if (order->mixture)
+		add_mixture(identity, order->mixture);
 	for (uint64_t i = 0; order->own && i < order->length; i++)
 		ps_digest_add(&identity->order_digest, order->own[i]);
 	for (uint64_t i = 0; !err && i < set->field_count; i++)
@@ -132,8 +146,12 @@ static int check_data(const struct ps_loader_identity *ours, const char *name,
 
 static const char *describe_order(uint64_t kind)
 {
-	static const char *const kinds[] = { "sequential order", "shuffle", "order of the caller's",
-					     "shuffled order of the caller's" };
+	static const char *const kinds[] = { "sequential order",
+					     "shuffle",
+					     "order of the caller's",
+					     "shuffled order of the caller's",
+					     "mix",
+					     "shuffled mix" };
 
 	return kinds[kind % PS_COUNT(kinds)];
 }
@@ -153,6 +171,12 @@ static int check_order(const struct ps_loader_identity *ours, const char *name,
 			       ", but the loader of %s has seed %" PRIu64
 			       "; make it with the state's",
 			       words[SEED], name, ours->seed);
+	if (ours->kind & KIND_MIXED && words[ORDER_DIGEST] != ours->order_digest)
+		return ps_fail(EINVAL,
+			       "the state is of a mix of %" PRIu64
+			       " records in other shares than the mix of %s, which has %" PRIu64
+			       "; give the sources the same shares",
+			       words[LENGTH], name, ours->length);
 	if (words[LENGTH] != ours->length || words[ORDER_DIGEST] != ours->order_digest)
 		return ps_fail(EINVAL,
 			       "the state is of an order of %" PRIu64
