@@ -119,12 +119,19 @@ def _only_stores_tensors(model: Any) -> bool:
 
 
 def _convert_and_load(
-    original: Function, model: Any, state_dict: dict[str, Any], load_config: Any, **kwargs: Any
+    original: Function,
+    model: Any,
+    state_dict: dict[str, Any],
+    load_config: Any,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
-    run = functools.partial(original, model=model, load_config=load_config, **kwargs)
+    def run(state_dict: dict[str, Any]) -> Any:
+        return original(model, state_dict, load_config, *args, **kwargs)
+
     load = _load.get()
     if not load:
-        return run(state_dict=state_dict)
+        return run(state_dict)
     places = _locate(state_dict, load.files)
     try:
         planned = plan_targets(model, state_dict, places, load_config)
@@ -132,7 +139,7 @@ def _convert_and_load(
         if load.job.start(list(targets.values())):
             load.places = {id(each): places[key] for key, each in planned.items() if key in places}
             load.reads_early = not _only_stores_tensors(model)
-            result = run(state_dict=planned)
+            result = run(planned)
             load.job.wait()
             return result
     except _WrongForecast as error:
@@ -142,23 +149,29 @@ def _convert_and_load(
     planned.clear()  # The library needs the memory of the targets.
     targets.clear()
     _load.set(None)
-    return run(state_dict=state_dict)
+    return run(state_dict)
 
 
 def _spawn_materialize(
-    original: Function, pool: Any, tensor: Any, device: Any, dtype: Any, **kwargs: Any
+    original: Function,
+    thread_pool: Any,
+    tensor: Any,
+    device: Any = None,
+    dtype: Any = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
     """Gives a function that gives the tensor. One conversion cannot mix those with futures."""
     load = _load.get()
     if not load:
-        return original(pool, tensor, device, dtype, **kwargs)
-    is_whole = kwargs.get("sharding_op") is None
+        return original(thread_pool, tensor, device, dtype, *args, **kwargs)
+    is_whole = (args[0] if args else kwargs.get("sharding_op")) is None
     if isinstance(tensor, jobs.Target):
         if not is_whole or (tensor.gpu, tensor.dtype) != (jobs.gpu_of(device), name_of(dtype)):
             raise _WrongForecast("it chose another device or type than pinstage expected")
         return functools.partial(load.take, tensor)
     load.reads_early = True
-    read_slowly = original(None, tensor, device, dtype, **kwargs)
+    read_slowly = original(None, tensor, device, dtype, *args, **kwargs)
     stored = load.places.get(id(tensor))
     if not stored or not is_whole:
         explain("some tensors are empty, strided, split among processes, or in no file")
@@ -166,7 +179,7 @@ def _spawn_materialize(
     dtype, gpu = stored.dtype if dtype is None else name_of(dtype), jobs.gpu_of(device)
     if not jobs.is_worth_loading(stored.dtype, dtype, gpu):
         return read_slowly
-    if pool is None:
+    if thread_pool is None:
         explain("weights that are offloaded or converted are read one at a time, to save memory")
         return read_slowly
     load.requested.append(jobs.target_for(stored, dtype, gpu))
