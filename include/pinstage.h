@@ -20,6 +20,7 @@
 #include <pinstage/memory.h>
 #include <pinstage/pool.h>
 #include <pinstage/queue.h>
+#include <pinstage/records.h>
 #include <pinstage/region.h>
 #include <pinstage/shape.h>
 #include <pinstage/stream.h>

@@ -19,6 +19,8 @@ struct pinstage_record {
 	uint64_t length; /* may be 0 */
 };
 
+struct pinstage_records;
+
 enum pinstage_field_flag {
 	/* A file may end in part of a record, which is left out. A stride implies this. */
 	PINSTAGE_FIELD_ALLOW_TAIL = 1 << 0,
@@ -59,6 +61,8 @@ struct pinstage_field {
 	/* A cast, or NULL. For .npy files its stored type may be NULL. With several channels, the
 	 * part that is taken of each record must hold every channel equally often. */
 	const struct pinstage_cast *cast;
+	/* An index, or NULL. It takes the place of the paths and the table, which are left 0. */
+	const struct pinstage_records *records;
 };
 
 enum pinstage_loader_flag {

@@ -25,6 +25,9 @@ struct pinstage_file {
 	uint64_t flags;
 	_Atomic uint64_t bytes;	  /* This is the size as last seen. */
 	struct ps_output *output; /* This is NULL unless the file is for writing. */
+	/* This digest tells the version that was opened from others, in any process. It is 0 unless
+	 * the file is open for one version. */
+	uint64_t version;
 
 	/* The source sets the file's capabilities. */
 	bool readable;

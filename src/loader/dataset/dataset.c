@@ -11,11 +11,26 @@
 /* This is a quarter of vm.max_map_count, which the whole process shares. */
 #define MAX_PINNED_FILES 16384
 
+static int expand_index(struct pinstage_field *field, uint64_t index)
+{
+	if (field->paths || field->path_count || field->header_bytes || field->table ||
+	    field->table_count)
+		return ps_fail(EINVAL, "field %" PRIu64 ": give it either an index or paths",
+			       index);
+	field->paths = field->records->paths;
+	field->path_count = field->records->path_count;
+	field->table = field->records->table;
+	field->table_count = field->records->count;
+	return 0;
+}
+
 static int read_field(const struct pinstage_field *fields, uint64_t index,
 		      struct pinstage_field *ours)
 {
 	int err = ps_sized_import_nth(ours, fields, index, PS_SIZED(field), "field");
 
+	if (!err && ours->records)
+		err = expand_index(ours, index);
 	if (!err && (!ours->paths || !ours->path_count))
 		return ps_fail(EINVAL, "field %" PRIu64 ": it has no paths; give it at least one",
 			       index);

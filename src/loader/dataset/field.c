@@ -91,6 +91,8 @@ static int add_shard(const struct ps_field *fields, struct ps_field *field,
 	shard->cached = find_twin(fields, field, index, path);
 	if (!shard->cached)
 		err = ps_file_cache_add(files, path, &shard->cached);
+	if (!err && theirs->records)
+		err = ps_records_check_version(theirs->records, index, shard->cached->file);
 	if (err)
 		return err;
 	/* A table says itself which records there are, so with one none can go missing. */
@@ -241,20 +243,31 @@ static int check_entry(const struct ps_field *field, uint64_t record)
 {
 	const struct pinstage_record *entry = &field->table[record];
 	const struct ps_shard *shard;
+	int err = ps_record_check_file(entry, record, field->shard_count, ps_field_name(field));
 
-	if (entry->file >= field->shard_count)
-		return ps_fail(ERANGE,
-			       "record %" PRIu64 " is in file %" PRIu64 ", but there are %" PRIu64
-			       " from %s on; they count from 0",
-			       record, entry->file, field->shard_count, ps_field_name(field));
+	if (err)
+		return err;
 	shard = &field->shards[entry->file];
-	if (!ps_range_within(entry->offset, entry->length, shard->bytes))
-		return ps_fail(ERANGE,
-			       "record %" PRIu64 ", of %" PRIu64 " bytes at offset %" PRIu64
-			       ", leaves %s, which has %" PRIu64 "%s; check the table",
-			       record, entry->length, entry->offset, shard->cached->path,
-			       shard->bytes, shard->header_bytes ? " after its header" : "");
-	return check_elements(field, shard->cached->path, entry->length);
+	err = ps_record_check_range(entry, record, shard->cached->path, shard->bytes,
+				    shard->header_bytes);
+	return err ? err : check_elements(field, shard->cached->path, entry->length);
+}
+
+/* An index's table is shared, so that many loaders take the memory of one. */
+static int keep_table(struct ps_field *field, const struct pinstage_field *theirs)
+{
+	field->records = theirs->table_count;
+	if (theirs->records) {
+		field->index = ps_mutable(theirs->records);
+		field->index->references++;
+		field->table = field->index->table;
+		return 0;
+	}
+	field->table = calloc(ps_max(field->records, 1), sizeof(*field->table));
+	if (!field->table)
+		return ps_fail_memory();
+	memcpy(field->table, theirs->table, field->records * sizeof(*field->table));
+	return 0;
 }
 
 static int take_table(struct ps_field *field, const struct pinstage_field *theirs)
@@ -262,14 +275,9 @@ static int take_table(struct ps_field *field, const struct pinstage_field *their
 	uint64_t total = 0;
 	int err = take_conversion(field, theirs);
 
-	if (err)
-		return err;
-	field->records = theirs->table_count;
-	field->table = calloc(ps_max(field->records, 1), sizeof(*field->table));
-	if (!field->table)
-		return ps_fail_memory();
+	if (!err)
+		err = keep_table(field, theirs);
 	for (uint64_t i = 0; !err && i < field->records; i++) {
-		field->table[i] = theirs->table[i];
 		err = check_entry(field, i);
 		field->longest = ps_max(field->longest, field->table[i].length);
 		if (!ps_add(total, field->table[i].length, &total))
@@ -311,5 +319,7 @@ void ps_field_free(struct ps_field *field)
 	ps_codec_set_free(&field->codecs);
 	free(field->shards);
 	free(field->array);
-	free(field->table);
+	if (!field->index)
+		free(field->table);
+	pinstage_records_release(field->index);
 }

@@ -5,6 +5,7 @@
 
 #include "codec/cast.h"
 #include "loader/dataset/npy_field.h"
+#include "loader/records/records.h"
 
 #include <pinstage/loader.h>
 
@@ -12,7 +13,8 @@ struct ps_field {
 	struct ps_shard *shards;
 	uint64_t shard_count;
 	uint64_t records;
-	struct ps_npy_field *array; /* This is NULL unless the files are .npy. */
+	struct ps_npy_field *array;	/* This is NULL unless the files are .npy. */
+	struct pinstage_records *index; /* If there is an index, it owns the table. */
 	/* Without a table, the next four members locate the records. */
 	struct pinstage_record *table;
 	uint64_t record_bytes;

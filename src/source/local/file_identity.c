@@ -207,6 +207,15 @@ void ps_file_identity_settle(struct ps_local_file *file)
 	pthread_mutex_unlock(&file->settle_lock);
 }
 
+static uint64_t digest_version(const struct ps_local_file *file)
+{
+	struct ps_file_status status = file->identity.status;
+
+	if (file->on_fuse)
+		status.inode = status.born_ns = 0;
+	return ps_sample_memory((const char *)&status, sizeof(status));
+}
+
 int ps_file_identity_fix(struct ps_local_file *file)
 {
 	struct ps_file_status status;
@@ -215,6 +224,7 @@ int ps_file_identity_fix(struct ps_local_file *file)
 	if (err)
 		return err;
 	take_locked(file, &status);
+	file->base.version = digest_version(file);
 	ps_file_identity_settle(file);
 	return 0;
 }

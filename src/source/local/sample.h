@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A sample is a digest of a few parts of a file. It is compared within one process, never stored.
+ * A sample is a digest of a few parts of a file. It may change from release to release.
  */
 #ifndef PS_SOURCE_LOCAL_SAMPLE_H
 #define PS_SOURCE_LOCAL_SAMPLE_H

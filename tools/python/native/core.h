@@ -47,6 +47,7 @@ bool add_loader(PyObject *module);
 bool add_pool(PyObject *module);
 bool add_probe(PyObject *module);
 bool add_raw(PyObject *module);
+bool add_records(PyObject *module);
 bool add_tensor_loads(PyObject *module);
 bool add_tensor_saves(PyObject *module);
 bool add_transfers(PyObject *module);
@@ -194,6 +195,11 @@ PyObject *start_transfer(const struct submission *submission, submit_function *s
 /* raw.c */
 
 int to_file(PyObject *handle, void *file);
+
+/* records.c */
+
+/* None leaves the pointer as it is. */
+int to_records(PyObject *handle, void *records);
 
 /* catalogue.c */
 

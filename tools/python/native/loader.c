@@ -21,13 +21,15 @@ static bool parse_field(PyObject *tuple, struct pinstage_field *field, struct pi
 	PyObject *paths;
 
 	field->struct_size = sizeof(*field);
-	if (!PyArg_ParseTuple(tuple, "O&OO&O&O&O&O&O&", to_u64, &field->flags, &paths, to_numbers,
+	if (!PyArg_ParseTuple(tuple, "O&OO&O&O&O&O&O&O&", to_u64, &field->flags, &paths, to_numbers,
 			      &headers, to_u64, &field->record_bytes, to_u64, &field->stride,
 			      to_u64, &field->part_offset, to_u64, &field->part_bytes, to_cast,
-			      cast))
+			      cast, to_records, &field->records))
 		return false;
 	field->cast = cast->to ? cast : NULL;
 	field->header_bytes = headers.values;
+	if (field->records)
+		return true;
 	field->paths = borrow_strings(paths);
 	field->path_count = field->paths ? PyTuple_Size(paths) : 0;
 	return field->paths != NULL;
@@ -140,26 +142,64 @@ struct take {
 	struct memory_devices devices;
 	struct pinstage_stream *stream;
 	struct numbers targets; /* the address and the size of each field's array, in turn */
+	PyObject *allocate;	/* gives the address for the data of a field with offsets */
 	struct pinstage_batch *batch;
 	struct pinstage_batch_info info;
 };
 
 /* The copy is needed because the ring is filled again. */
+static int copy_out(const struct take *take, struct pinstage_buffer *source, uint64_t bytes,
+		    const uint64_t *target)
+{
+	struct pinstage_box box = { .struct_size = sizeof(box), .width = bytes };
+	struct pinstage_buffer *buffer = NULL;
+	int err = wrap_memory(&take->devices, target[0], target[1], &buffer);
+
+	if (!err)
+		err = pinstage_buffer_copy(buffer, source, &box, take->stream);
+	pinstage_buffer_release(buffer);
+	return err;
+}
+
+/* Of a field with offsets, this copies only those. */
 static int copy_field(const struct take *take, uint64_t number)
 {
 	struct pinstage_batch_field_info field = { .struct_size = sizeof(field) };
-	struct pinstage_box box = { .struct_size = sizeof(box) };
 	const uint64_t *target = &take->targets.values[2 * number];
-	struct pinstage_buffer *buffer = NULL;
 	int err = pinstage_batch_query_field(take->batch, number, &field);
 
-	box.width = field.bytes;
-	if (!err)
-		err = wrap_memory(&take->devices, target[0], target[1], &buffer);
-	if (!err)
-		err = pinstage_buffer_copy(buffer, field.buffer, &box, take->stream);
-	pinstage_buffer_release(buffer);
-	return err;
+	if (err)
+		return err;
+	if (field.offsets)
+		return copy_out(take, field.offset_buffer,
+				(take->info.count + 1) * sizeof(*field.offsets), target);
+	return copy_out(take, field.buffer, field.bytes, target);
+}
+
+static bool copy_ragged_fields(const struct take *take)
+{
+	int err = 0;
+
+	for (unsigned long long i = 0; !err && i < take->targets.count / 2; i++) {
+		struct pinstage_batch_field_info field = { .struct_size = sizeof(field) };
+		uint64_t target[2];
+		PyObject *address;
+		bool allocated;
+
+		err = pinstage_batch_query_field(take->batch, i, &field);
+		if (err || !field.offsets)
+			continue;
+		target[1] = field.bytes;
+		address = PyObject_CallFunction(take->allocate, "KK", i,
+						(unsigned long long)field.bytes);
+		allocated = address && to_u64(address, &target[0]);
+		Py_XDECREF(address);
+		if (!allocated)
+			return false;
+		if (field.bytes)
+			WITHOUT_GIL(err = copy_out(take, field.buffer, field.bytes, target));
+	}
+	return !err || raise_last_error(err);
 }
 
 static int take_and_copy(void *context, int64_t timeout_ns)
@@ -187,12 +227,15 @@ static PyObject *take_batch(PyObject *Py_UNUSED(module), PyObject *args)
 	PyObject *result;
 	int err;
 
-	if (!PyArg_ParseTuple(args, "O&O&O&O&", to_loader, &take.loader, to_memory_devices,
-			      &take.devices, to_stream, &take.stream, to_numbers, &take.targets) ||
+	if (!PyArg_ParseTuple(args, "O&O&O&O&O", to_loader, &take.loader, to_memory_devices,
+			      &take.devices, to_stream, &take.stream, to_numbers, &take.targets,
+			      &take.allocate) ||
 	    !wait_interruptibly(take_and_copy, &take, PINSTAGE_FOREVER, &err))
 		return NULL;
 	if (err)
 		result = raise_last_error(err);
+	else if (!copy_ragged_fields(&take))
+		result = NULL;
 	else
 		result = Py_BuildValue("KKy#", (unsigned long long)take.info.count,
 				       (unsigned long long)take.info.padding, take.info.records,

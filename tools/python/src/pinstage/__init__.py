@@ -5,6 +5,8 @@ from . import numpy as numpy
 from . import torch as torch
 from ._batches.field import Field
 from ._batches.loader import Loader
+from ._batches.ragged import Ragged
+from ._batches.records import Records
 from ._core import VERSION as _VERSION
 from ._device import configure
 from ._patch.report import Report
@@ -26,6 +28,8 @@ __all__ = [
     "LazyTensor",
     "Loader",
     "Pool",
+    "Ragged",
+    "Records",
     "Report",
     "SafetensorError",
     "Transfer",

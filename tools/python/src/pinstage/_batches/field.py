@@ -3,8 +3,9 @@
 
 import math
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
 from .. import _core as core
 from .. import _dtypes as dtypes
@@ -29,7 +30,43 @@ def _check_widening(narrow: str, wide: str) -> None:
         )
 
 
-class Field:
+class Conversion:
+    """What becomes of a column's elements on their way: x.to(cast) * scale + bias."""
+
+    def __init__(self, widen: Any, cast: Any, scale: Any, bias: Any) -> None:
+        self._widen = None if widen is None else dtypes.named(widen)
+        self._cast = self._widen if cast is None else dtypes.named(cast)
+        self._scale, self._bias = term_of("scale", scale), term_of("bias", bias)
+        if widen is not None and cast is not None:
+            raise ValueError("widen and cast exclude each other; keep cast, which also widens")
+
+    def delivered(self, stored: str) -> str:
+        return self._cast or stored
+
+    def describe(self, stored: str, shape: tuple[int, ...]) -> "core.Cast | None":
+        if self._widen:
+            _check_widening(stored, self._widen)
+        if self._cast in (None, stored) and not self._scale.values and not self._bias.values:
+            return None
+        return stored, self._cast or stored, *lay_out(self._scale, self._bias, shape)
+
+
+class Description(NamedTuple):
+    """A column for the library, and the type and shape of a record as it arrives."""
+
+    native: "core.LoaderField"
+    dtype: str
+    shape: tuple[int, ...] | None  # None if the records vary in length
+
+
+class Column(ABC):
+    """Whatever a loader takes as one of its fields."""
+
+    @abstractmethod
+    def _describe(self, growing: bool) -> Description: ...
+
+
+class Field(Column):
     """One column of a data set: records of one shape, in any number of files.
 
     Raw files need a dtype. A .npy file has its own, and by default a record is one of its rows.
@@ -59,9 +96,7 @@ class Field:
         self._paths = expand_paths(paths)
         self._dtype = None if dtype is None else dtypes.named(dtype)
         self._shape = None if shape is None else as_shape(shape)
-        self._widen = None if widen is None else dtypes.named(widen)
-        self._cast = self._widen if cast is None else dtypes.named(cast)
-        self._scale, self._bias = term_of("scale", scale), term_of("bias", bias)
+        self._conversion = Conversion(widen, cast, scale, bias)
         self._stride = 0 if stride is None else unsigned("stride", stride, least=1)
         self._start = unsigned("start", start)
         self._length = None if length is None else unsigned("length", length, least=1)
@@ -70,8 +105,6 @@ class Field:
             self._headers *= len(self._paths)
         if self._headers is not None and len(self._headers) != len(self._paths):
             raise ValueError("header_bytes must be one number, or one for each path")
-        if widen is not None and cast is not None:
-            raise ValueError("widen and cast exclude each other; keep cast, which also widens")
         if not self._paths:
             raise ValueError("a field needs at least one path")
         if self._shape is not None and not all(self._shape):
@@ -100,8 +133,7 @@ class Field:
             raise TypeError(f"{where} holds {dtype}, not {self._dtype}; leave the dtype out")
         return dtype, array.block_bytes, array.shape[1:] if self._shape is None else self._shape
 
-    def _describe(self, growing: bool) -> tuple["core.LoaderField", str, tuple[int, ...]]:
-        """For the library; and the type and shape of a record as it arrives."""
+    def _describe(self, growing: bool) -> Description:
         dtype, size, shape = self._stored()
         count = math.prod(shape)
         field = (
@@ -112,26 +144,20 @@ class Field:
             unsigned("a stride", size * self._stride),
             unsigned("a start", size * self._start),
             unsigned("a shape", size * count),
-            self._describe_cast(dtype, shape),
+            self._conversion.describe(dtype, shape),
+            None,
         )
-        return field, self._cast or dtype, shape
-
-    def _describe_cast(self, stored: str, shape: tuple[int, ...]) -> "core.Cast | None":
-        if self._widen:
-            _check_widening(stored, self._widen)
-        if self._cast in (None, stored) and not self._scale.values and not self._bias.values:
-            return None
-        return stored, self._cast or stored, *lay_out(self._scale, self._bias, shape)
+        return Description(field, self._conversion.delivered(dtype), shape)
 
 
-def fields_of(data: Any) -> tuple[list[Field], Callable[[list[Any]], Any]]:
+def fields_of(data: Any) -> tuple[list[Column], Callable[[list[Any]], Any]]:
     """A loader's fields, and a function that gives their arrays the form that the data has."""
     if isinstance(data, Mapping):
         keys = list(data)
-        fields = [item if isinstance(item, Field) else Field(item) for item in data.values()]
+        fields = [item if isinstance(item, Column) else Field(item) for item in data.values()]
         return fields, lambda arrays: dict(zip(keys, arrays, strict=True))
-    if not isinstance(data, Field) and not is_path(data):
+    if not isinstance(data, Column) and not is_path(data):
         are_fields, data = isinstance(data, tuple), list(data)
-        if are_fields or any(isinstance(item, Field) for item in data):
-            return [item if isinstance(item, Field) else Field(item) for item in data], tuple
-    return [data if isinstance(data, Field) else Field(data)], lambda arrays: arrays[0]
+        if are_fields or any(isinstance(item, Column) for item in data):
+            return [item if isinstance(item, Column) else Field(item) for item in data], tuple
+    return [data if isinstance(data, Column) else Field(data)], lambda arrays: arrays[0]

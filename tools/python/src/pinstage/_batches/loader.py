@@ -4,6 +4,7 @@
 import array
 import atexit
 import contextlib
+import functools
 import itertools
 import os
 import threading
@@ -12,13 +13,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn
 
 from .. import _core as core
-from .._arguments import Path, choice, pack_numbers, unsigned
+from .._arguments import Path, choice, unsigned
 from .._arrays.frameworks import framework_named
 from .._device import memory_devices, queue_of, wrap_stream
-from .field import Field, fields_of
+from .field import Column, fields_of
+from .layout import Layout
 from .share import current_worker, find_share
 
-Files = Field | Path | Iterable[Path]
+Files = Column | Path | Iterable[Path]
 
 _ROUTES = {
     "auto": core.ROUTE_AUTO,
@@ -154,14 +156,13 @@ class Loader:
         )
         fields, self._form = fields_of(data)
         described = [field._describe(growing) for field in fields]
-        kinds = [(shape, self._framework.dtype(dtype)) for _, dtype, shape in described]
         # The path of a file object is valid only while it is kept, and files are opened again.
         self._fields = tuple(native for native, _, _ in described)
         self._open(options, spreads=not (drop_last or pad))
         self._rows: int = self.batch_size
         if not pad and not self._trims:
             self._rows = min(self.batch_size, self._epoch_length())
-        self._layouts = [((self._rows, *shape), dtype) for shape, dtype in kinds]
+        self._layout = Layout(described, self._rows, self._framework, self._gpu)
 
         self._process, self._lock = os.getpid(), threading.RLock()  # guards all that follows
         self._stream: tuple[int | None, core.Stream | None] = None, None  # the last current one
@@ -343,14 +344,14 @@ class Loader:
         return known[1]
 
     def _take(self, handle: "core.Loader") -> tuple[Any, _Taken]:
-        framework, stream = self._framework, self._current_stream()
-        arrays = [framework.empty(shape, dtype, self._gpu) for shape, dtype in self._layouts]
-        targets = [number for new in arrays for number in (framework.address(new), new.nbytes)]
+        layout, stream = self._layout, self._current_stream()
+        arrays, targets = layout.allocate()
+        allocate = functools.partial(layout.allocate_data, arrays)
         count, padding, indices = core.take_batch(
-            handle, memory_devices(self._gpu), stream, pack_numbers(targets)
+            handle, memory_devices(self._gpu), stream, targets, allocate
         )
-        if self._trims:
+        trimmed = self._trims and padding > 0
+        if trimmed:
             count, padding, indices = count - padding, 0, indices[: 8 * (count - padding)]
-        if count < self._rows:
-            arrays = [whole[:count] for whole in arrays]
+        arrays = layout.finish(arrays, count, trimmed)
         return self._form(arrays), (indices, padding)

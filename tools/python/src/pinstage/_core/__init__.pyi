@@ -13,6 +13,7 @@ from .jobs import *  # noqa: F403
 from .loader import *  # noqa: F403
 from .pool import *  # noqa: F403
 from .probe import *  # noqa: F403
+from .records import *  # noqa: F403
 from .tensors import *  # noqa: F403
 from .transfers import *  # noqa: F403
 

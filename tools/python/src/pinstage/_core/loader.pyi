@@ -5,13 +5,15 @@ from typing import Any, TypeAlias, type_check_only
 
 from .devices import MemoryDevices, Queue, Stream
 from .dtypes import Cast
+from .records import Records
 
 @type_check_only
 class Loader: ...
 
-# flags, paths, packed header_bytes, record_bytes, stride, part_offset, part_bytes and cast.
+# flags, paths, packed header_bytes, record_bytes, stride, part_offset, part_bytes, cast, and the
+# index that takes the place of the paths.
 LoaderField: TypeAlias = tuple[
-    int, tuple[bytes, ...], bytes | None, int, int, int, int, Cast | None
+    int, tuple[bytes, ...], bytes | None, int, int, int, int, Cast | None, Records | None
 ]
 
 # flags, batch_size, seed, the packed order, rank, world, prefetch and route.
@@ -42,9 +44,17 @@ def seek_loader(loader: Loader, epoch: int, index: int, /) -> None: ...
 def save_loader_state(loader: Loader, /) -> bytes: ...
 def restore_loader_state(loader: Loader, state: bytes, /) -> None: ...
 def take_batch(
-    loader: Loader, devices: MemoryDevices, stream: Stream | None, targets: bytes, /
+    loader: Loader,
+    devices: MemoryDevices,
+    stream: Stream | None,
+    targets: bytes,
+    allocate: Callable[[int, int], int],
+    /,
 ) -> tuple[int, int, bytes]:
     """Copies the next batch to the targets, which are a packed address and size for each field.
+
+    The target of a field with an index takes its offsets, and allocate(field, bytes) gives the
+    address for its data.
 
     Gives the count of its records, how many are padding, and their packed numbers.
     """
