@@ -98,7 +98,7 @@ TEST(fault, a_load_is_right_or_an_error)
 	sweep_each_variant(load);
 }
 
-/* Each small range becomes a scaled F32, and a zero byte becomes a BOOL's, whose kernel reports. */
+/* Turns the small ranges into casts to F32. One is from BOOL, whose kernel returns a status. */
 static void add_casts(uint64_t long_bytes)
 {
 	static const double half = 0.5;
@@ -112,6 +112,8 @@ static void add_casts(uint64_t long_bytes)
 						      .to = "F32" };
 	const uint64_t zero = (uint64_t)((uint8_t *)memchr(packed, 0, long_bytes) - packed);
 
+	for (uint64_t i = 2; i < extent_count; i++)
+		memset(spread + extents[i].buffer_offset, GUARD, extents[i].length);
 	for (uint64_t i = 2; i < extent_count; i++) {
 		struct pinstage_extent *extent = &extents[i];
 
