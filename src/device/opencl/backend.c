@@ -32,12 +32,6 @@ static int stream_borrow(struct pinstage_device *device, void *stream)
 	return err ? err : PS_OPENCL(device, RetainCommandQueue, stream);
 }
 
-static void stream_drain(struct pinstage_device *device, void *stream)
-{
-	ps_cl.Finish(stream);
-	ps_opencl_reap_commands(device);
-}
-
 static void event_destroy(struct pinstage_device *device, void *event)
 {
 	(void)device;
@@ -136,7 +130,7 @@ const struct ps_backend ps_opencl_backend = {
 	.stream_destroy = release_stream,
 	.stream_borrow = stream_borrow,
 	.stream_give_back = release_stream,
-	.stream_drain = stream_drain,
+	.stream_drain = ps_opencl_drain,
 	.copy = copy_async,
 	.event_mark = event_mark,
 	.event_borrow = event_borrow,

@@ -40,16 +40,21 @@ static void drop_oldest(struct ps_opencl_device *opencl)
 	free(command);
 }
 
-cl_int ps_opencl_reap_commands(struct pinstage_device *device)
+static cl_int reap_commands(struct pinstage_device *device, bool may_wait)
 {
 	struct ps_opencl_device *opencl = (struct ps_opencl_device *)device;
 	cl_int result = CL_SUCCESS, status;
 
 	pthread_mutex_lock(&opencl->commands_lock);
 	while (!STAILQ_EMPTY(&opencl->commands)) {
-		result = ps_cl.GetEventInfo(STAILQ_FIRST(&opencl->commands)->event,
-					    CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(status),
-					    &status, NULL);
+		cl_event event = STAILQ_FIRST(&opencl->commands)->event;
+
+		result = ps_cl.GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS,
+					    sizeof(status), &status, NULL);
+		if (result != CL_SUCCESS && may_wait) {
+			result = ps_cl.WaitForEvents(1, &event);
+			status = CL_COMPLETE;
+		}
 		if (result != CL_SUCCESS || status > CL_COMPLETE)
 			break;
 		if (opencl->failure == CL_SUCCESS)
@@ -60,6 +65,17 @@ cl_int ps_opencl_reap_commands(struct pinstage_device *device)
 		result = opencl->failure;
 	pthread_mutex_unlock(&opencl->commands_lock);
 	return result;
+}
+
+cl_int ps_opencl_reap_commands(struct pinstage_device *device)
+{
+	return reap_commands(device, false);
+}
+
+void ps_opencl_drain(struct pinstage_device *device, void *stream)
+{
+	ps_cl.Finish(stream);
+	reap_commands(device, stream == ps_opencl_queue(device));
 }
 
 void ps_opencl_drop_commands(struct pinstage_device *device)

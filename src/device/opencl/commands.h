@@ -21,6 +21,12 @@ int ps_opencl_enqueue_watched(struct pinstage_device *device, ps_opencl_enqueuer
  */
 cl_int ps_opencl_reap_commands(struct pinstage_device *device);
 
+/*
+ * Waits for a command-queue after an error, and forgets the commands that have ended. Where the
+ * driver will not tell a command's status, waiting for the command says whether it succeeded.
+ */
+void ps_opencl_drain(struct pinstage_device *device, void *stream);
+
 /* Forgets all of them. */
 void ps_opencl_drop_commands(struct pinstage_device *device);
 
