@@ -60,6 +60,7 @@ struct ps_request {
 	bool direct;
 	/* The pages around the request are not wanted, so read-ahead would be wasted. */
 	bool sparse;
+	bool starts_run; /* Many more megabytes are likely to be read straight after it. */
 	void *owner;
 	/* Once this flag, if any, is set, the request need not be started. */
 	const atomic_bool *unwanted;

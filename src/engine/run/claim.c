@@ -10,6 +10,9 @@
  */
 #define DISK_DEPTH 512
 
+/* A segment this long is worth telling its source about. */
+#define LONG_RUN (8 * PS_MIB)
+
 static struct ps_segment *fullest_segment(const struct pinstage_transfer *transfer)
 {
 	struct ps_segment *fullest = NULL;
@@ -164,6 +167,7 @@ enum ps_claim_result ps_schedule_claim(struct ps_lane_shared *shared, char *slot
 	struct pinstage_queue *queue = shared->queue;
 	unsigned int lane = (unsigned int)(shared - queue->lanes);
 	struct pinstage_transfer *transfer;
+	bool starts_run = false;
 
 	pthread_mutex_lock(&queue->lock);
 	transfer = pick_transfer(queue);
@@ -182,12 +186,17 @@ enum ps_claim_result ps_schedule_claim(struct ps_lane_shared *shared, char *slot
 	claim->queued = false;
 	claim->copied = false;
 	if (transfer->progress.unclaimed) {
+		uint64_t fresh = transfer->progress.next_segment;
+
 		claim->segment = pick_segment(transfer, lane);
+		starts_run = transfer->progress.next_segment != fresh &&
+			     claim->segment->bytes >= LONG_RUN;
 		transfer->current[lane] = claim->segment;
 	}
 	if (transfer->progress.unclaimed && !must_empty_save_buffer(transfer, claim->segment))
 		plan_from_segment(claim, slot, slot_bytes, preferred_bytes);
 	else
 		plan_from_save_buffer(claim);
+	claim->piece.requests->starts_run = starts_run;
 	return PS_CLAIMED;
 }

@@ -8,6 +8,9 @@
 /* A lone read no longer than this looks random to the kernel, which then reads nothing ahead. */
 #define LONE_READ (128 * PS_KIB)
 
+/* A shorter read is more likely one of many ranges than the start of a run. */
+#define LONG_READ PS_MIB
+
 /*
  * So many requests of a batch are checked for cached pages, before all are copied from a mapping.
  */
@@ -71,6 +74,9 @@ static void touch_mappings(const struct ps_request *requests, unsigned int count
 
 void ps_prepare_reads(struct ps_request *requests, unsigned int count)
 {
+	if (requests->starts_run && !requests->direct && !requests->sparse &&
+	    requests->length >= LONG_READ)
+		ps_local_start_run(ps_local(requests->file), requests->offset, requests->length);
 	if (choose_mappings(requests, count))
 		touch_mappings(requests, count);
 	else

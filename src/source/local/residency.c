@@ -3,6 +3,7 @@
 
 #include "base/arith.h"
 #include "os/limits.h"
+#include "os/populate.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -76,4 +77,23 @@ void ps_local_prefetch(struct ps_local_file *file, uint64_t offset, uint64_t end
 		posix_fadvise(file->buffered.fd, (off_t)offset,
 			      (off_t)ps_min(ADVICE_BYTES, end - offset), POSIX_FADV_WILLNEED);
 	ps_descriptor_release(&file->buffered);
+}
+
+void ps_local_start_run(struct ps_local_file *file, uint64_t offset, uint64_t length)
+{
+	uint64_t start = ps_round_down(offset, ps_page_size());
+	struct ps_pages pages = { .bytes = ps_round_up(offset + length - start, ps_page_size()) };
+
+	/* The start of the range may be cached for a header, or by its neighbour's read-ahead. */
+	if (file->on_fuse || file->random || !ps_local_cold_at(&file->base, offset + length - 1) ||
+	    !hold_buffered(file))
+		return;
+	pages.data =
+		mmap(NULL, pages.bytes, PROT_READ, MAP_SHARED, file->buffered.fd, (off_t)start);
+	ps_descriptor_release(&file->buffered);
+	if (pages.data == MAP_FAILED)
+		return;
+	if (madvise(pages.data, pages.bytes, MADV_HUGEPAGE) == 0)
+		ps_touch(pages, PS_TOUCH_READ);
+	munmap(pages.data, pages.bytes);
 }

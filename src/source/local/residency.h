@@ -19,4 +19,11 @@ bool ps_local_read_would_wait(struct ps_local_file *file, uint64_t offset);
  */
 void ps_local_prefetch(struct ps_local_file *file, uint64_t offset, uint64_t end);
 
+/*
+ * Comes before the first read of a long run. Left to itself, read-ahead starts with small pages and
+ * takes tens of megabytes to reach huge ones, which doubles the CPU time of a load in short runs.
+ * A fault in a mapping that wants huge pages has it start with those.
+ */
+void ps_local_start_run(struct ps_local_file *file, uint64_t offset, uint64_t length);
+
 #endif
