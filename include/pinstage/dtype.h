@@ -55,6 +55,13 @@ struct pinstage_cast {
 	uint64_t channel_elements; /* Default: 1, for channels on the last axis */
 };
 
+/*
+ * Checks a cast, with the errors that a load would give. If the device is not NULL, it also loads
+ * the cast kernel there, which the first load would otherwise wait for.
+ */
+PINSTAGE_API int pinstage_cast_prepare(const struct pinstage_cast *cast,
+				       struct pinstage_device *device);
+
 /* Describes the type that has this name or array name, in either case. -ENOENT if none has. */
 PINSTAGE_API int pinstage_dtype_query(const char *name, struct pinstage_dtype_info *info);
 

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "codec/swap.h"
+#include "device/backend.h"
 #include "device/cast/cast.h"
 
 #include <stdlib.h>
@@ -179,4 +180,19 @@ int ps_cast_check(const struct ps_dtype *from, const struct ps_dtype *to)
 		return 0;
 	return ps_cast_parameters_fill(&parameters,
 				       &(struct ps_cast_request){ .source = from, .target = to });
+}
+
+int pinstage_cast_prepare(const struct pinstage_cast *cast, struct pinstage_device *device)
+{
+	struct ps_codec_set set = { 0 };
+	struct ps_conversion conversion;
+	int err = device ? ps_check(device) : 0;
+
+	if (err || !cast)
+		return err ? err : ps_fail_null("the cast");
+	err = ps_conversion_of(&set, PINSTAGE_CONVERT_NONE, cast, NULL, &conversion);
+	if (!err && device && conversion.codec)
+		ps_device_load_kernel(device, PS_KERNEL_CAST);
+	ps_codec_set_free(&set);
+	return err;
 }

@@ -248,6 +248,7 @@ TEST(cast, what_is_not_offered_is_refused_with_both_types_before_any_reading)
 		load.extent.cast = &refused[i];
 		FAILS(try_load(&setup, &load.extent, 1), ENOTSUP);
 		MENTIONS(formatted("from %s to %s", refused[i].from, refused[i].to));
+		FAILS(pinstage_cast_prepare(&refused[i], NULL), ENOTSUP);
 	}
 	load.extent.cast = save.extent.cast = &CAST("F16", "F32");
 	FAILS(try_save(&setup, &save.extent, 1), EINVAL);
@@ -281,6 +282,22 @@ TEST(cast, it_runs_on_the_device_and_on_the_lanes_only_if_its_kernel_is_refused)
 			     ELEMENTS * sizeof(float));
 		scope_close(scope);
 	}
+}
+
+TEST(cast, a_load_loads_no_kernel_once_its_cast_has_been_prepared)
+{
+	const struct standin_hooks *hooks = require_standin();
+	const struct pinstage_cast cast = CAST("U8", "I16");
+	struct setup setup = make_setup(SMALL_QUEUE);
+	struct job job = make_load(&setup, 100);
+	uint64_t before = hooks->calls_of("cuModuleLoadData");
+
+	OK(pinstage_cast_prepare(&cast, the_device()));
+	CHECK_EQ(hooks->calls_of("cuModuleLoadData"), before + 1);
+	job.extent.length = 50;
+	job.extent.cast = &cast;
+	finish(start_load(&setup, &job.extent, 1));
+	CHECK_EQ(hooks->calls_of("cuModuleLoadData"), before + 1);
 }
 
 TEST(cast, work_that_follows_a_load_comes_after_its_kernels)

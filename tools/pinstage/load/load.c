@@ -219,7 +219,7 @@ static int set_up_load(struct load *load)
 	if (!status)
 		status =
 			check(pinstage_queue_create(job->device, &load->common.queue, &job->queue));
-	return status;
+	return status ? status : check(cast_prepare(&job->array.cast, job->device));
 }
 
 static int run_load(struct load *load)

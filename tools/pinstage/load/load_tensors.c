@@ -87,7 +87,7 @@ static int set_up_load(struct load *load)
 	if (!status)
 		status = check(
 			pinstage_queue_create(load->device, &load->common->queue, &load->queue));
-	return status;
+	return status ? status : check(cast_prepare(&load->selection.last_cast, load->device));
 }
 
 static int load_selection(struct load *load)

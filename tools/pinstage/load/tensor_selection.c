@@ -104,6 +104,7 @@ int selection_choose(struct selection *selection, const struct words *patterns,
 		if (box.cast.to) {
 			selection->targets[n].cast = box.dtype;
 			selection->cast_count++;
+			selection->last_cast = box.cast;
 		}
 	}
 	return slice->count ? build_slices(selection) : STATUS_OK;

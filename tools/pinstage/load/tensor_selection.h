@@ -21,6 +21,7 @@ struct selection {
 	uint64_t bytes;		       /* summed over the targets' boxes, as memory holds them */
 	uint64_t stored_bytes;	       /* the same, as the files hold them */
 	uint64_t cast_count;	       /* of the targets that change their type */
+	struct cast last_cast;	       /* of those */
 	uint64_t device_bytes;	       /* as allocated, so with the padding */
 };
 

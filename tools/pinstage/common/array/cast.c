@@ -3,21 +3,17 @@
 
 #include "common/command.h"
 
-#include <stdbool.h>
+#include <stddef.h>
 
-static bool can_take_part(const struct dtype *dtype)
+int cast_prepare(const struct cast *cast, struct pinstage_device *device)
 {
-	return dtype->bits % 8 == 0 && dtype->kind != PINSTAGE_DTYPE_COMPLEX;
-}
+	struct pinstage_cast types = { .struct_size = sizeof(types) };
 
-static bool is_offered(const struct dtype *from, const struct dtype *to)
-{
-	if (!can_take_part(from) || !can_take_part(to))
-		return false;
-	if (to->kind == PINSTAGE_DTYPE_FLOAT || from->kind == PINSTAGE_DTYPE_BOOL)
-		return true;
-	return to->bits > from->bits &&
-	       (from->kind == PINSTAGE_DTYPE_UNSIGNED || from->kind == to->kind);
+	if (!cast->to)
+		return 0;
+	types.from = cast->from->name;
+	types.to = cast->to->name;
+	return pinstage_cast_prepare(&types, device);
 }
 
 int cast_parse_target(const char *name, const struct dtype **to)
@@ -33,7 +29,7 @@ int cast_choose(struct cast *cast, const struct dtype *from, const struct dtype 
 		const char *tensor)
 {
 	*cast = from == to ? (struct cast){ 0 } : (struct cast){ from, to };
-	if (from == to || is_offered(from, to))
+	if (cast_prepare(cast, NULL) == 0)
 		return STATUS_OK;
 	if (tensor)
 		return fail_usage("there is no cast from %s to %s, for tensor '%.200s'; --cast "

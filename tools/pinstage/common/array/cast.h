@@ -22,6 +22,9 @@ int cast_parse_target(const char *name, const struct dtype **to);
 int cast_choose(struct cast *cast, const struct dtype *from, const struct dtype *to,
 		const char *tensor);
 
+/* As pinstage_cast_prepare(), so that loading the kernel counts as set-up. */
+int cast_prepare(const struct cast *cast, struct pinstage_device *device);
+
 /* These two convert a size or an offset, and round down to a whole element. */
 uint64_t cast_stored_bytes(const struct cast *cast, uint64_t delivered);
 uint64_t cast_delivered_bytes(const struct cast *cast, uint64_t stored);
