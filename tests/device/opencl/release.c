@@ -3,6 +3,7 @@
 #include "support/device/opencl.h"
 #include "support/device/shaped.h"
 #include "support/engine/setup.h"
+#include "support/harness/leaks.h"
 #include "support/harness/usage.h"
 #include "support/memory/region.h"
 
@@ -83,10 +84,12 @@ TEST(opencl_release, a_retained_image_does_not_hold_it_up)
 		size_t width = 0;
 		cl_mem kept;
 
+		begin_making_image(the_device(), types[i]);
 		OK(pinstage_image_create(the_device(),
 					 &SIZED(pinstage_image_shape, .type = types[i],
 						.format = RGBA8, .width = KIB),
 					 &options, &image));
+		end_making_image(types[i]);
 		OK(pinstage_image_get_opencl(image, &kept));
 		retain(kept);
 		pinstage_image_release(image);
