@@ -63,6 +63,9 @@ struct pinstage_field {
 	const struct pinstage_cast *cast;
 	/* An index, or NULL. It takes the place of the paths and the table, which are left 0. */
 	const struct pinstage_records *records;
+	/* For records of one size: how many to take from each file, whatever follows them. NULL is
+	 * all that a file holds. */
+	const uint64_t *record_counts;
 };
 
 enum pinstage_loader_flag {

@@ -21,6 +21,9 @@ static int check_form(const struct pinstage_field *theirs)
 		return ps_fail(EINVAL, "unknown conversion %u", theirs->conversion);
 	if (theirs->table ? sized : theirs->table_count)
 		return ps_fail(EINVAL, "give it either record_bytes or a table");
+	if (theirs->table && theirs->record_counts)
+		return ps_fail(EINVAL,
+			       "a table says itself which records there are; give no counts");
 	return ps_check_flags(theirs->flags, PINSTAGE_FIELD_ALLOW_TAIL | PINSTAGE_FIELD_HOST_COPY,
 			      "field");
 }
@@ -186,6 +189,22 @@ static int add_round(const struct ps_field *fields, struct ps_field *field,
 	return err;
 }
 
+/* What follows the wanted records is no part of the data set. */
+static int cut_shard(const struct ps_field *field, struct ps_shard *shard, uint64_t wanted)
+{
+	uint64_t held = shard->bytes < field->record_bytes
+				? 0
+				: (shard->bytes - field->record_bytes) / field->stride + 1;
+
+	if (wanted > held)
+		return ps_fail(EINVAL,
+			       "%s has %" PRIu64 " whole records, fewer than its count of %" PRIu64
+			       "; lower the count, or fetch the file again",
+			       shard->cached->path, held, wanted);
+	shard->bytes = wanted ? (wanted - 1) * field->stride + field->record_bytes : 0;
+	return 0;
+}
+
 static int count_records(struct ps_field *field, struct ps_shard *shard, bool allow_tail)
 {
 	uint64_t bytes = shard->bytes;
@@ -234,6 +253,8 @@ static int take_sizes(struct ps_field *field, uint64_t index, struct pinstage_fi
 	field->longest = field->part_bytes;
 	field->mean = field->part_bytes;
 	err = check_elements(field, ps_field_name(field), field->part_bytes);
+	for (uint64_t i = 0; !err && theirs->record_counts && i < field->shard_count; i++)
+		err = cut_shard(field, &field->shards[i], theirs->record_counts[i]);
 	for (uint64_t i = 0; !err && i < field->shard_count; i++)
 		err = count_records(field, &field->shards[i], allow_tail);
 	return err;

@@ -154,3 +154,21 @@ def test_more_shards_than_descriptors_load_and_leave_the_program_some(tmp_path):
         print(len([open(paths[0]) for _ in range(40)]))
     """
     assert python(script, tmp_path).stdout == "True\n40\n"
+
+
+def test_a_count_takes_the_first_records_of_each_file_and_leaves_its_tail(tmp_path):
+    def values(*arguments, **options):
+        return next(iter(Loader(Field(*arguments, **options), 99, framework="np"))).tolist()
+
+    a, b, npy = tmp_path / "a", tmp_path / "b", tmp_path / "c.npy"
+    a.write_bytes(bytes(range(7)))
+    b.write_bytes(bytes(range(10, 15)))
+    np.save(npy, np.arange(5))
+    assert values([a, b], "uint8", 2, count=1) == [[0, 1], [10, 11]]
+    assert values([a, b], "uint8", 2, count=[0, 2], header_bytes=1) == [[11, 12], [13, 14]]
+    assert values(a, "uint8", 3, stride=2, count=2) == [[0, 1, 2], [2, 3, 4]]
+    assert values(npy, count=3) == [0, 1, 2]
+    with pytest.raises(ValueError, match="/b has 2 whole records, fewer than its count of 3"):
+        values([a, b], "uint8", 2, count=3)
+    with pytest.raises(ValueError, match="count must be one number, or one for each path"):
+        values([a, b], "uint8", 2, count=[1])

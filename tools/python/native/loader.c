@@ -17,17 +17,19 @@ static int to_loader(PyObject *handle, void *loader)
 /* Reads the stubs' LoaderField. The field borrows from it, and the caller frees its paths. */
 static bool parse_field(PyObject *tuple, struct pinstage_field *field, struct pinstage_cast *cast)
 {
-	struct numbers headers;
+	struct numbers headers, counts;
 	PyObject *paths;
 
 	field->struct_size = sizeof(*field);
-	if (!PyArg_ParseTuple(tuple, "O&OO&O&O&O&O&O&O&", to_u64, &field->flags, &paths, to_numbers,
-			      &headers, to_u64, &field->record_bytes, to_u64, &field->stride,
-			      to_u64, &field->part_offset, to_u64, &field->part_bytes, to_cast,
-			      cast, to_records, &field->records))
+	if (!PyArg_ParseTuple(tuple, "O&OO&O&O&O&O&O&O&O&", to_u64, &field->flags, &paths,
+			      to_numbers, &headers, to_u64, &field->record_bytes, to_u64,
+			      &field->stride, to_u64, &field->part_offset, to_u64,
+			      &field->part_bytes, to_cast, cast, to_records, &field->records,
+			      to_numbers, &counts))
 		return false;
 	field->cast = cast->to ? cast : NULL;
 	field->header_bytes = headers.values;
+	field->record_counts = counts.values;
 	if (field->records)
 		return true;
 	field->paths = borrow_strings(paths);

@@ -20,6 +20,16 @@ def as_shape(shape: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
     return tuple(unsigned("a size", size) for size in sizes)
 
 
+def _for_each_path(name: str, given: Any, paths: int) -> tuple[int, ...] | None:
+    if given is None:
+        return None
+    numbers = given if isinstance(given, Iterable) else [given] * paths
+    checked = tuple(unsigned(name, number) for number in numbers)
+    if len(checked) != paths:
+        raise ValueError(f"{name} must be one number, or one for each path")
+    return checked
+
+
 def _check_widening(narrow: str, wide: str) -> None:
     """Unsigned numbers fit a wider type of either sort."""
     are_integers = narrow.startswith(("int", "uint")) and wide.startswith(("int", narrow[:3]))
@@ -71,6 +81,8 @@ class Field(Column):
 
     Raw files need a dtype. A .npy file has its own, and by default a record is one of its rows.
 
+    count says how many records to take from each file, whatever follows them.
+
     stride, start and length count elements: a record begins every stride and has length of them,
     of which this field takes its shape from start on.
 
@@ -85,6 +97,7 @@ class Field(Column):
         shape: int | Iterable[int] | None = None,
         *,
         header_bytes: int | Sequence[int] | None = None,
+        count: int | Sequence[int] | None = None,
         stride: int | None = None,
         start: int = 0,
         length: int | None = None,
@@ -100,11 +113,8 @@ class Field(Column):
         self._stride = 0 if stride is None else unsigned("stride", stride, least=1)
         self._start = unsigned("start", start)
         self._length = None if length is None else unsigned("length", length, least=1)
-        self._headers = None if header_bytes is None else as_shape(header_bytes)
-        if self._headers is not None and not isinstance(header_bytes, Iterable):
-            self._headers *= len(self._paths)
-        if self._headers is not None and len(self._headers) != len(self._paths):
-            raise ValueError("header_bytes must be one number, or one for each path")
+        self._headers = _for_each_path("header_bytes", header_bytes, len(self._paths))
+        self._counts = _for_each_path("count", count, len(self._paths))
         if not self._paths:
             raise ValueError("a field needs at least one path")
         if self._shape is not None and not all(self._shape):
@@ -146,6 +156,7 @@ class Field(Column):
             unsigned("a shape", size * count),
             self._conversion.describe(dtype, shape),
             None,
+            None if self._counts is None else pack_numbers(self._counts),
         )
         return Description(field, self._conversion.delivered(dtype), shape)
 

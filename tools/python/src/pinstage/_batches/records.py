@@ -79,5 +79,5 @@ class Records(Column):
 
     def _describe(self, growing: bool) -> Description:
         cast = self._conversion.describe(self._dtype, ())
-        native = (0, (), None, 0, 0, 0, 0, cast, self._index)
+        native = (0, (), None, 0, 0, 0, 0, cast, self._index, None)
         return Description(native, self._conversion.delivered(self._dtype), None)

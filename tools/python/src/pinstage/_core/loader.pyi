@@ -10,10 +10,19 @@ from .records import Records
 @type_check_only
 class Loader: ...
 
-# flags, paths, packed header_bytes, record_bytes, stride, part_offset, part_bytes, cast, and the
-# index that takes the place of the paths.
+# flags, paths, packed header_bytes, record_bytes, stride, part_offset, part_bytes, cast, the
+# index that takes the place of the paths, and packed record_counts.
 LoaderField: TypeAlias = tuple[
-    int, tuple[bytes, ...], bytes | None, int, int, int, int, Cast | None, Records | None
+    int,
+    tuple[bytes, ...],
+    bytes | None,
+    int,
+    int,
+    int,
+    int,
+    Cast | None,
+    Records | None,
+    bytes | None,
 ]
 
 # flags, batch_size, seed, the packed order, rank, world, prefetch and route.
