@@ -15,6 +15,7 @@ enum pinstage_tensors_format {
 	PINSTAGE_TENSORS_FORMAT_GGUF,
 	PINSTAGE_TENSORS_FORMAT_PYTORCH, /* what torch.save() writes, in either container */
 	PINSTAGE_TENSORS_FORMAT_NPZ,
+	PINSTAGE_TENSORS_FORMAT_RAW, /* from pinstage_tensors_open_raw() */
 };
 
 enum pinstage_tensors_flag {
@@ -30,6 +31,23 @@ struct pinstage_tensors_options {
 	/* Which of a directory's models is meant, such as "fp16" or "Q4_K_M". Default: the one that
 	 * the format's own loader takes. */
 	const char *variant;
+};
+
+enum pinstage_raw_flag {
+	PINSTAGE_RAW_BIG_ENDIAN = 1 << 0,
+	/* The caller vouches for an offset of 0, so the file is not probed for a header. Any other
+	 * offset implies this. */
+	PINSTAGE_RAW_AT_OFFSET = 1 << 1,
+};
+
+/* A raw array is a file's bare elements in C order. Bytes after the array are ignored. */
+struct pinstage_raw_array {
+	uint64_t struct_size;
+	uint64_t flags;	   /* enum pinstage_raw_flag */
+	const char *dtype; /* by either of the names that pinstage_dtype_query() takes */
+	uint64_t rank;
+	const uint64_t *shape;
+	uint64_t offset; /* of the first element, in bytes */
 };
 
 /* Everything that the next three reports point to is borrowed from the catalogue. */
@@ -149,6 +167,12 @@ struct pinstage_tensor_target {
 	const uint64_t *shape; /* the box's rank sizes, in elements; none for a scalar */
 	/* The type that the memory is to get, as in struct pinstage_cast. Default: the tensor's */
 	const char *cast;
+	/* Ids, in host memory, pick rows of the box along one axis, in their own order. They may
+	 * repeat, and a negative id counts from the end. The box then has id_count rows on that
+	 * axis, also for the strides and the expected shape. Default: every row, in order. */
+	const int64_t *ids;
+	uint64_t id_count;
+	uint64_t id_axis;
 };
 
 /* A tensor in memory that is to be saved. */
@@ -179,6 +203,18 @@ struct pinstage_tensor_source {
 PINSTAGE_API int pinstage_tensors_open(const char *const *paths, uint64_t count,
 				       const struct pinstage_tensors_options *options,
 				       struct pinstage_tensors **tensors);
+
+/*
+ * Makes a catalogue of a raw file, with one tensor that is named "array". The options take no
+ * variant. The catalogue is owned by the caller.
+ *
+ * -EINVAL: the file has a header that pinstage_file_probe() knows, and no offset was given.
+ * -ENODATA: the file ends before the array does. -ENOENT: an unknown type. -EOVERFLOW: the array's
+ * size overflows. -ESPIPE: the file cannot seek. Or an error of pinstage_file_open().
+ */
+PINSTAGE_API int pinstage_tensors_open_raw(const char *path, const struct pinstage_raw_array *array,
+					   const struct pinstage_tensors_options *options,
+					   struct pinstage_tensors **tensors);
 
 PINSTAGE_API int pinstage_tensors_query(const struct pinstage_tensors *tensors,
 					struct pinstage_tensors_info *info);
@@ -237,16 +273,34 @@ PINSTAGE_API int pinstage_tensors_alloc(struct pinstage_device *device,
  * target at position n is group n + 1, for pinstage_transfer_wait_group(). Nothing that is passed
  * need outlive the call.
  *
- * Further errors are -ERANGE: no such tensor, or a slice that leaves its shape. -EINVAL: a slice or
- * stride that divides a block, strides that overlap, or a count of slices, type or shape that is
- * not the tensor's. -ENOTSUP: an unknown type, a cast that is not offered, or big-endian records or
- * quantised blocks. -ESTALE: a file shows that it has been written since the catalogue was opened.
+ * Further errors are -ERANGE: no such tensor, or a slice or an id that leaves its shape. -EINVAL: a
+ * slice or stride that divides a block, strides that overlap, or a count of slices, type or shape
+ * that is not the tensor's. -ENOTSUP: an unknown type, a cast that is not offered, or big-endian
+ * records or quantised blocks. -ESTALE: a file shows that it has been written since the catalogue
+ * was opened.
  */
 PINSTAGE_API int pinstage_tensors_load(struct pinstage_queue *queue,
 				       const struct pinstage_tensors *tensors,
 				       const struct pinstage_tensor_target *targets, uint64_t count,
 				       const struct pinstage_transfer_options *options,
 				       struct pinstage_transfer **transfer);
+
+/*
+ * Writes a target's memory over its box or rows in the file, and returns when write(2) would have.
+ * Where an id repeats, its last row is the one that is stored. The catalogue does not become stale
+ * by its own stores. A target with no elements only checks that the tensor can be stored to.
+ *
+ * Errors are those of a load, of opening the file for writing, and of a save. -EINVAL: the target
+ * has a cast. -EROFS: the catalogue is immutable. -ENOTSUP: the tensor is in a PyTorch or .npz
+ * file, whose checksums the store would break.
+ */
+PINSTAGE_API int pinstage_tensors_store(struct pinstage_queue *queue,
+					const struct pinstage_tensors *tensors,
+					const struct pinstage_tensor_target *target,
+					const struct pinstage_transfer_options *options);
+
+/* Makes the stores to a tensor's file durable. Errors are those of a store and of fsync(2). */
+PINSTAGE_API int pinstage_tensors_sync(const struct pinstage_tensors *tensors, uint64_t index);
 
 /*
  * Starts writing a whole safetensors file, as pinstage_transfer_save() does extents. With a file

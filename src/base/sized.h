@@ -33,6 +33,7 @@
 #define PS_FIRST_SIZE_pool_options 40
 #define PS_FIRST_SIZE_queue_info 56
 #define PS_FIRST_SIZE_queue_options 48
+#define PS_FIRST_SIZE_raw_array 48
 #define PS_FIRST_SIZE_records_info 48
 #define PS_FIRST_SIZE_region_info 120
 #define PS_FIRST_SIZE_region_options 48

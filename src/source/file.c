@@ -99,6 +99,17 @@ int ps_file_map(struct pinstage_file *file, uint64_t offset, uint64_t bytes, str
 	return file->source->map(file, offset, bytes, pages);
 }
 
+int ps_file_open_writer(struct pinstage_file *file, struct pinstage_file **writer)
+{
+	if (file->flags & PINSTAGE_FILE_IMMUTABLE)
+		return ps_fail(EROFS, "%s was opened as immutable; open it without that promise",
+			       file->name);
+	if (!file->source->open_writer)
+		return ps_fail(ENOTSUP, "%s cannot be written in place; copy it to a local file",
+			       file->name);
+	return file->source->open_writer(file, writer);
+}
+
 bool ps_file_cold_at(struct pinstage_file *file, uint64_t offset)
 {
 	return file->source->cold_at && file->source->cold_at(file, offset);

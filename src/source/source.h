@@ -37,6 +37,8 @@ struct pinstage_file {
 	atomic_uint alignment;
 	uint32_t cheap_gap; /* Reading through a gap this wide costs less than another request. */
 	uint32_t best_request; /* A shorter request costs more than copying its bytes once more. */
+	/* Unless this is 0, the file is gathered from rows of this length; see rows.h. */
+	uint64_t row_bytes;
 
 	/* A sequential file belongs to the one job that has made itself the user. */
 	_Atomic(const void *) user;
@@ -79,6 +81,16 @@ struct ps_request {
 };
 
 TAILQ_HEAD(ps_request_list, ps_request);
+
+/* This names a range of a file, and the place in memory where ps_file_gather() puts it. */
+struct ps_gathered {
+	char *data;
+	uint64_t offset;
+	uint64_t length;
+};
+
+/* One call of ps_file_gather() takes at most so many ranges, which is the kernel's IOV_MAX. */
+#define PS_MAX_GATHERED 1024
 
 /*
  * A channel holds what one thread has under way with one source. The source embeds this at the
@@ -131,6 +143,8 @@ struct ps_source {
 	/* The functions of the same names below say what these do. */
 	int (*read)(struct pinstage_file *file, char *data, uint64_t offset, uint64_t length);
 	bool (*try_read)(struct pinstage_file *file, char *data, uint64_t offset, uint64_t length);
+	bool (*gather)(struct pinstage_file *file, const struct ps_gathered *ranges,
+		       unsigned int count, bool wait);
 	int (*size)(struct pinstage_file *file, uint64_t *bytes);
 	int (*watch_version)(struct pinstage_file *file, uint64_t submitted_at);
 	int (*check_version)(struct pinstage_file *file, uint64_t launched_at, uint64_t bytes,
@@ -142,6 +156,9 @@ struct ps_source {
 	bool (*cold_at)(struct pinstage_file *file, uint64_t offset);
 	unsigned int (*open_direct)(struct pinstage_file *file);
 	void (*expect_random)(struct pinstage_file *file);
+	int (*open_writer)(struct pinstage_file *file, struct pinstage_file **writer);
+	void (*begin_own_write)(struct pinstage_file *file);
+	void (*end_own_write)(struct pinstage_file *file);
 	void (*inherit)(struct pinstage_file *file);
 	void (*close)(struct pinstage_file *file); /* Closing also frees the file. */
 
@@ -175,6 +192,34 @@ static inline bool ps_file_try_read(struct pinstage_file *file, char *data, uint
 				    uint64_t length)
 {
 	return file->source->try_read && file->source->try_read(file, data, offset, length);
+}
+
+/*
+ * Copies many short ranges on this thread, if the source has a faster way than a read for each.
+ * Without wait it gives up on ranges that seem to need the disk. It words no error: after false the
+ * caller reads the ranges.
+ */
+static inline bool ps_file_gather(struct pinstage_file *file, const struct ps_gathered *ranges,
+				  unsigned int count, bool wait)
+{
+	return file->source->gather && file->source->gather(file, ranges, count, wait);
+}
+
+/* Opens the very file that this one reads, for saves in place. The caller releases the writer. */
+int ps_file_open_writer(struct pinstage_file *file, struct pinstage_file **writer);
+
+/*
+ * These two enclose the saves through such a writer, and its release. Whatever is written between
+ * them becomes part of the version that the file is open for.
+ */
+static inline void ps_file_begin_own_write(struct pinstage_file *file)
+{
+	file->source->begin_own_write(file);
+}
+
+static inline void ps_file_end_own_write(struct pinstage_file *file)
+{
+	file->source->end_own_write(file);
 }
 
 int ps_file_refresh_size(struct pinstage_file *file, uint64_t *bytes);

@@ -106,6 +106,15 @@ static int append_metadata(struct pinstage_tensors *tensors, const struct ps_con
 	return 0;
 }
 
+int ps_catalogue_add_contents(struct pinstage_tensors *tensors, struct ps_contents *contents)
+{
+	int err = hold_file(tensors, contents);
+
+	if (!err)
+		err = append_tensors(tensors, contents);
+	return err ? err : append_metadata(tensors, contents);
+}
+
 int ps_catalogue_add_file(struct pinstage_tensors *tensors, struct ps_reader *reader,
 			  const struct ps_format *format)
 {
@@ -119,11 +128,7 @@ int ps_catalogue_add_file(struct pinstage_tensors *tensors, struct ps_reader *re
 	tensors->format = format;
 	err = ps_format_read(format, &contents);
 	if (!err)
-		err = hold_file(tensors, &contents);
-	if (!err)
-		err = append_tensors(tensors, &contents);
-	if (!err)
-		err = append_metadata(tensors, &contents);
+		err = ps_catalogue_add_contents(tensors, &contents);
 	ps_contents_free(&contents);
 	return err;
 }

@@ -40,6 +40,9 @@ struct pinstage_tensors *ps_catalogue_new(uint64_t file_flags);
 /* 0 if a caller's catalogue can be used. One from before fork() becomes the child's. */
 int ps_catalogue_check(const struct pinstage_tensors *tensors);
 
+/* Adds tensors that have been placed in their file, and holds the file. */
+int ps_catalogue_add_contents(struct pinstage_tensors *tensors, struct ps_contents *contents);
+
 /* Parses a file, and holds it. -EINVAL unless the earlier files were of the same format. */
 int ps_catalogue_add_file(struct pinstage_tensors *tensors, struct ps_reader *reader,
 			  const struct ps_format *format);

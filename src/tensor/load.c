@@ -1,184 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Targets: their memory, and their extents. */
 #include "base/sized.h"
-#include "base/thread.h"
-#include "codec/cast.h"
 #include "device/device.h"
-#include "tensor/catalogue.h"
-#include "tensor/slice.h"
+#include "tensor/gather.h"
 
 #include <pinstage/buffer.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-
-#define TARGET "pinstage_tensor_target"
-
-/* A caller's target, checked against its tensor. */
-struct target {
-	struct pinstage_tensor_target given;
-	const struct ps_tensor *tensor;
-	const struct ps_dtype *cast; /* NULL unless the memory gets another type */
-	uint64_t first;		     /* element, in the file */
-	uint64_t bytes;		     /* when it is packed */
-	uint64_t counts[PINSTAGE_TENSOR_MAX_RANK];
-	uint64_t file_strides[PINSTAGE_TENSOR_MAX_RANK];
-	uint64_t packed_strides[PINSTAGE_TENSOR_MAX_RANK];
-};
-
-static struct ps_tensor_slice selection_of(const struct target *target)
-{
-	const struct ps_tensor *tensor = target->tensor;
-
-	return (struct ps_tensor_slice){
-		.dtype = tensor->dtype,
-		.cast = target->cast,
-		.rank = tensor->rank,
-		.counts = target->counts,
-		.file_strides = target->file_strides,
-		.memory_strides =
-			target->given.strides ? target->given.strides : target->packed_strides,
-		.first = target->first,
-		.packed = !target->given.strides,
-	};
-}
-
-static bool lies_within(struct pinstage_slice slice, uint64_t size)
-{
-	if (!slice.count)
-		return slice.start <= size;
-	return slice.start < size && slice.count - 1 <= (size - 1 - slice.start) / slice.step;
-}
-
-static uint64_t rest_of(struct pinstage_slice slice, uint64_t size)
-{
-	return slice.start < size ? (size - 1 - slice.start) / (slice.step ? slice.step : 1) + 1
-				  : 0;
-}
-
-static int take_slices(struct target *target)
-{
-	const struct ps_tensor *tensor = target->tensor;
-
-	target->first = 0;
-	for (uint32_t axis = 0; axis < tensor->rank; axis++) {
-		struct pinstage_slice slice = { .count = tensor->shape[axis] };
-
-		if (target->given.slices)
-			slice = target->given.slices[axis];
-		if (slice.count == PINSTAGE_SLICE_REST)
-			slice.count = rest_of(slice, tensor->shape[axis]);
-		if (!slice.step || slice.count < 2)
-			slice.step = 1;
-		if (!lies_within(slice, tensor->shape[axis]))
-			return ps_fail(
-				ERANGE,
-				"a slice of %" PRIu64 " from %" PRIu64 " in steps of %" PRIu64
-				" leaves axis %u, whose size is %" PRIu64,
-				slice.count, slice.start, slice.step, axis, tensor->shape[axis]);
-		target->counts[axis] = slice.count;
-		target->file_strides[axis] = slice.step * tensor->strides[axis];
-		target->first += slice.start * tensor->strides[axis];
-	}
-	return ps_pack(target->cast ? target->cast : tensor->dtype, target->counts, tensor->rank,
-		       tensor->flags & PINSTAGE_TENSOR_FORTRAN_ORDER, target->packed_strides,
-		       &target->bytes);
-}
-
-/* This comes before the slices are read, since there may be too few of them. */
-static int check_type_and_rank(const struct target *target)
-{
-	const struct pinstage_tensor_target *given = &target->given;
-	const struct ps_tensor *tensor = target->tensor;
-
-	if (tensor->flags & PINSTAGE_TENSOR_UNKNOWN_TYPE)
-		return ps_fail(ENOTSUP,
-			       "unknown type " PS_NAME
-			       "; leave the tensor out, or use a newer library",
-			       tensor->dtype->name);
-	if (given->dtype && strcmp(given->dtype, tensor->dtype->name) != 0)
-		return ps_fail(EINVAL,
-			       "it loads as %.200s, but its target is of type %.200s; ask for a "
-			       "cast to convert it",
-			       tensor->dtype->name, given->dtype);
-	if (given->slice_count && !given->slices)
-		return ps_fail(EINVAL,
-			       "its target counts %" PRIu64 " slices, so they must not be NULL",
-			       given->slice_count);
-	if (given->slice_count && given->slice_count != tensor->rank)
-		return ps_fail(EINVAL,
-			       "it has %u axes, but its target has %" PRIu64
-			       " slices; give one for each axis",
-			       tensor->rank, given->slice_count);
-	if ((given->rank || given->shape) && given->rank != tensor->rank)
-		return ps_fail(EINVAL,
-			       "it has %u axes, but its target has %" PRIu64
-			       "; give the target the tensor's rank",
-			       tensor->rank, given->rank);
-	return 0;
-}
-
-static int take_cast(struct target *target)
-{
-	const struct ps_dtype *stored = target->tensor->dtype, *wanted;
-
-	target->cast = NULL;
-	if (!target->given.cast || strcmp(target->given.cast, stored->name) == 0)
-		return 0;
-	if (ps_dtype_find(target->given.cast, &wanted))
-		return ps_fail(ENOTSUP,
-			       "there is no cast from %.200s to %.200s; use a type that "
-			       "pinstage_dtype_query(3) lists",
-			       stored->name, target->given.cast);
-	target->cast = wanted == stored ? NULL : wanted;
-	return ps_cast_check(stored, wanted);
-}
-
-struct shape_text {
-	char text[200];
-};
-
-static struct shape_text format_shape(const uint64_t *shape, uint32_t rank)
-{
-	struct shape_text result = { "" };
-
-	for (size_t axis = 0, at = 0; axis < rank && at < sizeof(result.text); axis++)
-		at += (size_t)snprintf(result.text + at, sizeof(result.text) - at, "%s%" PRIu64,
-				       axis ? ", " : "", shape[axis]);
-	return result;
-}
-
-static int check_shape(const struct target *target)
-{
-	const uint64_t *expected = target->given.shape;
-	uint32_t rank = target->tensor->rank;
-
-	if (!expected || memcmp(expected, target->counts, rank * sizeof(*expected)) == 0)
-		return 0;
-	return ps_fail(EINVAL, "%s shape is [%s], but its target's is [%s]; make the two agree",
-		       target->given.slices ? "once sliced, its" : "its",
-		       format_shape(target->counts, rank).text, format_shape(expected, rank).text);
-}
-
-static int import_target(const struct pinstage_tensors *tensors,
-			 const struct pinstage_tensor_target *targets, uint64_t position,
-			 struct target *target)
-{
-	int err = ps_sized_import_nth(&target->given, targets, position, PS_SIZED(tensor_target),
-				      "target");
-
-	if (!err)
-		err = ps_check_index(target->given.index, tensors->count, "tensor");
-	if (err)
-		return err;
-	target->tensor = &tensors->all[target->given.index];
-	err = check_type_and_rank(target);
-	if (!err)
-		err = take_cast(target);
-	if (!err)
-		err = take_slices(target);
-	return ps_catalogue_blame(tensors, target->tensor, err ? err : check_shape(target));
-}
 
 static int check_targets(const struct pinstage_tensors *tensors,
 			 const struct pinstage_tensor_target *targets, uint64_t count)
@@ -198,18 +25,18 @@ static int lay_out(const struct pinstage_tensors *tensors, struct pinstage_tenso
 		   uint64_t count, struct layout *layout)
 {
 	struct ps_tensor_slice selection;
-	struct target target;
+	struct ps_target target;
 
 	layout->end = 0;
 	for (uint64_t i = 0; i < count; i++) {
-		int err = import_target(tensors, targets, i, &target);
+		int err = ps_target_import(tensors, targets, i, &target);
 
 		if (err)
 			return err;
 		if (target.given.strides)
 			return ps_fail(EINVAL,
 				       "target %" PRIu64 " is to be packed; give it no strides", i);
-		selection = selection_of(&target);
+		selection = ps_target_selection(&target);
 		err = ps_catalogue_blame(tensors, target.tensor, ps_tensor_slice_check(&selection));
 		if (err)
 			return err;
@@ -249,24 +76,13 @@ int pinstage_tensors_alloc(struct pinstage_device *device, const struct pinstage
 	return lay_out(tensors, targets, count, &layout);
 }
 
-/* Its header would no longer say where the tensors are. */
-static int check_fresh(const struct ps_tensor_file *tensor_file)
-{
-	int err = ps_file_check_version(tensor_file->file, PS_NEVER, 0, tensor_file->bytes);
-
-	if (err == -ENODATA)
-		return ps_fail(ESTALE, "%s has been cut since its header was read; open it again",
-			       tensor_file->file->name);
-	return err;
-}
-
 /* The casts that a load's extents point to. Neighbours of one type share theirs. */
 struct casts {
 	struct ps_arena arena;
 	struct pinstage_cast *last;
 };
 
-static int find_cast(struct casts *casts, const struct target *target,
+static int find_cast(struct casts *casts, const struct ps_target *target,
 		     const struct pinstage_cast **cast)
 {
 	const char *from = target->tensor->dtype->name, *to = target->cast->name;
@@ -282,25 +98,55 @@ static int find_cast(struct casts *casts, const struct target *target,
 	return 0;
 }
 
-static int list_target(const struct pinstage_tensors *tensors, const struct target *target,
-		       uint32_t group, struct casts *casts, struct ps_extents *extents)
-{
-	const struct ps_tensor *tensor = target->tensor;
-	struct ps_tensor_slice selection = selection_of(target);
-	struct pinstage_extent pattern = { .struct_size = sizeof(pattern),
-					   .file = tensors->files[tensor->file].file,
-					   .buffer = target->given.buffer,
-					   .file_offset = tensor->offset,
-					   .buffer_offset = target->given.offset,
-					   .group = group };
-	int err = ps_dtype_reorder(tensor->dtype, tensor->flags & PINSTAGE_TENSOR_BIG_ENDIAN,
-				   &pattern.conversion);
+/* A listing keeps what a load's extents point to, until the load has been submitted. */
+struct listing {
+	struct ps_extents extents;
+	struct casts casts;
+	struct pinstage_file **gathers;
+	uint64_t gather_count;
+};
 
-	if (!err && target->cast)
-		err = find_cast(casts, target, &pattern.cast);
+static int redirect_to_rows(struct listing *listing, struct ps_target *target,
+			    struct pinstage_extent *pattern)
+{
+	struct pinstage_file **gathers =
+		ps_grow(listing->gathers, listing->gather_count, sizeof(struct pinstage_file *));
+	int err;
+
+	if (!gathers)
+		return ps_fail_memory();
+	listing->gathers = gathers;
+	err = ps_gather_redirect(target, pattern);
 	if (!err)
-		err = ps_tensor_slice_list(&selection, &pattern, extents);
-	return ps_catalogue_blame(tensors, tensor, err);
+		gathers[listing->gather_count++] = pattern->file;
+	return err;
+}
+
+static int list_target(const struct pinstage_tensors *tensors, struct ps_target *target,
+		       uint32_t group, struct listing *listing)
+{
+	struct ps_tensor_slice selection;
+	struct pinstage_extent pattern;
+	int err = ps_target_pattern(target, tensors->files[target->tensor->file].file, &pattern);
+
+	pattern.group = group;
+	if (!err && target->cast)
+		err = find_cast(&listing->casts, target, &pattern.cast);
+	if (!err && target->given.ids && target->bytes)
+		err = redirect_to_rows(listing, target, &pattern);
+	selection = ps_target_selection(target);
+	if (!err)
+		err = ps_tensor_slice_list(&selection, &pattern, &listing->extents);
+	return ps_catalogue_blame(tensors, target->tensor, err);
+}
+
+static void free_listing(struct listing *listing)
+{
+	for (uint64_t i = 0; i < listing->gather_count; i++)
+		pinstage_file_release(listing->gathers[i]);
+	free(listing->gathers);
+	ps_arena_free(&listing->casts.arena);
+	free(listing->extents.all);
 }
 
 int pinstage_tensors_load(struct pinstage_queue *queue, const struct pinstage_tensors *tensors,
@@ -308,24 +154,23 @@ int pinstage_tensors_load(struct pinstage_queue *queue, const struct pinstage_te
 			  const struct pinstage_transfer_options *options,
 			  struct pinstage_transfer **transfer)
 {
-	struct ps_extents extents = { 0 };
-	struct casts casts = { 0 };
+	struct listing listing = { 0 };
 	uint64_t checked_file = UINT64_MAX;
-	struct target target;
+	struct ps_target target;
 	int err = check_targets(tensors, targets, count);
 
 	for (uint64_t i = 0; !err && i < count; i++) {
-		err = import_target(tensors, targets, i, &target);
+		err = ps_target_import(tensors, targets, i, &target);
 		if (!err && target.tensor->file != checked_file) {
 			checked_file = target.tensor->file;
-			err = check_fresh(&tensors->files[checked_file]);
+			err = ps_tensor_file_check_fresh(&tensors->files[checked_file]);
 		}
 		if (!err)
-			err = list_target(tensors, &target, (uint32_t)(i + 1), &casts, &extents);
+			err = list_target(tensors, &target, (uint32_t)(i + 1), &listing);
 	}
 	if (!err)
-		err = pinstage_transfer_load(queue, extents.all, extents.count, options, transfer);
-	ps_arena_free(&casts.arena);
-	free(extents.all);
+		err = pinstage_transfer_load(queue, listing.extents.all, listing.extents.count,
+					     options, transfer);
+	free_listing(&listing);
 	return err;
 }

@@ -4,6 +4,7 @@
 #include "tensor/gguf_parts.h"
 #include "tensor/model/model_directory.h"
 #include "tensor/model/model_name.h"
+#include "tensor/raw.h"
 #include "tensor/shard_index.h"
 
 struct opening {
@@ -92,6 +93,30 @@ static uint64_t file_flags_of(uint64_t flags)
 	       (flags & PINSTAGE_TENSORS_GROWING ? PINSTAGE_FILE_GROWING : 0);
 }
 
+static int begin_catalogue(const struct pinstage_tensors_options *theirs,
+			   struct pinstage_tensors_options *ours, struct pinstage_tensors **made)
+{
+	int err = ps_sized_import(ours, theirs, PS_SIZED(tensors_options));
+
+	if (!err)
+		err = ps_check_flags(ours->flags,
+				     PINSTAGE_TENSORS_IMMUTABLE | PINSTAGE_TENSORS_GROWING,
+				     "tensors");
+	if (err)
+		return err;
+	*made = ps_catalogue_new(file_flags_of(ours->flags));
+	return *made ? 0 : ps_fail_memory();
+}
+
+static int hand_over(int err, struct pinstage_tensors *made, struct pinstage_tensors **tensors)
+{
+	if (err)
+		pinstage_tensors_release(made);
+	else
+		*tensors = made;
+	return err;
+}
+
 int pinstage_tensors_open(const char *const *paths, uint64_t count,
 			  const struct pinstage_tensors_options *options,
 			  struct pinstage_tensors **tensors)
@@ -104,18 +129,26 @@ int pinstage_tensors_open(const char *const *paths, uint64_t count,
 		return ps_fail_null("the paths and the out-pointer");
 	if (!count)
 		return ps_fail(EINVAL, "a catalogue needs at least one path");
-	err = ps_sized_import(&ours, options, PS_SIZED(tensors_options));
-	if (!err)
-		err = ps_check_flags(ours.flags,
-				     PINSTAGE_TENSORS_IMMUTABLE | PINSTAGE_TENSORS_GROWING,
-				     "tensors");
+	err = begin_catalogue(options, &ours, &made);
+	return err ? err
+		   : hand_over(fill_catalogue(made, paths, count, ours.variant), made, tensors);
+}
+
+int pinstage_tensors_open_raw(const char *path, const struct pinstage_raw_array *array,
+			      const struct pinstage_tensors_options *options,
+			      struct pinstage_tensors **tensors)
+{
+	struct pinstage_tensors_options ours;
+	struct pinstage_tensors *made;
+	int err;
+
+	if (!path || !array || !tensors)
+		return ps_fail_null("the path, the array and the out-pointer");
+	err = begin_catalogue(options, &ours, &made);
 	if (err)
 		return err;
-	made = ps_catalogue_new(file_flags_of(ours.flags));
-	err = made ? fill_catalogue(made, paths, count, ours.variant) : ps_fail_memory();
-	if (err)
-		pinstage_tensors_release(made);
-	else
-		*tensors = made;
-	return err;
+	if (ours.variant && *ours.variant)
+		err = ps_fail(EINVAL, "%s is a raw file, which has no variants; ask for none",
+			      path);
+	return hand_over(err ? err : ps_raw_array_add(made, path, array), made, tensors);
 }

@@ -76,6 +76,7 @@ def test_the_examples_of_the_page(tmp_path, monkeypatch, request):
     np.save("labels.npy", np.arange(200))
     np.arange(50 * 1024 + 1, dtype="uint16").tofile("tokens.bin")
     Path("scan.raw").write_bytes(bytes(512) + scan.tobytes())
+    (table := noise((1000, 64), "float32")).tofile("table.bin")
     Path("model.safetensors.gz").write_bytes(gzip.compress(pinstage.save(model), 1))
     sections = PAGE[PAGE.index(".Sh LOADING TENSORS") : PAGE.index(".Sh ENVIRONMENT")]
     examples = re.findall(r"\.Bd .*?\n(.*?)\.Ed", sections, re.S)
@@ -86,6 +87,9 @@ def test_the_examples_of_the_page(tmp_path, monkeypatch, request):
     assert torch.equal(names["share"]["up"].cpu(), model["up"][256:])
     assert torch.equal(names["fused"].cpu(), torch.cat([model["gate"][256:], model["up"][256:]]))
     same(names["scan"].cpu().numpy(), scan.astype("float32"))
+    table[[7, 512, -1]] *= 2
+    same(np.fromfile("table.bin", "float32"), table.ravel())
+    same(names["corner"].cpu().numpy(), table[:100:2, 32:].astype("float16"))
     for name in "scan.npy", "backup.npy", "pinned.npy":
         same(np.load(name), scan)
     same(x, images[y])

@@ -58,5 +58,6 @@ bench-peers: python-deps
 	$(VENV)/bin/pip install --quiet --upgrade -r tools/bench/peers/requirements.txt
 	MAKEFLAGS= $(VENV)/bin/pip install --quiet --force-reinstall tools/python/
 	$(VENV)/bin/python tools/bench/peers/race.py '$(BENCH_DIR)' $(BENCH_FLAGS)
+	$(VENV)/bin/python tools/bench/peers/gather.py '$(BENCH_DIR)'
 
 -include $(EXTENSION_OBJECTS:.o=.d)

@@ -25,6 +25,10 @@
 /* With more ranges than this to a slot, planning a piece is a task of its own. */
 #define MANY_RANGES 64
 
+/* A gather's segments are worth waking a lane for once they have so many rows, or bytes. */
+#define ROWS_PER_SEGMENT 512
+#define BYTES_PER_SEGMENT (512 * PS_KIB)
+
 /* Pages of a segment that are asked after. */
 #define SAMPLES UINT64_C(5)
 
@@ -42,6 +46,21 @@ static bool is_mostly_cold(struct ps_segment segment)
 	return cold > SAMPLES / 2;
 }
 
+static uint64_t gathered_row_bytes(const struct ps_job *job)
+{
+	return job->item_count ? job->items->file->row_bytes : 0;
+}
+
+/* Segments are multiples of this. */
+static uint64_t least_segment(const struct ps_job *job)
+{
+	uint64_t row = ps_min(gathered_row_bytes(job), BYTES_PER_SEGMENT);
+
+	if (!row)
+		return job->queue.sizing.slot_bytes;
+	return ps_round_up(ps_min(row * ROWS_PER_SEGMENT, BYTES_PER_SEGMENT), 16 * PS_KIB);
+}
+
 /* Equal segments, as many for each lane, so that lanes seldom end up sharing one. */
 static uint64_t segment_limit(const struct ps_job *job)
 {
@@ -50,7 +69,7 @@ static uint64_t segment_limit(const struct ps_job *job)
 	uint64_t longest = job->grouped ? SHORT_SEGMENT : LONG_SEGMENT;
 	uint64_t each = ps_max(ps_divide_up(total, sizing->lanes), 1);
 
-	return ps_round_up(ps_divide_up(each, ps_divide_up(each, longest)), sizing->slot_bytes);
+	return ps_round_up(ps_divide_up(each, ps_divide_up(each, longest)), least_segment(job));
 }
 
 static int cut_segments(struct ps_workload *workload, const struct ps_job *job)
@@ -116,6 +135,11 @@ static void weigh_job(struct ps_workload *workload, struct ps_job *job)
 	for (uint64_t i = 0; !ps_job_is_serial(job) && i < workload->segment_count; i++)
 		lanes = ps_max(lanes, lanes_for(job, workload->segments[i].route));
 	workload->work = ps_work_of(total, ranges, pinned);
+	/* Gathers come again and again, so starting a lane for each of their segments pays. */
+	if (gathered_row_bytes(job) && workload->segment_count > 1) {
+		lanes = ps_min(lanes, workload->segment_count);
+		workload->work = ps_max(workload->work, lanes * PS_WORK_PER_LANE);
+	}
 	workload->lanes_useful = (unsigned int)ps_clamp(workload->work / sizing->slot_bytes, 1,
 							ps_min(lanes, sizing->lanes));
 }

@@ -92,6 +92,7 @@ static void inherit_file(struct pinstage_file *base)
 	file->mapping = NULL;
 	file->mapped_pages = (struct ps_pages){ 0 };
 	file->short_reads = 0;
+	file->identity.own_writers = 0;
 }
 
 void ps_local_close(struct pinstage_file *base)
@@ -122,6 +123,7 @@ const struct ps_source ps_local_source = {
 	.explain = explain_failure,
 	.read = ps_local_read,
 	.try_read = read_if_cached,
+	.gather = ps_local_gather,
 	.size = ps_local_size,
 	.watch_version = ps_local_watch_version,
 	.check_version = ps_local_check_version,
@@ -130,6 +132,9 @@ const struct ps_source ps_local_source = {
 	.cold_at = ps_local_cold_at,
 	.open_direct = ps_local_open_direct,
 	.expect_random = ps_local_expect_random,
+	.open_writer = ps_local_open_writer,
+	.begin_own_write = ps_local_begin_own_write,
+	.end_own_write = ps_local_end_own_write,
 	.inherit = inherit_file,
 	.close = ps_local_close,
 	.output = &ps_local_output,

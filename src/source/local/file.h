@@ -84,6 +84,7 @@ int ps_local_reopen(const struct ps_local_file *file, int flags);
 /* These are operations of the local source. */
 void ps_local_expect_random(struct pinstage_file *base);
 unsigned int ps_local_open_direct(struct pinstage_file *base);
+int ps_local_open_writer(struct pinstage_file *base, struct pinstage_file **writer);
 int ps_local_size(struct pinstage_file *base, uint64_t *bytes);
 void ps_local_close(struct pinstage_file *base);
 

@@ -42,6 +42,7 @@ static int read_status(const struct ps_local_file *file, int fd, const char *pat
 {
 	const unsigned int wanted =
 		STATX_INO | STATX_SIZE | STATX_MTIME | STATX_CTIME | STATX_BTIME;
+	uint64_t own_writes = file->identity.own_writes;
 	struct statx now;
 
 	if (statx(fd, path, AT_EMPTY_PATH | sync, wanted, &now))
@@ -54,6 +55,7 @@ static int read_status(const struct ps_local_file *file, int fd, const char *pat
 		.bytes = now.stx_size,
 		.modified_ns = nanoseconds_of(now.stx_mtime),
 		.changed_ns = nanoseconds_of(now.stx_ctime),
+		.own_writes = own_writes,
 	};
 	return 0;
 }
@@ -277,6 +279,12 @@ static bool has_same_samples_locked(const struct ps_local_file *file, int fd)
 	       digest == identity->sample_digest;
 }
 
+static bool overlaps_own_write_locked(const struct ps_file_identity *identity,
+				      const struct ps_file_status *now)
+{
+	return identity->own_writers || now->own_writes != identity->own_writes;
+}
+
 /* A chmod or a new link moves only ctime, but so does a writer that sets mtime back. */
 static bool is_same_version_locked(struct ps_local_file *file, int fd,
 				   const struct ps_file_status *now)
@@ -286,6 +294,8 @@ static bool is_same_version_locked(struct ps_local_file *file, int fd,
 
 	if (is_untouched_locked(identity, now))
 		return true;
+	if (overlaps_own_write_locked(identity, now) && now->bytes == identity->status.bytes)
+		return !identity->stale;
 	coarse = is_too_coarse(now);
 	identity->stale =
 		identity->stale || !has_same_stamps(&identity->status, now) ||
@@ -432,4 +442,70 @@ int ps_local_watch_version(struct pinstage_file *base, uint64_t submitted_at)
 		identity->watched_at = ps_now();
 	pthread_mutex_unlock(&file->lock);
 	return err;
+}
+
+void ps_local_begin_own_write(struct pinstage_file *base)
+{
+	struct ps_local_file *file = ps_local(base);
+
+	pthread_mutex_lock(&file->lock);
+	file->identity.own_writers++;
+	pthread_mutex_unlock(&file->lock);
+}
+
+/*
+ * Somebody else's write within the same tick must move the times too. No write is stamped earlier
+ * than the last one, so setting mtime back by a nanosecond spares the wait for the next tick. That
+ * takes the file's owner, and a filesystem that keeps nanoseconds.
+ */
+static int close_tick(const struct ps_local_file *file, struct ps_file_status *now)
+{
+	int fd = file->buffered.fd, err = read_status(file, fd, "", AT_STATX_FORCE_SYNC, now);
+	struct timespec times[2] = { { .tv_nsec = UTIME_OMIT } };
+	uint64_t earlier;
+
+	if (err)
+		return err;
+	earlier = now->modified_ns - 1;
+	times[1] = ps_timespec(earlier);
+	if (!file->on_fuse && now->modified_ns % PS_MICROSECOND && !futimens(fd, times))
+		err = read_status(file, fd, "", AT_STATX_SYNC_AS_STAT, now);
+	if (!err && now->modified_ns != earlier)
+		outwait_writes(file, fd, now->changed_ns);
+	return err;
+}
+
+/* A store changes no size, so a file that has another has been written by somebody else. */
+static void accept_own_write_locked(struct ps_local_file *file, const struct ps_file_status *now)
+{
+	struct ps_file_identity *identity = &file->identity;
+
+	identity->stale |= now->bytes != identity->status.bytes;
+	if (identity->stale)
+		return;
+	identity->status.modified_ns = now->modified_ns;
+	identity->status.changed_ns = now->changed_ns;
+	identity->coarse = is_too_coarse(now);
+	keep_samples_locked(identity, read_samples(file, now->bytes, true));
+	for (struct ps_header_range *range = identity->header_ranges;
+	     range < identity->header_ranges + PS_MAX_HEADER_RANGES; range++)
+		ps_sample_range(file->buffered.fd, range->offset, range->bytes, &range->digest);
+}
+
+/* If the file cannot be examined, its old times stand, and the next check finds it stale. */
+void ps_local_end_own_write(struct pinstage_file *base)
+{
+	struct ps_local_file *file = ps_local(base);
+	bool held = needs_checks(file) && !may_change(file) &&
+		    !ps_local_hold(file, &file->buffered, true);
+	struct ps_file_status now;
+
+	pthread_mutex_lock(&file->lock);
+	if (held && !close_tick(file, &now))
+		accept_own_write_locked(file, &now);
+	file->identity.own_writes++;
+	file->identity.own_writers--;
+	pthread_mutex_unlock(&file->lock);
+	if (held)
+		ps_descriptor_release(&file->buffered);
 }

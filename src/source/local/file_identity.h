@@ -25,6 +25,7 @@ struct ps_file_status {
 	uint64_t bytes;
 	uint64_t modified_ns;
 	uint64_t changed_ns;
+	uint64_t own_writes; /* So many had ended before statx(2) was called. */
 };
 
 /*
@@ -46,6 +47,8 @@ struct ps_file_identity {
 	uint64_t renewed_at;	     /* A newer version was last found at this ps_now(). */
 	_Atomic uint64_t watched_at; /* A submission last looked at this time. */
 	_Atomic uint64_t asked_at;   /* A file server last had to answer at this time. */
+	unsigned int own_writers;    /* While any is at work, the file's times say nothing. */
+	_Atomic uint64_t own_writes; /* So many have ended. */
 };
 
 /* Takes the identity of a file that has just been opened for one version. */
@@ -70,6 +73,8 @@ int ps_local_fail_replaced(const struct ps_local_file *file);
 int ps_local_watch_version(struct pinstage_file *base, uint64_t submitted_at);
 int ps_local_check_version(struct pinstage_file *base, uint64_t launched_at, uint64_t bytes,
 			   uint64_t end);
+void ps_local_begin_own_write(struct pinstage_file *base);
+void ps_local_end_own_write(struct pinstage_file *base);
 void ps_local_add_header(struct pinstage_file *base, uint64_t offset, const char *data,
 			 uint64_t bytes);
 

@@ -27,7 +27,8 @@ static bool choose_mappings(struct ps_request *requests, unsigned int count)
 
 		request->from_mapping = !request->direct && ps_file_mapping_covers(request);
 		if (request->from_mapping && cached && covered++ % step == 0)
-			cached = ps_file_mapping_seems_cached(request);
+			cached = ps_file_mapping_seems_cached(ps_local(request->file),
+							      request->offset);
 	}
 	for (unsigned int i = 0; !cached && i < count; i++)
 		requests[i].from_mapping = false;

@@ -19,6 +19,20 @@ int ps_local_reopen(const struct ps_local_file *file, int flags)
 	return open(PS_FD_PATH(file->buffered.fd), mode | flags | O_CLOEXEC);
 }
 
+int ps_local_open_writer(struct pinstage_file *base, struct pinstage_file **writer)
+{
+	struct ps_local_file *file = ps_local(base);
+	int fd, err = ps_local_hold(file, &file->buffered, true);
+
+	if (err)
+		return err;
+	fd = open(PS_FD_PATH(file->buffered.fd), O_WRONLY | O_CLOEXEC);
+	if (fd < 0)
+		err = ps_fail_errno(errno, "cannot open %s for writing", base->name);
+	ps_descriptor_release(&file->buffered);
+	return err ? err : ps_local_adopt(fd, base->name, PINSTAGE_FILE_WRITE, writer);
+}
+
 /* The path may lead to a FIFO by now, whose opening would block. */
 static int open_by_path(const struct ps_local_file *file, int flags, bool wait)
 {

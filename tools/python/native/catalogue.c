@@ -11,6 +11,11 @@ static void release_catalogue(void *tensors)
 
 static const struct handle_kind catalogue_kind = { "pinstage.catalogue", release_catalogue };
 
+PyObject *new_catalogue(struct pinstage_tensors *tensors)
+{
+	return new_handle(&catalogue_kind, tensors);
+}
+
 int to_catalogue(PyObject *handle, void *tensors)
 {
 	return from_handle(handle, &catalogue_kind, tensors);
@@ -35,7 +40,7 @@ static PyObject *open_catalogue(PyObject *Py_UNUSED(module), PyObject *args)
 	count = PyTuple_Size(tuple);
 	WITHOUT_GIL(err = pinstage_tensors_open(paths, count, &options, &tensors));
 	free(paths);
-	return err ? raise_last_error(err) : new_handle(&catalogue_kind, tensors);
+	return err ? raise_last_error(err) : new_catalogue(tensors);
 }
 
 static PyObject *query_catalogue(PyObject *Py_UNUSED(module), PyObject *handle)

@@ -36,6 +36,7 @@ static inline PyObject *new_none(void)
 #define TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION)
 
 /* Each of these adds one file's functions, types and constants to the module. */
+bool add_arrays(PyObject *module);
 bool add_buffers(PyObject *module);
 bool add_catalogue(PyObject *module);
 bool add_descriptors(PyObject *module);
@@ -202,6 +203,9 @@ int to_file(PyObject *handle, void *file);
 int to_records(PyObject *handle, void *records);
 
 /* catalogue.c */
+
+/* Takes the catalogue, also if it fails. */
+PyObject *new_catalogue(struct pinstage_tensors *tensors);
 
 int to_catalogue(PyObject *handle, void *tensors);
 bool query_tensor(const struct pinstage_tensors *tensors, PyObject *number,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Loading tensors, into a caller's array or into new ones. */
+/* Loading tensors, into a caller's array or into new ones, and storing them in place. */
 #include "core.h"
 
 struct memory {
@@ -70,17 +70,67 @@ static bool parse_placement(PyObject *placement, struct pinstage_tensor_target *
 	return true;
 }
 
+/* A converter from the stubs' Ids or None, for a target that has been parsed. It borrows them. */
+static int to_ids(PyObject *tuple, void *result)
+{
+	struct pinstage_tensor_target *target = result;
+	struct numbers ids;
+
+	if (tuple == Py_None)
+		return 1;
+	if (!PyArg_ParseTuple(tuple, "O&O&", to_u64, &target->id_axis, to_numbers, &ids))
+		return 0;
+	target->ids = (const int64_t *)ids.values;
+	target->id_count = ids.count;
+	return 1;
+}
+
+static int store_now(const struct submission *submission, struct load *load)
+{
+	int err = wrap_memory(&load->devices, load->memories->address, load->memories->bytes,
+			      &load->targets->buffer);
+
+	if (!err)
+		err = pinstage_tensors_store(submission->queue, load->tensors, load->targets,
+					     &submission->options);
+	pinstage_buffer_release(load->targets->buffer);
+	return err;
+}
+
+/* Reads the arguments of load_tensor() and store_tensor(), for a load with room for one target. */
+static bool parse_one(PyObject *args, struct submission *submission, struct load *load)
+{
+	PyObject *placement, *ids = Py_None;
+
+	return PyArg_ParseTuple(args, "O&O&O&O|O", to_submission, submission, to_catalogue,
+				&load->tensors, to_memory_devices, &load->devices, &placement,
+				&ids) &&
+	       parse_placement(placement, load->targets, load->memories) &&
+	       to_ids(ids, load->targets);
+}
+
+static PyObject *store_tensor(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct submission submission = { 0 };
+	struct pinstage_tensor_target target;
+	struct memory memory;
+	struct load load = { .targets = &target, .memories = &memory, .count = 1 };
+	int err;
+
+	if (!parse_one(args, &submission, &load))
+		return NULL;
+	WITHOUT_GIL(err = store_now(&submission, &load));
+	return none_or_error(err);
+}
+
 static PyObject *load_tensor(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	struct submission submission = { 0 };
 	struct pinstage_tensor_target target;
 	struct memory memory;
 	struct load load = { .targets = &target, .memories = &memory, .count = 1 };
-	PyObject *placement;
 
-	if (!PyArg_ParseTuple(args, "O&O&O&O", to_submission, &submission, to_catalogue,
-			      &load.tensors, to_memory_devices, &load.devices, &placement) ||
-	    !parse_placement(placement, &target, &memory))
+	if (!parse_one(args, &submission, &load))
 		return NULL;
 	return start_transfer(&submission, submit_load, &load);
 }
@@ -240,6 +290,7 @@ bool add_tensor_loads(PyObject *module)
 {
 	static PyMethodDef functions[] = {
 		{ "load_tensor", load_tensor, METH_VARARGS, NULL },
+		{ "store_tensor", store_tensor, METH_VARARGS, NULL },
 		{ "load_new_arrays", load_new_arrays, METH_VARARGS, NULL },
 		{ "query_available_bytes", query_available_bytes, METH_NOARGS, NULL },
 		{ 0 },

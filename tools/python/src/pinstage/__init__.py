@@ -9,6 +9,7 @@ from ._batches.ragged import Ragged
 from ._batches.records import Records
 from ._core import VERSION as _VERSION
 from ._device import configure
+from ._lazy_arrays.array import Array
 from ._patch.report import Report
 from ._patch.switch import patch
 from ._pool import Pool
@@ -24,6 +25,7 @@ from ._transfer import Transfer
 __version__: str = _VERSION
 
 __all__ = [
+    "Array",
     "Field",
     "LazyTensor",
     "Loader",

@@ -16,6 +16,12 @@ Expectation: TypeAlias = tuple[str | None, bytes | None]
 # caller expects, and the type that it is cast to.
 Placement: TypeAlias = tuple[int, int, int, bytes | None, bytes | None, Expectation, str | None]
 
+# An axis of the whole tensor, and the packed int64_t that pick rows on it.
+Ids: TypeAlias = tuple[int, bytes]
+
+# The flags, the type, the packed shape and the offset.
+RawArray: TypeAlias = tuple[int, str, bytes, int]
+
 # What makes an array from a shape, the type that a tensor is cast to, and an element's bytes.
 Maker: TypeAlias = tuple[Callable[[tuple[int, ...]], Any] | None, str | None, int]
 
@@ -30,11 +36,14 @@ TENSOR_FORTRAN_ORDER: int
 TENSOR_OPAQUE: int
 TENSOR_UNKNOWN_TYPE: int
 METADATA_JSON: int
+RAW_BIG_ENDIAN: int
+RAW_AT_OFFSET: int
 FILE_FOLLOW_SYMLINKS: int
 
 def open_catalogue(paths: tuple[bytes, ...], flags: int, variant: bytes, /) -> Catalogue:
     """An empty variant stands for none."""
 
+def open_raw_catalogue(path: bytes, flags: int, array: RawArray, /) -> Catalogue: ...
 def query_catalogue(catalogue: Catalogue, /) -> tuple[int, int, int]:
     """The format, and the counts of tensors and of metadata."""
 
@@ -57,8 +66,27 @@ def select_tensors(
 ) -> list[int]: ...
 def query_available_bytes() -> int: ...
 def load_tensor(
-    submission: Submission, catalogue: Catalogue, devices: MemoryDevices, placement: Placement, /
+    submission: Submission,
+    catalogue: Catalogue,
+    devices: MemoryDevices,
+    placement: Placement,
+    ids: Ids | None = None,
+    /,
 ) -> Transfer: ...
+def store_tensor(
+    submission: Submission,
+    catalogue: Catalogue,
+    devices: MemoryDevices,
+    placement: Placement,
+    ids: Ids | None,
+    /,
+) -> None: ...
+def sync_tensor(catalogue: Catalogue, number: int, /) -> None: ...
+def read_ids(
+    devices: MemoryDevices, address: int, count: int, width: int, signed: bool, /
+) -> bytes:
+    """Copies packed integers of so many bytes each from any device, as int64_t."""
+
 def load_new_arrays(
     submission: Submission,
     catalogue: Catalogue,

@@ -71,12 +71,16 @@ class Catalogue:
         immutable: bool,
         growing: bool = False,
         variant: str | None = None,
+        raw: "core.RawArray | None" = None,
     ) -> None:
         flags = core.TENSORS_IMMUTABLE if immutable else 0
         flags |= core.TENSORS_GROWING if growing else 0
         chosen = b"" if variant is None else encode(variant)
         self._paths = encode_paths(paths)  # The library may open them again.
-        self.handle = _open(self._paths, flags, chosen)
+        if raw is None:
+            self.handle = _open(self._paths, flags, chosen)
+        else:
+            self.handle = core.open_raw_catalogue(self._paths[0], flags, raw)
         file_format, self.count, self._metadata_count = core.query_catalogue(self.handle)
         self.is_npy = file_format == core.TENSORS_FORMAT_NPY
         self._is_gguf = file_format == core.TENSORS_FORMAT_GGUF

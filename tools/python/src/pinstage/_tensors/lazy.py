@@ -134,7 +134,7 @@ def _take(part: range, index: Any) -> _Part:
     return part[operator.index(index)]
 
 
-def _one_for_each_axis(index: Any, rank: int) -> list[Any]:
+def one_for_each_axis(index: Any, rank: int) -> list[Any]:
     indices = list(index) if isinstance(index, tuple) else [index]
     dots = [at for at, item in enumerate(indices) if item is Ellipsis]
     if len(dots) > 1 or len(indices) - len(dots) > rank:
@@ -189,7 +189,7 @@ class LazyTensor:
         return f"<LazyTensor {self.name!r}, {self.dtype}{list(self.shape)}>"
 
     def __getitem__(self, index: Any) -> "LazyTensor":
-        indices = iter(_one_for_each_axis(index, len(self.shape)))
+        indices = iter(one_for_each_axis(index, len(self.shape)))
         parts = [
             _take(part, next(indices)) if isinstance(part, range) else part
             for part in self._all_parts()
@@ -258,16 +258,20 @@ class LazyTensor:
         strides: list[int] | None = None,
         expectation: "core.Expectation" = (None, None),
     ) -> "core.Placement":
-        slices = [number for part in self._parts or () for number in _slice_of(part)]
         return (
             self._entry.number,
             address,
             size,
-            pack_numbers(slices) if slices else None,
+            self._packed_slices(),
             pack_numbers(strides) if strides else None,
             expectation,
             self._cast,
         )
+
+    def _packed_slices(self) -> bytes | None:
+        if not self._parts:
+            return None
+        return pack_numbers([number for part in self._parts for number in _slice_of(part)])
 
     def _expectation(self, view: View) -> "core.Expectation":
         """The destination in the library's terms, which keep the axes that a number drops."""
