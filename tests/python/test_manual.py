@@ -96,4 +96,5 @@ def test_the_examples_of_the_page(tmp_path, monkeypatch, request):
     assert len(names["rest"]) == len(names["loader"]) - 1
     normalised = (torch.tensor(images[:64]) / 255 - names["mean"]) / names["std"]
     torch.testing.assert_close(names["normalised"].cpu(), normalised)
+    assert sum(map(sum, names["origins"])) == 250
     assert torch.equal(names["targets"], names["inputs"] + 1)

@@ -5,7 +5,7 @@
 PYTHON ?= python3
 VENV ?= $(BUILD)/venv
 PYTHON_SOURCES := tools/python/src/pinstage tools/python/hatch_build.py tools/bench/peers \
-	tools/bench/pretrained.py tools/bench/small_tensors.py
+	tools/bench/loader_rate.py tools/bench/pretrained.py tools/bench/small_tensors.py
 
 # The extension uses only the stable ABI, so the headers of any Python from 3.10 on will do.
 PYTHON_INCLUDE = $(eval PYTHON_INCLUDE := $(shell \

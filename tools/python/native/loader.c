@@ -52,6 +52,18 @@ static int to_options(PyObject *tuple, void *result)
 	return 1;
 }
 
+/* Shares make the loader a mix, and the fields are then those of each source in turn. */
+static int create_plain_or_mixed(struct pinstage_queue *queue, const struct pinstage_field *fields,
+				 uint64_t count, struct numbers shares,
+				 const struct pinstage_loader_options *options,
+				 struct pinstage_loader **loader)
+{
+	if (!shares.count)
+		return pinstage_loader_create(queue, fields, count, options, loader);
+	return pinstage_loader_create_mix(queue, fields, count / shares.count, shares.values,
+					  shares.count, options, loader);
+}
+
 static PyObject *create_loader(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	struct pinstage_loader_options options;
@@ -59,12 +71,13 @@ static PyObject *create_loader(PyObject *Py_UNUSED(module), PyObject *args)
 	struct pinstage_field *fields;
 	struct pinstage_cast *casts;
 	struct pinstage_queue *queue;
+	struct numbers shares;
 	PyObject *tuple, *handle = NULL;
 	Py_ssize_t count, parsed = 0;
 	int err;
 
-	if (!PyArg_ParseTuple(args, "O&O!O&", to_queue, &queue, &PyTuple_Type, &tuple, to_options,
-			      &options))
+	if (!PyArg_ParseTuple(args, "O&O!O&O&", to_queue, &queue, &PyTuple_Type, &tuple, to_options,
+			      &options, to_numbers, &shares))
 		return NULL;
 	count = PyTuple_Size(tuple);
 	fields = allocate_array(count, sizeof(*fields));
@@ -77,7 +90,8 @@ static PyObject *create_loader(PyObject *Py_UNUSED(module), PyObject *args)
 	       parse_field(PyTuple_GetItem(tuple, parsed), &fields[parsed], &casts[parsed]))
 		parsed++;
 	if (parsed == count) {
-		WITHOUT_GIL(err = pinstage_loader_create(queue, fields, count, &options, &loader));
+		WITHOUT_GIL(err = create_plain_or_mixed(queue, fields, count, shares, &options,
+							&loader));
 		handle = err ? raise_last_error(err) : new_handle(&loader_kind, loader);
 	}
 	while (parsed--)
@@ -98,8 +112,11 @@ static PyObject *query_loader(PyObject *Py_UNUSED(module), PyObject *handle)
 	WITHOUT_GIL(err = pinstage_loader_query(loader, &info));
 	if (err)
 		return raise_last_error(err);
-	return tuple_of_numbers(
-		(uint64_t[]){ info.records, info.batches, info.epoch, info.batches_left }, 4);
+	return tuple_of_numbers((uint64_t[]){ info.records, info.batches, info.epoch,
+					      info.batches_left, info.taken_batches,
+					      info.taken_bytes, info.elapsed_ns, info.starved_ns,
+					      info.limit },
+				9);
 }
 
 static PyObject *seek_loader(PyObject *Py_UNUSED(module), PyObject *args)
@@ -122,7 +139,8 @@ static PyObject *save_loader_state(PyObject *Py_UNUSED(module), PyObject *handle
 
 	if (!to_loader(handle, &loader))
 		return NULL;
-	WITHOUT_GIL(err = pinstage_loader_save_state(loader, state, sizeof(state)));
+	/* This runs for every batch and never waits, but getting the GIL back could take long. */
+	err = pinstage_loader_save_state(loader, state, sizeof(state));
 	return err ? raise_last_error(err) : PyBytes_FromStringAndSize(state, sizeof(state));
 }
 
@@ -239,9 +257,11 @@ static PyObject *take_batch(PyObject *Py_UNUSED(module), PyObject *args)
 	else if (!copy_ragged_fields(&take))
 		result = NULL;
 	else
-		result = Py_BuildValue("KKy#", (unsigned long long)take.info.count,
+		result = Py_BuildValue("KKy#y#", (unsigned long long)take.info.count,
 				       (unsigned long long)take.info.padding, take.info.records,
-				       (Py_ssize_t)(take.info.count * sizeof(uint64_t)));
+				       (Py_ssize_t)(take.info.count * sizeof(uint64_t)),
+				       take.info.sources,
+				       (Py_ssize_t)(take.info.count * sizeof(uint32_t)));
 	WITHOUT_GIL(put_batch(&take));
 	return result;
 }

@@ -5,6 +5,7 @@ from . import numpy as numpy
 from . import torch as torch
 from ._batches.field import Field
 from ._batches.loader import Loader
+from ._batches.mix import Mix
 from ._batches.ragged import Ragged
 from ._batches.records import Records
 from ._core import VERSION as _VERSION
@@ -29,6 +30,7 @@ __all__ = [
     "Field",
     "LazyTensor",
     "Loader",
+    "Mix",
     "Pool",
     "Ragged",
     "Records",

@@ -3,39 +3,28 @@
 
 import array
 import atexit
-import contextlib
 import functools
 import itertools
 import os
+import sys
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn
 
 from .. import _core as core
 from .._arguments import Path, choice, unsigned
 from .._arrays.frameworks import framework_named
-from .._device import memory_devices, queue_of, wrap_stream
-from .field import Column, fields_of
+from .._device import memory_devices, wrap_stream
+from .field import Column
 from .layout import Layout
-from .share import current_worker, find_share
+from .mix import Mix, describe_sources
+from .plan import ROUTES, Plan, in_python_words, order_of
+from .share import Share, current_worker, find_share, has_process_group
+from .stats import LIMITS, Stats
+from .trainers import Sampler, refuse_second_sharing, register_as_iterable_dataset
 
 Files = Column | Path | Iterable[Path]
-
-_ROUTES = {
-    "auto": core.ROUTE_AUTO,
-    "buffered": core.ROUTE_BUFFERED,
-    "direct": core.ROUTE_DIRECT,
-    "mapped": core.ROUTE_MAPPED,
-}
-
-# The names that the library's refusals have for a C program, and those for a Python one.
-_PYTHON_WORDS = {
-    " (PINSTAGE_LOADER_DROP_REMAINDER)": "=True",
-    "(PINSTAGE_LOADER_PAD_REMAINDER)": "with pad=True",
-    "or pad the remainder": "or padding with pad=True in place of drop_last",
-    "pinstage_loader_save_state wrote": "state_dict() gave",
-}
 
 # A WeakSet has a callback that is written in Python, in which Ctrl-C would be lost.
 _loaders: "set[weakref.ref[Loader]]" = set()
@@ -48,8 +37,8 @@ def _close_all() -> None:
             loader.close()
 
 
-# A batch's packed record numbers, and how many of them are padding.
-_Taken = tuple[bytes, int]
+# A batch's packed record numbers, how many of them are padding, and for a mix their packed sources.
+_Taken = tuple[bytes, int, bytes | None]
 
 
 class _Info(NamedTuple):
@@ -57,6 +46,11 @@ class _Info(NamedTuple):
     batches: int
     epoch: int
     batches_left: int
+    taken_batches: int
+    taken_bytes: int
+    elapsed_ns: int
+    starved_ns: int
+    limit: int
 
 
 class _Pass:
@@ -66,48 +60,18 @@ class _Pass:
         self.left, self.started = batches, False
 
 
-class _Sampler:
-    """The place where training frameworks look for set_epoch()."""
-
-    def __init__(self, loader: "Loader") -> None:
-        self.set_epoch = loader.set_epoch
-
-
-@contextlib.contextmanager
-def _in_python_words() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        message = str(error)
-        for theirs, ours in _PYTHON_WORDS.items():
-            message = message.replace(theirs, ours)
-        error.args = (message,)
-        raise
-
-
-def _numbers(order: Iterable[int]) -> "array.array[int]":
-    listed = order.tolist() if hasattr(order, "tolist") else list(order)
-    if listed and isinstance(listed[0], bool):
-        raise TypeError("the order must have the numbers of records, and not be a mask")
-    try:
-        numbers = array.array("Q", listed)
-    except OverflowError:
-        raise ValueError("the order has a number that is negative, or too large") from None
-    if not numbers:
-        raise ValueError("the order is empty")
-    return numbers
-
-
 class Loader:
-    """Batches on a device, each an array of its own. Every iteration is an epoch.
+    """Batches on a device, each an array of its own. Every iteration is an epoch, or endless.
 
-    data is a .npy file, a list of its shards or a Field; or a tuple or a mapping of those.
-    A batch is likewise an array, or a tuple or a dict of them.
+    data is a .npy file, a list of its shards or a Field; or a tuple or a mapping of those; or
+    a Mix. A batch is likewise an array, or a tuple or a dict of them, unless transform changes it.
     """
+
+    batch_sampler = None  # Lightning reads this of any validation loader that has a sampler.
 
     def __init__(
         self,
-        data: Files | Iterable[Files] | Mapping[Any, Files],
+        data: Files | Iterable[Files] | Mapping[Any, Files] | Mix,
         batch_size: int = 1,
         *,
         shuffle: bool = False,
@@ -115,6 +79,8 @@ class Loader:
         order: Iterable[int] | None = None,
         drop_last: bool | None = None,
         pad: bool = False,
+        endless: bool = False,
+        transform: Callable[[Any], Any] | None = None,
         rank: int | None = None,
         world: int | None = None,
         group: Any = None,
@@ -126,72 +92,84 @@ class Loader:
         growing: bool = False,
         route: str = "auto",
     ) -> None:
-        self._share = share = find_share(rank, world, group, split_workers)
-        self.rank, self.world = share.rank, share.world
-        self._framework = framework_named(framework)
-        self._gpu = self._framework.gpu_of(device)
+        share = find_share(rank, world, group, split_workers)
+        self._framework, self._device = framework_named(framework), device
+        gpu = self._framework.gpu_of(device)
         self.batch_size = unsigned("batch_size", batch_size, least=1)
         if drop_last and pad:
             raise ValueError("drop_last and pad exclude each other; choose one")
-        pad = pad or (drop_last is False and self.world > 1)
+        if transform is not None and not callable(transform):
+            raise TypeError(f"transform must be a function of a batch, not {transform!r:.80}")
+        self._endless, self._transform = endless, transform
         wanted = {
             core.LOADER_ENDLESS: True,  # so that it prefetches across epochs
             core.LOADER_SHUFFLE: shuffle,
-            core.LOADER_DROP_REMAINDER: drop_last,
-            core.LOADER_PAD_REMAINDER: pad,
             core.LOADER_IMMUTABLE: immutable,
             core.LOADER_GROWING: growing,
         }
-        numbers = None if order is None else _numbers(order)
-        self._order_length = None if numbers is None else len(numbers)
-        options = (
-            sum(flag for flag, chosen in wanted.items() if chosen),
-            self.batch_size,
-            unsigned("seed", seed) if shuffle else 0,
-            None if numbers is None else numbers.tobytes(),
-            share.library_rank,
-            unsigned("world", share.library_world, bits=32),
-            0 if prefetch is None else unsigned("prefetch", prefetch, least=1, bits=32),
-            choice("route", route, _ROUTES),
+        sources, self._form = describe_sources(data, growing)
+        self._columns = sources[0]
+        self._plan = Plan(
+            fields=tuple(field.native for source in sources for field in source),
+            shares=data.shares if isinstance(data, Mix) else None,
+            order=None if order is None else order_of(order),
+            flags=sum(flag for flag, chosen in wanted.items() if chosen),
+            batch_size=self.batch_size,
+            seed=unsigned("seed", seed) if shuffle else 0,
+            drop_last=drop_last,
+            pad=pad,
+            prefetch=0 if prefetch is None else unsigned("prefetch", prefetch, least=1, bits=32),
+            route=choice("route", route, ROUTES),
         )
-        fields, self._form = fields_of(data)
-        described = [field._describe(growing) for field in fields]
-        # The path of a file object is valid only while it is kept, and files are opened again.
-        self._fields = tuple(native for native, _, _ in described)
-        self._open(options, spreads=not (drop_last or pad))
-        self._rows: int = self.batch_size
-        if not pad and not self._trims:
-            self._rows = min(self.batch_size, self._epoch_length())
-        self._layout = Layout(described, self._rows, self._framework, self._gpu)
+        self._open(share, gpu, position=None)
 
         self._process, self._lock = os.getpid(), threading.RLock()  # guards all that follows
-        self._stream: tuple[int | None, core.Stream | None] = None, None  # the last current one
-        self._latest, self._per_thread = (b"", 0), threading.local()
+        self._awaits_group = rank is None and not has_process_group()
+        self._latest: _Taken = b"", 0, None
+        self._per_thread = threading.local()
         self._pass: _Pass | None = None  # the one iteration that may go on
         self._begun = False  # a batch has been taken since it was last moved
         self._restored = False
         self._skips_a_pass = False
+        self._last_move: tuple[bytes | None, bool, bool] = None, False, False
         _loaders.add(weakref.ref(self, _loaders.discard))
+        register_as_iterable_dataset(Loader)
 
-    def _open(self, options: "core.LoaderOptions", spreads: bool) -> None:
-        """Makes the library's loader, for which each worker is a rank.
+    def _open(self, share: Share, gpu: int | None, position: bytes | None) -> None:
+        opened = self._plan.open(share, gpu)
+        if position is not None:
+            with in_python_words():
+                core.restore_loader_state(opened.handle, position)
+        self._layout = Layout(self._columns, opened.rows, self._framework, gpu)
+        self._share, self._gpu, self._devices = share, gpu, memory_devices(gpu)
+        self._stream: tuple[int | None, core.Stream | None] = None, None  # the last current one
+        self._length, self._trims = opened.length, opened.trims
+        self._open_handle: core.Loader | None = opened.handle
 
-        Workers, unlike ranks, need not take equally many batches. Where that leaves the ranks
-        even, the library pads and _take() trims the padding, so any number of records divides.
-        """
-        queue = queue_of(self._gpu, core.QUEUE_SPARE_CPUS)
-        self._trims = spreads and self._share.workers > 1 and 1 in (self.world, self.batch_size)
-        self._open_handle: core.Loader | None
-        with _in_python_words():
-            if self._trims:
-                padded = (options[0] | core.LOADER_PAD_REMAINDER, *options[1:])
-                self._open_handle = core.create_loader(queue, self._fields, padded)
-                self._trims = self._epoch_length() % self.world == 0
-            if not self._trims:
-                self._open_handle = core.create_loader(queue, self._fields, options)
+    def _follow_group(self) -> None:
+        """A trainer starts the process group, and chooses the GPU, after it has got its loaders."""
+        if not (self._awaits_group and has_process_group()):
+            return
+        with self._own_lock():
+            ranks = find_share(None, None, None, split_workers=False)
+            share = self._share._replace(rank=ranks.rank, world=ranks.world)
+            gpu = self._framework.gpu_of(self._device)
+            if (share, gpu) != (self._share, self._gpu):
+                # Ranks may have peeked at different numbers of batches, and must start alike.
+                position, restored, skips_a_pass = self._last_move
+                self._open(share, gpu, position)
+                self._note_move(restored, skips_a_pass)
+            self._awaits_group = False
 
-    def _epoch_length(self) -> int:
-        return self._order_length or self._info().records
+    @property
+    def rank(self) -> int:
+        self._follow_group()
+        return self._share.rank
+
+    @property
+    def world(self) -> int:
+        self._follow_group()
+        return self._share.world
 
     def _own_lock(self) -> "threading.RLock":
         """The lock, except after a fork, when a thread that is gone may hold it."""
@@ -212,7 +190,8 @@ class Loader:
 
     def close(self) -> None:
         """Stops loading. Batches stay valid."""
-        self._open_handle, self._fields = None, ()
+        self._open_handle, self._awaits_group = None, False
+        self._plan, self._columns = self._plan._replace(fields=(), order=None), []
 
     def __enter__(self) -> "Loader":
         return self
@@ -222,16 +201,18 @@ class Loader:
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
-            "a Loader cannot be pickled; make another, and give it this one's state_dict()"
+            "a Loader cannot be pickled; make another in the process that uses it, and give it "
+            "this one's state_dict()"
         )
 
     def __len__(self) -> int:
         """The batches that this rank gets in a whole epoch."""
         self._own_lock()
+        self._follow_group()
         if not self._trims:
             return self._info().batches
         share, first = self._share, self._share.library_rank * self.batch_size
-        return len(range(first, self._epoch_length(), share.library_world * self.batch_size))
+        return len(range(first, self._length, share.library_world * self.batch_size))
 
     @property
     def epoch(self) -> int:
@@ -240,9 +221,9 @@ class Loader:
         return int(info.epoch if info.batches_left else info.epoch + 1)
 
     @property
-    def sampler(self) -> _Sampler:
+    def sampler(self) -> Sampler:
         """Has set_epoch(), as the DistributedSampler of a DataLoader does."""
-        return _Sampler(self)
+        return Sampler(self.set_epoch)
 
     def _latest_taken(self) -> _Taken:
         return getattr(self._per_thread, "latest", self._latest)
@@ -257,12 +238,25 @@ class Loader:
         """How many of those, at the end, only fill it up."""
         return self._latest_taken()[1]
 
+    @property
+    def sources(self) -> list[int]:
+        """Which source of a Mix each of those records is from. Without a Mix, all are from 0."""
+        indices, _, sources = self._latest_taken()
+        return [0] * (len(indices) // 8) if sources is None else array.array("I", sources).tolist()
+
+    def stats(self) -> Stats:
+        """Whether the loop has waited for batches, and what for."""
+        info = self._info()
+        seconds, waited = info.elapsed_ns / 1e9, info.starved_ns / 1e9
+        return Stats(info.taken_batches, info.taken_bytes, seconds, waited, LIMITS[info.limit])
+
     def set_epoch(self, epoch: int) -> None:
         """Has the next iteration be that epoch, or what a state just loaded has left of it.
 
         An iterator that has given no batch yet counts as the next iteration.
         """
         with self._own_lock():
+            self._follow_group()
             epoch, info = unsigned("epoch", epoch), self._info()
             resumes = self._restored and epoch == info.epoch
             is_next = epoch == self.epoch and info.batches_left in (0, info.batches)
@@ -281,26 +275,32 @@ class Loader:
             position = bytes.fromhex(state["position"])
         except (KeyError, TypeError, ValueError):
             raise ValueError("that is not what a Loader's state_dict() gives") from None
-        with self._own_lock(), _in_python_words():
+        with self._own_lock(), in_python_words():
+            self._follow_group()
             core.restore_loader_state(self._handle, position)
             self._note_move(restored=True, skips_a_pass=False)
 
     def _note_move(self, restored: bool, skips_a_pass: bool) -> None:
         """An iteration that has not started follows the loader, and any other is over."""
         self._begun, self._restored, self._skips_a_pass = False, restored, skips_a_pass
+        self._last_move = core.save_loader_state(self._handle), restored, skips_a_pass
         if self._pass and not self._pass.started:
             self._pass.left = self._batches_ahead(self._info())
         else:
             self._pass = None
 
     def _batches_ahead(self, info: _Info) -> int:
+        if self._endless:
+            return sys.maxsize
         return 0 if self._skips_a_pass else info.batches_left or info.batches
 
     def __iter__(self) -> Iterator[Any]:
         with self._own_lock():
+            self._follow_group()
+            refuse_second_sharing(self._share.world)
             info = self._info()
             batches = self._batches_ahead(info)
-            if self._begun and batches != info.batches:
+            if self._begun and not self._endless and batches != info.batches:
                 core.seek_loader(self._handle, info.epoch + 1, 0)
                 batches = info.batches
             self._pass = this_pass = _Pass(batches)
@@ -321,17 +321,23 @@ class Loader:
             this_pass.started = True
             raise StopIteration
         handle, before = self._handle, (left, this_pass.started, self._begun)
+        latest = self._latest, self._latest_taken()
         position = core.save_loader_state(handle)
         try:
-            batch, (indices, padding) = self._take(handle)
+            batch, taken = self._take(handle)
+            if self._endless and not taken[0] and len(self):
+                batch, taken = self._take(handle)
             this_pass.left, this_pass.started, self._begun = left - 1, True, True
-            if indices:
-                self._latest = self._per_thread.latest = indices, padding
-                return batch
-        except BaseException:
+            if taken[0]:
+                self._latest = self._per_thread.latest = taken
+                return batch if self._transform is None else self._transform(batch)
+        except BaseException as error:
             this_pass.left, this_pass.started, self._begun = before
+            self._latest, self._per_thread.latest = latest
             if core.save_loader_state(handle) != position:
                 core.restore_loader_state(handle, position)
+            if isinstance(error, StopIteration):
+                raise RuntimeError("the transform raised StopIteration") from error
             raise
         raise StopIteration  # A worker's last batch was all padding.
 
@@ -347,11 +353,12 @@ class Loader:
         layout, stream = self._layout, self._current_stream()
         arrays, targets = layout.allocate()
         allocate = functools.partial(layout.allocate_data, arrays)
-        count, padding, indices = core.take_batch(
-            handle, memory_devices(self._gpu), stream, targets, allocate
+        count, padding, indices, sources = core.take_batch(
+            handle, self._devices, stream, targets, allocate
         )
         trimmed = self._trims and padding > 0
         if trimmed:
-            count, padding, indices = count - padding, 0, indices[: 8 * (count - padding)]
+            count, padding = count - padding, 0
+            indices, sources = indices[: 8 * count], sources and sources[: 4 * count]
         arrays = layout.finish(arrays, count, trimmed)
-        return self._form(arrays), (indices, padding)
+        return self._form(arrays), (indices, padding, sources)

@@ -30,9 +30,14 @@ def current_worker() -> Any:
     return data.get_worker_info() if data else None
 
 
-def _find_rank_and_world(group: Any) -> tuple[int, int]:
+def has_process_group() -> bool:
     distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
+    return bool(distributed and distributed.is_available() and distributed.is_initialized())
+
+
+def _find_rank_and_world(group: Any) -> tuple[int, int]:
+    if has_process_group():
+        distributed = sys.modules["torch.distributed"]
         rank = distributed.get_rank(group)
         if rank < 0:
             raise ValueError("this process is not in the group; pass a group that it belongs to")

@@ -41,10 +41,14 @@ LOADER_GROWING: int
 FIELD_ALLOW_TAIL: int
 
 def create_loader(
-    queue: Queue, fields: tuple[LoaderField, ...], options: LoaderOptions, /
-) -> Loader: ...
-def query_loader(loader: Loader, /) -> tuple[int, int, int, int]:
-    """records, batches, epoch and batches_left."""
+    queue: Queue, fields: tuple[LoaderField, ...], options: LoaderOptions, shares: bytes | None, /
+) -> Loader:
+    """Packed shares make a mix, whose fields are those of each source in turn."""
+
+def query_loader(loader: Loader, /) -> tuple[int, ...]:
+    """records, batches, epoch, batches_left, taken_batches, taken_bytes, elapsed_ns, starved_ns
+    and limit.
+    """
 
 def call_locked(lock: RLock, function: Callable[[], Any], /) -> Any:
     """Calls the function under the lock. No signal handler runs once the function has returned."""
@@ -59,11 +63,12 @@ def take_batch(
     targets: bytes,
     allocate: Callable[[int, int], int],
     /,
-) -> tuple[int, int, bytes]:
+) -> tuple[int, int, bytes, bytes | None]:
     """Copies the next batch to the targets, which are a packed address and size for each field.
 
     The target of a field with an index takes its offsets, and allocate(field, bytes) gives the
     address for its data.
 
-    Gives the count of its records, how many are padding, and their packed numbers.
+    Gives the count of its records, how many are padding, their packed numbers, and for a mix
+    their sources, packed in 32 bits.
     """
