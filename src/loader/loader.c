@@ -60,7 +60,7 @@ static bool is_jumbled(const struct ps_order *order)
 static void weigh_batch(const struct pinstage_loader *loader, uint64_t *bytes, uint64_t *work)
 {
 	uint64_t records = ps_min(ps_order_largest_batch(&loader->order), PS_GIB);
-	uint64_t sources = loader->set.field_count / loader->set.column_count;
+	uint64_t sources = ps_max(loader->set.field_count / loader->set.column_count, 1);
 
 	*bytes = 0;
 	*work = 0;

@@ -175,10 +175,9 @@ static void list_block(const struct ps_mixture *mixture, uint64_t epoch, const s
 
 		for (uint64_t i = 0; i < skipped; i++)
 			run.first_draw += block->sources[i] == run.source;
-		for (uint64_t i = 0; i < count; i++) {
-			places[found] = i;
-			found += block->sources[skipped + i] == run.source;
-		}
+		for (uint64_t i = 0; i < count; i++)
+			if (block->sources[skipped + i] == run.source)
+				places[found++] = i;
 		draw_records(mixture, epoch, run, found, drawn);
 		for (uint64_t i = 0; i < found; i++)
 			records[places[i]] = drawn[i];

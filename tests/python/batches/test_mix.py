@@ -229,3 +229,13 @@ def test_what_cannot_mix_is_refused(sources, make, error, words):
 def test_a_mix_takes_no_order(sources):
     with pytest.raises(ValueError, match="makes its own order"):
         Loader(Mix(sources(3), [1], count=3), order=[0])
+
+
+def test_a_state_has_the_documented_words(sources):
+    loader = Loader(Mix(sources(50, 9), [2, 1], count=90), 7, shuffle=True, seed=3)
+    taken(loader, 2)
+    words, digest = np.frombuffer(bytes.fromhex(loader.state_dict()["position"]), "<u8"), 0
+    for value in 50, 60, 9, 30:
+        digest = mix(digest + G + value)
+    assert words[1:8].tolist() == [2 | 5 << 32, 3, 0, 14, 59, 90, 2]
+    assert (len(words), words[9]) == (16, digest)
