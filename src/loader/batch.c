@@ -69,7 +69,8 @@ static int make_column(struct ps_column *column, const struct ps_dataset *set, u
 	if (err || !field->table)
 		return err;
 	column->offsets = calloc(records + 1, sizeof(*column->offsets));
-	if (!column->offsets)
+	column->files = calloc(records + 1, sizeof(struct pinstage_file *));
+	if (!column->offsets || !column->files)
 		return ps_fail_memory();
 	bytes = (records + 1) * sizeof(*column->offsets);
 	err = ps_file_of_memory(column->offsets, bytes, &column->offset_file);
@@ -109,10 +110,18 @@ int ps_batch_new(const struct ps_dataset *set, const struct ps_order *order,
 	return err;
 }
 
+static void close_files(struct ps_column *column)
+{
+	while (column->file_count)
+		pinstage_file_release(column->files[--column->file_count]);
+}
+
 void ps_batch_settle(struct pinstage_batch *batch)
 {
 	pinstage_transfer_release(batch->transfer);
 	batch->transfer = NULL;
+	for (uint64_t i = 0; i < batch->column_count; i++)
+		close_files(&batch->columns[i]);
 }
 
 void ps_batch_free(struct pinstage_batch *batch, struct pinstage_device *device)
@@ -124,6 +133,8 @@ void ps_batch_free(struct pinstage_batch *batch, struct pinstage_device *device)
 		pinstage_buffer_release(column->offset_buffer);
 		pinstage_file_release(column->offset_file);
 		free(column->offsets);
+		close_files(column);
+		free(column->files);
 	}
 	if (batch->fence)
 		device->backend->event_destroy(device, batch->fence);

@@ -21,6 +21,9 @@ struct ps_column {
 	uint64_t *offsets;
 	struct pinstage_file *offset_file;
 	struct pinstage_buffer *offset_buffer;
+	/* The files that were opened for this batch alone, with room for one for each record. */
+	struct pinstage_file **files;
+	uint64_t file_count;
 };
 
 struct pinstage_batch {

@@ -34,6 +34,35 @@ static int append_offsets(struct pinstage_batch *batch, const struct ps_field *f
 	return ps_job_append(batch->job, column->offset_file, NULL, 0, bytes);
 }
 
+static int append_file(struct pinstage_batch *batch, const struct ps_field *field,
+		       struct ps_column *column, uint64_t record)
+{
+	struct pinstage_file **file = &column->files[column->file_count];
+	int err;
+
+	if (!field->table[record].length)
+		return 0;
+	err = ps_records_open_stamped(field->index, record, field->shards->cached->file->flags,
+				      file);
+	if (err)
+		return err;
+	column->file_count++;
+	return ps_job_append(batch->job, *file, NULL, 0, field->table[record].length);
+}
+
+static int append_record(struct pinstage_batch *batch, const struct ps_field *field,
+			 struct ps_column *column, uint64_t record)
+{
+	struct ps_range range;
+
+	if (ps_field_is_stamped(field))
+		return append_file(batch, field, column, record);
+	range = ps_field_locate(field, record);
+	return range.length ? ps_job_append(batch->job, range.cached->file, &range.cached->pin,
+					    range.offset, range.length)
+			    : 0;
+}
+
 static int append_field(struct pinstage_batch *batch, const struct ps_field *field,
 			struct ps_column *column)
 {
@@ -45,14 +74,11 @@ static int append_field(struct pinstage_batch *batch, const struct ps_field *fie
 	ps_job_aim(batch->job, &field->template, column->buffer, column->mirror);
 	for (uint64_t i = 0; !err && i < batch->info.count; i++) {
 		const struct ps_field *next = field_of_record(batch, first, i);
-		struct ps_range range = ps_field_locate(next, batch->records[i]);
 
 		if (next != field)
 			ps_job_change_template(batch->job, &next->template);
 		field = next;
-		if (range.length)
-			err = ps_job_append(batch->job, range.cached->file, &range.cached->pin,
-					    range.offset, range.length);
+		err = append_record(batch, field, column, batch->records[i]);
 	}
 	column->bytes = field->table
 				? column->offsets[batch->info.count]

@@ -28,6 +28,7 @@ struct pinstage_file {
 	/* This digest tells the version that was opened from others, in any process. It is 0 unless
 	 * the file is open for one version. */
 	uint64_t version;
+	bool version_may_repeat; /* The file's times are too coarse to show a write just now. */
 
 	/* The source sets the file's capabilities. */
 	bool readable;

@@ -4,16 +4,19 @@
 # their own at $(BUILD)/fuzz. See tests/fuzz/run.
 
 FUZZ_CC ?= clang
-FUZZ_TARGETS := $(addprefix tests/fuzz/,safetensors index npy gguf zip pickle pytorch_legacy)
+FUZZ_TARGETS := $(addprefix tests/fuzz/,safetensors index npy gguf zip pickle pytorch_legacy \
+	tar megatron)
 EXTRA_TEST_SOURCES += $(wildcard tests/fuzz/*.c)
 
 .PHONY: fuzz-programs
+
+$(BUILD)/obj/tests/fuzz/tar.o $(BUILD)/obj/tests/fuzz/megatron.o: private ALL_CPPFLAGS += -Isrc
 
 fuzz-programs:
 	$(MAKE) BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) CUDA_HOME= CFLAGS='-O1 -g' \
 		SANITIZE=fuzzer-no-link,address,undefined $(FUZZ_TARGETS:%=$(BUILD)/fuzz/%)
 
 $(FUZZ_TARGETS:%=$(BUILD)/%): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/obj/tests/fuzz/fuzz.o \
-	$(LIB_OBJECTS)
+	$(BUILD)/obj/tests/fuzz/records.o $(LIB_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS)

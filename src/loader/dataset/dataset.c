@@ -18,7 +18,8 @@ static int expand_index(struct pinstage_field *field, uint64_t index)
 		return ps_fail(EINVAL, "field %" PRIu64 ": give it either an index or paths",
 			       index);
 	field->paths = field->records->paths;
-	field->path_count = field->records->path_count;
+	/* Of files that are opened batch by batch, the first stays open to speak for all. */
+	field->path_count = field->records->stamps ? 1 : field->records->path_count;
 	field->table = field->records->table;
 	field->table_count = field->records->count;
 	return 0;
@@ -79,6 +80,10 @@ static int pin_field(const struct ps_dataset *set, const struct ps_field *field,
 {
 	int err = 0;
 
+	if (ps_field_is_stamped(field))
+		return ps_fail(
+			ENOTSUP,
+			"files that are each a record are not pinned; pack them in tar shards");
 	if (set->files.count > MAX_PINNED_FILES)
 		return ps_fail(ENOTSUP, "at most %d files can be pinned; join them",
 			       MAX_PINNED_FILES);
@@ -141,13 +146,15 @@ static uint64_t total_bytes(const struct ps_file_cache *files)
 int ps_dataset_route(struct ps_dataset *set, struct pinstage_queue *queue,
 		     enum pinstage_route route, bool jumbled)
 {
-	struct ps_template_options options = { .route = route,
-					       .all_bytes = total_bytes(&set->files),
+	struct ps_template_options options = { .all_bytes = total_bytes(&set->files),
 					       .random = jumbled };
 	struct ps_field *field, *past = set->fields + set->field_count;
 	int err = 0;
 
 	for (field = set->fields; !err && field < past; field++) {
+		/* A direct read would have a prefetcher open each file, one after another. */
+		options.route =
+			ps_field_is_stamped(field) && !route ? PINSTAGE_ROUTE_BUFFERED : route;
 		options.codec = field->conversion.codec;
 		options.file = field->shards->cached->file;
 		options.range_bytes = field->mean;

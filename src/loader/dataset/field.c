@@ -94,7 +94,7 @@ static int add_shard(const struct ps_field *fields, struct ps_field *field,
 	shard->cached = find_twin(fields, field, index, path);
 	if (!shard->cached)
 		err = ps_file_cache_add(files, path, &shard->cached);
-	if (!err && theirs->records)
+	if (!err && theirs->records && theirs->records->versions)
 		err = ps_records_check_version(theirs->records, index, shard->cached->file);
 	if (err)
 		return err;
@@ -264,8 +264,11 @@ static int check_entry(const struct ps_field *field, uint64_t record)
 {
 	const struct pinstage_record *entry = &field->table[record];
 	const struct ps_shard *shard;
-	int err = ps_record_check_file(entry, record, field->shard_count, ps_field_name(field));
+	int err;
 
+	if (ps_field_is_stamped(field))
+		return check_elements(field, field->index->paths[record], entry->length);
+	err = ps_record_check_file(entry, record, field->shard_count, ps_field_name(field));
 	if (err)
 		return err;
 	shard = &field->shards[entry->file];
@@ -308,6 +311,22 @@ static int take_table(struct ps_field *field, const struct pinstage_field *their
 	return err;
 }
 
+/* Fields are paired by position, which is surely not meant if they have the same keys. */
+static int check_keys(const struct ps_field *fields, const struct ps_field *field)
+{
+	const struct ps_key_sums *keys = field->index ? &field->index->keys : NULL;
+
+	for (const struct ps_field *other = fields; keys && other < field; other++)
+		if (other->index && other->index->keys.plain == keys->plain &&
+		    other->index->keys.weighted != keys->weighted)
+			return ps_fail(
+				EINVAL,
+				"the shards from %s on have the keys of those from %s on, but in "
+				"another order; list and pack both in one order",
+				ps_field_name(field), ps_field_name(other));
+	return 0;
+}
+
 int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_field *theirs,
 		    struct ps_file_cache *files)
 {
@@ -332,6 +351,26 @@ int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_fie
 			       " records, but field 0 (%s) has %" PRIu64 "; they must be in step",
 			       count - 1, ps_field_name(field), field->records,
 			       ps_field_name(fields), fields->records);
+	return err ? err : check_keys(fields, field);
+}
+
+int ps_field_read(const struct ps_field *field, uint64_t record, char *data, uint64_t *length)
+{
+	struct pinstage_file *file = NULL;
+	int err;
+
+	if (!ps_field_is_stamped(field)) {
+		struct ps_range range = ps_field_locate(field, record);
+
+		*length = ps_min(*length, range.length);
+		return ps_file_read(range.cached->file, data, range.offset, *length);
+	}
+	*length = ps_min(*length, field->table[record].length);
+	err = ps_records_open_stamped(field->index, record, field->shards->cached->file->flags,
+				      &file);
+	if (!err)
+		err = ps_file_read(file, data, 0, *length);
+	pinstage_file_release(file);
 	return err;
 }
 

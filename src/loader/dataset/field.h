@@ -51,6 +51,16 @@ static inline const char *ps_field_name(const struct ps_field *field)
 	return field->shards[0].cached->path;
 }
 
+/* Whether each record is a file that has no shard, and that is opened whenever it is needed. */
+static inline bool ps_field_is_stamped(const struct ps_field *field)
+{
+	return field->index && field->index->stamps;
+}
+
+/* Reads the start of a record on this thread. The length is lowered to the record's. */
+int ps_field_read(const struct ps_field *field, uint64_t record, char *data, uint64_t *length);
+
+/* The field must not be stamped. */
 static inline struct ps_range ps_field_locate(const struct ps_field *field, uint64_t record)
 {
 	const struct ps_shard *shard = field->shards;

@@ -2,6 +2,7 @@
 #include "loader/records/records.h"
 
 #include "base/sized.h"
+#include "base/thread.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -73,14 +74,23 @@ int ps_records_grow(struct pinstage_records *records, uint64_t count)
 	return 0;
 }
 
+static void destroy_records(struct pinstage_records *records)
+{
+	free(records->paths);
+	free(records->versions);
+	free(records->stamps);
+	free(records->table);
+	free(records);
+}
+
 int ps_records_finish(struct pinstage_records *records, int err, struct pinstage_records **out)
 {
 	if (!err && !out)
 		err = ps_fail_null("the out-pointer");
-	if (err)
-		pinstage_records_release(records);
-	else
+	if (!err)
 		*out = records;
+	else if (records)
+		destroy_records(records);
 	return err;
 }
 
@@ -94,6 +104,17 @@ int ps_records_open(const char *path, struct pinstage_file **file)
 		return ps_fail(ESPIPE, "%s cannot seek, which a loader needs; copy it to a file",
 			       path);
 	return err;
+}
+
+int ps_records_check_unchanged(struct pinstage_file *file)
+{
+	return ps_file_check_version(file, PS_NEVER, file->bytes, file->bytes);
+}
+
+int ps_records_open_stamped(const struct pinstage_records *records, uint64_t record, uint64_t flags,
+			    struct pinstage_file **file)
+{
+	return ps_file_open_stamped(records->paths[record], &records->stamps[record], flags, file);
 }
 
 int ps_records_check_version(const struct pinstage_records *records, uint64_t index,
@@ -187,10 +208,6 @@ int pinstage_records_query(const struct pinstage_records *records,
 
 void pinstage_records_release(struct pinstage_records *records)
 {
-	if (!records || --records->references)
-		return;
-	free(records->paths);
-	free(records->versions);
-	free(records->table);
-	free(records);
+	if (records && !--records->references)
+		destroy_records(records);
 }

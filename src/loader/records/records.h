@@ -3,18 +3,24 @@
 #ifndef PS_LOADER_RECORDS_RECORDS_H
 #define PS_LOADER_RECORDS_RECORDS_H
 
-#include "source/source.h"
+#include "format/tar/webdataset.h"
+#include "source/stamp.h"
 
 #include <pinstage/records.h>
 
+/* An index is only memory, so unlike other objects it may be used in a child of fork(). */
 struct pinstage_records {
-	atomic_ulong references; /* It is only memory, so a child of fork() may use it. */
-	const char **paths;	 /* absolute, in one allocation with their text */
+	atomic_ulong references;
+	const char **paths; /* They are absolute, and in one allocation with their text. */
 	uint64_t path_count;
-	uint64_t *versions; /* of the files, as they were indexed */
+	/* One of these two has the version of each file. Stamps are for files that are each a
+	 * record, and that a loader does not keep open. */
+	uint64_t *versions;
+	struct ps_file_stamp *stamps;
 	struct pinstage_record *table;
 	uint64_t count;
 	const char *dtype;
+	struct ps_key_sums keys; /* These are 0 unless the records are members of tar shards. */
 };
 
 /* Makes an index with no record, of the paths with a suffix. */
@@ -29,6 +35,13 @@ int ps_records_finish(struct pinstage_records *records, int err, struct pinstage
 
 /* Opens a file that can seek, for one version. Release it also after a failure. */
 int ps_records_open(const char *path, struct pinstage_file **file);
+
+/* -ESTALE, -ENODATA: an open file has changed, so what was read of it may be of two versions. */
+int ps_records_check_unchanged(struct pinstage_file *file);
+
+/* Opens the file of a record, in an index with stamps. It makes no system call. */
+int ps_records_open_stamped(const struct pinstage_records *records, uint64_t record, uint64_t flags,
+			    struct pinstage_file **file);
 
 /* -ESTALE unless the file is the version that was indexed, or is declared to grow. */
 int ps_records_check_version(const struct pinstage_records *records, uint64_t index,

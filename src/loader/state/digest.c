@@ -2,12 +2,17 @@
 /* Paths, times and headers are left out of every digest, so that a data set can move. */
 #include "loader/state/digest.h"
 
+#include "loader/records/parallel.h"
+
 #include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define RECORD_SAMPLES 16
 #define RECORD_SAMPLE_BYTES 4096
+
+#define FILE_SAMPLES 1024
+#define FILE_SAMPLES_PER_THREAD 16
 
 #define BLOCK_BYTES (32 * PS_KIB)
 #define LANES 4
@@ -41,14 +46,13 @@ uint64_t ps_fnv1a(const void *data, uint64_t length)
 	return hash;
 }
 
-static int add_record(uint64_t *digest, struct ps_range range)
+static int hash_record(const struct ps_field *field, uint64_t record, uint64_t *hash)
 {
 	char bytes[RECORD_SAMPLE_BYTES];
-	uint64_t length = ps_min(range.length, sizeof(bytes));
-	int err = ps_file_read(range.cached->file, bytes, range.offset, length);
+	uint64_t length = sizeof(bytes);
+	int err = ps_field_read(field, record, bytes, &length);
 
-	if (!err)
-		ps_digest_add(digest, ps_fnv1a(bytes, length));
+	*hash = err ? 0 : ps_fnv1a(bytes, length);
 	return err;
 }
 
@@ -68,8 +72,10 @@ int ps_digest_records(uint64_t *digest, const struct ps_field *field)
 	for (uint64_t i = 0; !err && i < samples; i++) {
 		uint64_t record =
 			i + 1 < samples ? i * (field->records / samples) : field->records - 1;
+		uint64_t hash;
 
-		err = add_record(digest, ps_field_locate(field, record));
+		err = hash_record(field, record, &hash);
+		ps_digest_add(digest, hash);
 	}
 	return err;
 }
@@ -227,7 +233,32 @@ static int summarise_field(const struct ps_field *field, struct summary *summari
 	return ps_shards_read(field->shards, count, summarise_shard, &pass);
 }
 
-int ps_digest_files(uint64_t *digest, const struct ps_field *field)
+/* Where each file is a record, reading all of them would take as long as an epoch. */
+struct file_samples {
+	const struct ps_field *field;
+	uint64_t count;
+	uint64_t hashes[FILE_SAMPLES];
+};
+
+static int sample_file(uint64_t number, void *context)
+{
+	struct file_samples *samples = context;
+
+	return hash_record(samples->field, number * samples->field->records / samples->count,
+			   &samples->hashes[number]);
+}
+
+static int add_file_samples(uint64_t *digest, const struct ps_field *field)
+{
+	struct file_samples samples = { field, ps_min(field->records, FILE_SAMPLES), { 0 } };
+	int err = ps_run_tasks(samples.count, FILE_SAMPLES_PER_THREAD, sample_file, &samples);
+
+	for (uint64_t i = 0; i < samples.count; i++)
+		ps_digest_add(digest, samples.hashes[i]);
+	return err;
+}
+
+static int add_summaries(uint64_t *digest, const struct ps_field *field)
 {
 	struct summary *summaries = calloc(field->shard_count, sizeof(*summaries));
 	int err;
@@ -244,4 +275,10 @@ int ps_digest_files(uint64_t *digest, const struct ps_field *field)
 		ps_digest_add(digest, summaries[i].digest);
 	free(summaries);
 	return err;
+}
+
+int ps_digest_files(uint64_t *digest, const struct ps_field *field)
+{
+	return ps_field_is_stamped(field) ? add_file_samples(digest, field)
+					  : add_summaries(digest, field);
 }

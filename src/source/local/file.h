@@ -62,6 +62,12 @@ int ps_local_create(const char *path, struct pinstage_file_options *options,
 /* Takes over the descriptor, also on failure. */
 int ps_local_adopt(int fd, const char *name, uint64_t flags, struct pinstage_file **out);
 
+/* Makes a file of which nothing is known yet, or gives NULL if memory has run out. */
+struct ps_local_file *ps_local_new(int fd, const char *name, uint64_t flags);
+
+/* Sets what follows from the type of the file's filesystem, as statfs(2) gives it. */
+void ps_local_take_filesystem(struct ps_local_file *file, int64_t type);
+
 /* Returns whether the file's I/O can wait for another process, and so for ever. */
 static inline bool ps_local_can_stall(const struct ps_local_file *file)
 {

@@ -36,27 +36,30 @@ static uint64_t nanoseconds_of(struct statx_timestamp time)
 	return ps_nanoseconds(time.tv_sec, time.tv_nsec);
 }
 
+struct ps_file_status ps_file_status_of(const struct statx *now)
+{
+	return (struct ps_file_status){
+		.inode = now->stx_ino,
+		.born_ns = now->stx_mask & STATX_BTIME ? nanoseconds_of(now->stx_btime) : 0,
+		.bytes = now->stx_size,
+		.modified_ns = nanoseconds_of(now->stx_mtime),
+		.changed_ns = nanoseconds_of(now->stx_ctime),
+	};
+}
+
 /* Takes a descriptor and an empty path, or AT_FDCWD and the file's path. */
 static int read_status(const struct ps_local_file *file, int fd, const char *path, int sync,
 		       struct ps_file_status *status)
 {
-	const unsigned int wanted =
-		STATX_INO | STATX_SIZE | STATX_MTIME | STATX_CTIME | STATX_BTIME;
 	uint64_t own_writes = file->identity.own_writes;
 	struct statx now;
 
-	if (statx(fd, path, AT_EMPTY_PATH | sync, wanted, &now))
+	if (statx(fd, path, AT_EMPTY_PATH | sync, PS_STATUS_MASK, &now))
 		return errno == ENOENT || errno == ENOTDIR || errno == ESTALE
 			       ? ps_local_fail_replaced(file)
 			       : ps_fail_errno(errno, "cannot examine %s", file->base.name);
-	*status = (struct ps_file_status){
-		.inode = now.stx_ino,
-		.born_ns = now.stx_mask & STATX_BTIME ? nanoseconds_of(now.stx_btime) : 0,
-		.bytes = now.stx_size,
-		.modified_ns = nanoseconds_of(now.stx_mtime),
-		.changed_ns = nanoseconds_of(now.stx_ctime),
-		.own_writes = own_writes,
-	};
+	*status = ps_file_status_of(&now);
+	status->own_writes = own_writes;
 	return 0;
 }
 
@@ -74,6 +77,21 @@ static bool is_too_coarse(const struct ps_file_status *status)
 	       stamping_clock() - status->changed_ns < COARSEST_STAMP;
 }
 
+static void outwait_tick(uint64_t changed_ns, uint64_t since)
+{
+	while (changed_ns - stamping_clock() <= LONGEST_TICK && ps_now() - since < 2 * LONGEST_TICK)
+		ps_take_nap(ps_now() - since);
+}
+
+void ps_outwait_stamp(uint64_t changed_ns, uint64_t since)
+{
+	const struct ps_file_status status = { .changed_ns = changed_ns };
+
+	outwait_tick(changed_ns, since);
+	while (is_too_coarse(&status) && ps_now() - since < COARSEST_STAMP)
+		ps_take_nap(ps_now() - since);
+}
+
 /*
  * Two kinds of write would not move the times: one within the same tick as the last write, and one
  * that has moved them already and is still copying. Seeking data takes the inode's lock on local
@@ -82,10 +100,7 @@ static bool is_too_coarse(const struct ps_file_status *status)
  */
 static void outwait_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns)
 {
-	uint64_t since = ps_now();
-
-	while (changed_ns - stamping_clock() <= LONGEST_TICK && ps_now() - since < 2 * LONGEST_TICK)
-		ps_take_nap(ps_now() - since);
+	outwait_tick(changed_ns, ps_now());
 	if (!file->on_fuse)
 		lseek(fd, INT64_MAX, SEEK_DATA);
 }
@@ -227,6 +242,7 @@ int ps_file_identity_fix(struct ps_local_file *file)
 		return err;
 	take_locked(file, &status);
 	file->base.version = digest_version(file);
+	file->base.version_may_repeat = is_too_coarse(&status);
 	ps_file_identity_settle(file);
 	return 0;
 }

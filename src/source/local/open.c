@@ -52,6 +52,15 @@ static bool carries_messages(int socket)
 	return type != SOCK_STREAM;
 }
 
+void ps_local_take_filesystem(struct ps_local_file *file, int64_t type)
+{
+	file->on_fuse = type == FUSE_SUPER_MAGIC;
+	file->in_memory = type == TMPFS_MAGIC || type == RAMFS_MAGIC;
+	file->lacks_nowait = file->in_memory || type == OVERLAYFS_SUPER_MAGIC;
+	file->base.cheap_gap =
+		file->base.flags & PINSTAGE_FILE_IMMUTABLE ? CHEAP_GAP_IN_A_MAPPING : CHEAP_GAP;
+}
+
 static int classify_file(struct ps_local_file *file)
 {
 	struct statfs filesystem = { 0 };
@@ -70,17 +79,14 @@ static int classify_file(struct ps_local_file *file)
 	file->base.block_device = S_ISBLK(status.st_mode);
 	if (file->base.regular)
 		fstatfs(file->buffered.fd, &filesystem);
-	file->on_fuse = filesystem.f_type == FUSE_SUPER_MAGIC;
-	file->in_memory = filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC;
-	file->lacks_nowait = file->in_memory || filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
+	ps_local_take_filesystem(file, filesystem.f_type);
 	if (!(file->base.regular || file->base.block_device) || is_synthetic(&filesystem))
 		file->base.flags |= PINSTAGE_FILE_SEQUENTIAL;
 	if (ps_file_sequential(&file->base)) {
 		file->base.source = &ps_pipe_source;
+		file->base.cheap_gap = 0;
 		return 0;
 	}
-	file->base.cheap_gap =
-		file->base.flags & PINSTAGE_FILE_IMMUTABLE ? CHEAP_GAP_IN_A_MAPPING : CHEAP_GAP;
 	file->base.bytes = (uint64_t)status.st_size;
 	return file->base.block_device ? ps_file_refresh_size(&file->base, &bytes) : 0;
 }
@@ -114,7 +120,7 @@ static int check_mode(struct ps_local_file *file)
 	return 0;
 }
 
-static struct ps_local_file *new_file(int fd, const char *name, uint64_t flags)
+struct ps_local_file *ps_local_new(int fd, const char *name, uint64_t flags)
 {
 	struct ps_local_file *file = calloc(1, sizeof(*file) + strlen(name) + 1);
 
@@ -133,7 +139,7 @@ static struct ps_local_file *new_file(int fd, const char *name, uint64_t flags)
 
 int ps_local_adopt(int fd, const char *name, uint64_t flags, struct pinstage_file **out)
 {
-	struct ps_local_file *file = new_file(fd, name, flags);
+	struct ps_local_file *file = ps_local_new(fd, name, flags);
 	int err;
 
 	if (!file) {
