@@ -12,6 +12,10 @@ local -a own array=(
 	'--follow-symlinks[write to the target of a symbolic link]'
 ) model=(
 	'--variant=[which of the models in a directory]:variant: '
+) records=(
+	'--member=[take the members of tar shards with this extension]:extension: '
+	'--files[each file is a record]'
+	'--files-from=[each file in this list is a record]:file:_files'
 )
 
 if ((CURRENT == 2)); then
@@ -31,10 +35,10 @@ load)
 		'--save=[write the tensors as a safetensors file]:file:_files')
 	;;
 inspect)
-	own=($model)
+	own=($model $records)
 	;;
 batches)
-	own=($readback
+	own=($readback $records
 		'--record=[the size of a record]:size: '
 		'--stride=[from one record to the next]:size: '
 		'--offset=[read raw records from this offset of each file]:size: '

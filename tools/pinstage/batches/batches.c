@@ -8,6 +8,7 @@
 #include "common/options.h"
 #include "common/output.h"
 #include "common/printable.h"
+#include "common/records/record_index.h"
 #include "common/transfer_report.h"
 #include "common/units.h"
 #include "common/verify/reference_io.h"
@@ -24,11 +25,15 @@ static const char help[] =
 	"Deliver an epoch of records to device memory in batches, and say how fast that was.\n"
 	"Records are numbered from 0, through the files in the order given.\n"
 	"Of NumPy's .npy files only the arrays are read, in the machine's byte order.\n"
+	"Of Megatron's .bin and .idx, name either file or their prefix; a record is a sequence.\n"
 	"Files with any other known header are refused, unless --offset is given.\n"
 	"\n"
 	"  --record SIZE   the size of a record (default for .npy: one index of the first axis)\n"
 	"  --stride SIZE   from the start of one to that of the next; leaves out each file's tail\n"
 	"  --offset SIZE   read raw records from this offset of each file, whatever its format\n"
+	"  --member EXT    the FILEs are tar shards, and a record is a member such as KEY.EXT\n"
+	"  --files         each FILE is a record\n"
+	"  --files-from LIST  each file in LIST is a record, one to a line; '-' is standard input\n"
 	"  --batch N       records in a batch\n"
 	"  --seed S        shuffle, by this number and the epoch\n"
 	"  --epoch E       the epoch, from 0\n"
@@ -47,6 +52,8 @@ static const char help[] =
 	"\n"
 	"Examples:\n"
 	"  pinstage batches images-*.npy --batch 256 --seed 1\n"
+	"  pinstage batches train-*.tar --member jpg --batch 256 --seed 1\n"
+	"  find images -name '*.jpg' | sort | pinstage batches --files-from - --batch 256\n"
 	"  pinstage batches train-*.bin --record 4k --batch 1024 --seed 1\n"
 	"  pinstage batches train.bin --record 4k --batch 1024 --seed 1 --route mapped --verify\n"
 	"  pinstage batches tokens.bin --record 2050 --stride 2 --batch 12 --seed 0 --ids | head\n"
@@ -65,6 +72,7 @@ static const struct limit {
 struct batches {
 	struct common_options common;
 	struct pinstage_field field;
+	struct record_index index;
 	struct pinstage_loader_options options;
 	uint64_t skip;
 	uint64_t offset;
@@ -96,11 +104,30 @@ static bool may_be_npy(const char *path)
 	return strcmp(start, magic) == 0;
 }
 
+/* Sizes make raw records even of a file that has an index. */
+static int choose_records(struct batches *batches)
+{
+	struct record_index *index = &batches->index;
+	bool sized = batches->field.record_bytes || batches->field.stride || batches->has_offset;
+	int status = sized ? STATUS_OK : record_index_choose(index, &batches->common);
+
+	if (sized && record_index_has_options(index))
+		return fail_usage(
+			"--record, --stride and --offset cannot go with --member, --files "
+			"or --files-from; drop one");
+	if (index->format == RECORDS_TAR && !index->member)
+		return fail_usage("%s is a tar archive; give --member one of the extensions that "
+				  "'pinstage inspect' lists",
+				  batches->common.operands[0]);
+	return status;
+}
+
 static int check_usage(const struct batches *batches, bool has_rank)
 {
 	const struct pinstage_loader_options *options = &batches->options;
+	bool needs_npy = !batches->field.record_bytes && !batches->index.format;
 
-	if (!batches->field.path_count)
+	if (!batches->field.path_count && !batches->index.format)
 		return fail_usage("batches needs a FILE; see 'pinstage batches --help'");
 	for (uint64_t i = 0; i < batches->field.path_count; i++)
 		if (strcmp(batches->field.paths[i], "-") == 0)
@@ -109,7 +136,7 @@ static int check_usage(const struct batches *batches, bool has_rank)
 		return fail_usage("--offset needs --record, the size of a record in bytes");
 	if (batches->drop_last && batches->pad)
 		return fail_usage("--drop-last cannot go with --pad; drop one");
-	for (uint64_t i = 0; !batches->field.record_bytes && i < batches->field.path_count; i++)
+	for (uint64_t i = 0; needs_npy && i < batches->field.path_count; i++)
 		if (!may_be_npy(batches->field.paths[i]))
 			return fail_usage("batches needs --record, the size of a record in bytes, "
 					  "as %s is not a .npy file",
@@ -135,6 +162,9 @@ static int parse_arguments(struct batches *batches, int argc, char **argv)
 		{ "record", .size = &batches->field.record_bytes, .min = 1 },
 		{ "stride", .size = &batches->field.stride, .min = 1 },
 		{ "offset", .size = &batches->offset, .given = &batches->has_offset },
+		{ "member", .text = &batches->index.member },
+		{ "files", .flag = &batches->index.each_file },
+		{ "files-from", .text = &batches->index.list },
 		{ "batch", .count = &options->batch_size, .min = 1, .max = INT64_MAX },
 		{ "seed", .count = &options->seed, .max = UINT64_MAX, .given = &has_seed },
 		{ "epoch", .count = &options->epoch, .max = UINT64_MAX },
@@ -162,6 +192,8 @@ static int parse_arguments(struct batches *batches, int argc, char **argv)
 			 (common->growing ? PINSTAGE_LOADER_GROWING : 0);
 	/* A file that is being written may end in the middle of a record. */
 	batches->field.flags = common->growing ? PINSTAGE_FIELD_ALLOW_TAIL : 0;
+	if (!status)
+		status = choose_records(batches);
 	return status ? status : check_usage(batches, has_rank);
 }
 
@@ -191,12 +223,26 @@ static int list_header_bytes(struct batches *batches)
 	return STATUS_OK;
 }
 
+static int open_index(struct batches *batches)
+{
+	int status = record_index_open(&batches->index, &batches->common);
+
+	batches->field = (struct pinstage_field){ .struct_size = sizeof(batches->field),
+						  .records = batches->index.records };
+	return status;
+}
+
 static int start_npy_output(struct batches *batches)
 {
 	const struct pinstage_loader_field_info *record = &batches->record;
 	struct npy_array array = { .dtype = record->dtype, .rank = (unsigned int)record->rank + 1 };
 	int status;
 
+	if (batches->index.format)
+		return fail(
+			"cannot write %s: records that vary in length are no array; give --out a "
+			"name that does not end in .npy",
+			batches->out);
 	if (!record->dtype)
 		return fail("cannot write %s: raw records have no type; give --out a name that "
 			    "does not end in .npy",
@@ -231,7 +277,9 @@ static int set_up_loader(struct batches *batches)
 	int status = batches->out ? open_output(batches) : STATUS_OK;
 
 	raise_descriptor_limit();
-	if (!status && batches->has_offset)
+	if (!status && batches->index.format)
+		status = open_index(batches);
+	else if (!status && batches->has_offset)
 		status = list_header_bytes(batches);
 	if (!status)
 		status = open_device(&batches->common, &batches->device, &batches->device_info);
@@ -249,6 +297,8 @@ static int set_up_loader(struct batches *batches)
 	if (status || !batches->report.verified)
 		return status;
 	consumer->reference = &batches->reference;
+	if (batches->index.format)
+		return records_open_index(consumer->reference, &batches->index.info);
 	return batches->record.dtype
 		       ? records_open_arrays(consumer->reference, &batches->field, &batches->common)
 		       : records_open(consumer->reference, &batches->field);
@@ -261,7 +311,9 @@ static struct progress start_progress(const struct batches *batches)
 		smaller(batches->info.batches * size, batches->info.records) - batches->skip * size;
 	bool in_the_way = batches->consumer.ids && isatty(STDOUT_FILENO);
 
-	if (__builtin_mul_overflow(records, batches->field.record_bytes, &total))
+	if (batches->index.format)
+		total = records == batches->info.records ? batches->index.bytes : TOTAL_UNKNOWN;
+	else if (__builtin_mul_overflow(records, batches->field.record_bytes, &total))
 		total = TOTAL_UNKNOWN;
 	return progress_start("loading", total, batches->common.quiet || in_the_way);
 }
@@ -273,7 +325,8 @@ static int fill_report(struct batches *batches)
 	int err = pinstage_loader_query(batches->consumer.loader, &batches->info);
 
 	report->device = &batches->device_info;
-	report->files = batches->common.operand_count;
+	report->files = batches->index.format ? (int)batches->index.info.path_count
+					      : batches->common.operand_count;
 	report->cost = batches->consumer.cost;
 	report->sums = (struct pinstage_transfer_info){ .done_bytes = info->taken_bytes,
 							.buffered_bytes = info->buffered_bytes,
@@ -326,6 +379,11 @@ static json_t *result_json(const struct batches *batches)
 			"disk", (double)info->disk_ns / 1e9,
 			"link", (double)info->link_ns / 1e9));
 	/* clang-format on */
+	if (batches->index.format)
+		json_object_update_new(object, json_pack("{sI sI}", "shortest_record_bytes",
+							 (json_int_t)batches->index.shortest,
+							 "longest_record_bytes",
+							 (json_int_t)batches->index.longest));
 	if (record->dtype)
 		json_object_update_new(object, json_pack("{so so}", "dtype",
 							 text_json(record->dtype), "record_shape",
@@ -351,8 +409,13 @@ static void print_summary(const struct batches *batches, FILE *stream)
 		report->device->model, report->cost.seconds,
 		transfer_report_rate(report, info->taken_bytes) / GB,
 		report->verified ? ", verified" : "");
-	fprintf(stream, "%" PRIu64 " of %" PRIu64 " records of %s, %s, %.3f M records/s, %s\n",
-		records, info->records, SIZE(batches->field.record_bytes),
+	fprintf(stream, "%" PRIu64 " of %" PRIu64 " records of ", records, info->records);
+	if (batches->index.format)
+		fprintf(stream, "%s to %s", SIZE(batches->index.shortest),
+			SIZE(batches->index.longest));
+	else
+		fputs(SIZE(batches->field.record_bytes), stream);
+	fprintf(stream, ", %s, %.3f M records/s, %s\n",
 		batches->options.flags & PINSTAGE_LOADER_SHUFFLE ? "shuffled" : "in order",
 		transfer_report_rate(report, records) / 1e6, limits[info->limit].description);
 	if (batches->record.dtype)
@@ -380,6 +443,7 @@ int command_batches(int argc, char **argv)
 	else if (!status && !batches.common.quiet)
 		print_summary(&batches, results);
 	records_close(&batches.reference);
+	record_index_close(&batches.index);
 	free(batches.header_bytes);
 	output_close(&batches.output);
 	pinstage_loader_release(batches.consumer.loader);

@@ -61,11 +61,10 @@ static int process_batch(struct consumer *consumer, const struct pinstage_batch 
 	if (!status)
 		status = check(pinstage_batch_query_field(batch, 0, &field));
 	if (!status && consumer->reference)
-		status =
-			records_verify(consumer->reference, field.buffer, info.records, info.count);
+		status = records_verify(consumer->reference, &field, info.records, info.count);
 	if (!status && consumer->ids)
 		status = print_ids(&info);
-	if (!status && consumer->out)
+	if (!status && consumer->out && field.bytes)
 		status = append_batch(consumer, &field);
 	consumer->records += info.count;
 	consumer->bytes += field.bytes;

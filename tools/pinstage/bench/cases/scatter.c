@@ -62,12 +62,13 @@ static int verify_against(const struct scatter *scatter, int fd)
 	const struct pinstage_field field = { .paths = (const char *[]){ path.text },
 					      .path_count = 1,
 					      .record_bytes = scatter->size };
+	const struct pinstage_batch_field_info data = { .buffer = scatter->fixture->buffer,
+							.bytes = scatter->count * scatter->size };
 	struct records records;
 	int status = records_open(&records, &field);
 
 	if (!status)
-		status = records_verify(&records, scatter->fixture->buffer, scatter->numbers,
-					scatter->count);
+		status = records_verify(&records, &data, scatter->numbers, scatter->count);
 	records_close(&records);
 	return status;
 }

@@ -104,7 +104,7 @@ static int verify_next(const struct consumer *consumer, const struct pinstage_fi
 			       pinstage_batch_query(batch, &info) ||
 			       pinstage_batch_query_field(batch, 0, &data));
 	if (!status)
-		status = records_verify(&records, data.buffer, info.records, info.count);
+		status = records_verify(&records, &data, info.records, info.count);
 	pinstage_batch_put(batch, NULL);
 	records_close(&records);
 	return status;

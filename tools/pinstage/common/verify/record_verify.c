@@ -24,7 +24,7 @@ static uint64_t stride_of(const struct pinstage_field *field)
 
 static int open_shard(struct records *records, uint64_t file)
 {
-	const char *path = records->field->paths[file];
+	const char *path = records->paths[file];
 
 	if (records->fd >= 0 && records->file == file)
 		return STATUS_OK;
@@ -73,6 +73,7 @@ static int open_shards(struct records *records, const struct pinstage_field *fie
 	uint64_t count = 0, bytes;
 
 	*records = (struct records){ .field = field,
+				     .paths = field->paths,
 				     .common = common,
 				     .shards = calloc(field->path_count, sizeof(struct shard)),
 				     .chunks = malloc(2 * CHUNK),
@@ -100,6 +101,14 @@ int records_open_arrays(struct records *records, const struct pinstage_field *fi
 	return open_shards(records, field, common, measure_array);
 }
 
+int records_open_index(struct records *records, const struct pinstage_records_info *index)
+{
+	*records = (struct records){
+		.index = index, .paths = index->paths, .chunks = malloc(2 * CHUNK), .fd = -1
+	};
+	return records->chunks ? STATUS_OK : fail_memory();
+}
+
 /*
  * Returns the last file that starts at or before the record, so files without records are skipped.
  */
@@ -118,15 +127,28 @@ static uint64_t file_of(const struct records *records, uint64_t number)
 	return low;
 }
 
+static struct pinstage_record locate_record(const struct records *records, uint64_t number)
+{
+	const struct shard *shard;
+	uint64_t file;
+
+	if (records->index)
+		return records->index->table[number];
+	file = file_of(records, number);
+	shard = &records->shards[file];
+	return (struct pinstage_record){ file,
+					 shard->offset + (number - shard->first) *
+								 stride_of(records->field),
+					 records->field->record_bytes };
+}
+
 /* Compares at most a chunk of one record, starting "within" bytes into the record. */
 static int compare_record(struct records *records, uint64_t number, uint64_t within,
 			  const char *from_device, uint64_t length)
 {
-	uint64_t file = file_of(records, number);
-	const struct shard *shard = &records->shards[file];
-	uint64_t offset =
-		shard->offset + (number - shard->first) * stride_of(records->field) + within;
-	const char *path = records->field->paths[file];
+	struct pinstage_record record = locate_record(records, number);
+	uint64_t file = record.file, offset = record.offset + within;
+	const char *path = records->paths[file];
 	char *expected = records->chunks + CHUNK;
 	uint64_t same;
 	int64_t got;
@@ -137,7 +159,8 @@ static int compare_record(struct records *records, uint64_t number, uint64_t wit
 	if (got != (int64_t)length)
 		return fail("cannot read record %" PRIu64 " of %s again to verify it: %s", number,
 			    path, got < 0 ? strerror(errno) : "it has shrunk");
-	same = first_difference(expected, from_device, length, shard->swap_bytes);
+	same = first_difference(expected, from_device, length,
+				records->index ? 1 : records->shards[file].swap_bytes);
 	if (same == length)
 		return STATUS_OK;
 	return fail("record %" PRIu64 " in device memory differs from %s at offset %" PRIu64
@@ -145,21 +168,22 @@ static int compare_record(struct records *records, uint64_t number, uint64_t wit
 		    number, path, offset + same);
 }
 
-int records_verify(struct records *records, struct pinstage_buffer *buffer, const uint64_t *numbers,
-		   uint64_t count)
+/* The record starts at this offset of the field. Chunks of the field are read back in turn. */
+static int verify_record(struct records *records, const struct pinstage_batch_field_info *field,
+			 uint64_t number, uint64_t start, uint64_t end)
 {
-	uint64_t size = records->field->record_bytes, total = count * size;
 	int status = STATUS_OK;
 
-	for (uint64_t at = 0, run; !status && at < total; at += run) {
+	for (uint64_t at = start, run; !status && at < end; at += run) {
 		uint64_t in_chunk = at % CHUNK;
 
-		run = smaller(size - at % size, CHUNK - in_chunk);
+		run = smaller(end - at, CHUNK - in_chunk);
 		if (!in_chunk)
-			status = check(pinstage_buffer_read(buffer, at, records->chunks,
-							    smaller(CHUNK, total - at), NULL));
+			status = check(pinstage_buffer_read(field->buffer, at, records->chunks,
+							    smaller(CHUNK, field->bytes - at),
+							    NULL));
 		if (!status)
-			status = compare_record(records, numbers[at / size], at % size,
+			status = compare_record(records, number, at - start,
 						records->chunks + in_chunk, run);
 		if (interrupted())
 			return STATUS_FAILED;
@@ -167,9 +191,25 @@ int records_verify(struct records *records, struct pinstage_buffer *buffer, cons
 	return status;
 }
 
+int records_verify(struct records *records, const struct pinstage_batch_field_info *field,
+		   const uint64_t *numbers, uint64_t count)
+{
+	int status = STATUS_OK;
+
+	for (uint64_t i = 0, start = 0, end; !status && i < count; i++, start = end) {
+		end = start + locate_record(records, numbers[i]).length;
+		if (end > field->bytes || (field->offsets && field->offsets[i + 1] != end))
+			return fail("record %" PRIu64 " has the wrong length in its batch; report "
+				    "this as a bug",
+				    numbers[i]);
+		status = verify_record(records, field, numbers[i], start, end);
+	}
+	return status;
+}
+
 void records_close(struct records *records)
 {
-	if (records->field && records->fd >= 0)
+	if (records->paths && records->fd >= 0)
 		close(records->fd);
 	free(records->shards);
 	free(records->chunks);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Checks records of one size against their files, which it reads without the library. */
+/* Checks records against their files, which it reads without the library. */
 #ifndef COMMON_VERIFY_RECORD_VERIFY_H
 #define COMMON_VERIFY_RECORD_VERIFY_H
 
@@ -14,6 +14,8 @@ struct shard {
 
 struct records {
 	const struct pinstage_field *field; /* only its paths, sizes and header_bytes count */
+	const struct pinstage_records_info *index; /* or this, in place of the field */
+	const char *const *paths;
 	const struct common_options *common;
 	struct shard *shards;
 	char *chunks;  /* a chunk from the device, and a chunk from the files */
@@ -28,9 +30,12 @@ int records_open(struct records *records, const struct pinstage_field *field);
 int records_open_arrays(struct records *records, const struct pinstage_field *field,
 			const struct common_options *common);
 
-/* Reads a buffer back and checks that it starts with the records of these numbers, packed. */
-int records_verify(struct records *records, struct pinstage_buffer *buffer, const uint64_t *numbers,
-		   uint64_t count);
+/* Opens the records of an index, which must outlive them. */
+int records_open_index(struct records *records, const struct pinstage_records_info *index);
+
+/* Reads a batch's field back, and checks that it holds the records of these numbers, packed. */
+int records_verify(struct records *records, const struct pinstage_batch_field_info *field,
+		   const uint64_t *numbers, uint64_t count);
 
 /* Zeroed records may be closed too. */
 void records_close(struct records *records);
