@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from record_files import write_tar
 
 import pinstage
 from support import HAS_GPU, noise, same
@@ -78,6 +79,7 @@ def test_the_examples_of_the_page(tmp_path, monkeypatch, request):
     Path("scan.raw").write_bytes(bytes(512) + scan.tobytes())
     (table := noise((1000, 64), "float32")).tofile("table.bin")
     Path("model.safetensors.gz").write_bytes(gzip.compress(pinstage.save(model), 1))
+    write_tar("train-0.tar", [("a.jpg", b"JPEG"), ("a.cls", b"17")])
     sections = PAGE[PAGE.index(".Sh LOADING TENSORS") : PAGE.index(".Sh ENVIRONMENT")]
     examples = re.findall(r"\.Bd .*?\n(.*?)\.Ed", sections, re.S)
     names, (x, y) = run([each for each in examples if "patch" not in each], gzip=gzip, rank=1)
@@ -93,6 +95,7 @@ def test_the_examples_of_the_page(tmp_path, monkeypatch, request):
     for name in "scan.npy", "backup.npy", "pinned.npy":
         same(np.load(name), scan)
     same(x, images[y])
+    assert (bytes(names["encoded"][0].tolist()), names["numbers"]) == (b"JPEG", [17])
     assert len(names["rest"]) == len(names["loader"]) - 1
     normalised = (torch.tensor(images[:64]) / 255 - names["mean"]) / names["std"]
     torch.testing.assert_close(names["normalised"].cpu(), normalised)

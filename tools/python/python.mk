@@ -5,7 +5,8 @@
 PYTHON ?= python3
 VENV ?= $(BUILD)/venv
 PYTHON_SOURCES := tools/python/src/pinstage tools/python/hatch_build.py tools/bench/peers \
-	tools/bench/loader_rate.py tools/bench/pretrained.py tools/bench/small_tensors.py
+	tools/bench/loader_rate.py tools/bench/pretrained.py tools/bench/small_tensors.py \
+	tools/python/examples
 
 # The extension uses only the stable ABI, so the headers of any Python from 3.10 on will do.
 PYTHON_INCLUDE = $(eval PYTHON_INCLUDE := $(shell \
@@ -59,5 +60,6 @@ bench-peers: python-deps
 	MAKEFLAGS= $(VENV)/bin/pip install --quiet --force-reinstall tools/python/
 	$(VENV)/bin/python tools/bench/peers/race.py '$(BENCH_DIR)' $(BENCH_FLAGS)
 	$(VENV)/bin/python tools/bench/peers/gather.py '$(BENCH_DIR)'
+	$(VENV)/bin/python tools/bench/peers/shards.py '$(BENCH_DIR)'
 
 -include $(EXTENSION_OBJECTS:.o=.d)
