@@ -90,6 +90,7 @@ class Bench:
     def release_memory(self) -> None:
         gc.collect()
         if self.is_gpu:
+            torch.cuda.init()
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats(self.device)
 
