@@ -19,6 +19,7 @@ struct pinstage_record {
 	uint64_t length; /* may be 0 */
 };
 
+struct pinstage_patches;
 struct pinstage_records;
 
 enum pinstage_field_flag {
@@ -66,6 +67,9 @@ struct pinstage_field {
 	/* For records of one size: how many to take from each file, whatever follows them. NULL is
 	 * all that a file holds. */
 	const uint64_t *record_counts;
+	/* Patches, or NULL. Of the other members, only the flags and the cast may be set with them.
+	 */
+	const struct pinstage_patches *patches;
 };
 
 enum pinstage_loader_flag {
@@ -96,7 +100,7 @@ struct pinstage_loader_options {
 	uint64_t struct_size;
 	uint64_t flags;	     /* enum pinstage_loader_flag */
 	uint64_t batch_size; /* in records. Default: 1 */
-	uint64_t seed;	     /* 0 unless the loader shuffles */
+	uint64_t seed;	     /* 0 unless the loader shuffles or has patches */
 	uint64_t epoch;	     /* the first epoch */
 	/* The record numbers of an epoch, which may repeat or leave out any; copied. NULL is every
 	 * record, ascending. With any other order, a count of 0 makes the epoch empty. */
@@ -155,9 +159,9 @@ struct pinstage_loader_info {
 struct pinstage_loader_field_info {
 	uint64_t struct_size;
 	uint64_t bytes; /* 0 for a field with a table */
-	/* The last three members describe .npy files, and are otherwise 0. The dtype is as in
-	 * struct pinstage_tensor_info. The shape is the arrays' without the first axis; with a
-	 * size, stride or part, it is one row of elements. */
+	/* The last three members describe .npy files and patches, and are otherwise 0. The dtype is
+	 * as in struct pinstage_tensor_info. The shape is the arrays' without the first axis; with
+	 * a size, stride or part, it is one row of elements. */
 	const char *dtype;
 	uint64_t rank;
 	const uint64_t *shape;

@@ -77,6 +77,16 @@ static void prepare_codec(struct ps_template *template, struct pinstage_queue *q
 		template->fallbacks |= PINSTAGE_FALLBACK_KERNEL;
 }
 
+/* The rows of a box lie apart in a slot, and the kernel packs them. */
+static const char *open_for_boxes(struct ps_template *template, struct pinstage_queue *queue)
+{
+	if (!ps_device_is_host(queue->device)) {
+		template->scatters = ps_link_prepare_scatter(&queue->link, PS_TO_DEVICE);
+		template->fallbacks |= template->scatters ? 0 : PINSTAGE_FALLBACK_KERNEL;
+	}
+	return template->route == PINSTAGE_ROUTE_BUFFERED ? NULL : "patches are always buffered";
+}
+
 int ps_template_init(struct ps_template *template, struct pinstage_queue *queue,
 		     const struct ps_template_options *options)
 {
@@ -94,8 +104,12 @@ int ps_template_init(struct ps_template *template, struct pinstage_queue *queue,
 		.wastes_read_ahead = ps_route_outgrows_cache(&access),
 		.codec = options->codec,
 	};
+	if (options->boxes && !options->route)
+		template->route = PINSTAGE_ROUTE_BUFFERED;
 	prepare_codec(template, queue, options);
-	if (template->route == PINSTAGE_ROUTE_MAPPED)
+	if (options->boxes)
+		refusal = open_for_boxes(template, queue);
+	else if (template->route == PINSTAGE_ROUTE_MAPPED)
 		refusal = open_mapped(template, queue, options);
 	else if (template->route == PINSTAGE_ROUTE_DIRECT)
 		refusal = open_direct(template, queue, options);
@@ -181,6 +195,7 @@ int ps_job_append(struct ps_job *job, struct pinstage_file *file, const struct p
 	job->bytes += length;
 	pattern->box.memory.offset += length;
 	if (position && item[-1].file == file && item[-1].codec == pattern->codec &&
+	    ps_box_straight(&item[-1].box) &&
 	    item[-1].box.file.offset + item[-1].box.length == offset) {
 		item[-1].box.length += length;
 		return 0;
@@ -199,6 +214,26 @@ int ps_job_append(struct ps_job *job, struct pinstage_file *file, const struct p
 	job->fallbacks |= PINSTAGE_FALLBACK_DIRECT;
 	return ps_route_fall_back(&job->queue, job->options.route, file->name, WHEN_OPEN,
 				  &job->fallbacks);
+}
+
+void ps_job_append_boxes(struct ps_job *job, struct pinstage_file *file, uint64_t shift,
+			 const struct ps_box *boxes, uint64_t count)
+{
+	uint64_t position = job->pattern.box.memory.offset;
+
+	for (const struct ps_box *box = boxes; box < boxes + count; box++) {
+		struct ps_item *item = &job->items[job->item_count++];
+
+		*item = job->pattern;
+		item->file = file;
+		item->box = *box;
+		item->box.file.offset += shift;
+		item->box.memory.offset += position;
+		item->address = NULL;
+		ps_item_choose_requests(job, item);
+		job->bytes += ps_box_bytes(box);
+		job->pattern.box.memory.offset += ps_box_bytes(box);
+	}
 }
 
 int ps_job_submit(struct ps_job *job, struct pinstage_queue *queue, struct pinstage_transfer **out)

@@ -9,6 +9,7 @@
 #ifndef PS_ENGINE_JOB_H
 #define PS_ENGINE_JOB_H
 
+#include "base/geometry/box.h"
 #include "codec/codec.h"
 #include "memory/region/pin.h"
 #include "source/source.h"
@@ -26,6 +27,7 @@ struct ps_template_options {
 	uint64_t range_bytes; /* A usual range has this size. */
 	bool random;	      /* The ranges come in no order. */
 	bool whole_pages;     /* Every range is whole pages of its file. */
+	bool boxes;	      /* The loads are of boxes, which are always buffered. */
 	bool host_copy;	      /* The host keeps a copy of what is delivered. */
 };
 
@@ -82,6 +84,13 @@ void ps_job_change_template(struct ps_job *job, const struct ps_template *templa
 /* The range is whole units, not empty, and within its file. Only a mapped range needs the pin. */
 int ps_job_append(struct ps_job *job, struct pinstage_file *file, const struct ps_pin *pin,
 		  uint64_t offset, uint64_t length);
+
+/*
+ * Appends boxes that together fill their memory from 0 on, and that count stored bytes on both
+ * sides. They are moved by a shift in the file. Each box takes the room of one range.
+ */
+void ps_job_append_boxes(struct ps_job *job, struct pinstage_file *file, uint64_t shift,
+			 const struct ps_box *boxes, uint64_t count);
 
 int ps_job_submit(struct ps_job *job, struct pinstage_queue *queue, struct pinstage_transfer **out);
 

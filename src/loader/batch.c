@@ -2,6 +2,7 @@
 #include "loader/batch.h"
 
 #include "base/sized.h"
+#include "loader/patches/patches.h"
 #include "source/memory.h"
 
 #include <stdlib.h>
@@ -77,6 +78,22 @@ static int make_column(struct ps_column *column, const struct ps_dataset *set, u
 	return err ? err : pinstage_buffer_alloc(device, bytes, &column->offset_buffer);
 }
 
+/* Gives the most ranges that one record takes of a job, over all columns. */
+static uint64_t ranges_of_record(const struct ps_dataset *set)
+{
+	uint64_t sum = 0;
+
+	for (uint64_t column = 0; column < set->column_count; column++) {
+		uint64_t most = 1;
+
+		for (uint64_t i = column; i < set->field_count; i += set->column_count)
+			if (set->fields[i].patches)
+				most = ps_max(most, set->fields[i].patches->most_boxes);
+		sum += most;
+	}
+	return sum;
+}
+
 int ps_batch_new(const struct ps_dataset *set, const struct ps_order *order,
 		 struct pinstage_queue *queue, struct pinstage_batch **out)
 {
@@ -94,7 +111,8 @@ int ps_batch_new(const struct ps_dataset *set, const struct ps_order *order,
 
 		err = make_column(&batch->columns[i], set, i, device, records);
 	}
-	if (!err && ps_multiply(records + 1, set->column_count, &ranges) && ranges <= UINT32_MAX) {
+	if (!err && ps_multiply(records + 1, ranges_of_record(set), &ranges) &&
+	    ranges <= UINT32_MAX) {
 		batch->records = calloc(records + 1, sizeof(*batch->records));
 		batch->info.records = batch->records;
 		batch->sources = order->mixture ? calloc(records + 1, sizeof(uint32_t)) : NULL;

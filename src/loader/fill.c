@@ -2,6 +2,8 @@
 /* This file turns a batch's records into its transfer. */
 #include "loader/loader.h"
 
+#include "loader/patches/patch_field.h"
+
 /* Gives the field that holds one of a batch's records, given that field of the first source. */
 static const struct ps_field *field_of_record(const struct pinstage_batch *batch,
 					      const struct ps_field *first, uint64_t index)
@@ -55,6 +57,11 @@ static int append_record(struct pinstage_batch *batch, const struct ps_field *fi
 {
 	struct ps_range range;
 
+	if (field->patches) {
+		ps_patch_field_append(field, batch->job, batch->loader->order.seed,
+				      batch->info.epoch, record);
+		return 0;
+	}
 	if (ps_field_is_stamped(field))
 		return append_file(batch, field, column, record);
 	range = ps_field_locate(field, record);

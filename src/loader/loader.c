@@ -126,6 +126,18 @@ static int start_prefetchers(struct pinstage_loader *loader)
 	return loader->prefetcher_count ? 0 : err;
 }
 
+static int check_seed(const struct pinstage_loader *loader)
+{
+	bool draws = loader->order.shuffled;
+
+	for (uint64_t i = 0; i < loader->set.field_count; i++)
+		draws |= loader->set.fields[i].patches != NULL;
+	if (loader->order.seed && !draws)
+		return ps_fail(EINVAL,
+			       "a seed does nothing without PINSTAGE_LOADER_SHUFFLE; add that");
+	return 0;
+}
+
 static int build_loader(struct pinstage_loader *loader, const struct pinstage_field *fields,
 			uint64_t field_count, const struct pinstage_loader_options *options)
 {
@@ -139,6 +151,8 @@ static int build_loader(struct pinstage_loader *loader, const struct pinstage_fi
 	if (!err)
 		err = ps_dataset_import(set, fields, all_fields, field_count,
 					file_flags_of(options));
+	if (!err)
+		err = check_seed(loader);
 	if (!err && mixture)
 		err = ps_sources_join(set, mixture);
 	if (!err)

@@ -3,6 +3,7 @@
 #include "base/sized.h"
 #include "base/thread.h"
 #include "loader/loader.h"
+#include "loader/patches/patches.h"
 
 void ps_stats_begin_locked(struct pinstage_loader *loader)
 {
@@ -97,6 +98,11 @@ int pinstage_loader_query_field(const struct pinstage_loader *loader, uint64_t f
 		return err;
 	found = &loader->set.fields[field];
 	ours.bytes = ps_codec_delivered(found->conversion.codec, found->part_bytes);
+	if (found->patches) {
+		ours.dtype = found->conversion.delivered;
+		ours.rank = found->patches->rank;
+		ours.shape = found->patches->shape;
+	}
 	if (found->array) {
 		ours.dtype = found->conversion.delivered ? found->conversion.delivered
 							 : found->array->dtype;

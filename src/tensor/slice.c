@@ -248,3 +248,14 @@ int ps_tensor_slice_list(const struct ps_tensor_slice *selection,
 		err = check_room(type_in_memory(selection), pattern, reach);
 	return err ? err : add_all(&box, *pattern, extents);
 }
+
+int ps_tensor_slice_outline(const struct ps_tensor_slice *selection, uint64_t offset,
+			    struct ps_extents *extents)
+{
+	struct folded box;
+	uint64_t reach;
+	int err = take_box(selection, &box, &reach);
+
+	return err ? err
+		   : add_all(&box, (struct pinstage_extent){ .file_offset = offset }, extents);
+}

@@ -37,4 +37,11 @@ int ps_tensor_slice_check(const struct ps_tensor_slice *selection);
 int ps_tensor_slice_list(const struct ps_tensor_slice *selection,
 			 const struct pinstage_extent *pattern, struct ps_extents *extents);
 
+/*
+ * Lists a slice that is not empty with no file and no buffer, for a tensor at this offset and
+ * memory from 0 on.
+ */
+int ps_tensor_slice_outline(const struct ps_tensor_slice *selection, uint64_t offset,
+			    struct ps_extents *extents);
+
 #endif

@@ -77,6 +77,8 @@ def test_the_examples_of_the_page(tmp_path, monkeypatch, request):
     np.save("labels.npy", np.arange(200))
     np.arange(50 * 1024 + 1, dtype="uint16").tofile("tokens.bin")
     Path("scan.raw").write_bytes(bytes(512) + scan.tobytes())
+    np.save("volume.npy", volume := noise((2, 20, 30, 40), "uint8"))
+    np.save("mask.npy", volume[1])
     (table := noise((1000, 64), "float32")).tofile("table.bin")
     Path("model.safetensors.gz").write_bytes(gzip.compress(pinstage.save(model), 1))
     write_tar("train-0.tar", [("a.jpg", b"JPEG"), ("a.cls", b"17")])
@@ -89,6 +91,8 @@ def test_the_examples_of_the_page(tmp_path, monkeypatch, request):
     assert torch.equal(names["share"]["up"].cpu(), model["up"][256:])
     assert torch.equal(names["fused"].cpu(), torch.cat([model["gate"][256:], model["up"][256:]]))
     same(names["scan"].cpu().numpy(), scan.astype("float32"))
+    torch.testing.assert_close(names["voxels"][:, 1], names["classes"] / 255)
+    assert names["classes"][0, 0, 0, 0] == volume[1][names["where"][0].start[1:]]
     table[[7, 512, -1]] *= 2
     same(np.fromfile("table.bin", "float32"), table.ravel())
     same(names["corner"].cpu().numpy(), table[:100:2, 32:].astype("float16"))

@@ -3,7 +3,6 @@
 
 #include "base/sized.h"
 #include "engine/prepare/extent_box.h"
-#include "os/limits.h"
 #include "source/output.h"
 
 #include <stdlib.h>
@@ -30,14 +29,6 @@ static int check_objects(const struct ps_job *job, const struct ps_item *item)
 		return ps_fail(EBADF, "%s is not open for %s PINSTAGE_FILE_WRITE", file->name,
 			       item->saved ? "writing; open it with" : "reading; open it without");
 	return err;
-}
-
-static bool is_sparse(const struct ps_box *box)
-{
-	uint64_t all = ps_box_end(box, &box->file) - box->file.offset;
-	uint64_t row = ps_min(box->file.row_stride, box->length + ps_page_size());
-
-	return box->planes * ((box->rows - 1) * row + box->length) < all - all / 8;
 }
 
 /* A pixel of an image is whole only if what is delivered of it is. */
@@ -71,18 +62,10 @@ static enum ps_decoder decoder_of(struct ps_job *job, const struct ps_item *item
 /* Adds what the planner needs to know of an item, whatever its route. */
 static void characterise_item(struct ps_job *job, struct ps_item *item, bool is_cast)
 {
-	const struct pinstage_file *file = item->file;
-
 	item->unit = unit_of(item);
 	item->on_host = ps_device_is_host(item->buffer->device);
 	item->decoder = decoder_of(job, item, is_cast);
-	if (!item->saved && !ps_file_sequential(file) && !ps_box_straight(&item->box)) {
-		item->gap = ps_max(file->cheap_gap, item->box.length / 4);
-		item->sparse = is_sparse(&item->box);
-	}
-	if (item->on_host && !item->codec && !job->options.pool &&
-	    (!ps_item_rows_join(item) || item->box.length >= file->best_request))
-		item->address = (char *)ps_buffer_address(item->buffer);
+	ps_item_choose_requests(job, item);
 }
 
 static int hold_objects(struct ps_job *job, const struct ps_item *item)

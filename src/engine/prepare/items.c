@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "engine/prepare/items.h"
 
+#include "os/limits.h"
 #include "source/output.h"
 
 #include <stdlib.h>
@@ -40,6 +41,27 @@ enum ps_decoder ps_choose_decoder(const struct ps_queue_traits *queue, const str
 		return PS_DECODE_ON_DEVICE;
 	*fallbacks |= PINSTAGE_FALLBACK_KERNEL;
 	return PS_DECODE_IN_SLOT;
+}
+
+static bool is_sparse(const struct ps_box *box)
+{
+	uint64_t all = ps_box_end(box, &box->file) - box->file.offset;
+	uint64_t row = ps_min(box->file.row_stride, box->length + ps_page_size());
+
+	return box->planes * ((box->rows - 1) * row + box->length) < all - all / 8;
+}
+
+void ps_item_choose_requests(const struct ps_job *job, struct ps_item *item)
+{
+	const struct pinstage_file *file = item->file;
+
+	if (!item->saved && !ps_file_sequential(file) && !ps_box_straight(&item->box)) {
+		item->gap = ps_max(file->cheap_gap, item->box.length / 4);
+		item->sparse = is_sparse(&item->box);
+	}
+	if (item->on_host && !item->codec && !job->options.pool &&
+	    (!ps_item_rows_join(item) || item->box.length >= file->best_request))
+		item->address = (char *)ps_buffer_address(item->buffer);
 }
 
 void ps_job_yield_files(const struct ps_job *job, const struct ps_error *outcome)

@@ -81,6 +81,9 @@ struct ps_item *ps_items_alloc(uint64_t count);
 enum ps_decoder ps_choose_decoder(const struct ps_queue_traits *queue, const struct ps_item *item,
 				  uint64_t *fallbacks);
 
+/* Decides whether an item's rows share requests, and whether those use its buffer in place. */
+void ps_item_choose_requests(const struct ps_job *job, struct ps_item *item);
+
 /*
  * Frees the job's sequential files for other jobs, and tells the files that it wrote how that went.
  */

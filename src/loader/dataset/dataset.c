@@ -3,6 +3,7 @@
 
 #include "base/sized.h"
 #include "engine/job.h"
+#include "loader/patches/patches.h"
 #include "memory/region/region.h"
 #include "os/limits.h"
 
@@ -30,6 +31,10 @@ static int read_field(const struct pinstage_field *fields, uint64_t index,
 {
 	int err = ps_sized_import_nth(ours, fields, index, PS_SIZED(field), "field");
 
+	if (!err && ours->patches) {
+		ours->path_count = ours->patches->array_count;
+		return 0;
+	}
 	if (!err && ours->records)
 		err = expand_index(ours, index);
 	if (!err && (!ours->paths || !ours->path_count))
@@ -155,6 +160,7 @@ int ps_dataset_route(struct ps_dataset *set, struct pinstage_queue *queue,
 		/* A direct read would have a prefetcher open each file, one after another. */
 		options.route =
 			ps_field_is_stamped(field) && !route ? PINSTAGE_ROUTE_BUFFERED : route;
+		options.boxes = field->patches;
 		options.codec = field->conversion.codec;
 		options.file = field->shards->cached->file;
 		options.range_bytes = field->mean;

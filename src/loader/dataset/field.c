@@ -5,6 +5,7 @@
 #include "format/format.h"
 #include "format/signatures.h"
 #include "loader/order/order.h"
+#include "loader/patches/patch_field.h"
 #include "os/path.h"
 
 #include <stdlib.h>
@@ -327,15 +328,12 @@ static int check_keys(const struct ps_field *fields, const struct ps_field *fiel
 	return 0;
 }
 
-int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_field *theirs,
-		    struct ps_file_cache *files)
+static int take_files(struct ps_field *fields, uint64_t count, struct pinstage_field *theirs,
+		      struct ps_file_cache *files)
 {
 	struct ps_field *field = &fields[count - 1];
-	int err = check_form(theirs);
+	int err;
 
-	if (err)
-		return name_field(count - 1, err);
-	field->host_copy = theirs->flags & PINSTAGE_FIELD_HOST_COPY;
 	field->shards = calloc(theirs->path_count, sizeof(*field->shards));
 	if (!field->shards)
 		return ps_fail_memory();
@@ -345,6 +343,20 @@ int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_fie
 	if (!err)
 		err = theirs->table ? take_table(field, theirs)
 				    : take_sizes(field, count - 1, theirs);
+	return err;
+}
+
+int ps_field_import(struct ps_field *fields, uint64_t count, struct pinstage_field *theirs,
+		    struct ps_file_cache *files)
+{
+	struct ps_field *field = &fields[count - 1];
+	int err = check_form(theirs);
+
+	if (err)
+		return name_field(count - 1, err);
+	field->host_copy = theirs->flags & PINSTAGE_FIELD_HOST_COPY;
+	err = theirs->patches ? ps_patch_field_import(fields, count, theirs, files)
+			      : take_files(fields, count, theirs, files);
 	if (!err && field->records != fields->records)
 		return ps_fail(EINVAL,
 			       "field %" PRIu64 " (%s) has %" PRIu64
@@ -379,6 +391,7 @@ void ps_field_free(struct ps_field *field)
 	ps_codec_set_free(&field->codecs);
 	free(field->shards);
 	free(field->array);
+	pinstage_patches_release(field->patches);
 	if (!field->index)
 		free(field->table);
 	pinstage_records_release(field->index);

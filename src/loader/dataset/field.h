@@ -13,8 +13,9 @@ struct ps_field {
 	struct ps_shard *shards;
 	uint64_t shard_count;
 	uint64_t records;
-	struct ps_npy_field *array;	/* This is NULL unless the files are .npy. */
-	struct pinstage_records *index; /* If there is an index, it owns the table. */
+	struct ps_npy_field *array;	  /* This is NULL unless the files are .npy. */
+	struct pinstage_records *index;	  /* If there is an index, it owns the table. */
+	struct pinstage_patches *patches; /* With patches, only part_bytes says more of a record. */
 	/* Without a table, the next four members locate the records. */
 	struct pinstage_record *table;
 	uint64_t record_bytes;

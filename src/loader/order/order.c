@@ -18,9 +18,6 @@ static int check_options(const struct pinstage_loader_options *options, uint64_t
 	if ((options->flags & both) == both)
 		return ps_fail(EINVAL,
 			       "the remainder cannot be both dropped and padded; choose one");
-	if (options->seed && !(options->flags & PINSTAGE_LOADER_SHUFFLE))
-		return ps_fail(EINVAL,
-			       "a seed does nothing without PINSTAGE_LOADER_SHUFFLE; add that");
 	if (options->order_count && !options->order)
 		return ps_fail(EINVAL, "the order must not be NULL, as it has a count");
 	return 0;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "loader/state/state.h"
 
+#include "loader/patches/patches.h"
 #include "loader/state/digest.h"
 
 #include <endian.h>
@@ -61,9 +62,12 @@ int ps_loader_identity_take(struct ps_loader_identity *identity, struct ps_datas
 	for (uint64_t i = 0; order->own && i < order->length; i++)
 		ps_digest_add(&identity->order_digest, order->own[i]);
 	for (uint64_t i = 0; !err && i < set->field_count; i++)
-		err = ps_digest_files(&identity->files_digest, &set->fields[i]);
+		if (!set->fields[i].patches)
+			err = ps_digest_files(&identity->files_digest, &set->fields[i]);
 	for (uint64_t i = 0; !err && i < set->field_count; i++)
-		err = ps_digest_records(&identity->data_digest, &set->fields[i]);
+		err = set->fields[i].patches
+			      ? ps_patches_digest(&identity->data_digest, set->fields[i].patches)
+			      : ps_digest_records(&identity->data_digest, &set->fields[i]);
 	return err;
 }
 

@@ -45,6 +45,7 @@ bool add_dlpack(PyObject *module);
 bool add_dtypes(PyObject *module);
 bool add_jobs(PyObject *module);
 bool add_loader(PyObject *module);
+bool add_patches(PyObject *module);
 bool add_pool(PyObject *module);
 bool add_probe(PyObject *module);
 bool add_raw(PyObject *module);
@@ -210,5 +211,10 @@ PyObject *new_catalogue(struct pinstage_tensors *tensors);
 int to_catalogue(PyObject *handle, void *tensors);
 bool query_tensor(const struct pinstage_tensors *tensors, PyObject *number,
 		  struct pinstage_tensor_info *info);
+
+/* patches.c */
+
+/* This converter sets a field's index or its patches, from a handle of either kind or None. */
+int to_records_or_patches(PyObject *handle, void *result);
 
 #endif

@@ -24,13 +24,13 @@ static bool parse_field(PyObject *tuple, struct pinstage_field *field, struct pi
 	if (!PyArg_ParseTuple(tuple, "O&OO&O&O&O&O&O&O&O&", to_u64, &field->flags, &paths,
 			      to_numbers, &headers, to_u64, &field->record_bytes, to_u64,
 			      &field->stride, to_u64, &field->part_offset, to_u64,
-			      &field->part_bytes, to_cast, cast, to_records, &field->records,
+			      &field->part_bytes, to_cast, cast, to_records_or_patches, field,
 			      to_numbers, &counts))
 		return false;
 	field->cast = cast->to ? cast : NULL;
 	field->header_bytes = headers.values;
 	field->record_counts = counts.values;
-	if (field->records)
+	if (field->records || field->patches)
 		return true;
 	field->paths = borrow_strings(paths);
 	field->path_count = field->paths ? PyTuple_Size(paths) : 0;

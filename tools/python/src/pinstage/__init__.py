@@ -11,6 +11,7 @@ from ._batches.records import Records
 from ._core import VERSION as _VERSION
 from ._device import configure
 from ._lazy_arrays.array import Array
+from ._lazy_arrays.patches import Patches
 from ._patch.report import Report
 from ._patch.switch import patch
 from ._pool import Pool
@@ -31,6 +32,7 @@ __all__ = [
     "LazyTensor",
     "Loader",
     "Mix",
+    "Patches",
     "Pool",
     "Ragged",
     "Records",

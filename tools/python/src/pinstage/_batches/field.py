@@ -61,12 +61,20 @@ class Conversion:
         return stored, self._cast or stored, *lay_out(self._scale, self._bias, shape)
 
 
+class Corner(NamedTuple):
+    """Where a patch is: the number of its array, and its first index on each of that one's axes."""
+
+    array: int
+    start: tuple[int, ...]
+
+
 class Description(NamedTuple):
     """A column for the library, and the type and shape of a record as it arrives."""
 
     native: "core.LoaderField"
     dtype: str
     shape: tuple[int, ...] | None  # None if the records vary in length
+    locate: Callable[[int, int, int], Corner] | None = None  # a patch, by seed, epoch and record
 
 
 class Column(ABC):

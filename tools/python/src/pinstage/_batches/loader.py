@@ -16,7 +16,7 @@ from .. import _core as core
 from .._arguments import Path, choice, unsigned
 from .._arrays.frameworks import framework_named
 from .._device import memory_devices, wrap_stream
-from .field import Column
+from .field import Column, Corner
 from .layout import Layout
 from .mix import Mix, describe_sources
 from .plan import ROUTES, Plan, in_python_words, order_of
@@ -38,7 +38,8 @@ def _close_all() -> None:
 
 
 # A batch's packed record numbers, how many of them are padding, and for a mix their packed sources.
-_Taken = tuple[bytes, int, bytes | None]
+# The epoch is last, and is known only if the loader has patches.
+_Taken = tuple[bytes, int, bytes | None, int]
 
 
 class _Info(NamedTuple):
@@ -109,13 +110,19 @@ class Loader:
         }
         sources, self._form = describe_sources(data, growing)
         self._columns = sources[0]
+        self._locators = {
+            number: field.locate
+            for number, source in enumerate(sources)
+            for field in reversed(source)
+            if field.locate
+        }
         self._plan = Plan(
             fields=tuple(field.native for source in sources for field in source),
             shares=data.shares if isinstance(data, Mix) else None,
             order=None if order is None else order_of(order),
             flags=sum(flag for flag, chosen in wanted.items() if chosen),
             batch_size=self.batch_size,
-            seed=unsigned("seed", seed) if shuffle else 0,
+            seed=unsigned("seed", seed) if shuffle or self._locators else 0,
             drop_last=drop_last,
             pad=pad,
             prefetch=0 if prefetch is None else unsigned("prefetch", prefetch, least=1, bits=32),
@@ -125,7 +132,7 @@ class Loader:
 
         self._process, self._lock = os.getpid(), threading.RLock()  # guards all that follows
         self._awaits_group = rank is None and not has_process_group()
-        self._latest: _Taken = b"", 0, None
+        self._latest: _Taken = b"", 0, None, 0
         self._per_thread = threading.local()
         self._pass: _Pass | None = None  # the one iteration that may go on
         self._begun = False  # a batch has been taken since it was last moved
@@ -192,6 +199,7 @@ class Loader:
         """Stops loading. Batches stay valid."""
         self._open_handle, self._awaits_group = None, False
         self._plan, self._columns = self._plan._replace(fields=(), order=None), []
+        self._locators = {}
 
     def __enter__(self) -> "Loader":
         return self
@@ -241,8 +249,17 @@ class Loader:
     @property
     def sources(self) -> list[int]:
         """Which source of a Mix each of those records is from. Without a Mix, all are from 0."""
-        indices, _, sources = self._latest_taken()
+        indices, _, sources, _ = self._latest_taken()
         return [0] * (len(indices) // 8) if sources is None else array.array("I", sources).tolist()
+
+    @property
+    def corners(self) -> list[Corner | None]:
+        """Where the patch of each of those records is, or None for a record that has none."""
+        seed, epoch = self._plan.seed, self._latest_taken()[3]
+        return [
+            self._locators[source](seed, epoch, record) if source in self._locators else None
+            for source, record in zip(self.sources, self.indices, strict=True)
+        ]
 
     def stats(self) -> Stats:
         """Whether the loop has waited for batches, and what for."""
@@ -360,5 +377,6 @@ class Loader:
         if trimmed:
             count, padding = count - padding, 0
             indices, sources = indices[: 8 * count], sources and sources[: 4 * count]
+        epoch = self._info().epoch if self._locators else 0
         arrays = layout.finish(arrays, count, trimmed)
-        return self._form(arrays), (indices, padding, sources)
+        return self._form(arrays), (indices, padding, sources, epoch)

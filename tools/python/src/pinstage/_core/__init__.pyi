@@ -11,6 +11,7 @@ from .devices import *  # noqa: F403
 from .dtypes import *  # noqa: F403
 from .jobs import *  # noqa: F403
 from .loader import *  # noqa: F403
+from .patches import *  # noqa: F403
 from .pool import *  # noqa: F403
 from .probe import *  # noqa: F403
 from .records import *  # noqa: F403

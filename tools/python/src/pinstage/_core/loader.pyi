@@ -5,13 +5,14 @@ from typing import Any, TypeAlias, type_check_only
 
 from .devices import MemoryDevices, Queue, Stream
 from .dtypes import Cast
+from .patches import Patches
 from .records import Records
 
 @type_check_only
 class Loader: ...
 
 # flags, paths, packed header_bytes, record_bytes, stride, part_offset, part_bytes, cast, the
-# index that takes the place of the paths, and packed record_counts.
+# index or patches that take the place of the paths, and packed record_counts.
 LoaderField: TypeAlias = tuple[
     int,
     tuple[bytes, ...],
@@ -21,7 +22,7 @@ LoaderField: TypeAlias = tuple[
     int,
     int,
     Cast | None,
-    Records | None,
+    Records | Patches | None,
     bytes | None,
 ]
 

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: MIT */
+/* A field of patches has no files of its own, and no range for a record. */
+#ifndef PS_LOADER_PATCHES_PATCH_FIELD_H
+#define PS_LOADER_PATCHES_PATCH_FIELD_H
+
+#include "loader/dataset/field.h"
+#include "loader/patches/patches.h"
+
+/* Fills the last of count fields, and holds its patches against those of the others. */
+int ps_patch_field_import(struct ps_field *fields, uint64_t count,
+			  const struct pinstage_field *theirs, struct ps_file_cache *files);
+
+/* Appends a record's patch to a job that has been aimed with the field's template. */
+void ps_patch_field_append(const struct ps_field *field, struct ps_job *job, uint64_t seed,
+			   uint64_t epoch, uint64_t record);
+
+#endif
