@@ -138,6 +138,13 @@ static int diagnose_shard(const struct ps_shard *shard)
 
 static int fail_format(const struct ps_shard *shard)
 {
+	if (strcmp(shard->format, "tar") == 0)
+		return ps_fail(
+			EINVAL,
+			"%s has the format tar, and is not raw records; index its members with "
+			"pinstage_records_index_tar() or Python's Records.tar(), or give "
+			"header_bytes to say where the records start",
+			shard->cached->path);
 	if (strstr(shard->format, "pointer"))
 		return ps_fail(EINVAL,
 			       "%s is a %s, not the data; fetch that, or give header_bytes to read "

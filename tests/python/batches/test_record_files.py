@@ -64,6 +64,22 @@ def test_a_state_refuses_the_files_in_another_order(files):
         Loader(Records.files(paths), device="cpu").load_state_dict(state)
 
 
+def test_the_digest_of_files_is_the_one_that_the_manual_defines(files):
+    def mix(x):
+        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+            x = (x ^ x >> shift) * factor % 2**64
+        return x
+
+    digest = 0
+    for sample in range(1024):
+        fnv = 0xCBF29CE484222325
+        for byte in files[1][sample * len(files[1]) // 1024]:
+            fnv = (fnv ^ byte) * 0x100000001B3 % 2**64
+        digest = mix((digest + 0x9E3779B97F4A7C15 + fnv) % 2**64)
+    state = Loader(Records.files(files[0]), device="cpu").state_dict()
+    assert struct.unpack_from("<Q16xQ", bytes.fromhex(state["position"]), 56) == (1, digest)
+
+
 def test_relative_paths_survive_a_change_of_directory(files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     records = Records.files(["0001.txt", "0002.txt"])

@@ -40,6 +40,20 @@ def test_records_come_beside_a_fixed_field(tokens, tmp_path, framework, batch_si
     assert sorted(seen) == list(range(len(rows)))
 
 
+@pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
+def test_workers_share_inherited_records_without_their_padding(tokens):
+    class Shared(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter(Loader(records, 4, split_workers=True, device="cpu"))
+
+    path, rows = tokens
+    records = documents(path, widen="int32")
+    workers = {"num_workers": 2, "multiprocessing_context": "fork"}
+    batches = list(torch.utils.data.DataLoader(Shared(), batch_size=None, **workers))
+    assert [row.tolist() for batch in batches for row in batch.split()] == rows
+    assert sum(len(batch.data) for batch in batches) == LENGTHS.sum()
+
+
 def test_records_are_cast(tokens):
     path, rows = tokens
     ((data, _),) = Loader(documents(path, cast="float32", scale=0.5), 100, device="cpu")

@@ -10,7 +10,7 @@ import pytest
 import webdataset
 from record_files import bytes_of, write_tar
 
-from pinstage import Loader, Records
+from pinstage import Loader, Mix, Records
 
 PAIRS = [("a.jpg", b"A" * 600), ("a.cls", b"1"), ("b.jpg", b"B" * 512), ("b.cls", b"2")]
 
@@ -167,6 +167,17 @@ def test_a_state_resumes_on_moved_shards_and_refuses_others(shard, tmp_path):
     other = write_tar(tmp_path / "other.tar", [*PAIRS[:2], ("b.jpg", b"C" * 512)])
     with pytest.raises(ValueError, match="state"):
         Loader(Records.tar(other, "jpg"), device="cpu").load_state_dict(state)
+
+
+def test_shards_mix_with_files(shard, tmp_path):
+    (tmp_path / "file").write_bytes(b"file")
+    mix = Mix([Records.tar(shard, "cls"), Records.files(tmp_path / "file")], [2, 1], count=6)
+    assert sorted(bytes_of(mix)) == [b"1", b"1", b"2", b"2", b"file", b"file"]
+
+
+def test_a_shard_that_is_given_as_a_field_points_to_records(shard):
+    with pytest.raises(ValueError, match=r"Records\.tar\(\)"):
+        Loader(shard, device="cpu")
 
 
 def test_the_cache_is_private_and_is_used(shard, index_cache):
