@@ -6,6 +6,7 @@
 #include "codec/swap.h"
 #include "device/backend.h"
 #include "device/cast/cast.h"
+#include "device/cast/f16c.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -63,6 +64,16 @@ static const struct ps_codec *find_codec(const struct ps_codec_set *set,
 	return NULL;
 }
 
+/* The CPU has vector instructions for the floats of 16 bits and more. */
+static bool is_cheap_on_lane(const struct ps_cast_request *request)
+{
+	const struct ps_dtype *source = request->source, *target = request->target;
+
+	return source->kind == PINSTAGE_DTYPE_FLOAT && source->block_bytes <= sizeof(float) &&
+	       target->block_bytes > 1 && target->block_bytes <= source->block_bytes &&
+	       !request->scale_count && !request->bias_count && ps_has_f16c();
+}
+
 static int make_codec(struct ps_codec_set *set, const struct ps_cast_request *request,
 		      const struct ps_codec **out)
 {
@@ -84,6 +95,7 @@ static int make_codec(struct ps_codec_set *set, const struct ps_cast_request *re
 		.stored_unit = (uint32_t)request->source->block_bytes,
 		.delivered_unit = (uint32_t)request->target->block_bytes,
 		.kernel = PS_KERNEL_CAST,
+		.cheap_on_lane = is_cheap_on_lane(request),
 		.parameter_bytes = (uint32_t)bytes,
 		.parameters = memcpy(codec->parameters, &parameters, bytes),
 		.decode = cast_on_lane,
@@ -191,7 +203,7 @@ int pinstage_cast_prepare(const struct pinstage_cast *cast, struct pinstage_devi
 	if (err || !cast)
 		return err ? err : ps_fail_null("the cast");
 	err = ps_conversion_of(&set, PINSTAGE_CONVERT_NONE, cast, NULL, &conversion);
-	if (!err && device && conversion.codec)
+	if (!err && device && ps_codec_wants_kernel(conversion.codec, device))
 		ps_device_load_kernel(device, PS_KERNEL_CAST);
 	ps_codec_set_free(&set);
 	return err;

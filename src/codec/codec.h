@@ -19,6 +19,7 @@ struct ps_codec {
 	uint32_t stored_unit;
 	uint32_t delivered_unit;
 	enum ps_kernel_id kernel; /* This may be PS_KERNEL_NONE. */
+	bool cheap_on_lane; /* A lane decodes faster than it reads, and the bytes do not grow. */
 	uint32_t parameter_bytes;
 	const void *parameters; /* The kernel gets a copy with each piece. */
 
@@ -65,6 +66,14 @@ int ps_codec_of_extent(struct ps_codec_set *set, const struct pinstage_extent *e
 void ps_codec_set_free(struct ps_codec_set *set);
 
 /* The functions below take NULL for no codec. */
+
+/* Whether the codec has a kernel that is worth running on a device. */
+static inline bool ps_codec_wants_kernel(const struct ps_codec *codec,
+					 const struct pinstage_device *device)
+{
+	return codec && codec->kernel &&
+	       !(codec->cheap_on_lane && ps_device_kernels_stall_link(device));
+}
 
 static inline uint32_t ps_codec_unit(const struct ps_codec *codec)
 {

@@ -116,7 +116,8 @@ struct ps_texture_ops {
 };
 
 struct ps_kernel_ops {
-	bool load_waits; /* for every kernel that is running */
+	bool load_waits;  /* for every kernel that is running */
+	bool stalls_link; /* A kernel shares its queue with the copies, and holds them up. */
 	/* Sets the program and the function of one of the device's kernels. */
 	int (*load)(struct pinstage_device *device, enum ps_kernel_id id);
 	void (*unload)(struct pinstage_device *device, const struct ps_kernel *kernel);

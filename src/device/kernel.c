@@ -47,3 +47,8 @@ int ps_device_run_kernel(struct pinstage_device *device, const struct ps_launch 
 {
 	return device->backend->kernel->run(device, launch, stream);
 }
+
+bool ps_device_kernels_stall_link(const struct pinstage_device *device)
+{
+	return device->backend->kernel && device->backend->kernel->stalls_link;
+}

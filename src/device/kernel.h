@@ -39,6 +39,9 @@ bool ps_device_load_kernel(struct pinstage_device *device, enum ps_kernel_id id)
 /* Whether that call would wait for running kernels, were it made now. */
 bool ps_device_load_would_wait(const struct pinstage_device *device, enum ps_kernel_id id);
 
+/* Whether each launch holds up the copies across the link, by about as long as a slot takes. */
+bool ps_device_kernels_stall_link(const struct pinstage_device *device);
+
 /* Queues a kernel that has been loaded. */
 int ps_device_run_kernel(struct pinstage_device *device, const struct ps_launch *launch,
 			 void *stream);

@@ -72,8 +72,8 @@ static void prepare_codec(struct ps_template *template, struct pinstage_queue *q
 {
 	const struct ps_codec *codec = options->codec;
 
-	if (codec && codec->kernel && !options->host_copy && !ps_device_is_host(queue->device) &&
-	    !ps_link_prepare_side(&queue->link, codec->kernel))
+	if (ps_codec_wants_kernel(codec, queue->device) && !options->host_copy &&
+	    !ps_device_is_host(queue->device) && !ps_link_prepare_side(&queue->link, codec->kernel))
 		template->fallbacks |= PINSTAGE_FALLBACK_KERNEL;
 }
 

@@ -144,4 +144,9 @@ static int run(struct pinstage_device *device, const struct ps_launch *launch, v
 	return err;
 }
 
-const struct ps_kernel_ops ps_opencl_kernel = { .load = load, .unload = unload, .run = run };
+const struct ps_kernel_ops ps_opencl_kernel = {
+	.stalls_link = true,
+	.load = load,
+	.unload = unload,
+	.run = run,
+};

@@ -22,8 +22,8 @@ static bool suits_kernel(const struct ps_item *item)
 	bool has_pointers = item->buffer->device->backend->has_pointers;
 	uint64_t start = has_pointers ? ps_memory_address(memory) : memory->origin;
 
-	return item->codec->kernel && !item->mirror && ps_kernel_may_use(memory, PS_TO_DEVICE) &&
-	       start % item->codec->delivered_unit == 0;
+	return ps_codec_wants_kernel(item->codec, item->buffer->device) && !item->mirror &&
+	       ps_kernel_may_use(memory, PS_TO_DEVICE) && start % item->codec->delivered_unit == 0;
 }
 
 enum ps_decoder ps_choose_decoder(const struct ps_queue_traits *queue, const struct ps_item *item,

@@ -133,7 +133,9 @@ static void plan_from_segment(struct ps_claim *claim, char *slot, uint64_t slot_
 {
 	struct pinstage_transfer *transfer = claim->transfer;
 
-	if (claim->segment->route != PINSTAGE_ROUTE_BUFFERED)
+	if (claim->segment->route != PINSTAGE_ROUTE_BUFFERED ||
+	    (transfer->job->decodes_on_device &&
+	     ps_device_kernels_stall_link(transfer->queue->device)))
 		preferred_bytes = slot_bytes;
 	preferred_bytes = ps_min(preferred_bytes, slot_bytes);
 	if (ps_save_buffer_fill(&transfer->save_buffer, claim->segment, slot_bytes,
