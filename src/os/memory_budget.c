@@ -107,7 +107,7 @@ int ps_memory_budget_check_amortised(uint64_t bytes)
 	static _Atomic uint64_t unchecked;
 	int err;
 
-	if (bytes < MARGIN / 2 && (unchecked += bytes) < MARGIN / 2)
+	if (bytes < MARGIN / 2 && atomic_fetch_add(&unchecked, bytes) + bytes < MARGIN / 2)
 		return 0;
 	err = ps_memory_budget_check(PS_ANYWHERE, bytes);
 	if (!err)
