@@ -4,9 +4,11 @@
  * committed as local files are, but read and written without blocking and without a change to a
  * descriptor's flags.
  */
+#include "os/limits.h"
 #include "source/channels.h"
 #include "source/local/file.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/uio.h>
 
@@ -33,6 +35,12 @@ static ssize_t move_some(const struct ps_local_file *file, bool write, struct io
 	ssize_t (*move)(int, const struct iovec *, int, off_t, int) = write ? pwritev2 : preadv2;
 	ssize_t result;
 
+	/* If the writer is in packet mode, a short read() discards the rest of a packet. */
+	if (!write && file->read_end && memory.iov_len < ps_page_size()) {
+		result = vmsplice(file->buffered.fd, &memory, 1, SPLICE_F_NONBLOCK);
+		if (result >= 0 || (errno != EPERM && errno != ENOSYS))
+			return result;
+	}
 	if (ps_local_can_stall(file) && !file->nonblocking) {
 		result = move(file->buffered.fd, &memory, 1, -1, RWF_NOWAIT);
 		if (result >= 0 || errno != EOPNOTSUPP)

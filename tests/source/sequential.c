@@ -305,3 +305,20 @@ TEST(sequential, a_regular_file_is_read_from_its_position_and_appended_to_on_req
 {
 	for_each_engine(SMALL_QUEUE, go_on_from_the_position);
 }
+
+TEST(sequential, no_byte_is_lost_if_the_writer_is_in_packet_mode)
+{
+	struct setup setup = make_setup(ONE_LANE);
+	struct pinstage_buffer *buffer = make_guarded_buffer(8);
+	struct pipe *pipe = make_pipe_to_load();
+
+	CHECK_EQ(fcntl(pipe->far_end, F_SETFL, O_DIRECT), 0);
+	pipe_write(pipe, "abcdefgh", 8);
+	pipe_write(pipe, "ijklmnop", 8);
+	for (uint64_t at = 0; at < 8; at += 4) {
+		struct pinstage_extent half = range(pipe->file, at, buffer, at, 4);
+
+		OK(try_load(&setup, &half, 1));
+	}
+	CHECK_BUFFER(buffer, 0, "abcdefgh", 8);
+}

@@ -16,6 +16,7 @@ struct ps_local_file {
 	bool nonblocking; /* The descriptor is the library's own, and has O_NONBLOCK. */
 	/* The file is on tmpfs or ramfs, so it is always cached and has no direct I/O. */
 	bool in_memory;
+	bool read_end; /* It is a pipe that is open only for reading. */
 	bool on_fuse;
 	bool random;	   /* Read-ahead would be wasted. */
 	bool lacks_nowait; /* The filesystem cannot try a read without blocking. */

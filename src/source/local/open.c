@@ -77,6 +77,8 @@ static int classify_file(struct ps_local_file *file)
 			       file->base.name);
 	file->base.regular = S_ISREG(status.st_mode);
 	file->base.block_device = S_ISBLK(status.st_mode);
+	file->read_end = S_ISFIFO(status.st_mode) &&
+			 (fcntl(file->buffered.fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
 	if (file->base.regular)
 		fstatfs(file->buffered.fd, &filesystem);
 	ps_local_take_filesystem(file, filesystem.f_type);
