@@ -108,6 +108,19 @@ test_batches_are_written_to_a_npy_name_in_that_format() {
 	done
 }
 
+test_raw_batches_take_a_type_by_any_of_its_names() {
+	local name
+	{ printf head && numbered 0 5; } >raw
+	for name in uint16 U16; do
+		batches raw --offset 4 --record 8 --dtype $name --batch 4 --verify --out out.npy --json >report
+		numbered 0 5 | is_npy out.npy "{'descr': '<u2', 'fortran_order': False, 'shape': (6, 4), }"
+		holds report '.dtype == "U16" and .record_shape == [4] and .verified'
+	done
+	refused 2 'not whole elements of F64' batches raw --record 4 --dtype float64 --batch 1
+	refused 2 '--dtype needs --record' batches out.npy --dtype uint16 --batch 1
+	refused 1 'does not hold I16' batches out.npy --record 8 --dtype int16 --batch 1
+}
+
 test_what_a_npy_file_cannot_hold_is_refused_and_the_old_file_stays() {
 	small_model
 	slice data 0 48 | npy array '<u2' False 4,6

@@ -13,7 +13,7 @@ _pinstage_options() {
 	batches)
 		echo --record --stride --batch --seed --epoch --rank --world --skip --prefetch
 		echo --offset --drop-last --pad --verify --ids --out --follow-symlinks
-		echo --member --files --files-from
+		echo --dtype --member --files --files-from
 		;;
 	bench) echo --size --runs --rows --shape --dtype --slice --swap ;;
 	esac

@@ -42,6 +42,7 @@ batches)
 		'--record=[the size of a record]:size: '
 		'--stride=[from one record to the next]:size: '
 		'--offset=[read raw records from this offset of each file]:size: '
+		'--dtype=[the elements of raw records]:type:(BOOL U8 U16 U32 U64 I8 I16 I32 I64 F16 BF16 F32 F64 C64 F8_E4M3 F8_E5M2)'
 		'--batch=[records in a batch]:number: '
 		'--seed=[shuffle by this number]:number: '
 		'--epoch=[the epoch, from 0]:number: '

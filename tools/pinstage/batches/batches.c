@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* pinstage batches */
 #include "batches/consumer.h"
+#include "common/array/array_options.h"
 #include "common/catalogue.h"
 #include "common/command.h"
 #include "common/descriptor_limit.h"
@@ -31,6 +32,7 @@ static const char help[] =
 	"  --record SIZE   the size of a record (default for .npy: one index of the first axis)\n"
 	"  --stride SIZE   from the start of one to that of the next; leaves out each file's tail\n"
 	"  --offset SIZE   read raw records from this offset of each file, whatever its format\n"
+	"  --dtype TYPE    the elements of raw records, such as uint16 or F32, for a .npy output\n"
 	"  --member EXT    the FILEs are tar shards, and a record is a member such as KEY.EXT\n"
 	"  --files         each FILE is a record\n"
 	"  --files-from LIST  each file in LIST is a record, one to a line; '-' is standard input\n"
@@ -77,8 +79,11 @@ struct batches {
 	uint64_t skip;
 	uint64_t offset;
 	bool has_offset, drop_last, pad;
+	bool reads_arrays;	/* the files are .npy */
 	uint64_t *header_bytes; /* the offset, once for each file */
 	const char *out;
+	const struct dtype *dtype; /* NULL without --dtype */
+	uint64_t elements;	   /* of that type, in a record */
 
 	struct pinstage_device *device;
 	struct pinstage_device_info device_info;
@@ -134,6 +139,12 @@ static int check_usage(const struct batches *batches, bool has_rank)
 			return fail_usage("batches cannot read '-', as it seeks; name a FILE");
 	if (batches->has_offset && !batches->field.record_bytes)
 		return fail_usage("--offset needs --record, the size of a record in bytes");
+	if (batches->dtype && !batches->field.record_bytes)
+		return fail_usage("--dtype needs --record, the size of a record in bytes");
+	if (batches->dtype && batches->field.record_bytes % (batches->dtype->bits / 8))
+		return fail_usage("--record %" PRIu64
+				  " is not whole elements of %s; give the size in bytes",
+				  batches->field.record_bytes, batches->dtype->name);
 	if (batches->drop_last && batches->pad)
 		return fail_usage("--drop-last cannot go with --pad; drop one");
 	for (uint64_t i = 0; needs_npy && i < batches->field.path_count; i++)
@@ -157,11 +168,13 @@ static int parse_arguments(struct batches *batches, int argc, char **argv)
 {
 	struct pinstage_loader_options *options = &batches->options;
 	struct common_options *common = &batches->common;
+	const char *dtype = NULL;
 	bool has_seed = false, has_rank = false;
 	const struct option_spec specs[] = {
 		{ "record", .size = &batches->field.record_bytes, .min = 1 },
 		{ "stride", .size = &batches->field.stride, .min = 1 },
 		{ "offset", .size = &batches->offset, .given = &batches->has_offset },
+		{ "dtype", .text = &dtype },
 		{ "member", .text = &batches->index.member },
 		{ "files", .flag = &batches->index.each_file },
 		{ "files-from", .text = &batches->index.list },
@@ -192,6 +205,8 @@ static int parse_arguments(struct batches *batches, int argc, char **argv)
 			 (common->growing ? PINSTAGE_LOADER_GROWING : 0);
 	/* A file that is being written may end in the middle of a record. */
 	batches->field.flags = common->growing ? PINSTAGE_FIELD_ALLOW_TAIL : 0;
+	if (!status && dtype)
+		status = parse_dtype(dtype, &batches->dtype);
 	if (!status)
 		status = choose_records(batches);
 	return status ? status : check_usage(batches, has_rank);
@@ -244,9 +259,10 @@ static int start_npy_output(struct batches *batches)
 			"name that does not end in .npy",
 			batches->out);
 	if (!record->dtype)
-		return fail("cannot write %s: raw records have no type; give --out a name that "
-			    "does not end in .npy",
-			    batches->out);
+		return fail(
+			"cannot write %s: raw records have no type; give --dtype, or give --out a "
+			"name that does not end in .npy",
+			batches->out);
 	for (uint64_t i = 0; i < record->rank; i++)
 		array.shape[i + 1] = record->shape[i];
 	status = npy_check(batches->out, &array);
@@ -268,7 +284,24 @@ static int make_loader(struct batches *batches)
 	if (!err)
 		err = pinstage_loader_query_field(consumer->loader, 0, &batches->record);
 	batches->field.record_bytes = batches->record.bytes;
+	batches->reads_arrays = batches->record.dtype;
 	return check(err);
+}
+
+/* A raw record becomes one row of elements. A .npy file keeps the type that it has. */
+static int apply_dtype(struct batches *batches)
+{
+	struct pinstage_loader_field_info *record = &batches->record;
+
+	if (record->dtype && strcmp(record->dtype, batches->dtype->name) != 0)
+		return fail(
+			"%s does not hold %s; leave --dtype out, as a .npy file has its own type",
+			batches->common.operands[0], batches->dtype->name);
+	batches->elements = record->bytes / (batches->dtype->bits / 8);
+	record->dtype = batches->dtype->name;
+	record->rank = 1;
+	record->shape = &batches->elements;
+	return STATUS_OK;
 }
 
 static int set_up_loader(struct batches *batches)
@@ -288,6 +321,8 @@ static int set_up_loader(struct batches *batches)
 						     &consumer->queue));
 	if (!status)
 		status = make_loader(batches);
+	if (!status && batches->dtype)
+		status = apply_dtype(batches);
 	if (!status && batches->skip > batches->info.batches)
 		return fail("--skip %" PRIu64 " is more than the %" PRIu64
 			    " batches that an epoch gives; lower it",
@@ -299,7 +334,7 @@ static int set_up_loader(struct batches *batches)
 	consumer->reference = &batches->reference;
 	if (batches->index.format)
 		return records_open_index(consumer->reference, &batches->index.info);
-	return batches->record.dtype
+	return batches->reads_arrays
 		       ? records_open_arrays(consumer->reference, &batches->field, &batches->common)
 		       : records_open(consumer->reference, &batches->field);
 }

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static int parse_dtype(const char *name, const struct dtype **dtype)
+int parse_dtype(const char *name, const struct dtype **dtype)
 {
 	char list[256] = "";
 

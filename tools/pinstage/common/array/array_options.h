@@ -13,4 +13,7 @@ struct array_options {
 /* Leaves the array unchanged if none of the options was given. */
 int array_from_options(struct array *array, const struct array_options *options);
 
+/* Reads the value of --dtype, which is a type of whole bytes by any of its names. */
+int parse_dtype(const char *name, const struct dtype **dtype);
+
 #endif
