@@ -6,9 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from torchdata.nodes import IterableWrapper
-from torchdata.nodes import Loader as NodeLoader
-from torchdata.stateful_dataloader import StatefulDataLoader
 
 from pinstage import Loader
 from support import python
@@ -71,16 +68,19 @@ def test_accelerate_shares_once_and_resumes(ranks):
         assert "hand the Loader itself to prepare()" in seen["wrapped"]
 
 
+def in_stateful_dataloader(loader):
+    module = pytest.importorskip("torchdata.stateful_dataloader", reason="needs torchdata")
+    return module.StatefulDataLoader(loader, batch_size=None)
+
+
+def in_nodes(loader):
+    nodes = pytest.importorskip("torchdata.nodes", reason="needs torchdata")
+    return nodes.Loader(nodes.IterableWrapper(loader))
+
+
 @pytest.mark.filterwarnings("ignore:.*set_vital")
 @pytest.mark.parametrize("rank", [0, 1])
-@pytest.mark.parametrize(
-    "wrap",
-    [
-        lambda loader: StatefulDataLoader(loader, None),
-        lambda loader: NodeLoader(IterableWrapper(loader)),
-    ],
-    ids=["StatefulDataLoader", "nodes"],
-)
+@pytest.mark.parametrize("wrap", [in_stateful_dataloader, in_nodes])
 def test_torchdata_resumes_without_reading_the_earlier_batches(numbers, wrap, rank):
     expected, first = three_epochs(make_loader(numbers, rank)), wrap(make_loader(numbers, rank))
     assert [batch.tolist() for batch in first] + [next(iter(first)).tolist()] == expected[:4]

@@ -4,12 +4,13 @@
 import itertools
 import math
 import random
+import tarfile
 from collections import Counter
 
 import numpy as np
 import pytest
 
-from pinstage import Field, Loader, Mix, Records
+from pinstage import Array, Field, Loader, Mix, Patches, Records
 
 G, WORD = 0x9E3779B97F4A7C15, 2**64
 
@@ -199,6 +200,32 @@ def test_records_of_any_length_mix(tmp_path):
         assert [each.tobytes() for each in batch.split()] == [texts[s][i] for s, i in pairs]
     with pytest.raises(ValueError, match=r"shape \(\) in source 1, but uint8 of any length"):
         Loader(Mix([data[0], Field(tmp_path / "1", "uint8")], [1, 1], count=2))
+
+
+def test_tar_shards_mix_with_loose_files(tmp_path):
+    texts = [[f"{kind} {i}".encode() * i for i in range(6)] for kind in ("tar", "loose")]
+    with tarfile.open(tmp_path / "shard.tar", "w") as shard:
+        for i in range(6):
+            (tmp_path / f"{i}.txt").write_bytes(texts[0][i])
+            shard.add(tmp_path / f"{i}.txt", f"{i}.txt")
+            (tmp_path / f"{i}.txt").write_bytes(texts[1][i])
+    data = [Records.tar(tmp_path / "*.tar", "txt"), Records.files(tmp_path / "{0..5}.txt")]
+    loader, got = Loader(Mix(data, [1, 1], count=12), 5, shuffle=True, framework="np"), {}
+    for batch in loader:
+        pairs = zip(loader.sources, loader.indices, strict=True)
+        got |= zip(pairs, map(bytes, batch.split()), strict=True)
+    assert got == {(s, i): texts[s][i] for s in range(2) for i in range(6)}
+
+
+def test_patches_of_arrays_of_different_types_and_sizes_mix(tmp_path, place):
+    arrays = [np.arange(90, dtype="uint8").reshape(9, 10), -np.arange(300.0).reshape(20, 15)]
+    for source, array in enumerate(arrays):
+        np.save(tmp_path / f"{source}.npy", array)
+    data = [Patches(Array(tmp_path / f"{s}.npy"), (3, 4), count=20, cast="float32") for s in (0, 1)]
+    loader = Loader(Mix(data, [1, 2], count=30), 30, shuffle=True, **place.options)
+    (batch,) = loader
+    boxes = zip(loader.sources, loader.corners, strict=True)
+    assert batch.tolist() == [arrays[s][y : y + 3, x : x + 4].tolist() for s, (_, (y, x)) in boxes]
 
 
 @pytest.mark.parametrize(
