@@ -121,13 +121,14 @@ static int import_array(const struct pinstage_patch_array *arrays, uint64_t inde
 		return err;
 	tensor = &given->tensors->all[given->index];
 	if (tensor->rank != rank)
-		err = ps_fail(EINVAL,
-			      "it has %u axes, but a patch has %" PRIu64 "; make the two agree",
-			      tensor->rank, rank);
+		return ps_fail(EINVAL,
+			       "%s: tensor " PS_NAME " has %u axes, but a patch has %" PRIu64
+			       "; make the two agree",
+			       given->tensors->files[tensor->file].file->name, tensor->name,
+			       tensor->rank, rank);
 	box.index = given->index;
 	box.slices = given->slices;
-	return err ? ps_catalogue_blame(given->tensors, tensor, err)
-		   : ps_target_import(given->tensors, &box, 0, target);
+	return ps_target_import(given->tensors, &box, 0, target);
 }
 
 static int add_array(struct pinstage_patches *patches, const struct pinstage_patch_array *arrays)
@@ -169,6 +170,16 @@ static int check_sizes(uint64_t array_count, const uint64_t *shape, uint64_t ran
 	return 0;
 }
 
+static void free_patches(struct pinstage_patches *patches)
+{
+	for (uint64_t i = 0; i < patches->array_count; i++) {
+		pinstage_tensors_release(patches->arrays[i].tensors);
+		free(patches->arrays[i].axes);
+		free(patches->arrays[i].boxes);
+	}
+	free(patches);
+}
+
 int pinstage_patches_create(const struct pinstage_patch_array *arrays, uint64_t array_count,
 			    const uint64_t *shape, uint64_t rank, uint64_t count,
 			    struct pinstage_patches **patches)
@@ -191,7 +202,7 @@ int pinstage_patches_create(const struct pinstage_patch_array *arrays, uint64_t 
 	while (!err && made->array_count < array_count)
 		err = add_array(made, arrays);
 	if (err)
-		pinstage_patches_release(made);
+		free_patches(made);
 	else
 		*patches = made;
 	return err;
@@ -199,12 +210,6 @@ int pinstage_patches_create(const struct pinstage_patch_array *arrays, uint64_t 
 
 void pinstage_patches_release(struct pinstage_patches *patches)
 {
-	if (!patches || --patches->references)
-		return;
-	for (uint64_t i = 0; i < patches->array_count; i++) {
-		pinstage_tensors_release(patches->arrays[i].tensors);
-		free(patches->arrays[i].axes);
-		free(patches->arrays[i].boxes);
-	}
-	free(patches);
+	if (patches && !--patches->references)
+		free_patches(patches);
 }

@@ -151,7 +151,7 @@ bool ps_local_gather(struct pinstage_file *base, const struct ps_gathered *range
 					  ranges[i].offset + ranges[i].length);
 		return false;
 	}
-	if (bytes / count > (immutable ? SHORT_READ : SHORT_CHECKED_COPY))
+	if (bytes > count * (immutable ? SHORT_READ : SHORT_CHECKED_COPY))
 		return false;
 	if (!immutable)
 		return !checked_copies_refused && copy_checked(file, ranges, count, bytes);

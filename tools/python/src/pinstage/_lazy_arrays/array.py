@@ -136,46 +136,65 @@ class Array:
         cast = None if name == self._tensor._entry.dtype else name
         return self._derive(self._tensor._with_cast(cast), self._ids)
 
-    def _memory_side(self) -> "tuple[LazyTensor, core.Ids | None]":
-        """Gives a tensor with a row for each id, as the memory has, and the library's ids."""
-        tensor, ids = self._tensor, self._ids
+    def _library_ids(self) -> "core.Ids | None":
+        """The library counts the axes that a number has dropped too."""
+        ids, parts = self._ids, self._tensor._parts
+        if not ids or parts is None:
+            return (ids.axis, ids.values) if ids else None
+        kept = [at for at, part in enumerate(parts) if isinstance(part, range)]
+        return kept[ids.axis], ids.values
+
+    def _in_memory(self) -> LazyTensor:
+        """Gives a tensor that has a row for each id, as the memory has."""
+        tensor, ids = self._tensor, self._library_ids()
         if not ids:
-            return tensor, None
+            return tensor
         parts = list(tensor._all_parts())
-        axis = [at for at, part in enumerate(parts) if isinstance(part, range)][ids.axis]
-        parts[axis] = range(ids.rows)
-        return LazyTensor(tensor._source, tensor._entry, parts, tensor._cast), (axis, ids.values)
+        parts[ids[0]] = range(len(ids[1]) // 8)
+        return LazyTensor(tensor._source, tensor._entry, parts, tensor._cast)
 
     def _place_in(self, view: View, cast: bool) -> "tuple[core.Placement, core.Ids | None]":
         """Refuses a caller's array that does not suit it."""
-        rows, ids = self._memory_side()
+        rows = self._in_memory()
         if self._ids and len(self._ids.shape) != 1:
             shape = self._ids.spread(rows._array_shape())
             if view.shape != shape:
                 raise ValueError(f"{self!r} needs an array of shape {shape}, not {view.shape}")
             view = self._ids.merge_axes(view)
         placement = rows._placement_in(view, cast)
-        return (*placement[:3], self._tensor._packed_slices(), *placement[4:]), ids
+        return (*placement[:3], self._tensor._packed_slices(), *placement[4:]), self._library_ids()
 
     def read(self, dtype: Any = None) -> Any:
         """Gives it as a new array of the framework's, on the device. dtype is as for to()."""
-        array = self.to(dtype)
-        tensor, source = array._tensor, array._tensor._source
-        if not array._ids:
+        if dtype is not None:
+            return self.to(dtype).read()
+        tensor, source, ids = self._tensor, self._tensor._source, self._ids
+        if not ids:
             return tensor.read()
         framework, gpu = source.framework, source.gpu
-        rows, ids = array._memory_side()
-        source.claim(rows.nbytes)
-        if len(array._ids.shape) != 1:
-            shape = array._ids.spread(rows._array_shape())
-            new = framework.empty(shape, framework.dtype(rows._array_dtype()), gpu)
-            array.read_into(new)
+        source.claim(self.nbytes)
+        make = None if tensor._cast else source.maker_of(tensor._entry)
+        if make:
+            new = make(self.shape)
+            if gpu is None:
+                core.advise_huge_pages(framework.address(new), new.nbytes)
+        else:
+            new = self._allocate_rows(ids)
+        if not make and len(ids.shape) != 1:
+            self.read_into(new)
             return new
-        new = rows._allocate(gpu)
         stream = None if gpu is None else wrap_stream(gpu, framework.stream(gpu))
         placement = tensor._placement(framework.address(new), new.nbytes)
-        array._load((queue_of(gpu), stream, new, True), gpu, placement, ids)
+        self._load((queue_of(gpu), stream, new, True), gpu, placement, self._library_ids())
         return new
+
+    def _allocate_rows(self, ids: Ids) -> Any:
+        """Rows keep the order of the file's axes, unless the ids have several axes themselves."""
+        rows, source = self._in_memory(), self._tensor._source
+        if len(ids.shape) == 1:
+            return rows._allocate(source.gpu)
+        dtype = source.framework.dtype(rows._array_dtype())
+        return source.framework.empty(ids.spread(rows._array_shape()), dtype, source.gpu)
 
     def _load(
         self,

@@ -4,6 +4,7 @@
 import array
 import math
 import operator
+import sys
 from typing import Any, NamedTuple
 
 from .. import _core as core
@@ -69,6 +70,17 @@ def _is_packed(view: View) -> bool:
     return all(size < 2 or stride == wanted for size, stride, wanted in axes) or not view.nbytes
 
 
+def _is_ready(ids: Any) -> bool:
+    """Whether they are NumPy's int64, in memory that no stream can be filling.
+
+    Inspecting an array in general takes as long as gathering a hundred rows.
+    """
+    numpy = sys.modules.get("numpy")
+    if numpy is None or type(ids) is not numpy.ndarray or ids.dtype != numpy.int64:
+        return False
+    return bool(ids.size) and not core.is_pinned(core.address_of(ids))
+
+
 def _of_array(ids: Any, axis: int) -> Ids:
     view = view_of(ids)
     is_usable = view.dtype in _INTEGERS and _is_packed(view)
@@ -86,6 +98,8 @@ def _of_array(ids: Any, axis: int) -> Ids:
 
 def take_ids(ids: Any, axis: int) -> Ids:
     """Waits for the work on the current stream, if the ids are on a GPU."""
+    if _is_ready(ids):
+        return Ids(ids.tobytes(), ids.shape, axis)
     if isinstance(ids, (list, tuple, range)):
         return _of_sequence(ids, axis)
     if ids is None or isinstance(ids, (str, bytes, float, bool)):

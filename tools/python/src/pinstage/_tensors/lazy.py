@@ -52,6 +52,11 @@ class Source:
     def tensor(self, number: int) -> "LazyTensor":
         return LazyTensor(self, self.catalogue.entry(number))._with_floats(self.floats)
 
+    def maker_of(self, entry: Entry) -> Callable[[tuple[int, ...]], Any] | None:
+        """What quickly makes an array from a shape, for a tensor of plain elements in C order."""
+        is_plain_tensor = entry.block_elements == 1 and not entry.flags and self.floats is None
+        return self._makers[entry.dtype][0] if is_plain_tensor else None
+
     def sizes(self, numbers: Sequence[int]) -> list[int]:
         """The bytes of these tensors' arrays. A cast that is not offered is refused here."""
         sizes = self.catalogue.sizes(numbers)
@@ -117,8 +122,9 @@ def is_plain(index: Any) -> bool:
     """Whether it is a slice, an ellipsis or one number."""
     if isinstance(index, slice) or index is Ellipsis:
         return True
-    is_mask = "bool" in str(getattr(index, "dtype", type(index)))
-    return hasattr(index, "__index__") and not is_mask and not getattr(index, "ndim", 0)
+    if not hasattr(index, "__index__") or getattr(index, "ndim", 0):
+        return False
+    return "bool" not in str(getattr(index, "dtype", type(index)))
 
 
 def _take(part: range, index: Any) -> _Part:
