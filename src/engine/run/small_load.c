@@ -4,15 +4,27 @@
 /* Copying this much takes about as long as handing it to a lane. */
 #define SMALL_LOAD (128 * PS_KIB)
 
+/* A gather of this size would keep only a lane or two busy, and for little longer than a wake-up.
+ */
+#define SMALL_GATHER (512 * PS_KIB)
+#define FEW_ROWS 1024
+
+static uint64_t most_bytes(const struct pinstage_file *file)
+{
+	if (!file->row_bytes)
+		return SMALL_LOAD;
+	return ps_min(ps_min(file->row_bytes, SMALL_GATHER) * FEW_ROWS, SMALL_GATHER);
+}
+
 /* A catalogue's files, which are held to one version, are those read a small tensor at a time. */
 static bool is_small_load(const struct ps_job *job)
 {
 	const struct ps_item *item = job->items;
 
-	return job->direction == PS_TO_DEVICE && job->item_count == 1 && job->bytes <= SMALL_LOAD &&
-	       !job->options.after && !job->fifo_group && item->address &&
-	       item->route == PINSTAGE_ROUTE_BUFFERED && ps_box_straight(&item->box) &&
-	       (item->file->flags & PINSTAGE_FILE_SAME_VERSION);
+	return job->direction == PS_TO_DEVICE && job->item_count == 1 &&
+	       job->bytes <= most_bytes(item->file) && !job->options.after && !job->fifo_group &&
+	       item->address && item->route == PINSTAGE_ROUTE_BUFFERED &&
+	       ps_box_straight(&item->box) && (item->file->flags & PINSTAGE_FILE_SAME_VERSION);
 }
 
 void ps_small_load_try(struct pinstage_transfer *transfer)

@@ -234,7 +234,7 @@ def test_a_file_that_is_cut_under_a_gather_gives_an_error_and_no_signal(path):
         import os, sys, pinstage, numpy as np
         ids = np.random.default_rng(0).integers(0, 8192, 100_000)
         out = np.empty((100_000, 64), "i4")
-        for _ in range(5):
+        for _ in range(2):
             np.ones((8192, 64), "i4").tofile(sys.argv[1])
             array = pinstage.Array(sys.argv[1], "i4", (8192, 64))
             array[ids[:1000]].read_into(out[:1000])

@@ -122,7 +122,7 @@ def is_plain(index: Any) -> bool:
     """Whether it is a slice, an ellipsis or one number."""
     if isinstance(index, slice) or index is Ellipsis:
         return True
-    if not hasattr(index, "__index__") or getattr(index, "ndim", 0):
+    if not hasattr(index, "__index__") or getattr(index, "ndim", 0) != 0:
         return False
     return "bool" not in str(getattr(index, "dtype", type(index)))
 
