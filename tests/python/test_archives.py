@@ -96,6 +96,37 @@ def test_views_of_one_storage_have_their_own_values(save):
     check(save(views), views)
 
 
+def test_tied_weights_come_back_tied_and_other_views_apart(save):
+    base = count(4, 4)
+    saved = {"a": base, "b": base.detach(), "c": base, "flat": base.view(16), "turned": base.T}
+    path = save(saved | {"twin": base.clone()})
+    for dtype in None, torch.float16:
+        loaded = pinstage.load_file(path, DEVICE, dtype=dtype)
+        loaded["a"].fill_(-1)
+        assert {name for name, each in loaded.items() if each.min() < 0} == {"a", "b", "c"}
+    loaded = pinstage.load_file(path, framework="np", names=list("abc"), slices={"a": 1})
+    assert loaded["a"].tolist() == base[1].tolist()
+    assert loaded["c"].tolist() == base.tolist()
+    assert np.shares_memory(loaded["b"], loaded["c"])
+
+
+def test_permuted_tensors_keep_the_order_of_their_axes(save):
+    views = {
+        "channels_last": count(4, 3, 5, 6).contiguous(memory_format=torch.channels_last),
+        "volume": count(2, 3, 4, 5, 6).contiguous(memory_format=torch.channels_last_3d),
+        "permuted": count(6, 8, 10).permute(1, 2, 0),
+    }
+    path = save(views)
+    loaded = pinstage.load_file(path, DEVICE, dtype=torch.float64)
+    with pinstage.safe_open(path, "np") as file:
+        for name, view in views.items():
+            assert loaded[name].stride() == view.stride()
+            assert torch.equal(loaded[name].cpu(), view.double())
+            part = torch.from_numpy(file[name][1].read())
+            assert part.stride() == view[1].clone().stride()
+            assert torch.equal(part, view[1])
+
+
 def test_random_views_and_their_slices_equal_pytorchs(save):
     choose, storage, views = random.Random(1), count(4000), {}
     for number in range(150):

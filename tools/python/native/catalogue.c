@@ -107,6 +107,19 @@ static PyObject *describe_tensor(PyObject *Py_UNUSED(module), PyObject *args)
 		(unsigned long long)info.block_bytes);
 }
 
+static PyObject *locate_tensor(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct pinstage_tensor_info info;
+	struct pinstage_tensors *tensors;
+	PyObject *number;
+
+	if (!PyArg_ParseTuple(args, "O&O", to_catalogue, &tensors, &number) ||
+	    !query_tensor(tensors, number, &info))
+		return NULL;
+	return Py_BuildValue("KKN", (unsigned long long)info.file, (unsigned long long)info.offset,
+			     tuple_of_numbers(info.strides, info.rank));
+}
+
 /* Gives a list with one property of each tensor whose number is in the arguments. */
 static PyObject *list_property(PyObject *args,
 			       PyObject *(*get)(const struct pinstage_tensor_info *))
@@ -262,6 +275,7 @@ bool add_catalogue(PyObject *module)
 		{ "open_catalogue", open_catalogue, METH_VARARGS, NULL },
 		{ "query_catalogue", query_catalogue, METH_O, NULL },
 		{ "describe_tensor", describe_tensor, METH_VARARGS, NULL },
+		{ "locate_tensor", locate_tensor, METH_VARARGS, NULL },
 		{ "describe_metadata", describe_metadata, METH_VARARGS, NULL },
 		{ "list_names", list_names, METH_VARARGS, NULL },
 		{ "list_sizes", list_sizes, METH_VARARGS, NULL },
@@ -276,8 +290,10 @@ bool add_catalogue(PyObject *module)
 	return PyModule_AddFunctions(module, functions) == 0 &&
 	       ADD_CONSTANT(module, TENSORS_FORMAT_NPY) &&
 	       ADD_CONSTANT(module, TENSORS_FORMAT_GGUF) &&
+	       ADD_CONSTANT(module, TENSORS_FORMAT_PYTORCH) &&
 	       ADD_CONSTANT(module, TENSORS_IMMUTABLE) && ADD_CONSTANT(module, TENSORS_GROWING) &&
 	       ADD_CONSTANT(module, TENSOR_UNKNOWN_TYPE) &&
 	       ADD_CONSTANT(module, TENSOR_FORTRAN_ORDER) && ADD_CONSTANT(module, TENSOR_OPAQUE) &&
+	       ADD_CONSTANT(module, TENSOR_STRIDED) && ADD_CONSTANT(module, TENSOR_SHARED) &&
 	       ADD_CONSTANT(module, METADATA_JSON);
 }

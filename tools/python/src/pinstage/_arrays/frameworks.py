@@ -35,6 +35,11 @@ class Framework(ABC):
     @abstractmethod
     def empty(self, shape: Shape, dtype: Any, gpu: int | None, fortran: bool = False) -> Any: ...
 
+    def empty_in_order(self, shape: Shape, dtype: Any, gpu: int | None, order: list[int]) -> Any:
+        """The order lists the axes from the slowest in memory to the fastest."""
+        packed = self.empty(tuple(shape[axis] for axis in order), dtype, gpu)
+        return self.module.moveaxis(packed, tuple(range(len(order))), tuple(order))
+
     def maker(self, dtype: Any, gpu: int | None) -> Callable[[Shape], Any]:
         """empty() as a function of the shape alone, with as little Python in it as can be."""
         return functools.partial(self.empty, dtype=dtype, gpu=gpu)

@@ -30,10 +30,13 @@ TensorSource: TypeAlias = tuple[bytes, str, bytes, bytes, Buffer]
 
 TENSORS_FORMAT_NPY: int
 TENSORS_FORMAT_GGUF: int
+TENSORS_FORMAT_PYTORCH: int
 TENSORS_IMMUTABLE: int
 TENSORS_GROWING: int
 TENSOR_FORTRAN_ORDER: int
 TENSOR_OPAQUE: int
+TENSOR_SHARED: int
+TENSOR_STRIDED: int
 TENSOR_UNKNOWN_TYPE: int
 METADATA_JSON: int
 RAW_BIG_ENDIAN: int
@@ -51,6 +54,9 @@ def describe_tensor(
     catalogue: Catalogue, number: int, /
 ) -> tuple[str, bytes, tuple[int, ...], int, int, int]:
     """The name, the type, the shape, the flags, and the elements and bytes of a block."""
+
+def locate_tensor(catalogue: Catalogue, number: int, /) -> tuple[int, int, tuple[int, ...]]:
+    """The number of its file, its offset there, and its strides in elements."""
 
 def describe_metadata(catalogue: Catalogue, number: int, /) -> tuple[str, str, int]:
     """The key, the value and the flags."""

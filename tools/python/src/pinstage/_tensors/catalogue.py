@@ -84,6 +84,7 @@ class Catalogue:
         file_format, self.count, self._metadata_count = core.query_catalogue(self.handle)
         self.is_npy = file_format == core.TENSORS_FORMAT_NPY
         self._is_gguf = file_format == core.TENSORS_FORMAT_GGUF
+        self._may_have_ties = file_format == core.TENSORS_FORMAT_PYTORCH
 
     def entry(self, number: int) -> Entry:
         name, dtype, shape, flags, elements, size = core.describe_tensor(self.handle, number)
@@ -104,6 +105,24 @@ class Catalogue:
         flags = core.list_flags(self.handle, numbers)
         unknown = [flags.index(each) for each in set(flags) if each & core.TENSOR_UNKNOWN_TYPE]
         return numbers[min(unknown)] if unknown else None
+
+    def strides(self, number: int) -> tuple[int, ...]:
+        """In the file, and in elements."""
+        return core.locate_tensor(self.handle, number)[2]
+
+    def find_ties(self, numbers: Sequence[int]) -> dict[int, int]:
+        """Maps each of these tensors that is the same view as an earlier one to the first such."""
+        if not self._may_have_ties:
+            return {}
+        firsts: dict[object, int] = {}
+        ties = {}
+        for number, flags in zip(numbers, core.list_flags(self.handle, numbers), strict=True):
+            if flags & core.TENSOR_SHARED:
+                entry = self.entry(number)
+                view = entry.dtype, entry.shape, core.locate_tensor(self.handle, number)
+                if firsts.setdefault(view, number) != number:
+                    ties[number] = firsts[view]
+        return ties
 
     def find(self, name: str) -> int:
         try:

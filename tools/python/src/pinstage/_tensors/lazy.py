@@ -110,6 +110,10 @@ class Source:
 
     def _allocate(self, item: "int | LazyTensor") -> "tuple[Any, core.Placement]":
         tensor = self.tensor(item) if isinstance(item, int) else item
+        if order := tensor._permuted_order():
+            dtype = self.framework.dtype(tensor._array_dtype())
+            array = self.framework.empty_in_order(tensor.shape, dtype, self.gpu, order)
+            return array, tensor._placement_in(destination(array), cast=False)
         array = tensor._allocate(self.gpu)
         return array, tensor._placement(self.framework.address(array), array.nbytes)
 
@@ -316,6 +320,21 @@ class LazyTensor:
         if self._entry.flags & core.TENSOR_OPAQUE:
             return self.dtype
         return dtypes.FROM_LIBRARY.get(self.dtype, "uint8")
+
+    def _permuted_order(self) -> list[int] | None:
+        """The axes from the slowest in the file to the fastest, as of a channels_last tensor.
+
+        None if a new array in C or Fortran order suits the tensor, as it does an expanded one.
+        """
+        entry = self._entry
+        if not entry.flags & core.TENSOR_STRIDED or entry.block_elements > 1 or not self.nbytes:
+            return None
+        axes = zip(self._source.catalogue.strides(entry.number), self._all_parts(), strict=True)
+        strides = [stride for stride, part in axes if isinstance(part, range)]
+        moving = [stride for stride, size in zip(strides, self.shape, strict=True) if size > 1]
+        if 0 in moving or moving == sorted(moving, reverse=True):
+            return None
+        return sorted(range(len(strides)), key=lambda axis: -strides[axis])
 
     def _allocate(self, gpu: int | None) -> Any:
         framework = self._source.framework

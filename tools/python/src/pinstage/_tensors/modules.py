@@ -42,7 +42,7 @@ def _can_fill(tensor: LazyTensor, array: Any, view: View) -> bool:
     """The view is that of the state dict, where a hook may have put a copy of the array."""
     if array is None or array.data_ptr() != view.address:
         return False
-    if tensor.shape != array.shape or not array.is_contiguous():
+    if tensor.shape != array.shape or not array.is_contiguous() or tensor._permuted_order():
         return False
     name = str(array.dtype).removeprefix("torch.")
     wanted = dtypes.TO_LIBRARY.get(name)

@@ -61,6 +61,11 @@ class Selection:
         source = Source(self.source.catalogue, self.source.framework, gpu, self.source.floats)
         return Selection(source, numbers, self._lazy)
 
+    def find_ties(self) -> dict[int, int]:
+        """As the catalogue's method, among the tensors that are read whole."""
+        whole = [n for n in self.numbers if n not in self._lazy] if self._lazy else self.numbers
+        return self.source.catalogue.find_ties(whole)
+
     def runs(self, budget: float) -> dict[int, int]:
         """Maps the position at which each run starts to that at which it ends."""
         ends, first, room = {}, 0, _FIRST_RUN_BYTES
@@ -100,7 +105,7 @@ def _cancel(started: Sequence[tuple[core.Transfer, list[Any]]]) -> None:
         transfer.cancel()
 
 
-def read_all(*selections: Selection) -> dict[str, Any]:
+def _read_each(selections: Sequence[Selection]) -> dict[str, Any]:
     started = []
     for selection in selections:
         selection.source.claim(selection.offsets[-1])
@@ -118,6 +123,23 @@ def read_all(*selections: Selection) -> dict[str, Any]:
     except BaseException:
         _cancel(started)
         raise
+
+
+def read_all(*selections: Selection) -> dict[str, Any]:
+    """Reads selections of one catalogue. Weights that are tied within a selection stay tied."""
+    ties = {number: first for each in selections for number, first in each.find_ties().items()}
+    if not ties:
+        return _read_each(selections)
+    tensors = _read_each(
+        [
+            each.part([number for number in each.numbers if number not in ties], each.source.gpu)
+            for each in selections
+        ]
+    )
+    names_of = selections[0].source.catalogue.names
+    for name, first in zip(names_of(ties), names_of(ties.values()), strict=True):
+        tensors[name] = tensors[first][...]
+    return {name: tensors[name] for each in selections for name in each.names()}
 
 
 def fill_all(fills: Sequence[tuple[LazyTensor, Any]]) -> None:
