@@ -24,8 +24,10 @@ each_device_batches_take_shards_and_lists_of_files() {
 	local source n
 	make_samples
 	printf '%s\n' samples/*.txt >list
+	printf '\xef\xbb\xbf' >windows
+	printf '%s\r\n' samples/*.txt '' >>windows
 	for source in 'a.tar b.tar --member txt' '--files samples/*.txt' '--files-from list' \
-		'--files-from -'; do
+		'--files-from windows' '--files-from -'; do
 		# shellcheck disable=SC2086 # several words
 		batches $source --batch 4 --seed 1 --verify --ids --out copy --json <list >lines 2>report
 		for n in $(<lines); do cat "samples/$((100 + n)).txt"; done | cmp - copy
@@ -75,7 +77,9 @@ test_bad_records_are_refused_before_anything_is_written() {
 	refused 1 "cut.tar: it is cut .* member '103.txt'" "${run[@]}" cut.tar --member txt
 	refused 1 "cut.tar: it is cut" pinstage inspect a.tar cut.tar
 	refused 1 'compressed with gzip' "${run[@]}" a.tgz --member txt
-	refused 1 'line 2 of standard input is empty' "${run[@]}" --files-from - <<<$'a.tar\n'
+	printf 'a\0\r\0\n\0' >utf16
+	refused 1 'line 1 of utf16 has a NUL.*UTF-8' "${run[@]}" --files-from utf16
+	refused 1 'standard input lists no file' "${run[@]}" --files-from - <<<$'\r\n'
 	refused 1 'records that vary in length' "${run[@]}" corpus --out copy.npy
 	printf x >>corpus.bin
 	refused 1 'corpus.idx: .* but .*corpus.bin has 11' "${run[@]}" corpus

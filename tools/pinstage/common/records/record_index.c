@@ -98,20 +98,33 @@ static int add_path(struct path_list *paths, const char *path, size_t length)
 	return paths->items[paths->count++] ? STATUS_OK : fail_memory();
 }
 
+/* Editors on Windows start a file with a byte order mark, and end each line with CR and LF. */
+static int add_line(struct path_list *paths, const char *line, bool is_first)
+{
+	static const char mark[] = "\xef\xbb\xbf";
+	size_t length;
+
+	if (is_first && strncmp(line, mark, strlen(mark)) == 0)
+		line += strlen(mark);
+	length = strcspn(line, "\n");
+	if (length && line[length - 1] == '\r')
+		length--;
+	return length ? add_path(paths, line, length) : STATUS_OK;
+}
+
 static int read_lines(struct path_list *paths, FILE *stream, const char *name)
 {
 	int status = STATUS_OK;
 	char *line = NULL;
-	size_t room = 0;
+	size_t room = 0, number = 0;
 
 	for (ssize_t length; !status && (length = getline(&line, &room, stream)) > 0;) {
-		size_t path_length = (size_t)length - (line[length - 1] == '\n');
-
-		if (!path_length || strlen(line) != (size_t)length)
-			status = fail("line %zu of %s is empty or has a NUL; give one path a line",
-				      paths->count + 1, name);
+		number++;
+		if (strlen(line) != (size_t)length)
+			status = fail("line %zu of %s has a NUL; give one path a line, in UTF-8",
+				      number, name);
 		else
-			status = add_path(paths, line, path_length);
+			status = add_line(paths, line, number == 1);
 	}
 	if (!status && !feof(stream))
 		status = fail("cannot read %s: %s", name, strerror(errno));
