@@ -98,3 +98,5 @@ def test_the_wrong_column_format_or_type_is_named(tmp_path):
     pyarrow.parquet.write_table(pa.table({"it": LISTS}), tmp_path / "c")
     with pytest.raises(ValueError, match="is Parquet"):
         Records.arrow(tmp_path / "c", "it")
+    with pytest.raises(IsADirectoryError, match=r"name its files, as in .*/\*\.arrow"):
+        Records.arrow(tmp_path, "it")

@@ -197,3 +197,13 @@ def test_a_forked_worker_uses_its_parents_patches_and_maps_no_file(tmp_path):
         assert os.wait()[1] == 0
     """
     python(script, tmp_path / "a.npy")
+
+
+def test_a_path_stands_for_its_array_but_an_array_in_memory_is_refused(tmp_path):
+    values = np.arange(60).reshape(10, 6)
+    np.save(tmp_path / "values.npy", values)
+    loader = Loader(Patches(tmp_path / "values.npy", (2, 3), count=5), 5, framework="np")
+    batch = next(iter(loader))
+    assert np.array_equal(batch, cut([values], loader.corners, (2, 3)))
+    with pytest.raises(TypeError, match="ndarray is no Array"):
+        Patches([values], (2, 3), count=5)

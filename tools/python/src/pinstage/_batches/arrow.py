@@ -36,6 +36,10 @@ class _ArrowFile:
         self._path, self._column = os.fsdecode(path), column
         self._row = 0  # The batch that is being read starts at this row.
         self.dtype: str | None = None  # Binary values have no type.
+        if os.path.isdir(path):
+            pattern = os.path.join(self._path, "*.arrow")
+            remedy = f"name its files, as in {pattern!r}"
+            raise IsADirectoryError(errno.EISDIR, f"{self._path} is a directory; {remedy}")
         with open(path, "rb") as file, self._pa.memory_map(f"/dev/fd/{file.fileno()}") as mapping:
             self._whole = mapping.read_buffer()
 

@@ -7,21 +7,24 @@ from typing import Any
 
 from .. import _core as core
 from .. import _dtypes as dtypes
-from .._arguments import is_path, pack_numbers, unsigned
+from .._arguments import Path, is_path, pack_numbers, unsigned
 from .._batches.field import Column, Conversion, Corner, Description
 from .._tensors.lazy import LazyTensor
 from .array import Array
 
-Source = Array | LazyTensor
+Source = Array | LazyTensor | Path
 
 
 def _tensor_of(source: Source) -> LazyTensor:
     if isinstance(source, LazyTensor):
         return source
     if not isinstance(source, Array):
-        raise TypeError(
-            f"{source!r:.80} is neither an Array nor a LazyTensor; open it with Array()"
-        )
+        if not is_path(source):
+            raise TypeError(
+                f"a {type(source).__name__} is no Array, LazyTensor or path; save the array, and "
+                "open its file with Array()"
+            )
+        source = Array(source)
     if source._ids:
         raise TypeError(f"{source!r} is gathered by ids; give Patches a whole array or a box")
     return source._tensor
