@@ -10,8 +10,9 @@
 #define LONGEST_NAME 4096
 #define LONGEST_EXTENDED_HEADER PS_MIB
 
-/* Writers pad an archive to a record, which is far shorter. A download leaves longer holes. */
-#define LONGEST_PADDING (16 * PS_MIB)
+/* Writers pad an archive to a record. One beyond the usual sizes is a power of two. */
+#define USUAL_RECORD (64 * PS_KIB)
+#define LONGEST_RECORD (16 * PS_MIB)
 
 /* The headers of small members are read many at a time, and those of large ones alone. */
 #define WINDOW_BYTES (64 * PS_KIB)
@@ -303,6 +304,14 @@ static int take_member(struct walk *walk, const struct header *header, uint64_t 
 	return 0;
 }
 
+/* More zeros than a record explains are a hole, as a download or a crash leaves one. */
+static bool is_padding(uint64_t zeros, uint64_t file_bytes)
+{
+	uint64_t power_of_two = file_bytes & -file_bytes;
+
+	return zeros < ps_clamp(power_of_two, USUAL_RECORD, LONGEST_RECORD);
+}
+
 /* Members behind the end, as in archives that were joined with cat, would be lost unnoticed. */
 static int check_end(struct walk *walk)
 {
@@ -310,7 +319,7 @@ static int check_end(struct walk *walk)
 
 	if (end - walk->at < 2 * BLOCK)
 		return fail_cut(walk, "after");
-	if (walk->next.any || end - walk->at > LONGEST_PADDING)
+	if (walk->next.any || !is_padding(end - walk->at - 2 * BLOCK, end))
 		return fail_damaged(walk, "there are zeros in place of a header");
 	for (uint64_t at = walk->at; at < end; at += WINDOW_BYTES) {
 		uint64_t length = ps_min(end - at, WINDOW_BYTES);

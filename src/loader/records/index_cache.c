@@ -18,7 +18,7 @@
 #define MAGIC UINT64_C(0x5844495241545350) /* "PSTARIDX", which also tells the byte order */
 
 /* Raise this whenever the layout changes, or a scan would find something else. */
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 
 struct header {
 	uint64_t checksum; /* This covers all that follows it in the entry. */

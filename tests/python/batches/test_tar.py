@@ -142,6 +142,21 @@ def test_a_damaged_shard_is_refused(shard, spoil, words):
         Records.tar(shard, "jpg")
 
 
+def test_a_small_shard_whose_second_half_never_arrived_is_refused(tmp_path):
+    shard = write_tar(tmp_path / "s.tar", [(f"{key}.jpg", b"x" * 9000) for key in range(40)])
+    whole = shard.read_bytes()
+    shard.write_bytes(whole[:200000].ljust(len(whole), b"\0"))
+    with pytest.raises(ValueError, match=r"zeros in place of a header .* after member '20\.jpg'"):
+        Records.tar(shard, "jpg")
+
+
+@pytest.mark.parametrize("blocks", [1, 126, 256, 4096])
+def test_the_padding_of_large_tar_records_is_no_hole(tmp_path, blocks):
+    (tmp_path / "a.jpg").write_bytes(b"A")
+    subprocess.run(["tar", "-b", str(blocks), "-cf", "s.tar", "a.jpg"], cwd=tmp_path, check=True)
+    assert len(Records.tar(tmp_path / "s.tar", "jpg")) == 1
+
+
 @pytest.mark.parametrize(("mode", "name"), [("gz", "gzip"), ("bz2", "bzip2"), ("xz", "xz")])
 def test_a_compressed_shard_is_refused(tmp_path, mode, name):
     shard = write_tar(tmp_path / "s.tar", PAIRS, mode=f"w:{mode}")
