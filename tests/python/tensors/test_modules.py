@@ -164,3 +164,14 @@ def test_a_lazy_module_takes_its_shape_from_the_file(path):
     pinstage.save_model(saved, path)
     assert pinstage.load_model(model, path) == (set(), [])
     same_state(model, saved)
+
+
+def test_a_hook_works_on_the_loaded_values_of_a_weight_that_it_shares(path):
+    def double(module, keys):
+        module.weight.data *= 2
+
+    saved, model = Tied(), Tied()
+    pinstage.save_model(saved, path)
+    model.head.register_load_state_dict_post_hook(double)
+    pinstage.load_model(model, path)
+    assert torch.equal(model.embed.weight, 2 * saved.embed.weight)

@@ -60,6 +60,9 @@ def _choose_fills(
     Tied names that are all in the file take one read: the last, which PyTorch would leave there.
     """
     plain = dict(_plain_tensors(model))
+    for group in overlapping(views):
+        if any(name not in plain for name in group):  # A hook sees this memory as it loads.
+            plain.update(dict.fromkeys(group))
     in_place: dict[str, Any] = {}
     fills = []
     for group in overlapping({name: view for name, view in views.items() if name in lazy}):
