@@ -213,3 +213,12 @@ def test_a_load_comes_after_the_work_on_the_current_stream(weights):
     torch.cuda.synchronize()
     assert report.bytes == stored_bytes(["cuda"])
     assert torch.equal(model[0].weight.cpu(), state["0.weight"])
+
+
+def test_a_buffer_that_requires_a_gradient_still_passes_it_on(weights, to):
+    module, leaf = nn.Module(), safetensors.torch.load_file(weights)["0.bias"].requires_grad_()
+    module.register_buffer("bias", leaf)
+    with pinstage.patch():
+        module.to(*to)
+    module.bias.sum().backward()
+    assert torch.equal(leaf.grad, torch.ones(128))

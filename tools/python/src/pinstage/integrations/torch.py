@@ -107,7 +107,7 @@ def _convert_mapped(root: Any, device: Any, dtype: Any) -> None:
         (module._buffers, name)
         for module in modules
         for name, buffer in module._buffers.items()
-        if is_plain(buffer)
+        if is_plain(buffer) and not buffer.requires_grad
     ]
     tensors = parameters + [table[name] for table, name in buffers]
     moved = move_all(
