@@ -116,6 +116,20 @@ def test_a_script_runs_as_python_would_run_it(tmp_path):
     assert json.loads(actual.stdout) == json.loads(expected.stdout)
 
 
+@pytest.mark.parametrize("program", [["job/__main__.py"], ["job"], ["-m", "job"]])
+def test_a_program_stays_the_main_module_until_python_ends(tmp_path, program):
+    (tmp_path / "job").mkdir()
+    (tmp_path / "job" / "__main__.py").write_text(
+        "import atexit, pickle, sys\n"
+        "class Own: pass\n"
+        "print(__file__, __package__, sys.path, [name for name in dir() if name[0] != '_'])\n"
+        "atexit.register(lambda: print(sys.argv, pickle.dumps(Own())))\n"
+    )
+    expected = subprocess.check_output([sys.executable, *program], text=True, cwd=tmp_path)
+    actual = command(*program, cwd=tmp_path)
+    assert (actual.stdout, actual.stderr) == (expected, "")
+
+
 def test_a_module_runs_patched_and_the_report_comes_on_request(archive, tmp_path):
     (tmp_path / "job.py").write_text("import sys, torch\ntorch.load(sys.argv[1])\n")
     process = command("--report", "-m", "job", archive, cwd=tmp_path)

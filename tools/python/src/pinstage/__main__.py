@@ -3,10 +3,14 @@
 
 import argparse
 import atexit
+import builtins
 import importlib.util
 import os
+import pkgutil
 import runpy
 import sys
+from importlib.machinery import SourceFileLoader, SourcelessFileLoader
+from types import ModuleType
 
 from . import patch
 
@@ -41,23 +45,44 @@ def _parse() -> argparse.Namespace:
     return options
 
 
-def _run_script(path: str) -> None:
+def _run_module(name: str, sets_argv: bool) -> None:
+    """Python itself calls this for -m. runpy's public functions take __main__ back as they end."""
+    runpy._run_module_as_main(name, sets_argv)  # type: ignore[attr-defined]
+
+
+def _run_script(path: str, module: ModuleType) -> None:
     """A script finds the modules beside it, and not those in the current directory."""
-    if not (getattr(sys.flags, "safe_path", False) or sys.flags.isolated):
-        sys.path[0] = os.path.dirname(os.path.realpath(path))
-    runpy.run_path(path, run_name="__main__")
+    has_directory = not (getattr(sys.flags, "safe_path", False) or sys.flags.isolated)
+    if has_directory:
+        del sys.path[0]
+    if pkgutil.get_importer(path):  # It is a directory or a zip archive.
+        sys.path.insert(0, path)
+        _run_module("__main__", sets_argv=False)
+        return
+    if has_directory:
+        sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    kind = SourcelessFileLoader if path.endswith(".pyc") else SourceFileLoader
+    loader = kind("__main__", path)
+    module.__file__, module.__loader__ = path, loader
+    if isinstance(loader, SourceFileLoader):  # Its exec_module() would write a __pycache__.
+        exec(loader.source_to_code(loader.get_data(path), path), vars(module))
+    else:
+        loader.exec_module(module)
 
 
 def main() -> None:
+    """The program stays __main__ after its last line, since threads and exit handlers pickle."""
     options = _parse()
     report = patch()
     if options.report:
         atexit.register(print, report, file=sys.stderr)
     sys.argv = options.command
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    vars(module)["__builtins__"] = builtins
     if options.is_module:
-        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+        _run_module(sys.argv[0], sets_argv=True)
     else:
-        _run_script(sys.argv[0])
+        _run_script(os.path.join(os.getcwd(), sys.argv[0]), module)
 
 
 if __name__ == "__main__":
