@@ -21,6 +21,11 @@ def unsigned(name: str, value: SupportsIndex, least: int = 0, bits: int = 64) ->
     return number
 
 
+def as_shape(shape: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
+    sizes = shape if isinstance(shape, Iterable) else [shape]
+    return tuple(unsigned("a size", size) for size in sizes)
+
+
 def choice(name: str, value: str, choices: dict[str, int]) -> int:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")

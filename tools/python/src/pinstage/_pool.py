@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from . import _core as core
 from . import _dtypes as dtypes
-from ._arguments import unsigned
+from ._arguments import as_shape, unsigned
 from ._arrays.frameworks import Torch, framework_named, frameworks_on_gpus, parse_device
-from ._batches.field import as_shape
 from ._device import device_of, wrap_stream
 
 _PATIENCE_NS = 50_000_000

@@ -5,19 +5,14 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, NamedTuple
 
 from .. import _core as core
 from .. import _dtypes as dtypes
-from .._arguments import Path, is_path, pack_numbers, unsigned
+from .._arguments import Path, as_shape, is_path, pack_numbers, unsigned
 from .._tensors.catalogue import Catalogue
 from .channels import lay_out, term_of
 from .patterns import expand_paths
-
-
-def as_shape(shape: SupportsIndex | Iterable[SupportsIndex]) -> tuple[int, ...]:
-    sizes = shape if isinstance(shape, Iterable) else [shape]
-    return tuple(unsigned("a size", size) for size in sizes)
 
 
 def _for_each_path(name: str, given: Any, paths: int) -> tuple[int, ...] | None:

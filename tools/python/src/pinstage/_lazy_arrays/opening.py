@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import _core as core
 from .. import _dtypes as dtypes
-from .._arguments import Path, encode_path, pack_numbers, unsigned
+from .._arguments import Path, as_shape, encode_path, pack_numbers, unsigned
 from .._tensors.catalogue import Catalogue, Entry
 
 Sizes = int | Iterable[int]
@@ -26,19 +26,14 @@ def _stored_type(dtype: Any) -> tuple[str, bool]:
     return dtypes.TO_LIBRARY[name], order == ">" or (order != "<" and sys.byteorder == "big")
 
 
-def _sizes(shape: Sizes) -> tuple[int, ...]:
-    sizes = shape if isinstance(shape, Iterable) else [shape]
-    return tuple(unsigned("a size", size) for size in sizes)
-
-
 def check_description(entry: Entry, dtype: Any, shape: Sizes | None) -> None:
     """A tensor says its own type and shape, so the caller's may only agree with those."""
     if dtype is not None and _stored_type(dtype)[0] != entry.dtype:
         stored = dtypes.FROM_LIBRARY.get(entry.dtype, entry.dtype)
         raise TypeError(f"{entry.name!r} holds {stored}, not {dtype}; leave the dtype out")
-    if shape is not None and _sizes(shape) != entry.shape:
+    if shape is not None and (sizes := as_shape(shape)) != entry.shape:
         raise ValueError(
-            f"{entry.name!r} has the shape {entry.shape}, not {_sizes(shape)}; leave the shape out"
+            f"{entry.name!r} has the shape {entry.shape}, not {sizes}; leave the shape out"
         )
 
 
@@ -50,7 +45,7 @@ def _open_raw(
     name, is_big_endian = _stored_type(dtype)
     flags = core.RAW_BIG_ENDIAN if is_big_endian else 0
     flags |= 0 if offset is None else core.RAW_AT_OFFSET
-    raw = flags, name, pack_numbers(_sizes(shape)), unsigned("offset", offset or 0)
+    raw = flags, name, pack_numbers(as_shape(shape)), unsigned("offset", offset or 0)
     return Catalogue(path, immutable, raw=raw)
 
 
