@@ -83,6 +83,11 @@ int ps_order_settle(struct ps_order *order, const struct pinstage_loader_options
 	err = ps_order_check_rest(order, 0, name);
 	if (err)
 		return err;
+	if (order->endless && !records && !order->length)
+		return ps_fail(EINVAL,
+			       "the data set of %s has no records; check its files, and the size "
+			       "of a record",
+			       name);
 	if (order->endless && !ps_order_batches_left(order, 0))
 		return ps_fail(EINVAL,
 			       "an epoch of %" PRIu64 " records of %s has no step of %" PRIu64

@@ -82,3 +82,9 @@ def test_a_file_that_changed_since_it_was_indexed_is_refused(tokens):
     path.write_bytes(path.read_bytes()[::-1])
     with pytest.raises(OSError, match="tokens has changed since its records were indexed"):
         Loader(records, device="cpu")
+
+
+def test_a_data_set_without_records_is_refused_for_that_reason(path):
+    path.write_bytes(b"x")
+    with pytest.raises(ValueError, match=r"has no records; check"):
+        Loader(Records(path, offset=[], length=[]), device="cpu")
