@@ -2,6 +2,7 @@
 #include "base/sort.h"
 
 #include "base/arith.h"
+#include "base/cache.h"
 
 #include <string.h>
 
@@ -54,7 +55,6 @@ bool ps_sort(struct ps_keyed *entries, struct ps_keyed *spare, uint64_t count)
  */
 #define CHAINS 16
 #define LIFTED (UINT64_C(1) << 63) /* in a key, with the index of where its element is kept */
-#define CACHE_LINE 64
 
 struct chain {
 	uint64_t hole, from;
@@ -75,9 +75,7 @@ static void enter(struct permutation *all, struct chain *chain, uint64_t hole)
 	*chain = (struct chain){ .hole = hole, .from = all->order[hole].value };
 	all->order[hole].value = hole;
 	__builtin_prefetch(&all->order[chain->from]);
-	for (size_t at = 0; at < all->size + CACHE_LINE; at += CACHE_LINE)
-		__builtin_prefetch(all->elements + chain->from * all->size +
-				   ps_min(at, all->size - 1));
+	ps_cache_prefetch(all->elements + chain->from * all->size, all->size);
 }
 
 static void start(struct permutation *all, struct chain *chain, uint64_t kept)

@@ -3,13 +3,12 @@
 #include "device/backend.h"
 
 #include "base/arith.h"
+#include "base/cache.h"
 #include "os/limits.h"
 #include "os/pages.h"
 
 #include <stdio.h>
 #include <string.h>
-
-#define CACHE_LINE 64
 
 static int open_device(int number, struct pinstage_device **out)
 {
@@ -22,7 +21,7 @@ static int open_device(int number, struct pinstage_device **out)
 	snprintf(device->info.model, sizeof(device->info.model), "system memory");
 	device->info.memory_bytes = ps_memory_total();
 	device->info.max_buffer_bytes = device->info.memory_bytes;
-	device->info.alignment = CACHE_LINE;
+	device->info.alignment = PS_CACHE_LINE;
 	device->mapping_reader = PS_MAPPING_BY_CPU;
 	device->memory_is_hosts = true;
 	*out = device;

@@ -2,6 +2,7 @@
 #include "source/local/file_mapping.h"
 
 #include "base/arith.h"
+#include "base/cache.h"
 #include "os/limits.h"
 #include "source/local/residency.h"
 
@@ -25,6 +26,9 @@
 
 /* A gather asks whether one of so many of its ranges is cached. */
 #define RANGES_PER_SAMPLE 128
+
+/* The CPU is asked for so much of each range ahead of the copy, and finds the rest by itself. */
+#define PREFETCHED_BYTES 512
 
 static atomic_uint mappings;
 
@@ -107,7 +111,6 @@ static bool copy_checked(const struct ps_local_file *file, const struct ps_gathe
 
 	for (unsigned int i = 0; i < count; i++) {
 		from[i] = (struct iovec){ mapping + ranges[i].offset, ranges[i].length };
-		__builtin_prefetch(from[i].iov_base);
 		if (i && ranges[i - 1].data + ranges[i - 1].length == ranges[i].data)
 			to[places - 1].iov_len += ranges[i].length;
 		else
@@ -125,8 +128,6 @@ static void copy_directly(const struct ps_local_file *file, const struct ps_gath
 {
 	const char *mapping = file->mapping;
 
-	for (unsigned int i = 0; i < count; i++)
-		__builtin_prefetch(mapping + ranges[i].offset);
 	for (unsigned int i = 0; i < count; i++)
 		memcpy(ranges[i].data, mapping + ranges[i].offset, ranges[i].length);
 }
@@ -153,6 +154,10 @@ bool ps_local_gather(struct pinstage_file *base, const struct ps_gathered *range
 	}
 	if (bytes > count * (immutable ? SHORT_READ : SHORT_CHECKED_COPY))
 		return false;
+	/* A copy waits for memory range by range, while these requests overlap. */
+	for (unsigned int i = 0; i < count; i++)
+		ps_cache_prefetch(file->mapping + ranges[i].offset,
+				  ps_min(ranges[i].length, PREFETCHED_BYTES));
 	if (!immutable)
 		return !checked_copies_refused && copy_checked(file, ranges, count, bytes);
 	copy_directly(file, ranges, count);
