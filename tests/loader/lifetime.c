@@ -2,6 +2,7 @@
 /* Releasing in any order, and fork(). */
 #include "support/loader/fixture.h"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -107,5 +108,37 @@ TEST(loader_lifetime, batches_outlast_a_fork_and_the_release_of_their_loader_que
 		if (round == route)
 			fork_while_loading(fields, route);
 		scope_close(scope);
+	}
+}
+
+/* A lease for writing is given only on a file that nothing else has open, a ring's table included.
+ */
+static bool is_closed(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	int errnum = fcntl(fd, F_SETLEASE, F_WRLCK) ? errno : 0;
+
+	close(fd);
+	if (errnum == EINVAL)
+		skip("needs a filesystem that gives leases");
+	return !errnum;
+}
+
+TEST(loader_lifetime, files_that_lanes_opened_for_many_random_reads_close_with_the_loader)
+{
+	struct setup setup = make_setup(SMALL_QUEUE);
+
+	for (uint64_t files = 1; files <= 16; files *= 4) {
+		struct pinstage_field field = make_named_field(512, 4096 / files, files);
+		size_t scope = scope_open();
+		struct loader_fixture fixture =
+			make_loader_fixture(&setup, &field, 1, SHUFFLED(.batch_size = 1024));
+
+		note_case("%u files", (unsigned int)files);
+		check_rest_of_epoch(&fixture, 0, 0);
+		CHECK(!is_closed(field.paths[0]));
+		scope_close(scope);
+		for (uint64_t i = 0; i < files; i++)
+			EVENTUALLY(is_closed(field.paths[i]));
 	}
 }

@@ -2,28 +2,38 @@
 #include "source/local/ring.h"
 
 #include "base/arith.h"
+#include "os/path.h"
 
 #include <liburing.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define DEPTH 64
-#define TABLE_SIZE 4
 #define NOT_IN_TABLE (-1)
+
+/* Reads of more files than this seldom contend. A prime spreads ids that are evenly spaced. */
+#define TABLE_SIZE 13
 
 /* The kernel may refuse so many submissions for lack of memory, before that is a lasting error. */
 #define MAX_REFUSALS 100
 
+/* Registering a file is a system call, which only so long a request earns back by itself. */
+#define LONG_REQUEST (256 * PS_KIB)
+
 /*
- * Registering a file is a system call, which a few small reads would not earn back. Many do: each
- * takes a reference to a file that is not registered, and every lane contends for that count.
+ * Short ones earn it in a streak. Lanes that share an open file contend for its count of
+ * references, and for the position that every buffered read notes in it. With sixteen lanes that
+ * takes as long as copying 4 KiB, so a ring registers a file that it has opened again for itself.
  */
-#define WORTH_REGISTERING (256 * PS_KIB)
-#define STREAK_WORTH_REGISTERING 16
+#define STREAK_WORTH_REGISTERING 64
 
 struct table_entry {
 	const struct pinstage_file *file; /* The file is only ever compared. */
 	uint64_t id;			  /* This is the descriptor's id, or 0 in an empty entry. */
 	unsigned int users;
+	bool scattered;	    /* The latest request was short. */
+	uint64_t streak_id; /* The latest requests that fell on this entry had this descriptor. */
+	uint64_t streak;
 };
 
 struct ps_ring {
@@ -33,8 +43,6 @@ struct ps_ring {
 	uint64_t fixed_bytes;
 	bool has_table;
 	struct table_entry table[TABLE_SIZE];
-	uint64_t streak_id; /* The latest requests had this descriptor. */
-	uint64_t streak;
 
 	/* The kernel has not taken these requests, oldest first. A broken ring takes no more. */
 	struct ps_request_list unsubmitted;
@@ -123,26 +131,52 @@ static bool set_entry(struct ps_ring *ring, int index, int fd, uint64_t id)
 	return set;
 }
 
-/* A registered file outlives its descriptor for a moment, so one being written is left out. */
-static bool worth_registering(struct ps_ring *ring, const struct ps_request *request, uint64_t id)
+/* The table keeps the file open, so the new descriptor goes at once. */
+static bool set_entry_reopened(struct ps_ring *ring, int index, const struct ps_local_file *file)
 {
-	ring->streak = ring->streak_id == id ? ring->streak + 1 : 1;
-	ring->streak_id = id;
-	return ring->has_table && !request->file->output &&
-	       (request->length >= WORTH_REGISTERING || ring->streak >= STREAK_WORTH_REGISTERING);
+	int fd = ps_fd_budget_open(PS_FD_PATH(file->buffered.fd), O_RDONLY, false);
+	bool set;
+
+	if (fd < 0)
+		return set_entry(ring, index, file->buffered.fd, file->buffered.id);
+	if (file->random)
+		posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+	set = set_entry(ring, index, fd, file->buffered.id);
+	close(fd);
+	ps_fd_budget_give_back();
+	return set;
+}
+
+/* A registered file outlives its descriptor for a moment, so one being written is left out. */
+static bool register_if_worthwhile(struct ps_ring *ring, int index,
+				   const struct ps_request *request,
+				   const struct ps_descriptor *descriptor)
+{
+	const struct table_entry *entry = &ring->table[index];
+	const struct ps_local_file *file = ps_local(request->file);
+	bool is_short = request->length < LONG_REQUEST;
+
+	if (!ring->has_table || entry->users || file->base.output ||
+	    (is_short && entry->streak < STREAK_WORTH_REGISTERING))
+		return false;
+	if (is_short && descriptor == &file->buffered)
+		return set_entry_reopened(ring, index, file);
+	return set_entry(ring, index, descriptor->fd, descriptor->id);
 }
 
 static int find_entry(struct ps_ring *ring, const struct ps_request *request,
 		      const struct ps_descriptor *descriptor)
 {
-	bool worth = worth_registering(ring, request, descriptor->id);
 	int index = (int)(descriptor->id % TABLE_SIZE);
 	struct table_entry *entry = &ring->table[index];
 
+	entry->streak = entry->streak_id == descriptor->id ? entry->streak + 1 : 1;
+	entry->streak_id = descriptor->id;
 	if (entry->id != descriptor->id &&
-	    (!worth || entry->users || !set_entry(ring, index, descriptor->fd, descriptor->id)))
+	    !register_if_worthwhile(ring, index, request, descriptor))
 		return NOT_IN_TABLE;
 	entry->file = request->file;
+	entry->scattered = request->length < LONG_REQUEST;
 	entry->users++;
 	return index;
 }
@@ -217,7 +251,13 @@ struct ps_request *ps_ring_complete(struct ps_ring *ring, int64_t *result)
 
 void ps_ring_forget_files(struct ps_ring *ring, const struct pinstage_file *kept)
 {
-	for (int i = 0; ring && i < TABLE_SIZE; i++)
-		if (ring->table[i].id && !ring->table[i].users && ring->table[i].file != kept)
+	for (int i = 0; ring && i < TABLE_SIZE; i++) {
+		struct table_entry *entry = &ring->table[i];
+
+		if (!kept)
+			entry->streak = 0;
+		if (entry->id && !entry->users && entry->file != kept &&
+		    !(kept && entry->scattered))
 			set_entry(ring, i, -1, 0);
+	}
 }

@@ -29,8 +29,9 @@ void ps_ring_submit(struct ps_ring *ring);
 struct ps_request *ps_ring_complete(struct ps_ring *ring, int64_t *result);
 
 /*
- * A registered file stays open, so a thread lets go of the files that it has moved on from. Either
- * argument may be NULL.
+ * A registered file stays open, so a thread lets go of the files that it has moved on from. Those
+ * that are read in short ranges come again, and stay until none is kept. Either argument may be
+ * NULL.
  */
 void ps_ring_forget_files(struct ps_ring *ring, const struct pinstage_file *kept);
 
