@@ -35,7 +35,7 @@ Test(sizing, pieces_grow_to_the_slot_while_the_link_is_the_limit_and_shrink_whil
 	cr_assert(bytes >= PS_MIB && bytes < sizing.slot_bytes / 2);
 	for (int i = 0; i < 100; i++)
 		bytes = ps_sizing_tune(&sizing, bytes, false, true);
-	cr_assert(bytes >= 256 * PS_KIB && bytes < PS_MIB, "small ranges suit smaller pieces");
+	cr_assert_eq(bytes, sizing.slot_bytes / 2, "batches suit fewer calls of the driver");
 }
 
 Test(sizing, a_piece_never_outgrows_a_small_slot)

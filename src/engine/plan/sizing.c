@@ -10,8 +10,8 @@
 /* A piece costs some 25 microseconds of calls, which below this outweighs what the cache gives. */
 #define SMALL_PIECE (3 * PS_MIB / 2)
 
-/* Small ranges take two or three times as long to read, so the cache is worth more calls. */
-#define SMALL_PIECE_OF_RANGES (512 * PS_KIB)
+/* Small ranges are mostly batches, whose consumer waits behind the lanes for the driver's lock. */
+#define SMALL_PIECE_OF_RANGES (2 * PS_MIB)
 
 #define TUNING_STEP (128 * PS_KIB)
 

@@ -30,8 +30,7 @@ static inline uint64_t ps_lane_bytes(const struct ps_sizing *sizing)
 /*
  * The size of a lane's next piece. Small pieces stay in the CPU's cache and are read faster; large
  * ones cross the link faster. Which matters more depends on the machine and on the state of the
- * page cache, so a lane leans toward whichever side has been holding it up. Fine says that the
- * last piece had many reads.
+ * page cache, so a lane leans toward whichever side has been holding it up.
  */
 uint64_t ps_sizing_tune(const struct ps_sizing *sizing, uint64_t piece_bytes, bool waited_for_link,
 			bool small_ranges);
