@@ -147,6 +147,8 @@ TEST(directory, what_a_loader_takes_is_the_model_and_nothing_is_merged_into_it)
 		  NULL, 0, "b" ST },
 		{ "model" ST " config.json={`transformers_weights`:`../b" ST "`}", NULL, EBADMSG,
 		  "outside" },
+		{ "model" ST " b" ST " config.json=/**/{`transformers_weights`:`b" ST "`}", NULL,
+		  EBADMSG, "config.json" },
 		{ "model" ST " config.json={damaged", NULL, 0, "model" ST },
 		{ "model" ST " " DIFFUSION ST, NULL, EINVAL, DIFFUSION ST },
 		{ "ae" ST " flux" ST, NULL, EINVAL, "ae" ST " flux" ST },

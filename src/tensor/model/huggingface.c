@@ -111,7 +111,7 @@ int ps_huggingface_configured_weights(const char *directory, char path[PATH_MAX]
 
 	if (ps_listing_join(config, directory, "config.json"))
 		err = ps_listing_peek(config, &input);
-	if (!err && input.is_json)
+	if (!err && input.reader.file_bytes)
 		err = read_weights(&input.reader, &weights);
 	name = ps_json_text(weights);
 	if (!err && name && !(ps_stays_inside(name) && ps_listing_join(path, directory, name)))
