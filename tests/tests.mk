@@ -66,4 +66,9 @@ $(BUILD)/tests/libcuda/libcuda.so.1: $(call test_objects,$(STANDIN_SOURCES))
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) -shared -Wl,-soname,$(@F) -Wl,-z,nodelete -o $@ $^
 
+# The command's tests meet PoCL's leak too.
+ifneq ($(findstring address,$(SANITIZE)),)
+$(BUILD)/pinstage: $(BUILD)/obj/tests/support/harness/leaks.o
+endif
+
 -include $(TEST_C_SOURCES:%.c=$(BUILD)/obj/%.d)

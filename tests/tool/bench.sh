@@ -2,15 +2,7 @@
 # shellcheck shell=bash disable=SC2154
 # The form of the benchmark's report; never its figures. Sourced by tests/tool/run.
 
-# PoCL leaks when it generates a kernel's code, and does not once that is in its cache. It makes
-# a variant for each size. This fills the cache, so that the runs that count are checked for leaks.
-cache_kernel() {
-	[[ $device != opencl ]] || ASAN_OPTIONS=${ASAN_OPTIONS-}:detect_leaks=0 \
-		pinstage bench --device opencl --size "$1" --runs 1 --rows kernel >/dev/null
-}
-
 each_device_bench_reports_every_row_against_its_limit() {
-	cache_kernel "$SIZE"
 	pinstage bench data --device "$device" --runs 1 --json >report
 	# shellcheck disable=SC2016 # jq's variables
 	holds report '(.rows | length) == 30 and .bytes == '"$SIZE"' and
@@ -45,7 +37,6 @@ each_device_bench_compares_regions_with_the_drivers_memory() {
 each_device_bench_kernel_reads_a_region_of_any_length() {
 	local size
 	for size in 1 4096 3000015; do
-		cache_kernel $size
 		rows_of $size kernel
 		case $device in
 		host) holds report '.kernel.skipped | test("no kernels")' ;;
@@ -56,7 +47,6 @@ each_device_bench_kernel_reads_a_region_of_any_length() {
 }
 
 each_device_bench_compares_using_a_host_pointer_with_copying_it() {
-	cache_kernel 3000015
 	rows_of 3000015 use-host
 	holds report 'keys == ["copy-host", "use-host"]'
 	if [[ $device == host ]]; then

@@ -96,8 +96,7 @@ test_tensors_and_batches_have_the_listed_keys() {
 # rows_have_keys DEVICE ROW...
 rows_have_keys() {
 	local IFS=, name row
-	ASAN_OPTIONS=${ASAN_OPTIONS-}:detect_leaks=0 \
-		pinstage bench data --device "$1" --size 256k --runs 1 --rows "${*:2}" --json >report
+	pinstage bench data --device "$1" --size 256k --runs 1 --rows "${*:2}" --json >report
 	jq '.rows[] = {}' report | has_keys bench
 	perl -ne 'print "$2 $1\n" while /(\{"name": "([^"]*)"[^{}]*\})/g' report >rows
 	(($(wc -l <rows) >= $# - 1))
@@ -113,7 +112,6 @@ test_bench_has_the_listed_rows_and_keys() {
 	rows_have_keys host "${rows[@]}"
 }
 
-# PoCL leaks when it compiles a kernel; bench.sh looks for leaks once it has.
 test_bench_has_the_listed_keys_in_rows_that_need_a_driver() {
 	pinstage load /dev/null --device opencl || skip "there is no OpenCL device"
 	rows_have_keys opencl volume-image use-host

@@ -188,6 +188,8 @@ static void sort_by_offset(struct ps_job *job)
 	struct ps_keyed *order;
 
 	split_into_rows(job);
+	if (job->item_count < 2)
+		return;
 	order = malloc(2 * job->item_count * sizeof(*order));
 	if (order && find_order(job, order))
 		ps_permute(job->items, sizeof(*job->items), order, job->item_count);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * PoCL leaks when it generates a kernel's code, on a thread of its own and under no name. So leaks
- * are not looked for in a test that has made it do that. With the code in its cache, they are.
+ * are not looked for in a process that has made it do that. With the code in its cache, they are.
  */
 #include <link.h>
 #include <string.h>
