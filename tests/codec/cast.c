@@ -200,8 +200,11 @@ TEST(cast, a_box_of_an_array_arrives_in_a_buffer_or_an_image_of_the_new_type)
 					      .file_shape = &array, .box = &box, .cast = &cast);
 	float expected[8 * 16], found[8 * 16];
 
-	for (size_t i = 0; i < COUNT(expected); i++)
-		expected[i] = job.bytes[(5 + i / 16) * 40 + 3 + i % 16];
+	for (size_t i = 0; i < COUNT(expected); i++) {
+		size_t row = 5 + i / 16, column = 3 + i % 16;
+
+		expected[i] = job.bytes[row * 40 + column];
+	}
 	for (int image = 0; image <= has_image_type(PINSTAGE_IMAGE_2D); image++) {
 		extent.buffer =
 			image ? create_pixels(shape_of_image(PINSTAGE_IMAGE_2D, floats, 16, 8, 1),

@@ -58,7 +58,7 @@ static inline struct ps_local_file *ps_local(const struct pinstage_file *file)
 int ps_local_open(const char *path, const struct pinstage_file_options *options,
 		  struct pinstage_file **out);
 int ps_local_create(const char *path, struct pinstage_file_options *options,
-		    struct pinstage_file **out);
+		    struct pinstage_file **file);
 
 /* Takes over the descriptor, also on failure. */
 int ps_local_adopt(int fd, const char *name, uint64_t flags, struct pinstage_file **out);

@@ -91,7 +91,7 @@ uint64_t ps_sample_memory(const char *data, uint64_t bytes)
 {
 	uint64_t digest = 0;
 
-	for (uint64_t at = 0; at < bytes; at += CHUNK_BYTES)
+	for (uint64_t at = 0; data && at < bytes; at += CHUNK_BYTES)
 		digest = XXH64(data + at, ps_min(CHUNK_BYTES, bytes - at), digest);
 	return digest;
 }

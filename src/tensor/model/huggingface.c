@@ -115,10 +115,10 @@ int ps_huggingface_configured_weights(const char *directory, char path[PATH_MAX]
 		err = read_weights(&input.reader, &weights);
 	name = ps_json_text(weights);
 	if (!err && name && !(ps_stays_inside(name) && ps_listing_join(path, directory, name)))
-		err = ps_reader_fail(&input.reader, EBADMSG,
-				     "its " WEIGHTS_KEY " " PS_NAME
-				     " is outside its directory; name the weights",
-				     name);
+		err = ps_fail(EBADMSG,
+			      "%s: its " WEIGHTS_KEY " " PS_NAME
+			      " is outside its directory; name the weights",
+			      config, name);
 	json_decref(weights);
 	ps_input_file_close(&input);
 	return err;

@@ -121,8 +121,8 @@ static const struct change {
 	{ "another takes its name", rename_over, 0 },
 };
 
-#define FOR_EACH_CHANGE(change) \
-	for (const struct change *change = changes; change < changes + COUNT(changes); change++)
+#define FOR_EACH_CHANGE(each) \
+	for (const struct change *(each) = changes; (each) < changes + COUNT(changes); (each)++)
 
 static const char *make_file(const uint8_t *bytes, uint64_t size)
 {

@@ -277,9 +277,10 @@ void check_batch(const struct loader_fixture *fixture, const struct pinstage_bat
 	struct pinstage_batch_info info = batch_info(batch);
 	uint64_t first = position, size = 0, beyond = 0;
 
-	for (uint64_t i = 0; i < model_step_at(fixture, position); i++) {
-		first += i % fixture->options.world < fixture->options.rank;
-		size += i % fixture->options.world == fixture->options.rank;
+	for (uint64_t i = 0, rank = 0; i < model_step_at(fixture, position); i++) {
+		first += rank < fixture->options.rank;
+		size += rank == fixture->options.rank;
+		rank = rank + 1 < fixture->options.world ? rank + 1 : 0;
 	}
 	for (uint64_t i = 0; i < size; i++)
 		beyond += first + i >= fixture->length;
