@@ -28,20 +28,25 @@ Test(sizing, pieces_grow_to_the_slot_while_the_link_is_the_limit_and_shrink_whil
 	uint64_t bytes = sizing.slot_bytes / 2;
 
 	for (int i = 0; i < 100; i++)
-		bytes = ps_sizing_tune(&sizing, bytes, true, false);
+		bytes = ps_sizing_tune(&sizing, bytes, true, PS_PIECE_LONG_READS);
 	cr_assert_eq(bytes, sizing.slot_bytes);
 	for (int i = 0; i < 100; i++)
-		bytes = ps_sizing_tune(&sizing, bytes, false, false);
+		bytes = ps_sizing_tune(&sizing, bytes, false, PS_PIECE_LONG_READS);
 	cr_assert(bytes >= PS_MIB && bytes < sizing.slot_bytes / 2);
 	for (int i = 0; i < 100; i++)
-		bytes = ps_sizing_tune(&sizing, bytes, false, true);
+		bytes = ps_sizing_tune(&sizing, bytes, false, PS_PIECE_SHORT_READS);
 	cr_assert_eq(bytes, sizing.slot_bytes / 2, "batches suit fewer calls of the driver");
+	for (int i = 0; i < 100; i++)
+		bytes = ps_sizing_tune(&sizing, bytes, false, PS_PIECE_SHORT_COPIES);
+	cr_assert(bytes >= 256 * PS_KIB && bytes < PS_MIB, "copies suit smaller pieces");
 }
 
 Test(sizing, a_piece_never_outgrows_a_small_slot)
 {
 	struct ps_sizing sizing = ps_sizing_fit(1, PS_MIN_BUDGET);
 
-	cr_assert_eq(ps_sizing_tune(&sizing, sizing.slot_bytes, true, false), 32 * PS_KIB);
-	cr_assert_eq(ps_sizing_tune(&sizing, sizing.slot_bytes, false, false), 32 * PS_KIB);
+	cr_assert_eq(ps_sizing_tune(&sizing, sizing.slot_bytes, true, PS_PIECE_LONG_READS),
+		     32 * PS_KIB);
+	cr_assert_eq(ps_sizing_tune(&sizing, sizing.slot_bytes, false, PS_PIECE_LONG_READS),
+		     32 * PS_KIB);
 }

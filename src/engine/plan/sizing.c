@@ -7,11 +7,14 @@
 /* Below this a copy is mostly overhead, and fewer lanes do better than smaller slots. */
 #define SMALL_SLOT (512 * PS_KIB)
 
-/* A piece costs some 25 microseconds of calls, which below this outweighs what the cache gives. */
-#define SMALL_PIECE (3 * PS_MIB / 2)
-
-/* Small ranges are mostly batches, whose consumer waits behind the lanes for the driver's lock. */
-#define SMALL_PIECE_OF_RANGES (2 * PS_MIB)
+static const uint64_t smallest_piece[] = {
+	/* A piece costs some 25 microseconds of calls, which below this outweighs the cache. */
+	[PS_PIECE_LONG_READS] = 3 * PS_MIB / 2,
+	/* These are mostly batches, whose consumer waits behind the lanes for the driver's lock. */
+	[PS_PIECE_SHORT_READS] = 2 * PS_MIB,
+	/* Copies out of a mapping gain most from the cache. */
+	[PS_PIECE_SHORT_COPIES] = 512 * PS_KIB,
+};
 
 #define TUNING_STEP (128 * PS_KIB)
 
@@ -30,12 +33,11 @@ struct ps_sizing ps_sizing_fit(unsigned int lanes, uint64_t budget)
 
 /* Two steps up for one down: it settles where a third of the pieces find the link still busy. */
 uint64_t ps_sizing_tune(const struct ps_sizing *sizing, uint64_t piece_bytes, bool waited_for_link,
-			bool small_ranges)
+			enum ps_piece_kind kind)
 {
 	if (waited_for_link)
 		piece_bytes += 2 * TUNING_STEP;
 	else
 		piece_bytes -= ps_min(piece_bytes, TUNING_STEP);
-	return ps_clamp(piece_bytes, small_ranges ? SMALL_PIECE_OF_RANGES : SMALL_PIECE,
-			sizing->slot_bytes);
+	return ps_clamp(piece_bytes, smallest_piece[kind], sizing->slot_bytes);
 }

@@ -27,12 +27,19 @@ static inline uint64_t ps_lane_bytes(const struct ps_sizing *sizing)
 	return PS_SLOTS * sizing->slot_bytes;
 }
 
+/* What a lane's latest piece was made of. */
+enum ps_piece_kind {
+	PS_PIECE_LONG_READS,
+	PS_PIECE_SHORT_READS,
+	PS_PIECE_SHORT_COPIES, /* They come out of the mapping of an immutable file. */
+};
+
 /*
  * The size of a lane's next piece. Small pieces stay in the CPU's cache and are read faster; large
  * ones cross the link faster. Which matters more depends on the machine and on the state of the
  * page cache, so a lane leans toward whichever side has been holding it up.
  */
 uint64_t ps_sizing_tune(const struct ps_sizing *sizing, uint64_t piece_bytes, bool waited_for_link,
-			bool small_ranges);
+			enum ps_piece_kind kind);
 
 #endif

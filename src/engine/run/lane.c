@@ -66,6 +66,14 @@ static bool collect_copies(struct lane *lane, unsigned int spared)
 	return any;
 }
 
+static enum ps_piece_kind kind_of(const struct ps_piece *piece)
+{
+	if (piece->request_count <= MANY_READS)
+		return PS_PIECE_LONG_READS;
+	return piece->source.item->file->flags & PINSTAGE_FILE_IMMUTABLE ? PS_PIECE_SHORT_COPIES
+									 : PS_PIECE_SHORT_READS;
+}
+
 static enum ps_claim_result take_work(struct lane *lane)
 {
 	struct ps_slot *slot = free_slot(lane);
@@ -82,9 +90,9 @@ static enum ps_claim_result take_work(struct lane *lane)
 	ps_channels_forget_files(&lane->channels,
 				 result == PS_CLAIMED ? slot->claim.piece.source.item->file : NULL);
 	if (result == PS_CLAIMED) {
-		lane->piece_bytes = ps_sizing_tune(&lane->shared->queue->sizing, lane->piece_bytes,
-						   lane->waited_for_link,
-						   slot->claim.piece.request_count > MANY_READS);
+		lane->piece_bytes =
+			ps_sizing_tune(&lane->shared->queue->sizing, lane->piece_bytes,
+				       lane->waited_for_link, kind_of(&slot->claim.piece));
 		lane->waited_for_link = false;
 		ps_meter_work(&lane->shared->queue->meter, &lane->watch);
 		ps_slot_start(slot);
@@ -206,8 +214,8 @@ static int set_up_lane(struct lane *lane)
 	prctl(PR_SET_TIMERSLACK, TIMER_SLACK);
 	ps_device_adopt_thread(queue->device);
 
-	lane->piece_bytes =
-		ps_sizing_tune(&queue->sizing, queue->sizing.slot_bytes / 2, false, false);
+	lane->piece_bytes = ps_sizing_tune(&queue->sizing, queue->sizing.slot_bytes / 2, false,
+					   PS_PIECE_LONG_READS);
 	err = ps_slots_take(shared);
 	if (err)
 		return err;

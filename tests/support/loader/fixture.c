@@ -221,7 +221,7 @@ static bool model_spreads(const struct loader_fixture *fixture, uint64_t positio
 	if (fixture->options.flags &
 	    (PINSTAGE_LOADER_DROP_REMAINDER | PINSTAGE_LOADER_PAD_REMAINDER))
 		return false;
-	return left >= world && (fixture->options.batch_size > 1 || left % world == 0);
+	return left >= world && (fixture->options.batch_size > 1 || world < 2 || left % world == 0);
 }
 
 static uint64_t model_batches_from(const struct loader_fixture *fixture, uint64_t position)
