@@ -97,10 +97,14 @@ void ps_channels_commit(struct ps_channels *channels)
 
 struct ps_request *ps_channels_reap(struct ps_channels *channels)
 {
-	struct ps_request *request = TAILQ_FIRST(&channels->finished);
+	struct ps_request *request;
 
-	if (request)
+	while ((request = TAILQ_FIRST(&channels->finished))) {
 		TAILQ_REMOVE(&channels->finished, request, link);
+		if (!request->finished)
+			break;
+		request->finished(request);
+	}
 	return request;
 }
 

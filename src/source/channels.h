@@ -40,7 +40,7 @@ void ps_channels_queue(struct ps_channels *channels, struct ps_request *requests
 
 void ps_channels_commit(struct ps_channels *channels);
 
-/* Returns a request that is over, or NULL. */
+/* Returns a request that is over, or NULL. Those of a source go to their functions instead. */
 struct ps_request *ps_channels_reap(struct ps_channels *channels);
 
 /* Returns whether another commit or reap has work to do at once. */

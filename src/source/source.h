@@ -65,6 +65,12 @@ struct ps_request {
 	bool sparse;
 	bool starts_run; /* Many more megabytes are likely to be read straight after it. */
 	void *owner;
+	/*
+	 * A source that is made of other files sets this in the requests that it queues for them.
+	 * Such a request is handed to this function, on the same thread, instead of being reaped.
+	 * The function may queue and finish requests.
+	 */
+	void (*finished)(struct ps_request *request);
 	/* Once this flag, if any, is set, the request need not be started. */
 	const atomic_bool *unwanted;
 
