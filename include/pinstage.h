@@ -9,6 +9,7 @@
 
 #include <pinstage/batch.h>
 #include <pinstage/buffer.h>
+#include <pinstage/chunks.h>
 #include <pinstage/common.h>
 #include <pinstage/device.h>
 #include <pinstage/dtype.h>

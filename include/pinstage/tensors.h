@@ -15,7 +15,8 @@ enum pinstage_tensors_format {
 	PINSTAGE_TENSORS_FORMAT_GGUF,
 	PINSTAGE_TENSORS_FORMAT_PYTORCH, /* what torch.save() writes, in either container */
 	PINSTAGE_TENSORS_FORMAT_NPZ,
-	PINSTAGE_TENSORS_FORMAT_RAW, /* from pinstage_tensors_open_raw() */
+	PINSTAGE_TENSORS_FORMAT_RAW,	/* from pinstage_tensors_open_raw() */
+	PINSTAGE_TENSORS_FORMAT_CHUNKS, /* from pinstage_tensors_open_chunks() */
 };
 
 enum pinstage_tensors_flag {
@@ -78,6 +79,9 @@ enum pinstage_tensor_flag {
 	/* The tensor's range of the file overlaps that of another tensor, as those of tied weights
 	 * do. */
 	PINSTAGE_TENSOR_SHARED = 1 << 5,
+	/* The tensor is stored in chunks, so its offset and strides say nothing of its file. See
+	 * pinstage_tensors_query_chunks(). */
+	PINSTAGE_TENSOR_CHUNKED = 1 << 6,
 };
 
 struct pinstage_tensor_info {

@@ -16,6 +16,10 @@
 #define PS_FIRST_SIZE_box 80
 #define PS_FIRST_SIZE_buffer_info 88
 #define PS_FIRST_SIZE_cast 64
+#define PS_FIRST_SIZE_chunk_cache_info 48
+#define PS_FIRST_SIZE_chunked_array 112
+#define PS_FIRST_SIZE_chunks_info 64
+#define PS_FIRST_SIZE_codec 40
 #define PS_FIRST_SIZE_device_info 360
 #define PS_FIRST_SIZE_dtype_info 56
 #define PS_FIRST_SIZE_extent 120

@@ -60,6 +60,24 @@ int ps_contents_add(struct ps_contents *contents, struct ps_tensor tensor, uint6
 	return 0;
 }
 
+int ps_contents_add_chunked(struct ps_contents *contents, struct ps_tensor tensor,
+			    uint64_t name_bytes, struct ps_chunked_array *array)
+{
+	int err;
+
+	tensor.chunks = array;
+	tensor.dtype = array->layout.dtype;
+	tensor.shape = array->layout.shape;
+	tensor.rank = array->layout.rank;
+	tensor.flags |= PINSTAGE_TENSOR_CHUNKED;
+	if (array->layout.flags & PINSTAGE_CHUNKS_BIG_ENDIAN)
+		tensor.flags |= PINSTAGE_TENSOR_BIG_ENDIAN;
+	err = ps_contents_add(contents, tensor, name_bytes);
+	if (err)
+		ps_chunked_array_release(array);
+	return err;
+}
+
 int ps_contents_add_metadata(struct ps_contents *contents, struct ps_metadata entry,
 			     uint64_t key_bytes)
 {
@@ -141,8 +159,11 @@ int ps_contents_place(struct ps_contents *contents, uint64_t data_offset, enum p
 	for (uint64_t i = 0; i < contents->count; i++) {
 		struct ps_tensor *tensor = &contents->tensors[i];
 		uint64_t end;
-		int err = place_tensor(tensor, data_offset, contents->reader->file_bytes, &end);
+		int err;
 
+		if (tensor->chunks)
+			continue;
+		err = place_tensor(tensor, data_offset, contents->reader->file_bytes, &end);
 		if (!err && furthest && tensor->bytes && tensor->offset < furthest_end)
 			err = note_overlap(furthest, tensor, rule);
 		if (err)
@@ -157,6 +178,8 @@ int ps_contents_place(struct ps_contents *contents, uint64_t data_offset, enum p
 
 void ps_contents_free(struct ps_contents *contents)
 {
+	for (uint64_t i = 0; contents->tensors && i < contents->count; i++)
+		ps_chunked_array_release(contents->tensors[i].chunks);
 	free(contents->tensors);
 	free(contents->metadata);
 }

@@ -3,14 +3,15 @@
 #ifndef PS_FORMAT_CONTENTS_H
 #define PS_FORMAT_CONTENTS_H
 
-#include "base/dtype.h"
+#include "codec/chunks/array.h"
 #include "format/reader.h"
 
 struct ps_tensor {
 	const char *name; /* first, for ps_names_sort() */
 	const struct ps_dtype *dtype;
 	const uint64_t *shape;
-	const uint64_t *strides; /* in elements */
+	const uint64_t *strides;	 /* in elements */
+	struct ps_chunked_array *chunks; /* NULL unless it is stored in chunks */
 	uint64_t offset;
 	uint64_t bytes; /* of its elements, whatever its strides */
 	uint64_t file;	/* which the catalogue sets */
@@ -53,6 +54,14 @@ struct ps_contents {
  * type. A tensor without strides is packed, in the order that its flags give.
  */
 int ps_contents_add(struct ps_contents *contents, struct ps_tensor tensor, uint64_t name_bytes);
+
+/*
+ * Adds a tensor with the array's type, shape and byte order, and takes over the caller's reference
+ * to the array, also on failure. Of the tensor, the caller sets the name, any further flags, and
+ * the offset by which it is sorted among the others.
+ */
+int ps_contents_add_chunked(struct ps_contents *contents, struct ps_tensor tensor,
+			    uint64_t name_bytes, struct ps_chunked_array *array);
 
 /* Copies the key, and the raw value if there is one, or else the value. */
 int ps_contents_add_metadata(struct ps_contents *contents, struct ps_metadata entry,

@@ -28,6 +28,9 @@ static void inherit_catalogue(struct pinstage_tensors *tensors)
 		tensors->arena.used = tensors->arena.room;
 		for (uint64_t i = 0; i < tensors->file_count; i++)
 			ps_file_inherit(tensors->files[i].file);
+		for (uint64_t i = 0; i < tensors->count; i++)
+			if (tensors->all[i].chunks)
+				ps_file_inherit(&tensors->all[i].chunks->file);
 		ps_object_inherit(&tensors->object);
 	}
 	ps_process_unlock();
@@ -85,6 +88,7 @@ static int append_tensors(struct pinstage_tensors *tensors, struct ps_contents *
 			return ps_fail_memory();
 		tensors->all = all;
 		all[tensors->count] = contents->tensors[i];
+		contents->tensors[i].chunks = NULL;
 		all[tensors->count++].file = tensors->file_count - 1;
 	}
 	return 0;
@@ -194,6 +198,8 @@ void pinstage_tensors_release(struct pinstage_tensors *tensors)
 		return;
 	for (uint64_t i = 0; i < tensors->file_count; i++)
 		pinstage_file_release(tensors->files[i].file);
+	for (uint64_t i = 0; i < tensors->count; i++)
+		ps_chunked_array_release(tensors->all[i].chunks);
 	pthread_mutex_destroy(&tensors->lock);
 	ps_arena_free(&tensors->arena);
 	free(tensors->names);
