@@ -39,9 +39,10 @@ enum pinstage_raw_flag {
 	/* The caller vouches for an offset of 0, so the file is not probed for a header. Any other
 	 * offset implies this. */
 	PINSTAGE_RAW_AT_OFFSET = 1 << 1,
+	PINSTAGE_RAW_FORTRAN_ORDER = 1 << 2, /* The first axis is the fastest. */
 };
 
-/* A raw array is a file's bare elements in C order. Bytes after the array are ignored. */
+/* A raw array is a file's bare elements, by default in C order. Bytes after it are ignored. */
 struct pinstage_raw_array {
 	uint64_t struct_size;
 	uint64_t flags;	   /* enum pinstage_raw_flag */
@@ -177,6 +178,9 @@ struct pinstage_tensor_target {
 	const int64_t *ids;
 	uint64_t id_count;
 	uint64_t id_axis;
+	/* The memory gets x * scale + bias, as in struct pinstage_cast. A scale of 0 means 1. */
+	double scale;
+	double bias;
 };
 
 /* A tensor in memory that is to be saved. */

@@ -79,22 +79,35 @@ int pinstage_tensors_alloc(struct pinstage_device *device, const struct pinstage
 /* The casts that a load's extents point to. Neighbours of one type share theirs. */
 struct casts {
 	struct ps_arena arena;
-	struct pinstage_cast *last;
+	struct cast {
+		struct pinstage_cast cast;
+		double scale, bias;
+	} * last;
 };
 
 static int find_cast(struct casts *casts, const struct ps_target *target,
 		     const struct pinstage_cast **cast)
 {
 	const char *from = target->tensor->dtype->name, *to = target->cast->name;
+	double scale = target->given.scale, bias = target->given.bias;
+	struct cast *last = casts->last;
 
-	if (!casts->last || casts->last->from != from || casts->last->to != to) {
-		casts->last = ps_arena_take(&casts->arena, sizeof(*casts->last));
-		if (!casts->last)
+	if (!last || last->cast.from != from || last->cast.to != to || last->scale != scale ||
+	    last->bias != bias) {
+		last = casts->last = ps_arena_take(&casts->arena, sizeof(*last));
+		if (!last)
 			return ps_fail_memory();
-		*casts->last =
-			(struct pinstage_cast){ sizeof(*casts->last), .from = from, .to = to };
+		last->scale = scale;
+		last->bias = bias;
+		last->cast = (struct pinstage_cast){ .struct_size = sizeof(last->cast),
+						     .from = from,
+						     .to = to,
+						     .scale = &last->scale,
+						     .scale_count = scale != 0,
+						     .bias = &last->bias,
+						     .bias_count = bias != 0 };
 	}
-	*cast = casts->last;
+	*cast = &last->cast;
 	return 0;
 }
 

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define TENSOR_NAME "array"
+#define KNOWN_FLAGS (PINSTAGE_RAW_BIG_ENDIAN | PINSTAGE_RAW_AT_OFFSET | PINSTAGE_RAW_FORTRAN_ORDER)
 
 /* No file is known to be raw by its content, so this format has no probe and no parser. */
 static const struct ps_format raw_format = { .name = "raw", .id = PINSTAGE_TENSORS_FORMAT_RAW };
@@ -16,8 +17,7 @@ static int describe(const struct pinstage_raw_array *array, struct ps_tensor *te
 {
 	static const uint64_t no_axes[1];
 	uint64_t strides[PINSTAGE_TENSOR_MAX_RANK];
-	int err = ps_check_flags(array->flags, PINSTAGE_RAW_BIG_ENDIAN | PINSTAGE_RAW_AT_OFFSET,
-				 "raw array");
+	int err = ps_check_flags(array->flags, KNOWN_FLAGS, "raw array");
 
 	if (err)
 		return err;
@@ -33,6 +33,8 @@ static int describe(const struct pinstage_raw_array *array, struct ps_tensor *te
 		.offset = array->offset,
 		.flags = array->flags & PINSTAGE_RAW_BIG_ENDIAN ? PINSTAGE_TENSOR_BIG_ENDIAN : 0,
 	};
+	if (array->flags & PINSTAGE_RAW_FORTRAN_ORDER)
+		tensor->flags |= PINSTAGE_TENSOR_FORTRAN_ORDER;
 	err = ps_dtype_find(array->dtype, &tensor->dtype);
 	return err ? err
 		   : ps_pack(tensor->dtype, tensor->shape, tensor->rank, false, strides,

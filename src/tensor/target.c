@@ -130,17 +130,20 @@ static int check_type_and_rank(const struct ps_target *target)
 
 static int take_cast(struct ps_target *target)
 {
-	const struct ps_dtype *stored = target->tensor->dtype, *wanted;
+	const struct ps_dtype *stored = target->tensor->dtype, *wanted = stored;
+	const char *name = target->given.cast ? target->given.cast : stored->name;
+	bool is_same = strcmp(name, stored->name) == 0;
+	bool is_scaled = target->given.scale != 0 || target->given.bias != 0;
 
 	target->cast = NULL;
-	if (!target->given.cast || strcmp(target->given.cast, stored->name) == 0)
+	if (is_same && !is_scaled)
 		return 0;
-	if (ps_dtype_find(target->given.cast, &wanted))
+	if (!is_same && ps_dtype_find(name, &wanted))
 		return ps_fail(ENOTSUP,
 			       "there is no cast from %.200s to %.200s; use a type that "
 			       "pinstage_dtype_query(3) lists",
-			       stored->name, target->given.cast);
-	target->cast = wanted == stored ? NULL : wanted;
+			       stored->name, name);
+	target->cast = wanted == stored && !is_scaled ? NULL : wanted;
 	return ps_cast_check(stored, wanted);
 }
 

@@ -9,7 +9,7 @@
 struct ps_target {
 	struct pinstage_tensor_target given;
 	const struct ps_tensor *tensor;
-	const struct ps_dtype *cast; /* This is NULL unless the memory gets another type. */
+	const struct ps_dtype *cast; /* This is NULL unless the memory gets other values. */
 	uint64_t first;		     /* The box starts at this element of the file's tensor. */
 	uint64_t bytes;		     /* The box has this size when it is packed. */
 	uint64_t rows;		     /* Any ids choose from so many rows. */
