@@ -14,6 +14,7 @@
 #include <pinstage/device.h>
 #include <pinstage/dtype.h>
 #include <pinstage/file.h>
+#include <pinstage/file_set.h>
 #include <pinstage/format.h>
 #include <pinstage/grid.h>
 #include <pinstage/image.h>
@@ -25,6 +26,7 @@
 #include <pinstage/records.h>
 #include <pinstage/region.h>
 #include <pinstage/shape.h>
+#include <pinstage/shards.h>
 #include <pinstage/stream.h>
 #include <pinstage/system.h>
 #include <pinstage/tensors.h>

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Saves to FUSE filesystems that take only sequential writes, or cannot rename. */
 #include "guest/storage.h"
+#include "support/files/file_set.h"
 #include "support/memory/pool.h"
 #include "support/tensor/catalogue.h"
 
@@ -232,4 +233,24 @@ STORAGE_TEST(object_store, dead_temporary_files_are_removed_and_the_live_ones_of
 	OK(pinstage_file_commit(there, WAIT_LIMIT));
 	OK(pinstage_file_commit(here, WAIT_LIMIT));
 	CHECK_EQ(count_beside(stored(path)), 0);
+}
+
+STORAGE_TEST(object_store, a_file_set_is_replaced_where_files_can_be_renamed_and_else_only_created)
+{
+	const char *directory;
+
+	work_on_store(true, false);
+	directory = new_name();
+	for (unsigned generation = 1; generation <= 2; generation++) {
+		OK(try_save_set(directory, generation));
+		CHECK_EQ(generation_in(stored(directory)), generation);
+	}
+	EVENTUALLY(count_entries(stored(directory)) == SET_FILES);
+
+	settings->bucket = true;
+	FAILS(try_save_set(directory, 3), ENOTSUP);
+	CHECK_EQ(generation_in(stored(directory)), 2);
+	directory = new_name();
+	OK(try_save_set(directory, 1));
+	CHECK_EQ(generation_in(stored(directory)), 1);
 }

@@ -65,6 +65,11 @@ static int list(const char *path, void *listing, fuse_fill_dir_t add, off_t offs
 	return answer(closedir(directory));
 }
 
+static int make_directory(const char *path, mode_t mode)
+{
+	return answer(mkdirat(root, inside(path), mode));
+}
+
 static int create(const char *path, mode_t mode, struct fuse_file_info *file)
 {
 	int fd = openat(root, inside(path), file->flags & ~O_DIRECT, mode);
@@ -163,6 +168,7 @@ int main(int argc, char **argv)
 		.init = start,
 		.getattr = get_status,
 		.readdir = list,
+		.mkdir = make_directory,
 		.create = create,
 		.open = open_file,
 		.read = read_file,

@@ -43,6 +43,7 @@ bool add_descriptors(PyObject *module);
 bool add_devices(PyObject *module);
 bool add_dlpack(PyObject *module);
 bool add_dtypes(PyObject *module);
+bool add_file_sets(PyObject *module);
 bool add_jobs(PyObject *module);
 bool add_loader(PyObject *module);
 bool add_patches(PyObject *module);

@@ -223,8 +223,8 @@ static void choose_private_scope(struct ps_atomic_file *atomic)
 		*scope = ps_now();
 }
 
-/* EAGAIN says that another save took the new file for a dead atomic file before it was locked. */
-static int lock_new_file(struct ps_atomic_file *atomic, int fd)
+/* Another save may take a new file for a dead atomic file, and remove it before it is locked. */
+int ps_atomic_file_lock_named(struct ps_atomic_file *atomic, int fd)
 {
 	int errnum = lock_through_mapping(atomic, fd) ? 0 : set_lock(atomic, fd, true);
 
@@ -246,7 +246,7 @@ int ps_atomic_file_create_named(struct ps_atomic_file *atomic, mode_t mode)
 			break;
 		if (fd < 0)
 			continue;
-		errnum = locking ? lock_new_file(atomic, fd) : 0;
+		errnum = locking ? ps_atomic_file_lock_named(atomic, fd) : 0;
 		if (!errnum && number >= LOW_NUMBERS)
 			set_marker(atomic);
 		if (!errnum)

@@ -24,6 +24,12 @@ int ps_atomic_file_create_named(struct ps_atomic_file *atomic, mode_t mode);
 /* Locks a file that has no name, and links it under a temporary one. Gives 0, or -1 and errno. */
 int ps_atomic_file_link_named(struct ps_atomic_file *atomic, int fd);
 
+/*
+ * Locks a file that has been opened under the atomic file's present name. Gives an errno, which is
+ * EAGAIN if another holds the lock or the name leads to the file no longer.
+ */
+int ps_atomic_file_lock_named(struct ps_atomic_file *atomic, int fd);
+
 /* Returns whether the atomic file's present name still leads to the descriptor's file. */
 bool ps_atomic_file_owns_name(const struct ps_atomic_file *atomic, int fd);
 

@@ -9,6 +9,7 @@ from .arrays import *  # noqa: F403
 from .descriptors import *  # noqa: F403
 from .devices import *  # noqa: F403
 from .dtypes import *  # noqa: F403
+from .file_sets import *  # noqa: F403
 from .jobs import *  # noqa: F403
 from .loader import *  # noqa: F403
 from .patches import *  # noqa: F403

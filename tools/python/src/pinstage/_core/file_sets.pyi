@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: MIT
+
+class FileSet:
+    """See pinstage_file_set_create(3). When it is dropped, it is closed."""
+
+    def directory(self) -> bytes: ...
+    def add(self, name: bytes, /) -> bytes:
+        """Gives the path at which the new member is to be written."""
+
+    def keep(self, name: bytes, /) -> None: ...
+    def sweep(self, live: tuple[bytes, ...], /) -> None: ...
+    def commit(self, root: bytes | None, /) -> None: ...
+    def close(self) -> None:
+        """Lets go of the lock, and abandons the set unless it has been committed."""
+
+def create_file_set(directory: bytes, root: bytes, globs: tuple[bytes, ...], /) -> FileSet: ...
