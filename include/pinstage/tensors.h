@@ -52,6 +52,14 @@ struct pinstage_raw_array {
 	uint64_t offset; /* of the first element, in bytes */
 };
 
+/* A tensor file that lies within a larger file, as an item of a distributed checkpoint does. */
+struct pinstage_embedded_file {
+	uint64_t struct_size; /* the same in every file of an array */
+	const char *path;     /* of the larger file */
+	uint64_t offset;
+	uint64_t bytes;
+};
+
 /* Everything that the next three reports point to is borrowed from the catalogue. */
 
 struct pinstage_tensors_info {
@@ -223,6 +231,18 @@ PINSTAGE_API int pinstage_tensors_open(const char *const *paths, uint64_t count,
 PINSTAGE_API int pinstage_tensors_open_raw(const char *path, const struct pinstage_raw_array *array,
 					   const struct pinstage_tensors_options *options,
 					   struct pinstage_tensors **tensors);
+
+/*
+ * Makes a catalogue of embedded files, all of one format. A tensor's name is the position of its
+ * file in the array, a slash, and its name there. Neighbours with the same path share a descriptor.
+ * The options take no variant. The catalogue is owned by the caller.
+ *
+ * Errors are those of pinstage_tensors_open(). -ENODATA: a range leaves its file.
+ */
+PINSTAGE_API int pinstage_tensors_open_embedded(const struct pinstage_embedded_file *files,
+						uint64_t count,
+						const struct pinstage_tensors_options *options,
+						struct pinstage_tensors **tensors);
 
 PINSTAGE_API int pinstage_tensors_query(const struct pinstage_tensors *tensors,
 					struct pinstage_tensors_info *info);

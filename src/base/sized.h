@@ -22,6 +22,7 @@
 #define PS_FIRST_SIZE_codec 40
 #define PS_FIRST_SIZE_device_info 360
 #define PS_FIRST_SIZE_dtype_info 56
+#define PS_FIRST_SIZE_embedded_file 32
 #define PS_FIRST_SIZE_extent 120
 #define PS_FIRST_SIZE_field 96
 #define PS_FIRST_SIZE_file_info 24

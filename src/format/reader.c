@@ -20,8 +20,8 @@ static int extend_start(struct ps_reader *reader, uint64_t end)
 	if (!start)
 		return ps_fail_memory();
 	reader->start = start;
-	err = ps_file_read(reader->file, start + reader->start_bytes, reader->start_bytes,
-			   end - reader->start_bytes);
+	err = ps_file_read(reader->file, start + reader->start_bytes,
+			   reader->base + reader->start_bytes, end - reader->start_bytes);
 	if (!err)
 		reader->start_bytes = end;
 	return err;
@@ -29,7 +29,13 @@ static int extend_start(struct ps_reader *reader, uint64_t end)
 
 int ps_reader_open(struct ps_reader *reader, struct pinstage_file *file)
 {
-	*reader = (struct ps_reader){ .file = file, .file_bytes = file->bytes };
+	return ps_reader_open_range(reader, file, 0, file->bytes);
+}
+
+int ps_reader_open_range(struct ps_reader *reader, struct pinstage_file *file, uint64_t base,
+			 uint64_t bytes)
+{
+	*reader = (struct ps_reader){ .file = file, .base = base, .file_bytes = bytes };
 	if (ps_file_sequential(file))
 		return ps_fail(ESPIPE, "%s cannot seek, which tensors need; copy it to a file",
 			       file->name);
@@ -86,7 +92,7 @@ int ps_reader_copy(const struct ps_reader *reader, uint64_t offset, uint64_t len
 		return 0;
 	}
 	err = check_range(reader, offset, length, 0);
-	return err ? err : ps_file_read(reader->file, data, offset, length);
+	return err ? err : ps_file_read(reader->file, data, reader->base + offset, length);
 }
 
 static int add_held_range(struct ps_reader *reader, uint64_t offset, uint64_t length)
@@ -124,9 +130,10 @@ int ps_reader_hold(struct ps_reader *reader, uint64_t offset, uint64_t length, c
 
 void ps_reader_guard_header(const struct ps_reader *reader)
 {
-	ps_file_add_header(reader->file, 0, reader->start, reader->start_bytes);
+	ps_file_add_header(reader->file, reader->base, reader->start, reader->start_bytes);
 	for (const struct ps_held_range *range = reader->held; range; range = range->older)
-		ps_file_add_header(reader->file, range->offset, range->data, range->length);
+		ps_file_add_header(reader->file, reader->base + range->offset, range->data,
+				   range->length);
 }
 
 bool ps_reader_has(const struct ps_reader *reader, uint64_t at, const char *magic, size_t length)

@@ -21,6 +21,7 @@
 
 struct ps_reader {
 	struct pinstage_file *file; /* borrowed */
+	uint64_t base; /* where an embedded file starts. Parsers count their offsets from there */
 	uint64_t file_bytes;
 	char *start; /* the start of the file, which moves in memory as it grows */
 	uint64_t start_bytes;
@@ -39,6 +40,10 @@ static inline int ps_reader_blame(const struct ps_reader *reader, int err)
 
 /* Reads the first few KiB. -ESPIPE: the file cannot seek. Close the reader also after a failure. */
 int ps_reader_open(struct ps_reader *reader, struct pinstage_file *file);
+
+/* The same for a range within the file, which parsers then take for all of it. */
+int ps_reader_open_range(struct ps_reader *reader, struct pinstage_file *file, uint64_t base,
+			 uint64_t bytes);
 void ps_reader_close(struct ps_reader *reader);
 
 /* The next three give -ENODATA for a range that leaves the file. */

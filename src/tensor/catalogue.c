@@ -65,7 +65,8 @@ static int hold_file(struct pinstage_tensors *tensors, const struct ps_contents 
 		return ps_fail_memory();
 	ps_object_hold(&reader->file->object);
 	files[tensors->file_count++] =
-		(struct ps_tensor_file){ reader->file, reader->file_bytes, contents->split };
+		(struct ps_tensor_file){ reader->file, reader->base + reader->file_bytes,
+					 contents->split };
 	tensors->files = files;
 	return 0;
 }
@@ -119,18 +120,24 @@ int ps_catalogue_add_contents(struct pinstage_tensors *tensors, struct ps_conten
 	return err ? err : append_metadata(tensors, contents);
 }
 
-int ps_catalogue_add_file(struct pinstage_tensors *tensors, struct ps_reader *reader,
-			  const struct ps_format *format)
+int ps_catalogue_parse(struct pinstage_tensors *tensors, struct ps_reader *reader,
+		       const struct ps_format *format, struct ps_contents *contents)
 {
-	struct ps_contents contents = { .reader = reader, .arena = &tensors->arena };
-	int err;
-
+	*contents = (struct ps_contents){ .reader = reader, .arena = &tensors->arena };
 	if (tensors->file_count && tensors->format != format)
 		return ps_fail(EINVAL, "%s is %s, but %s is %s; open them separately",
 			       reader->file->name, format->name, path_of(tensors, 0),
 			       tensors->format->name);
 	tensors->format = format;
-	err = ps_format_read(format, &contents);
+	return ps_format_read(format, contents);
+}
+
+int ps_catalogue_add_file(struct pinstage_tensors *tensors, struct ps_reader *reader,
+			  const struct ps_format *format)
+{
+	struct ps_contents contents;
+	int err = ps_catalogue_parse(tensors, reader, format, &contents);
+
 	if (!err)
 		err = ps_catalogue_add_contents(tensors, &contents);
 	ps_contents_free(&contents);

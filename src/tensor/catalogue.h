@@ -10,7 +10,7 @@
 
 struct ps_tensor_file {
 	struct pinstage_file *file;
-	uint64_t bytes; /* when its header was read */
+	uint64_t bytes; /* when its header was read; of an embedded file, up to its end */
 	struct ps_gguf_part split;
 };
 
@@ -43,7 +43,11 @@ int ps_catalogue_check(const struct pinstage_tensors *tensors);
 /* Adds tensors that have been placed in their file, and holds the file. */
 int ps_catalogue_add_contents(struct pinstage_tensors *tensors, struct ps_contents *contents);
 
-/* Parses a file, and holds it. -EINVAL unless the earlier files were of the same format. */
+/* -EINVAL unless the earlier files were of the same format. Free the contents in any case. */
+int ps_catalogue_parse(struct pinstage_tensors *tensors, struct ps_reader *reader,
+		       const struct ps_format *format, struct ps_contents *contents);
+
+/* Parses a file, and adds its contents. */
 int ps_catalogue_add_file(struct pinstage_tensors *tensors, struct ps_reader *reader,
 			  const struct ps_format *format);
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* From paths to a catalogue. */
 #include "base/sized.h"
+#include "tensor/embedded/embedded.h"
 #include "tensor/gguf_parts.h"
 #include "tensor/model/model_directory.h"
 #include "tensor/model/model_name.h"
@@ -151,4 +152,24 @@ int pinstage_tensors_open_raw(const char *path, const struct pinstage_raw_array 
 		err = ps_fail(EINVAL, "%s is a raw file, which has no variants; ask for none",
 			      path);
 	return hand_over(err ? err : ps_raw_array_add(made, path, array), made, tensors);
+}
+
+int pinstage_tensors_open_embedded(const struct pinstage_embedded_file *files, uint64_t count,
+				   const struct pinstage_tensors_options *options,
+				   struct pinstage_tensors **tensors)
+{
+	struct pinstage_tensors_options ours;
+	struct pinstage_tensors *made;
+	int err;
+
+	if (!files || !tensors)
+		return ps_fail_null("the files and the out-pointer");
+	if (!count)
+		return ps_fail(EINVAL, "a catalogue needs at least one file");
+	err = begin_catalogue(options, &ours, &made);
+	if (err)
+		return err;
+	if (ours.variant && *ours.variant)
+		err = ps_fail(EINVAL, "embedded files have no variants; ask for none");
+	return hand_over(err ? err : ps_embedded_files_add(made, files, count), made, tensors);
 }

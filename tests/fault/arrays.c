@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* These tests gather, store and cut patches, whichever call fails. */
+/* These tests gather, store, open embedded files and cut patches, whichever call fails. */
 #include "fault/sweep.h"
+#include "support/tensor/archive.h"
 #include "support/tensor/catalogue.h"
 
 #define SIDE UINT64_C(10)
@@ -46,6 +47,30 @@ TEST(fault, a_gather_and_a_store_are_right_or_an_error)
 {
 	on_the_host_only();
 	sweep(swap_two_rows, BUT_LIMITS);
+}
+
+static void open_two_embedded_files(const struct variant *variant)
+{
+	struct tensor tensor = TENSOR("w", "F32", 5);
+	const char *path = write_torch(make_named_path("inner.pt"), &tensor);
+	struct pinstage_embedded_file file =
+		SIZED(pinstage_embedded_file, .path = path, .bytes = read_blob(path)->size);
+	const struct pinstage_embedded_file files[] = { file, file };
+	struct pinstage_tensors *tensors = NULL;
+	int err;
+
+	(void)variant;
+	begin_faults();
+	err = pinstage_tensors_open_embedded(files, COUNT(files), NULL, &tensors);
+	if (!end_faults(err))
+		CHECK(tensor_info(own_tensors(tensors), index_of(tensors, "1/w")).offset ==
+		      tensor.offset);
+}
+
+TEST(fault, embedded_files_are_listed_or_an_error)
+{
+	on_the_host_only();
+	sweep(open_two_embedded_files, BUT_LIMITS);
 }
 
 static void take_a_patch(const struct variant *variant)

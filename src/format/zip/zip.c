@@ -55,23 +55,37 @@ static bool find_end_record(const char *tail, uint64_t bytes, uint64_t *at)
 	return false;
 }
 
-static int read_end_record(const struct ps_reader *reader, struct directory *directory)
+/* Gives -ENOMSG, which is not worded, if the record has no comment of up to this length. */
+static int search_tail(const struct ps_reader *reader, uint64_t comment_bytes,
+		       struct directory *directory)
 {
-	uint64_t bytes = ps_min(reader->file_bytes, END_BYTES + UINT16_MAX), at = 0;
+	uint64_t bytes = ps_min(reader->file_bytes, END_BYTES + comment_bytes), at = 0;
 	char *tail = malloc(bytes);
 	int err = tail ? ps_reader_copy(reader, reader->file_bytes - bytes, bytes, tail)
 		       : ps_fail_memory();
 
 	if (!err && !find_end_record(tail, bytes, &at))
-		err = ps_reader_fail(reader, ENODATA,
-				     "the zip archive is cut short, and does not end in its "
-				     "directory" PS_FETCH_AGAIN);
+		err = -ENOMSG;
 	if (!err)
 		*directory = (struct directory){ .offset = get_number(tail, at + 16, 4),
 						 .bytes = get_number(tail, at + 12, 4),
 						 .count = get_number(tail, at + 10, 2),
 						 .end = reader->file_bytes - bytes + at };
 	free(tail);
+	return err;
+}
+
+/* Few archives have a comment, and reading the room for one costs more than a small one's parse. */
+static int read_end_record(const struct ps_reader *reader, struct directory *directory)
+{
+	int err = search_tail(reader, 0, directory);
+
+	if (err == -ENOMSG)
+		err = search_tail(reader, UINT16_MAX, directory);
+	if (err == -ENOMSG)
+		return ps_reader_fail(reader, ENODATA,
+				      "the zip archive is cut short, and does not end in its "
+				      "directory" PS_FETCH_AGAIN);
 	return err;
 }
 

@@ -43,6 +43,39 @@ static PyObject *open_catalogue(PyObject *Py_UNUSED(module), PyObject *args)
 	return err ? raise_last_error(err) : new_catalogue(tensors);
 }
 
+/* Reads the stubs' EmbeddedFile. The file borrows from it. */
+static bool parse_embedded_file(PyObject *tuple, struct pinstage_embedded_file *file)
+{
+	file->struct_size = sizeof(*file);
+	return PyArg_ParseTuple(tuple, "yO&O&", &file->path, to_u64, &file->offset, to_u64,
+				&file->bytes);
+}
+
+static PyObject *open_embedded_catalogue(PyObject *Py_UNUSED(module), PyObject *args)
+{
+	struct pinstage_embedded_file *files;
+	struct pinstage_tensors *tensors;
+	PyObject *tuple, *result = NULL;
+	Py_ssize_t count, parsed = 0;
+	int err;
+
+	if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &tuple))
+		return NULL;
+	count = PyTuple_Size(tuple);
+	files = allocate_array(count, sizeof(*files));
+	if (!files)
+		return NULL;
+	while (parsed < count &&
+	       parse_embedded_file(PyTuple_GetItem(tuple, parsed), &files[parsed]))
+		parsed++;
+	if (parsed == count) {
+		WITHOUT_GIL(err = pinstage_tensors_open_embedded(files, count, NULL, &tensors));
+		result = err ? raise_last_error(err) : new_catalogue(tensors);
+	}
+	free(files);
+	return result;
+}
+
 static PyObject *query_catalogue(PyObject *Py_UNUSED(module), PyObject *handle)
 {
 	struct pinstage_tensors_info info = { .struct_size = sizeof(info) };
@@ -273,6 +306,7 @@ bool add_catalogue(PyObject *module)
 {
 	static PyMethodDef functions[] = {
 		{ "open_catalogue", open_catalogue, METH_VARARGS, NULL },
+		{ "open_embedded_catalogue", open_embedded_catalogue, METH_VARARGS, NULL },
 		{ "query_catalogue", query_catalogue, METH_O, NULL },
 		{ "describe_tensor", describe_tensor, METH_VARARGS, NULL },
 		{ "locate_tensor", locate_tensor, METH_VARARGS, NULL },

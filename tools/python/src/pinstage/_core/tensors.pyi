@@ -22,6 +22,9 @@ Ids: TypeAlias = tuple[int, bytes]
 # The flags, the type, the packed shape and the offset.
 RawArray: TypeAlias = tuple[int, str, bytes, int]
 
+# A path, and the offset and size of the tensor file within it.
+EmbeddedFile: TypeAlias = tuple[bytes, int, int]
+
 # What makes an array from a shape, the type that a tensor is cast to, and an element's bytes.
 Maker: TypeAlias = tuple[Callable[[tuple[int, ...]], Any] | None, str | None, int]
 
@@ -47,6 +50,7 @@ def open_catalogue(paths: tuple[bytes, ...], flags: int, variant: bytes, /) -> C
     """An empty variant stands for none."""
 
 def open_raw_catalogue(path: bytes, flags: int, array: RawArray, /) -> Catalogue: ...
+def open_embedded_catalogue(files: tuple[EmbeddedFile, ...], /) -> Catalogue: ...
 def query_catalogue(catalogue: Catalogue, /) -> tuple[int, int, int]:
     """The format, and the counts of tensors and of metadata."""
 

@@ -81,6 +81,17 @@ class Catalogue:
             self.handle = _open(self._paths, flags, chosen)
         else:
             self.handle = core.open_raw_catalogue(self._paths[0], flags, raw)
+        self._query()
+
+    @classmethod
+    def of_embedded(cls, files: "tuple[core.EmbeddedFile, ...]") -> "Catalogue":
+        """A tensor's name starts with the position of its file, and a slash."""
+        catalogue = cls.__new__(cls)
+        catalogue._paths, catalogue.handle = (), core.open_embedded_catalogue(files)
+        catalogue._query()
+        return catalogue
+
+    def _query(self) -> None:
         file_format, self.count, self._metadata_count = core.query_catalogue(self.handle)
         self.is_npy = file_format == core.TENSORS_FORMAT_NPY
         self._is_gguf = file_format == core.TENSORS_FORMAT_GGUF
