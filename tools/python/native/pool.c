@@ -195,15 +195,15 @@ static PyObject *create_pool(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	struct pinstage_region_options regions = { .struct_size = sizeof(regions) };
 	struct pinstage_pool_options options = { .struct_size = sizeof(options),
-						 .flags = PINSTAGE_POOL_COPY_ON_FORK,
 						 .regions = &regions };
 	struct pool_object *self;
 	long long node;
-	int err;
+	int copies_on_fork = true, err;
 
-	if (!PyArg_ParseTuple(args, "O&O&L", to_device, &regions.device, to_u64, &options.max_bytes,
-			      &node))
+	if (!PyArg_ParseTuple(args, "O&O&L|p", to_device, &regions.device, to_u64,
+			      &options.max_bytes, &node, &copies_on_fork))
 		return NULL;
+	options.flags = copies_on_fork ? PINSTAGE_POOL_COPY_ON_FORK : 0;
 	regions.flags = regions.device ? PINSTAGE_REGION_PORTABLE : 0;
 	if (node >= 0) {
 		regions.placement = PINSTAGE_PLACEMENT_BIND;

@@ -2,11 +2,8 @@
 /* Reading and writing boxes of bytes. */
 #include "core.h"
 
-/* A header and the array that follows it. */
-#define MAX_WRITTEN_EXTENTS 2
-
 struct extents {
-	struct pinstage_extent items[MAX_WRITTEN_EXTENTS];
+	struct pinstage_extent *items;
 	uint64_t count;
 };
 
@@ -96,16 +93,29 @@ static int submit_write(const struct submission *submission, void *context,
 				      &submission->options, transfer);
 }
 
+static bool parse_extents(PyObject *tuple, struct extents *extents)
+{
+	extents->count = PyTuple_Size(tuple);
+	extents->items = allocate_array(extents->count, sizeof(*extents->items));
+	for (uint64_t i = 0; extents->items && i < extents->count; i++)
+		if (!to_extent(PyTuple_GetItem(tuple, (Py_ssize_t)i), &extents->items[i]))
+			return false;
+	return extents->items != NULL;
+}
+
 static PyObject *write_extents(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	struct submission submission = { 0 };
+	PyObject *tuple, *transfer = NULL;
 	struct extents extents = { 0 };
 
-	if (!PyArg_ParseTuple(args, "O&O&O&|O&", to_submission, &submission, to_output, &submission,
-			      to_extent, &extents.items[0], to_extent, &extents.items[1]))
+	if (!PyArg_ParseTuple(args, "O&O&O!", to_submission, &submission, to_output, &submission,
+			      &PyTuple_Type, &tuple))
 		return NULL;
-	extents.count = extents.items[1].buffer ? 2 : 1;
-	return start_transfer(&submission, submit_write, &extents);
+	if (parse_extents(tuple, &extents))
+		transfer = start_transfer(&submission, submit_write, &extents);
+	free(extents.items);
+	return transfer;
 }
 
 bool add_raw(PyObject *module)

@@ -40,5 +40,5 @@ def read_extent(
     submission: Submission, extent: Extent, file: File, cast: Cast | None, /
 ) -> Transfer: ...
 def write_extents(
-    submission: Submission, output: Output, first: Extent, second: Extent = ..., /
+    submission: Submission, output: Output, extents: tuple[Extent, ...], /
 ) -> Transfer: ...

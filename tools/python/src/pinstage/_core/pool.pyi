@@ -17,5 +17,5 @@ class Pool:
     def query(self) -> tuple[int, int, int, int, int, int]:
         """The most, held, used and pending bytes; the blocks and bytes that await flush()."""
 
-def create_pool(gpu: Device | None, max_bytes: int, node: int, /) -> Pool:
+def create_pool(gpu: Device | None, max_bytes: int, node: int, copy_on_fork: bool = ..., /) -> Pool:
     """A node of -1 is the device's."""

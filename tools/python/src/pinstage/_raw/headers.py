@@ -147,7 +147,8 @@ def _misread_format(view: View) -> str | None:
     with open(os.memfd_create("pinstage"), "rb", buffering=0) as copy:
         link = b"/proc/self/fd/%d" % copy.fileno()
         submission = queue_of(view.gpu), None, view, True
-        core.write_extents(submission, output_to(link), extent_to_write(_first_elements(view), 0))
+        extent = extent_to_write(_first_elements(view), 0)
+        core.write_extents(submission, output_to(link), (extent,))
         found = core.probe_file(link)
         if is_bytes(view) and (found != "npy" or _is_whole_npy(copy.fileno(), link, view.nbytes)):
             return None

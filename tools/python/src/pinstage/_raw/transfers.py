@@ -115,7 +115,7 @@ def _start_write(path: Path, array: Any, follow_symlinks: bool, wait: bool) -> c
         views.insert(0, view_of(npy.header_of(views[0])))
     offsets = 0, views[0].nbytes
     extents = map(extent_to_write, views, offsets[: len(views)])
-    return core.write_extents(submission_for(views, wait), output, *extents)
+    return core.write_extents(submission_for(views, wait), output, tuple(extents))
 
 
 def write_from_async(path: Path, array: Any, *, follow_symlinks: bool = False) -> Transfer:
