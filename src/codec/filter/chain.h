@@ -19,7 +19,7 @@ struct ps_chain {
  */
 int ps_chain_add(struct ps_chain *chain, const char *name, struct ps_filter settings);
 
-/* Returns the most that the chain stores for so many bytes, which are below 2^48. */
+/* Returns the most that the chain stores for so many bytes, which are below 2^44. */
 uint64_t ps_chain_bound(const struct ps_chain *chain, uint64_t bytes);
 
 /*
@@ -30,6 +30,12 @@ int ps_chain_decode(const struct ps_chain *chain, uint64_t skipped, struct ps_wo
 		    struct ps_bytes from, struct ps_bytes *to);
 int ps_chain_encode(const struct ps_chain *chain, struct ps_workspace *workspace,
 		    struct ps_bytes from, struct ps_bytes *to);
+
+/*
+ * Says how much scratch memory decoding to so many bytes takes. A caller may lend the workspace
+ * that much for one call, so that it allocates none.
+ */
+void ps_chain_measure_scratch(const struct ps_chain *chain, uint64_t bytes, uint64_t scratch[2]);
 
 /* Leaves the workspace as zeros. */
 void ps_workspace_free(struct ps_workspace *workspace);

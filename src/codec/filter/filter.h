@@ -62,6 +62,7 @@ struct ps_filter_type {
 	/* A checksum has this in place of decode. It narrows the bytes to those that it covers. */
 	int (*verify)(const struct ps_filter *filter, struct ps_bytes *bytes);
 	ps_filter_function *encode; /* This is NULL if the library only reads the filter. */
+	const void *variant;	    /* Filters that share their functions differ in this. */
 };
 
 /* Gives -ENOTSUP, with the name, for a filter that is not in the table, and loads any other. */
