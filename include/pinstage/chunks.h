@@ -23,6 +23,8 @@ struct pinstage_codec {
 	uint64_t row_elements;
 	/* A predictor takes the difference to the number so many places before. Default: 1 */
 	uint64_t distance;
+	/* The bit shuffle works in blocks of this size. Default: that of HDF5's filter */
+	uint64_t block_bytes;
 };
 
 /* This says where one chunk is stored. A value: it has no struct_size, and will never grow. */

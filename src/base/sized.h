@@ -19,7 +19,7 @@
 #define PS_FIRST_SIZE_chunk_cache_info 48
 #define PS_FIRST_SIZE_chunked_array 112
 #define PS_FIRST_SIZE_chunks_info 64
-#define PS_FIRST_SIZE_codec 40
+#define PS_FIRST_SIZE_codec 48
 #define PS_FIRST_SIZE_device_info 360
 #define PS_FIRST_SIZE_dtype_info 56
 #define PS_FIRST_SIZE_embedded_file 32

@@ -57,11 +57,9 @@ static int append_record(struct pinstage_batch *batch, const struct ps_field *fi
 {
 	struct ps_range range;
 
-	if (field->patches) {
-		ps_patch_field_append(field, batch->job, batch->loader->order.seed,
-				      batch->info.epoch, record);
-		return 0;
-	}
+	if (field->patches)
+		return ps_patch_field_append(field, batch->job, batch->loader->order.seed,
+					     batch->info.epoch, record);
 	if (ps_field_is_stamped(field))
 		return append_file(batch, field, column, record);
 	range = ps_field_locate(field, record);

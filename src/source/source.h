@@ -40,6 +40,13 @@ struct pinstage_file {
 	uint32_t best_request; /* A shorter request costs more than copying its bytes once more. */
 	/* Unless this is 0, the file is gathered from rows of this length; see rows.h. */
 	uint64_t row_bytes;
+	/*
+	 * Unless this is 0, the file is decoded in chunks of this length, and any part of one costs
+	 * as much as all of it. Chunk n starts at n << chunk_shift, so no request reaches into the
+	 * next.
+	 */
+	uint64_t chunk_bytes;
+	uint32_t chunk_shift;
 
 	/* A sequential file belongs to the one job that has made itself the user. */
 	_Atomic(const void *) user;
@@ -185,6 +192,18 @@ int ps_file_import_options(struct pinstage_file_options *ours,
 static inline bool ps_file_sequential(const struct pinstage_file *file)
 {
 	return file->flags & PINSTAGE_FILE_SEQUENTIAL;
+}
+
+static inline uint64_t ps_file_chunk_at(const struct pinstage_file *file, uint64_t offset)
+{
+	return offset >> file->chunk_shift;
+}
+
+static inline bool ps_file_same_chunk(const struct pinstage_file *file, uint64_t offset,
+				      const struct pinstage_file *other, uint64_t other_offset)
+{
+	return file == other &&
+	       ps_file_chunk_at(file, offset) == ps_file_chunk_at(file, other_offset);
 }
 
 /* Reads a range of a file that can seek, on this thread. */

@@ -17,6 +17,9 @@ struct ps_file_stamp {
 /* When this returns, any write would move a file's times. -EINVAL: a file is not a regular one. */
 int ps_file_stamp_all(const char *const *paths, uint64_t count, struct ps_file_stamp *stamps);
 
+/* Returns whether the path still leads to the stamped version. It words no error. */
+bool ps_file_stamp_holds(const char *path, const struct ps_file_stamp *stamp);
+
 /*
  * Makes a file for the stamped version at an absolute path, with no system call. Whoever reads the
  * file opens it, and gets -ESTALE if anything in the stamp has changed.

@@ -30,7 +30,7 @@ static void inherit_catalogue(struct pinstage_tensors *tensors)
 			ps_file_inherit(tensors->files[i].file);
 		for (uint64_t i = 0; i < tensors->count; i++)
 			if (tensors->all[i].chunks)
-				ps_file_inherit(&tensors->all[i].chunks->file);
+				ps_chunked_array_inherit(tensors->all[i].chunks);
 		ps_object_inherit(&tensors->object);
 	}
 	ps_process_unlock();

@@ -2,6 +2,7 @@
 /* Targets: their memory, and their extents. */
 #include "base/sized.h"
 #include "device/device.h"
+#include "tensor/chunks/parts.h"
 #include "tensor/gather.h"
 
 #include <pinstage/buffer.h>
@@ -145,6 +146,10 @@ static int list_target(const struct pinstage_tensors *tensors, struct ps_target 
 	pattern.group = group;
 	if (!err && target->cast)
 		err = find_cast(&listing->casts, target, &pattern.cast);
+	if (!err && target->tensor->chunks && target->bytes)
+		return ps_catalogue_blame(
+			tensors, target->tensor,
+			ps_chunk_target_list(target, &pattern, &listing->extents));
 	if (!err && target->given.ids && target->bytes)
 		err = redirect_to_rows(listing, target, &pattern);
 	selection = ps_target_selection(target);

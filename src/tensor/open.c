@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* From paths to a catalogue. */
 #include "base/sized.h"
+#include "tensor/chunks/table.h"
 #include "tensor/embedded/embedded.h"
 #include "tensor/gguf_parts.h"
 #include "tensor/model/model_directory.h"
@@ -172,4 +173,25 @@ int pinstage_tensors_open_embedded(const struct pinstage_embedded_file *files, u
 	if (ours.variant && *ours.variant)
 		err = ps_fail(EINVAL, "embedded files have no variants; ask for none");
 	return hand_over(err ? err : ps_embedded_files_add(made, files, count), made, tensors);
+}
+
+int pinstage_tensors_open_chunks(const char *const *paths, uint64_t count,
+				 const struct pinstage_chunked_array *array,
+				 const struct pinstage_tensors_options *options,
+				 struct pinstage_tensors **tensors)
+{
+	struct pinstage_tensors_options ours;
+	struct pinstage_tensors *made;
+	int err;
+
+	if (!paths || !array || !tensors)
+		return ps_fail_null("the paths, the array and the out-pointer");
+	if (!count)
+		return ps_fail(EINVAL, "a catalogue needs at least one path");
+	err = begin_catalogue(options, &ours, &made);
+	if (err)
+		return err;
+	if (ours.variant && *ours.variant)
+		err = ps_fail(EINVAL, "a table of chunks has no variants; ask for none");
+	return hand_over(err ? err : ps_chunk_table_add(made, paths, count, array), made, tensors);
 }

@@ -51,6 +51,31 @@ int pinstage_tensors_query_tensor(const struct pinstage_tensors *tensors, uint64
 	return ps_sized_export(info, &ours, PS_SIZED(tensor_info));
 }
 
+int pinstage_tensors_query_chunks(const struct pinstage_tensors *tensors, uint64_t index,
+				  struct pinstage_chunks_info *info)
+{
+	const struct ps_chunked_array *array;
+	struct pinstage_chunks_info ours;
+	int err = ps_catalogue_check(tensors);
+
+	if (!err)
+		err = ps_check_index(index, tensors->count, "tensor");
+	if (err)
+		return err;
+	array = tensors->all[index].chunks;
+	if (!array)
+		return ps_catalogue_blame(tensors, &tensors->all[index],
+					  ps_fail(EINVAL, "it is not stored in chunks"));
+	ours = (struct pinstage_chunks_info){ .chunk_shape = array->layout.chunk_shape,
+					      .shard_shape = array->layout.sharding.shape,
+					      .chunk_bytes = array->chunk_bytes,
+					      .chunk_count = array->chunk_count,
+					      .fill = array->layout.fill,
+					      .codec_count = array->layout.chain.count,
+					      .codecs = array->codec_names };
+	return ps_sized_export(info, &ours, PS_SIZED(chunks_info));
+}
+
 int pinstage_tensors_query_metadata(const struct pinstage_tensors *tensors, uint64_t index,
 				    struct pinstage_metadata_info *info)
 {

@@ -102,6 +102,8 @@ static int add_shard(struct pinstage_tensors *tensors, struct index *index, cons
 
 		if (!listed || strcmp(listed, shard) == 0)
 			tensors->all[kept++] = tensors->all[i];
+		else
+			ps_chunked_array_release(tensors->all[i].chunks);
 	}
 	tensors->count = kept;
 	return 0;

@@ -224,38 +224,52 @@ int ps_tensor_slice_check(const struct ps_tensor_slice *selection)
 	return is_empty(selection) ? 0 : take_box(selection, &box, &reach);
 }
 
-int ps_tensor_slice_list(const struct ps_tensor_slice *selection,
-			 const struct pinstage_extent *pattern, struct ps_extents *extents)
+static int take_box_in_buffer(const struct ps_tensor_slice *selection,
+			      const struct pinstage_extent *pattern, struct folded *box)
 {
-	struct folded box;
 	uint64_t reach;
 	int err;
 
 	if (!pattern->buffer)
-		return ps_fail(EINVAL, "its buffer must not be NULL");
-	if (is_empty(selection)) {
+		return ps_fail_null("its buffer");
+	if (selection->packed && selection->rank > 1 &&
+	    ps_shape_padded(&pattern->buffer->memory.shape))
+		return ps_fail(EINVAL, "the buffer is padded, so its strides have no default; "
+				       "give them, in elements");
+	err = take_box(selection, box, &reach);
+	return err ? err : check_room(type_in_memory(selection), pattern, reach);
+}
+
+int ps_tensor_slice_check_memory(const struct ps_tensor_slice *selection,
+				 const struct pinstage_extent *pattern)
+{
+	struct folded box;
+
+	return take_box_in_buffer(selection, pattern, &box);
+}
+
+int ps_tensor_slice_list(const struct ps_tensor_slice *selection,
+			 const struct pinstage_extent *pattern, struct ps_extents *extents)
+{
+	struct folded box;
+	int err;
+
+	if (pattern->buffer && is_empty(selection)) {
 		struct pinstage_extent nothing = *pattern;
 
 		nothing.file_offset = nothing.buffer_offset = 0;
 		return ps_extents_add(extents, &nothing);
 	}
-	if (selection->packed && selection->rank > 1 &&
-	    ps_shape_padded(&pattern->buffer->memory.shape))
-		return ps_fail(EINVAL, "the buffer is padded, so its strides have no default; "
-				       "give them, in elements");
-	err = take_box(selection, &box, &reach);
-	if (!err)
-		err = check_room(type_in_memory(selection), pattern, reach);
+	err = take_box_in_buffer(selection, pattern, &box);
 	return err ? err : add_all(&box, *pattern, extents);
 }
 
-int ps_tensor_slice_outline(const struct ps_tensor_slice *selection, uint64_t offset,
-			    struct ps_extents *extents)
+int ps_tensor_slice_add(const struct ps_tensor_slice *selection,
+			const struct pinstage_extent *pattern, struct ps_extents *extents)
 {
 	struct folded box;
 	uint64_t reach;
 	int err = take_box(selection, &box, &reach);
 
-	return err ? err
-		   : add_all(&box, (struct pinstage_extent){ .file_offset = offset }, extents);
+	return err ? err : add_all(&box, *pattern, extents);
 }

@@ -38,10 +38,12 @@ int ps_tensor_slice_list(const struct ps_tensor_slice *selection,
 			 const struct pinstage_extent *pattern, struct ps_extents *extents);
 
 /*
- * Lists a slice that is not empty with no file and no buffer, for a tensor at this offset and
- * memory from 0 on.
+ * These are the two halves of that, for a slice that is not empty. The second looks at neither the
+ * pattern's file nor its buffer.
  */
-int ps_tensor_slice_outline(const struct ps_tensor_slice *selection, uint64_t offset,
-			    struct ps_extents *extents);
+int ps_tensor_slice_check_memory(const struct ps_tensor_slice *selection,
+				 const struct pinstage_extent *pattern);
+int ps_tensor_slice_add(const struct ps_tensor_slice *selection,
+			const struct pinstage_extent *pattern, struct ps_extents *extents);
 
 #endif

@@ -58,6 +58,8 @@ static int take_slices(struct ps_target *target)
 				"a slice of %" PRIu64 " from %" PRIu64 " in steps of %" PRIu64
 				" leaves axis %u, whose size is %" PRIu64,
 				slice.count, slice.start, slice.step, axis, tensor->shape[axis]);
+		target->starts[axis] = slice.start;
+		target->steps[axis] = slice.step;
 		target->counts[axis] = slice.count;
 		target->file_strides[axis] = slice.step * tensor->strides[axis];
 		target->first += slice.start * tensor->strides[axis];

@@ -13,6 +13,8 @@ struct ps_target {
 	uint64_t first;		     /* The box starts at this element of the file's tensor. */
 	uint64_t bytes;		     /* The box has this size when it is packed. */
 	uint64_t rows;		     /* Any ids choose from so many rows. */
+	uint64_t starts[PINSTAGE_TENSOR_MAX_RANK];
+	uint64_t steps[PINSTAGE_TENSOR_MAX_RANK];
 	uint64_t counts[PINSTAGE_TENSOR_MAX_RANK];
 	uint64_t file_strides[PINSTAGE_TENSOR_MAX_RANK];
 	uint64_t packed_strides[PINSTAGE_TENSOR_MAX_RANK];

@@ -19,7 +19,7 @@ struct ps_chain {
  */
 int ps_chain_add(struct ps_chain *chain, const char *name, struct ps_filter settings);
 
-/* Returns the most that the chain stores for so many bytes, which are below 2^44. */
+/* Returns the most that the chain stores for so many bytes, which are at most 2^40. */
 uint64_t ps_chain_bound(const struct ps_chain *chain, uint64_t bytes);
 
 /*

@@ -16,7 +16,7 @@ struct ps_bytes {
 };
 
 /* These numbers are Blosc's. */
-enum ps_shuffle {
+enum ps_blosc_shuffle {
 	PS_NO_SHUFFLE,
 	PS_BYTE_SHUFFLE,
 	PS_BIT_SHUFFLE,
@@ -34,7 +34,7 @@ struct ps_filter {
 	int level;	     /* This has the meaning that the filter's library gives it. */
 	bool checksum;	     /* A zstd frame gets one. */
 	char compressor[12]; /* Blosc uses this one, and "lz4" if the name is empty. */
-	enum ps_shuffle shuffle;
+	enum ps_blosc_shuffle shuffle;
 };
 
 /* A workspace keeps the libraries' contexts and scratch memory for one thread. It starts as 0. */

@@ -69,6 +69,12 @@ static inline uint64_t ps_item_ranges(const struct ps_item *item)
 	return item->box.planes * (ps_item_rows_join(item) ? 1 : item->box.rows);
 }
 
+/* Returns whether an item lies in the same chunk as another. Each lies within one. */
+static inline bool ps_items_share_chunk(const struct ps_item *a, const struct ps_item *b)
+{
+	return ps_file_same_chunk(a->file, a->box.file.offset, b->file, b->box.file.offset);
+}
+
 /*
  * Returns the device that copies the item: the host for a host buffer, and otherwise the queue's.
  */

@@ -267,6 +267,29 @@ static bool needs_other_kernel(const struct ps_piece *piece, const struct ps_ite
 	       item->codec != piece->device_codec;
 }
 
+/* A whole chunk is decoded straight into its place, so one that the next piece can hold waits. */
+static bool would_cut_chunk(const struct ps_piece *piece, const struct ps_segment *segment,
+			    uint64_t slot_bytes)
+{
+	const struct ps_item *first = segment->item;
+	uint64_t bytes = 0, copies = 0, filled = ps_max(piece->used, piece->source.bytes);
+
+	if (!first->file->chunk_bytes || !filled || segment->nth ||
+	    ps_items_share_chunk(first - 1, first))
+		return false;
+	for (const struct ps_item *item = first;
+	     bytes < segment->bytes && ps_items_share_chunk(first, item); item++) {
+		bytes += ps_box_bytes(&item->box);
+		copies += item->box.planes;
+	}
+	if (bytes != first->file->chunk_bytes || copies > PS_PIECE_COPY_OPS ||
+	    bytes + table_room(piece, first, (unsigned int)copies) > slot_bytes)
+		return false;
+	copies += piece->copy_op_count;
+	return copies > PS_PIECE_COPY_OPS ||
+	       filled + bytes + table_room(piece, first, (unsigned int)copies) > slot_bytes;
+}
+
 static uint64_t place_run(struct ps_piece *piece, const struct ps_segment *segment,
 			  uint64_t slot_bytes)
 {
@@ -276,7 +299,8 @@ static uint64_t place_run(struct ps_piece *piece, const struct ps_segment *segme
 	run.length = ps_min(run.length, segment->bytes);
 	if (run.rows > 1)
 		run.rows = ps_min(run.rows, segment->bytes / run.length);
-	if (breaks_order(piece, item, run) || needs_other_kernel(piece, item))
+	if (breaks_order(piece, item, run) || needs_other_kernel(piece, item) ||
+	    would_cut_chunk(piece, segment, slot_bytes))
 		return 0;
 	if (item->pin)
 		return place_pinned(piece, item, run, slot_bytes);

@@ -25,7 +25,7 @@ void ps_segment_skip(struct ps_segment *segment, uint64_t bytes)
 static bool travel_alike(const struct ps_item *a, const struct ps_item *b)
 {
 	return a->route == b->route && a->on_host == b->on_host && !a->address == !b->address &&
-	       !a->pin == !b->pin &&
+	       !a->pin == !b->pin && !a->file->chunk_bytes == !b->file->chunk_bytes &&
 	       (a->codec == b->codec ? a->decoder == b->decoder
 				     : ps_item_growth(a) == ps_item_growth(b));
 }
@@ -52,5 +52,23 @@ struct ps_segment ps_plan_segment(struct ps_segment *rest, uint64_t limit, uint6
 	left = left ? ps_item_whole_units(item, limit - segment.bytes) : 0;
 	segment.bytes += left;
 	*rest = (struct ps_segment){ item, nth + left, rest->bytes - segment.bytes, rest->route };
+	return segment;
+}
+
+struct ps_segment ps_plan_chunk_segment(struct ps_segment *rest, uint64_t decoded_limit)
+{
+	struct ps_segment segment = { rest->item, 0, 0, rest->item->route };
+	uint64_t decoded = 0;
+
+	for (const struct ps_item *item = rest->item;
+	     segment.bytes < rest->bytes && travel_alike(segment.item, item); item++) {
+		if (item == segment.item || !ps_items_share_chunk(item - 1, item)) {
+			if (decoded >= decoded_limit)
+				break;
+			decoded += item->file->chunk_bytes;
+		}
+		segment.bytes += ps_box_bytes(&item->box);
+	}
+	ps_segment_skip(rest, segment.bytes);
 	return segment;
 }

@@ -32,4 +32,10 @@ uint64_t ps_segment_head(const struct ps_segment *segment);
  */
 struct ps_segment ps_plan_segment(struct ps_segment *rest, uint64_t limit, uint64_t window);
 
+/*
+ * Does the same where the first item is of a chunked file. The segment ends with the chunk that
+ * brings it to the limit, which counts whole chunks however little of them is taken.
+ */
+struct ps_segment ps_plan_chunk_segment(struct ps_segment *rest, uint64_t decoded_limit);
+
 #endif

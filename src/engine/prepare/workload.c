@@ -29,6 +29,11 @@
 #define ROWS_PER_SEGMENT 512
 #define BYTES_PER_SEGMENT (512 * PS_KIB)
 
+/* A segment of chunks decodes between these sizes, and a byte costs as much as reading so many. */
+#define LEAST_DECODED PS_MIB
+#define MOST_DECODED (32 * PS_MIB)
+#define DECODING_COST 8
+
 /* Pages of a segment that are asked after. */
 #define SAMPLES UINT64_C(5)
 
@@ -72,7 +77,31 @@ static uint64_t segment_limit(const struct ps_job *job)
 	return ps_round_up(ps_divide_up(each, ps_divide_up(each, longest)), least_segment(job));
 }
 
-static int cut_segments(struct ps_workload *workload, const struct ps_job *job)
+/* Returns the size of the chunks that the job touches, of which it may take far less. */
+static uint64_t count_decoded(const struct ps_job *job)
+{
+	uint64_t bytes = 0;
+
+	for (const struct ps_item *item = job->items; item < job->items + job->item_count; item++)
+		if (item->file->chunk_bytes &&
+		    (item == job->items || !ps_items_share_chunk(item - 1, item)))
+			bytes = ps_min(bytes + item->file->chunk_bytes, PS_MAX_LANES * PS_GIB);
+	return bytes;
+}
+
+/*
+ * Chunks take unequal times, so a lane gets several segments. A loader's lanes go on with the next
+ * batch instead, and its chunks are mostly in the cache, where small pieces would only cost calls.
+ */
+static uint64_t decoded_limit(const struct ps_job *job, uint64_t decoded)
+{
+	uint64_t each = decoded / job->queue.sizing.lanes;
+
+	return job->fifo_group ? ps_max(each, LEAST_DECODED)
+			       : ps_clamp(each / 4, LEAST_DECODED, MOST_DECODED);
+}
+
+static int cut_segments(struct ps_workload *workload, const struct ps_job *job, uint64_t decoded)
 {
 	struct ps_segment rest = { .item = job->items, .bytes = job->bytes };
 	uint64_t limit = segment_limit(job), room = 0;
@@ -88,7 +117,9 @@ static int cut_segments(struct ps_workload *workload, const struct ps_job *job)
 			workload->segments = segment;
 		}
 		segment += workload->segment_count++;
-		*segment = ps_plan_segment(&rest, limit, WINDOW_BYTES);
+		*segment = rest.item->file->chunk_bytes
+				   ? ps_plan_chunk_segment(&rest, decoded_limit(job, decoded))
+				   : ps_plan_segment(&rest, limit, WINDOW_BYTES);
 		if (segment->route == PINSTAGE_ROUTE_AUTO)
 			segment->route = segment->item->saved || is_mostly_cold(*segment)
 						 ? PINSTAGE_ROUTE_DIRECT
@@ -119,7 +150,7 @@ uint64_t ps_work_of(uint64_t bytes, uint64_t ranges, bool pinned)
 	return pinned ? bytes / 2 : bytes + ps_min(ranges, UINT32_MAX) * RANGE_COST;
 }
 
-static void weigh_job(struct ps_workload *workload, struct ps_job *job)
+static void weigh_job(struct ps_workload *workload, struct ps_job *job, uint64_t decoded)
 {
 	const struct ps_sizing *sizing = &job->queue.sizing;
 	uint64_t total = job->bytes, ranges = 0, lanes = 1;
@@ -134,7 +165,7 @@ static void weigh_job(struct ps_workload *workload, struct ps_job *job)
 		ranges > MANY_RANGES && total / ranges < sizing->slot_bytes / MANY_RANGES;
 	for (uint64_t i = 0; !ps_job_is_serial(job) && i < workload->segment_count; i++)
 		lanes = ps_max(lanes, lanes_for(job, workload->segments[i].route));
-	workload->work = ps_work_of(total, ranges, pinned);
+	workload->work = ps_work_of(total, ranges, pinned) + decoded * DECODING_COST;
 	/* Gathers come again and again, so starting a lane for each of their segments pays. */
 	if (gathered_row_bytes(job) && workload->segment_count > 1) {
 		lanes = ps_min(lanes, workload->segment_count);
@@ -146,9 +177,10 @@ static void weigh_job(struct ps_workload *workload, struct ps_job *job)
 
 int ps_workload_cut(struct ps_workload *workload, struct ps_job *job)
 {
-	int err = cut_segments(workload, job);
+	uint64_t decoded = count_decoded(job);
+	int err = cut_segments(workload, job, decoded);
 
 	if (!err)
-		weigh_job(workload, job);
+		weigh_job(workload, job, decoded);
 	return err;
 }

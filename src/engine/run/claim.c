@@ -134,6 +134,7 @@ static void plan_from_segment(struct ps_claim *claim, char *slot, uint64_t slot_
 	struct pinstage_transfer *transfer = claim->transfer;
 
 	if (claim->segment->route != PINSTAGE_ROUTE_BUFFERED ||
+	    claim->segment->item->file->chunk_bytes ||
 	    (transfer->job->decodes_on_device &&
 	     ps_device_kernels_stall_link(transfer->queue->device)))
 		preferred_bytes = slot_bytes;

@@ -6,6 +6,7 @@
 #include "loader/order/shuffle.h"
 #include "loader/state/digest.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* "PATCHES", in ASCII, keeps these draws apart from the shuffle's. */
@@ -113,13 +114,13 @@ int ps_patches_check_in_step(const struct pinstage_patches *patches,
 }
 
 /* The edges of a volume are often blank, so the sample is a row from the middle of the patch. */
-static int add_sample(uint64_t *digest, struct ps_patch patch)
+static int add_sample(uint64_t *digest, const struct ps_patch_boxes *patch)
 {
-	const struct ps_box *box = &patch.array->boxes[patch.array->box_count / 2];
+	const struct ps_box *box = &patch->all[patch->count / 2];
 	uint64_t offset = ps_layout_at(&box->file, 0, box->rows / 2, box->planes / 2);
 	uint64_t length = ps_min(box->length, SAMPLE_BYTES);
 	char bytes[SAMPLE_BYTES];
-	int err = ps_file_read(patch.array->file, bytes, offset + patch.shift, length);
+	int err = ps_file_read(patch->file, bytes, offset + patch->shift, length);
 
 	if (!err)
 		ps_digest_add(digest, ps_fnv1a(bytes, length));
@@ -139,8 +140,12 @@ static int add_array(uint64_t *digest, const struct pinstage_patches *patches, u
 	}
 	for (uint64_t i = 0; !err && i < samples; i++) {
 		uint64_t number = high_product(ps_mix((i + 1) * PS_GOLDEN), corners);
+		struct ps_patch_boxes patch;
 
-		err = add_sample(digest, ps_patches_find(patches, array->first + number, NULL));
+		err = ps_patches_list(patches, array->first + number, &patch);
+		if (!err)
+			err = add_sample(digest, &patch);
+		free(patch.own);
 	}
 	return err;
 }

@@ -80,12 +80,15 @@ int ps_patch_field_import(struct ps_field *fields, uint64_t count,
 	return err;
 }
 
-void ps_patch_field_append(const struct ps_field *field, struct ps_job *job, uint64_t seed,
-			   uint64_t epoch, uint64_t record)
+int ps_patch_field_append(const struct ps_field *field, struct ps_job *job, uint64_t seed,
+			  uint64_t epoch, uint64_t record)
 {
 	uint64_t number = ps_patches_draw(field->patches, seed, epoch, record);
-	struct ps_patch patch = ps_patches_find(field->patches, number, NULL);
+	struct ps_patch_boxes boxes;
+	int err = ps_patches_list(field->patches, number, &boxes);
 
-	ps_job_append_boxes(job, patch.array->file, patch.shift, patch.array->boxes,
-			    patch.array->box_count);
+	if (!err)
+		ps_job_append_boxes(job, boxes.file, boxes.shift, boxes.all, boxes.count);
+	free(boxes.own);
+	return err;
 }

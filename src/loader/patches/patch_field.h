@@ -11,7 +11,7 @@ int ps_patch_field_import(struct ps_field *fields, uint64_t count,
 			  const struct pinstage_field *theirs, struct ps_file_cache *files);
 
 /* Appends a record's patch to a job that has been aimed with the field's template. */
-void ps_patch_field_append(const struct ps_field *field, struct ps_job *job, uint64_t seed,
-			   uint64_t epoch, uint64_t record);
+int ps_patch_field_append(const struct ps_field *field, struct ps_job *job, uint64_t seed,
+			  uint64_t epoch, uint64_t record);
 
 #endif

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* This file makes and destroys patches. */
-#include "loader/patches/patches.h"
+#include "loader/patches/boxes.h"
 
 #include "base/sized.h"
 #include "loader/order/order.h"
-#include "tensor/target.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -54,56 +53,13 @@ static int take_axes(struct pinstage_patches *patches, struct ps_patch_array *ar
 		array->axes[i] = (struct ps_patch_axis){
 			.places = target->counts[i] - patches->shape[i] + 1,
 			.stride = target->file_strides[i] * patches->dtype->block_bytes,
+			.start = target->starts[i],
+			.step = target->steps[i],
 		};
 		corners *= array->axes[i].places;
 	}
 	array->first = patches->corners;
 	return ps_add(patches->corners, corners, &patches->corners) ? 0 : ps_fail_overflow();
-}
-
-static int keep_boxes(struct ps_patch_array *array, const struct ps_extents *extents)
-{
-	array->boxes = calloc(extents->count, sizeof(*array->boxes));
-	if (!array->boxes)
-		return ps_fail_memory();
-	for (; array->box_count < extents->count; array->box_count++) {
-		const struct pinstage_extent *extent = &extents->all[array->box_count];
-		struct ps_box *box = &array->boxes[array->box_count];
-
-		*box = (struct ps_box){
-			.length = extent->length,
-			.rows = extent->rows,
-			.planes = extent->planes,
-			.file = { extent->file_offset, extent->file_row_stride,
-				  extent->file_plane_stride },
-			.memory = { extent->buffer_offset, extent->buffer_row_stride,
-				    extent->buffer_plane_stride },
-		};
-		if (!ps_box_normalise(box))
-			return ps_fail_overflow();
-	}
-	return 0;
-}
-
-/* A patch arrives in C order, whatever the order of its array. */
-static int take_boxes(struct pinstage_patches *patches, struct ps_patch_array *array,
-		      const struct ps_target *target)
-{
-	struct ps_tensor_slice selection = ps_target_selection(target);
-	uint64_t strides[PINSTAGE_TENSOR_MAX_RANK];
-	struct ps_extents extents = { 0 };
-	int err = ps_pack(patches->dtype, patches->shape, patches->rank, false, strides,
-			  &patches->bytes);
-
-	selection.counts = patches->shape;
-	selection.memory_strides = strides;
-	if (!err)
-		err = ps_tensor_slice_outline(&selection, target->tensor->offset, &extents);
-	if (!err)
-		err = keep_boxes(array, &extents);
-	patches->most_boxes = ps_max(patches->most_boxes, array->box_count);
-	free(extents.all);
-	return err;
 }
 
 static int import_array(const struct pinstage_patch_array *arrays, uint64_t index, uint64_t rank,
@@ -143,12 +99,13 @@ static int add_array(struct pinstage_patches *patches, const struct pinstage_pat
 	patches->array_count++;
 	array->tensors = ps_mutable(given.tensors);
 	array->file = given.tensors->files[target.tensor->file].file;
+	array->chunks = target.tensor->chunks;
 	ps_object_hold(&array->tensors->object);
 	err = take_type(patches, target.tensor);
 	if (!err)
 		err = take_axes(patches, array, &target);
 	if (!err)
-		err = take_boxes(patches, array, &target);
+		err = ps_patch_array_outline(patches, array, &target);
 	return ps_catalogue_blame(given.tensors, target.tensor, err);
 }
 

@@ -3,15 +3,15 @@
 #ifndef PS_LOADER_PATCHES_PATCHES_H
 #define PS_LOADER_PATCHES_PATCHES_H
 
-#include "base/dtype.h"
 #include "base/geometry/box.h"
-#include "source/source.h"
+#include "codec/chunks/array.h"
 
 #include <pinstage/patches.h>
 
 struct ps_patch_axis {
-	uint64_t places; /* The corner has so many places on the axis. */
-	uint64_t stride; /* Neighbouring places are so many bytes apart in the file. */
+	uint64_t places;      /* The corner has so many places on the axis. */
+	uint64_t stride;      /* Neighbouring places are so many bytes apart in the file. */
+	uint64_t start, step; /* The array's slice takes these elements of the tensor. */
 };
 
 struct ps_patch_array {
@@ -19,7 +19,8 @@ struct ps_patch_array {
 	struct pinstage_file *file;
 	uint64_t first; /* This is the number of its first corner among those of all arrays. */
 	struct ps_patch_axis *axes;
-	/* These boxes move the patch at corner 0 to the start of a buffer. */
+	struct ps_chunked_array *chunks;
+	/* Without chunks, these boxes move the patch at corner 0 to the start of a buffer. */
 	struct ps_box *boxes;
 	uint64_t box_count;
 };
@@ -31,7 +32,8 @@ struct pinstage_patches {
 	uint32_t conversion; /* This swap gives the machine's byte order. */
 	uint32_t rank;
 	uint64_t shape[PINSTAGE_TENSOR_MAX_RANK];
-	uint64_t bytes; /* A patch has this size as it is stored. */
+	uint64_t strides[PINSTAGE_TENSOR_MAX_RANK]; /* A patch arrives in C order. */
+	uint64_t bytes;				    /* A patch has this size as it is stored. */
 	uint64_t count;
 	uint64_t corners;    /* All arrays together have so many. */
 	uint64_t most_boxes; /* No array takes more for a patch. */
@@ -52,6 +54,19 @@ uint64_t ps_patches_draw(const struct pinstage_patches *patches, uint64_t seed, 
 /* Finds the patch at the corner of this number. The place on each axis is stored unless NULL. */
 struct ps_patch ps_patches_find(const struct pinstage_patches *patches, uint64_t number,
 				uint64_t *corner);
+
+/* These boxes, moved by the shift in the file, bring one patch to the start of a buffer. */
+struct ps_patch_boxes {
+	struct pinstage_file *file;
+	uint64_t shift;
+	const struct ps_box *all;
+	uint64_t count;
+	struct ps_box *own; /* The caller frees this, also after a failure. */
+};
+
+/* Lists the patch at the corner of this number. */
+int ps_patches_list(const struct pinstage_patches *patches, uint64_t number,
+		    struct ps_patch_boxes *boxes);
 
 /* Gives -EINVAL unless every record has the same corner in both. */
 int ps_patches_check_in_step(const struct pinstage_patches *patches,

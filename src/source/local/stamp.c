@@ -60,6 +60,19 @@ int ps_file_stamp_all(const char *const *paths, uint64_t count, struct ps_file_s
 	return err;
 }
 
+bool ps_file_stamp_holds(const char *path, const struct ps_file_stamp *stamp)
+{
+	struct ps_file_status status;
+	struct statx now;
+
+	if (statx(AT_FDCWD, path, 0, PS_STATUS_MASK, &now))
+		return false;
+	status = ps_file_status_of(&now);
+	return status.bytes == stamp->bytes && status.inode == stamp->inode &&
+	       status.born_ns == stamp->born_ns && status.modified_ns == stamp->modified_ns &&
+	       status.changed_ns == stamp->changed_ns;
+}
+
 int ps_file_open_stamped(const char *path, const struct ps_file_stamp *stamp, uint64_t flags,
 			 struct pinstage_file **file)
 {
