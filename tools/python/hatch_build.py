@@ -12,6 +12,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 EXTENSION = "pinstage/_core.abi3.so"
+CODECS = "pinstage/libpinstage-codecs.so"
 
 
 def cuda_home() -> Path:
@@ -34,10 +35,13 @@ class LibraryHook(BuildHookInterface):  # type: ignore[misc, type-arg, unused-ig
         if subprocess.call(["make", f"-sj{os.cpu_count() or 1}", *settings, library], cwd=checkout):
             raise RuntimeError(
                 "the C library did not build. On Debian it needs build-essential, liburing-dev, "
-                "libnuma-dev, libjansson-dev, libxxhash-dev, opencl-c-headers and python3-dev"
+                "libnuma-dev, libjansson-dev, libxxhash-dev, libzstd-dev, liblz4-dev, "
+                "libdeflate-dev, libblosc-dev, libisal-dev, liblzf-dev, opencl-c-headers and "
+                "python3-dev"
             )
         platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
         build_data["force_include"][library] = EXTENSION
+        build_data["force_include"][f"{self.scratch.name}/python/{CODECS}"] = CODECS
         build_data["force_include"][str(checkout / "LICENSE")] = "pinstage/LICENSE"
         build_data["tag"] = f"cp310-abi3-{platform}"
         build_data["pure_python"] = False

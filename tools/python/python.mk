@@ -28,9 +28,16 @@ $(EXTENSION_OBJECTS): private ALL_CFLAGS += -fvisibility=hidden \
 	-Werror=implicit-function-declaration
 
 # The library inside it is hidden, so that it cannot be mixed up with another in the process.
-$(PYTHON_PACKAGE)/_core.abi3.so: $(EXTENSION_OBJECTS) $(BUILD)/libpinstage.a
+$(PYTHON_PACKAGE)/_core.abi3.so: $(EXTENSION_OBJECTS) $(BUILD)/libpinstage.a \
+	| $(PYTHON_PACKAGE)/libpinstage-codecs.so
+	$(CC) $(ALL_LDFLAGS) -shared -Wl,--exclude-libs,ALL -Wl,-rpath,'$$ORIGIN' -o $@ $^ $(LIBS)
+
+# The codecs' libraries are opened at run time, so auditwheel sees them only as the dependencies of
+# this empty one. src/codec/filter/libraries.c finds them through it.
+CODEC_LIBS := -lblosc -ldeflate -lisal -llz4 -llzf -lzstd
+$(PYTHON_PACKAGE)/libpinstage-codecs.so: tools/python/python.mk
 	@mkdir -p $(@D)
-	$(CC) $(ALL_LDFLAGS) -shared -Wl,--exclude-libs,ALL -o $@ $^ $(LIBS)
+	$(CC) $(LDFLAGS) -shared -o $@ -xc /dev/null -xnone -Wl,--no-as-needed $(CODEC_LIBS)
 
 # For PYTHONPATH=build/python. The modules are links, so an edit to one takes effect at once.
 python: $(PYTHON_PACKAGE)/_core.abi3.so
@@ -42,7 +49,7 @@ python-deps:
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --no-compile -r tests/python/requirements.txt
 
-# pip links the library against this machine's liburing, libnuma and Jansson; auditwheel adds those.
+# pip links the library against this machine's libraries, and auditwheel adds those.
 wheel:
 	rm -rf $(BUILD)/wheel $(BUILD)/bare-wheel
 	MAKEFLAGS= $(VENV)/bin/pip wheel --quiet --wheel-dir $(BUILD)/bare-wheel tools/python/
