@@ -51,8 +51,8 @@ ALL_LDFLAGS = -pthread $(SANITIZERS) $(CFLAGS) $(LDFLAGS)
 LIBS := -luring -lnuma -ljansson -ldl
 
 NEEDS_CUDA_H := $(filter-out %/interop.c,$(wildcard src/device/cuda/*.c))
-LIB_SOURCES := $(filter-out $(if $(HAVE_CUDA),,$(NEEDS_CUDA_H)) src/device/kernels/%, \
-	$(sort $(shell find src -name '*.c')))
+LIB_SOURCES := $(filter-out $(if $(HAVE_CUDA),,$(NEEDS_CUDA_H)) \
+	src/device/kernels/scatter.c src/device/kernels/cast.c,$(sort $(shell find src -name '*.c')))
 TOOL_SOURCES := $(wildcard tools/pinstage/*.c tools/pinstage/*/*.c tools/pinstage/*/*/*.c)
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o)
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/obj/%.o)

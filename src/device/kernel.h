@@ -13,6 +13,10 @@ enum ps_kernel_id {
 	PS_KERNEL_NONE,
 	PS_KERNEL_SCATTER,
 	PS_KERNEL_CAST,
+	/* The rest are block kernels. Their entries are struct ps_block_entry, with one slice. */
+	PS_KERNEL_MEASURE,
+	PS_KERNEL_PACK,
+	PS_KERNEL_UNPACK,
 	PS_KERNELS,
 };
 

@@ -6,8 +6,11 @@
 
 #define THREADS 256
 
-PS_EMBED(ps_scatter_ptx, "src/device/cuda/scatter.ptx");
-PS_EMBED(ps_cast_ptx, "src/device/cuda/cast.ptx");
+PS_EMBED(ps_scatter_ptx, "src/device/cuda/ptx/scatter.ptx");
+PS_EMBED(ps_cast_ptx, "src/device/cuda/ptx/cast.ptx");
+PS_EMBED(ps_measure_ptx, "src/device/cuda/ptx/measure.ptx");
+PS_EMBED(ps_pack_ptx, "src/device/cuda/ptx/pack.ptx");
+PS_EMBED(ps_unpack_ptx, "src/device/cuda/ptx/unpack.ptx");
 
 /* Each kernel is a module of its own, so that the driver compiles only those that are used. */
 static const struct {
@@ -16,6 +19,9 @@ static const struct {
 } modules[PS_KERNELS] = {
 	[PS_KERNEL_SCATTER] = { "pinstage_scatter", ps_scatter_ptx },
 	[PS_KERNEL_CAST] = { "pinstage_cast", ps_cast_ptx },
+	[PS_KERNEL_MEASURE] = { "pinstage_measure", ps_measure_ptx },
+	[PS_KERNEL_PACK] = { "pinstage_pack", ps_pack_ptx },
+	[PS_KERNEL_UNPACK] = { "pinstage_unpack", ps_unpack_ptx },
 };
 
 static void unload(struct pinstage_device *device, const struct ps_kernel *kernel)

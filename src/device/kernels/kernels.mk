@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: MIT
 #
-# The kernels are not compiled into the library. CUDA gets their PTX, which is checked in so that a
-# build needs no clang, and OpenCL gets their text. The stand-in driver links them as plain C.
+# CUDA gets the kernels' PTX, which is checked in so that a build needs no clang, and OpenCL gets
+# their text. The stand-in driver links them as plain C. So does the library, but only the block
+# kernels, for CPUs that lack the vector instructions of their twins.
 
-KERNELS := scatter cast
+KERNELS := scatter cast measure pack unpack
 KERNEL_SOURCES := $(KERNELS:%=src/device/kernels/%.c)
-KERNEL_PTX := $(KERNELS:%=src/device/cuda/%.ptx)
+KERNEL_PTX := $(KERNELS:%=src/device/cuda/ptx/%.ptx)
 
 .PHONY: kernels lint-kernels
 

@@ -16,6 +16,12 @@ PS_EMBED(ps_cast_h, "src/device/kernels/cast.h");
 PS_EMBED(ps_numbers_h, "src/device/kernels/numbers.h");
 PS_EMBED(ps_stages_h, "src/device/kernels/stages.h");
 PS_EMBED(ps_cast_c, "src/device/kernels/cast.c");
+PS_EMBED(ps_block_h, "src/device/kernels/block.h");
+PS_EMBED(ps_group_h, "src/device/kernels/group.h");
+PS_EMBED(ps_elements_h, "src/device/kernels/elements.h");
+PS_EMBED(ps_measure_c, "src/device/kernels/measure.c");
+PS_EMBED(ps_pack_c, "src/device/kernels/pack.c");
+PS_EMBED(ps_unpack_c, "src/device/kernels/unpack.c");
 
 /* Each kernel is a program of its own, so that the driver compiles only those that are used. */
 static const struct program {
@@ -31,6 +37,16 @@ static const struct program {
 			     256,
 			     { ps_dialect_h, ps_table_h, ps_thread_h, ps_cast_h, ps_numbers_h,
 			       ps_stages_h, ps_cast_c } },
+	[PS_KERNEL_MEASURE] = { "pinstage_measure",
+				256,
+				{ ps_dialect_h, ps_block_h, ps_group_h, ps_elements_h,
+				  ps_measure_c } },
+	[PS_KERNEL_PACK] = { "pinstage_pack",
+			     256,
+			     { ps_dialect_h, ps_block_h, ps_group_h, ps_elements_h, ps_pack_c } },
+	[PS_KERNEL_UNPACK] = { "pinstage_unpack",
+			       256,
+			       { ps_dialect_h, ps_block_h, ps_group_h, ps_unpack_c } },
 };
 
 static bool has_ieee_floats(const struct pinstage_device *device, cl_device_info precision)
@@ -42,15 +58,22 @@ static bool has_ieee_floats(const struct pinstage_device *device, cl_device_info
 	return (config & needed) == needed;
 }
 
-/* OpenCL lets a device lack doubles, flush subnormal floats, and have either byte order. */
-static bool casts_exactly(const struct pinstage_device *device)
+static bool is_little_endian(const struct pinstage_device *device)
 {
 	cl_bool little_endian = CL_FALSE;
 
 	ps_cl.GetDeviceInfo(device->id, CL_DEVICE_ENDIAN_LITTLE, sizeof(little_endian),
 			    &little_endian, NULL);
-	return little_endian && has_ieee_floats(device, CL_DEVICE_SINGLE_FP_CONFIG) &&
-	       has_ieee_floats(device, CL_DEVICE_DOUBLE_FP_CONFIG);
+	return little_endian;
+}
+
+/* OpenCL lets a device lack doubles, flush subnormal floats, and have either byte order. */
+static bool runs_exactly(const struct pinstage_device *device, enum ps_kernel_id id)
+{
+	if (id == PS_KERNEL_CAST && !(has_ieee_floats(device, CL_DEVICE_SINGLE_FP_CONFIG) &&
+				      has_ieee_floats(device, CL_DEVICE_DOUBLE_FP_CONFIG)))
+		return false;
+	return id == PS_KERNEL_SCATTER || is_little_endian(device);
 }
 
 static int build(struct pinstage_device *device, enum ps_kernel_id id)
@@ -83,9 +106,9 @@ static int load(struct pinstage_device *device, enum ps_kernel_id id)
 	cl_int status;
 	int err;
 
-	if (id == PS_KERNEL_CAST && !casts_exactly(device))
-		return ps_fail(ENOTSUP, "%s cannot cast exactly; cast on the host",
-			       device->info.name);
+	if (!runs_exactly(device, id))
+		return ps_fail(ENOTSUP, "%s cannot run %s exactly; the lanes do its work",
+			       device->info.name, program.name);
 	while (program.files[count])
 		count++;
 	kernel->program =
