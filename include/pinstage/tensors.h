@@ -70,6 +70,11 @@ struct pinstage_tensors_info {
 	uint64_t file_count;
 	const char *const *files; /* the files that can hold tensors, so not an index */
 	uint64_t metadata_count;  /* the keys of those files, without an index's own */
+	/* Each file has this size, or had it before it was packed. */
+	const uint64_t *file_bytes;
+	/* Each file has this size as it is packed, or 0 if it is not. The offsets of a packed
+	 * file's tensors are those of the original, so only a load can find their bytes. */
+	const uint64_t *packed_bytes;
 };
 
 enum pinstage_tensor_flag {

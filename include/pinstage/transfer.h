@@ -76,6 +76,9 @@ enum pinstage_transfer_flag {
 	 * file may end before the range does. The report's total_bytes then shrinks to what came.
 	 */
 	PINSTAGE_TRANSFER_UNTIL_END = 1 << 0,
+	/* For pinstage_tensors_save(): write a packed file, which the tensors' device packs. The
+	 * call first waits for the options' stream, and for a pass over the tensors. */
+	PINSTAGE_TRANSFER_PACK = 1 << 1,
 };
 
 struct pinstage_transfer_options {
@@ -170,7 +173,7 @@ PINSTAGE_API int pinstage_transfer_wait_reusable(struct pinstage_transfer *trans
  * failed by that time gives its error, once it has ended. The stream is touched only on success.
  *
  * The call blocks until the bytes have arrived where they come from the mapping of a file that is
- * not immutable, are cast from BOOL, or are bound for a sequential file.
+ * not immutable, are cast from BOOL, are unpacked by a kernel, or are bound for a sequential file.
  */
 PINSTAGE_API int pinstage_transfer_precede(struct pinstage_transfer *transfer,
 					   struct pinstage_stream *stream, int64_t timeout_ns);

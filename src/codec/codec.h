@@ -37,6 +37,12 @@ struct ps_codec {
 	 * length.
 	 */
 	void (*encode)(const struct ps_codec *codec, char *data, uint64_t units);
+
+	/*
+	 * A codec of packed blocks has their index here, and neither of those two functions. Its
+	 * units are single bytes, since the planner knows where the blocks begin.
+	 */
+	const struct ps_blocks *blocks;
 };
 
 /* A set holds the codecs that were made for one job or loader. It starts as zeros. */
@@ -83,7 +89,7 @@ static inline uint32_t ps_codec_unit(const struct ps_codec *codec)
 /* Returns whether every byte keeps its place, so that the buffer needs no alignment. */
 static inline bool ps_codec_keeps_layout(const struct ps_codec *codec)
 {
-	return !codec || codec->encode;
+	return !codec || codec->encode || codec->blocks;
 }
 
 /* Returns the delivered length of so many stored bytes, which are whole units. */

@@ -131,6 +131,7 @@ struct ps_job *ps_job_new(struct pinstage_queue *queue, const void *fifo_group, 
 	job->queue = ps_queue_traits(queue);
 	job->direction = PS_TO_DEVICE;
 	job->fifo_group = fifo_group;
+	job->reused = true;
 	job->items = ps_items_alloc(max_ranges);
 	if (job->items)
 		return job;

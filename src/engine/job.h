@@ -94,6 +94,20 @@ void ps_job_append_boxes(struct ps_job *job, struct pinstage_file *file, uint64_
 
 int ps_job_submit(struct ps_job *job, struct pinstage_queue *queue, struct pinstage_transfer **out);
 
+/* Does what pinstage_transfer_load() does, as the latest transfer of a FIFO group. */
+int ps_transfer_load_in_turn(struct pinstage_queue *queue, const void *fifo_group,
+			     const struct pinstage_extent *extents, uint64_t count,
+			     const struct pinstage_transfer_options *options,
+			     struct pinstage_transfer **transfer);
+
+/*
+ * Finds the checksums and the stored sizes of blocks, once the work on a stream, if any, is over.
+ * The extents are straight, whole blocks of one view, and go on from the last that was measured.
+ * They can then be saved. No transfer of that view may be under way.
+ */
+int ps_queue_measure(struct pinstage_queue *queue, const struct pinstage_extent *extents,
+		     uint64_t count, struct pinstage_stream *after);
+
 /* Returns the report of a transfer that has ended well, or else NULL. It takes no lock. */
 const struct pinstage_transfer_info *ps_transfer_report(const struct pinstage_transfer *transfer);
 

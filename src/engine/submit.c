@@ -107,7 +107,7 @@ static void free_keeping_job(struct pinstage_transfer *transfer)
 
 void ps_transfer_free(struct pinstage_transfer *transfer)
 {
-	if (!transfer->job->fifo_group)
+	if (!transfer->job->reused)
 		ps_job_destroy(transfer->job);
 	free_keeping_job(transfer);
 }
@@ -162,8 +162,8 @@ static int prepare_job(struct ps_job *job, const struct pinstage_extent *extents
 }
 
 static int submit_extents(struct pinstage_queue *queue, enum ps_direction direction,
-			  const struct pinstage_extent *extents, uint64_t count,
-			  const struct pinstage_transfer_options *options,
+			  const void *fifo_group, const struct pinstage_extent *extents,
+			  uint64_t count, const struct pinstage_transfer_options *options,
 			  struct pinstage_transfer **out)
 {
 	static const struct ps_error untouched;
@@ -179,6 +179,7 @@ static int submit_extents(struct pinstage_queue *queue, enum ps_direction direct
 		return ps_fail_memory();
 	job->queue = ps_queue_traits(queue);
 	job->direction = direction;
+	job->fifo_group = fifo_group;
 	job->begun_at = ps_now();
 	err = prepare_job(job, extents, count, options);
 	if (!err)
@@ -194,12 +195,20 @@ int pinstage_transfer_load(struct pinstage_queue *queue, const struct pinstage_e
 			   uint64_t count, const struct pinstage_transfer_options *options,
 			   struct pinstage_transfer **transfer)
 {
-	return submit_extents(queue, PS_TO_DEVICE, extents, count, options, transfer);
+	return submit_extents(queue, PS_TO_DEVICE, NULL, extents, count, options, transfer);
+}
+
+int ps_transfer_load_in_turn(struct pinstage_queue *queue, const void *fifo_group,
+			     const struct pinstage_extent *extents, uint64_t count,
+			     const struct pinstage_transfer_options *options,
+			     struct pinstage_transfer **transfer)
+{
+	return submit_extents(queue, PS_TO_DEVICE, fifo_group, extents, count, options, transfer);
 }
 
 int pinstage_transfer_save(struct pinstage_queue *queue, const struct pinstage_extent *extents,
 			   uint64_t count, const struct pinstage_transfer_options *options,
 			   struct pinstage_transfer **transfer)
 {
-	return submit_extents(queue, PS_FROM_DEVICE, extents, count, options, transfer);
+	return submit_extents(queue, PS_FROM_DEVICE, NULL, extents, count, options, transfer);
 }

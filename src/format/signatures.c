@@ -7,6 +7,7 @@
 
 #include "format/gguf/gguf.h"
 #include "format/npy/npy.h"
+#include "format/packed/packed.h"
 #include "format/pickle/pickle_opcodes.h"
 #include "format/safetensors/safetensors.h"
 
@@ -302,6 +303,7 @@ static const struct signature {
 	const struct refusal *refusal;	      /* or NULL. The magic is enough for that */
 } signatures[] = {
 	{ PS_PROBE_NPY, 0, PS_MAGIC(PS_NPY_MAGIC), NULL, NULL },
+	{ "packed", 0, PS_MAGIC(PS_PACKED_MAGIC), NULL, NULL },
 	{ "GGUF", 0, PS_MAGIC(PS_GGUF_MAGIC), is_gguf, NULL },
 	{ "zip", 0, PS_MAGIC("PK\3\4"), is_zip, &zip },
 	{ "zip", 0, PS_MAGIC("PK\5\6\0\0\0\0\0\0\0\0"), NULL, NULL },

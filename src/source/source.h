@@ -47,6 +47,8 @@ struct pinstage_file {
 	 */
 	uint64_t chunk_bytes;
 	uint32_t chunk_shift;
+	/* Unless this is NULL, the file is host memory that a device can copy from. */
+	char *pinned;
 
 	/* A sequential file belongs to the one job that has made itself the user. */
 	_Atomic(const void *) user;

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "tensor/catalogue.h"
 
+#include "format/packed/packed.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -180,16 +182,33 @@ static int drop_repeated_keys(struct pinstage_tensors *tensors)
 	return 0;
 }
 
+static int list_files(struct pinstage_tensors *tensors)
+{
+	uint64_t count = tensors->file_count;
+
+	tensors->paths = ps_arena_take(&tensors->arena, count * sizeof(char *));
+	tensors->file_bytes = ps_arena_take(&tensors->arena, 2 * count * sizeof(uint64_t));
+	if (!tensors->paths || !tensors->file_bytes)
+		return ps_fail_memory();
+	tensors->packed_bytes = tensors->file_bytes + count;
+	for (uint64_t i = 0; i < count; i++) {
+		const struct ps_blocks *blocks = ps_view_blocks(tensors->files[i].file);
+
+		tensors->paths[i] = path_of(tensors, i);
+		tensors->file_bytes[i] = tensors->files[i].bytes;
+		tensors->packed_bytes[i] = blocks ? ps_packed_bytes(blocks) : 0;
+	}
+	return 0;
+}
+
 int ps_catalogue_seal(struct pinstage_tensors *tensors)
 {
 	int err;
 
 	tensors->names = ps_names_sort(tensors->all, sizeof(*tensors->all), tensors->count);
-	tensors->paths = ps_arena_take(&tensors->arena, tensors->file_count * sizeof(char *));
-	if (!tensors->names || !tensors->paths)
-		return ps_fail_memory();
-	for (uint64_t i = 0; i < tensors->file_count; i++)
-		tensors->paths[i] = path_of(tensors, i);
+	err = tensors->names ? list_files(tensors) : ps_fail_memory();
+	if (err)
+		return err;
 	for (uint64_t i = 0; i < tensors->count; i++)
 		if (!ps_add(tensors->bytes, tensors->all[i].bytes, &tensors->bytes))
 			return ps_catalogue_blame(

@@ -27,6 +27,7 @@ struct pinstage_tensors {
 
 	/* Once it has been sealed. */
 	const char **paths;
+	uint64_t *file_bytes, *packed_bytes;
 	struct ps_name *names;
 	uint64_t bytes;
 

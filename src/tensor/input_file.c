@@ -2,6 +2,20 @@
 #include "tensor/input_file.h"
 
 #include "format/json/json.h"
+#include "format/packed/packed.h"
+
+/* The reader goes on with the original bytes of its packed file. */
+static int enter_packed(struct ps_reader *reader)
+{
+	struct pinstage_file *view;
+	int err = ps_packed_open(reader, &view);
+
+	if (err)
+		return err;
+	ps_reader_close(reader);
+	pinstage_file_release(reader->file);
+	return ps_reader_open(reader, view);
+}
 
 int ps_input_file_open(struct ps_input_file *input, const char *path, uint64_t file_flags)
 {
@@ -14,6 +28,8 @@ int ps_input_file_open(struct ps_input_file *input, const char *path, uint64_t f
 	err = pinstage_file_open(path, &options, &reader->file);
 	if (!err)
 		err = ps_reader_open(reader, reader->file);
+	if (!err && ps_reader_has(reader, 0, PS_MAGIC(PS_PACKED_MAGIC)))
+		err = enter_packed(reader);
 	if (err)
 		return err;
 	input->is_json = ps_json_starts_object(reader);

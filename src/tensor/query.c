@@ -21,7 +21,9 @@ int pinstage_tensors_query(const struct pinstage_tensors *tensors,
 					       .bytes = tensors->bytes,
 					       .file_count = tensors->file_count,
 					       .files = tensors->paths,
-					       .metadata_count = tensors->metadata_count };
+					       .metadata_count = tensors->metadata_count,
+					       .file_bytes = tensors->file_bytes,
+					       .packed_bytes = tensors->packed_bytes };
 	return ps_sized_export(info, &ours, PS_SIZED(tensors_info));
 }
 

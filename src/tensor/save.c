@@ -4,12 +4,12 @@
 #include "format/json/json.h"
 #include "format/safetensors/safetensors.h"
 #include "source/output.h"
-#include "tensor/slice.h"
+#include "tensor/pack/ranges.h"
+#include "tensor/saving.h"
 #include "tensor/sorted_names.h"
 
 #include <endian.h>
 #include <pinstage/buffer.h>
-#include <pinstage/device.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +27,7 @@ struct entry {
 
 struct saving {
 	struct pinstage_file *file;
+	struct pinstage_transfer_options options;
 	struct entry *entries;
 	uint64_t count;
 	struct ps_text header;
@@ -34,6 +35,7 @@ struct saving {
 	uint64_t data_bytes;
 	struct ps_extents
 		extents; /* with offsets from the start of the data, until that is known */
+	struct ps_pack_range *ranges; /* Only a packed save has these, one for each extent. */
 };
 
 static int blame(const struct saving *saving, const struct entry *entry, int err)
@@ -144,10 +146,23 @@ static int put_metadata(struct saving *saving, const char *const *metadata)
 	return err;
 }
 
+/* The tensor's extents start at this one. */
+static int list_range(struct saving *saving, const struct entry *entry, uint64_t first)
+{
+	const struct pinstage_extent *extent = &saving->extents.all[first];
+
+	if (saving->extents.count > first + 1 || extent->rows > 1 || extent->planes > 1)
+		return ps_fail(EINVAL,
+			       "only a contiguous tensor can be packed; copy it to one first");
+	saving->ranges[first] = (struct ps_pack_range){ extent->buffer, extent->buffer_offset,
+							extent->length, entry->dtype };
+	return 0;
+}
+
 static int list_extents(struct saving *saving, const struct entry *entry)
 {
 	const struct pinstage_tensor_source *source = &entry->source;
-	uint64_t strides[PINSTAGE_TENSOR_MAX_RANK], bytes;
+	uint64_t strides[PINSTAGE_TENSOR_MAX_RANK], bytes, first = saving->extents.count;
 	struct ps_tensor_slice selection = { .dtype = entry->dtype,
 					     .rank = (uint32_t)source->rank,
 					     .counts = source->shape,
@@ -170,7 +185,8 @@ static int list_extents(struct saving *saving, const struct entry *entry)
 	if (err)
 		return err;
 	saving->data_bytes += bytes;
-	return ps_tensor_slice_list(&selection, &pattern, &saving->extents);
+	err = ps_tensor_slice_list(&selection, &pattern, &saving->extents);
+	return err || !saving->ranges ? err : list_range(saving, entry, first);
 }
 
 static int put_tensor(struct saving *saving, const struct entry *entry)
@@ -212,13 +228,11 @@ static int put_all(struct saving *saving, const char *const *metadata)
 	return !err && saving->header.lost ? ps_fail_memory() : err;
 }
 
-/* In a buffer of the library's own, since the transfer outlives this call. */
 static int keep_header(const struct saving *saving, struct pinstage_buffer **buffer)
 {
 	char *text = saving->header.data;
 	uint64_t bytes = saving->header.bytes;
 	uint64_t length = bytes - PS_SAFETENSORS_LENGTH_BYTES, encoded = htole64(length);
-	struct pinstage_device *host = NULL;
 	int err;
 
 	if (length > LONGEST_HEADER)
@@ -227,10 +241,7 @@ static int keep_header(const struct saving *saving, struct pinstage_buffer **buf
 			       " bytes, and readers refuse more than %d; split it",
 			       saving->file->name, length, LONGEST_HEADER);
 	memcpy(text, &encoded, sizeof(encoded));
-	err = pinstage_device_open("host", &host);
-	if (!err)
-		err = pinstage_buffer_alloc(host, bytes, buffer);
-	pinstage_device_release(host);
+	err = ps_host_buffer_alloc(bytes, buffer);
 	return err ? err : pinstage_buffer_write(*buffer, 0, text, bytes, NULL);
 }
 
@@ -253,19 +264,6 @@ static int compose(struct saving *saving, const char *const *metadata)
 	return err;
 }
 
-/* Whatever lay beyond the new end would stay, and spoil it. */
-static int check_empty(struct pinstage_file *file)
-{
-	struct pinstage_file_info info = { .struct_size = sizeof(info) };
-	int err = pinstage_file_query(file, &info);
-
-	if (!err && info.bytes && !file->block_device)
-		return ps_fail(EINVAL,
-			       "%s is not empty; save to a file from pinstage_file_create()",
-			       file->name);
-	return err;
-}
-
 static int check_name(const struct pinstage_file *file)
 {
 	if (!file->output || !file->output->named_npy)
@@ -274,6 +272,32 @@ static int check_name(const struct pinstage_file *file)
 		EINVAL,
 		"cannot save safetensors as %s, since that name says .npy; end it in .safetensors",
 		file->name);
+}
+
+static int import_options(struct saving *saving, const struct pinstage_transfer_options *options)
+{
+	int err = ps_sized_import(&saving->options, options, PS_SIZED(transfer_options));
+
+	saving->options.struct_size = sizeof(saving->options);
+	if (err || !(saving->options.flags & PINSTAGE_TRANSFER_PACK))
+		return err;
+	saving->options.flags &= ~(uint64_t)PINSTAGE_TRANSFER_PACK;
+	saving->ranges = calloc(saving->count + 1, sizeof(*saving->ranges));
+	return saving->ranges ? 0 : ps_fail_memory();
+}
+
+static int submit(struct pinstage_queue *queue, struct saving *saving,
+		  struct pinstage_transfer **transfer)
+{
+	const struct ps_extents *extents = &saving->extents;
+
+	if (!saving->ranges)
+		return pinstage_transfer_save(queue, extents->all, extents->count, &saving->options,
+					      transfer);
+	saving->ranges[0] = (struct ps_pack_range){ .buffer = extents->all->buffer,
+						    .bytes = extents->all->length };
+	return ps_pack_into_file(queue, saving->file, saving->ranges, extents->count,
+				 &saving->options, transfer);
 }
 
 int pinstage_tensors_save(struct pinstage_queue *queue, struct pinstage_file *file,
@@ -289,19 +313,21 @@ int pinstage_tensors_save(struct pinstage_queue *queue, struct pinstage_file *fi
 		return err;
 	err = count && !sources ? ps_fail_null("the sources") : check_name(file);
 	if (!err)
-		err = check_empty(file);
+		err = ps_output_check_empty(file);
 	if (!err)
 		err = import_sources(&saving, sources);
 	if (!err)
+		err = import_options(&saving, options);
+	if (!err)
 		err = compose(&saving, metadata);
 	if (!err)
-		err = pinstage_transfer_save(queue, saving.extents.all, saving.extents.count,
-					     options, transfer);
+		err = submit(queue, &saving, transfer);
 	if (err)
 		ps_output_note_refusal(file, err);
 	if (saving.extents.count)
 		pinstage_buffer_release(saving.extents.all->buffer);
 	free(saving.extents.all);
+	free(saving.ranges);
 	free(saving.entries);
 	return err;
 }

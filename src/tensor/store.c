@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A store writes a box or rows of a tensor in place. */
 #include "base/sort.h"
+#include "tensor/saving.h"
 #include "tensor/target.h"
 
 #include <stdlib.h>
@@ -95,19 +96,6 @@ static int list_target(struct ps_target *target, struct pinstage_file *writer,
 	return err ? err : list_rows(target, selection, &pattern, extents);
 }
 
-static int save_and_wait(struct pinstage_queue *queue, const struct ps_extents *extents,
-			 const struct pinstage_transfer_options *options)
-{
-	struct pinstage_transfer *transfer;
-	int err = pinstage_transfer_save(queue, extents->all, extents->count, options, &transfer);
-
-	if (err)
-		return err;
-	err = pinstage_transfer_wait(transfer, PINSTAGE_FOREVER);
-	pinstage_transfer_release(transfer);
-	return err;
-}
-
 /* A file server may stamp the file only when the writer is closed, so that comes before the end. */
 static int write_as_own(struct pinstage_queue *queue, struct pinstage_file *file,
 			struct pinstage_file *writer, const struct ps_extents *extents,
@@ -116,7 +104,8 @@ static int write_as_own(struct pinstage_queue *queue, struct pinstage_file *file
 	struct ps_error outcome = { 0 };
 
 	ps_file_begin_own_write(file);
-	ps_error_save_outcome(&outcome, save_and_wait(queue, extents, options));
+	ps_error_save_outcome(&outcome,
+			      ps_save_and_wait(queue, extents->all, extents->count, options));
 	pinstage_file_release(writer);
 	ps_file_end_own_write(file);
 	return ps_error_raise(&outcome);

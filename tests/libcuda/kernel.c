@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The kernels that the stand-in can run: the library's own source, compiled for the host. */
+#include "device/kernels/group.h"
 #include "device/kernels/numbers.h"
 #include "device/kernels/thread.h"
 #include "libcuda/standin.h"
@@ -15,7 +16,8 @@
 
 struct kernel {
 	const char *name;
-	void (*function)(const struct ps_thread *thread);
+	void (*function)(const struct ps_thread *thread); /* A kernel has one of these two. */
+	void (*block_function)(const struct ps_group_thread *thread);
 };
 
 /* What cuLaunchKernel was given, besides the table. */
@@ -25,8 +27,9 @@ struct launch {
 };
 
 static const struct kernel kernels[] = {
-	{ "pinstage_scatter", pinstage_scatter },
-	{ "pinstage_cast", pinstage_cast },
+	{ "pinstage_scatter", pinstage_scatter, NULL }, { "pinstage_cast", pinstage_cast, NULL },
+	{ "pinstage_measure", NULL, pinstage_measure }, { "pinstage_pack", NULL, pinstage_pack },
+	{ "pinstage_unpack", NULL, pinstage_unpack },
 };
 
 const struct kernel *kernel_named(const char *name)
@@ -108,6 +111,34 @@ static uint8_t *find_ends(struct ps_thread *thread)
 	return NULL;
 }
 
+static uint8_t *find_range(CUdeviceptr address, size_t size, bool writing)
+{
+	return side_on_device(address, 0, 0, (struct box){ size, 1, 1 }, writing).bytes;
+}
+
+/* Aborts unless the kernel may use the entry's two ends. A group of one thread stands for all. */
+static void run_block(const struct launch *launch, struct ps_block_entry *entry)
+{
+	void (*function)(const struct ps_group_thread *thread) = launch->kernel->block_function;
+	struct ps_group_thread thread = { .entry = entry, .count = 1 };
+
+	if (entry->type >= PS_BLOCK_TYPES || !entry->bytes ||
+	    entry->bytes > ps_block_full_bytes(entry->type) ||
+	    entry->skip + entry->length > entry->bytes)
+		die("an entry is not that of a block");
+	if (function == pinstage_unpack) {
+		thread.from = find_bytes(entry->from, entry->stored_bytes, false);
+		thread.to = find_range(entry->to, entry->length, true);
+	} else {
+		thread.from = find_range(entry->from, entry->bytes, false);
+	}
+	if (function == pinstage_pack)
+		thread.to = find_bytes(entry->to, entry->stored_bytes, true);
+	if (function != pinstage_measure)
+		thread.status = (uint32_t *)find_bytes(launch->status, sizeof(uint32_t), true);
+	function(&thread);
+}
+
 /* Only now is the table there, and what it names must still exist. Threads run in no order. */
 static void run(struct work *work)
 {
@@ -123,6 +154,10 @@ static void run(struct work *work)
 	for (size_t left = work->copy.box.width / sizeof(*table); left--;) {
 		uint8_t *copy;
 
+		if (launch.kernel->block_function) {
+			run_block(&launch, (struct ps_block_entry *)work->copy.from.bytes + left);
+			continue;
+		}
 		thread.entry = &table[left];
 		copy = find_ends(&thread);
 		for (thread.index = thread.count; thread.index--;)
@@ -145,6 +180,8 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
 	if (!gridDimX || gridDimX > INT32_MAX || !gridDimY || gridDimY > MAX_GRID_Y ||
 	    gridDimZ != 1)
 		die("the grid is %u x %u x %u", gridDimX, gridDimY, gridDimZ);
+	if (launch.kernel->block_function && gridDimY != 1)
+		die("%u groups share a packed block", gridDimY);
 	if (blockDimX != BLOCK_THREADS || blockDimY != 1 || blockDimZ != 1)
 		die("the block is %u x %u x %u", blockDimX, blockDimY, blockDimZ);
 	if (sharedMemBytes || extra || !kernelParams)

@@ -3,7 +3,7 @@
 #ifndef PS_ENGINE_PLAN_ITEM_H
 #define PS_ENGINE_PLAN_ITEM_H
 
-#include "codec/codec.h"
+#include "codec/pack/blocks.h"
 #include "device/buffer.h"
 #include "memory/region/pin.h"
 #include "source/source.h"
@@ -20,7 +20,11 @@ enum ps_decoder {
 };
 
 struct ps_item {
-	/* Both sides count stored bytes, so the buffer's is scaled if the codec changes lengths. */
+	/*
+	 * Both sides count stored bytes, so the buffer's is scaled if the codec changes lengths.
+	 * With packed blocks a load counts original bytes, and a save's buffer side is only a
+	 * start.
+	 */
 	struct ps_box box;
 	struct pinstage_file *file;
 	struct pinstage_buffer *buffer;
@@ -42,6 +46,28 @@ struct ps_item {
 	/* AUTO leaves the choice of buffered or direct to each segment. */
 	enum pinstage_route route;
 };
+
+static inline const struct ps_blocks *ps_item_blocks(const struct ps_item *item)
+{
+	return item->codec ? item->codec->blocks : NULL;
+}
+
+/* Returns the file that the item's requests are for. */
+static inline struct pinstage_file *ps_item_stored_file(const struct ps_item *item)
+{
+	return ps_item_blocks(item) ? ps_item_blocks(item)->stored : item->file;
+}
+
+/* Returns whether the item's blocks cross the link from where they lie, without being read. */
+static inline bool ps_item_skips_slot(const struct ps_item *item)
+{
+	return !item->saved && ps_item_blocks(item) && ps_item_blocks(item)->stored->pinned;
+}
+
+static inline bool ps_item_packs_on_lane(const struct ps_item *item)
+{
+	return ps_item_blocks(item) && item->decoder == PS_DECODE_IN_SLOT;
+}
 
 /* Returns how many times their stored length the item's bytes take of a slot. */
 static inline uint32_t ps_item_growth(const struct ps_item *item)

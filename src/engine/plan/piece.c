@@ -1,31 +1,20 @@
 /* SPDX-License-Identifier: MIT */
-#include "engine/plan/piece.h"
+#include "engine/plan/placing.h"
 
 #define TABLE_ALIGNMENT 16
 
-static struct ps_request *last_request(struct ps_piece *piece)
-{
-	return piece->request_count ? &piece->requests[piece->request_count - 1] : NULL;
-}
-
-/*
- * Returns whether a request can grow to hold a run that starts at its end, in its padding or after
- * a gap.
- */
 static bool continues_request(const struct ps_request *request, const struct ps_item *item,
 			      struct ps_run run, uint64_t gap)
 {
-	return request && request->file == item->file &&
-	       run.file_offset >= request->offset + request->needed &&
-	       run.file_offset - request->offset <= ps_max(request->length, request->needed + gap);
+	return ps_request_continues(request, item->file, run.file_offset, gap);
 }
 
-static struct ps_request *add_request(struct ps_piece *piece, const struct ps_item *item,
-				      char *data, uint64_t offset)
+struct ps_request *ps_plan_request(struct ps_piece *piece, const struct ps_item *item, char *data,
+				   uint64_t offset)
 {
 	struct ps_request *request = &piece->requests[piece->request_count++];
 
-	*request = (struct ps_request){ .file = item->file,
+	*request = (struct ps_request){ .file = ps_item_stored_file(item),
 					.offset = offset,
 					.write = item->saved,
 					.direct = piece->source.route == PINSTAGE_ROUTE_DIRECT,
@@ -101,13 +90,13 @@ static void add_copy_op(struct ps_piece *piece, const struct ps_item *item, stru
 static uint64_t place_mapped(struct ps_piece *piece, const struct ps_item *item, struct ps_run run)
 {
 	add_copy_op(piece, item, run, NULL);
-	return lengthen_request(add_request(piece, item, NULL, run.file_offset), item, run, 1);
+	return lengthen_request(ps_plan_request(piece, item, NULL, run.file_offset), item, run, 1);
 }
 
 static uint64_t place_pinned(struct ps_piece *piece, const struct ps_item *item, struct ps_run run,
 			     uint64_t slot_bytes)
 {
-	struct ps_request *request = last_request(piece);
+	struct ps_request *request = ps_piece_last_request(piece);
 
 	if ((piece->copy_op_count + 1) * sizeof(struct ps_kernel_entry) > slot_bytes)
 		return 0;
@@ -120,7 +109,7 @@ static uint64_t place_pinned(struct ps_piece *piece, const struct ps_item *item,
 		.rows = 1,
 	};
 	if (!request || request->file != item->file)
-		request = add_request(piece, item, NULL, 0);
+		request = ps_plan_request(piece, item, NULL, 0);
 	request->needed = ps_max(request->needed, run.file_offset + run.length);
 	request->payload += run.length;
 	return run.length;
@@ -129,7 +118,7 @@ static uint64_t place_pinned(struct ps_piece *piece, const struct ps_item *item,
 static uint64_t place_in_buffer(struct ps_piece *piece, const struct ps_item *item,
 				struct ps_run run, uint64_t room)
 {
-	struct ps_request *request = last_request(piece);
+	struct ps_request *request = ps_piece_last_request(piece);
 	char *data = item->address + run.memory_offset;
 
 	run.length = ps_min(run.length, room);
@@ -137,7 +126,7 @@ static uint64_t place_in_buffer(struct ps_piece *piece, const struct ps_item *it
 	if (!run.length)
 		return 0;
 	if (!continues_request(request, item, run, 0) || request->data + request->length != data)
-		request = add_request(piece, item, data, run.file_offset);
+		request = ps_plan_request(piece, item, data, run.file_offset);
 	return lengthen_request(request, item, run, 1);
 }
 
@@ -183,9 +172,8 @@ static uint64_t table_bytes(const struct ps_codec *codec, unsigned int copies)
 	       codec->parameter_bytes;
 }
 
-/* Returns the room in the slot for a table of so many copies, the last of which is this item's. */
-static uint64_t table_room(const struct ps_piece *piece, const struct ps_item *item,
-			   unsigned int copies)
+uint64_t ps_plan_table_room(const struct ps_piece *piece, const struct ps_item *item,
+			    unsigned int copies)
 {
 	const struct ps_codec *codec =
 		item->decoder == PS_DECODE_ON_DEVICE ? item->codec : piece->device_codec;
@@ -200,9 +188,10 @@ static uint64_t place_in_slot(struct ps_piece *piece, const struct ps_item *item
 			      uint64_t slot_bytes)
 {
 	uint64_t alignment = piece->source.route == PINSTAGE_ROUTE_DIRECT ? item->alignment : 1;
-	uint64_t table = ps_min(table_room(piece, item, piece->copy_op_count + 1), slot_bytes);
+	uint64_t table =
+		ps_min(ps_plan_table_room(piece, item, piece->copy_op_count + 1), slot_bytes);
 	uint64_t limit = ps_round_down(slot_bytes - table, alignment);
-	struct ps_request *request = last_request(piece);
+	struct ps_request *request = ps_piece_last_request(piece);
 	bool joins = continues_request(request, item, run, item->gap);
 	uint64_t lead = run.file_offset % alignment, position, taken;
 	char *slot = piece->slot;
@@ -218,7 +207,8 @@ static uint64_t place_in_slot(struct ps_piece *piece, const struct ps_item *item
 	if (item->saved)
 		lead = 0;
 	if (!joins)
-		request = add_request(piece, item, slot + position - lead, run.file_offset - lead);
+		request = ps_plan_request(piece, item, slot + position - lead,
+					  run.file_offset - lead);
 	taken = lengthen_request(request, item, run, item->saved ? 1 : alignment);
 	piece->used = (uint64_t)(request->data - slot) + request->length;
 	return taken;
@@ -254,7 +244,7 @@ static uint64_t place_direct(struct ps_piece *piece, const struct ps_item *item,
 /* A gap in a file that is written in order is filled between two pieces. */
 static bool breaks_order(struct ps_piece *piece, const struct ps_item *item, struct ps_run run)
 {
-	const struct ps_request *request = last_request(piece);
+	const struct ps_request *request = ps_piece_last_request(piece);
 
 	return request && (item->in_order || piece->source.item->in_order) &&
 	       !continues_request(request, item, run, 0);
@@ -302,6 +292,8 @@ static uint64_t place_run(struct ps_piece *piece, const struct ps_segment *segme
 	if (breaks_order(piece, item, run) || needs_other_kernel(piece, item) ||
 	    would_cut_chunk(piece, segment, slot_bytes))
 		return 0;
+	if (ps_item_blocks(item))
+		return ps_plan_block(piece, item, run, slot_bytes);
 	if (item->pin)
 		return place_pinned(piece, item, run, slot_bytes);
 	if (segment->route == PINSTAGE_ROUTE_MAPPED)
@@ -319,7 +311,8 @@ static void place_table(struct ps_piece *piece)
 	const struct ps_item *item = piece->source.item;
 
 	piece->table = NULL;
-	if (!item->pin && !piece->device_codec && !table_room(piece, item, piece->copy_op_count))
+	if (!item->pin && !piece->device_codec &&
+	    !ps_plan_table_room(piece, item, piece->copy_op_count))
 		return;
 	piece->used = ps_round_up(piece->used, TABLE_ALIGNMENT);
 	piece->table = (struct ps_kernel_entry *)(piece->slot + piece->used);

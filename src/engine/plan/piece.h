@@ -31,6 +31,7 @@ enum ps_step {
 	PS_STEP_COPY,		/* Crosses the link, with any kernel. */
 	PS_STEP_CHECK_STATUS,	/* Checks that kernel's status. */
 	PS_STEP_ENCODE,
+	PS_STEP_PACK,		/* Packs blocks into the slot, in place of a copy. */
 	PS_STEP_RELEASE_SOURCE, /* A save has no more use for these bytes of its buffer. */
 	PS_STEP_FILL_GAP, /* Fills the gap before the piece, in a file that is written in order. */
 	PS_STEP_WRITE,
@@ -59,6 +60,9 @@ struct ps_copy_op {
 	uint64_t host_stride;
 	const struct ps_codec *codec; /* This is NULL once the codec has run in the slot. */
 	enum ps_decoder decoder;
+	/* The copy of a packed block starts here in the original. Its host side is the whole block.
+	 */
+	uint64_t original_offset;
 };
 
 /*
@@ -90,6 +94,8 @@ void ps_plan_piece(struct ps_segment *segment, char *slot, uint64_t slot_bytes,
 /* A unit can straddle two blocks, and a codec's table and parameters can take two more. */
 static inline uint64_t ps_plan_least_slot(const struct ps_item *item)
 {
+	if (ps_item_blocks(item))
+		return PS_BLOCK_BYTES + 3 * ps_max(item->alignment, PS_KIB);
 	if (item->decoder == PS_DECODE_ON_DEVICE)
 		return 2 *
 		       ps_max(2 * (uint64_t)item->alignment, 2 * (uint64_t)PS_MAX_PARAMETER_BYTES);

@@ -26,6 +26,8 @@ static bool travel_alike(const struct ps_item *a, const struct ps_item *b)
 {
 	return a->route == b->route && a->on_host == b->on_host && !a->address == !b->address &&
 	       !a->pin == !b->pin && !a->file->chunk_bytes == !b->file->chunk_bytes &&
+	       ps_item_skips_slot(a) == ps_item_skips_slot(b) &&
+	       ps_item_packs_on_lane(a) == ps_item_packs_on_lane(b) &&
 	       (a->codec == b->codec ? a->decoder == b->decoder
 				     : ps_item_growth(a) == ps_item_growth(b));
 }

@@ -8,10 +8,18 @@ static const enum ps_step *const loaded = STEPS(PS_STEP_READ, PS_STEP_CHECK_VERS
 						PS_STEP_DECODE, PS_STEP_COPY, PS_STEP_CHECK_STATUS);
 static const enum ps_step *const mapped = STEPS(PS_STEP_MAP, PS_STEP_COPY, PS_STEP_CHECK_VERSIONS);
 static const enum ps_step *const pinned = STEPS(PS_STEP_COPY, PS_STEP_CHECK_VERSIONS);
+static const enum ps_step *const held = STEPS(PS_STEP_COPY, PS_STEP_CHECK_STATUS);
 static const enum ps_step *const saved[] = {
-	[PS_PHASE_WHOLE] = STEPS(PS_STEP_COPY, PS_STEP_ENCODE, PS_STEP_RELEASE_SOURCE,
-				 PS_STEP_FILL_GAP, PS_STEP_WRITE),
-	[PS_PHASE_TO_BUFFER] = STEPS(PS_STEP_COPY, PS_STEP_ENCODE, PS_STEP_RELEASE_SOURCE),
+	[PS_PHASE_WHOLE] = STEPS(PS_STEP_COPY, PS_STEP_CHECK_STATUS, PS_STEP_ENCODE,
+				 PS_STEP_RELEASE_SOURCE, PS_STEP_FILL_GAP, PS_STEP_WRITE),
+	[PS_PHASE_TO_BUFFER] =
+		STEPS(PS_STEP_COPY, PS_STEP_CHECK_STATUS, PS_STEP_ENCODE, PS_STEP_RELEASE_SOURCE),
+	[PS_PHASE_FROM_BUFFER] = STEPS(PS_STEP_FILL_GAP, PS_STEP_WRITE),
+};
+static const enum ps_step *const packed_on_lane[] = {
+	[PS_PHASE_WHOLE] =
+		STEPS(PS_STEP_PACK, PS_STEP_RELEASE_SOURCE, PS_STEP_FILL_GAP, PS_STEP_WRITE),
+	[PS_PHASE_TO_BUFFER] = STEPS(PS_STEP_PACK, PS_STEP_RELEASE_SOURCE),
 	[PS_PHASE_FROM_BUFFER] = STEPS(PS_STEP_FILL_GAP, PS_STEP_WRITE),
 };
 
@@ -20,8 +28,10 @@ const enum ps_step *ps_plan_steps(const struct ps_piece *piece, enum ps_save_pha
 	const struct ps_item *item = piece->source.item;
 
 	if (item->saved)
-		return saved[phase];
+		return ps_item_packs_on_lane(item) ? packed_on_lane[phase] : saved[phase];
 	if (item->pin)
 		return pinned;
+	if (ps_item_skips_slot(item))
+		return held;
 	return piece->source.route == PINSTAGE_ROUTE_MAPPED ? mapped : loaded;
 }

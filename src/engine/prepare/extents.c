@@ -3,6 +3,7 @@
 
 #include "base/sized.h"
 #include "engine/prepare/extent_box.h"
+#include "engine/prepare/packed.h"
 #include "source/output.h"
 
 #include <stdlib.h>
@@ -65,6 +66,7 @@ static void characterise_item(struct ps_job *job, struct ps_item *item, bool is_
 	item->unit = unit_of(item);
 	item->on_host = ps_device_is_host(item->buffer->device);
 	item->decoder = decoder_of(job, item, is_cast);
+	ps_item_take_blocks(job, item);
 	ps_item_choose_requests(job, item);
 }
 
@@ -103,9 +105,12 @@ static int reserve_sequential(struct ps_job *job, const struct ps_item *item)
 
 static int add_item(struct ps_job *job, struct ps_item *item, bool is_cast)
 {
-	uint64_t bytes = ps_box_bytes(&item->box);
+	uint64_t bytes;
 	int err;
 
+	if (ps_box_bytes(&item->box))
+		characterise_item(job, item, is_cast);
+	bytes = ps_box_bytes(&item->box);
 	if (!ps_add(job->bytes, bytes, &job->bytes) || job->bytes > INT64_MAX)
 		return ps_fail(EOVERFLOW, "the transfer's size overflows; split it");
 	job->grouped |= item->group != 0;
@@ -113,7 +118,6 @@ static int add_item(struct ps_job *job, struct ps_item *item, bool is_cast)
 	job->groups[item->group].left += bytes;
 	if (!bytes)
 		return 0;
-	characterise_item(job, item, is_cast);
 	err = hold_objects(job, item);
 	if (err)
 		return err;

@@ -82,6 +82,7 @@ void ps_job_destroy(struct ps_job *job)
 		pinstage_file_release(job->held.files[i]);
 	for (uint64_t i = 0; i < job->held.buffer_count; i++)
 		pinstage_buffer_release(job->held.buffers[i]);
+	pinstage_file_release(job->held.saved_view);
 	ps_codec_set_free(&job->held.codecs);
 	free(job->held.buffers);
 	free(job->held.files);

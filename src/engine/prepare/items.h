@@ -26,6 +26,7 @@ struct ps_job_objects {
 	struct pinstage_buffer **buffers;
 	uint64_t buffer_count;
 	struct ps_codec_set codecs;
+	struct pinstage_file *saved_view; /* A save packs the blocks of this view, if of any. */
 };
 
 struct ps_group {
@@ -40,11 +41,9 @@ struct ps_job {
 	enum ps_direction direction;
 	struct pinstage_transfer_options options;
 	uint64_t begun_at;
-	/*
-	 * Transfers of one FIFO group are wanted in the order of their submission. Their owner
-	 * keeps the job, and all that it refers to, alive. A job of extents has no group.
-	 */
+	/* Transfers of one FIFO group are wanted in the order of their submission. */
 	const void *fifo_group;
+	bool reused; /* The job's owner keeps it, and all that it refers to, alive. */
 
 	struct ps_item *items;
 	uint64_t item_count;
@@ -60,6 +59,7 @@ struct ps_job {
 	bool in_order;	   /* The job has a file that is written in order; see run/write_order.h. */
 	bool small_ranges; /* The job has many small ranges, so planning a piece takes a while. */
 	bool scatters;	   /* The scatter kernel is ready for the job. */
+	bool has_block_kernel; /* So is the kernel that packs or unpacks. */
 	bool decodes_on_device;
 
 	struct ps_item pattern; /* Each range that is appended starts as a copy of this. */

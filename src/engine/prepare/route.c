@@ -71,7 +71,7 @@ bool ps_route_open_direct(const struct ps_queue_traits *queue, struct ps_item *i
 {
 	uint64_t slot_bytes = queue->sizing.slot_bytes;
 
-	item->alignment = ps_file_open_direct(item->file);
+	item->alignment = ps_file_open_direct(ps_item_stored_file(item));
 	/* A fork during a direct read can corrupt any other private memory. */
 	item->direct_in_place = item->address && item->box.length >= item->alignment &&
 				ps_registry_withheld(item->address + item->box.memory.offset,

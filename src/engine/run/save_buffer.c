@@ -40,8 +40,10 @@ static uint64_t padding_of(const struct pinstage_transfer *transfer, uint64_t by
 	uint64_t page = ps_page_size(), ranges = ps_min(transfer->job->ranges, bytes);
 	uint64_t padding = SMALLEST_BLOCK + pieces * page + ranges * sizeof(struct ps_kernel_entry);
 
-	if (transfer->job->item_count == 1 && ps_box_straight(first) &&
-	    first->file.offset % page == 0 && transfer->job->items->unit == 1)
+	if (transfer->job->held.saved_view)
+		padding += bytes / 64 + transfer->workload.segment_count * PS_BLOCK_BYTES;
+	else if (transfer->job->item_count == 1 && ps_box_straight(first) &&
+		 first->file.offset % page == 0 && transfer->job->items->unit == 1)
 		return 0;
 	if (transfer->job->items->route != PINSTAGE_ROUTE_BUFFERED)
 		padding += ps_min(2 * ranges * page, bytes / 32);
@@ -77,6 +79,8 @@ static uint64_t least_room(const struct ps_segment *segment)
 {
 	const struct ps_item *item = segment->item;
 
+	if (ps_item_blocks(item))
+		return ps_plan_least_slot(item);
 	return segment->route == PINSTAGE_ROUTE_DIRECT ? item->alignment * ps_min(item->unit, 2)
 						       : item->unit;
 }

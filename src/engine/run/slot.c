@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "engine/prepare/route.h"
 #include "engine/run/write_order.h"
+#include "engine/step/blocks.h"
 #include "engine/step/decode.h"
 #include "engine/step/versions.h"
 
@@ -154,6 +155,11 @@ static int encode_piece(struct ps_slot *slot)
 	return 0;
 }
 
+static int pack_piece(struct ps_slot *slot)
+{
+	return ps_step_pack(device_of(slot), &slot->claim.piece);
+}
+
 /* A serial save may have to copy again, and one in place has yet to read its source. */
 static int release_source(struct ps_slot *slot)
 {
@@ -177,6 +183,7 @@ static void advance_piece(struct ps_slot *slot)
 		[PS_STEP_COPY] = start_copies,
 		[PS_STEP_CHECK_STATUS] = check_status,
 		[PS_STEP_ENCODE] = encode_piece,
+		[PS_STEP_PACK] = pack_piece,
 		[PS_STEP_RELEASE_SOURCE] = release_source,
 		[PS_STEP_FILL_GAP] = fill_gap,
 		[PS_STEP_WRITE] = queue_requests,

@@ -22,7 +22,7 @@ static bool is_small_load(const struct ps_job *job)
 	const struct ps_item *item = job->items;
 
 	return job->direction == PS_TO_DEVICE && job->item_count == 1 &&
-	       job->bytes <= most_bytes(item->file) && !job->options.after && !job->fifo_group &&
+	       job->bytes <= most_bytes(item->file) && !job->options.after && !job->reused &&
 	       item->address && item->route == PINSTAGE_ROUTE_BUFFERED &&
 	       ps_box_straight(&item->box) && (item->file->flags & PINSTAGE_FILE_SAME_VERSION);
 }

@@ -42,7 +42,7 @@ struct ps_write_order {
 struct pinstage_transfer {
 	struct ps_object object;
 	struct pinstage_queue *queue;
-	struct ps_job *job;   /* The transfer owns the job, unless that has a FIFO group. */
+	struct ps_job *job;   /* The transfer owns the job, unless that is reused. */
 	uint64_t launched_at; /* A change to a file that is seen after this time fails a load. */
 	struct ps_write_order order;
 	atomic_bool stopping; /* The error is set. Lanes read this without the lock. */

@@ -4,8 +4,7 @@
 #include <string.h>
 
 /* A kernel does not say which of the piece's ranges was bad. */
-static int explain_status(const struct ps_piece *piece, const struct ps_codec *codec,
-			  uint32_t status)
+int ps_explain_status(const struct ps_piece *piece, const struct ps_codec *codec, uint32_t status)
 {
 	const struct ps_request *first = piece->requests;
 	int err;
@@ -36,7 +35,7 @@ static int decode_rows(const struct ps_piece *piece, const struct ps_copy_op *op
 		status =
 			codec->decode(codec, to + row * to_stride, op->host + row * op->host_stride,
 				      units, op->offset + row * op->memory_stride);
-	return explain_status(piece, codec, status);
+	return ps_explain_status(piece, codec, status);
 }
 
 /* All of a piece grows alike, so each byte moves up the slot in proportion. */
@@ -78,7 +77,7 @@ int ps_decode_to_host(const struct ps_piece *piece, const struct ps_copy_op *op)
 
 int ps_step_check_status(const struct ps_piece *piece)
 {
-	return piece->status ? explain_status(piece, piece->device_codec, *piece->status) : 0;
+	return piece->status ? ps_explain_status(piece, piece->device_codec, *piece->status) : 0;
 }
 
 void ps_step_encode(const struct ps_piece *piece)
@@ -86,7 +85,7 @@ void ps_step_encode(const struct ps_piece *piece)
 	for (unsigned int i = 0; i < piece->copy_op_count; i++) {
 		const struct ps_copy_op *op = &piece->copy_ops[i];
 
-		for (uint64_t row = 0; op->codec && row < op->rows; row++)
+		for (uint64_t row = 0; op->codec && op->codec->encode && row < op->rows; row++)
 			op->codec->encode(op->codec, op->host + row * op->host_stride,
 					  op->length / op->codec->stored_unit);
 	}

@@ -17,4 +17,7 @@ int ps_step_check_status(const struct ps_piece *piece);
 /* Encodes the bytes of a save in the slot. */
 void ps_step_encode(const struct ps_piece *piece);
 
+/* Words a codec's status, unless it is 0, with the place in the file that the piece has. */
+int ps_explain_status(const struct ps_piece *piece, const struct ps_codec *codec, uint32_t status);
+
 #endif

@@ -2,6 +2,7 @@
 #include "engine/step/device_copy.h"
 
 #include "device/copy_split.h"
+#include "engine/step/blocks.h"
 #include "engine/step/decode.h"
 
 #include <stdlib.h>
@@ -50,30 +51,46 @@ static int issue_copy(const struct device_copy *copy, const struct ps_copy_op *o
 }
 
 /* A range has the same offset in the slot and in the staging buffer. */
+static struct ps_copy_op staged_range(const struct device_copy *copy, uint64_t offset, uint64_t end)
+{
+	return (struct ps_copy_op){ .memory = &copy->staging->buffer->memory,
+				    .offset = offset,
+				    .host = copy->piece->slot + offset,
+				    .length = end - offset,
+				    .rows = 1 };
+}
+
 static int copy_staged(const struct device_copy *copy, uint64_t offset, uint64_t end, bool inward)
 {
-	struct ps_copy_op op = { .memory = &copy->staging->buffer->memory,
-				 .offset = offset,
-				 .host = copy->piece->slot + offset,
-				 .length = end - offset,
-				 .rows = 1 };
+	struct ps_copy_op op = staged_range(copy, offset, end);
 
 	return issue_copy(copy, &op, inward, NULL);
 }
 
-static uint64_t kernel_address(const struct device_copy *copy, const struct ps_memory *memory,
-			       uint64_t offset)
+/* Takes what the requests would have read into the slot straight from their pinned files. */
+static int stage_requests(const struct device_copy *copy)
 {
-	return (copy->device->backend->has_pointers ? memory->native : 0) + memory->origin + offset;
+	int err = 0;
+
+	for (unsigned int i = 0; !err && i < copy->piece->request_count; i++) {
+		const struct ps_request *request = &copy->piece->requests[i];
+		uint64_t offset = (uint64_t)(request->data - copy->piece->slot);
+		struct ps_copy_op op = staged_range(copy, offset, offset + request->needed);
+
+		op.host = request->file->pinned + request->offset;
+		err = issue_copy(copy, &op, true, NULL);
+	}
+	return err;
 }
 
 static struct ps_kernel_entry entry_of(const struct device_copy *copy, const struct ps_copy_op *op)
 {
-	uint64_t inside = kernel_address(copy, op->memory, op->offset), outside = op->pinned_at;
+	uint64_t inside = ps_kernel_address(copy->device, op->memory, op->offset),
+		 outside = op->pinned_at;
 
 	if (!outside)
-		outside = kernel_address(copy, &copy->staging->buffer->memory,
-					 (uint64_t)(op->host - copy->piece->slot));
+		outside = ps_kernel_address(copy->device, &copy->staging->buffer->memory,
+					    (uint64_t)(op->host - copy->piece->slot));
 	return (struct ps_kernel_entry){
 		.to = copy->loading ? inside : outside,
 		.from = copy->loading ? outside : inside,
@@ -83,6 +100,20 @@ static struct ps_kernel_entry entry_of(const struct device_copy *copy, const str
 		.rows = (uint32_t)op->rows,
 		.position = op->offset,
 	};
+}
+
+static void fill_entry(const struct device_copy *copy, const struct ps_copy_op *op,
+		       struct ps_kernel_entry *entry)
+{
+	struct ps_block_entry block;
+
+	*entry = entry_of(copy, op);
+	if (!op->codec || !op->codec->blocks)
+		return;
+	block = ps_block_entry_of(op, copy->loading);
+	block.to = entry->to;
+	block.from = entry->from;
+	memcpy(entry, &block, sizeof(block));
 }
 
 static int compare_decoders(const void *a, const void *b)
@@ -125,7 +156,7 @@ static unsigned int fill_table(const struct device_copy *copy)
 		group_by_launch(copy);
 	for (unsigned int i = 0; i < piece->copy_op_count; i++)
 		if (kernel_of(copy, &piece->copy_ops[i]))
-			piece->table[count++] = entry_of(copy, &piece->copy_ops[i]);
+			fill_entry(copy, &piece->copy_ops[i], &piece->table[count++]);
 	return count;
 }
 
@@ -155,6 +186,8 @@ static void fill_launch(const struct device_copy *copy, unsigned int *next,
 	launch->from = copy->loading ? launch->table : handle;
 	launch->slices = (uint32_t)ps_min(ps_divide_up(largest, PS_SLICE_BYTES),
 					  ENOUGH_BLOCKS / ps_max(launch->count, 1));
+	if (launch->kernel >= PS_KERNEL_MEASURE)
+		launch->slices = 1;
 }
 
 static int run_kernels(const struct device_copy *copy, uint64_t table, uint64_t status)
@@ -182,7 +215,9 @@ static uint64_t add_parameters(struct ps_piece *piece, uint64_t status)
 	if (!codec)
 		return status;
 	memset(piece->slot + status, 0, PS_STATUS_BYTES);
-	memcpy(piece->slot + status + PS_STATUS_BYTES, codec->parameters, codec->parameter_bytes);
+	if (codec->parameter_bytes)
+		memcpy(piece->slot + status + PS_STATUS_BYTES, codec->parameters,
+		       codec->parameter_bytes);
 	if (codec->explain)
 		piece->status = (const uint32_t *)(piece->slot + status);
 	return status + PS_STATUS_BYTES + codec->parameter_bytes;
@@ -195,10 +230,13 @@ static int copy_by_kernels(const struct device_copy *copy, unsigned int entries)
 	uint64_t table = (uint64_t)((char *)piece->table - piece->slot);
 	uint64_t status = table + entries * sizeof(struct ps_kernel_entry);
 	uint64_t end = add_parameters(piece, status);
+	bool skips_slot = ps_item_skips_slot(piece->source.item);
 	int err;
 
 	pthread_mutex_lock(&copy->staging->lock);
-	err = copy_staged(copy, copy->loading ? 0 : table, end, true);
+	err = copy_staged(copy, copy->loading && !skips_slot ? 0 : table, end, true);
+	if (!err && skips_slot)
+		err = stage_requests(copy);
 	if (!err)
 		err = run_kernels(copy, table, status);
 	if (!err && !copy->loading)

@@ -2,6 +2,7 @@
 #include "engine/step/link.h"
 
 #include "base/arith.h"
+#include "base/thread.h"
 
 #include <pinstage/buffer.h>
 
@@ -82,6 +83,20 @@ int ps_link_precede(const struct ps_link *link, enum ps_direction direction, boo
 	for (size_t i = 0; !err && side && i < PS_COUNT(link->side); i++)
 		err = follow_stream(link->device, link->side[i].stream, follower);
 	return err;
+}
+
+int ps_link_await_stream(const struct ps_link *link, void *stream)
+{
+	struct pinstage_device *device = link->device;
+	uint64_t since = ps_now();
+	void *event = NULL;
+	int result = device->backend->event_mark(device, stream, &event);
+
+	while (!result && !(result = device->backend->event_poll(device, event)))
+		ps_take_nap(ps_now() - since);
+	if (event)
+		device->backend->event_destroy(device, event);
+	return result < 0 ? result : 0;
 }
 
 static void close_staging(struct pinstage_device *device, struct ps_staging *staging)

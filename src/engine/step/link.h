@@ -45,6 +45,13 @@ static inline bool ps_kernel_may_use(const struct ps_memory *memory, enum ps_dir
 	       !(memory->flags & (barred | PS_IN_HOST_MEMORY));
 }
 
+/* Returns what a kernel's entry calls a byte of some memory. */
+static inline uint64_t ps_kernel_address(const struct pinstage_device *device,
+					 const struct ps_memory *memory, uint64_t offset)
+{
+	return (device->backend->has_pointers ? memory->native : 0) + memory->origin + offset;
+}
+
 /* Makes the main streams. The caller closes the link also after a failure. */
 int ps_link_open(struct ps_link *link, struct pinstage_device *device, uint64_t slot_bytes);
 
@@ -61,6 +68,9 @@ bool ps_link_prepare_side(struct ps_link *link, enum ps_kernel_id kernel);
  */
 int ps_link_precede(const struct ps_link *link, enum ps_direction direction, bool side,
 		    void *follower);
+
+/* Waits on this thread for the work that is on a stream now. */
+int ps_link_await_stream(const struct ps_link *link, void *stream);
 
 void ps_link_close(struct ps_link *link);
 

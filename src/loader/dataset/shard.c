@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "loader/dataset/shard.h"
 
-#include "loader/records/parallel.h"
+#include "base/parallel.h"
 
 #define SHARDS_PER_THREAD 16
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* An index in which each file is a record. No file is opened until a batch needs it. */
-#include "loader/records/parallel.h"
+#include "base/parallel.h"
 #include "loader/records/records.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Indexes of the members of tar shards, one for each extension. */
-#include "loader/records/parallel.h"
+#include "base/parallel.h"
 #include "loader/records/records.h"
 #include "loader/records/tar_shard.h"
 

@@ -2,7 +2,7 @@
 /* Paths, times and headers are left out of every digest, so that a data set can move. */
 #include "loader/state/digest.h"
 
-#include "loader/records/parallel.h"
+#include "base/parallel.h"
 
 #include <endian.h>
 #include <stdlib.h>

@@ -25,7 +25,7 @@ static bool snapshot_missing; /* The fork that is under way lacks a snapshot. */
 static int handlers_errnum;
 
 /* Counts the bytes of lent pages that the snapshot lacks, and copies them if asked to. */
-static uint64_t scan_lent_pages(const struct ps_heap *heap, const struct ps_arena *arena,
+static uint64_t scan_lent_pages(const struct ps_heap *heap, const struct ps_heap_arena *arena,
 				bool fresh, bool copy)
 {
 	uint64_t page = ps_heap_bytes(heap, 1), stale = 0;
@@ -46,7 +46,7 @@ static uint64_t scan_lent_pages(const struct ps_heap *heap, const struct ps_aren
 	return stale;
 }
 
-static bool take_snapshot_on_disk(const struct ps_heap *heap, struct ps_arena *arena)
+static bool take_snapshot_on_disk(const struct ps_heap *heap, struct ps_heap_arena *arena)
 {
 	struct ps_scratch_file scratch;
 	bool written = true;
@@ -69,7 +69,7 @@ static bool take_snapshot_on_disk(const struct ps_heap *heap, struct ps_arena *a
 }
 
 /* Returns false, and leaves the arena without a snapshot, if neither memory nor a disk has room. */
-static bool update_snapshot(const struct ps_heap *heap, struct ps_arena *arena)
+static bool update_snapshot(const struct ps_heap *heap, struct ps_heap_arena *arena)
 {
 	bool fresh = !arena->snapshot.bytes;
 	uint64_t stale = scan_lent_pages(heap, arena, fresh, false);

@@ -141,7 +141,7 @@ static uint64_t excess_bytes(uint64_t bytes, uint64_t limit)
 
 /* Evicts the idle regions that the budget or the policy leaves no room for. */
 static uint64_t make_room(struct pinstage_pool *pool, const struct request *request, uint64_t bytes,
-			  struct ps_arena **chain)
+			  struct ps_heap_arena **chain)
 {
 	uint64_t peak = ps_max(pool->policy.peak_bytes, pool->counts.used_bytes + request->bytes);
 	uint64_t frugal = pool->heap.reserve_bytes + peak + ps_pool_policy_slack(peak);
@@ -161,7 +161,7 @@ static uint64_t make_room(struct pinstage_pool *pool, const struct request *requ
 static int lend_new(struct pinstage_pool *pool, struct request *request, uint64_t bytes)
 {
 	bool common = bytes > request->bytes && !on_hugetlb(pool);
-	struct ps_arena *chain = NULL, *arena = NULL;
+	struct ps_heap_arena *chain = NULL, *arena = NULL;
 	uint64_t evicted = make_room(pool, request, bytes, &chain);
 	int err;
 

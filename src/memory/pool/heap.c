@@ -183,7 +183,7 @@ static size_t count_arenas_below(const struct ps_heap *heap, const void *data)
 struct ps_block *ps_heap_find(const struct ps_heap *heap, const void *data)
 {
 	size_t below = count_arenas_below(heap, data);
-	struct ps_arena *arena = below ? heap->arenas[below - 1] : NULL;
+	struct ps_heap_arena *arena = below ? heap->arenas[below - 1] : NULL;
 	uint64_t offset = arena ? (uintptr_t)data - (uintptr_t)arena->data : 0;
 
 	if (!arena || offset >= arena->bytes ||
@@ -192,11 +192,11 @@ struct ps_block *ps_heap_find(const struct ps_heap *heap, const void *data)
 	return &arena->blocks[pages_of(heap, offset)];
 }
 
-struct ps_arena *ps_arena_new(const struct ps_heap *heap, char *data, uint64_t bytes,
-			      enum ps_arena_kind kind)
+struct ps_heap_arena *ps_arena_new(const struct ps_heap *heap, char *data, uint64_t bytes,
+				   enum ps_arena_kind kind)
 {
 	uint32_t pages = pages_of(heap, bytes);
-	struct ps_arena *arena = calloc(1, sizeof(*arena) + pages * sizeof(arena->blocks[0]));
+	struct ps_heap_arena *arena = calloc(1, sizeof(*arena) + pages * sizeof(arena->blocks[0]));
 
 	if (!arena)
 		return NULL;
@@ -208,14 +208,14 @@ struct ps_arena *ps_arena_new(const struct ps_heap *heap, char *data, uint64_t b
 	return arena;
 }
 
-bool ps_heap_add(struct ps_heap *heap, struct ps_arena *arena)
+bool ps_heap_add(struct ps_heap *heap, struct ps_heap_arena *arena)
 {
 	size_t at = count_arenas_below(heap, arena->data);
 
 	if (heap->count == heap->capacity) {
 		size_t capacity = 2 * heap->capacity + 16;
-		struct ps_arena **larger =
-			realloc(heap->arenas, capacity * sizeof(struct ps_arena *));
+		struct ps_heap_arena **larger =
+			realloc(heap->arenas, capacity * sizeof(struct ps_heap_arena *));
 
 		if (!larger)
 			return false;
@@ -223,7 +223,7 @@ bool ps_heap_add(struct ps_heap *heap, struct ps_arena *arena)
 		heap->capacity = capacity;
 	}
 	memmove(heap->arenas + at + 1, heap->arenas + at,
-		(heap->count++ - at) * sizeof(struct ps_arena *));
+		(heap->count++ - at) * sizeof(struct ps_heap_arena *));
 	heap->arenas[at] = arena;
 	heap->bytes += arena->bytes;
 	heap->reserve_bytes += arena->kind == PS_ARENA_RESERVE ? arena->bytes : 0;
@@ -232,10 +232,10 @@ bool ps_heap_add(struct ps_heap *heap, struct ps_arena *arena)
 	return true;
 }
 
-struct ps_arena *ps_heap_evict(struct ps_heap *heap, bool reserve_too)
+struct ps_heap_arena *ps_heap_evict(struct ps_heap *heap, bool reserve_too)
 {
 	uint64_t oldest = UINT64_MAX;
-	struct ps_arena *arena;
+	struct ps_heap_arena *arena;
 	size_t at = 0;
 
 	for (size_t i = 0; i < heap->count; i++) {
@@ -253,7 +253,7 @@ struct ps_arena *ps_heap_evict(struct ps_heap *heap, bool reserve_too)
 	arena = heap->arenas[at];
 	remove_from_bin(heap, arena->blocks);
 	memmove(heap->arenas + at, heap->arenas + at + 1,
-		(--heap->count - at) * sizeof(struct ps_arena *));
+		(--heap->count - at) * sizeof(struct ps_heap_arena *));
 	heap->bytes -= arena->bytes;
 	heap->reserve_bytes -= arena->kind == PS_ARENA_RESERVE ? arena->bytes : 0;
 	heap->pinned_bytes -= arena->pinned_bytes;

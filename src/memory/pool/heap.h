@@ -25,7 +25,7 @@ enum ps_block_state {
 
 struct ps_block {
 	LIST_ENTRY(ps_block) link; /* A free block is listed in a bin. */
-	struct ps_arena *arena;
+	struct ps_heap_arena *arena;
 	uint32_t pages;
 	/* This is the size of the lower neighbour, or 0 for the first block. */
 	uint32_t pages_before;
@@ -43,15 +43,15 @@ enum ps_arena_kind {
  * An arena is a region with a record for each page. Only the records of pages where a block has
  * started are ever touched.
  */
-struct ps_arena {
+struct ps_heap_arena {
 	struct pinstage_region *region;
 	char *data;
 	uint64_t bytes;
 	uint64_t pinned_bytes;
 	enum ps_arena_kind kind;
 	uint32_t pages;
-	uint64_t idle_since;   /* This time is 0 while a block is out. */
-	struct ps_arena *next; /* Evicted arenas are chained through this. */
+	uint64_t idle_since;	    /* This time is 0 while a block is out. */
+	struct ps_heap_arena *next; /* Evicted arenas are chained through this. */
 	/* This copy of the lent blocks is for children of fork(). It may be empty. */
 	struct ps_pages snapshot;
 	struct ps_block blocks[];
@@ -75,7 +75,7 @@ struct ps_heap {
 	unsigned int hot_count;
 
 	unsigned int page_shift;
-	struct ps_arena **arenas; /* The arenas are sorted by address. */
+	struct ps_heap_arena **arenas; /* The arenas are sorted by address. */
 	size_t count, capacity;
 	uint64_t bytes; /* This is the size of all arenas. */
 	uint64_t pinned_bytes;
@@ -90,17 +90,17 @@ struct ps_heap {
 #define PS_HEAP_MAX_PAGES UINT32_MAX
 
 /* Returns NULL if out of memory. The caller frees the arena with free(). */
-struct ps_arena *ps_arena_new(const struct ps_heap *heap, char *data, uint64_t bytes,
-			      enum ps_arena_kind kind);
+struct ps_heap_arena *ps_arena_new(const struct ps_heap *heap, char *data, uint64_t bytes,
+				   enum ps_arena_kind kind);
 
 /* Adds an arena as one free block. Returns false if out of memory. */
-bool ps_heap_add(struct ps_heap *heap, struct ps_arena *arena);
+bool ps_heap_add(struct ps_heap *heap, struct ps_heap_arena *arena);
 
 /*
  * Removes the arena that has been idle longest. The reserve goes only if reserve_too is set and no
  * other arena is idle.
  */
-struct ps_arena *ps_heap_evict(struct ps_heap *heap, bool reserve_too);
+struct ps_heap_arena *ps_heap_evict(struct ps_heap *heap, bool reserve_too);
 
 /* Returns the free block that fits best, to within a sixteenth, or NULL. */
 struct ps_block *ps_heap_fit(const struct ps_heap *heap, const struct ps_bins *bins,

@@ -11,10 +11,10 @@
 #include <stdlib.h>
 
 int ps_pool_make_arena(const struct pinstage_pool *pool, uint64_t bytes, enum ps_arena_kind kind,
-		       struct ps_arena **out)
+		       struct ps_heap_arena **out)
 {
 	struct pinstage_region *region;
-	struct ps_arena *arena;
+	struct ps_heap_arena *arena;
 	int err = ps_region_alloc_internal(bytes, &pool->options, &region);
 
 	if (err)
@@ -30,10 +30,10 @@ int ps_pool_make_arena(const struct pinstage_pool *pool, uint64_t bytes, enum ps
 	return 0;
 }
 
-void ps_pool_drop_arenas(struct ps_arena *chain)
+void ps_pool_drop_arenas(struct ps_heap_arena *chain)
 {
 	while (chain) {
-		struct ps_arena *arena = chain;
+		struct ps_heap_arena *arena = chain;
 
 		chain = arena->next;
 		ps_pages_unmap(&arena->snapshot);
@@ -43,7 +43,7 @@ void ps_pool_drop_arenas(struct ps_arena *chain)
 }
 
 /* Nobody else attaches a pool's regions, so their fallbacks stand still. */
-int ps_pool_add_arena_locked(struct pinstage_pool *pool, struct ps_arena *arena)
+int ps_pool_add_arena_locked(struct pinstage_pool *pool, struct ps_heap_arena *arena)
 {
 	if (!ps_heap_add(&pool->heap, arena))
 		return ps_fail_memory();
@@ -54,10 +54,10 @@ int ps_pool_add_arena_locked(struct pinstage_pool *pool, struct ps_arena *arena)
 }
 
 uint64_t ps_pool_evict_locked(struct pinstage_pool *pool, uint64_t bytes, bool reserve_too,
-			      struct ps_arena **chain)
+			      struct ps_heap_arena **chain)
 {
 	uint64_t evicted = 0;
-	struct ps_arena *arena;
+	struct ps_heap_arena *arena;
 
 	ps_heap_cool(&pool->heap);
 	while (evicted < bytes && (arena = ps_heap_evict(&pool->heap, reserve_too))) {
@@ -120,7 +120,7 @@ static struct pinstage_pool *make_pool(const struct pinstage_pool_options *optio
 
 static int pin_reserve(struct pinstage_pool *pool, uint64_t bytes)
 {
-	struct ps_arena *arena;
+	struct ps_heap_arena *arena;
 	int err = ps_pool_make_arena(pool, bytes, PS_ARENA_RESERVE, &arena);
 
 	if (err)
@@ -156,7 +156,7 @@ int pinstage_pool_create(const struct pinstage_pool_options *options, struct pin
 
 int pinstage_pool_trim(struct pinstage_pool *pool, uint64_t keep_bytes)
 {
-	struct ps_arena *chain = NULL;
+	struct ps_heap_arena *chain = NULL;
 	uint64_t evicted;
 	int err = ps_check(pool);
 
@@ -246,7 +246,7 @@ void ps_pool_destroy(struct pinstage_pool *pool)
 
 void pinstage_pool_release(struct pinstage_pool *pool)
 {
-	struct ps_arena *chain = NULL;
+	struct ps_heap_arena *chain = NULL;
 	bool last;
 
 	if (!pool || !ps_object_drop(&pool->object))

@@ -77,17 +77,17 @@ static inline int ps_pool_label(const struct pinstage_pool *pool, int err)
 
 /* Makes a region and its records. The caller must not hold the lock. */
 int ps_pool_make_arena(const struct pinstage_pool *pool, uint64_t bytes, enum ps_arena_kind kind,
-		       struct ps_arena **out);
+		       struct ps_heap_arena **out);
 
 /* Releases a chain of arenas that are in no heap. The caller must not hold the lock. */
-void ps_pool_drop_arenas(struct ps_arena *chain);
+void ps_pool_drop_arenas(struct ps_heap_arena *chain);
 
 /* Adds an arena to the heap. Its bytes must have been counted as held already. */
-int ps_pool_add_arena_locked(struct pinstage_pool *pool, struct ps_arena *arena);
+int ps_pool_add_arena_locked(struct pinstage_pool *pool, struct ps_heap_arena *arena);
 
 /* Chains idle arenas until they have so many bytes between them, and returns how many they have. */
 uint64_t ps_pool_evict_locked(struct pinstage_pool *pool, uint64_t bytes, bool reserve_too,
-			      struct ps_arena **chain);
+			      struct ps_heap_arena **chain);
 
 /* Takes back blocks whose fences have passed: all, or those before the first that has not. */
 void ps_pool_poll_fences(struct pinstage_pool *pool, bool all);

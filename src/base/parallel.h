@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-#ifndef PS_LOADER_RECORDS_PARALLEL_H
-#define PS_LOADER_RECORDS_PARALLEL_H
+#ifndef PS_BASE_PARALLEL_H
+#define PS_BASE_PARALLEL_H
 
 #include <stdint.h>
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "loader/records/parallel.h"
+#include "base/parallel.h"
 
 #include "base/arith.h"
 #include "base/thread.h"
