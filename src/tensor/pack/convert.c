@@ -7,7 +7,7 @@
 #include "engine/job.h"
 #include "source/output.h"
 #include "tensor/pack/ranges.h"
-#include "tensor/saving.h"
+#include "tensor/save/saving.h"
 #include "tensor/target.h"
 
 #include <pinstage/buffer.h>
@@ -206,7 +206,9 @@ static int convert(int (*write_file)(struct conversion *conversion,
 	if (!err)
 		err = ps_tensor_file_check_fresh(&tensors->files[file]);
 	if (!err && tensors->files[file].file->chunk_bytes)
-		err = ps_fail(ENOTSUP, "%s is stored in chunks; only a file of tensors can be packed", tensors->files[file].file->name);
+		err = ps_fail(ENOTSUP,
+			      "%s is stored in chunks; only a file of tensors can be packed",
+			      tensors->files[file].file->name);
 	if (!err) {
 		conversion.input = tensors->files[file].file;
 		err = write_file(&conversion, tensors, file);

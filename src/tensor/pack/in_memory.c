@@ -5,7 +5,7 @@
 #include "memory/region/region.h"
 #include "os/limits.h"
 #include "source/memory.h"
-#include "tensor/saving.h"
+#include "tensor/save/saving.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,7 @@
 #include "device/buffer.h"
 #include "engine/job.h"
 #include "format/packed/packed.h"
-#include "tensor/saving.h"
+#include "tensor/save/saving.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What the writers of tensor files share. */
-#ifndef PS_TENSOR_SAVING_H
-#define PS_TENSOR_SAVING_H
+#ifndef PS_TENSOR_SAVE_SAVING_H
+#define PS_TENSOR_SAVE_SAVING_H
 
 #include <pinstage/transfer.h>
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "tensor/saving.h"
+#include "tensor/save/saving.h"
 
 #include "source/source.h"
 

@@ -5,7 +5,7 @@
 #include "format/safetensors/safetensors.h"
 #include "source/output.h"
 #include "tensor/pack/ranges.h"
-#include "tensor/saving.h"
+#include "tensor/save/saving.h"
 #include "tensor/sorted_names.h"
 
 #include <endian.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A store writes a box or rows of a tensor in place. */
 #include "base/sort.h"
-#include "tensor/saving.h"
+#include "tensor/save/saving.h"
 #include "tensor/target.h"
 
 #include <stdlib.h>
