@@ -273,11 +273,11 @@ static bool would_cut_chunk(const struct ps_piece *piece, const struct ps_segmen
 		copies += item->box.planes;
 	}
 	if (bytes != first->file->chunk_bytes || copies > PS_PIECE_COPY_OPS ||
-	    bytes + table_room(piece, first, (unsigned int)copies) > slot_bytes)
+	    bytes + ps_plan_table_room(piece, first, (unsigned int)copies) > slot_bytes)
 		return false;
 	copies += piece->copy_op_count;
 	return copies > PS_PIECE_COPY_OPS ||
-	       filled + bytes + table_room(piece, first, (unsigned int)copies) > slot_bytes;
+	       filled + bytes + ps_plan_table_room(piece, first, (unsigned int)copies) > slot_bytes;
 }
 
 static uint64_t place_run(struct ps_piece *piece, const struct ps_segment *segment,
