@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: MIT
 """Moves bytes between files and GPU memory, for PyTorch, CuPy and NumPy. See pinstage-python(7)."""
 
+import importlib as _importlib
+import typing as _typing
+
 from . import numpy as numpy
 from . import torch as torch
 from ._batches.field import Field
@@ -54,3 +57,13 @@ __all__ = [
     "write_from",
     "write_from_async",
 ]
+
+if _typing.TYPE_CHECKING:
+    from . import dcp as dcp
+else:
+
+    def __getattr__(name: str) -> object:
+        """pinstage.dcp imports PyTorch, so it is imported only when it is used."""
+        if name == "dcp":
+            return _importlib.import_module(".dcp", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
