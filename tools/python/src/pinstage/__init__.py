@@ -11,6 +11,8 @@ from ._batches.loader import Loader
 from ._batches.mix import Mix
 from ._batches.ragged import Ragged
 from ._batches.records import Records
+from ._checkpoint.load import load_state
+from ._checkpoint.save import save_state, save_state_async
 from ._core import VERSION as _VERSION
 from ._device import configure
 from ._lazy_arrays.array import Array
@@ -24,7 +26,7 @@ from ._tensors.lazy import LazyTensor
 from ._tensors.load import load, load_file
 from ._tensors.modules import load_model, save_model
 from ._tensors.open import safe_open
-from ._tensors.save import save, save_file
+from ._tensors.save import save, save_file, save_file_async
 from ._transfer import Transfer
 
 __version__: str = _VERSION
@@ -47,13 +49,17 @@ __all__ = [
     "load",
     "load_file",
     "load_model",
+    "load_state",
     "patch",
     "read_into",
     "read_into_async",
     "safe_open",
     "save",
     "save_file",
+    "save_file_async",
     "save_model",
+    "save_state",
+    "save_state_async",
     "write_from",
     "write_from_async",
 ]

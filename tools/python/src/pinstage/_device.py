@@ -15,7 +15,7 @@ _ENGINES = {
 
 _lock = threading.RLock()  # guards making what is in the next two, and the settings
 _devices: "dict[int | None, core.Device]" = {}
-_queues: "dict[tuple[int | None, int], core.Queue]" = {}
+_queues: "dict[tuple[int | None, int, str], core.Queue]" = {}
 _settings = 0, 0, core.ENGINE_AUTO
 
 
@@ -57,20 +57,21 @@ def memory_devices(gpu: int | None) -> "core.MemoryDevices":
     return device_of(None), None if gpu is None else device_of(gpu)
 
 
-def _local_processes() -> int:
+def local_processes() -> int:
     count = os.environ.get("LOCAL_WORLD_SIZE", "")
     return unsigned("LOCAL_WORLD_SIZE", int(count), bits=32) if count.isdecimal() else 1
 
 
-def queue_of(gpu: int | None, flags: int = 0) -> "core.Queue":
-    queue = _queues.get((gpu, flags))
+def queue_of(gpu: int | None, flags: int = 0, purpose: str = "") -> "core.Queue":
+    """Each purpose has a queue of its own."""
+    queue = _queues.get((gpu, flags, purpose))
     if queue is not None:
         return queue
     with _lock:
-        if (gpu, flags) not in _queues:
-            queue = core.create_queue(device_of(gpu), flags, _local_processes(), _settings)
-            _queues[gpu, flags] = queue
-        return _queues[gpu, flags]
+        if (gpu, flags, purpose) not in _queues:
+            queue = core.create_queue(device_of(gpu), flags, local_processes(), _settings)
+            _queues[gpu, flags, purpose] = queue
+        return _queues[gpu, flags, purpose]
 
 
 def wrap_stream(gpu: int | None, native: int) -> "core.Stream | None":

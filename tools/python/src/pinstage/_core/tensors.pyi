@@ -3,11 +3,17 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias, type_check_only
 
 from .arrays import Buffer
-from .devices import MemoryDevices
+from .devices import Device, MemoryDevices
 from .transfers import Output, Submission, Transfer
 
 @type_check_only
 class Catalogue: ...
+
+@type_check_only
+class SavePool: ...
+
+@type_check_only
+class Shards: ...
 
 # The type and the packed shape that a destination has. The library checks those that are given.
 Expectation: TypeAlias = tuple[str | None, bytes | None]
@@ -28,8 +34,8 @@ EmbeddedFile: TypeAlias = tuple[bytes, int, int]
 # What makes an array from a shape, the type that a tensor is cast to, and an element's bytes.
 Maker: TypeAlias = tuple[Callable[[tuple[int, ...]], Any] | None, str | None, int]
 
-# A name, a type, the packed shape and strides, and the memory.
-TensorSource: TypeAlias = tuple[bytes, str, bytes, bytes, Buffer]
+# A name, a type, the packed shape and strides, and the memory. No strides stand for C order.
+TensorSource: TypeAlias = tuple[bytes, str, bytes, bytes | None, Buffer]
 
 TENSORS_FORMAT_NPY: int
 TENSORS_FORMAT_GGUF: int
@@ -122,5 +128,22 @@ def save_tensors(
     output: Output,
     sources: tuple[TensorSource, ...],
     metadata: tuple[bytes, ...],
+    pool: SavePool | None = None,
     /,
 ) -> Transfer: ...
+def create_save_pool(gpu: Device | None, max_bytes: int, /) -> SavePool:
+    """Unlike a Pool's, its memory is not copied by fork()."""
+
+def save_shards(
+    submission: Submission,
+    path: bytes,
+    sources: tuple[TensorSource, ...],
+    metadata: tuple[bytes, ...],
+    pool: SavePool | None,
+    max_shard_bytes: int,
+    /,
+) -> Shards:
+    """The caller keeps the arrays until it has dropped the result, which serves one thread."""
+
+def wait_for_shards(shards: Shards, commit: bool, timeout_ns: int, /) -> None:
+    """Waits until the arrays may be changed, or for the commit."""
