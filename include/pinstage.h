@@ -33,5 +33,6 @@
 #include <pinstage/tensors.h>
 #include <pinstage/texture.h>
 #include <pinstage/transfer.h>
+#include <pinstage/zarr.h>
 
 #endif

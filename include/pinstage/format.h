@@ -16,6 +16,18 @@ PINSTAGE_BEGIN_DECLS
  */
 PINSTAGE_API int pinstage_file_probe(struct pinstage_file *file, const char **format);
 
+/*
+ * Makes a file of what a file of gzip or zstd decompresses to, in all its members or frames. The
+ * call decodes the whole file and verifies its checksums. Contents of more than 256 KiB are kept in
+ * a file without a name, under $TMPDIR. The new file can seek, and is owned by the caller.
+ *
+ * -EBADMSG: the file is not compressed so, or is damaged. -ENODATA: it is cut short. -ENOSPC: the
+ * contents find no room. -ESPIPE: the file is sequential. -EBADF: it is for writing. -ELIBACC: the
+ * codec's library is not installed.
+ */
+PINSTAGE_API int pinstage_file_decompress(struct pinstage_file *file,
+					  struct pinstage_file **contents);
+
 PINSTAGE_END_DECLS
 
 #endif

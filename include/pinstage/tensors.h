@@ -17,6 +17,7 @@ enum pinstage_tensors_format {
 	PINSTAGE_TENSORS_FORMAT_NPZ,
 	PINSTAGE_TENSORS_FORMAT_RAW,	/* from pinstage_tensors_open_raw() */
 	PINSTAGE_TENSORS_FORMAT_CHUNKS, /* from pinstage_tensors_open_chunks() */
+	PINSTAGE_TENSORS_FORMAT_ZARR,
 };
 
 enum pinstage_tensors_flag {
@@ -40,6 +41,9 @@ enum pinstage_raw_flag {
 	 * offset implies this. */
 	PINSTAGE_RAW_AT_OFFSET = 1 << 1,
 	PINSTAGE_RAW_FORTRAN_ORDER = 1 << 2, /* The first axis is the fastest. */
+	/* The file is compressed with gzip or zstd, and the offset counts in its contents. A file
+	 * that is probed for a header needs no such flag. */
+	PINSTAGE_RAW_DECOMPRESS = 1 << 3,
 };
 
 /* A raw array is a file's bare elements, by default in C order. Bytes after it are ignored. */
@@ -96,6 +100,9 @@ enum pinstage_tensor_flag {
 	/* The tensor is stored in chunks, so its offset and strides say nothing of its file. See
 	 * pinstage_tensors_query_chunks(). */
 	PINSTAGE_TENSOR_CHUNKED = 1 << 6,
+	/* The tensor's file is compressed, or is an archive with compressed members, so the offset
+	 * counts in what it decompresses to. */
+	PINSTAGE_TENSOR_DECOMPRESSED = 1 << 7,
 };
 
 struct pinstage_tensor_info {
@@ -113,6 +120,8 @@ struct pinstage_tensor_info {
 	uint64_t bytes;
 	uint64_t file;	 /* an index into the catalogue's files */
 	uint64_t offset; /* from the start of that file */
+	/* NULL, or why the tensor cannot be loaded, such as a codec that the library lacks. */
+	const char *refusal;
 };
 
 enum pinstage_metadata_flag {
@@ -210,12 +219,13 @@ struct pinstage_tensor_source {
 
 /*
  * Reads the headers of tensor files, all of one format, into a catalogue. A path may be a file, an
- * index of shards, any part of a split GGUF file, a model's directory, or that of a repository in
- * the Hugging Face cache. Tensors count from 0, by file and then by offset. The catalogue is owned
- * by the caller, and never changes.
+ * index of shards, any part of a split GGUF file, a model's directory, that of a repository in
+ * the Hugging Face cache, or a Zarr folder. A file of gzip or zstd is decoded whole, as by
+ * pinstage_file_decompress(). Tensors count from 0, by file and then by offset. The catalogue is
+ * owned by the caller, and never changes.
  *
  * -EBADMSG: not a tensor file, a damaged one, or a name that occurs twice. -ENODATA: a file that
- * ends too soon. -ENOTSUP: a compressed or unknown archive, a tensor that cannot be listed, such as
+ * ends too soon. -ENOTSUP: an unknown archive or codec, a tensor that cannot be listed, such as
  * a sparse one, or a version or NumPy type that is not known. -EFBIG: a header above the limits.
  * -ENOENT: a missing shard or variant, or a directory without tensors. -EINVAL: paths of different
  * formats, or a directory that may mean several models. -ESPIPE: a file that cannot seek. Or an

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "format/contents.h"
 
+#include "format/compressed/decompressed.h"
 #include "format/strides.h"
 
 #include <stdlib.h>
@@ -56,6 +57,8 @@ int ps_contents_add(struct ps_contents *contents, struct ps_tensor tensor, uint6
 		return ps_tensor_blame(&tensor, path, ps_fail(EBADMSG, "its name has a NUL in it"));
 	if (set_strides(&tensor, numbers + tensor.rank))
 		return ps_tensor_blame(&tensor, path, -EBADMSG);
+	if (ps_file_is_decompressed(ps_contents_file(contents)))
+		tensor.flags |= PINSTAGE_TENSOR_DECOMPRESSED;
 	all[contents->count++] = tensor;
 	return 0;
 }
@@ -163,7 +166,7 @@ int ps_contents_place(struct ps_contents *contents, uint64_t data_offset, enum p
 
 		if (tensor->chunks)
 			continue;
-		err = place_tensor(tensor, data_offset, contents->reader->file_bytes, &end);
+		err = place_tensor(tensor, data_offset, ps_contents_file_bytes(contents), &end);
 		if (!err && furthest && tensor->bytes && tensor->offset < furthest_end)
 			err = note_overlap(furthest, tensor, rule);
 		if (err)
@@ -180,6 +183,7 @@ void ps_contents_free(struct ps_contents *contents)
 {
 	for (uint64_t i = 0; contents->tensors && i < contents->count; i++)
 		ps_chunked_array_release(contents->tensors[i].chunks);
+	pinstage_file_release(contents->decompressed);
 	free(contents->tensors);
 	free(contents->metadata);
 }

@@ -12,6 +12,7 @@ struct ps_tensor {
 	const uint64_t *shape;
 	const uint64_t *strides;	 /* in elements */
 	struct ps_chunked_array *chunks; /* NULL unless it is stored in chunks */
+	const char *refusal; /* NULL, or why it cannot be loaded. The arena holds the text */
 	uint64_t offset;
 	uint64_t bytes; /* of its elements, whatever its strides */
 	uint64_t file;	/* which the catalogue sets */
@@ -47,7 +48,27 @@ struct ps_contents {
 	struct ps_metadata *metadata;
 	uint64_t metadata_count;
 	struct ps_gguf_part split;
+	/* The offsets count in this file, which the contents own; if it is NULL, in the reader's.
+	 */
+	struct pinstage_file *decompressed;
 };
+
+static inline struct pinstage_file *ps_contents_file(const struct ps_contents *contents)
+{
+	return contents->decompressed ? contents->decompressed : contents->reader->file;
+}
+
+/* Returns where in that file the tensors' offsets count from. */
+static inline uint64_t ps_contents_base(const struct ps_contents *contents)
+{
+	return contents->decompressed ? 0 : contents->reader->base;
+}
+
+static inline uint64_t ps_contents_file_bytes(const struct ps_contents *contents)
+{
+	return contents->decompressed ? contents->decompressed->bytes
+				      : contents->reader->file_bytes;
+}
 
 /*
  * Adds a tensor with copies of its name, shape and strides, and works out the bytes of a known

@@ -61,14 +61,14 @@ int ps_catalogue_blame(const struct pinstage_tensors *tensors, const struct ps_t
 static int hold_file(struct pinstage_tensors *tensors, const struct ps_contents *contents)
 {
 	struct ps_tensor_file *files = ps_grow(tensors->files, tensors->file_count, sizeof(*files));
-	const struct ps_reader *reader = contents->reader;
+	struct pinstage_file *file = ps_contents_file(contents);
 
 	if (!files)
 		return ps_fail_memory();
-	ps_object_hold(&reader->file->object);
-	files[tensors->file_count++] =
-		(struct ps_tensor_file){ reader->file, reader->base + reader->file_bytes,
-					 contents->split };
+	ps_object_hold(&file->object);
+	files[tensors->file_count++] = (struct ps_tensor_file){
+		file, ps_contents_base(contents) + ps_contents_file_bytes(contents), contents->split
+	};
 	tensors->files = files;
 	return 0;
 }

@@ -24,6 +24,8 @@ struct pinstage_tensors {
 	uint64_t count;
 	struct ps_metadata *metadata;
 	uint64_t metadata_count;
+	const char **levels; /* the names of an OME-Zarr image's arrays, the finest first */
+	uint64_t level_count;
 
 	/* Once it has been sealed. */
 	const char **paths;

@@ -1,8 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 #include "tensor/input_file.h"
 
+#include "format/compressed/decompressed.h"
 #include "format/json/json.h"
 #include "format/packed/packed.h"
+#include "source/memory.h"
+
+#include <stdio.h>
+
+/* This is as much as any probe looks at. */
+#define PEEK_BYTES 4096
 
 /* The reader goes on with the original bytes of its packed file. */
 static int enter_packed(struct ps_reader *reader)
@@ -17,7 +24,7 @@ static int enter_packed(struct ps_reader *reader)
 	return ps_reader_open(reader, view);
 }
 
-int ps_input_file_open(struct ps_input_file *input, const char *path, uint64_t file_flags)
+static int open_reader(struct ps_input_file *input, const char *path, uint64_t file_flags)
 {
 	struct pinstage_file_options options = { .struct_size = sizeof(options),
 						 .flags = file_flags | PINSTAGE_FILE_SAME_VERSION };
@@ -30,10 +37,53 @@ int ps_input_file_open(struct ps_input_file *input, const char *path, uint64_t f
 		err = ps_reader_open(reader, reader->file);
 	if (!err && ps_reader_has(reader, 0, PS_MAGIC(PS_PACKED_MAGIC)))
 		err = enter_packed(reader);
+	return err;
+}
+
+static int identify_input(struct ps_input_file *input)
+{
+	input->is_json = ps_json_starts_object(&input->reader);
+	return input->is_json ? 0 : ps_format_identify(&input->reader, &input->format);
+}
+
+int ps_input_file_open(struct ps_input_file *input, const char *path, uint64_t file_flags)
+{
+	int err = open_reader(input, path, file_flags);
+
+	return err ? err : identify_input(input);
+}
+
+/* A large archive of something else is refused by its start, before all of it is decoded. */
+static int check_contents(const struct ps_reader *reader)
+{
+	char start[PEEK_BYTES], name[PS_ERROR_MAX];
+	struct ps_input_file peeked = { 0 };
+	uint64_t length = sizeof(start);
+	int err = ps_reader_peek_contents(reader, start, &length);
+
+	if (!err)
+		err = ps_file_of_memory(start, length, &peeked.reader.file);
 	if (err)
 		return err;
-	input->is_json = ps_json_starts_object(reader);
-	return input->is_json ? 0 : ps_format_identify(reader, &input->format);
+	snprintf(name, sizeof(name), "the file within %s", reader->file->name);
+	peeked.reader.file->name = name;
+	err = ps_reader_open(&peeked.reader, peeked.reader.file);
+	if (!err && !ps_reader_has(&peeked.reader, 0, PS_MAGIC("PK")))
+		err = identify_input(&peeked);
+	ps_input_file_close(&peeked);
+	return err == -ENODATA ? 0 : err;
+}
+
+int ps_input_file_open_contents(struct ps_input_file *input, const char *path, uint64_t file_flags)
+{
+	int err = open_reader(input, path, file_flags);
+
+	if (!err && ps_reader_is_compressed(&input->reader)) {
+		err = check_contents(&input->reader);
+		if (!err)
+			err = ps_reader_decompress(&input->reader);
+	}
+	return err ? err : identify_input(input);
 }
 
 void ps_input_file_close(struct ps_input_file *input)
@@ -45,7 +95,7 @@ void ps_input_file_close(struct ps_input_file *input)
 int ps_shard_add(struct pinstage_tensors *tensors, const char *path, const char *needed_by)
 {
 	struct ps_input_file input;
-	int err = ps_input_file_open(&input, path, tensors->file_flags);
+	int err = ps_input_file_open_contents(&input, path, tensors->file_flags);
 
 	if (err == -ENOENT)
 		err = ps_fail(ENOENT, PS_MISSING_SHARD, path, needed_by);

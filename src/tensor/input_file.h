@@ -19,6 +19,9 @@ struct ps_input_file {
 int ps_input_file_open(struct ps_input_file *input, const char *path, uint64_t file_flags);
 void ps_input_file_close(struct ps_input_file *input);
 
+/* Does the same, but with the contents of a file of gzip or zstd, all of which it decodes. */
+int ps_input_file_open_contents(struct ps_input_file *input, const char *path, uint64_t file_flags);
+
 /* Adds to the catalogue a file that another has led to. */
 int ps_shard_add(struct pinstage_tensors *tensors, const char *path, const char *needed_by);
 

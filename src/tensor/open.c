@@ -8,6 +8,7 @@
 #include "tensor/model/model_name.h"
 #include "tensor/raw.h"
 #include "tensor/shard_index.h"
+#include "tensor/zarr/hierarchy.h"
 
 struct opening {
 	struct pinstage_tensors *tensors;
@@ -37,7 +38,7 @@ static int add_file(struct opening *opening, const char *path)
 
 	if (json_object_get(opening->parts, path))
 		return 0;
-	err = ps_input_file_open(&input, path, tensors->file_flags);
+	err = ps_input_file_open_contents(&input, path, tensors->file_flags);
 	if (!err)
 		err = input.is_json ? ps_shard_index_follow(tensors, &input.reader)
 				    : ps_catalogue_add_file(tensors, &input.reader, input.format);
@@ -58,11 +59,26 @@ static int add_directory(struct opening *opening, const char *path)
 	return err;
 }
 
+/* Returns what ps_zarr_add() does. */
+static int add_zarr(struct opening *opening, const char *path)
+{
+	int found = ps_zarr_add(opening->tensors, path);
+
+	if (found > 0 && opening->variant)
+		return ps_fail(ENOENT,
+			       "Zarr has no variants, so there is no " PS_NAME "; ask for none",
+			       opening->variant);
+	return found;
+}
+
 /* A variant that was asked for is never ignored, so a file must be of it. */
 static int add_path(struct opening *opening, const char *path)
 {
+	int found = ps_zarr_is_likely(path) ? add_zarr(opening, path) : 0;
 	char label[PS_LABEL_BYTES];
 
+	if (found)
+		return found < 0 ? found : 0;
 	if (ps_path_is_directory(path))
 		return add_directory(opening, path);
 	ps_label_make(path, label);

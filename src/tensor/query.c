@@ -49,7 +49,8 @@ int pinstage_tensors_query_tensor(const struct pinstage_tensors *tensors, uint64
 					      .block_bytes = tensor->dtype->block_bytes,
 					      .bytes = tensor->bytes,
 					      .file = tensor->file,
-					      .offset = tensor->offset };
+					      .offset = tensor->offset,
+					      .refusal = tensor->refusal };
 	return ps_sized_export(info, &ours, PS_SIZED(tensor_info));
 }
 

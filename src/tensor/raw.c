@@ -2,13 +2,16 @@
 #include "tensor/raw.h"
 
 #include "base/sized.h"
+#include "format/compressed/decompressed.h"
 #include "format/signatures.h"
 #include "format/strides.h"
 
 #include <string.h>
 
 #define TENSOR_NAME "array"
-#define KNOWN_FLAGS (PINSTAGE_RAW_BIG_ENDIAN | PINSTAGE_RAW_AT_OFFSET | PINSTAGE_RAW_FORTRAN_ORDER)
+#define KNOWN_FLAGS                                                                      \
+	(PINSTAGE_RAW_BIG_ENDIAN | PINSTAGE_RAW_AT_OFFSET | PINSTAGE_RAW_FORTRAN_ORDER | \
+	 PINSTAGE_RAW_DECOMPRESS)
 
 /* No file is known to be raw by its content, so this format has no probe and no parser. */
 static const struct ps_format raw_format = { .name = "raw", .id = PINSTAGE_TENSORS_FORMAT_RAW };
@@ -52,6 +55,19 @@ static int refuse_header(const struct ps_reader *reader)
 		       "%s has the format %s, and is not bare elements; open it as that format, or "
 		       "give the offset at which its elements start",
 		       reader->file->name, format);
+}
+
+/* With an offset, a caller gets the bytes that are stored there unless it asks for the contents. */
+static int find_elements(struct ps_reader *reader, const struct pinstage_raw_array *array)
+{
+	bool probes = !array->offset && !(array->flags & PINSTAGE_RAW_AT_OFFSET);
+	const char *format = NULL;
+	int err = probes ? ps_signature_find(reader, &format) : 0;
+
+	if (!err && ((array->flags & PINSTAGE_RAW_DECOMPRESS) ||
+		     (format && ps_reader_is_compressed(reader))))
+		err = ps_reader_decompress(reader);
+	return err || !probes ? err : refuse_header(reader);
 }
 
 static int check_size(const struct ps_reader *reader, const struct ps_tensor *tensor)
@@ -100,11 +116,11 @@ int ps_raw_array_add(struct pinstage_tensors *tensors, const char *path,
 		return err;
 	tensors->format = &raw_format;
 	err = ps_reader_open(&reader, file);
-	if (!err && !array.offset && !(array.flags & PINSTAGE_RAW_AT_OFFSET))
-		err = refuse_header(&reader);
+	if (!err)
+		err = find_elements(&reader, &array);
 	if (!err)
 		err = add_tensor(tensors, &reader, &tensor);
 	ps_reader_close(&reader);
-	pinstage_file_release(file);
+	pinstage_file_release(reader.file);
 	return err;
 }

@@ -103,6 +103,8 @@ static int check_type_and_rank(const struct ps_target *target)
 	const struct pinstage_tensor_target *given = &target->given;
 	const struct ps_tensor *tensor = target->tensor;
 
+	if (tensor->refusal)
+		return ps_fail(ENOTSUP, "%s", tensor->refusal);
 	if (tensor->flags & PINSTAGE_TENSOR_UNKNOWN_TYPE)
 		return ps_fail(ENOTSUP,
 			       "unknown type " PS_NAME

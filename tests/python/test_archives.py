@@ -281,7 +281,7 @@ def test_the_arrays_of_an_npz_file_equal_numpys(tmp_path):
 
 @pytest.mark.parametrize(
     ("write", "dtype", "cause"),
-    [(np.savez_compressed, "int8", "compressed.*savez"), (np.savez, object, "'x.npy'.*pickled")],
+    [(write, object, "'x.npy'.*pickled") for write in (np.savez, np.savez_compressed)],
 )
 def test_an_npz_file_that_cannot_be_loaded_is_refused(tmp_path, write, dtype, cause):
     write(tmp_path / "arrays.npz", x=np.zeros(3, dtype))

@@ -8,6 +8,7 @@
 
 #include <blosc.h>
 #include <isa-l/crc.h>
+#include <isa-l/igzip_lib.h>
 #include <libdeflate.h>
 #include <liblzf/lzf.h>
 #include <lz4.h>
@@ -36,7 +37,11 @@
 	X(libdeflate_zlib_decompress_ex)
 
 #define PS_ISAL_FUNCTIONS(X) \
-	X(crc32_iscsi)
+	X(crc32_iscsi) \
+	X(isal_gzip_header_init) \
+	X(isal_inflate) \
+	X(isal_inflate_init) \
+	X(isal_read_gzip_header)
 
 #define PS_LZ4_FUNCTIONS(X) \
 	X(LZ4_compress_fast) \
@@ -47,10 +52,12 @@
 
 #define PS_ZSTD_FUNCTIONS(X) \
 	X(ZSTD_CCtx_setParameter) \
+	X(ZSTD_DCtx_setParameter) \
 	X(ZSTD_compress2) \
 	X(ZSTD_createCCtx) \
 	X(ZSTD_createDCtx) \
 	X(ZSTD_decompressDCtx) \
+	X(ZSTD_decompressStream) \
 	X(ZSTD_freeCCtx) \
 	X(ZSTD_freeDCtx) \
 	X(ZSTD_getErrorCode) \

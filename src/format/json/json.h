@@ -15,6 +15,8 @@ struct ps_json_parser {
 	uint64_t most_keys; /* within that */
 	/* Numbers that Python writes and Jansson cannot hold, such as NaN, are read as null. */
 	bool any_number;
+	bool number_as_text; /* With any_number, they become strings of their text instead. */
+	uint64_t most_parts; /* the objects, arrays, items and keys in a member. Default: 65,536 */
 	/* It may hold a reference to the value. Strings in that can contain NUL. */
 	int (*take_member)(void *context, const char *key, json_t *value);
 	void *context;

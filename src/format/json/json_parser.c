@@ -197,12 +197,29 @@ static bool make_integer(const char *digits, json_t **value)
 	return true;
 }
 
+/* The number's text runs from the start to the present position. */
+static json_t *make_stand_in(const struct ps_json_parser *parser, const char *start)
+{
+	return parser->number_as_text ? json_stringn(start, (size_t)(get_position(parser) - start))
+				      : json_null();
+}
+
+static bool take_non_finite(struct ps_json_parser *parser)
+{
+	return parser->any_number && (take_word(parser, "NaN") || take_word(parser, "Infinity") ||
+				      take_word(parser, "-Infinity"));
+}
+
 static int take_number(struct ps_json_parser *parser, json_t **value)
 {
 	struct ps_text *text = &parser->token;
 	const char *start = get_position(parser);
 	bool whole;
 
+	if (take_non_finite(parser)) {
+		*value = make_stand_in(parser, start);
+		return *value ? 0 : ps_fail_memory();
+	}
 	if (!pass_number(parser, &whole))
 		return fail_syntax(parser, "a value expected");
 	text->bytes = 0;
@@ -210,15 +227,9 @@ static int take_number(struct ps_json_parser *parser, json_t **value)
 	if (!text->lost && !(whole ? make_integer : make_real)(text->data, value)) {
 		if (!parser->any_number)
 			return fail_syntax(parser, "a number is too large");
-		*value = json_null();
+		*value = make_stand_in(parser, start);
 	}
 	return *value ? 0 : ps_fail_memory();
-}
-
-static bool take_non_finite(struct ps_json_parser *parser)
-{
-	return parser->any_number && (take_word(parser, "NaN") || take_word(parser, "Infinity") ||
-				      take_word(parser, "-Infinity"));
 }
 
 /* An object or array is only opened. */
@@ -235,7 +246,7 @@ static int begin_value(struct ps_json_parser *parser, json_t **value)
 		*value = json_true();
 	else if (take_word(parser, "false"))
 		*value = json_false();
-	else if (take_word(parser, "null") || take_non_finite(parser))
+	else if (take_word(parser, "null"))
 		*value = json_null();
 	else
 		return take_number(parser, value);
@@ -285,13 +296,15 @@ static int begin_item(struct ps_json_parser *parser, json_t *array, json_t **val
 /* Counts a value that has been begun in a container, and any container that it opens. */
 static int count_value(struct ps_json_parser *parser, const json_t *value, bool named, bool first)
 {
+	uint64_t most_parts = parser->most_parts ? parser->most_parts : MAX_PARTS;
+
 	if (named && parser->in_map)
 		parser->keys++;
 	else
 		parser->parts += named || !first;
 	parser->parts += json_is_object(value) || json_is_array(value);
-	if (parser->parts >= MAX_PARTS)
-		return fail_excess(parser, MAX_PARTS,
+	if (parser->parts >= most_parts)
+		return fail_excess(parser, most_parts,
 				   "objects, arrays, items and keys in an entry");
 	if (parser->keys > parser->most_keys)
 		return fail_excess(parser, parser->most_keys, "keys in an entry");

@@ -2,6 +2,7 @@
 /* A magic string, a version, a length, a Python dictionary, and one array. */
 #include "format/npy/npy.h"
 
+#include "format/compressed/decompressed.h"
 #include "format/npy/npy_dtype.h"
 #include "os/path.h"
 
@@ -118,6 +119,17 @@ static void begin_parser(struct parser *parser, const struct ps_contents *conten
 	};
 }
 
+static size_t stem_length(const char *name)
+{
+	static const char *const suffixes[] = { PS_NPY_SUFFIX, PS_NPY_SUFFIX ".gz",
+						PS_NPY_SUFFIX ".zst" };
+
+	for (size_t i = 0; i < PS_COUNT(suffixes); i++)
+		if (ps_path_ends(name, suffixes[i]))
+			return strlen(name) - strlen(suffixes[i]);
+	return strlen(name);
+}
+
 static int read_npy(struct ps_contents *contents)
 {
 	struct ps_reader *reader = contents->reader;
@@ -137,10 +149,7 @@ static int read_npy(struct ps_contents *contents)
 		     (struct ps_literal){ reader->start + text_at, reader->start + header_bytes });
 	err = ps_reader_blame(reader, take_dictionary(&parser));
 	if (!err)
-		err = ps_contents_add(contents, parser.tensor,
-				      strlen(name) - (ps_path_ends(name, PS_NPY_SUFFIX)
-							      ? strlen(PS_NPY_SUFFIX)
-							      : 0));
+		err = ps_contents_add(contents, parser.tensor, stem_length(name));
 	return err ? err : ps_contents_place(contents, header_bytes, PS_TENSORS_APART);
 }
 
@@ -186,13 +195,21 @@ static int add_member_array(struct ps_contents *contents, const struct ps_zip_me
 	return blame_member(contents, member, err);
 }
 
+static int copy_member_start(const struct ps_contents *contents, const struct ps_zip_member *member,
+			     uint64_t length, char *data)
+{
+	if (contents->decompressed)
+		return ps_decompressed_peek(contents->decompressed, data, length);
+	return ps_reader_copy(contents->reader, member->offset, length, data);
+}
+
 int ps_npy_add_member(struct ps_contents *contents, const struct ps_zip_member *member)
 {
 	char prefix[PREFIX_BYTES] = "", *header;
 	uint64_t text_at, header_bytes;
 	struct parser parser;
-	int err = ps_reader_copy(contents->reader, member->offset,
-				 ps_min(member->bytes, sizeof(prefix)), prefix);
+	int err =
+		copy_member_start(contents, member, ps_min(member->bytes, sizeof(prefix)), prefix);
 
 	if (!err)
 		err = blame_member(contents, member,
@@ -200,8 +217,7 @@ int ps_npy_add_member(struct ps_contents *contents, const struct ps_zip_member *
 	if (err)
 		return err;
 	header = malloc(header_bytes);
-	err = header ? ps_reader_copy(contents->reader, member->offset, header_bytes, header)
-		     : ps_fail_memory();
+	err = header ? copy_member_start(contents, member, header_bytes, header) : ps_fail_memory();
 	if (!err) {
 		begin_parser(&parser, contents, member->name, member->offset + header_bytes,
 			     (struct ps_literal){ header + text_at, header + header_bytes });

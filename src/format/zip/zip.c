@@ -19,6 +19,7 @@
 
 #define ZIP64_FIELD 1
 #define ENCRYPTED_FLAG 1
+#define DEFLATE_METHOD 8
 
 #define MAX_MEMBERS (UINT64_C(1) << 19)
 #define MAX_DIRECTORY_BYTES (64 * PS_MIB)
@@ -181,6 +182,8 @@ static uint64_t read_entry(const char *entry, uint64_t room, struct ps_zip_membe
 	member->name = entry + ENTRY_BYTES;
 	member->name_bytes = (uint16_t)get_number(entry, 28, 2);
 	member->is_plain = !(get_number(entry, 8, 2) & ENCRYPTED_FLAG) && !get_number(entry, 10, 2);
+	member->is_deflated = !(get_number(entry, 8, 2) & ENCRYPTED_FLAG) &&
+			      get_number(entry, 10, 2) == DEFLATE_METHOD;
 	member->crc = (uint32_t)get_number(entry, 16, 4);
 	extra_bytes = get_number(entry, 30, 2);
 	bytes = ENTRY_BYTES + member->name_bytes + extra_bytes + get_number(entry, 32, 2);
@@ -191,6 +194,7 @@ static uint64_t read_entry(const char *entry, uint64_t room, struct ps_zip_membe
 	    !widen_numbers(member->name + member->name_bytes, extra_bytes, numbers) ||
 	    (member->is_plain && numbers[0] != numbers[1]))
 		return 0;
+	member->contents_bytes = numbers[0];
 	member->bytes = numbers[1];
 	member->header_offset = numbers[2];
 	return bytes;
@@ -307,7 +311,8 @@ static int check_local_header(const struct ps_zip *zip, struct ps_zip_member *me
 	uint64_t offset = member->header_offset + LOCAL_BYTES + member->name_bytes +
 			  get_number(header, 28, 2);
 
-	if (!has_magic(header, LOCAL_MAGIC) || get_number(header, 8, 2) ||
+	if (!has_magic(header, LOCAL_MAGIC) ||
+	    get_number(header, 8, 2) != (member->is_deflated ? DEFLATE_METHOD : 0) ||
 	    get_number(header, 26, 2) != member->name_bytes ||
 	    memcmp(header + LOCAL_BYTES, member->name, member->name_bytes) != 0)
 		return DAMAGED(zip->reader,
@@ -320,7 +325,7 @@ static int check_local_header(const struct ps_zip *zip, struct ps_zip_member *me
 	return 0;
 }
 
-int ps_zip_locate(const struct ps_zip *zip, struct ps_zip_member *member, const char *remedy)
+static int locate_member(const struct ps_zip *zip, struct ps_zip_member *member)
 {
 	uint64_t bytes = LOCAL_BYTES + member->name_bytes;
 	char *header;
@@ -328,10 +333,6 @@ int ps_zip_locate(const struct ps_zip *zip, struct ps_zip_member *member, const 
 
 	if (member->offset)
 		return 0;
-	if (!member->is_plain)
-		return ps_reader_fail(zip->reader, ENOTSUP,
-				      "its member " PS_ZIP_NAME " is compressed or encrypted; %s",
-				      PS_ZIP_NAME_OF(member), remedy);
 	header = malloc(bytes);
 	err = header ? ps_reader_copy(zip->reader, member->header_offset, bytes, header)
 		     : ps_fail_memory();
@@ -339,6 +340,26 @@ int ps_zip_locate(const struct ps_zip *zip, struct ps_zip_member *member, const 
 		err = check_local_header(zip, member, header);
 	free(header);
 	return err;
+}
+
+int ps_zip_locate(const struct ps_zip *zip, struct ps_zip_member *member, const char *remedy)
+{
+	if (!member->is_plain)
+		return ps_reader_fail(zip->reader, ENOTSUP,
+				      "its member " PS_ZIP_NAME " is compressed or encrypted; %s",
+				      PS_ZIP_NAME_OF(member), remedy);
+	return locate_member(zip, member);
+}
+
+int ps_zip_locate_stream(const struct ps_zip *zip, struct ps_zip_member *member, const char *remedy)
+{
+	if (!member->is_plain && !member->is_deflated)
+		return ps_reader_fail(
+			zip->reader, ENOTSUP,
+			"its member " PS_ZIP_NAME
+			" is encrypted, or compressed by another method than deflate; %s",
+			PS_ZIP_NAME_OF(member), remedy);
+	return locate_member(zip, member);
 }
 
 static uint32_t compute_crc32(const char *data, uint64_t bytes)

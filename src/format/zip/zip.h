@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The members of a zip archive, as its central directory lists them. Nothing is decompressed. */
+/* The members of a zip archive, as its central directory lists them. */
 #ifndef PS_FORMAT_ZIP_ZIP_H
 #define PS_FORMAT_ZIP_ZIP_H
 
@@ -8,9 +8,11 @@
 struct ps_zip_member {
 	const char *name; /* in the directory, which the reader holds. No NUL follows it */
 	uint16_t name_bytes;
-	bool is_plain; /* neither compressed nor encrypted */
+	bool is_plain;	  /* neither compressed nor encrypted */
+	bool is_deflated; /* and not encrypted */
 	uint32_t crc;
-	uint64_t bytes; /* in the archive */
+	uint64_t bytes;		 /* in the archive */
+	uint64_t contents_bytes; /* once it is decompressed */
 	uint64_t header_offset;
 	uint64_t limit;	 /* where the next member or the directory starts */
 	uint64_t offset; /* of the data; 0 until ps_zip_locate() has found it */
@@ -44,6 +46,10 @@ bool ps_zip_name_ends(const struct ps_zip_member *member, const char *suffix);
  * -ENOTSUP, with the caller's remedy.
  */
 int ps_zip_locate(const struct ps_zip *zip, struct ps_zip_member *member, const char *remedy);
+
+/* Does the same, but also for a member that is deflated. */
+int ps_zip_locate_stream(const struct ps_zip *zip, struct ps_zip_member *member,
+			 const char *remedy);
 
 /* Holds a member that has been located in the reader, and checks its CRC. */
 int ps_zip_hold(const struct ps_zip *zip, const struct ps_zip_member *member, const char **data);

@@ -50,7 +50,7 @@ static int relocate_tensors(struct ps_contents *contents, uint64_t position)
 			return ps_fail_memory();
 		snprintf(name, room, "%" PRIu64 "/%s", position, tensor->name);
 		tensor->name = name;
-		tensor->offset += contents->reader->base;
+		tensor->offset += ps_contents_base(contents);
 	}
 	return 0;
 }

@@ -170,6 +170,9 @@ def test_a_header_is_never_delivered_as_numbers(path):
     with pytest.raises(ValueError, match=r"has the shape \(4, 3\)"):
         Array(path, "int16", 12)
     path.write_bytes(gzip.compress(values.tobytes()))
+    same(Array(path, "int16", (4, 3), framework="np").read(), values)
+    assert Array(path, "u1", 2, offset=0, framework="np").read().tobytes() == b"\x1f\x8b"
+    path.write_bytes(gzip.compress(path.read_bytes()))
     with pytest.raises(ValueError, match=rf"{path} has the format gzip.*offset"):
         Array(path, "uint8", 6)
 

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: MIT */
+#include "format/zarr/keys.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+struct zarr_store {
+	struct ps_chunk_store base;
+	struct ps_zarr_keys keys;
+	uint32_t rank;
+	char folder[]; /* The anchor follows this. */
+};
+
+bool ps_is_url(const char *path)
+{
+	return strstr(path, "://");
+}
+
+static bool is_http(const char *folder)
+{
+	return ps_is_url(folder) && strncasecmp(folder, "http", strlen("http")) == 0;
+}
+
+static bool needs_escape(unsigned char byte)
+{
+	return byte <= ' ' || byte > '~' || strchr("\"#%<>?\\^`{|}", byte);
+}
+
+/* The query of a URL, which may hold a signature, stays at its end. */
+int ps_zarr_join(char path[PATH_MAX], const char *folder, const char *key)
+{
+	bool http = is_http(folder);
+	size_t length = http ? strcspn(folder, "?#") : strlen(folder);
+	const char *slash = *key && length && folder[length - 1] != '/' ? "/" : "";
+	int used = snprintf(path, PATH_MAX, "%.*s%s", (int)ps_min(length, PATH_MAX), folder, slash);
+
+	for (const char *next = key; *next && used < PATH_MAX; next++) {
+		unsigned char byte = (unsigned char)*next;
+
+		if (http && needs_escape(byte))
+			used += snprintf(path + used, (size_t)(PATH_MAX - used), "%%%02X", byte);
+		else
+			path[used++] = *next;
+	}
+	if (used < PATH_MAX)
+		used += snprintf(path + used, (size_t)(PATH_MAX - used), "%s", folder + length);
+	return used < PATH_MAX ? 0 : ps_fail_errno(ENAMETOOLONG, "cannot open " PS_NAME, key);
+}
+
+bool ps_zarr_is_node_path(const char *path)
+{
+	do {
+		size_t length = strcspn(path, "/");
+
+		if (length <= 2 && strspn(path, ".") == length)
+			return false;
+		path += length;
+	} while (*path++);
+	return true;
+}
+
+/* Without a prefix, the one chunk of an array that has no axes is "0". */
+void ps_zarr_chunk_key(char key[PS_KEY_BYTES], struct ps_zarr_keys keys,
+		       const uint64_t *coordinates, uint32_t rank)
+{
+	size_t used = keys.prefixed;
+
+	memcpy(key, keys.prefixed ? "c" : "0", sizeof("c"));
+	for (uint32_t axis = 0; axis < rank; axis++) {
+		if (used)
+			key[used++] = keys.separator;
+		used += (size_t)snprintf(key + used, PS_KEY_BYTES - used, "%" PRIu64,
+					 coordinates[axis]);
+	}
+}
+
+static int locate_chunk(const struct ps_chunk_store *base, const uint64_t *coordinates,
+			uint64_t number, struct ps_chunk_place *place)
+{
+	const struct zarr_store *store = (const struct zarr_store *)base;
+
+	(void)number;
+	ps_zarr_chunk_key(place->key, store->keys, coordinates, store->rank);
+	return ps_zarr_join(place->path, store->folder, place->key);
+}
+
+static void free_store(struct ps_chunk_store *store)
+{
+	free(store);
+}
+
+/* Chunks are opened later, when the current directory or a link to the folder may have changed. */
+int ps_zarr_store_new(const struct ps_zarr_array *array, const char *folder, const char *metadata,
+		      struct ps_chunk_store **out)
+{
+	char resolved[PATH_MAX], anchor[PATH_MAX] = "";
+	struct zarr_store *store;
+	size_t folder_bytes;
+
+	if (!ps_is_url(folder)) {
+		int err = realpath(folder, resolved)
+				  ? ps_zarr_join(anchor, resolved, metadata)
+				  : ps_fail_errno(errno, "cannot resolve %s", folder);
+
+		if (err)
+			return err;
+		folder = resolved;
+	}
+	folder_bytes = strlen(folder) + 1;
+	store = malloc(sizeof(*store) + folder_bytes + strlen(anchor) + 1);
+	if (!store)
+		return ps_fail_memory();
+	store->base = (struct ps_chunk_store){ .locate = locate_chunk, .free = free_store };
+	store->keys = array->keys;
+	store->rank = array->layout.rank;
+	memcpy(store->folder, folder, folder_bytes);
+	if (*anchor)
+		store->base.anchor =
+			memcpy(store->folder + folder_bytes, anchor, strlen(anchor) + 1);
+	*out = &store->base;
+	return 0;
+}
