@@ -22,7 +22,7 @@ test_an_array_that_differs_from_its_header_is_refused() {
 	slice data 0 48 | npy big '>u2' False 4,6
 	slice data 0 48 | npy columns '<u2' True 4,6
 	small_model
-	gzip <data >zipped
+	gzip <data | gzip -1 >zipped
 	refused 1 'array holds 4 x 6 U16, .*--offset' load array --shape 4,6 --dtype F16
 	refused 1 'array holds 4 x 6 U16' load array --shape 6,4 --dtype U16
 	refused 1 'array holds 4 x 6 U16' load array --shape 3,6 --dtype U16

@@ -247,7 +247,7 @@ test_a_slice_that_does_not_fit_names_the_tensor() {
 test_options_for_bytes_are_wrong_usage_with_tensors() {
 	local wrong
 	small_model
-	for wrong in --offset=0 --length=1 --shape=3 --dtype=U8 --swap --into=linear; do
+	for wrong in --offset=0 --length=1 --shape=3 --dtype=U8 --swap --decompress; do
 		refused 2 "${wrong%=*} cannot go with tensors" load model --tensors "$wrong"
 	done
 	refused 2 '--offset cannot go with tensors' load . --offset 1

@@ -7,13 +7,13 @@ _pinstage_options() {
 	case $1 in
 	load)
 		echo --offset --length --verify --out --shape --dtype --slice --swap --cast --into
-		echo --tensors --tensor --variant --save --follow-symlinks
+		echo --tensors --tensor --variant --save --follow-symlinks --level --decompress
 		;;
 	inspect) echo --variant --member --files --files-from ;;
 	batches)
 		echo --record --stride --batch --seed --epoch --rank --world --skip --prefetch
 		echo --offset --drop-last --pad --verify --ids --out --follow-symlinks
-		echo --dtype --member --files --files-from
+		echo --dtype --member --files --files-from --patch --count --tensor --level
 		;;
 	bench) echo --size --runs --rows --shape --dtype --slice --swap ;;
 	esac
@@ -29,7 +29,7 @@ _pinstage_values() {
 	--dtype | --cast) echo BOOL {U,I}{8,16,32,64} F16 BF16 F32 F64 C64 F8_E4M3 F8_E5M2 ;;
 	--pinned | --threads | --offset | --length | --shape | --slice | --tensor | --variant) ;;
 	--record | --stride | --batch | --seed | --epoch | --rank | --world | --skip | --prefetch) ;;
-	--size | --runs | --rows | --member) ;;
+	--size | --runs | --rows | --member | --patch | --count | --level) ;;
 	*) return 1 ;;
 	esac
 }

@@ -12,6 +12,9 @@ local -a own array=(
 	'--follow-symlinks[write to the target of a symbolic link]'
 ) model=(
 	'--variant=[which of the models in a directory]:variant: '
+) chosen=(
+	'*--tensor=[the tensors whose names match]:glob: '
+	'--level=[this level of an OME-Zarr image]:number: '
 ) records=(
 	'--member=[take the members of tar shards with this extension]:extension: '
 	'--files[each file is a record]'
@@ -25,20 +28,22 @@ fi
 
 case $words[2] in
 load)
-	own=($array $readback $model
+	own=($array $readback $model $chosen
 		'--offset=[start at this offset of each file]:size: '
 		'--length=[load this much of each file]:size: '
 		'--cast=[convert the elements to this type]:type:(U16 U32 U64 I16 I32 I64 F16 BF16 F32 F64 F8_E4M3 F8_E5M2)'
 		'--into=[the kind of device memory]:kind:(linear pitched image)'
 		'--tensors[load all tensors]'
-		'*--tensor=[load the tensors whose names match]:glob: '
+		'--decompress[load the contents of gzip or zstd files]'
 		'--save=[write the tensors as a safetensors file]:file:_files')
 	;;
 inspect)
 	own=($model $records)
 	;;
 batches)
-	own=($readback $records
+	own=($readback $records $chosen
+		'--patch=[each record is a random box of this shape]:dimensions: '
+		'--count=[so many boxes make an epoch]:number: '
 		'--record=[the size of a record]:size: '
 		'--stride=[from one record to the next]:size: '
 		'--offset=[read raw records from this offset of each file]:size: '

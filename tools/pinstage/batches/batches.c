@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* pinstage batches */
-#include "batches/consumer.h"
+#include "batches/batches.h"
+
 #include "common/array/array_options.h"
 #include "common/catalogue.h"
 #include "common/command.h"
@@ -8,7 +9,6 @@
 #include "common/npy_output.h"
 #include "common/options.h"
 #include "common/output.h"
-#include "common/printable.h"
 #include "common/records/record_index.h"
 #include "common/transfer_report.h"
 #include "common/units.h"
@@ -36,6 +36,11 @@ static const char help[] =
 	"  --member EXT    the FILEs are tar shards, and a record is a member such as KEY.EXT\n"
 	"  --files         each FILE is a record\n"
 	"  --files-from LIST  each file in LIST is a record, one to a line; '-' is standard input\n"
+	"  --patch D,D,D   a record is a random box of this shape, from Zarr or any tensor files\n"
+	"  --count N       so many boxes make an epoch (default: as many as the arrays' size "
+	"holds)\n"
+	"  --tensor GLOB   take the boxes from the arrays whose names match; may be repeated\n"
+	"  --level N       or from this level of OME-Zarr images (default: 0, the finest)\n"
 	"  --batch N       records in a batch\n"
 	"  --seed S        shuffle, by this number and the epoch\n"
 	"  --epoch E       the epoch, from 0\n"
@@ -55,45 +60,13 @@ static const char help[] =
 	"Examples:\n"
 	"  pinstage batches images-*.npy --batch 256 --seed 1\n"
 	"  pinstage batches train-*.tar --member jpg --batch 256 --seed 1\n"
+	"  pinstage batches scans/*.zarr --patch 64,64,64 --batch 16 --seed 1\n"
 	"  find images -name '*.jpg' | sort | pinstage batches --files-from - --batch 256\n"
 	"  pinstage batches train-*.bin --record 4k --batch 1024 --seed 1\n"
 	"  pinstage batches train.bin --record 4k --batch 1024 --seed 1 --route mapped --verify\n"
 	"  pinstage batches tokens.bin --record 2050 --stride 2 --batch 12 --seed 0 --ids | head\n"
 	"  pinstage batches train.bin --record 3073 --batch 64 --seed 7 --out shuffled.bin\n"
 	"  pinstage batches train.bin --record 4k --batch 256 --rank 3 --world 8 --skip 100\n";
-
-/* This table is indexed by enum pinstage_limit. */
-static const struct limit {
-	const char *name, *description;
-} limits[] = {
-	{ "unknown", "nothing to load" },  { "consumer", "limited by this command's use of them" },
-	{ "disk", "limited by the disk" }, { "cpu", "limited by the CPU" },
-	{ "link", "limited by the link" },
-};
-
-struct batches {
-	struct common_options common;
-	struct pinstage_field field;
-	struct record_index index;
-	struct pinstage_loader_options options;
-	uint64_t skip;
-	uint64_t offset;
-	bool has_offset, drop_last, pad;
-	bool reads_arrays;	/* the files are .npy */
-	uint64_t *header_bytes; /* the offset, once for each file */
-	const char *out;
-	const struct dtype *dtype; /* NULL without --dtype */
-	uint64_t elements;	   /* of that type, in a record */
-
-	struct pinstage_device *device;
-	struct pinstage_device_info device_info;
-	struct pinstage_loader_info info;
-	struct pinstage_loader_field_info record;
-	struct records reference;
-	struct output output;
-	struct consumer consumer;
-	struct transfer_report report;
-};
 
 /* A file that cannot be opened passes, so that the library words the error. */
 static bool may_be_npy(const char *path)
@@ -114,8 +87,13 @@ static int choose_records(struct batches *batches)
 {
 	struct record_index *index = &batches->index;
 	bool sized = batches->field.record_bytes || batches->field.stride || batches->has_offset;
-	int status = sized ? STATUS_OK : record_index_choose(index, &batches->common);
+	bool boxes = batches->patches.rank;
+	int status = sized || boxes ? STATUS_OK : record_index_choose(index, &batches->common);
 
+	if (boxes && (sized || batches->dtype || record_index_has_options(index)))
+		return fail_usage(
+			"--patch makes the records, so no other option can describe them; "
+			"drop one");
 	if (sized && record_index_has_options(index))
 		return fail_usage(
 			"--record, --stride and --offset cannot go with --member, --files "
@@ -130,7 +108,8 @@ static int choose_records(struct batches *batches)
 static int check_usage(const struct batches *batches, bool has_rank)
 {
 	const struct pinstage_loader_options *options = &batches->options;
-	bool needs_npy = !batches->field.record_bytes && !batches->index.format;
+	bool needs_npy =
+		!batches->field.record_bytes && !batches->index.format && !batches->patches.rank;
 
 	if (!batches->field.path_count && !batches->index.format)
 		return fail_usage("batches needs a FILE; see 'pinstage batches --help'");
@@ -149,9 +128,10 @@ static int check_usage(const struct batches *batches, bool has_rank)
 		return fail_usage("--drop-last cannot go with --pad; drop one");
 	for (uint64_t i = 0; needs_npy && i < batches->field.path_count; i++)
 		if (!may_be_npy(batches->field.paths[i]))
-			return fail_usage("batches needs --record, the size of a record in bytes, "
-					  "as %s is not a .npy file",
-					  batches->field.paths[i]);
+			return fail_usage(
+				"batches needs --record, the size of a record in bytes, "
+				"as %s is not a .npy file; or give --patch for boxes of its arrays",
+				batches->field.paths[i]);
 	if (!options->batch_size)
 		return fail_usage("batches needs --batch, the number of records in a batch");
 	if (has_rank && !options->world)
@@ -178,6 +158,11 @@ static int parse_arguments(struct batches *batches, int argc, char **argv)
 		{ "member", .text = &batches->index.member },
 		{ "files", .flag = &batches->index.each_file },
 		{ "files-from", .text = &batches->index.list },
+		{ "patch", .text = &batches->patches.shape_text },
+		{ "count", .count = &batches->patches.count, .min = 1, .max = UINT64_C(1) << 62 },
+		{ "tensor", .words = &batches->patches.patterns },
+		{ "level", .number = &batches->patches.level.number, .max = UINT32_MAX,
+		  .given = &batches->patches.level.given },
 		{ "batch", .count = &options->batch_size, .min = 1, .max = INT64_MAX },
 		{ "seed", .count = &options->seed, .max = UINT64_MAX, .given = &has_seed },
 		{ "epoch", .count = &options->epoch, .max = UINT64_MAX },
@@ -207,6 +192,8 @@ static int parse_arguments(struct batches *batches, int argc, char **argv)
 	batches->field.flags = common->growing ? PINSTAGE_FIELD_ALLOW_TAIL : 0;
 	if (!status && dtype)
 		status = parse_dtype(dtype, &batches->dtype);
+	if (!status)
+		status = patches_parse(&batches->patches);
 	if (!status)
 		status = choose_records(batches);
 	return status ? status : check_usage(batches, has_rank);
@@ -245,6 +232,33 @@ static int open_index(struct batches *batches)
 	batches->field = (struct pinstage_field){ .struct_size = sizeof(batches->field),
 						  .records = batches->index.records };
 	return status;
+}
+
+static int open_patches(struct batches *batches)
+{
+	int status = patches_open(&batches->patches, &batches->common);
+
+	batches->patches.seed = batches->options.seed;
+	batches->patches.epoch = batches->options.epoch;
+	batches->field = (struct pinstage_field){ .struct_size = sizeof(batches->field),
+						  .patches = batches->patches.patches };
+	return status;
+}
+
+static int open_reference(struct batches *batches)
+{
+	struct consumer *consumer = &batches->consumer;
+
+	if (batches->patches.rank) {
+		consumer->patches = &batches->patches;
+		return STATUS_OK;
+	}
+	consumer->reference = &batches->reference;
+	if (batches->index.format)
+		return records_open_index(consumer->reference, &batches->index.info);
+	return batches->reads_arrays
+		       ? records_open_arrays(consumer->reference, &batches->field, &batches->common)
+		       : records_open(consumer->reference, &batches->field);
 }
 
 static int start_npy_output(struct batches *batches)
@@ -312,6 +326,8 @@ static int set_up_loader(struct batches *batches)
 	raise_descriptor_limit();
 	if (!status && batches->index.format)
 		status = open_index(batches);
+	else if (!status && batches->patches.rank)
+		status = open_patches(batches);
 	else if (!status && batches->has_offset)
 		status = list_header_bytes(batches);
 	if (!status)
@@ -329,14 +345,7 @@ static int set_up_loader(struct batches *batches)
 			    batches->skip, batches->info.batches);
 	if (!status && is_npy_name(batches->out))
 		status = start_npy_output(batches);
-	if (status || !batches->report.verified)
-		return status;
-	consumer->reference = &batches->reference;
-	if (batches->index.format)
-		return records_open_index(consumer->reference, &batches->index.info);
-	return batches->reads_arrays
-		       ? records_open_arrays(consumer->reference, &batches->field, &batches->common)
-		       : records_open(consumer->reference, &batches->field);
+	return status || !batches->report.verified ? status : open_reference(batches);
 }
 
 static struct progress start_progress(const struct batches *batches)
@@ -391,76 +400,6 @@ static int run_epoch(struct batches *batches)
 	return status ? status : fill_report(batches);
 }
 
-static json_t *result_json(const struct batches *batches)
-{
-	const struct pinstage_loader_info *info = &batches->info;
-	const struct pinstage_loader_field_info *record = &batches->record;
-	json_t *object = transfer_report_json(&batches->report);
-
-	/* clang-format off */
-	json_object_update_new(object, json_pack("{sI sI sI sf sI sI si ss sf s{sf sf sf}}",
-		"record_bytes", (json_int_t)batches->record.bytes,
-		"records", (json_int_t)batches->consumer.records,
-		"batches", (json_int_t)info->taken_batches,
-		"records_per_second",
-			transfer_report_rate(&batches->report, batches->consumer.records),
-		"total_records", (json_int_t)info->records,
-		"epoch_batches", (json_int_t)info->batches,
-		"prefetch", (int)info->prefetch,
-		"limit", limits[info->limit].name,
-		"starved_seconds", (double)info->starved_ns / 1e9,
-		"lane_seconds",
-			"cpu", (double)info->cpu_ns / 1e9,
-			"disk", (double)info->disk_ns / 1e9,
-			"link", (double)info->link_ns / 1e9));
-	/* clang-format on */
-	if (batches->index.format)
-		json_object_update_new(object, json_pack("{sI sI}", "shortest_record_bytes",
-							 (json_int_t)batches->index.shortest,
-							 "longest_record_bytes",
-							 (json_int_t)batches->index.longest));
-	if (record->dtype)
-		json_object_update_new(object, json_pack("{so so}", "dtype",
-							 text_json(record->dtype), "record_shape",
-							 shape_json(record->shape, record->rank)));
-	return object;
-}
-
-static void print_record(const struct pinstage_loader_field_info *record, FILE *stream)
-{
-	fprintf(stream, "each record is %s ", shape_text(record->shape, record->rank).text);
-	print_text(record->dtype, strlen(record->dtype), LONGEST_DTYPE, stream);
-	fputc('\n', stream);
-}
-
-static void print_summary(const struct batches *batches, FILE *stream)
-{
-	const struct pinstage_loader_info *info = &batches->info;
-	const struct transfer_report *report = &batches->report;
-	uint64_t records = batches->consumer.records;
-
-	fprintf(stream, "loaded %" PRIu64 " batch%s into %s (%s) in %.3f s: %.2f GB/s%s\n",
-		info->taken_batches, info->taken_batches == 1 ? "" : "es", report->device->name,
-		report->device->model, report->cost.seconds,
-		transfer_report_rate(report, info->taken_bytes) / GB,
-		report->verified ? ", verified" : "");
-	fprintf(stream, "%" PRIu64 " of %" PRIu64 " records of ", records, info->records);
-	if (batches->index.format)
-		fprintf(stream, "%s to %s", SIZE(batches->index.shortest),
-			SIZE(batches->index.longest));
-	else
-		fputs(SIZE(batches->field.record_bytes), stream);
-	fprintf(stream, ", %s, %.3f M records/s, %s\n",
-		batches->options.flags & PINSTAGE_LOADER_SHUFFLE ? "shuffled" : "in order",
-		transfer_report_rate(report, records) / 1e6, limits[info->limit].description);
-	if (batches->record.dtype)
-		print_record(&batches->record, stream);
-	if (info->pinned_bytes)
-		fprintf(stream, "the data set was pinned in the page cache: %s, beside --pinned\n",
-			SIZE(info->pinned_bytes));
-	print_costs(report, stream);
-}
-
 int command_batches(int argc, char **argv)
 {
 	struct batches batches = { .field.struct_size = sizeof(batches.field),
@@ -474,10 +413,11 @@ int command_batches(int argc, char **argv)
 		status = run_epoch(&batches);
 	results = batches.output.is_stdout || batches.consumer.ids ? stderr : stdout;
 	if (!status && batches.common.json)
-		status = print_json(result_json(&batches), results);
+		status = print_json(batches_json(&batches), results);
 	else if (!status && !batches.common.quiet)
-		print_summary(&batches, results);
+		batches_print_summary(&batches, results);
 	records_close(&batches.reference);
+	patches_close(&batches.patches);
 	record_index_close(&batches.index);
 	free(batches.header_bytes);
 	output_close(&batches.output);

@@ -62,6 +62,8 @@ static int process_batch(struct consumer *consumer, const struct pinstage_batch 
 		status = check(pinstage_batch_query_field(batch, 0, &field));
 	if (!status && consumer->reference)
 		status = records_verify(consumer->reference, &field, info.records, info.count);
+	if (!status && consumer->patches)
+		status = patches_verify(consumer->patches, &field, info.records, info.count);
 	if (!status && consumer->ids)
 		status = print_ids(&info);
 	if (!status && consumer->out && field.bytes)

@@ -3,6 +3,7 @@
 #ifndef BATCHES_CONSUMER_H
 #define BATCHES_CONSUMER_H
 
+#include "batches/patches.h"
 #include "common/output.h"
 #include "common/progress.h"
 #include "common/resource_usage.h"
@@ -13,6 +14,7 @@ struct consumer {
 	struct pinstage_queue *queue;
 	bool ids;		   /* print each batch's record numbers */
 	struct records *reference; /* what each batch is verified with, or NULL */
+	struct patches *patches;   /* or these */
 	const struct output *out;  /* where each batch is appended, or NULL */
 	struct progress progress;
 

@@ -4,6 +4,8 @@
 #include "common/command.h"
 #include "common/descriptor_limit.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -11,7 +13,8 @@ const char *const format_names[] = { [PINSTAGE_TENSORS_FORMAT_SAFETENSORS] = "sa
 				     [PINSTAGE_TENSORS_FORMAT_NPY] = "npy",
 				     [PINSTAGE_TENSORS_FORMAT_GGUF] = "gguf",
 				     [PINSTAGE_TENSORS_FORMAT_PYTORCH] = "pytorch",
-				     [PINSTAGE_TENSORS_FORMAT_NPZ] = "npz" };
+				     [PINSTAGE_TENSORS_FORMAT_NPZ] = "npz",
+				     [PINSTAGE_TENSORS_FORMAT_ZARR] = "zarr" };
 
 bool is_model_path(const char *path)
 {
@@ -57,6 +60,33 @@ int catalogue_metadata(const struct catalogue *catalogue, uint64_t index,
 {
 	info->struct_size = sizeof(*info);
 	return check(pinstage_tensors_query_metadata(catalogue->tensors, index, info));
+}
+
+int catalogue_select(const struct catalogue *catalogue, const struct words *patterns,
+		     const struct level_option *level, struct pinstage_tensor_target **out,
+		     uint64_t *count)
+{
+	struct pinstage_tensor_target *targets =
+		calloc(catalogue->info.count + 1, sizeof(*targets));
+	int err = -ENOENT;
+
+	*out = targets;
+	if (!targets)
+		return fail_memory();
+	if (level->given && patterns->count)
+		return fail_usage("--level cannot go with --tensor; drop one");
+	targets->struct_size = sizeof(*targets);
+	*count = 1;
+	if (level->given || (level->by_default && !patterns->count))
+		err = pinstage_tensors_find_level(catalogue->tensors, level->number,
+						  &targets->index);
+	if (level->given || err != -ENOENT)
+		return check(err);
+	*count = catalogue->info.count;
+	if (pinstage_tensors_select(catalogue->tensors, patterns->items, patterns->count, targets,
+				    count))
+		return fail("--tensor: %s", pinstage_last_error());
+	return STATUS_OK;
 }
 
 void catalogue_close(struct catalogue *catalogue)

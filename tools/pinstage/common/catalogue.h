@@ -13,6 +13,13 @@ struct catalogue {
 	struct pinstage_tensors_info info;
 };
 
+/* This is --level, which chooses an array of an OME-Zarr image. */
+struct level_option {
+	uint32_t number;
+	bool given;
+	bool by_default; /* An image gives its level 0 unless something else is chosen. */
+};
+
 /* These names are indexed by enum pinstage_tensors_format. */
 extern const char *const format_names[];
 
@@ -28,6 +35,14 @@ struct pinstage_tensor_info catalogue_tensor(const struct catalogue *catalogue, 
 
 int catalogue_metadata(const struct catalogue *catalogue, uint64_t index,
 		       struct pinstage_metadata_info *info);
+
+/*
+ * Makes a target of the level, or of each tensor that a pattern matches; with neither, of all. The
+ * caller frees the targets, also after a failure.
+ */
+int catalogue_select(const struct catalogue *catalogue, const struct words *patterns,
+		     const struct level_option *level, struct pinstage_tensor_target **targets,
+		     uint64_t *count);
 
 /* A zeroed catalogue may be closed too. */
 void catalogue_close(struct catalogue *catalogue);

@@ -10,6 +10,8 @@ static const char help[] =
 	"Usage: pinstage inspect PATH... [OPTION]...\n"
 	"List the tensors and metadata of safetensors, PyTorch, NumPy or GGUF files.\n"
 	"A PATH may also be an index of shards, one part of a split file, or a model's directory.\n"
+	"Of a Zarr folder, list the arrays with their chunks. Files of gzip or zstd are "
+	"decompressed.\n"
 	"Of tar shards, list the extensions; of Megatron's .bin and .idx, sum up the records.\n"
 	"No device is opened. With --quiet, only the tensors' rows are printed.\n"
 	"\n"
@@ -22,6 +24,7 @@ static const char help[] =
 	"Examples:\n"
 	"  pinstage inspect model.safetensors\n"
 	"  pinstage inspect ~/.cache/huggingface/hub/models--openai-community--gpt2\n"
+	"  pinstage inspect brain.ome.zarr\n"
 	"  pinstage inspect train-*.npy\n"
 	"  pinstage inspect train-*.tar\n"
 	"  pinstage inspect model.gguf --json | jq '.metadata[\"general.architecture\"]'\n";

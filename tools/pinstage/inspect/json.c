@@ -3,6 +3,7 @@
 #include "common/command.h"
 #include "common/interrupt.h"
 #include "common/printable.h"
+#include "inspect/chunks.h"
 #include "inspect/print.h"
 
 #include <inttypes.h>
@@ -15,7 +16,7 @@ static void print_string(const char *before, const char *text)
 	print_json_string(text, strlen(text), stdout);
 }
 
-static void print_hex(const char *before, const char *data, size_t length, const char *after)
+void print_hex(const char *before, const char *data, size_t length, const char *after)
 {
 	fputs(before, stdout);
 	for (size_t i = 0; i < length; i++)
@@ -28,7 +29,7 @@ static const char *flag_json(uint64_t flags, uint64_t flag)
 	return flags & flag ? "true" : "false";
 }
 
-static void print_numbers(const char *key, const uint64_t *numbers, uint32_t count)
+void print_numbers(const char *key, const uint64_t *numbers, uint32_t count)
 {
 	printf(", \"%s\": [", key);
 	for (uint32_t i = 0; i < count; i++)
@@ -51,6 +52,12 @@ static void print_tensor(const struct catalogue *catalogue, uint64_t index)
 	printf(", \"offset\": %" PRIu64 ", \"big_endian\": %s, \"fortran_order\": %s",
 	       tensor.offset, flag_json(tensor.flags, PINSTAGE_TENSOR_BIG_ENDIAN),
 	       flag_json(tensor.flags, PINSTAGE_TENSOR_FORTRAN_ORDER));
+	if (tensor.flags & PINSTAGE_TENSOR_CHUNKED)
+		print_chunks_json(catalogue, index);
+	if (tensor.flags & PINSTAGE_TENSOR_DECOMPRESSED)
+		fputs(", \"decompressed\": true", stdout);
+	if (tensor.refusal)
+		print_string(", \"refusal\": ", tensor.refusal);
 	printf(", \"unknown_type\": %s}", flag_json(tensor.flags, PINSTAGE_TENSOR_UNKNOWN_TYPE));
 }
 

@@ -10,4 +10,9 @@ int inspect_as_table(const struct catalogue *catalogue, const struct totals *tot
 
 int inspect_as_json(const struct catalogue *catalogue, const struct totals *totals);
 
+/* Prints a comma, and then a member of a JSON object. */
+void print_numbers(const char *key, const uint64_t *numbers, uint32_t count);
+
+void print_hex(const char *before, const char *data, size_t length, const char *after);
+
 #endif

@@ -3,6 +3,7 @@
 #include "common/interrupt.h"
 #include "common/printable.h"
 #include "common/units.h"
+#include "inspect/chunks.h"
 #include "inspect/print.h"
 
 #include <inttypes.h>
@@ -26,6 +27,7 @@ struct row {
 	const char *cells[COLUMNS]; /* "" where there is nothing to say */
 	struct shape_text shape;
 	struct size_text size;
+	struct chunk_notes notes;
 };
 
 static const char *tensor_notes(uint32_t flags)
@@ -38,6 +40,25 @@ static const char *tensor_notes(uint32_t flags)
 	if (flags & PINSTAGE_TENSOR_STRIDED)
 		return flags & PINSTAGE_TENSOR_BIG_ENDIAN ? "big-endian, strided" : "strided";
 	return flags & PINSTAGE_TENSOR_BIG_ENDIAN ? "big-endian" : "";
+}
+
+/* The remedy of a refusal is left for a load to give. */
+static const char *write_notes(struct row *row, const struct catalogue *catalogue, uint64_t index)
+{
+	struct pinstage_tensor_info tensor = catalogue_tensor(catalogue, index);
+	const char *notes = tensor_notes(tensor.flags);
+
+	if (tensor.refusal)
+		snprintf(row->notes.text, sizeof(row->notes.text), "cannot be loaded: %.*s",
+			 (int)strcspn(tensor.refusal, ";"), tensor.refusal);
+	else if (tensor.flags & PINSTAGE_TENSOR_CHUNKED)
+		row->notes = describe_chunks(catalogue, index);
+	else if (tensor.flags & PINSTAGE_TENSOR_DECOMPRESSED)
+		snprintf(row->notes.text, sizeof(row->notes.text), "%s%scompressed", notes,
+			 *notes ? ", " : "");
+	else
+		return notes;
+	return row->notes.text;
 }
 
 /* The table leaves out the directory that all files share. */
@@ -60,6 +81,7 @@ static void fill_row(struct row *row, const struct catalogue *catalogue, uint64_
 {
 	struct pinstage_tensor_info tensor = catalogue_tensor(catalogue, index);
 	const struct pinstage_tensors_info *info = &catalogue->info;
+	bool has_files = info->file_count > 1 && info->format != PINSTAGE_TENSORS_FORMAT_ZARR;
 	bool is_sized = tensor.bytes || !(tensor.flags & PINSTAGE_TENSOR_UNKNOWN_TYPE);
 
 	row->shape = shape_text(tensor.shape, tensor.rank);
@@ -68,8 +90,8 @@ static void fill_row(struct row *row, const struct catalogue *catalogue, uint64_
 	row->cells[DTYPE] = tensor.dtype;
 	row->cells[SHAPE] = row->shape.text;
 	row->cells[BYTES] = is_sized ? row->size.text : "unknown";
-	row->cells[PATH] = info->file_count > 1 ? info->files[tensor.file] + shared : "";
-	row->cells[NOTES] = tensor_notes(tensor.flags);
+	row->cells[PATH] = has_files ? info->files[tensor.file] + shared : "";
+	row->cells[NOTES] = write_notes(row, catalogue, index);
 }
 
 static size_t width_of(const char *text, size_t most)
@@ -111,7 +133,9 @@ static void print_row(const char *const *cells, const size_t *widths)
 		fputs("  ", stdout);
 		print_cell(cells[PATH], SIZE_MAX, *cells[NOTES] ? widths[PATH] : 0);
 	}
-	printf("%s%s\n", *cells[NOTES] ? "  " : "", cells[NOTES]);
+	fputs(*cells[NOTES] ? "  " : "", stdout);
+	print_cell(cells[NOTES], SIZE_MAX, 0);
+	putchar('\n');
 }
 
 static void print_tensors(const struct catalogue *catalogue, bool quiet)
@@ -172,8 +196,11 @@ static void print_totals(const struct totals *totals, const struct pinstage_tens
 	size_t width = 0;
 
 	print_total(&totals->all);
-	printf(" in %" PRIu64 " %s file%s\n", info->file_count, format_names[info->format],
-	       plural(info->file_count));
+	if (info->format == PINSTAGE_TENSORS_FORMAT_ZARR)
+		puts(" in zarr");
+	else
+		printf(" in %" PRIu64 " %s file%s\n", info->file_count, format_names[info->format],
+		       plural(info->file_count));
 	for (size_t i = 0; i < totals->dtype_count; i++)
 		width = widen_column(width, totals->by_dtype[i].dtype, LONGEST_DTYPE);
 	for (size_t i = 0; i < totals->dtype_count; i++) {

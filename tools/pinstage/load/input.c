@@ -5,6 +5,7 @@
 #include "common/interrupt.h"
 #include "common/progress.h"
 #include "common/units.h"
+#include "common/verify/host_copy.h"
 #include "common/verify/reference_io.h"
 
 #include <errno.h>
@@ -71,6 +72,47 @@ static int spool_pipe(struct input *input, const struct pinstage_file_options *o
 	return status ? status : check(pinstage_file_wrap(input->fd, options, &input->file));
 }
 
+/* The contents have no name to be read again by, so --verify gets a copy of them. */
+static int spool_contents(struct input *input)
+{
+	struct pinstage_file_info info = { .struct_size = sizeof(info) };
+	struct host_copy copy = { 0 };
+	int status = check(pinstage_file_query(input->file, &info));
+
+	if (!status)
+		status = open_temporary(&input->contents_fd);
+	for (uint64_t at = 0, length; !status && at < info.bytes; at += length) {
+		length = smaller(info.bytes - at, 16 * MIB);
+		status = host_copy_range(&copy, input->file, at, length);
+		if (!status && !write_all(input->contents_fd, copy.data, length))
+			status = fail("cannot keep a copy of %s for --verify: %s; set TMPDIR",
+				      input->name, strerror(errno));
+	}
+	host_copy_release(&copy);
+	return status;
+}
+
+static int decompress_input(struct input *input, const struct input_options *options)
+{
+	const char *format = NULL;
+	struct pinstage_file *contents;
+	int status = input->may_have_header ? check(pinstage_file_probe(input->file, &format))
+					    : STATUS_OK;
+	bool compressed = format && (strcmp(format, "gzip") == 0 || strcmp(format, "zstd") == 0);
+
+	if (status || !(compressed || options->decompress))
+		return status;
+	if (input->offset != options->offset)
+		return fail("%s has been read in part, so it cannot be decompressed; name the file",
+			    input->name);
+	status = check(pinstage_file_decompress(input->file, &contents));
+	if (status)
+		return status;
+	pinstage_file_release(input->file);
+	input->file = contents;
+	return options->reread ? spool_contents(input) : STATUS_OK;
+}
+
 /*
  * A pipe that may be spooled or peeked at is opened here, and only once: a FIFO that is opened
  * again after its writer has left never reports its end. The library opens everything else, within
@@ -103,6 +145,7 @@ int input_open(struct input *input, const char *path, const struct input_options
 	*input = (struct input){ .name = file_options.name,
 				 .may_have_header = options->is_array && !options->has_offset,
 				 .fd = dash ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : -1,
+				 .contents_fd = -1,
 				 .offset = options->offset,
 				 .length = options->length };
 	status = dash ? check(pinstage_file_wrap(input->fd, &file_options, &input->file))
@@ -116,7 +159,10 @@ int input_open(struct input *input, const char *path, const struct input_options
 	if (dash && !input->sequential)
 		input->offset += (uint64_t)lseek(STDIN_FILENO, 0, SEEK_CUR);
 	input->may_have_header = input->may_have_header && !input->offset;
-	return input->sequential && options->reread ? spool_pipe(input, &file_options) : STATUS_OK;
+	status = decompress_input(input, options);
+	if (!status && input->sequential && options->reread)
+		status = spool_pipe(input, &file_options);
+	return status;
 }
 
 int input_fit_range(struct input *input, bool is_array)
@@ -173,4 +219,6 @@ void input_close(struct input *input)
 	pinstage_file_release(input->file);
 	if (input->fd >= 0)
 		close(input->fd);
+	if (input->contents_fd >= 0)
+		close(input->contents_fd);
 }

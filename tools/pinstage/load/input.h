@@ -15,6 +15,7 @@ struct input_options {
 	uint64_t length; /* or TO_THE_END */
 	bool is_array;	 /* the length is that of --shape */
 	bool has_offset; /* --offset was given, even as 0, so an array is read raw */
+	bool decompress; /* Without this, only an array that has no offset is decompressed. */
 	uint64_t file_flags;
 	bool reread; /* the input is read twice, so a pipe must be kept in a file */
 };
@@ -27,7 +28,8 @@ struct input {
 	bool may_have_header; /* an array is read from its start, and no offset was given */
 	dev_t device;	      /* with the inode, what the path led to before it was opened */
 	ino_t inode;
-	int fd; /* set where the name cannot open the input again; else -1 */
+	int fd;		 /* set where the name cannot open the input again; else -1 */
+	int contents_fd; /* a copy of what the input decompresses to, for --verify; else -1 */
 	uint64_t offset;
 	uint64_t length; /* TO_THE_END only while a pipe's end has not been seen */
 };

@@ -22,6 +22,7 @@ static const char help[] =
 	"\n"
 	"  --offset SIZE   start at this offset of each file\n"
 	"  --length SIZE   load this much of each file (default: up to its end)\n"
+	"  --decompress    load the contents of gzip or zstd files, and count offsets in those\n"
 	"  --verify        read device memory back and compare it with the files\n"
 	"  --out PATH      write device memory to a file, or with '-' to standard output;\n"
 	"                  a name that ends in .npy gets that format\n"
@@ -29,7 +30,8 @@ static const char help[] =
 	"link\n"
 	"\n"
 	"Each file may hold a raw array, which starts at --offset. Dimensions go slowest first.\n"
-	"Without --offset, a file with a known header gives its one array, or is refused.\n"
+	"Without --offset, a file with a known header gives its one array, or is refused;\n"
+	"one of gzip or zstd is decompressed first.\n"
 	"  --shape D,D,D   its one, two or three dimensions\n"
 	"  --dtype TYPE    its elements, as safetensors names them: U8, I16, BF16, F32, C64...\n"
 	"  --slice S,S,S   load only this box, written as in NumPy but without steps;\n"
@@ -39,9 +41,12 @@ static const char help[] =
 	"  --into KIND     linear (the default), pitched or image\n"
 	"\n"
 	"These load the tensors of safetensors, PyTorch, NumPy or GGUF files, as does a PATH\n"
-	"that is a model's directory or an index of shards. --slice then applies to each tensor.\n"
+	"that is a model's directory, an index of shards or a Zarr folder. --slice then applies\n"
+	"to each tensor, and --into takes one. Files of gzip or zstd are decompressed.\n"
 	"  --tensors       all of them\n"
 	"  --tensor GLOB   those whose names match; may be repeated\n"
+	"  --level N       this level of an OME-Zarr image, from 0, the finest and --into's "
+	"default\n"
 	"  --variant NAME  which of a directory's models is meant, such as fp16 or Q4_K_M\n"
 	"  --cast TYPE     convert the floating-point tensors, and leave the others alone\n"
 	"  --save FILE     write what was loaded as a safetensors file\n"
@@ -50,12 +55,13 @@ static const char help[] =
 	"  pinstage load model.bin --verify\n"
 	"  pinstage load shard-*.bin --device cuda:1 --json\n"
 	"  pinstage load volume.raw --offset 4k --length 1.5GiB --out - | sha256sum\n"
-	"  zstd -dc data.zst | pinstage load -\n"
+	"  pinstage load data.zst --decompress\n"
 	"  pinstage load ct.raw --shape 400,512,512 --dtype I16 --swap --into image\n"
 	"  pinstage load sim.raw --shape 999,999,999 --dtype f32 --slice 8:-8,:,:500 --into "
 	"pitched\n"
 	"  pinstage load film.raw --offset 128 --shape 90,480,640 --dtype U8 --slice -1 --out "
 	"last\n"
+	"  pinstage load brain.ome.zarr --level 1 --slice 0,0,:256 --into image\n"
 	"  pinstage load model.gguf --tensors --verify\n"
 	"  pinstage load model.safetensors --cast BF16 --save half.safetensors\n"
 	"  pinstage load llama/ --tensor '*proj.weight' --slice :,1/4 --save rank1.safetensors\n";
@@ -80,8 +86,9 @@ static int parse_array(struct load *load, const struct array_options *options)
 	if (status)
 		return status;
 	if (!job->array.dtype && job->into != INTO_LINEAR)
-		return fail_usage("--into %s needs an array; give --shape and --dtype",
-				  into_names[job->into]);
+		return fail_usage(
+			"--into %s needs an array; give --shape and --dtype, or --tensors",
+			into_names[job->into]);
 	if (!job->array.dtype)
 		return STATUS_OK;
 	if (load->range.length != TO_THE_END)
@@ -100,7 +107,7 @@ static bool means_tensors(const struct load *load, const struct array_options *a
 		if (is_model_path(load->common.operands[i]))
 			return true;
 	return load->of_tensors || load->tensors.patterns.count || load->tensors.save ||
-	       load->common.variant;
+	       load->tensors.level.given || load->common.variant;
 }
 
 static int parse_tensors(struct load *load, const struct option_spec *specs,
@@ -114,6 +121,8 @@ static int parse_tensors(struct load *load, const struct option_spec *specs,
 	load->of_tensors = true;
 	load->tensors.slice = array->slice;
 	load->tensors.cast = array->cast;
+	load->tensors.into = load->job.into;
+	load->tensors.level.by_default = load->job.into != INTO_LINEAR;
 	load->tensors.out = load->out;
 	load->tensors.verify = load->range.reread;
 	return STATUS_OK;
@@ -128,9 +137,9 @@ static int parse_arguments(struct load *load, int argc, char **argv)
 		{ "length", .size = &load->range.length, .given = &(bool){ false } },
 		{ "shape", .text = &array.shape, .given = &(bool){ false } },
 		{ "dtype", .text = &array.dtype, .given = &(bool){ false } },
+		{ "decompress", .flag = &load->range.decompress, .given = &load->range.decompress },
 		{ "swap", .flag = &array.swap, .given = &array.swap },
-		{ "into", .choice = &load->job.into, .choices = into_names,
-		  .given = &(bool){ false } },
+		{ "into", .choice = &load->job.into, .choices = into_names },
 		{ "slice", .text = &array.slice },
 		{ "cast", .text = &array.cast },
 		{ "verify", .flag = &load->range.reread },
@@ -139,6 +148,8 @@ static int parse_arguments(struct load *load, int argc, char **argv)
 		{ "variant", .text = &load->common.variant },
 		{ "tensors", .flag = &load->of_tensors },
 		{ "tensor", .words = &load->tensors.patterns },
+		{ "level", .number = &load->tensors.level.number, .max = UINT32_MAX,
+		  .given = &load->tensors.level.given },
 		{ "save", .text = &load->tensors.save },
 		{ 0 },
 	};

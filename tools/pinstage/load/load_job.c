@@ -255,14 +255,15 @@ static int verify_part(const struct part *part, const struct array *array,
 		       struct progress *progress)
 {
 	const struct input *input = part->input;
-	int fd = input->fd >= 0 ? input->fd : open(input->name, O_RDONLY | O_CLOEXEC);
+	int kept = input->contents_fd >= 0 ? input->contents_fd : input->fd;
+	int fd = kept >= 0 ? kept : open(input->name, O_RDONLY | O_CLOEXEC);
 	int status;
 
 	if (fd < 0)
 		return fail("cannot open %s again to verify it: %s", input->name, strerror(errno));
 	status = verify_extent(&part->extent, array->dtype ? array : NULL, fd, input->name,
 			       progress);
-	if (fd != input->fd)
+	if (fd != kept)
 		close(fd);
 	return status;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "load/load_tensors.h"
 
+#include "common/array/array_report.h"
 #include "common/command.h"
 #include "common/interrupt.h"
 #include "common/output.h"
@@ -43,7 +44,8 @@ static int choose_tensors(struct load *load)
 					(uint64_t)common->operand_count, common);
 	load->open_seconds = monotonic_seconds() - start;
 	if (!status)
-		status = selection_choose(&load->selection, &options->patterns, &load->slice);
+		status = selection_choose(&load->selection, &options->patterns, &options->level,
+					  &load->slice);
 	if (!status && options->save)
 		status = check_savable(&load->selection);
 	if (!status && is_npy_name(options->out))
@@ -144,6 +146,20 @@ static int run_load(struct load *load)
 	return status ? status : check(pinstage_queue_query(load->queue, &report->queue));
 }
 
+/* The key "format" is that of the files here, and the array is only the box. */
+static json_t *destination_json(const struct selection *selection)
+{
+	json_t *object =
+		array_json(&selection->array, selection->into, &selection->destination.layout);
+
+	if (selection->into == INTO_IMAGE)
+		json_object_set(object, "image_format", json_object_get(object, "format"));
+	json_object_del(object, "format");
+	json_object_del(object, "file_shape");
+	json_object_del(object, "swapped");
+	return object;
+}
+
 static json_t *result_json(const struct load *load)
 {
 	const struct selection *selection = &load->selection;
@@ -160,6 +176,8 @@ static json_t *result_json(const struct load *load)
 		json_object_update_new(object, json_pack("{ss sI}", "cast", selection->floats->name,
 							 "cast_tensors",
 							 (json_int_t)selection->cast_count));
+	if (selection->into != INTO_LINEAR)
+		json_object_update_new(object, destination_json(selection));
 	return object;
 }
 
@@ -173,15 +191,23 @@ static void print_summary(const struct load *load, FILE *stream)
 		fprintf(stream, "[%s] of ", load->slice.text);
 	if (selection->count < info->count)
 		fprintf(stream, "%" PRIu64 " of ", selection->count);
-	fprintf(stream,
-		"%" PRIu64 " tensor%s in %" PRIu64
-		" %s file%s, opened in %.3f s, in %s of device memory",
-		info->count, plural(info->count), info->file_count, format_names[info->format],
-		plural(info->file_count), load->open_seconds, SIZE(selection->device_bytes));
+	fprintf(stream, "%" PRIu64 " tensor%s in ", info->count, plural(info->count));
+	if (info->format == PINSTAGE_TENSORS_FORMAT_ZARR)
+		fputs(format_names[info->format], stream);
+	else
+		fprintf(stream, "%" PRIu64 " %s file%s", info->file_count,
+			format_names[info->format], plural(info->file_count));
+	fprintf(stream, ", opened in %.3f s, in %s of device memory", load->open_seconds,
+		SIZE(selection->device_bytes));
 	if (selection->floats)
 		fprintf(stream, ", %" PRIu64 " cast to %s", selection->cast_count,
 			selection->floats->name);
 	fputc('\n', stream);
+	if (selection->into != INTO_LINEAR) {
+		print_array(&selection->array, selection->into, &selection->destination.layout,
+			    stream);
+		fputc('\n', stream);
+	}
 	print_costs(&load->report, stream);
 }
 
@@ -189,6 +215,7 @@ int load_tensors(const struct common_options *common, const struct tensor_option
 {
 	struct load load = { .common = common,
 			     .options = options,
+			     .selection.into = options->into,
 			     .report = { .device = &load.device_info,
 					 .queue.struct_size = sizeof(load.report.queue),
 					 .verified = options->verify } };

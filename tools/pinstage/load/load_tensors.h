@@ -3,11 +3,13 @@
 #ifndef LOAD_LOAD_TENSORS_H
 #define LOAD_LOAD_TENSORS_H
 
-#include "common/options.h"
+#include "common/catalogue.h"
 
 struct tensor_options {
 	struct words patterns;
 	const char *slice, *cast, *out, *save; /* each NULL if it was not given */
+	struct level_option level;
+	uint32_t into; /* enum into */
 	bool verify;
 };
 

@@ -16,7 +16,7 @@ static bool is_in_fortran_order(const struct box *box)
 
 	for (uint32_t i = 0; i < box->tensor.rank; i++)
 		long_axes += box->axes[i].count > 1;
-	return (box->tensor.flags & PINSTAGE_TENSOR_FORTRAN_ORDER) && long_axes > 1 && box->bytes;
+	return box->fortran_order && long_axes > 1 && box->bytes;
 }
 
 int describe_npy_tensor(const struct selection *selection, const char *path,
@@ -42,6 +42,7 @@ int write_tensors(const struct selection *selection, struct pinstage_queue *queu
 {
 	struct pinstage_extent *extents = calloc(selection->count + 1, sizeof(*extents));
 	struct pinstage_transfer *transfer;
+	struct geometry geometry;
 	bool fortran = false;
 	uint64_t offset = output->header_bytes;
 	struct box box;
@@ -60,6 +61,7 @@ int write_tensors(const struct selection *selection, struct pinstage_queue *queu
 		offset += box.bytes;
 		fortran = fortran || is_in_fortran_order(&box);
 	}
+	extent_for_save(extents, &geometry, &selection->destination);
 	err = pinstage_transfer_save(queue, extents, selection->count, NULL, &transfer);
 	free(extents);
 	status = err ? check(err) : output_wait(transfer, quiet);
@@ -98,7 +100,7 @@ static struct pinstage_tensor_source source_of(const struct box *box, uint64_t *
 		if (box->axes[i].dropped)
 			continue;
 		shape[rank] = box->axes[i].count;
-		strides[rank++] = stride;
+		strides[rank++] = box->target->strides ? box->target->strides[i] : stride;
 		stride *= box->axes[i].count;
 	}
 	return (struct pinstage_tensor_source){
@@ -109,7 +111,7 @@ static struct pinstage_tensor_source source_of(const struct box *box, uint64_t *
 		.shape = shape,
 		.buffer = box->target->buffer,
 		.offset = box->target->offset,
-		.strides = is_in_fortran_order(box) ? strides : NULL,
+		.strides = box->target->strides || is_in_fortran_order(box) ? strides : NULL,
 	};
 }
 

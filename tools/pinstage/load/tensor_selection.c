@@ -3,6 +3,7 @@
 
 #include "common/command.h"
 #include "common/units.h"
+#include "load/tensor_destination.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -27,6 +28,8 @@ static int cut_box(const struct selection *selection, uint64_t position, struct 
 
 	box->target = &selection->targets[position];
 	box->tensor = catalogue_tensor(&selection->catalogue, box->target->index);
+	box->fortran_order =
+		(tensor->flags & PINSTAGE_TENSOR_FORTRAN_ORDER) && selection->into == INTO_LINEAR;
 	for (uint32_t i = 0; i < tensor->rank; i++)
 		box->axes[i] = (struct axis){ .size = tensor->shape[i], .count = tensor->shape[i] };
 	status = slice_cut(selection->slice, box->axes, tensor->rank, tensor->name);
@@ -69,6 +72,9 @@ static int check_known_type(const struct catalogue *catalogue, uint64_t index)
 {
 	struct pinstage_tensor_info tensor = catalogue_tensor(catalogue, index);
 
+	if (tensor.refusal)
+		return fail("tensor '%.200s': %s, or choose others with --tensor", tensor.name,
+			    tensor.refusal);
 	if (tensor.flags & PINSTAGE_TENSOR_UNKNOWN_TYPE)
 		return fail("tensor '%.200s' has the unknown type %.200s; choose others with "
 			    "--tensor, or use a newer pinstage",
@@ -77,23 +83,19 @@ static int check_known_type(const struct catalogue *catalogue, uint64_t index)
 }
 
 int selection_choose(struct selection *selection, const struct words *patterns,
-		     const struct slice *slice)
+		     const struct level_option *level, const struct slice *slice)
 {
-	uint64_t count = selection->catalogue.info.count;
+	uint64_t count = 0;
+	int status = catalogue_select(&selection->catalogue, patterns, level, &selection->targets,
+				      &count);
 	struct box box;
 
+	if (status)
+		return status;
 	selection->slice = slice;
-	selection->targets = calloc(count + 1, sizeof(*selection->targets));
-	if (!selection->targets)
-		return fail_memory();
-	selection->targets->struct_size = sizeof(*selection->targets);
-	if (pinstage_tensors_select(selection->catalogue.tensors, patterns->items, patterns->count,
-				    selection->targets, &count))
-		return fail("--tensor: %s", pinstage_last_error());
 	selection->count = count;
 	for (uint64_t n = 0; n < count; n++) {
-		int status = check_known_type(&selection->catalogue, selection->targets[n].index);
-
+		status = check_known_type(&selection->catalogue, selection->targets[n].index);
 		if (!status)
 			status = cut_box(selection, n, &box);
 		if (status)
@@ -107,7 +109,9 @@ int selection_choose(struct selection *selection, const struct words *patterns,
 			selection->last_cast = box.cast;
 		}
 	}
-	return slice->count ? build_slices(selection) : STATUS_OK;
+	if (selection->into != INTO_LINEAR)
+		status = selection_describe_array(selection);
+	return status || !slice->count ? status : build_slices(selection);
 }
 
 /* Returns the position after the last target that fits into one buffer with the first. */
@@ -133,6 +137,9 @@ int selection_allocate(struct selection *selection, struct pinstage_device *devi
 		return fail("the tensors come to %s, and %s has %s; load fewer with --tensor, or a "
 			    "part of each with --slice",
 			    SIZE(selection->bytes), info->name, SIZE(info->memory_bytes));
+	/* Only linear memory can be empty. */
+	if (selection->into != INTO_LINEAR && selection->bytes)
+		return selection_allocate_array(selection, device);
 	for (uint64_t first = 0, end; first < selection->count; first = end) {
 		struct pinstage_buffer *buffer;
 		int err;
@@ -161,7 +168,10 @@ uint64_t selection_buffer_end(const struct selection *selection, uint64_t positi
 
 void selection_release(struct selection *selection)
 {
-	for (uint64_t first = 0, end; first < selection->count; first = end) {
+	uint64_t count = selection->destination.buffer ? 0 : selection->count;
+
+	destination_release(&selection->destination);
+	for (uint64_t first = 0, end; first < count; first = end) {
 		end = selection_buffer_end(selection, first);
 		pinstage_buffer_release(selection->targets[first].buffer);
 	}

@@ -3,8 +3,7 @@
 #ifndef LOAD_TENSOR_SELECTION_H
 #define LOAD_TENSOR_SELECTION_H
 
-#include "common/array/cast.h"
-#include "common/array/slice.h"
+#include "common/array/destination.h"
 #include "common/catalogue.h"
 #include "common/options.h"
 
@@ -12,6 +11,7 @@ struct selection {
 	struct catalogue catalogue;
 	const struct slice *slice;
 	const struct dtype *floats; /* what floating-point tensors are cast to, or NULL */
+	enum into into;
 
 	/* The targets are in the catalogue's order, and so are their buffers and offsets. */
 	struct pinstage_tensor_target *targets;
@@ -23,6 +23,11 @@ struct selection {
 	uint64_t cast_count;	       /* of the targets that change their type */
 	struct cast last_cast;	       /* of those */
 	uint64_t device_bytes;	       /* as allocated, so with the padding */
+
+	/* Unless the memory is linear there is one target, and these describe it. */
+	struct array array;
+	struct destination destination;
+	uint64_t strides[PINSTAGE_TENSOR_MAX_RANK];
 };
 
 /* One chosen tensor, and the box of it that is loaded. */
@@ -31,16 +36,15 @@ struct box {
 	struct pinstage_tensor_info tensor;
 	struct axis axes[PINSTAGE_TENSOR_MAX_RANK]; /* as many as the tensor's rank */
 	struct cast cast;
-	const char *dtype; /* in memory, so after the cast */
-	uint64_t bytes;	   /* likewise */
+	const char *dtype;  /* in memory, so after the cast */
+	uint64_t bytes;	    /* likewise */
+	bool fortran_order; /* In memory the first axis is the fastest. */
 };
 
-/*
- * Chooses tensors of the open catalogue; with no patterns, all of them. The slice must outlive the
- * selection.
+/* Chooses tensors of the open catalogue, as catalogue_select() does. The slice must outlive them.
  */
 int selection_choose(struct selection *selection, const struct words *patterns,
-		     const struct slice *slice);
+		     const struct level_option *level, const struct slice *slice);
 
 void selection_get(const struct selection *selection, uint64_t position, struct box *box);
 

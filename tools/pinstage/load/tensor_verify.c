@@ -3,8 +3,10 @@
 
 #include "common/command.h"
 #include "common/units.h"
+#include "common/verify/host_copy.h"
 #include "common/verify/reference_io.h"
 #include "common/verify/verify.h"
+#include "load/decoded_verify.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -41,13 +43,12 @@ struct runs {
 static void find_runs(const struct box *box, struct runs *runs)
 {
 	const struct pinstage_tensor_info *tensor = &box->tensor;
-	bool fortran = tensor->flags & PINSTAGE_TENSOR_FORTRAN_ORDER;
 	uint64_t elements = 1;
 
 	runs->origin = 0;
 	runs->rank = 0;
 	for (uint32_t i = 0; i < tensor->rank; i++) {
-		uint64_t number = fortran ? i : tensor->rank - 1 - i;
+		uint64_t number = box->fortran_order ? i : tensor->rank - 1 - i;
 		const struct axis *axis = &box->axes[number];
 		uint64_t stride = tensor->strides[number];
 
@@ -164,7 +165,8 @@ static bool check_chunk(const void *context, struct chunk *chunk)
 		selection_get(selection, n, &box);
 		if (box.target->offset >= chunk->at + chunk->length)
 			break;
-		if (!box.bytes || box.target->offset + box.bytes <= chunk->at)
+		if (!box.bytes || needs_host_copy(&box.tensor) ||
+		    box.target->offset + box.bytes <= chunk->at)
 			continue;
 		good = open_reader(&reader, selection->catalogue.info.files[box.tensor.file],
 				   chunk) &&
@@ -175,6 +177,19 @@ static bool check_chunk(const void *context, struct chunk *chunk)
 	return good;
 }
 
+/* Returns how far into their buffer the boxes reach that are compared with their files. */
+static uint64_t plain_end(const struct group *group)
+{
+	struct box box;
+
+	for (uint64_t n = group->end; n-- > group->first;) {
+		selection_get(group->selection, n, &box);
+		if (!needs_host_copy(&box.tensor))
+			return box.target->offset + box.bytes;
+	}
+	return 0;
+}
+
 int verify_tensors(const struct selection *selection, bool quiet)
 {
 	struct progress progress = progress_start("verifying", selection->device_bytes, quiet);
@@ -182,13 +197,14 @@ int verify_tensors(const struct selection *selection, bool quiet)
 	int status = STATUS_OK;
 
 	for (; !status && group.first < selection->count; group.first = group.end) {
-		struct pinstage_buffer *buffer = selection->targets[group.first].buffer;
-		const struct pinstage_extent all = { .buffer = buffer,
-						     .length = pinstage_buffer_size(buffer) };
+		struct pinstage_extent plain = { .buffer = selection->targets[group.first].buffer };
 
 		group.end = selection_buffer_end(selection, group.first);
-		status = verify_chunks(&all, check_chunk, &group, &progress);
+		plain.length = plain_end(&group);
+		status = verify_chunks(&plain, check_chunk, &group, &progress);
 	}
+	if (!status)
+		status = verify_decoded_tensors(selection, &progress);
 	progress_clear();
 	return status;
 }
