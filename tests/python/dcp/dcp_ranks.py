@@ -89,6 +89,8 @@ def save_in_every_way(mesh):
     for step, writer in enumerate([Writer("1"), dcp.FileSystemWriter("2"), safetensors], 1):
         dcp.save(make_state(step, SAVED, mesh), storage_writer=writer)
     state = make_state(4, SAVED, mesh)
+    state["all"] = state["all"].redistribute(mesh, [Shard(0)])
+    state["all"] = state["all"].redistribute(mesh, [Replicate()], async_op=True)
     future = dcp.async_save(state, storage_writer=Writer("4"), async_stager=Stager())
     state["rows"].to_local().zero_()
     future.result()

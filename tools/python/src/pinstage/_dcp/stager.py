@@ -6,6 +6,7 @@ import weakref
 from typing import Any
 
 import torch
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed.checkpoint._state_dict_stager import StateDictStager
 from torch.distributed.checkpoint.staging import AsyncStager
 
@@ -77,7 +78,7 @@ class _Memory:
 
 
 class _Copier(StateDictStager):
-    """PyTorch's deep copy takes wrappers such as DTensor apart, and this copies what is in them."""
+    """PyTorch's deep copy finds the tensors within any object, and this class copies them."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -106,10 +107,23 @@ class _Copier(StateDictStager):
         copy = self._copies[key] = self._memory.empty_like(tensor)
         return copy.copy_(tensor.resolve_conj().resolve_neg(), non_blocking=True)
 
+    def _copy_wrapper(self, wrapper: Any, memo: dict[int, Any]) -> Any:
+        """PyTorch 2.11's own way fails on a DTensor whose shard is a slice."""
+        names, context = wrapper.__tensor_flatten__()
+        parts = {name: getattr(wrapper, name) for name in names}
+        for name, part in parts.items():
+            if isinstance(part, torch.Tensor):
+                parts[name] = self.deepcopy_with_tensor_offload(part, memo)
+        return type(wrapper).__tensor_unflatten__(parts, context, wrapper.shape, wrapper.stride())
+
     def _offload_tensor(self, x: Any, memo: dict[int, Any], non_blocking: bool = False) -> Any:
+        if isinstance(x, AsyncCollectiveTensor):
+            return self.deepcopy_with_tensor_offload(x.trigger_wait(), memo)
+        if hasattr(x, "__tensor_flatten__"):
+            return self._copy_wrapper(x, memo)
         if not is_plain(x):
-            is_wrapper = type(x) not in (torch.Tensor, torch.nn.Parameter)
-            return super()._offload_tensor(x, memo) if is_wrapper else x.to("cpu", copy=True)
+            is_subclass = type(x) not in (torch.Tensor, torch.nn.Parameter)
+            return super()._offload_tensor(x, memo) if is_subclass else x.to("cpu", copy=True)
         copy = memo[id(x)] = self._copy_values(x)
         for name, value in vars(x).items():
             setattr(copy, name, self.deepcopy_with_tensor_offload(value, memo))
