@@ -224,12 +224,16 @@ def test_a_save_ends_at_exit_or_in_a_worker_and_a_failure_is_warned_of(tmp_path)
 
 
 @pytest.mark.parametrize("limit", [None, 2 * MIB])
-def test_save_file_async_writes_what_save_file_does(tmp_path, limit):
-    tensors = make_tensors() | {"host": np.arange(3)}
+@pytest.mark.parametrize("pack", [False, True])
+def test_save_file_async_writes_what_save_file_does(tmp_path, limit, pack):
+    tensors = make_tensors() | {"host": torch.arange(12).view(3, 1, 4)[:, :, 1:3]}
     for name in "waited", "background":
         (tmp_path / name).mkdir()
-    options = {"metadata": {"format": "pt"}, "max_shard_bytes": limit}
+    options = {"metadata": {"format": "pt"}, "max_shard_bytes": limit, "pack": pack}
     pinstage.save_file(tensors, tmp_path / "waited/model.safetensors", **options)
+    loaded = pinstage.load_file(tmp_path / "waited")
+    assert all(torch.equal(loaded[name], tensor.cpu()) for name, tensor in tensors.items())
+    assert (sum(map(len, listing(tmp_path / "waited").values())) < 3 * MIB) == pack
     save = pinstage.save_file_async(tensors, tmp_path / "background/model.safetensors", **options)
     save.wait_reusable()
     tensors["t2"].zero_()

@@ -119,6 +119,21 @@ def test_other_tools_open_the_shards_and_names_that_would_collide_are_kept_apart
     assert len(pinstage.load_file(path)) == 10
 
 
+@pytest.mark.parametrize("limit", [None, 1])
+def test_a_packed_checkpoint_is_smaller_and_replaces_a_plain_one(path, limit):
+    weight = torch.randn(500, 600, device=DEVICE).bfloat16()
+    state = {"weight": weight, "tied": weight[1], "other": weight.clone().T, "step": np.arange(3)}
+    state["empty"] = torch.empty(0)
+    sizes = []
+    for pack in False, True:
+        pinstage.save_state_async(state, path, pack=pack, max_shard_bytes=limit).wait()
+        sizes.append(sum(map(len, listing(path).values())))
+    assert sizes[1] < 0.8 * sizes[0] and not list(path.glob("*.safetensors"))
+    same_state(pinstage.load_state(path), state)
+    same_state(pinstage.load_state(path, into={"weight": torch.zeros_like(weight)}), state)
+    round_trip(state, path, pack=True)
+
+
 def make_training(kind):
     torch.manual_seed(0)
     sparse = kind in (optim.SparseAdam, optim.SGD)

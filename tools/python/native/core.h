@@ -195,11 +195,6 @@ typedef int submit_function(const struct submission *submission, void *context,
 PyObject *start_transfer(const struct submission *submission, submit_function *submit,
 			 void *context);
 
-/* tensor_saves.c */
-
-/* None leaves the pointer as it is. */
-int to_save_pool(PyObject *handle, void *pool);
-
 /* raw.c */
 
 int to_file(PyObject *handle, void *file);

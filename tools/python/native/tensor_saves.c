@@ -21,9 +21,17 @@ static void release_shards(void *shards)
 static const struct handle_kind pool_kind = { "pinstage.save_pool", release_pool };
 static const struct handle_kind shards_kind = { "pinstage.shards", release_shards };
 
-int to_save_pool(PyObject *handle, void *pool)
+/* Reads the stubs' SaveOptions into a submission. */
+static int to_save_options(PyObject *tuple, void *result)
 {
-	return handle == Py_None || from_handle(handle, &pool_kind, pool);
+	struct pinstage_transfer_options *options = &((struct submission *)result)->options;
+	PyObject *pool;
+	int packs;
+
+	if (!PyArg_ParseTuple(tuple, "Op", &pool, &packs))
+		return 0;
+	options->flags |= packs ? PINSTAGE_TRANSFER_PACK : 0;
+	return pool == Py_None || from_handle(pool, &pool_kind, &options->pool);
 }
 
 static PyObject *create_save_pool(PyObject *Py_UNUSED(module), PyObject *args)
@@ -82,8 +90,8 @@ static PyObject *save_tensors(PyObject *Py_UNUSED(module), PyObject *args)
 	struct save save = { 0 };
 
 	if (!PyArg_ParseTuple(args, "O&O&O!O|O&", to_submission, &submission, to_output,
-			      &submission, &PyTuple_Type, &sources, &metadata, to_save_pool,
-			      &submission.options.pool))
+			      &submission, &PyTuple_Type, &sources, &metadata, to_save_options,
+			      &submission))
 		return NULL;
 	save.metadata = borrow_strings(metadata);
 	if (save.metadata && parse_sources(sources, &save))
@@ -104,7 +112,7 @@ static PyObject *save_shards(PyObject *Py_UNUSED(module), PyObject *args)
 	int err;
 
 	if (!PyArg_ParseTuple(args, "O&yO!OO&O&", to_submission, &submission, &path, &PyTuple_Type,
-			      &sources, &metadata, to_save_pool, &submission.options.pool, to_u64,
+			      &sources, &metadata, to_save_options, &submission, to_u64,
 			      &max_shard_bytes))
 		return NULL;
 	save.metadata = borrow_strings(metadata);

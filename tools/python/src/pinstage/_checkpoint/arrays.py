@@ -156,13 +156,11 @@ class Arrays:
 
     def _name(self, place: Place) -> str:
         """Names that would be the same, or that a shard cannot hold, are made distinct."""
-        wanted = "/".join(map(str, place)) or "state"
-        if not wanted.isprintable():
-            wanted = ascii(wanted)[1:-1]
-        name = wanted
+        name = "/".join(map(str, place)) or "state"
+        if not name.isprintable():
+            name = ascii(name)[1:-1]
         while name in self._names:
-            name = f"{wanted}#{len(self._names) + len(name)}"
-            wanted = name
+            name += f"#{len(self._names)}"
         self._names.add(name)
         return name
 

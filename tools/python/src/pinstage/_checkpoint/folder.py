@@ -16,7 +16,11 @@ from .. import _core as core
 
 MANIFEST = "state.json"
 _FORMAT, _VERSION = "pinstage-state", 1
-_SHARD_GLOB = f"tensors-{'[0-9a-f]' * 8}-[0-9]*-of-[0-9]*.safetensors"
+_SUFFIXES = {False: "safetensors", True: "packed"}
+_SHARD_GLOBS = tuple(
+    f"tensors-{'[0-9a-f]' * 8}-[0-9]*-of-[0-9]*.{suffix}" for suffix in _SUFFIXES.values()
+)
+_SHARD = re.compile("|".join(map(fnmatch.translate, _SHARD_GLOBS)))
 _NUMBERED = re.compile(r"state-([0-9]{6}|[1-9][0-9]{6,})")
 
 # A checkpoint that is older than this is from an earlier run, whose ranks may have been others.
@@ -26,7 +30,7 @@ Manifest = dict[str, Any]
 
 
 def _is_shard(name: str) -> bool:
-    return fnmatch.fnmatchcase(name, _SHARD_GLOB) and "/" not in name and "\0" not in name
+    return bool(_SHARD.match(name)) and "/" not in name and "\0" not in name
 
 
 def _is_leftover(name: str) -> bool:
@@ -125,8 +129,9 @@ def _check_rank(path: str, folder: str, manifest: Manifest) -> None:
         )
 
 
-def _begin_set(folder: str, globs: tuple[bytes, ...] = (_SHARD_GLOB.encode(),)) -> core.FileSet:
-    return core.create_file_set(os.fsencode(folder), MANIFEST.encode(), globs)
+def _begin_set(folder: str, globs: tuple[str, ...] = _SHARD_GLOBS) -> core.FileSet:
+    encoded = tuple(map(str.encode, globs))
+    return core.create_file_set(os.fsencode(folder), MANIFEST.encode(), encoded)
 
 
 def _remove_checkpoint(folder: str) -> None:
@@ -226,9 +231,9 @@ class Draft:
             _remove_dead(series)
         self._sets.insert(0, _begin_set(os.path.join(folder, f"state-{number:06}")))
 
-    def add_shard(self, count: int) -> bytes:
+    def add_shard(self, count: int, pack: bool) -> bytes:
         """Gives the path of the next of so many shards."""
-        name = f"tensors-{self._tag}-{len(self._files) + 1:05}-of-{count:05}.safetensors"
+        name = f"tensors-{self._tag}-{len(self._files) + 1:05}-of-{count:05}.{_SUFFIXES[pack]}"
         self._files.append(name)
         return self._sets[0].add(name.encode())
 

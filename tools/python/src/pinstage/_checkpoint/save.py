@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Saving a whole training state."""
 
+import contextlib
+import gc
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .. import _core as core
@@ -28,6 +30,15 @@ _MAX_OPEN_SHARDS = 128
 _MAX_TENSORS_IN_A_SHARD = 100_000
 
 _METADATA = (b"format", b"pt")
+
+
+class _Options(NamedTuple):
+    folder: str
+    keep: int | None
+    max_shard_bytes: int
+    max_pinned_bytes: int | None
+    is_staged: bool  # The tensors are copied to the pool before they are written.
+    pack: bool
 
 
 class _Latest(NamedTuple):
@@ -99,19 +110,21 @@ def _list_versions(tensors: list[Stored]) -> list[tuple[Leaf, int]]:
 class _StateJob:
     """The transfers of one checkpoint."""
 
-    def __init__(self, draft: Draft, tree: Any, budget: int | None, pooled: bool) -> None:
-        self._draft, self._tree, self._budget, self._pooled = draft, tree, budget, pooled
+    def __init__(self, tree: Any, options: _Options) -> None:
+        self._tree, self._options = tree, options
+        self._draft = Draft(options.folder, options.keep)
         self._transfers: list[core.Transfer] = []
         self._sources: list[list[Stored]] = []
         self._versions: list[tuple[Leaf, int]] = []
 
-    def start(self, first: list[Stored], rest: list[Stored], max_shard_bytes: int) -> None:
+    def start(self, first: list[Stored], rest: list[Stored]) -> None:
         """Returns once the first tensors have been copied."""
-        early = list(_fill_shards(first, max_shard_bytes))
-        self._sources = early + list(_fill_shards(rest, max_shard_bytes))
+        options = self._options
+        early = list(_fill_shards(first, options.max_shard_bytes))
+        self._sources = early + list(_fill_shards(rest, options.max_shard_bytes))
         self._draft.begin()
         gpu = next((shard[-1].gpu for shard in self._sources if shard[-1].gpu is not None), None)
-        pool = staging.pool_for(gpu, self._budget) if self._pooled else None
+        pool = staging.pool_for(gpu, options.max_pinned_bytes) if options.is_staged else None
         for shard in self._sources:
             if len(self._transfers) >= _MAX_OPEN_SHARDS:
                 self._transfers[-_MAX_OPEN_SHARDS].wait()
@@ -135,9 +148,10 @@ class _StateJob:
             for tensor in shard
         )
         after = None if gpu is None else wrap_stream(gpu, framework_named("pt").stream(gpu))
-        path = self._draft.add_shard(len(self._sources))
+        pack = self._options.pack
+        path = self._draft.add_shard(len(self._sources), pack)
         submission = staging.queue_for(gpu), after, shard, False
-        return core.save_tensors(submission, (path, path, 0), sources, _METADATA, pool)
+        return core.save_tensors(submission, (path, path, 0), sources, _METADATA, (pool, pack))
 
     def wait_reusable(self, timeout_ns: int) -> None:
         for transfer in self._transfers:
@@ -178,44 +192,67 @@ def _split(tensors: list[Stored], optimizers: list[Any]) -> tuple[list[Stored], 
     return parts
 
 
-def _start(
-    state: Any,
-    make_job: Callable[[Any], _StateJob],
-    optimizers: list[Any],
-    max_shard_bytes: int | None,
-) -> BackgroundSave:
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A state's many small objects would set off full collections, which take 0.1 s or more."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _start_job(state: Any, options: _Options, optimizers: list[Any]) -> BackgroundSave:
+    arrays = Arrays()
+    job = _StateJob(Encoder(arrays.add_tensor, arrays.add_array).encode(state), options)
+    try:
+        job.start(*_split(arrays.plan(), optimizers))
+        call_before_steps(optimizers, _hold_step)
+    except BaseException:
+        job.close()
+        raise
+    return run_in_background(job)
+
+
+def _start(state: Any, options: _Options, optimizers: list[Any]) -> BackgroundSave:
     global _latest
-    limit = _DEFAULT_SHARD_BYTES if max_shard_bytes is None else max_shard_bytes
-    limit = unsigned("max_shard_bytes", limit, least=1)
     with _lock:
         if _latest:
             _latest.save._raise_unreported()
-        arrays = Arrays()
-        job = make_job(Encoder(arrays.add_tensor, arrays.add_array).encode(state))
-        try:
-            job.start(*_split(arrays.plan(), optimizers), limit)
-            call_before_steps(optimizers, _hold_step)
-        except BaseException:
-            job.close()
-            raise
-        _latest = _Latest(run_in_background(job), frozenset(map(id, optimizers)))
-        return _latest.save
+        with _collector_paused():
+            save = _start_job(state, options, optimizers)
+            _latest = _Latest(save, frozenset(map(id, optimizers)))
+        return save
 
 
-def _draft_at(path: Path, keep: int | None) -> Draft:
-    return Draft(folder_at(path), None if keep is None else unsigned("keep", keep, least=1))
+def _check(path: Path, keep: int | None, max_shard_bytes: int | None, pack: bool) -> _Options:
+    limit = _DEFAULT_SHARD_BYTES if max_shard_bytes is None else max_shard_bytes
+    return _Options(
+        folder_at(path),
+        None if keep is None else unsigned("keep", keep, least=1),
+        unsigned("max_shard_bytes", limit, least=1),
+        max_pinned_bytes=0,
+        is_staged=False,
+        pack=bool(pack),
+    )
 
 
 def save_state(
-    state: Any, path: Path, *, keep: int | None = None, max_shard_bytes: int | None = None
+    state: Any,
+    path: Path,
+    *,
+    keep: int | None = None,
+    max_shard_bytes: int | None = None,
+    pack: bool = False,
 ) -> None:
     """Saves nested containers, numbers, strings, tensors and arrays in a folder, durably.
 
     Whatever happens, the folder has the old checkpoint or the new one. With keep, the folder
     holds a series of so many checkpoints. See pinstage-checkpoint(7).
     """
-    draft = _draft_at(path, keep)
-    save = _start(state, lambda tree: _StateJob(draft, tree, None, False), [], max_shard_bytes)
+    save = _start(state, _check(path, keep, max_shard_bytes, pack), [])
     try:
         save.wait()
     except BaseException:
@@ -231,14 +268,14 @@ def save_state_async(
     keep: int | None = None,
     max_shard_bytes: int | None = None,
     max_pinned_bytes: int | None = None,
+    pack: bool = False,
 ) -> Transfer:
     """Starts save_state() by way of pinned memory, of which the next save reuses up to the budget.
 
     The state's arrays must not change until wait_reusable() has returned. Given the optimizer,
     training can go on at once, and its next step() waits for the copy instead.
     """
-    draft, budget = _draft_at(path, keep), staging.check_budget(max_pinned_bytes)
-    optimizers = [] if optimizer is None else list_optimizers(optimizer)
-    return _start(
-        state, lambda tree: _StateJob(draft, tree, budget, True), optimizers, max_shard_bytes
-    )
+    budget = staging.check_budget(max_pinned_bytes)
+    options = _check(path, keep, max_shard_bytes, pack)
+    options = options._replace(is_staged=True, max_pinned_bytes=budget)
+    return _start(state, options, [] if optimizer is None else list_optimizers(optimizer))

@@ -77,6 +77,8 @@ def _encode_float(value: float) -> Any:
 
 def _encode_str(value: str) -> Any:
     """JSON would join two surrogates into one character."""
+    if value.isascii():
+        return value
     try:
         value.encode()
     except UnicodeEncodeError:
@@ -144,8 +146,10 @@ class Encoder:
         return {"type": "tuple", "items": self._encode_items(items, place)}
 
     def _encode_key(self, key: Any, place: Place) -> Any:
-        if type(key) in _SCALARS or (self._numpy and isinstance(key, self._numpy.number)):
-            return self.encode(key, place)
+        if encode_scalar := _SCALARS.get(type(key)):
+            return encode_scalar(key)
+        if self._numpy and isinstance(key, self._numpy.number):
+            return self._encode_other(key, place)
         cause = f"its key {key!r:.80} is a {type(key).__name__}; use strings or integers"
         raise refusal(TypeError, place, cause)
 

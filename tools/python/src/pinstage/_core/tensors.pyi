@@ -37,6 +37,9 @@ Maker: TypeAlias = tuple[Callable[[tuple[int, ...]], Any] | None, str | None, in
 # A name, a type, the packed shape and strides, and the memory. No strides stand for C order.
 TensorSource: TypeAlias = tuple[bytes, str, bytes, bytes | None, Buffer]
 
+# The pool that a save is copied to first, and whether its file is packed.
+SaveOptions: TypeAlias = tuple[SavePool | None, bool]
+
 TENSORS_FORMAT_NPY: int
 TENSORS_FORMAT_GGUF: int
 TENSORS_FORMAT_PYTORCH: int
@@ -128,7 +131,7 @@ def save_tensors(
     output: Output,
     sources: tuple[TensorSource, ...],
     metadata: tuple[bytes, ...],
-    pool: SavePool | None = None,
+    options: SaveOptions = ...,
     /,
 ) -> Transfer: ...
 def create_save_pool(gpu: Device | None, max_bytes: int, /) -> SavePool:
@@ -139,7 +142,7 @@ def save_shards(
     path: bytes,
     sources: tuple[TensorSource, ...],
     metadata: tuple[bytes, ...],
-    pool: SavePool | None,
+    options: SaveOptions,
     max_shard_bytes: int,
     /,
 ) -> Shards:

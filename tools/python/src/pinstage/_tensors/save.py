@@ -13,7 +13,7 @@ from .._arguments import Path, encode, encode_output_path, pack_numbers, unsigne
 from .._arrays.frameworks import Torch, framework_of
 from .._arrays.inspection import packed, view_of, with_true_signs
 from .._arrays.order import order_after, wait_for_queued_work
-from .._arrays.view import View
+from .._arrays.view import View, packed_strides
 from .._checkpoint import staging
 from .._checkpoint.background import run_in_background
 from .._file_objects import file_in_memory, is_file_object
@@ -42,23 +42,30 @@ def _has_rows(view: View) -> bool:
     return not strides or strides[-1] == view.itemsize
 
 
-def _view_to_save(array: Any, gpu: int | None) -> View:
+def _is_in_order(view: View) -> bool:
+    axes = zip(view.shape, view.strides, packed_strides(view.shape, view.itemsize), strict=True)
+    return all(size < 2 or stride == wanted for size, stride, wanted in axes)
+
+
+def _view_to_save(array: Any, gpu: int | None, pack: bool) -> View:
     """One transfer serves one GPU, so what is on another goes by way of the host."""
     framework = framework_of(array)
     array = with_true_signs(array, framework)
     view = view_of(array)
     if framework and None not in (gpu, view.gpu) and view.gpu != gpu:
-        return _view_to_save(array.cpu() if isinstance(framework, Torch) else array.get(), gpu)
-    if framework and (view.dtype not in dtypes.TO_LIBRARY or not _has_rows(view)):
+        on_host = array.cpu() if isinstance(framework, Torch) else array.get()
+        return _view_to_save(on_host, gpu, pack)
+    suits = _is_in_order(view) if pack else _has_rows(view)
+    if framework and (view.dtype not in dtypes.TO_LIBRARY or not suits):
         return view_of(packed(array, framework))
     return view
 
 
-def _views(tensors: Mapping[str, Any]) -> list[View]:
+def _views(tensors: Mapping[str, Any], pack: bool) -> list[View]:
     views, gpu = [], None
     for name, array in tensors.items():
         try:
-            views.append(_view_to_save(array, gpu))
+            views.append(_view_to_save(array, gpu, pack))
         except (TypeError, ValueError) as error:
             raise type(error)(f"cannot save tensor {name!r}: {error}") from None
         gpu = views[-1].gpu if gpu is None else gpu
@@ -147,28 +154,32 @@ def save_file(
     metadata: Mapping[str, str] | None = None,
     *,
     max_shard_bytes: int | None = None,
+    pack: bool = False,
     follow_symlinks: bool = False,
 ) -> None:
     """Replaces a file with these tensors as safetensors, atomically and durably.
 
     The order of the tensors and of the metadata makes no difference to a single file. Beyond
     max_shard_bytes they go into shards, in their order, with the index that transformers reads.
+    pack makes the files smaller, and only pinstage reads those; see pinstage-packed(7).
     A symbolic link is itself replaced, unless follow_symlinks asks to replace its target.
     """
-    views = _views(tensors)
+    views = _views(tensors, pack)
     sources, pairs = _sources(tensors, views), _pairs(metadata)
     if max_shard_bytes is not None:
         limit = unsigned("max_shard_bytes", max_shard_bytes, least=1)
         path = _path_of_shards(filename, follow_symlinks)
         _await_earlier(os.path.realpath(path))
-        job = _ShardsJob(submission_for(views, wait=False), path, sources, pairs, None, limit)
+        job = _ShardsJob(
+            submission_for(views, wait=False), path, sources, pairs, (None, pack), limit
+        )
         run_in_background(job, wait=True)
         return
     with writing_to(filename) as target:
         output = output_to(target, core.FILE_FOLLOW_SYMLINKS if follow_symlinks else 0)
         _await_earlier(output[1])
         submission = submission_for(views, wait=True)
-        core.save_tensors(submission, output, _in_stored_order(sources), pairs)
+        core.save_tensors(submission, output, _in_stored_order(sources), pairs, (None, pack))
 
 
 def save_file_async(
@@ -178,24 +189,27 @@ def save_file_async(
     *,
     max_shard_bytes: int | None = None,
     max_pinned_bytes: int | None = None,
+    pack: bool = False,
     follow_symlinks: bool = False,
 ) -> Transfer:
     """Starts save_file() by way of pinned memory, of which the next save reuses up to the budget.
 
     The arrays must not change until wait_reusable() has returned.
     """
-    views = _views(tensors)
+    views = _views(tensors, pack)
     sources, pairs = _sources(tensors, views), _pairs(metadata)
     output = output_to(filename, core.FILE_FOLLOW_SYMLINKS if follow_symlinks else 0)
     _await_earlier(output[1])
     submission, pool = _staged(views, staging.check_budget(max_pinned_bytes))
     if max_shard_bytes is None:
-        arguments = submission, output, _in_stored_order(sources), pairs, pool
+        arguments = submission, output, _in_stored_order(sources), pairs, (pool, pack)
         transfer = write_in_background(lambda: core.save_tensors(*arguments), output[0])
     else:
         limit = unsigned("max_shard_bytes", max_shard_bytes, least=1)
         path = _path_of_shards(filename, follow_symlinks)
-        transfer = run_in_background(_ShardsJob(submission, path, sources, pairs, pool, limit))
+        transfer = run_in_background(
+            _ShardsJob(submission, path, sources, pairs, (pool, pack), limit)
+        )
     _under_way[os.getpid(), output[1]] = transfer
     return transfer
 
