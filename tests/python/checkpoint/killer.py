@@ -41,7 +41,7 @@ def train(folder, options, count_steps):
 
 
 def run(folder, options, count_steps, lifetime=None):
-    """Gives the loss of each step. The lifetime counts from the first step."""
+    """Gives the loss of each step. A lifetime is so many steps, and then so many seconds."""
     global runs
     runs += 1
     reading, writing = os.pipe()
@@ -58,11 +58,11 @@ def run(folder, options, count_steps, lifetime=None):
         os._exit(1)
     os.close(writing)
     with open(reading) as output:
-        text = output.readline()
-        while text and "loss" not in text:
-            text = output.readline()
+        text = ""
         if lifetime is not None:
-            time.sleep(lifetime)
+            while text.count("loss") < lifetime[0] and (line := output.readline()):
+                text += line
+            time.sleep(lifetime[1])
             os.kill(child, signal.SIGKILL)
         text += output.read()
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -80,7 +80,8 @@ def check(name, options, kills):
     def a_little_further():
         return (saved_step() if (broken / "checkpoint").exists() else 0) + 2 * SAVE_EVERY
 
-    losses = [run(broken, options, lambda: 10**9, chance.uniform(0, 0.15)) for _ in range(kills)]
+    lifetimes = [(chance.randint(1, 5 * SAVE_EVERY), chance.uniform(0, 0.03)) for _ in range(kills)]
+    losses = [run(broken, options, lambda: 10**9, lifetime) for lifetime in lifetimes]
     losses.append(run(broken, options, a_little_further))
     expected = run(unbroken, [*options, "--save-every", "1000000"], saved_step)
     reached = 0

@@ -7,7 +7,9 @@ import errno
 import json
 import os
 import resource
+import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,6 +24,7 @@ from support import HAS_GPU, needs_gpu, python
 
 DEVICE = "cuda" if HAS_GPU else "cpu"
 MIB = 1 << 20
+STAND_IN = os.environ.get("PINSTAGE_TEST_STAND_IN", "")
 
 
 def make_tensors(count=3, size=MIB):
@@ -239,6 +242,30 @@ def test_save_file_async_writes_what_save_file_does(tmp_path, limit, pack):
     tensors["t2"].zero_()
     save.wait()
     assert listing(tmp_path / "background") == listing(tmp_path / "waited")
+
+
+@pytest.mark.skipif(
+    not os.path.exists(f"{STAND_IN}/libcuda.so.1"), reason="needs the stand-in for the CUDA driver"
+)
+@pytest.mark.parametrize("limit", ["None", "1"])
+def test_a_file_is_copied_from_a_gpu_behind_its_stream_and_before_the_change(tmp_path, limit):
+    script = f"""
+        import os, sys, pinstage, driver
+        driver.use(0)
+        stream, path = driver.new_stream(), sys.argv[1] + "/model.safetensors"
+        arrays = dict((name, driver.DeviceArray(1, stream=stream.value)) for name in "ab")
+        pinstage.save_file_async(arrays, path, max_shard_bytes={limit}).wait()
+        release = driver.hold(stream)
+        arrays["b"].fill(2, stream)
+        save = pinstage.save_file_async(arrays | dict(c=b"3"), path, max_shard_bytes={limit})
+        release(), save.wait_reusable()
+        arrays["b"].fill(4, stream), save.wait()
+        os._exit(0)
+    """
+    places = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
+    python(script, tmp_path, LD_LIBRARY_PATH=STAND_IN, PYTHONPATH=places)
+    loaded = pinstage.load_file(tmp_path)
+    assert [loaded[name].unique().tolist() for name in "abc"] == [[1], [2], [ord("3")]]
 
 
 def test_saves_of_files_and_shards_to_one_path_land_in_order(tmp_path):
