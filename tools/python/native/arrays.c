@@ -106,5 +106,6 @@ bool add_arrays(PyObject *module)
 	};
 
 	return PyModule_AddFunctions(module, functions) == 0 &&
-	       ADD_CONSTANT(module, RAW_BIG_ENDIAN) && ADD_CONSTANT(module, RAW_AT_OFFSET);
+	       ADD_CONSTANT(module, RAW_BIG_ENDIAN) && ADD_CONSTANT(module, RAW_AT_OFFSET) &&
+	       ADD_CONSTANT(module, RAW_FORTRAN_ORDER) && ADD_CONSTANT(module, RAW_DECOMPRESS);
 }

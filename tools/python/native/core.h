@@ -39,6 +39,7 @@ static inline PyObject *new_none(void)
 bool add_arrays(PyObject *module);
 bool add_buffers(PyObject *module);
 bool add_catalogue(PyObject *module);
+bool add_chunks(PyObject *module);
 bool add_descriptors(PyObject *module);
 bool add_devices(PyObject *module);
 bool add_dlpack(PyObject *module);
@@ -54,6 +55,7 @@ bool add_records(PyObject *module);
 bool add_tensor_loads(PyObject *module);
 bool add_tensor_saves(PyObject *module);
 bool add_transfers(PyObject *module);
+bool add_zarr(PyObject *module);
 
 bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type);
 
@@ -212,6 +214,11 @@ PyObject *new_catalogue(struct pinstage_tensors *tensors);
 int to_catalogue(PyObject *handle, void *tensors);
 bool query_tensor(const struct pinstage_tensors *tensors, PyObject *number,
 		  struct pinstage_tensor_info *info);
+
+/* tensor_saves.c */
+
+/* Reads the stubs' TensorSource. The source borrows from it. */
+bool parse_tensor_source(PyObject *tuple, struct pinstage_tensor_source *source);
 
 /* patches.c */
 

@@ -45,11 +45,11 @@ PyMODINIT_FUNC PyInit__core(void)
 		return NULL;
 	if (PyModule_AddStringConstant(module, "VERSION", pinstage_version()) == 0 &&
 	    add_arrays(module) && add_buffers(module) && add_catalogue(module) &&
-	    add_descriptors(module) && add_devices(module) && add_dlpack(module) &&
-	    add_dtypes(module) && add_jobs(module) && add_loader(module) && add_patches(module) &&
-	    add_pool(module) && add_probe(module) && add_raw(module) && add_records(module) &&
-	    add_tensor_loads(module) && add_tensor_saves(module) && add_transfers(module) &&
-	    add_file_sets(module))
+	    add_chunks(module) && add_descriptors(module) && add_devices(module) &&
+	    add_dlpack(module) && add_dtypes(module) && add_jobs(module) && add_loader(module) &&
+	    add_patches(module) && add_pool(module) && add_probe(module) && add_raw(module) &&
+	    add_records(module) && add_tensor_loads(module) && add_tensor_saves(module) &&
+	    add_transfers(module) && add_zarr(module) && add_file_sets(module))
 		return module;
 	Py_DECREF(module);
 	return NULL;

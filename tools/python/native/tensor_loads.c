@@ -101,12 +101,16 @@ static int store_now(const struct submission *submission, struct load *load)
 static bool parse_one(PyObject *args, struct submission *submission, struct load *load)
 {
 	PyObject *placement, *ids = Py_None;
+	double scale = 0, bias = 0;
 
-	return PyArg_ParseTuple(args, "O&O&O&O|O", to_submission, submission, to_catalogue,
-				&load->tensors, to_memory_devices, &load->devices, &placement,
-				&ids) &&
-	       parse_placement(placement, load->targets, load->memories) &&
-	       to_ids(ids, load->targets);
+	if (!PyArg_ParseTuple(args, "O&O&O&O|Odd", to_submission, submission, to_catalogue,
+			      &load->tensors, to_memory_devices, &load->devices, &placement, &ids,
+			      &scale, &bias) ||
+	    !parse_placement(placement, load->targets, load->memories))
+		return false;
+	load->targets->scale = scale;
+	load->targets->bias = bias;
+	return to_ids(ids, load->targets);
 }
 
 static PyObject *store_tensor(PyObject *Py_UNUSED(module), PyObject *args)

@@ -49,8 +49,7 @@ static PyObject *create_save_pool(PyObject *Py_UNUSED(module), PyObject *args)
 	return err ? raise_last_error(err) : new_handle(&pool_kind, pool);
 }
 
-/* Reads the stubs' TensorSource. The source borrows from it. */
-static bool parse_source(PyObject *tuple, struct pinstage_tensor_source *source)
+bool parse_tensor_source(PyObject *tuple, struct pinstage_tensor_source *source)
 {
 	struct numbers shape, strides;
 
@@ -69,7 +68,7 @@ static bool parse_sources(PyObject *tuple, struct save *save)
 	save->count = PyTuple_Size(tuple);
 	save->sources = allocate_array(save->count, sizeof(*save->sources));
 	for (uint64_t i = 0; save->sources && i < save->count; i++)
-		if (!parse_source(PyTuple_GetItem(tuple, (Py_ssize_t)i), &save->sources[i]))
+		if (!parse_tensor_source(PyTuple_GetItem(tuple, (Py_ssize_t)i), &save->sources[i]))
 			return false;
 	return save->sources != NULL;
 }

@@ -16,7 +16,9 @@ from ._checkpoint.save import save_state, save_state_async
 from ._core import VERSION as _VERSION
 from ._device import configure
 from ._lazy_arrays.array import Array
+from ._lazy_arrays.chunk_cache import chunk_cache_info
 from ._lazy_arrays.patches import Patches
+from ._lazy_arrays.zarr_writer import save_zarr
 from ._patch.report import Report
 from ._patch.switch import patch
 from ._pool import Pool
@@ -45,6 +47,7 @@ __all__ = [
     "SafetensorError",
     "Transfer",
     "__version__",
+    "chunk_cache_info",
     "configure",
     "load",
     "load_file",
@@ -60,6 +63,7 @@ __all__ = [
     "save_model",
     "save_state",
     "save_state_async",
+    "save_zarr",
     "write_from",
     "write_from_async",
 ]

@@ -30,16 +30,22 @@ os.register_at_fork(after_in_child=_forget_the_parents)
 
 
 def configure(
-    *, max_pinned_bytes: int | None = None, threads: int | None = None, engine: str = "auto"
+    *,
+    max_pinned_bytes: int | None = None,
+    threads: int | None = None,
+    engine: str = "auto",
+    chunk_cache_bytes: int | None = None,
 ) -> None:
-    """Sets all that a device's queue may use from now on, and lets go of the present queues."""
+    """Sets all that a device's queue and the cache of chunks may use, and lets go of the queues."""
     global _settings
     settings = (
         unsigned("max_pinned_bytes", max_pinned_bytes or 0),
         unsigned("threads", threads or 0, bits=32),
         choice("engine", engine, _ENGINES),
     )
+    budget = 0 if chunk_cache_bytes is None else unsigned("chunk_cache_bytes", chunk_cache_bytes)
     core.create_queue(device_of(None), 0, 0, settings)  # refuses bad ones now
+    core.resize_chunk_cache(1 if chunk_cache_bytes == 0 else budget)  # 0 is the library's default
     with _lock:
         _settings = settings
         _queues.clear()

@@ -6,6 +6,7 @@ library's object with their last reference. Constants have their names in C, les
 """
 
 from .arrays import *  # noqa: F403
+from .chunks import *  # noqa: F403
 from .descriptors import *  # noqa: F403
 from .devices import *  # noqa: F403
 from .dtypes import *  # noqa: F403
@@ -18,5 +19,6 @@ from .probe import *  # noqa: F403
 from .records import *  # noqa: F403
 from .tensors import *  # noqa: F403
 from .transfers import *  # noqa: F403
+from .zarr import *  # noqa: F403
 
 VERSION: str

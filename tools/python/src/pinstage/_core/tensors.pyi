@@ -53,6 +53,8 @@ TENSOR_UNKNOWN_TYPE: int
 METADATA_JSON: int
 RAW_BIG_ENDIAN: int
 RAW_AT_OFFSET: int
+RAW_FORTRAN_ORDER: int
+RAW_DECOMPRESS: int
 FILE_FOLLOW_SYMLINKS: int
 
 def open_catalogue(paths: tuple[bytes, ...], flags: int, variant: bytes, /) -> Catalogue:
@@ -90,6 +92,8 @@ def load_tensor(
     devices: MemoryDevices,
     placement: Placement,
     ids: Ids | None = None,
+    scale: float = 0,
+    bias: float = 0,
     /,
 ) -> Transfer: ...
 def store_tensor(

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from .. import _core as core
 from .. import _dtypes as dtypes
-from .._arguments import Path, choice
+from .._arguments import choice
 from .._arrays.frameworks import framework_named, framework_of
 from .._arrays.inspection import destination, view_of, with_true_signs
 from .._arrays.view import View
@@ -14,8 +14,9 @@ from .._device import memory_devices, queue_of, wrap_stream
 from .._tensors.errors import SliceError
 from .._tensors.lazy import LazyTensor, Source, is_plain, one_for_each_axis
 from .._transfer import Transfer, read_in_background, submission_for
+from .containers.layout import Reading
 from .ids import Ids, split_index, take_ids
-from .opening import Sizes, check_description, open_array
+from .opening import Part, Sizes, check_description, open_array
 
 
 def _tensor_for(source: LazyTensor, device: Any, framework: str | None) -> LazyTensor:
@@ -36,20 +37,23 @@ def _raise_for_ids(error: ValueError) -> NoReturn:
 
 
 class Array:
-    """An array in a raw file, a .npy file or a LazyTensor. Indexing it reads nothing.
+    """An array in a file, a Zarr folder, an h5py dataset or a LazyTensor. Indexing reads nothing.
 
+    name chooses among the arrays of a file or a group, and level among those of a pyramid.
     Only a raw file needs a dtype, which may name a byte order (">u2"), and a shape. An index may
     have numbers, slices with steps, and for one axis ids, which pick rows in any order.
     """
 
-    __slots__ = ("_ids", "_is_writable", "_tensor")
+    __slots__ = ("_ids", "_is_writable", "_reading", "_tensor")
 
     def __init__(
         self,
-        source: Path | LazyTensor,
+        source: Any,
         dtype: Any = None,
         shape: Sizes | None = None,
         *,
+        name: str | int | None = None,
+        level: int | None = None,
         offset: int | None = None,
         mode: str = "r",
         device: Any = None,
@@ -58,16 +62,24 @@ class Array:
     ) -> None:
         self._is_writable = bool(choice("mode", mode, {"r": False, "r+": True}))
         self._ids: Ids | None = None
+        self._reading, part = Reading(), Part(name, level)
         if isinstance(source, LazyTensor):
-            if offset is not None or immutable:
-                raise TypeError("offset and immutable are for a path; a tensor is open already")
+            if offset is not None or immutable or part != Part():
+                raise TypeError(
+                    "name, level, offset and immutable are for a path; a tensor is open already"
+                )
             check_description(source._entry._replace(shape=source.shape), dtype, shape)
             self._tensor = _tensor_for(source, device, framework)
         else:
             chosen = framework_named(framework or "pt")
             gpu = chosen.gpu_of(device)
-            catalogue, entry = open_array(source, dtype, shape, offset, immutable)
-            self._tensor = LazyTensor(Source(catalogue, chosen, gpu), entry)
+            catalogue, entry, reading = open_array(source, dtype, shape, offset, part, immutable)
+            check_description(entry, dtype, shape)
+            if reading and self._is_writable:
+                raise ValueError(f"{entry.name!r} can only be read; write it with its own library")
+            self._reading = reading or self._reading
+            cast = "F64" if self._reading.scaling and entry.dtype != "F64" else None
+            self._tensor = LazyTensor(Source(catalogue, chosen, gpu), entry, cast=cast)
         if self._is_writable:
             self._check_storable()
 
@@ -82,6 +94,7 @@ class Array:
     def _derive(self, tensor: LazyTensor, ids: Ids | None) -> "Array":
         array = object.__new__(Array)
         array._tensor, array._ids, array._is_writable = tensor, ids, self._is_writable
+        array._reading = self._reading
         return array
 
     @property
@@ -133,8 +146,17 @@ class Array:
         if dtype is None:
             return self
         name = dtypes.library_name(dtype)
+        self._check_scalable(name)
         cast = None if name == self._tensor._entry.dtype else name
         return self._derive(self._tensor._with_cast(cast), self._ids)
+
+    def _check_scalable(self, dtype: str | None) -> None:
+        """The scaling is done in the type that is read, and a narrow one cannot hold the steps."""
+        if self._reading.scaling and dtype not in ("F32", "F64"):
+            raise TypeError(
+                f"{self!r} is scaled, so it cannot be read as {dtype}; read it as float32 or "
+                "float64, and convert that"
+            )
 
     def _library_ids(self) -> "core.Ids | None":
         """The library counts the axes that a number has dropped too."""
@@ -169,7 +191,8 @@ class Array:
         if dtype is not None:
             return self.to(dtype).read()
         tensor, source, ids = self._tensor, self._tensor._source, self._ids
-        if not ids:
+        if not ids and not self._reading.scaling:
+            self._reading.flush()
             return tensor.read()
         framework, gpu = source.framework, source.gpu
         source.claim(self.nbytes)
@@ -180,7 +203,7 @@ class Array:
                 core.advise_huge_pages(framework.address(new), new.nbytes)
         else:
             new = self._allocate_rows(ids)
-        if not make and len(ids.shape) != 1:
+        if not make and ids and len(ids.shape) != 1:
             self.read_into(new)
             return new
         stream = None if gpu is None else wrap_stream(gpu, framework.stream(gpu))
@@ -188,10 +211,10 @@ class Array:
         self._load((queue_of(gpu), stream, new, True), gpu, placement, self._library_ids())
         return new
 
-    def _allocate_rows(self, ids: Ids) -> Any:
+    def _allocate_rows(self, ids: Ids | None) -> Any:
         """Rows keep the order of the file's axes, unless the ids have several axes themselves."""
         rows, source = self._in_memory(), self._tensor._source
-        if len(ids.shape) == 1:
+        if not ids or len(ids.shape) == 1:
             return rows._allocate(source.gpu)
         dtype = source.framework.dtype(rows._array_dtype())
         return source.framework.empty(ids.spread(rows._array_shape()), dtype, source.gpu)
@@ -203,9 +226,11 @@ class Array:
         placement: "core.Placement",
         ids: "core.Ids | None",
     ) -> core.Transfer:
+        self._reading.flush()
+        scale, bias = self._reading.scaling or (0, 0)
         try:
             return core.load_tensor(
-                submission, self._catalogue, memory_devices(gpu), placement, ids
+                submission, self._catalogue, memory_devices(gpu), placement, ids, scale, bias
             )
         except ValueError as error:
             _raise_for_ids(error)
@@ -213,6 +238,7 @@ class Array:
     def _start_into(self, array: Any, cast: bool, wait: bool) -> core.Transfer:
         view = destination(array)
         placement, ids = self._place_in(view, cast)
+        self._check_scalable(dtypes.TO_LIBRARY.get(view.dtype))
         return self._load(submission_for([view], wait), view.gpu, placement, ids)
 
     def read_into(self, array: Any, *, cast: bool = False) -> None:

@@ -1,21 +1,38 @@
 # SPDX-License-Identifier: MIT
-"""From a path to the one tensor that it holds."""
+"""From a path or a dataset to the one tensor that is meant."""
 
 import os
 import re
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _core as core
 from .. import _dtypes as dtypes
-from .._arguments import Path, as_shape, encode_path, pack_numbers, unsigned
+from .._arguments import as_shape, encode_path, pack_numbers, unsigned
 from .._tensors.catalogue import Catalogue, Entry
+from .containers import formats
+from .containers.layout import Layout, Reading
 
 Sizes = int | Iterable[int]
 
 _NUMPY_CODE = re.compile(r"([<>=|]?)([biufc])([0-9]+)")
-_TENSOR_FORMATS = ("npy", "safetensors", "GGUF")
+_TENSOR_FORMATS = ("npy", "safetensors", "GGUF", "Zarr")
+_ZARR_METADATA = (b"zarr.json", b".zarray", b".zgroup")
+_LISTED_NAMES = 5
+
+
+class Part(NamedTuple):
+    """Which of a file's arrays is meant."""
+
+    name: str | int | None = None
+    level: int | None = None
+
+
+class Opened(NamedTuple):
+    catalogue: Catalogue
+    entry: Entry
+    reading: Reading | None  # Only an array that another library has located has this.
 
 
 def _stored_type(dtype: Any) -> tuple[str, bool]:
@@ -49,22 +66,59 @@ def _open_raw(
     return Catalogue(path, immutable, raw=raw)
 
 
+def _is_zarr(path: bytes) -> bool:
+    """Whether it is a folder, or the metadata in one. The library judges the content."""
+    return os.path.isdir(path) or os.path.basename(path) in _ZARR_METADATA
+
+
+def _choose_tensor(catalogue: Catalogue, where: str, part: Part) -> Entry:
+    """An OME-Zarr image has many arrays, of which the finest level is the default."""
+    if isinstance(part.name, str):
+        if part.level is not None:
+            raise TypeError(
+                "give a name or a level; for the level of a group inside, open its path"
+            )
+        return catalogue.entry(catalogue.find(part.name))._replace(name=f"{where}:{part.name}")
+    if part.name is not None:
+        raise TypeError(f"the arrays of {where!r} have names, not numbers such as {part.name!r}")
+    number = core.find_level(catalogue.handle, part.level or 0)
+    if number is None and part.level is not None:
+        raise ValueError(f"{where!r} is no OME-Zarr image, and so has no levels")
+    if number is None and catalogue.count != 1:
+        names = catalogue.names(range(min(catalogue.count, _LISTED_NAMES)))
+        raise ValueError(
+            f"{where!r} holds {catalogue.count} tensors; choose one with name=, such as "
+            f"{', '.join(map(repr, names)):.200}"
+        )
+    return catalogue.entry(number or 0)._replace(name=where)
+
+
+def _opened_from(catalogue: Catalogue, layout: Layout) -> Opened:
+    return Opened(catalogue, catalogue.entry(0)._replace(name=layout.name), layout.reading)
+
+
 def open_array(
-    source: Path, dtype: Any, shape: Sizes | None, offset: int | None, immutable: bool
-) -> tuple[Catalogue, Entry]:
+    source: Any, dtype: Any, shape: Sizes | None, offset: int | None, part: Part, immutable: bool
+) -> Opened:
     """Without an offset, the file's content decides what its elements are."""
+    if part.level is not None:
+        unsigned("level", part.level)
+    if formats.is_dataset(source):
+        if offset is not None or part != Part():
+            raise TypeError("offset, name and level are for a path; a dataset is chosen already")
+        return _opened_from(*formats.open_dataset(source, immutable))
     path = encode_path(source, at_any_position=offset is not None)
-    file_format = core.probe_file(path) if offset is None else None
-    if file_format in _TENSOR_FORMATS or (file_format and dtype is None):
+    file_format = (
+        None if offset is not None else "Zarr" if _is_zarr(path) else core.probe_file(path)
+    )
+    is_compressed = file_format == "gzip"
+    if is_compressed:
+        file_format = formats.probe_gzip(path) or file_format
+    if file_format in formats.FORMATS:
+        found = formats.open_container(path, file_format, is_compressed, *part, immutable)
+        return _opened_from(*found)
+    if file_format in _TENSOR_FORMATS or (file_format and (dtype is None or part != Part())):
         catalogue = Catalogue(path, immutable)
     else:
         catalogue = _open_raw(path, dtype, shape, offset, immutable)
-    name = os.fsdecode(path)
-    if catalogue.count != 1:
-        raise ValueError(
-            f"{name!r} holds {catalogue.count} tensors; choose one, as in "
-            "Array(safe_open(path)[name])"
-        )
-    entry = catalogue.entry(0)._replace(name=name)
-    check_description(entry, dtype, shape)
-    return catalogue, entry
+    return Opened(catalogue, _choose_tensor(catalogue, os.fsdecode(path), part), None)

@@ -2,24 +2,29 @@
 """Random boxes of arrays, as a loader's field."""
 
 import itertools
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .. import _core as core
 from .. import _dtypes as dtypes
 from .._arguments import Path, is_path, pack_numbers, unsigned
+from .._batches.channels import term_of
 from .._batches.field import Column, Conversion, Corner, Description
 from .._tensors.lazy import LazyTensor
 from .array import Array
+from .containers.formats import is_dataset
 
 Source = Array | LazyTensor | Path
 
 
-def _tensor_of(source: Source) -> LazyTensor:
-    if isinstance(source, LazyTensor):
-        return source
+def _is_source(value: Any) -> bool:
+    return isinstance(value, (Array, LazyTensor)) or is_path(value) or is_dataset(value)
+
+
+def _array_of(source: Source) -> Array:
     if not isinstance(source, Array):
-        if not is_path(source):
+        if not _is_source(source):
             raise TypeError(
                 f"a {type(source).__name__} is no Array, LazyTensor or path; save the array, and "
                 "open its file with Array()"
@@ -27,7 +32,27 @@ def _tensor_of(source: Source) -> LazyTensor:
         source = Array(source)
     if source._ids:
         raise TypeError(f"{source!r} is gathered by ids; give Patches a whole array or a box")
-    return source._tensor
+    return source
+
+
+def _with_scaling(arrays: Sequence[Array], scale: Any, bias: Any) -> tuple[Any, Any]:
+    """Folds the scaling that the files ask for into the caller's, which comes after it."""
+    scaling = arrays[0]._reading.scaling
+    for array in arrays:
+        if array._reading.scaling != scaling:
+            raise ValueError(
+                f"{array!r} and {arrays[0]!r} are scaled differently; give each a Patches of its "
+                "own, and join those with Mix"
+            )
+    if scaling is None:
+        return scale, bias
+    numpy = sys.modules["numpy"]  # The file's own library has imported it.
+    terms = (
+        term_of("scale", 1 if scale is None else scale),
+        term_of("bias", 0 if bias is None else bias),
+    )
+    factor, addend = (numpy.reshape(term.values, term.shape) for term in terms)
+    return scaling[0] * factor, scaling[1] * factor + addend
 
 
 def _kept_axes(tensor: LazyTensor) -> list[bool]:
@@ -76,12 +101,15 @@ class Patches(Column):
         scale: Any = None,
         bias: Any = None,
     ) -> None:
-        is_one = isinstance(arrays, (Array, LazyTensor)) or is_path(arrays)
-        sources: Any = [arrays] if is_one else arrays
+        sources: Any = [arrays] if _is_source(arrays) else arrays
         # A file object's path is valid only while its tensor is kept.
-        self._tensors = [_tensor_of(source) for source in sources]
+        self._arrays = [_array_of(source) for source in sources]
+        self._tensors = [array._tensor for array in self._arrays]
         if not self._tensors:
             raise ValueError("Patches needs at least one array")
+        scale, bias = _with_scaling(self._arrays, scale, bias)
+        if cast is not None:
+            self._arrays[0]._check_scalable(dtypes.library_name(cast))
         first, shape = self._tensors[0], list(shape) if isinstance(shape, Iterable) else shape
         for tensor in self._tensors[1:]:
             _check_alike(tensor, first, shape)
@@ -99,6 +127,8 @@ class Patches(Column):
         )
 
     def _describe(self, growing: bool) -> Description:
+        for array in self._arrays:
+            array._reading.flush()
         stored = self._tensors[0]._with_cast(None)._array_dtype()
         cast = self._conversion.describe(stored, self._shape)
         native = (0, (), None, 0, 0, 0, 0, cast, self._handle, None)

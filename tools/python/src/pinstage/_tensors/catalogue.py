@@ -72,12 +72,15 @@ class Catalogue:
         growing: bool = False,
         variant: str | None = None,
         raw: "core.RawArray | None" = None,
+        chunked: "core.ChunkedArray | None" = None,
     ) -> None:
         flags = core.TENSORS_IMMUTABLE if immutable else 0
         flags |= core.TENSORS_GROWING if growing else 0
         chosen = b"" if variant is None else encode(variant)
         self._paths = encode_paths(paths)  # The library may open them again.
-        if raw is None:
+        if chunked is not None:
+            self.handle = core.open_chunked_catalogue(self._paths, flags, chunked)
+        elif raw is None:
             self.handle = _open(self._paths, flags, chosen)
         else:
             self.handle = core.open_raw_catalogue(self._paths[0], flags, raw)

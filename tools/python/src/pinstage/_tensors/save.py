@@ -47,14 +47,14 @@ def _is_in_order(view: View) -> bool:
     return all(size < 2 or stride == wanted for size, stride, wanted in axes)
 
 
-def _view_to_save(array: Any, gpu: int | None, pack: bool) -> View:
+def view_to_save(array: Any, gpu: int | None, pack: bool) -> View:
     """One transfer serves one GPU, so what is on another goes by way of the host."""
     framework = framework_of(array)
     array = with_true_signs(array, framework)
     view = view_of(array)
     if framework and None not in (gpu, view.gpu) and view.gpu != gpu:
         on_host = array.cpu() if isinstance(framework, Torch) else array.get()
-        return _view_to_save(on_host, gpu, pack)
+        return view_to_save(on_host, gpu, pack)
     suits = _is_in_order(view) if pack else _has_rows(view)
     if framework and (view.dtype not in dtypes.TO_LIBRARY or not suits):
         return view_of(packed(array, framework))
@@ -65,14 +65,14 @@ def _views(tensors: Mapping[str, Any], pack: bool) -> list[View]:
     views, gpu = [], None
     for name, array in tensors.items():
         try:
-            views.append(_view_to_save(array, gpu, pack))
+            views.append(view_to_save(array, gpu, pack))
         except (TypeError, ValueError) as error:
             raise type(error)(f"cannot save tensor {name!r}: {error}") from None
         gpu = views[-1].gpu if gpu is None else gpu
     return views
 
 
-def _source(name: str, view: View) -> "core.TensorSource":
+def tensor_source(name: str, view: View) -> "core.TensorSource":
     buffer = view.wrap()
     if view.dtype not in dtypes.TO_LIBRARY:
         raise TypeError(f"cannot save tensor {name!r}: safetensors has no type {view.dtype}")
@@ -91,7 +91,7 @@ def _source(name: str, view: View) -> "core.TensorSource":
 
 
 def _sources(tensors: Mapping[str, Any], views: list[View]) -> "tuple[core.TensorSource, ...]":
-    return tuple(_source(name, view) for name, view in zip(tensors, views, strict=True))
+    return tuple(tensor_source(name, view) for name, view in zip(tensors, views, strict=True))
 
 
 def _in_stored_order(sources: "tuple[core.TensorSource, ...]") -> "tuple[core.TensorSource, ...]":
