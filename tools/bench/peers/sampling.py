@@ -135,7 +135,7 @@ def _peaks(readings: list[meters.Memory]) -> Sample:
     }
 
 
-def _isolate(work: Callable[[Tell], None], timeout: float) -> Sample:
+def isolate(work: Callable[[Tell], None], timeout: float) -> Sample:
     ours, theirs = multiprocessing.Pipe()
     with ours, theirs, tempfile.TemporaryFile() as log:
         context = multiprocessing.get_context("fork")
@@ -165,7 +165,7 @@ def take(
     course: Course, contender: Contender, variant: Variant, path: Path, device: str, timeout: float
 ) -> Sample:
     """Returns a status of "ok" with figures, or "wrong" or "failed" with a reason and none."""
-    sample = _isolate(partial(_compete, course, contender, variant, path, device), timeout)
+    sample = isolate(partial(_compete, course, contender, variant, path, device), timeout)
     if sample["status"] == "ok":
         return sample
     return {key: sample[key] for key in ("status", "reason", "version", "log") if key in sample}
@@ -173,4 +173,4 @@ def take(
 
 def probe(device: str, timeout: float) -> Sample:
     """Returns a status with the device's name, or with a reason."""
-    return _isolate(partial(_name_device, device), timeout)
+    return isolate(partial(_name_device, device), timeout)
