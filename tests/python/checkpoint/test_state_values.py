@@ -238,6 +238,7 @@ def _shrunk():
         (lambda: collections.namedtuple("Pair", "a b")(1, 2), "a Pair cannot"),
         (lambda: collections.defaultdict(list), "a defaultdict cannot"),
         (lambda: {(1, 2): 3}, r"its key \(1, 2\) is a tuple"),
+        (lambda: {math.nan: torch.ones(1)}, "a key of NaN"),
         (lambda: np.array([None]), "Python objects"),
         (lambda: np.ma.array([1], mask=True), "a MaskedArray cannot"),
         (lambda: torch.empty(2, device="meta"), "on meta has no plain memory"),

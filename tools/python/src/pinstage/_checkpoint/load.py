@@ -222,5 +222,8 @@ def load_state(path: Path, device: Any = None, *, into: Any = None) -> Any:
     if catalogue is None:
         return Decoder(lambda node, place: None).decode(manifest["state"])
     loading = _Loading(catalogue, wanted, targets)
-    loading.read(device)
+    try:
+        loading.read(device)
+    except FileNotFoundError as error:  # A shard whose descriptor was closed has gone since.
+        raise IncompleteFileError(str(error.strerror)) from None
     return Decoder(loading.get).decode(manifest["state"])

@@ -146,12 +146,13 @@ class Encoder:
         return {"type": "tuple", "items": self._encode_items(items, place)}
 
     def _encode_key(self, key: Any, place: Place) -> Any:
-        if encode_scalar := _SCALARS.get(type(key)):
-            return encode_scalar(key)
-        if self._numpy and isinstance(key, self._numpy.number):
-            return self._encode_other(key, place)
-        cause = f"its key {key!r:.80} is a {type(key).__name__}; use strings or integers"
-        raise refusal(TypeError, place, cause)
+        encode_scalar = _SCALARS.get(type(key))
+        if not encode_scalar and not (self._numpy and isinstance(key, self._numpy.number)):
+            cause = f"its key {key!r:.80} is a {type(key).__name__}; use strings or integers"
+            raise refusal(TypeError, place, cause)
+        if key != key:
+            raise refusal(ValueError, place, "a key of NaN cannot be found again; use a string")
+        return encode_scalar(key) if encode_scalar else self._encode_other(key, place)
 
     def _encode_mapping(self, mapping: Any, place: Place) -> Node:
         items = [
