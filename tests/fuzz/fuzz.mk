@@ -5,11 +5,12 @@
 
 FUZZ_CC ?= clang
 FUZZ_TARGETS := $(addprefix tests/fuzz/,safetensors index npy gguf zip pickle pytorch_legacy \
-	tar megatron)
+	tar megatron filters)
 EXTRA_TEST_SOURCES += $(wildcard tests/fuzz/*.c)
 
 .PHONY: fuzz-programs
 
+$(BUILD)/obj/tests/fuzz/filters.o: private ALL_CPPFLAGS += -Isrc
 $(BUILD)/obj/tests/fuzz/tar.o $(BUILD)/obj/tests/fuzz/megatron.o: private ALL_CPPFLAGS += -Isrc
 
 fuzz-programs:

@@ -4,7 +4,7 @@
 # One of them is also a test of endurance, for a build without a sanitizer and any device: see
 # mixed.c.
 
-RACE_PROGRAMS := $(addprefix $(BUILD)/tests/race/,queue pool scatter loader descriptors mixed)
+RACE_PROGRAMS := $(addprefix $(BUILD)/tests/race/,queue pool scatter loader descriptors mixed chunks)
 RACE_SOURCES := $(wildcard tests/race/*.c)
 RACE_SUPPORT := $(BUILD)/obj/tests/race/race.o $(BUILD)/obj/tests/race/rings.o \
 	$(BUILD)/obj/tests/support/harness/random.o
@@ -15,6 +15,8 @@ EXTRA_TEST_SOURCES += $(RACE_SOURCES)
 race-programs: $(RACE_PROGRAMS) $(if $(HAVE_CUDA),$(BUILD)/tests/libcuda/libcuda.so.1)
 
 $(BUILD)/tests/race/mixed: $(BUILD)/obj/tests/race/usage.o
+$(BUILD)/tests/race/chunks: $(BUILD)/obj/tests/support/tensor/volume.o
+$(BUILD)/tests/race/chunks: private LIBS += -lzstd
 
 $(RACE_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(RACE_SUPPORT) $(LIB_OBJECTS)
 	@mkdir -p $(@D)

@@ -83,9 +83,9 @@ static bool is_used_up(const struct ps_fetch *fetch, uint64_t taken)
 
 	if (file_of(fetch)->keeps)
 		fetch->entry->kept = true;
+	taken += atomic_fetch_add(&fetch->entry->taken, taken);
 	return !fetch->entry->kept &&
-	       (fetch->entry->taken += taken) >=
-		       ps_chunk_clip(array_of(fetch), chunk_of(fetch), counts);
+	       taken >= ps_chunk_clip(array_of(fetch), chunk_of(fetch), counts);
 }
 
 static int deliver_entry(struct ps_fetch *fetch)

@@ -21,7 +21,8 @@ struct transposition {
 static void plan_transposition(const struct ps_chunked_array *array, struct transposition *plan)
 {
 	const struct ps_chunk_layout *layout = &array->layout;
-	uint64_t stored_strides[PINSTAGE_TENSOR_MAX_RANK], size = layout->dtype->block_bytes;
+	uint64_t stored_strides[PINSTAGE_TENSOR_MAX_RANK] = { 0 };
+	uint64_t size = layout->dtype->block_bytes;
 
 	for (uint64_t i = layout->rank, stride = size; i--;
 	     stride *= layout->chunk_shape[layout->order[i]])

@@ -25,8 +25,9 @@ static bool is_picked(const struct ps_chunk_box *box, uint32_t axis)
 /* Returns where on its axis of the array a row of the box lies. */
 static uint64_t place_of(const struct ps_chunk_box *box, uint32_t axis, uint64_t row)
 {
-	return box->starts[axis] +
-	       (is_picked(box, axis) ? box->picks[row].key : row) * box->steps[axis];
+	if (box->picks && axis == box->pick_axis)
+		row = box->picks[row].key;
+	return box->starts[axis] + row * box->steps[axis];
 }
 
 static struct span span_from(const struct ps_chunk_box *box, uint32_t axis, uint64_t row)
