@@ -52,7 +52,7 @@ $(call test_objects,$(STANDIN_SOURCES)): private ALL_CFLAGS += -fvisibility=hidd
 $(BUILD)/tests/suite: $(call test_objects,$(SUITE_SOURCES)) $(LIB_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) $(WRAPPED:%=-Wl,--wrap=%) -o $@ $^ $(LIBS) -lcriterion \
-		-lzstd -l:libOpenCL.so.1
+		-ldeflate -lzstd -l:libOpenCL.so.1
 
 $(BUILD)/tests/unit: $(call test_objects,$(UNIT_SOURCES)) $(LIB_OBJECTS)
 	@mkdir -p $(@D)

@@ -29,4 +29,4 @@ $(BUILD)/tests/guest/suite: $(LIB_OBJECTS) \
 	$(call test_objects,$(GUEST_SOURCES) $(filter tests/support/%,$(SUITE_SOURCES)))
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) $(WRAPPED:%=-Wl,--wrap=%) -o $@ $^ $(LIBS) -lcriterion \
-		-lzstd -l:libOpenCL.so.1
+		-ldeflate -lzstd -l:libOpenCL.so.1

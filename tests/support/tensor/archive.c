@@ -4,23 +4,12 @@
 #include "support/harness/check.h"
 #include "support/harness/scope.h"
 
+#include <libdeflate.h>
 #include <string.h>
 
 static void put_le(struct blob *blob, uint64_t value, unsigned bytes)
 {
 	put_number(blob, value, bytes, false);
-}
-
-static uint32_t crc_of(const struct blob *data)
-{
-	uint32_t crc = UINT32_MAX;
-
-	for (uint64_t i = 0; i < data->size; i++) {
-		crc ^= (uint8_t)data->bytes[i];
-		for (int bit = 0; bit < 8; bit++)
-			crc = crc & 1 ? crc >> 1 ^ 0xedb88320 : crc >> 1;
-	}
-	return ~crc;
 }
 
 struct zip *begin_zip(bool zip64)
@@ -32,29 +21,37 @@ struct zip *begin_zip(bool zip64)
 }
 
 /* Appends the fields that a local header and an entry of the directory have in common. */
-static void put_common_fields(struct blob *blob, const char *name, uint32_t crc, uint64_t size)
+static void put_common_fields(struct blob *blob, const char *name, const struct blob *data,
+			      const struct blob *stored, bool zip64)
 {
-	PUT(blob, "\x2d\0\0\0\0\0\0\0\0\0"); /* the version, the flags, the method and the time */
-	put_le(blob, crc, 4);
-	put_le(blob, size, 4);
-	put_le(blob, size, 4);
+	PUT(blob, "\x2d\0\0\0"); /* the version and the flags */
+	put_le(blob, stored == data ? 0 : 8, 2);
+	put_le(blob, 0, 4); /* the time */
+	put_le(blob, libdeflate_crc32(0, data->bytes, data->size), 4);
+	put_le(blob, zip64 ? UINT32_MAX : stored->size, 4);
+	put_le(blob, zip64 ? UINT32_MAX : data->size, 4);
 	put_le(blob, strlen(name), 2);
 }
 
 uint64_t zip_member(struct zip *zip, const char *name, const struct blob *data)
 {
+	return zip_stream(zip, name, data, data);
+}
+
+uint64_t zip_stream(struct zip *zip, const char *name, const struct blob *data,
+		    const struct blob *stored)
+{
 	uint64_t offset = zip->base + zip->blob->size;
-	uint32_t crc = crc_of(data);
 
 	PUT(zip->blob, "PK\3\4");
-	put_common_fields(zip->blob, name, crc, data->size);
+	put_common_fields(zip->blob, name, data, stored, false);
 	put_le(zip->blob, 5, 2);
 	put_text(zip->blob, "%s", name);
 	PUT(zip->blob, "FB\1\0Z"); /* padding, which PyTorch puts only in the local header */
-	put_bytes(zip->blob, data->bytes, data->size);
+	put_bytes(zip->blob, stored->bytes, stored->size);
 
 	PUT(zip->directory, "PK\1\2\0\0");
-	put_common_fields(zip->directory, name, crc, zip->zip64 ? UINT32_MAX : data->size);
+	put_common_fields(zip->directory, name, data, stored, zip->zip64);
 	put_le(zip->directory, zip->zip64 ? 28 : 0, 2);
 	PUT(zip->directory, "\0\0\0\0\0\0\0\0\0\0");
 	put_le(zip->directory, zip->zip64 ? UINT32_MAX : offset, 4);
@@ -62,11 +59,11 @@ uint64_t zip_member(struct zip *zip, const char *name, const struct blob *data)
 	if (zip->zip64) {
 		PUT(zip->directory, "\1\0\x18\0");
 		put_le(zip->directory, data->size, 8);
-		put_le(zip->directory, data->size, 8);
+		put_le(zip->directory, stored->size, 8);
 		put_le(zip->directory, offset, 8);
 	}
 	zip->count++;
-	return zip->base + zip->blob->size - data->size;
+	return zip->base + zip->blob->size - stored->size;
 }
 
 struct blob *end_zip(struct zip *zip)

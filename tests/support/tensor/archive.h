@@ -17,6 +17,12 @@ struct zip *begin_zip(bool zip64);
 
 /* Gives the offset of the member's data. */
 uint64_t zip_member(struct zip *zip, const char *name, const struct blob *data);
+
+/* The same for a member whose stored bytes are a deflate stream, unless they are the data itself.
+ */
+uint64_t zip_stream(struct zip *zip, const char *name, const struct blob *data,
+		    const struct blob *stored);
+
 struct blob *end_zip(struct zip *zip);
 
 /* Appends opcodes, which may hold NUL. */
