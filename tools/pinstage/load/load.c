@@ -114,7 +114,7 @@ static int parse_tensors(struct load *load, const struct option_spec *specs,
 			 const struct array_options *array)
 {
 	for (const struct option_spec *spec = specs; spec->name; spec++)
-		if (spec->given && *spec->given)
+		if (spec->given && *spec->given && spec->given != &load->tensors.level.given)
 			return fail_usage("--%s cannot go with tensors, whose files say where and "
 					  "what they are; drop it, or name files to load as bytes",
 					  spec->name);
@@ -131,7 +131,7 @@ static int parse_tensors(struct load *load, const struct option_spec *specs,
 static int parse_arguments(struct load *load, int argc, char **argv)
 {
 	struct array_options array = { 0 };
-	/* The options that have a "given" pointer are the ones that a load of tensors refuses. */
+	/* A load of tensors refuses the options that have a "given" pointer, except --level. */
 	const struct option_spec specs[] = {
 		{ "offset", .size = &load->range.offset, .given = &load->range.has_offset },
 		{ "length", .size = &load->range.length, .given = &(bool){ false } },
