@@ -5,9 +5,9 @@
 #include "support/harness/scope.h"
 #include "support/tensor/catalogue.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 /* The decoder reads and writes a mebibyte at a time. */
 #define SEVERAL_BLOCKS (2 * MIB + 77)
@@ -151,7 +151,7 @@ TEST(compressed, tensor_files_are_known_within_and_sliced)
 		OK(try_tensor_load(&setup, tensors, &column, 1));
 		CHECK_BUFFER(column.buffer, 4, tensor.bytes + sizeof(float) * (207 * 301 + 5), 4);
 		FAILS(pinstage_tensors_store(setup.queue, tensors, &column, NULL), ENOTSUP);
-		write_blob(path, make_blob("something else"));
+		CHECK_EQ(truncate(path, 20), 0);
 		FAILS(try_tensor_load(&setup, tensors, &column, 1), ESTALE);
 	}
 }
