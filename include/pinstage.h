@@ -20,6 +20,7 @@
 #include <pinstage/image.h>
 #include <pinstage/loader.h>
 #include <pinstage/memory.h>
+#include <pinstage/offload.h>
 #include <pinstage/pack.h>
 #include <pinstage/patches.h>
 #include <pinstage/pool.h>

@@ -33,6 +33,9 @@
 #define PS_FIRST_SIZE_loader_options 72
 #define PS_FIRST_SIZE_memory_options 56
 #define PS_FIRST_SIZE_metadata_info 40
+#define PS_FIRST_SIZE_offload_group 24
+#define PS_FIRST_SIZE_offload_info 56
+#define PS_FIRST_SIZE_offload_options 16
 #define PS_FIRST_SIZE_pack_options 24
 #define PS_FIRST_SIZE_page_info 8224
 #define PS_FIRST_SIZE_patch_array 32

@@ -2,6 +2,7 @@
 /* Targets: their memory, and their extents. */
 #include "base/sized.h"
 #include "device/device.h"
+#include "engine/job.h"
 #include "tensor/chunks/parts.h"
 #include "tensor/gather.h"
 
@@ -167,10 +168,11 @@ static void free_listing(struct listing *listing)
 	free(listing->extents.all);
 }
 
-int pinstage_tensors_load(struct pinstage_queue *queue, const struct pinstage_tensors *tensors,
-			  const struct pinstage_tensor_target *targets, uint64_t count,
-			  const struct pinstage_transfer_options *options,
-			  struct pinstage_transfer **transfer)
+int ps_tensors_load_in_turn(struct pinstage_queue *queue, const void *fifo_group,
+			    const struct pinstage_tensors *tensors,
+			    const struct pinstage_tensor_target *targets, uint64_t count,
+			    const struct pinstage_transfer_options *options,
+			    struct pinstage_transfer **transfer)
 {
 	struct listing listing = { 0 };
 	uint64_t checked_file = UINT64_MAX;
@@ -187,8 +189,16 @@ int pinstage_tensors_load(struct pinstage_queue *queue, const struct pinstage_te
 			err = list_target(tensors, &target, (uint32_t)(i + 1), &listing);
 	}
 	if (!err)
-		err = pinstage_transfer_load(queue, listing.extents.all, listing.extents.count,
-					     options, transfer);
+		err = ps_transfer_load_in_turn(queue, fifo_group, listing.extents.all,
+					       listing.extents.count, options, transfer);
 	free_listing(&listing);
 	return err;
+}
+
+int pinstage_tensors_load(struct pinstage_queue *queue, const struct pinstage_tensors *tensors,
+			  const struct pinstage_tensor_target *targets, uint64_t count,
+			  const struct pinstage_transfer_options *options,
+			  struct pinstage_transfer **transfer)
+{
+	return ps_tensors_load_in_turn(queue, NULL, tensors, targets, count, options, transfer);
 }

@@ -44,4 +44,11 @@ int ps_target_pattern(const struct ps_target *target, struct pinstage_file *file
  * are. */
 int ps_tensor_file_check_fresh(const struct ps_tensor_file *tensor_file);
 
+/* Does what pinstage_tensors_load() does, as the latest transfer of a FIFO group or of none. */
+int ps_tensors_load_in_turn(struct pinstage_queue *queue, const void *fifo_group,
+			    const struct pinstage_tensors *tensors,
+			    const struct pinstage_tensor_target *targets, uint64_t count,
+			    const struct pinstage_transfer_options *options,
+			    struct pinstage_transfer **transfer);
+
 #endif

@@ -4,7 +4,8 @@
 # One of them is also a test of endurance, for a build without a sanitizer and any device: see
 # mixed.c.
 
-RACE_PROGRAMS := $(addprefix $(BUILD)/tests/race/,queue pool scatter loader descriptors mixed chunks)
+RACE_PROGRAMS := $(addprefix $(BUILD)/tests/race/,queue pool scatter loader descriptors mixed chunks \
+	offload)
 RACE_SOURCES := $(wildcard tests/race/*.c)
 RACE_SUPPORT := $(BUILD)/obj/tests/race/race.o $(BUILD)/obj/tests/race/rings.o \
 	$(BUILD)/obj/tests/support/harness/random.o

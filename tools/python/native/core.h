@@ -47,6 +47,7 @@ bool add_dtypes(PyObject *module);
 bool add_file_sets(PyObject *module);
 bool add_jobs(PyObject *module);
 bool add_loader(PyObject *module);
+bool add_offload(PyObject *module);
 bool add_patches(PyObject *module);
 bool add_pool(PyObject *module);
 bool add_probe(PyObject *module);

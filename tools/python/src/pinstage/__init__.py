@@ -19,6 +19,7 @@ from ._lazy_arrays.array import Array
 from ._lazy_arrays.chunk_cache import chunk_cache_info
 from ._lazy_arrays.patches import Patches
 from ._lazy_arrays.zarr_writer import save_zarr
+from ._offload.context import offload
 from ._patch.report import Report
 from ._patch.switch import patch
 from ._pool import Pool
@@ -53,6 +54,7 @@ __all__ = [
     "load_file",
     "load_model",
     "load_state",
+    "offload",
     "patch",
     "read_into",
     "read_into_async",

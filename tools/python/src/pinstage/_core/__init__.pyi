@@ -13,6 +13,7 @@ from .dtypes import *  # noqa: F403
 from .file_sets import *  # noqa: F403
 from .jobs import *  # noqa: F403
 from .loader import *  # noqa: F403
+from .offload import *  # noqa: F403
 from .patches import *  # noqa: F403
 from .pool import *  # noqa: F403
 from .probe import *  # noqa: F403

@@ -2,8 +2,9 @@
 """Foreseeing what transformers will make of a checkpoint's tensors, by its own rules of naming."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from typing import Any
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
 from .._patch import jobs
 from .._patch.stored import Stored, name_of
@@ -11,7 +12,18 @@ from .._patch.stored import Stored, name_of
 # The keys of a checkpoint that lead to one of the model's tensors, by the pattern of the converter
 # that takes them. Those that are only renamed come under None.
 Sources = dict[str | None, list[str]]
-Layout = tuple[list[Stored], tuple[int, ...]]
+
+
+class _Shaped(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+Part = TypeVar("Part", bound=_Shaped)
+
+# The parts of a tensor in the order of its memory, and its shape.
+Joined = tuple[list[Part], tuple[int, ...]]
+Layout = Joined[Stored]
 
 
 class _Names:
@@ -29,8 +41,15 @@ class _Names:
             name, pattern = self._rename(key, [], [], self._prefix, self._own)
         return name, pattern
 
+    def group(self, keys: Iterable[str]) -> dict[str, Sources]:
+        groups: dict[str, Sources] = {}
+        for key in keys:
+            name, pattern = self.resolve(key)
+            groups.setdefault(name, {}).setdefault(pattern, []).append(key)
+        return groups
 
-def _stack(columns: list[list[Stored]]) -> Layout | None:
+
+def _stack(columns: list[list[Part]]) -> Joined[Part] | None:
     """Stacking each column and joining the stacks on axis 1 lays the parts out row by row."""
     if any(len(column) != len(columns[0]) for column in columns):
         return None
@@ -41,14 +60,14 @@ def _stack(columns: list[list[Stored]]) -> Layout | None:
     return (parts, (len(columns[0]), *row[1])) if row else None
 
 
-def _join(parts: list[Stored]) -> Layout | None:
+def _join(parts: list[Part]) -> Joined[Part] | None:
     rest = parts[0].shape[1:]
     if any(not part.shape or part.shape[1:] != rest for part in parts):
         return None
     return parts, (sum(part.shape[0] for part in parts), *rest)
 
 
-def _lay_out(converter: Any, sources: Sources, places: Mapping[str, Stored]) -> Layout | None:
+def _lay_out(converter: Any, sources: Sources, places: Mapping[str, Part]) -> Joined[Part] | None:
     """Gives the parts of a fused tensor in the order of its memory, if it is no more than those."""
     from transformers import core_model_loading as loading
 
@@ -69,6 +88,38 @@ def _lay_out(converter: Any, sources: Sources, places: Mapping[str, Stored]) -> 
     return _stack(columns) if is_stack else _join([part for column in columns for part in column])
 
 
+def rename_for_model(model: Any, places: Mapping[str, Part]) -> dict[str, Joined[Part]] | None:
+    """Gives a checkpoint's tensors as from_pretrained() would name and fuse them.
+
+    None: transformers does not know the model, or is a release without such rules.
+    """
+    modeling = sys.modules.get("transformers.modeling_utils")
+    if not modeling or not isinstance(model, modeling.PreTrainedModel):
+        return None
+    own = model.state_dict()
+    try:
+        from transformers.conversion_mapping import get_model_conversion_mapping
+
+        names = _Names(get_model_conversion_mapping(model), model.base_model_prefix, own)
+        groups = names.group(places)
+    except (ImportError, AttributeError, TypeError):
+        return None
+    by_pattern = {pattern: each for each in names.converters for pattern in each.source_patterns}
+    renamed = {}
+    for name, sources in groups.items():
+        pattern, keys = next(iter(sources.items()))
+        joined: Joined[Part] | None = [places[keys[0]]], places[keys[0]].shape
+        if pattern is not None and name in own:
+            joined = _lay_out(by_pattern[pattern], sources, places)
+        if joined is None:
+            raise ValueError(
+                f"transformers computes {name!r} from {keys[0]!r}, which cannot be done on the "
+                "way; load the model once, and save it with pinstage.save_model()"
+            )
+        renamed[name] = joined
+    return renamed
+
+
 class _Planner:
     def __init__(self, model: Any, places: Mapping[str, Stored], config: Any) -> None:
         from transformers import core_model_loading as loading
@@ -86,13 +137,9 @@ class _Planner:
         self._tied: dict[tuple[object, ...], jobs.Target] = {}
 
     def group(self, state_dict: Mapping[str, Any]) -> dict[str, Sources]:
-        groups: dict[str, Sources] = {}
-        for key in state_dict:
-            name, pattern = self._names.resolve(key)
-            groups.setdefault(name, {}).setdefault(pattern, []).append(key)
         return {
             name: sources
-            for name, sources in groups.items()
+            for name, sources in self._names.group(state_dict).items()
             if name in self._own and self._devices[name] != "disk"
         }
 

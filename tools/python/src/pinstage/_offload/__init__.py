@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Running a PyTorch module whose weights do not fit its device."""
