@@ -70,5 +70,6 @@ bench-peers: python-deps
 	$(VENV)/bin/python tools/bench/peers/shards.py '$(BENCH_DIR)'
 	$(VENV)/bin/python tools/bench/peers/checkpoints.py '$(BENCH_DIR)'
 	$(VENV)/bin/python tools/bench/peers/volumes.py '$(BENCH_DIR)'
+	$(VENV)/bin/python tools/bench/peers/offload.py '$(BENCH_DIR)'
 
 -include $(EXTENSION_OBJECTS:.o=.d)
