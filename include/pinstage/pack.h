@@ -6,6 +6,15 @@
 
 PINSTAGE_BEGIN_DECLS
 
+/*
+ * Makes a file of the original bytes of a packed one. The call reads only the index; each load
+ * unpacks the blocks that it needs. The new file is owned by the caller.
+ *
+ * -EBADMSG: the file is not packed, or is damaged. -ENODATA: it is cut short. -ENOTSUP: it has a
+ * newer version. -ESPIPE: it is sequential. -EBADF: it is for writing.
+ */
+PINSTAGE_API int pinstage_file_unpack(struct pinstage_file *file, struct pinstage_file **original);
+
 struct pinstage_pack_options {
 	uint64_t struct_size;
 	/* This is called now and then on the caller's thread, with bytes of the original. Any

@@ -280,6 +280,9 @@ static const struct refusal tar = {
 };
 static const struct refusal gzip = { EBADMSG, "compressed with gzip; unpack it" };
 static const struct refusal zstd = { EBADMSG, "compressed with zstd; unpack it" };
+static const struct refusal packed = {
+	ENOTSUP, "packed, and only a file of its own loads so; run 'pinstage unpack' on it"
+};
 static const struct refusal pickle = {
 	ENOTSUP, "a Python pickle that torch.save() did not write" CONVERT_IT
 };
@@ -303,7 +306,7 @@ static const struct signature {
 	const struct refusal *refusal;	      /* or NULL. The magic is enough for that */
 } signatures[] = {
 	{ PS_PROBE_NPY, 0, PS_MAGIC(PS_NPY_MAGIC), NULL, NULL },
-	{ "packed", 0, PS_MAGIC(PS_PACKED_MAGIC), NULL, NULL },
+	{ "packed", 0, PS_MAGIC(PS_PACKED_MAGIC), NULL, &packed },
 	{ "GGUF", 0, PS_MAGIC(PS_GGUF_MAGIC), is_gguf, NULL },
 	{ "zip", 0, PS_MAGIC("PK\3\4"), is_zip, &zip },
 	{ "zip", 0, PS_MAGIC("PK\5\6\0\0\0\0\0\0\0\0"), NULL, NULL },

@@ -11,19 +11,6 @@
 /* This is as much as any probe looks at. */
 #define PEEK_BYTES 4096
 
-/* The reader goes on with the original bytes of its packed file. */
-static int enter_packed(struct ps_reader *reader)
-{
-	struct pinstage_file *view;
-	int err = ps_packed_open(reader, &view);
-
-	if (err)
-		return err;
-	ps_reader_close(reader);
-	pinstage_file_release(reader->file);
-	return ps_reader_open(reader, view);
-}
-
 static int open_reader(struct ps_input_file *input, const char *path, uint64_t file_flags)
 {
 	struct pinstage_file_options options = { .struct_size = sizeof(options),
@@ -35,9 +22,7 @@ static int open_reader(struct ps_input_file *input, const char *path, uint64_t f
 	err = pinstage_file_open(path, &options, &reader->file);
 	if (!err)
 		err = ps_reader_open(reader, reader->file);
-	if (!err && ps_reader_has(reader, 0, PS_MAGIC(PS_PACKED_MAGIC)))
-		err = enter_packed(reader);
-	return err;
+	return err ? err : ps_reader_unpack(reader);
 }
 
 static int identify_input(struct ps_input_file *input)

@@ -3,6 +3,7 @@
 
 #include "base/sized.h"
 #include "format/compressed/decompressed.h"
+#include "format/packed/packed.h"
 #include "format/signatures.h"
 #include "format/strides.h"
 
@@ -62,8 +63,10 @@ static int find_elements(struct ps_reader *reader, const struct pinstage_raw_arr
 {
 	bool probes = !array->offset && !(array->flags & PINSTAGE_RAW_AT_OFFSET);
 	const char *format = NULL;
-	int err = probes ? ps_signature_find(reader, &format) : 0;
+	int err = probes ? ps_reader_unpack(reader) : 0;
 
+	if (!err && probes)
+		err = ps_signature_find(reader, &format);
 	if (!err && ((array->flags & PINSTAGE_RAW_DECOMPRESS) ||
 		     (format && ps_reader_is_compressed(reader))))
 		err = ps_reader_decompress(reader);

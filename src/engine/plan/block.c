@@ -64,14 +64,16 @@ uint64_t ps_plan_block(struct ps_piece *piece, const struct ps_item *item, struc
 	uint64_t alignment = piece->source.route == PINSTAGE_ROUTE_DIRECT ? item->alignment : 1;
 	uint64_t table = ps_plan_table_room(piece, item, piece->copy_op_count + 1);
 	struct share share = item->saved ? share_of_save(item, run) : share_of_load(item, run);
-	uint64_t lead = share.block.stored_at % alignment, position;
+	uint64_t lead = share.block.stored_at % alignment, position = 0;
 	struct ps_request *request = ps_piece_last_request(piece);
 	bool joins = ps_request_continues(request, ps_item_stored_file(item), share.offset, 0);
 
 	if (joins)
 		position = (uint64_t)(request->data - piece->slot) + share.block.stored_at -
 			   request->offset;
-	else
+	/* A load of the stored bytes as they are may have put the request anywhere in the slot. */
+	joins = joins && position % PS_BLOCK_ALIGNMENT == 0;
+	if (!joins)
 		position = ps_round_up(piece->used, ps_max(alignment, PS_BLOCK_ALIGNMENT)) + lead;
 	if (ps_round_up(position + share.block.stored_bytes, alignment) + table > slot_bytes)
 		return 0;

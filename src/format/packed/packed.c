@@ -5,6 +5,7 @@
 #include "codec/pack/host.h"
 #include "format/contents.h"
 
+#include <pinstage/pack.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -183,7 +184,7 @@ static int read_index(const struct ps_reader *reader, const struct header *heade
 	return err ? err : check_records(reader, blocks);
 }
 
-int ps_packed_open(const struct ps_reader *reader, struct pinstage_file **view)
+static int open_view(const struct ps_reader *reader, struct pinstage_file **view)
 {
 	struct pinstage_file *made;
 	struct header header;
@@ -201,6 +202,42 @@ int ps_packed_open(const struct ps_reader *reader, struct pinstage_file **view)
 	ps_view_attach(made, reader->file);
 	*view = made;
 	return 0;
+}
+
+int ps_reader_unpack(struct ps_reader *reader)
+{
+	struct pinstage_file *view;
+	int err;
+
+	if (!ps_reader_has(reader, 0, PS_MAGIC(PS_PACKED_MAGIC)))
+		return 0;
+	err = open_view(reader, &view);
+	if (err)
+		return err;
+	ps_reader_close(reader);
+	pinstage_file_release(reader->file);
+	return ps_reader_open(reader, view);
+}
+
+int pinstage_file_unpack(struct pinstage_file *file, struct pinstage_file **original)
+{
+	struct pinstage_file_info info = { .struct_size = sizeof(info) };
+	struct ps_reader reader;
+	/* The query brings the file's size up to date. */
+	int err = original ? pinstage_file_query(file, &info) : ps_fail_null("the out-pointer");
+
+	if (err)
+		return err;
+	if (info.flags & PINSTAGE_FILE_WRITE)
+		return ps_fail(EBADF, "%s is open for writing; open it for reading to unpack it",
+			       file->name);
+	err = ps_reader_open(&reader, file);
+	if (!err && !ps_reader_has(&reader, 0, PS_MAGIC(PS_PACKED_MAGIC)))
+		err = ps_fail(EBADMSG, "%s is not packed; read it as it is", file->name);
+	if (!err)
+		err = open_view(&reader, original);
+	ps_reader_close(&reader);
+	return err;
 }
 
 static struct header header_of(const struct ps_blocks *blocks)

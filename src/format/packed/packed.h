@@ -11,8 +11,11 @@
 
 #define PS_PACKED_MAGIC "\x89PSPACK\n"
 
-/* Reads and checks the index of a file that has the magic. The caller releases the view. */
-int ps_packed_open(const struct ps_reader *reader, struct pinstage_file **view);
+/*
+ * If the reader's file is packed, this checks the index, and the reader goes on with the view. The
+ * caller's reference to the one file becomes a reference to the other.
+ */
+int ps_reader_unpack(struct ps_reader *reader);
 
 /* The header needs the last span to have been added. */
 void ps_packed_put_header(const struct ps_blocks *blocks, char header[PS_PACKED_HEADER_BYTES]);

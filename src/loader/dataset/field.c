@@ -145,6 +145,11 @@ static int fail_format(const struct ps_shard *shard)
 			"pinstage_records_index_tar() or Python's Records.tar(), or give "
 			"header_bytes to say where the records start",
 			shard->cached->path);
+	if (strcmp(shard->format, "packed") == 0)
+		return ps_fail(EINVAL,
+			       "%s is packed, so its records cannot be read in any order; run "
+			       "'pinstage unpack' on it",
+			       shard->cached->path);
 	if (strstr(shard->format, "pointer"))
 		return ps_fail(EINVAL,
 			       "%s is a %s, not the data; fetch that, or give header_bytes to read "
