@@ -208,9 +208,28 @@ def test_a_refusal_names_its_cause(path, create, cause):
 
 
 def test_a_file_that_h5py_has_not_open_by_a_descriptor_is_refused():
-    with h5py.File(io.BytesIO(), "w") as file:
+    with h5py.File(image := io.BytesIO(), "w") as file:
         dataset = file.create_dataset("data", data=noise(4))
         with pytest.raises(ValueError, match="driver 'fileobj'"):
             Array(dataset)
     with pytest.raises(ValueError, match="is closed"):
         Array(dataset)
+    with pytest.raises(ValueError, match="BytesIO holds HDF5.*give its path"):
+        Array(io.BytesIO(image.getvalue()))
+
+
+def test_a_cut_file_is_refused_by_its_name(path):
+    with h5py.File(path, "w") as file:
+        file["data"] = noise(1000)
+    os.truncate(path, os.path.getsize(path) - 1)
+    with pytest.raises(ValueError, match=f"h5py cannot open '{path}'.*truncated"):
+        Array(path)
+
+
+def test_a_dataset_that_has_shrunk_and_grown_again_has_the_fill_value_there(path):
+    with h5py.File(path, "w") as file:
+        options = {"chunks": (4, 4), "maxshape": (None, None), "fillvalue": 7}
+        dataset = file.create_dataset("data", data=noise((10, 10)), **options)
+        for shape in (5, 5), (0, 3), (12, 9):
+            dataset.resize(shape)
+            same(Array(dataset, framework="np").read(), dataset[...])

@@ -145,6 +145,9 @@ def test_a_cut_file_is_an_error(path, compression):
     os.truncate(path, os.path.getsize(path) - 100)
     with pytest.raises(EOFError, match=r"chunk \(1, 1\)"):
         Array(path).read()
+    os.truncate(path, 30)
+    with pytest.raises(ValueError, match=f"tifffile cannot open '{path}'"):
+        Array(path)
 
 
 @pytest.mark.parametrize(

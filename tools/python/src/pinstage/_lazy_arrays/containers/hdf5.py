@@ -10,8 +10,9 @@ from typing import Any
 import h5py
 
 from ..._arguments import encode_path
+from ..._file_objects import FileObjectPath
 from .hdf5_chunks import agrees_with_library, make_table
-from .layout import Chunked, Codec, Contiguous, Layout, Reading, check_type, refusal
+from .layout import Chunked, Codec, Contiguous, Layout, Reading, check_type, parsing, refusal
 
 _SHUFFLE, _BITSHUFFLE = 2, 32008
 _CODECS = {
@@ -142,5 +143,9 @@ def _find_dataset(file: Any, where: str, name: str | int | None) -> Any:
 
 
 def locate(path: bytes, name: str | int | None) -> Layout:
-    with h5py.File(path, "r") as file:
+    if isinstance(path, FileObjectPath) and path.original:
+        raise ValueError(f"{path.original} holds HDF5, which needs a real file; give its path")
+    with parsing(path, "h5py"):
+        file = h5py.File(path, "r")
+    with file:
         return locate_dataset(_find_dataset(file, os.fsdecode(path), name))

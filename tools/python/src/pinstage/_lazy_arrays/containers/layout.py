@@ -2,9 +2,10 @@
 """How a container stores an array, in terms that every format shares."""
 
 import array
+import contextlib
 import importlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ... import _core as core
@@ -60,6 +61,18 @@ def import_library(module: str, path: bytes) -> Any:
             raise
         message = f"reading {os.fsdecode(path)!r} needs {module}; pip install {module}"
         raise ModuleNotFoundError(message, name=module) from None
+
+
+@contextlib.contextmanager
+def parsing(path: bytes, library: str) -> Iterator[None]:
+    """Each library has exceptions of its own for a damaged file, and few of them name the file."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        message = f"{library} cannot open {os.fsdecode(path)!r}: {error}; check the file"
+        raise ValueError(message) from error
 
 
 def refusal(name: str, cause: str, library: str) -> ValueError:

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from ... import _core as core
-from .layout import Contiguous, Layout, Reading, check_type, import_library, refusal
+from .layout import Contiguous, Layout, Reading, check_type, import_library, parsing, refusal
 
 _PAIR_MAGICS = (b"ni1", b"ni2")
 
@@ -22,10 +22,7 @@ def _open_proxy(nibabel: Any, path: bytes, is_compressed: bool) -> tuple[Any, by
         with gzip.open(path) if is_compressed else open(path, "rb") as file:
             start = file.read(nibabel.Nifti2Header.sizeof_hdr)
             if start[344:347] in _PAIR_MAGICS or start[4:7] in _PAIR_MAGICS:
-                raise ValueError(
-                    f"{os.fsdecode(path)!r} is only the header of a NIfTI pair; name the two files "
-                    "NAME.hdr and NAME.img"
-                ) from None
+                raise ValueError("the header of a pair must be named NAME.hdr") from None
             is_second = nibabel.Nifti2Header.may_contain_header(start)
             kind = nibabel.Nifti2Image if is_second else nibabel.Nifti1Image
             file.seek(0)
@@ -34,8 +31,9 @@ def _open_proxy(nibabel: Any, path: bytes, is_compressed: bool) -> tuple[Any, by
 
 
 def locate(path: bytes, is_compressed: bool) -> Layout:
-    name = os.fsdecode(path)
-    proxy, voxels = _open_proxy(import_library("nibabel", path), path, is_compressed)
+    nibabel, name = import_library("nibabel", path), os.fsdecode(path)
+    with parsing(path, "nibabel"):
+        proxy, voxels = _open_proxy(nibabel, path, is_compressed)
     check_type(name, proxy.dtype, "nibabel")
     scaling = float(proxy.slope), float(proxy.inter)
     if scaling != (1, 0) and proxy.dtype.kind == "c":

@@ -2,20 +2,20 @@
 """A series of a TIFF file, as tifffile reads it. Each strip or tile is a chunk."""
 
 import array
+import contextlib
 import math
 import os
 from collections.abc import Iterator
 from typing import Any
 
 from ... import _core as core
-from .layout import Chunked, Codec, Contiguous, Layout, import_library, refusal
+from .layout import Chunked, Codec, Contiguous, Layout, import_library, parsing, refusal
 
 _UNCOMPRESSED, _NO_PREDICTOR, _HORIZONTAL, _FLOATING_POINT, _COMPLEX_INTEGERS = 1, 1, 2, 3, 5
 _CODECS = {5: "lzw", 8: "zlib", 32773: "packbits", 32946: "zlib", 34926: "zstd", 50000: "zstd"}
 
 
-def _choose_series(file: Any, where: str, name: str | int | None, level: int | None) -> Any:
-    every = file.series
+def _choose_series(every: list[Any], where: str, name: str | int | None, level: int | None) -> Any:
     found = [each for at, each in enumerate(every) if name in (None, at, each.name)]
     if not found:
         names = [each.name or at for at, each in enumerate(every)]
@@ -132,7 +132,10 @@ def _describe(series: Any, opened: Any, path: bytes) -> Layout:
 
 
 def locate(path: bytes, name: str | int | None, level: int | None) -> Layout:
-    where = os.fsdecode(path)
+    tifffile, where = import_library("tifffile", path), os.fsdecode(path)
     # Given a name, tifffile would resolve it, and the copy of a file object has no real one.
-    with open(where, "rb") as stream, import_library("tifffile", path).TiffFile(stream) as file:
-        return _describe(_choose_series(file, where, name, level), file, path)
+    with open(where, "rb") as stream, contextlib.ExitStack() as files:
+        with parsing(path, "tifffile"):
+            file = files.enter_context(tifffile.TiffFile(stream))
+            every = file.series
+        return _describe(_choose_series(every, where, name, level), file, path)
