@@ -13,7 +13,7 @@ static const struct pinstage_slice box[] = { { 0, 6, 1 }, { 0, 7, 1 } };
 
 /* Takes over a catalogue, or else opens the table while calls fail. */
 static void load_box(const struct variant *variant, struct pinstage_tensors *tensors,
-		     const struct stored_table *stored)
+		     struct stored_table stored)
 {
 	uint64_t count;
 	const uint16_t *expected = own(volume_box(&square, box, &count), free);
@@ -24,7 +24,7 @@ static void load_box(const struct variant *variant, struct pinstage_tensors *ten
 	int err;
 
 	begin_faults();
-	err = tensors ? 0 : try_open_table(*stored, &tensors);
+	err = tensors ? 0 : try_open_table(stored, &tensors);
 	if (!err)
 		err = pinstage_tensors_load(setup.queue, tensors, &target, 1, &variant->options,
 					    &transfer);
@@ -40,9 +40,7 @@ static void load_box(const struct variant *variant, struct pinstage_tensors *ten
 
 static void load_from_a_table(const struct variant *variant)
 {
-	struct stored_table stored = store_table(&square);
-
-	load_box(variant, NULL, &stored);
+	load_box(variant, NULL, store_table(&square));
 }
 
 TEST(fault, a_box_of_a_table_of_chunks_is_right_or_an_error)
@@ -58,7 +56,7 @@ static void load_from_a_folder(const struct variant *variant, struct volume volu
 
 	volume_write_zarr(&volume, path);
 	OK(pinstage_tensors_open(&path, 1, NULL, &tensors));
-	load_box(variant, tensors, NULL);
+	load_box(variant, tensors, (struct stored_table){ 0 });
 }
 
 static void load_from_plain_files(const struct variant *variant)

@@ -129,7 +129,7 @@ static bool decodes_to_plain(const struct ps_chain *chain, struct ps_bytes store
 
 	cr_assert(!err || err == -EBADMSG, "%s", pinstage_last_error());
 	cr_assert(!whole || memcmp(decoded.data, plain.data, PLAIN_BYTES) == 0, "%s is wrong",
-		  chain->filters->type->name);
+		  chain->count ? chain->filters->type->name : "the copy");
 	ps_workspace_free(&workspace);
 	free(decoded.data);
 	free(plain.data);
@@ -149,7 +149,7 @@ Test(filters, each_decodes_what_its_format_s_own_library_stored)
 	}
 }
 
-/* LZW's last byte holds only the code that ends it, and DEFLATE's may be as idle. */
+/* LZW's last byte holds only the code that ends it. */
 Test(filters, none_makes_a_whole_chunk_of_a_cut_one_or_overruns_its_room)
 {
 	for (const struct vector *vector = vectors; vector < vectors + PS_COUNT(vectors);
