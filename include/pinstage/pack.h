@@ -41,6 +41,12 @@ PINSTAGE_API int pinstage_tensors_unpack(struct pinstage_queue *queue,
 					 struct pinstage_file *output,
 					 const struct pinstage_pack_options *options);
 
+/*
+ * Loads the kernel that unpacks, which the first load of a packed file would otherwise do. That can
+ * take a third of a second, and on CUDA it waits for running kernels.
+ */
+PINSTAGE_API int pinstage_unpack_prepare(struct pinstage_device *device);
+
 PINSTAGE_END_DECLS
 
 #endif

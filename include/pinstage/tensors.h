@@ -100,8 +100,8 @@ enum pinstage_tensor_flag {
 	/* The tensor is stored in chunks, so its offset and strides say nothing of its file. See
 	 * pinstage_tensors_query_chunks(). */
 	PINSTAGE_TENSOR_CHUNKED = 1 << 6,
-	/* The tensor's file is compressed, or is an archive with compressed members, so the offset
-	 * counts in what it decompresses to. */
+	/* The tensor's file is compressed or packed, or is an archive with compressed members, so
+	 * the offset counts in what it decompresses to. */
 	PINSTAGE_TENSOR_DECOMPRESSED = 1 << 7,
 };
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "format/contents.h"
 
+#include "codec/pack/view.h"
 #include "format/compressed/decompressed.h"
 #include "format/strides.h"
 
@@ -57,7 +58,8 @@ int ps_contents_add(struct ps_contents *contents, struct ps_tensor tensor, uint6
 		return ps_tensor_blame(&tensor, path, ps_fail(EBADMSG, "its name has a NUL in it"));
 	if (set_strides(&tensor, numbers + tensor.rank))
 		return ps_tensor_blame(&tensor, path, -EBADMSG);
-	if (ps_file_is_decompressed(ps_contents_file(contents)))
+	if (ps_file_is_decompressed(ps_contents_file(contents)) ||
+	    ps_view_blocks(ps_contents_file(contents)))
 		tensor.flags |= PINSTAGE_TENSOR_DECOMPRESSED;
 	all[contents->count++] = tensor;
 	return 0;

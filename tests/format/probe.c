@@ -28,6 +28,7 @@ static const struct example examples[] = {
 	START("GGUF", "GGUF\0\0\0\3\0\0"),
 	START("GGUF", "GGUF"),
 	START("safetensors", "\x40\0\0\0\0\0\0\0{\"weight\":{\"dty"),
+	START("packed", "\x89PSPACK\n\1\0\0\0"),
 	START("safetensors", "\x08\0\0\0\0\0\0\0{}      "),
 	START("safetensors", "\xff\xff\xff\xff\xff\0\0\0{\"w\":{\"data_offsets\":[0,4]}}"),
 	START("safetensors", "\x40\0\0\0\0\0\0\0?\"w\":{\"data_offsets\":[0,4]}}"),

@@ -56,7 +56,7 @@ test_a_path_may_look_like_an_option() {
 
 test_every_command_has_help_with_examples() {
 	local command
-	for command in '' load inspect batches bench doctor; do
+	for command in '' load inspect pack unpack batches bench doctor; do
 		pinstage ${command:+"$command"} --help >stdout
 		grep -q '^Examples:' stdout
 	done

@@ -7,9 +7,10 @@ _pinstage_options() {
 	case $1 in
 	load)
 		echo --offset --length --verify --out --shape --dtype --slice --swap --cast --into
-		echo --tensors --tensor --variant --save --follow-symlinks --level --decompress
+		echo --tensors --tensor --variant --save --pack --follow-symlinks --level --decompress
 		;;
 	inspect) echo --variant --member --files --files-from ;;
+	pack | unpack) echo --follow-symlinks ;;
 	batches)
 		echo --record --stride --batch --seed --epoch --rank --world --skip --prefetch
 		echo --offset --drop-last --pad --verify --ids --out --follow-symlinks
@@ -46,7 +47,7 @@ _pinstage() {
 
 	COMPREPLY=()
 	if ((COMP_CWORD == 1)); then
-		offers='load inspect batches bench doctor --version --help'
+		offers='load inspect pack unpack batches bench doctor --version --help'
 	elif [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *' -- '* ]]; then
 		return 0
 	elif ! offers=$(_pinstage_values "$before"); then

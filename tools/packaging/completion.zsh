@@ -22,7 +22,7 @@ local -a own array=(
 )
 
 if ((CURRENT == 2)); then
-	compadd -- load inspect batches bench doctor --version --help
+	compadd -- load inspect pack unpack batches bench doctor --version --help
 	return
 fi
 
@@ -35,10 +35,14 @@ load)
 		'--into=[the kind of device memory]:kind:(linear pitched image)'
 		'--tensors[load all tensors]'
 		'--decompress[load the contents of gzip or zstd files]'
+		'--pack[pack the saved file]'
 		'--save=[write the tensors as a safetensors file]:file:_files')
 	;;
 inspect)
 	own=($model $records)
+	;;
+pack | unpack)
+	own=('--follow-symlinks[write to the target of a symbolic link]')
 	;;
 batches)
 	own=($readback $records $chosen

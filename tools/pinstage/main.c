@@ -25,6 +25,8 @@ static const char help[] =
 	"\n"
 	"  load PATH...     load files, or the tensors in them, into device memory\n"
 	"  inspect PATH...  list tensors in safetensors, PyTorch, NumPy or GGUF files\n"
+	"  pack MODEL OUT   pack a model without loss, so that it loads faster\n"
+	"  unpack IN OUT    restore a packed model, byte for byte\n"
 	"  batches FILE...  deliver records to device memory in batches, shuffled or in order\n"
 	"  bench [FILE]     measure this machine's limits, and each route against them\n"
 	"  doctor [PATH]    find what holds this machine back, and how to mend it\n"
@@ -107,6 +109,10 @@ static int run_command(int argc, char **argv)
 		return command_load(argc - 1, argv + 1);
 	if (strcmp(word, "inspect") == 0)
 		return command_inspect(argc - 1, argv + 1);
+	if (strcmp(word, "pack") == 0)
+		return command_pack(argc - 1, argv + 1);
+	if (strcmp(word, "unpack") == 0)
+		return command_unpack(argc - 1, argv + 1);
 	if (strcmp(word, "batches") == 0)
 		return command_batches(argc - 1, argv + 1);
 	if (strcmp(word, "bench") == 0)

@@ -62,11 +62,12 @@ lint-python:
 	$(VENV)/bin/ruff format --no-cache --check $(PYTHON_SOURCES) tests/python tests/frameworks
 	$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy --config-file tools/python/mypy.ini $(PYTHON_SOURCES)
 
-bench-peers: python-deps
+bench-peers: python-deps $(BUILD)/pinstage
 	$(VENV)/bin/pip install --quiet --upgrade -r tools/bench/peers/requirements.txt
 	MAKEFLAGS= $(VENV)/bin/pip install --quiet --force-reinstall tools/python/
 	$(VENV)/bin/python tools/bench/peers/race.py '$(BENCH_DIR)' $(BENCH_FLAGS)
 	$(VENV)/bin/python tools/bench/peers/gather.py '$(BENCH_DIR)'
+	$(VENV)/bin/python tools/bench/peers/packed.py '$(BENCH_DIR)' $(BUILD)/pinstage
 	$(VENV)/bin/python tools/bench/peers/shards.py '$(BENCH_DIR)'
 	$(VENV)/bin/python tools/bench/peers/checkpoints.py '$(BENCH_DIR)'
 	$(VENV)/bin/python tools/bench/peers/volumes.py '$(BENCH_DIR)'

@@ -2,8 +2,10 @@
 #include "codec/pack/blocks.h"
 
 #include "base/error.h"
+#include "device/backend.h"
 
 #include <pinstage/file.h>
+#include <pinstage/pack.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -108,4 +110,13 @@ void ps_blocks_free(struct ps_blocks *blocks)
 	free(blocks->symbols);
 	free(blocks->records);
 	free(blocks->spans);
+}
+
+int pinstage_unpack_prepare(struct pinstage_device *device)
+{
+	int err = ps_check(device);
+
+	if (!err)
+		ps_device_load_kernel(device, PS_KERNEL_UNPACK);
+	return err;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The blocks of a packed file, as the kernels and their twins on the host see them.
- * pinstage-packed(5) specifies the format, which is frozen.
+ * pinstage-packed(7) specifies the format, which is frozen.
  */
 #ifndef PS_DEVICE_KERNELS_BLOCK_H
 #define PS_DEVICE_KERNELS_BLOCK_H

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The header and the index of a packed file, which pinstage-packed(5) specifies. A packed file
+ * The header and the index of a packed file, which pinstage-packed(7) specifies. A packed file
  * wraps a file of any other format, so it is no row of the table of formats.
  */
 #ifndef PS_FORMAT_PACKED_PACKED_H

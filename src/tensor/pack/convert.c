@@ -5,6 +5,7 @@
  */
 #include "base/sized.h"
 #include "engine/job.h"
+#include "format/compressed/decompressed.h"
 #include "source/output.h"
 #include "tensor/pack/ranges.h"
 #include "tensor/save/saving.h"
@@ -175,6 +176,23 @@ static int unpack_file(struct conversion *conversion, const struct pinstage_tens
 	return move_windows(conversion, tensors->files[file].bytes);
 }
 
+/* The catalogue of a compressed file has its contents, from which the file could not be restored.
+ */
+static int check_original(const struct pinstage_tensors *tensors, uint64_t file)
+{
+	const struct pinstage_file *input = tensors->files[file].file;
+	bool chunked = false;
+
+	for (uint64_t i = 0; i < tensors->count; i++)
+		chunked |= tensors->all[i].chunks != NULL;
+	if (!chunked && !ps_file_is_decompressed(input))
+		return 0;
+	return ps_fail(ENOTSUP,
+		       "%s is compressed or stored in chunks; save its tensors as safetensors, and "
+		       "pack those",
+		       input->name);
+}
+
 /*
  * The conversion counts as one save, so a failure between two of its transfers keeps the part that
  * has been written from being committed.
@@ -205,10 +223,8 @@ static int convert(int (*write_file)(struct conversion *conversion,
 		err = ps_check_index(file, tensors->file_count, "file");
 	if (!err)
 		err = ps_tensor_file_check_fresh(&tensors->files[file]);
-	if (!err && tensors->files[file].file->chunk_bytes)
-		err = ps_fail(ENOTSUP,
-			      "%s is stored in chunks; only a file of tensors can be packed",
-			      tensors->files[file].file->name);
+	if (!err)
+		err = check_original(tensors, file);
 	if (!err) {
 		conversion.input = tensors->files[file].file;
 		err = write_file(&conversion, tensors, file);

@@ -257,7 +257,10 @@ const char *write_model(struct model *model, const struct blob *contents)
 {
 	const char *path = write_blob(make_scratch_path(), contents);
 
-	for (uint64_t i = 0; i < model->count; i++)
+	for (uint64_t i = 0; i < model->count; i++) {
 		model->tensors[i].path = path;
+		model->tensors[i].flags =
+			contents == model->packed ? PINSTAGE_TENSOR_DECOMPRESSED : 0;
+	}
 	return path;
 }

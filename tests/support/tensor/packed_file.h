@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Packed files, written bit by bit as pinstage-packed(5) specifies them, and weights to put in
+ * Packed files, written bit by bit as pinstage-packed(7) specifies them, and weights to put in
  * them. All is owned by the scope.
  */
 #ifndef TESTS_SUPPORT_TENSOR_PACKED_FILE_H

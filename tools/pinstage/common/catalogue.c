@@ -89,6 +89,19 @@ int catalogue_select(const struct catalogue *catalogue, const struct words *patt
 	return STATUS_OK;
 }
 
+struct packed_files catalogue_packed_files(const struct catalogue *catalogue)
+{
+	const struct pinstage_tensors_info *info = &catalogue->info;
+	struct packed_files files = { 0 };
+
+	for (uint64_t i = 0; i < info->file_count; i++) {
+		files.count += info->packed_bytes[i] != 0;
+		files.bytes += info->packed_bytes[i] ? info->file_bytes[i] : 0;
+		files.packed_bytes += info->packed_bytes[i];
+	}
+	return files;
+}
+
 void catalogue_close(struct catalogue *catalogue)
 {
 	pinstage_tensors_release(catalogue->tensors);

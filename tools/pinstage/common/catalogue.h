@@ -44,6 +44,13 @@ int catalogue_select(const struct catalogue *catalogue, const struct words *patt
 		     const struct level_option *level, struct pinstage_tensor_target **targets,
 		     uint64_t *count);
 
+/* The packed files of a catalogue, and their sizes in both forms. */
+struct packed_files {
+	uint64_t count, bytes, packed_bytes;
+};
+
+struct packed_files catalogue_packed_files(const struct catalogue *catalogue);
+
 /* A zeroed catalogue may be closed too. */
 void catalogue_close(struct catalogue *catalogue);
 

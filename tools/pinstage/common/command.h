@@ -13,6 +13,8 @@ enum status {
 
 int command_load(int argc, char **argv);
 int command_inspect(int argc, char **argv);
+int command_pack(int argc, char **argv);
+int command_unpack(int argc, char **argv);
 int command_batches(int argc, char **argv);
 int command_bench(int argc, char **argv);
 int command_doctor(int argc, char **argv);

@@ -81,6 +81,15 @@ static void print_totals(const struct totals *totals, uint64_t files)
 	fputs("}}", stdout);
 }
 
+static void print_packing(struct packed_files packed)
+{
+	if (packed.count)
+		printf(", \"packed\": {\"files\": %" PRIu64 ", \"bytes\": %" PRIu64
+		       ", \"packed_bytes\": %" PRIu64 ", \"ratio\": %.6f}",
+		       packed.count, packed.bytes, packed.packed_bytes,
+		       (double)packed.packed_bytes / (double)packed.bytes);
+}
+
 /* A key must be a string, so one that is not UTF-8 is the text of the object that a value gets. */
 static void print_key(const char *key)
 {
@@ -132,6 +141,7 @@ int inspect_as_json(const struct catalogue *catalogue, const struct totals *tota
 	}
 	putchar(']');
 	print_totals(totals, info->file_count);
+	print_packing(catalogue_packed_files(catalogue));
 	if (print_metadata(catalogue))
 		return STATUS_FAILED;
 	puts("}");

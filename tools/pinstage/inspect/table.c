@@ -212,6 +212,14 @@ static void print_totals(const struct totals *totals, const struct pinstage_tens
 	}
 }
 
+static void print_packing(struct packed_files packed)
+{
+	if (packed.count)
+		printf("%" PRIu64 " packed file%s: %s in %s, a ratio of %.3f\n", packed.count,
+		       plural(packed.count), SIZE(packed.bytes), SIZE(packed.packed_bytes),
+		       (double)packed.packed_bytes / (double)packed.bytes);
+}
+
 int inspect_as_table(const struct catalogue *catalogue, const struct totals *totals, bool quiet)
 {
 	print_tensors(catalogue, quiet);
@@ -224,5 +232,6 @@ int inspect_as_table(const struct catalogue *catalogue, const struct totals *tot
 	if (print_metadata(catalogue))
 		return STATUS_FAILED;
 	print_totals(totals, &catalogue->info);
+	print_packing(catalogue_packed_files(catalogue));
 	return STATUS_OK;
 }

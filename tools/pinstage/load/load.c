@@ -50,6 +50,7 @@ static const char help[] =
 	"  --variant NAME  which of a directory's models is meant, such as fp16 or Q4_K_M\n"
 	"  --cast TYPE     convert the floating-point tensors, and leave the others alone\n"
 	"  --save FILE     write what was loaded as a safetensors file\n"
+	"  --pack          pack that file without loss; see 'pinstage pack --help'\n"
 	"\n"
 	"Examples:\n"
 	"  pinstage load model.bin --verify\n"
@@ -151,6 +152,7 @@ static int parse_arguments(struct load *load, int argc, char **argv)
 		{ "level", .number = &load->tensors.level.number, .max = UINT32_MAX,
 		  .given = &load->tensors.level.given },
 		{ "save", .text = &load->tensors.save },
+		{ "pack", .flag = &load->tensors.pack },
 		{ 0 },
 	};
 	int status = parse_options(argc, argv, specs, help, &load->common);
@@ -159,6 +161,9 @@ static int parse_arguments(struct load *load, int argc, char **argv)
 		return status;
 	if (!load->common.operand_count)
 		return fail_usage("load needs a PATH; see 'pinstage load --help'");
+	if (load->tensors.pack && !load->tensors.save)
+		return fail_usage(
+			"--pack needs --save FILE; 'pinstage pack' packs a model as it is");
 	if (means_tensors(load, &array))
 		return parse_tensors(load, specs, &array);
 	if (array.slice && !array.shape)

@@ -89,6 +89,8 @@ static int set_up_load(struct load *load)
 	if (!status)
 		status = check(
 			pinstage_queue_create(load->device, &load->common->queue, &load->queue));
+	if (!status && catalogue_packed_files(&load->selection.catalogue).count)
+		status = check(pinstage_unpack_prepare(load->device));
 	return status ? status : check(cast_prepare(&load->selection.last_cast, load->device));
 }
 
@@ -118,7 +120,8 @@ static int write_outputs(struct load *load)
 	int status = STATUS_OK;
 
 	if (load->save.file)
-		status = save_tensors(&load->selection, load->queue, load->save.file, quiet);
+		status = save_tensors(&load->selection, load->queue, load->save.file,
+				      load->options->pack, quiet);
 	if (!status && load->npy.dtype)
 		status = npy_write_header(&load->out, load->queue, &load->npy);
 	if (!status && load->out.file)

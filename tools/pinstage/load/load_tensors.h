@@ -10,7 +10,7 @@ struct tensor_options {
 	const char *slice, *cast, *out, *save; /* each NULL if it was not given */
 	struct level_option level;
 	uint32_t into; /* enum into */
-	bool verify;
+	bool verify, pack;
 };
 
 /* Runs the whole load, and prints its report. */

@@ -145,8 +145,11 @@ static int list_metadata(const struct catalogue *catalogue, const char **pairs)
 }
 
 int save_tensors(const struct selection *selection, struct pinstage_queue *queue,
-		 struct pinstage_file *file, bool quiet)
+		 struct pinstage_file *file, bool pack, bool quiet)
 {
+	const struct pinstage_transfer_options options = { .struct_size = sizeof(options),
+							   .flags = pack ? PINSTAGE_TRANSFER_PACK
+									 : 0 };
 	const struct catalogue *catalogue = &selection->catalogue;
 	struct pinstage_tensor_source *sources = calloc(selection->count + 1, sizeof(*sources));
 	uint64_t *numbers = calloc(2 * selection->ranks + 1, sizeof(*numbers));
@@ -157,7 +160,7 @@ int save_tensors(const struct selection *selection, struct pinstage_queue *queue
 	if (!status) {
 		list_sources(selection, sources, numbers);
 		status = check(pinstage_tensors_save(queue, file, sources, selection->count,
-						     *pairs ? pairs : NULL, NULL, &transfer));
+						     *pairs ? pairs : NULL, &options, &transfer));
 	}
 	free(pairs);
 	free(numbers);

@@ -19,6 +19,6 @@ int check_savable(const struct selection *selection);
 
 /* Writes the tensors as a safetensors file, with the metadata that the format can hold. */
 int save_tensors(const struct selection *selection, struct pinstage_queue *queue,
-		 struct pinstage_file *file, bool quiet);
+		 struct pinstage_file *file, bool pack, bool quiet);
 
 #endif
