@@ -11,6 +11,7 @@ import os
 import random
 import re
 import runpy
+import select
 import signal
 import sys
 import time
@@ -40,6 +41,20 @@ def train(folder, options, count_steps):
     runpy.run_path(str(EXAMPLE), run_name="__main__")
 
 
+def kill_later(child, output, steps, seconds):
+    """Gives the output so far. Gloo can wait for ever for a dead rank, so the other is told."""
+    text, killed = "", FOLDER / f"killed-{runs}"
+    while text.count("loss") < steps and not killed.exists():
+        if select.select([output], [], [], 0.1)[0]:
+            if not (more := output.read(4096)):
+                break
+            text += more.decode()
+    time.sleep(seconds)
+    os.kill(child, signal.SIGKILL)
+    killed.touch()
+    return text
+
+
 def run(folder, options, count_steps, lifetime=None):
     """Gives the loss of each step. A lifetime is so many steps, and then so many seconds."""
     global runs
@@ -57,14 +72,8 @@ def run(folder, options, count_steps, lifetime=None):
             traceback.print_exc()
         os._exit(1)
     os.close(writing)
-    with open(reading) as output:
-        text = ""
-        if lifetime is not None:
-            while text.count("loss") < lifetime[0] and (line := output.readline()):
-                text += line
-            time.sleep(lifetime[1])
-            os.kill(child, signal.SIGKILL)
-        text += output.read()
+    with open(reading, "rb", buffering=0) as output:
+        text = (kill_later(child, output, *lifetime) if lifetime else "") + output.read().decode()
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     assert status == (0 if lifetime is None else -signal.SIGKILL), status
     return {int(step): loss for step, loss in re.findall(r"step (\d+): loss (\S+)\n", text)}
