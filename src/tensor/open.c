@@ -74,12 +74,15 @@ static int add_zarr(struct opening *opening, const char *path)
 /* A variant that was asked for is never ignored, so a file must be of it. */
 static int add_path(struct opening *opening, const char *path)
 {
-	int found = ps_zarr_is_likely(path) ? add_zarr(opening, path) : 0;
+	bool is_directory = ps_path_is_directory(path);
+	int found = is_directory ? ps_zarr_probe_directory(path) : ps_zarr_is_named(path);
 	char label[PS_LABEL_BYTES];
 
+	if (found > 0)
+		found = add_zarr(opening, path);
 	if (found)
 		return found < 0 ? found : 0;
-	if (ps_path_is_directory(path))
+	if (is_directory)
 		return add_directory(opening, path);
 	ps_label_make(path, label);
 	if (opening->variant && !ps_label_has_variant(label, opening->variant))

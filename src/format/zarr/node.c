@@ -30,21 +30,28 @@ bool ps_zarr_is_node_file(const char *name)
 	return false;
 }
 
-static bool has_entry(const char *directory, const char *name)
+/* Whoever goes on to use a directory that may not be searched has better words for that. */
+int ps_zarr_has_entry(const char *directory, const char *name)
 {
 	char path[PATH_MAX];
 	struct stat status;
 
-	return snprintf(path, sizeof(path), "%s/%s", directory, name) < PATH_MAX &&
-	       lstat(path, &status) == 0;
+	if (snprintf(path, sizeof(path), "%s/%s", directory, name) >= PATH_MAX)
+		return 0;
+	if (lstat(path, &status) == 0)
+		return 1;
+	if (errno == ENOENT || errno == ENOTDIR || errno == EACCES)
+		return 0;
+	return ps_fail_errno(errno, "cannot examine %s", path);
 }
 
-bool ps_zarr_has_node_file(const char *directory)
+int ps_zarr_has_node_file(const char *directory)
 {
-	for (size_t i = 0; i < PS_COUNT(node_files); i++)
-		if (has_entry(directory, node_files[i]))
-			return true;
-	return false;
+	int found = 0;
+
+	for (size_t i = 0; !found && i < PS_COUNT(node_files); i++)
+		found = ps_zarr_has_entry(directory, node_files[i]);
+	return found;
 }
 
 /* The node has its version and its trees already, and for version 2 its kind. */
@@ -82,9 +89,10 @@ static int open_document(struct ps_zarr_document *document, const char *folder, 
 
 	if (!err)
 		err = ps_zarr_document_open(document, path, file_flags);
-	if (!err && !document->tree && !ps_is_url(folder) && has_entry(folder, name))
-		return ps_fail(ENOENT, "%s is a link that leads nowhere; fetch its file", path);
-	return err;
+	if (!err && !document->tree && !ps_is_url(folder))
+		err = ps_zarr_has_entry(folder, name);
+	return err > 0 ? ps_fail(ENOENT, "%s is a link that leads nowhere; fetch its file", path)
+		       : err;
 }
 
 /* A store that may not be listed denies access to whatever it lacks, so the next name is tried. */

@@ -25,8 +25,11 @@ const char *ps_zarr_node_file(const struct ps_zarr_node *node);
 /* Returns whether a file of this name has a node's metadata. */
 bool ps_zarr_is_node_file(const char *name);
 
-/* Returns whether a local directory has such a file, or a link of such a name. */
-bool ps_zarr_has_node_file(const char *directory);
+/* Returns 1 if a local directory has an entry of this name, 0 if it has none, or an error. */
+int ps_zarr_has_entry(const char *directory, const char *name);
+
+/* Returns the same for the files that have a node's metadata. */
+int ps_zarr_has_node_file(const char *directory);
 
 /* Consolidated metadata is a copy, in a group, of that of all the nodes below it. */
 struct ps_zarr_consolidated {

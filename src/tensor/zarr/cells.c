@@ -172,7 +172,7 @@ static int take_part(struct writer_channel *channel, struct pinstage_zarr_writer
 	if (!cell)
 		return ps_fail_memory();
 	memcpy(cell->data + part.offset % writer->chunk_bytes, part.data, part.length);
-	if ((cell->received += part.length) < chunk.bytes)
+	if (atomic_fetch_add(&cell->received, part.length) + part.length < chunk.bytes)
 		return 0;
 	err = write_chunk(channel, writer, &chunk, cell->data);
 	close_cell(writer, cell);

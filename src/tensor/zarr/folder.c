@@ -96,10 +96,16 @@ static int lock_marker(struct ps_zarr_folder *folder, const char *name)
 	if (folder->marker < 0)
 		return ps_fail_errno(errno, "cannot create a file in %s", name);
 	if ((flock(folder->marker, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) ||
-	    (fstat(folder->marker, &status) == 0 && !status.st_nlink) ||
-	    ps_zarr_has_node_file(folder->path)) {
+	    (fstat(folder->marker, &status) == 0 && !status.st_nlink))
+		err = 1;
+	else
+		err = ps_zarr_has_node_file(folder->path);
+	if (err) {
 		close(folder->marker);
-		return ps_fail(EBUSY, "another writer is making %s; wait for it to finish", name);
+		return err < 0 ? err
+			       : ps_fail(EBUSY,
+					 "another writer is making %s; wait for it to finish",
+					 name);
 	}
 	folder->is_unfinished = true;
 	return 0;
@@ -171,13 +177,23 @@ int ps_zarr_folder_remove(const struct ps_zarr_folder *folder, const char *key)
 	return errno == ENOENT ? 0 : ps_fail_errno(errno, "cannot remove %s", path);
 }
 
+/* This sets errno and words nothing, since a release leaves the caller's last error alone. */
+static bool has_metadata(const struct ps_zarr_folder *folder)
+{
+	char path[PATH_MAX];
+
+	errno = ENAMETOOLONG;
+	return snprintf(path, sizeof(path), "%s/" PS_ZARR_METADATA, folder->path) < PATH_MAX &&
+	       access(path, F_OK) == 0;
+}
+
 /* Where chunks cannot be removed the marker stays, so that the next writer tries again. */
 void ps_zarr_folder_close(struct ps_zarr_folder *folder)
 {
 	char marker[PATH_MAX];
 
 	if (folder->is_unfinished) {
-		if ((ps_zarr_has_node_file(folder->path) || remove_chunks(folder)) &&
+		if ((has_metadata(folder) || (errno == ENOENT && remove_chunks(folder))) &&
 		    !ps_zarr_join(marker, folder->path, PS_ZARR_UNFINISHED))
 			unlink(marker);
 		close(folder->marker);

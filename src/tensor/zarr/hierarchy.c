@@ -62,22 +62,28 @@ static int add_paths(struct walk *walk, const char *parent, json_t *names, int e
 	return err;
 }
 
-/* A link may lead back to a group above it, and the path to that is a part of the link's own. */
-static bool is_own_ancestor(const struct walk *walk, const char *folder)
+/*
+ * Returns 1 for a directory, unless it is one of those that its own path passes through, as with a
+ * link back to a group above it. Returns 0 for anything else, or an error.
+ */
+static int is_new_directory(const struct walk *walk, const char *folder)
 {
 	struct stat ours, theirs;
 	char above[PATH_MAX];
 
 	if (stat(folder, &ours))
-		return false;
+		return errno == ENOENT ? 0 : ps_fail_errno(errno, "cannot examine %s", folder);
 	snprintf(above, sizeof(above), "%s", folder);
-	while (strlen(above) > strlen(walk->folder)) {
-		strrchr(above, '/')[0] = '\0';
-		if (stat(above, &theirs) == 0 && theirs.st_dev == ours.st_dev &&
-		    theirs.st_ino == ours.st_ino)
-			return true;
+	while (S_ISDIR(ours.st_mode) && strlen(above) > strlen(walk->folder)) {
+		char *slash = strrchr(above, '/');
+
+		slash[slash == above] = '\0';
+		if (stat(above, &theirs))
+			return ps_fail_errno(errno, "cannot examine %s", above);
+		if (theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino)
+			return 0;
 	}
-	return false;
+	return S_ISDIR(ours.st_mode);
 }
 
 static int list_directory(struct walk *walk, const struct ps_zarr_entry *group)
@@ -85,10 +91,11 @@ static int list_directory(struct walk *walk, const struct ps_zarr_entry *group)
 	struct ps_listing listing = { 0 };
 	int err = ps_listing_read(group->folder, &listing);
 
-	for (uint64_t i = 0; !err && i < listing.count; i++)
-		if (ps_path_is_directory(listing.paths[i]) &&
-		    !is_own_ancestor(walk, listing.paths[i]))
+	for (uint64_t i = 0; !err && i < listing.count; i++) {
+		err = is_new_directory(walk, listing.paths[i]);
+		if (err > 0)
 			err = add_path(walk, group->path, ps_path_last(listing.paths[i]));
+	}
 	ps_listing_free(&listing);
 	return err;
 }
@@ -241,22 +248,31 @@ static void find_folder(char folder[PATH_MAX], const char *path)
 	snprintf(folder, PATH_MAX, "%.*s%s", (int)length, path, length ? path + end : ".");
 }
 
-static bool is_unfinished(const char *folder)
+static int refuse_unfinished(const char *folder)
 {
-	char marker[PATH_MAX];
-	struct stat status;
+	int found = ps_zarr_has_entry(folder, PS_ZARR_UNFINISHED);
 
-	return ps_listing_join(marker, folder, PS_ZARR_UNFINISHED) && lstat(marker, &status) == 0;
+	if (found <= 0)
+		return found;
+	return ps_fail(ENODATA,
+		       "%s is a Zarr array that has not been committed; wait for its writer, or "
+		       "write it again",
+		       folder);
 }
 
-bool ps_zarr_is_likely(const char *path)
+int ps_zarr_probe_directory(const char *path)
+{
+	int found = ps_zarr_has_node_file(path);
+
+	return found ? found : refuse_unfinished(path);
+}
+
+bool ps_zarr_is_named(const char *path)
 {
 	char bare[PATH_MAX];
 
 	if (strlen(path) >= PATH_MAX)
 		return false;
-	if (!ps_is_url(path) && ps_path_is_directory(path))
-		return ps_zarr_has_node_file(path) || is_unfinished(path);
 	snprintf(bare, sizeof(bare), "%.*s", (int)strcspn(path, ps_is_url(path) ? "?" : ""), path);
 	return ps_zarr_is_node_file(ps_path_last(bare)) ||
 	       (ps_is_url(path) && (ps_path_ends(bare, ".zarr") || ps_path_ends(bare, ".zarr/")));
@@ -277,11 +293,6 @@ int ps_zarr_add(struct pinstage_tensors *tensors, const char *path)
 	err = ps_zarr_node_open(&walk.root, folder, 0, tensors->file_flags);
 	if (!err && walk.root.version)
 		err = add_hierarchy(&walk);
-	else if (!err && !ps_is_url(folder) && is_unfinished(folder))
-		err = ps_fail(ENODATA,
-			      "%s is a Zarr array that has not been committed; wait for its "
-			      "writer, or write it again",
-			      folder);
 	json_decref(walk.seen);
 	json_decref(walk.paths);
 	ps_contents_free(&walk.contents);

@@ -11,7 +11,10 @@
  */
 int ps_zarr_add(struct pinstage_tensors *tensors, const char *path);
 
-/* Returns whether a path is a directory with Zarr metadata, or is named as only Zarr's are. */
-bool ps_zarr_is_likely(const char *path);
+/* Returns 1 if a local directory is a Zarr folder, 0 if it is not, or an error. */
+int ps_zarr_probe_directory(const char *path);
+
+/* Returns whether any other path is named as only Zarr's metadata, or the URL of a folder, is. */
+bool ps_zarr_is_named(const char *path);
 
 #endif

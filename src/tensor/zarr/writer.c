@@ -39,8 +39,10 @@ static int open_writer(struct pinstage_zarr_writer *writer, const char *path,
 
 	writer->file.name = ps_arena_copy(&writer->arena, path, strlen(path));
 	err = writer->file.name ? ps_output_open(&writer->file) : ps_fail_memory();
-	if (err || ps_zarr_has_node_file(path))
-		return err ? err : replace_array(writer, path, wanted);
+	if (!err)
+		err = ps_zarr_has_node_file(path);
+	if (err)
+		return err < 0 ? err : replace_array(writer, path, wanted);
 	err = blame_array(path, ps_zarr_writer_describe(writer, wanted, NULL));
 	return err ? err : ps_zarr_folder_begin(&writer->folder, path);
 }

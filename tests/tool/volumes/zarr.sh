@@ -36,12 +36,13 @@ each_device_a_box_of_a_zarr_array_goes_into_every_destination() {
 }
 
 each_device_a_plane_of_a_tensor_is_cast_into_shaped_memory_and_saved() {
+	local into
 	zarr_volume ct
-	load data --shape 9,20,30 --dtype U16 --slice :,:,7 --cast F32 --out columns.npy
-	load ct --slice :,:,7 --into "$(destinations | tail -n 1 | sed 's/.* //')" --verify --save plane
-	load plane --tensors --out - | cmp - <(box data 0 2 9,20,30 0:9,0:20,7:8)
-	load columns.npy --cast F64 --out expected
-	load columns.npy --cast F64 --into pitched --verify --out - | cmp - expected
+	load data --shape 9,20,30 --dtype U16 --slice :,:,7 --cast F32 --out expected
+	for into in $(destinations); do
+		load ct --slice :,:,7 --cast F32 --into "$into" --verify --save plane
+		load plane --tensors --out - | cmp - expected
+	done
 	printf AaDdBbEeCcFf | npy fortran '>u2' True 2,3
 	[[ $(load fortran --tensors --into pitched --verify --out -) == aAbBcCdDeEfF ]]
 }

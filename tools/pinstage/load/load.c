@@ -48,7 +48,7 @@ static const char help[] =
 	"  --level N       this level of an OME-Zarr image, from 0, the finest and --into's "
 	"default\n"
 	"  --variant NAME  which of a directory's models is meant, such as fp16 or Q4_K_M\n"
-	"  --cast TYPE     convert the floating-point tensors, and leave the others alone\n"
+	"  --cast TYPE     convert the floating-point tensors, or one array of any type\n"
 	"  --save FILE     write what was loaded as a safetensors file\n"
 	"  --pack          pack that file without loss; see 'pinstage pack --help'\n"
 	"\n"

@@ -8,13 +8,23 @@
 #include <errno.h>
 #include <stdlib.h>
 
+/* A model's integers are counts and indices, but those of a lone array are its data. */
+static bool is_lone_array(const struct selection *selection)
+{
+	uint64_t format = selection->catalogue.info.format;
+
+	return selection->count == 1 &&
+	       (selection->into != INTO_LINEAR || format == PINSTAGE_TENSORS_FORMAT_ZARR ||
+		format == PINSTAGE_TENSORS_FORMAT_NPY);
+}
+
 static int choose_cast(const struct selection *selection, struct box *box)
 {
 	const struct dtype *stored = selection->floats ? dtype_named(box->tensor.dtype) : NULL;
 	int status = STATUS_OK;
 
 	box->cast = (struct cast){ 0 };
-	if (stored && stored->kind == PINSTAGE_DTYPE_FLOAT)
+	if (stored && (stored->kind == PINSTAGE_DTYPE_FLOAT || is_lone_array(selection)))
 		status = cast_choose(&box->cast, stored, selection->floats, box->tensor.name);
 	box->dtype = box->cast.to ? box->cast.to->name : box->tensor.dtype;
 	return status;
