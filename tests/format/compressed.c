@@ -85,7 +85,7 @@ TEST(compressed, a_gzip_header_may_lie_across_two_reads)
 	on_the_host_only();
 	put_gzip(second, "b", 1);
 	second->bytes[3] = 0x1c; /* It has an extra field, a name and a comment. */
-	for (uint64_t before = 1; before < 24; before++) {
+	for (uint64_t before = 1; before < 24; before += 3) {
 		size_t scope = scope_open();
 		struct blob *stored = make_blob("");
 

@@ -22,7 +22,7 @@ void broken(const char *file, int line, const char *condition)
 	abort();
 }
 
-static void check_refusal(int err)
+void check_refusal(int err)
 {
 	const char *message = pinstage_last_error();
 
@@ -33,6 +33,16 @@ static void check_refusal(int err)
 	REQUIRE(message[0]);
 	for (; *message; message++)
 		REQUIRE((unsigned char)*message >= ' ');
+}
+
+/* A frame has either a window's size, or that of its contents in one to eight bytes. */
+bool asks_for_large_window(const uint8_t *data, size_t size)
+{
+	for (size_t at = 0; at + 6 <= size; at++)
+		if (memcmp(data + at, "\x28\xb5\x2f\xfd", 4) == 0 &&
+		    (data[at + 4] & 0x20 ? data[at + 4] >> 6 > 1 : data[at + 5] >> 3 > 12))
+			return true;
+	return false;
 }
 
 /* In the file, a tensor is packed in the order that its flags say, unless it is strided. */
@@ -166,6 +176,41 @@ static void check_tensor(const struct pinstage_tensors *tensors, uint64_t index,
 	close(fd);
 }
 
+/* No fuzzed folder has chunks, so every element is the fill value. */
+static void check_fill(const struct pinstage_tensors *tensors, uint64_t index,
+		       const struct pinstage_tensor_info *tensor)
+{
+	struct pinstage_chunks_info chunks = { .struct_size = sizeof(chunks) };
+	uint8_t loaded[MOST_LOADED_BYTES];
+
+	REQUIRE(pinstage_tensors_query_chunks(tensors, index, &chunks) == 0);
+	if (chunks.chunk_bytes > MOST_LOADED_BYTES)
+		return;
+	REQUIRE(load(tensors, index, loaded, tensor->bytes) == 0);
+	for (uint64_t at = 0; at < tensor->bytes; at += tensor->block_bytes)
+		REQUIRE(memcmp(loaded + at, chunks.fill, tensor->block_bytes) == 0);
+}
+
+/* Such a tensor cannot be held against its file, and a load may find that it is damaged. */
+static void check_decoded(const struct pinstage_tensors *tensors, uint64_t index,
+			  const struct pinstage_tensor_info *tensor)
+{
+	uint8_t loaded[MOST_LOADED_BYTES];
+	int err;
+
+	check_shape(tensor);
+	if (tensor->bytes > MOST_LOADED_BYTES || index >= MOST_LOADED_TENSORS)
+		return;
+	if (tensor->flags & PINSTAGE_TENSOR_CHUNKED) {
+		check_fill(tensors, index, tensor);
+		return;
+	}
+	err = load(tensors, index, loaded, tensor->bytes);
+	REQUIRE(!tensor->refusal || err == -ENOTSUP);
+	if (err)
+		check_refusal(err);
+}
+
 static void check_tensors(const struct pinstage_tensors *tensors,
 			  const struct pinstage_tensors_info *info)
 {
@@ -175,6 +220,12 @@ static void check_tensors(const struct pinstage_tensors *tensors,
 	for (uint64_t i = 0; i < info->count; i++, before = tensor) {
 		REQUIRE(pinstage_tensors_query_tensor(tensors, i, &tensor) == 0);
 		REQUIRE(tensor.file < info->file_count && tensor.file >= before.file);
+		bytes += tensor.bytes;
+		if (info->format == PINSTAGE_TENSORS_FORMAT_ZARR ||
+		    (tensor.flags & PINSTAGE_TENSOR_DECOMPRESSED)) {
+			check_decoded(tensors, i, &tensor);
+			continue;
+		}
 		if (tensor.file > before.file)
 			before.offset = end = 0;
 		check_tensor(tensors, i, &tensor, info->files[tensor.file]);
@@ -185,7 +236,6 @@ static void check_tensors(const struct pinstage_tensors *tensors,
 				 (tensor.flags & PINSTAGE_TENSOR_SHARED)));
 			end = tensor.offset + span_of(&tensor);
 		}
-		bytes += tensor.bytes;
 	}
 	REQUIRE(info->bytes == bytes);
 }

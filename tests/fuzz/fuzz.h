@@ -4,6 +4,7 @@
 #define TESTS_FUZZ_FUZZ_H
 
 #include <pinstage.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdnoreturn.h>
 
@@ -11,6 +12,12 @@
 noreturn void broken(const char *file, int line, const char *condition);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* An error is a documented one, and has a message of one line. */
+void check_refusal(int err);
+
+/* Whether a zstd frame in the data may rightly take more memory than tests/fuzz/run allows. */
+bool asks_for_large_window(const uint8_t *data, size_t size);
 
 /* Opens a path. That fails in a documented way, or gives a catalogue that is true to its files. */
 void examine(const char *path);

@@ -5,13 +5,14 @@
 
 FUZZ_CC ?= clang
 FUZZ_TARGETS := $(addprefix tests/fuzz/,safetensors index npy gguf zip pickle pytorch_legacy \
-	tar megatron filters)
+	tar megatron filters zarr compressed)
 EXTRA_TEST_SOURCES += $(wildcard tests/fuzz/*.c)
 
 .PHONY: fuzz-programs
 
-$(BUILD)/obj/tests/fuzz/filters.o: private ALL_CPPFLAGS += -Isrc
-$(BUILD)/obj/tests/fuzz/tar.o $(BUILD)/obj/tests/fuzz/megatron.o: private ALL_CPPFLAGS += -Isrc
+$(patsubst %,$(BUILD)/obj/tests/fuzz/%.o,tar megatron filters zarr compressed): \
+	private ALL_CPPFLAGS += -Isrc
+$(BUILD)/tests/fuzz/compressed: private LIBS += -ldeflate -lzstd
 
 fuzz-programs:
 	$(MAKE) BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) CUDA_HOME= CFLAGS='-O1 -g' \

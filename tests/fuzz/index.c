@@ -15,6 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	REQUIRE(fd >= 0);
 	REQUIRE(write(fd, data, size) == (ssize_t)size && ftruncate(fd, (off_t)size) == 0);
 	close(fd);
-	examine(PATH);
+	if (!asks_for_large_window(data, size))
+		examine(PATH);
 	return 0;
 }
