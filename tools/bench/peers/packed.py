@@ -79,11 +79,10 @@ class Bench:
         if not all(torch.equal(loaded[name], tensor) for name, tensor in self.tensors.items()):
             raise SystemExit(f"the {form} file gave wrong weights")
 
-    def unpack_on_one_core(self) -> None:
-        """This includes the reading, and the first touch of every page of the result."""
-        flags = "--tensors", "--device", "host", "--threads", 1, "--tensor", "*.layers.[0-3].*"
-        report = self.run("load", self.paths["packed"], *flags)
-        self.note("one core of the CPU, packed", report["bytes"], report["seconds"])
+    def unpack_on_one_core(self, device: str) -> None:
+        """The lanes unpack what is to be cast, and a GPU then casts it. Reading is part of it."""
+        flags = "--cast", "F16", "--threads", 1, "--tensor", "*.layers.[0-3].*"
+        self.load("one core of the CPU", "packed", device, *flags)
 
     def check_round_trip(self, device: str) -> None:
         with tempfile.NamedTemporaryFile(dir="/dev/shm") as copy:
@@ -108,7 +107,7 @@ def _measure(bench: Bench, options: argparse.Namespace) -> None:
                 bench.load(f"cached load, {device}", form, device)
         for form in FORMS:
             bench.load_in_python(form)
-        bench.unpack_on_one_core()
+        bench.unpack_on_one_core(devices[0])
     bench.check_round_trip(devices[-1])
 
 
