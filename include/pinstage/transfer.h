@@ -90,7 +90,7 @@ struct pinstage_transfer_options {
 	/* For a save: copy as much of the source as fits into blocks of this pool first, and write
 	 * from there. The blocks are taken now, without waiting, and go back when the transfer
 	 * ends. A save to a sequential file takes none. The pool must suit the device, as a queue's
-	 * pool must. */
+	 * pool must. On one queue, saves that share a pool read their sources first, in order. */
 	struct pinstage_pool *pool;
 };
 

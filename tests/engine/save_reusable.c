@@ -62,6 +62,42 @@ TEST(reusable, the_source_may_change_at_that_moment_which_a_large_pool_brings_be
 	for_each_engine(SMALL_QUEUE, change_the_source_with_any_pool);
 }
 
+static struct pinstage_transfer *_Atomic later_save;
+static atomic_uint writes_ahead;
+
+/* The first write waits for the later save, and so does all that its lane would do next. */
+static void count_writes_ahead(struct io_request *request)
+{
+	(void)request;
+	EVENTUALLY(later_save);
+	writes_ahead += pinstage_transfer_wait_reusable(later_save, 0) != 0;
+}
+
+static void share_a_pool(const struct setup *base)
+{
+	struct job first = make_save(SIZE), second = make_save(SIZE);
+	struct pinstage_transfer *earlier;
+	struct setup setup = *base;
+
+	setup.options.pool = make_pool(32 * MIB, 0);
+	later_save = NULL;
+	writes_ahead = 0;
+	intercept_io(count_writes_ahead);
+	earlier = start_save(&setup, &first.extent, 1);
+	later_save = start_save(&setup, &second.extent, 1);
+	finish(earlier);
+	finish(later_save);
+	CHECK_SAVED(first);
+	CHECK_SAVED(second);
+	/* Each of two slots may start a write before the later save is submitted. */
+	CHECK_LE(writes_ahead, 2);
+}
+
+TEST(reusable, saves_that_share_a_pool_read_their_sources_before_they_write)
+{
+	for_each_engine(ONE_LANE, share_a_pool);
+}
+
 static void save_boxes_through(const struct setup *base, uint64_t pool_bytes)
 {
 	size_t scope = scope_open();

@@ -81,17 +81,44 @@ static void move_to_back(struct ps_transfer_list *running, struct pinstage_trans
 	TAILQ_CONCAT(running, &behind, link);
 }
 
+/*
+ * Writes hold their slots for as long as the disk takes, which would slow the copies of other saves
+ * to its rate. So of the saves that share a pool, the oldest with source left to read goes first.
+ * Gives NULL while only the last copies are under way.
+ */
+static struct pinstage_transfer *prefer_unread_source(struct pinstage_transfer *chosen)
+{
+	const struct pinstage_pool *pool = chosen->save_buffer.pool;
+	struct pinstage_transfer *other, *oldest = NULL;
+	bool copying = false;
+
+	if (!pool)
+		return chosen;
+	TAILQ_FOREACH(other, &chosen->queue->running, link) {
+		if (other->save_buffer.pool != pool || other->stopping)
+			continue;
+		copying |= other->progress.uncopied > 0;
+		if (other->progress.unclaimed && has_work(other) &&
+		    (!oldest || other->job->begun_at < oldest->job->begun_at))
+			oldest = other;
+	}
+	return copying ? oldest : chosen;
+}
+
 static struct pinstage_transfer *pick_transfer(struct pinstage_queue *queue)
 {
 	struct pinstage_transfer *transfer;
 
 	TAILQ_FOREACH(transfer, &queue->running, link) {
-		if (has_work(transfer)) {
+		struct pinstage_transfer *picked =
+			has_work(transfer) ? prefer_unread_source(transfer) : NULL;
+
+		if (picked) {
 			move_to_back(&queue->running, transfer);
-			break;
+			return picked;
 		}
 	}
-	return transfer;
+	return NULL;
 }
 
 /* Each plan_ function is called with the lock, and lets go of it. */

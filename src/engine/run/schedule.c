@@ -141,8 +141,9 @@ static void count_copied(struct ps_claim *claim)
 	if (transfer->progress.uncopied)
 		return;
 	pthread_cond_broadcast(&transfer->changed);
-	if (!ps_save_buffer_empty(&transfer->save_buffer))
-		ps_schedule_wake_lanes_locked(transfer->queue, transfer->workload.lanes_useful);
+	/* The writes of every save that shares the pool have waited for this. */
+	if (transfer->save_buffer.pool)
+		ps_schedule_wake_lanes_locked(transfer->queue, PS_MAX_LANES);
 }
 
 void ps_schedule_copied(struct ps_claim *claim)
