@@ -21,7 +21,8 @@ from .folder import Draft
 from .optimizers import Ownership, call_before_steps, list_optimizers
 from .tree import Encoder, refusal
 
-_DEFAULT_SHARD_BYTES = 1 << 62
+# One shard crosses the link while the next is submitted, and in a first save pinned.
+_DEFAULT_SHARD_BYTES = 2 << 30
 
 # A shard that is being written has two descriptors, and a process commonly has 1,024.
 _MAX_OPEN_SHARDS = 128
