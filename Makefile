@@ -12,6 +12,7 @@
 #   make test         run all tests, on every back end that is present; tests/run lists them
 #   make guest-deps   install QEMU and fetch a kernel, for the tests that boot a machine
 #   make python-deps  make a virtual environment with what the binding's checks need
+#   make url-deps     install nginx and SeaweedFS, and fetch a model, for the tests of URLs
 #   make lint         check the layers, and run clang-format, clang-tidy, shellcheck and mandoc
 #   make lint-python  run ruff and mypy
 #   make abi-check    compare the ABI with its baseline, which "make abi-baseline" rewrites

@@ -34,6 +34,7 @@
 #include <pinstage/tensors.h>
 #include <pinstage/texture.h>
 #include <pinstage/transfer.h>
+#include <pinstage/url.h>
 #include <pinstage/zarr.h>
 
 #endif

@@ -44,6 +44,7 @@ struct pinstage_file_info {
 /*
  * Opens a regular file, block device, pipe or character device. The file is owned by the caller.
  * Errors are those of open(2), -EISDIR, and -EINVAL for WRITE together with IMMUTABLE.
+ * The path may be a URL, which is opened for one version; see pinstage-urls(7).
  */
 PINSTAGE_API int pinstage_file_open(const char *path, const struct pinstage_file_options *options,
 				    struct pinstage_file **file);
@@ -87,6 +88,14 @@ PINSTAGE_API int pinstage_file_create(const char *path, const struct pinstage_fi
  * -EBADF: the file is not for writing.
  */
 PINSTAGE_API int pinstage_file_commit(struct pinstage_file *file, int64_t timeout_ns);
+
+/*
+ * Reads a range into host memory on this thread, for headers and other small things.
+ * -ERANGE: the range passes the file's end. -ESPIPE: the file is sequential. -ESTALE: as for a
+ * load.
+ */
+PINSTAGE_API int pinstage_file_read(struct pinstage_file *file, uint64_t offset, void *data,
+				    uint64_t bytes);
 
 PINSTAGE_API int pinstage_file_query(const struct pinstage_file *file,
 				     struct pinstage_file_info *info);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "base/error.h"
 
+#include "base/url.h"
+
 #include <pinstage/common.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -61,6 +63,7 @@ __attribute__((format(printf, 2, 0))) static void word(int errnum, const char *f
 	if (errnum)
 		snprintf(text + length, sizeof(text) - length, ": %s%s",
 			 strerror_r(errnum, meaning, sizeof(meaning)), remedy(errnum));
+	ps_url_redact(text);
 	set_text(text);
 }
 

@@ -2,7 +2,8 @@
 #include "base/parallel.h"
 
 #include "base/arith.h"
-#include "base/thread.h"
+#include "base/error.h"
+#include "base/interrupt.h"
 
 #define MAX_THREADS 16
 #define TASKS_PER_ROUND 256
@@ -13,6 +14,7 @@ struct round {
 	ps_task *task;
 	void *context;
 	_Atomic uint64_t next;
+	atomic_bool interrupted;
 	bool done[TASKS_PER_ROUND];
 };
 
@@ -20,9 +22,10 @@ static void *take_tasks(void *argument)
 {
 	struct round *round = argument;
 
+	ps_interrupt_follow(&round->interrupted);
 	for (uint64_t i = round->next++; i < round->count; i = round->next++) {
 		round->done[i] = !round->task(round->first + i, round->context);
-		if (!round->done[i])
+		if (!round->done[i] || round->interrupted)
 			round->next = round->count;
 	}
 	return NULL;
@@ -36,7 +39,7 @@ static void run_on_threads(struct round *round, uint64_t wanted)
 	while (started < wanted && !ps_thread_start(&threads[started], take_tasks, round))
 		started++;
 	while (started)
-		pthread_join(threads[--started], NULL);
+		ps_interruptible_join(threads[--started], &round->interrupted);
 }
 
 /* The caller's thread runs what the others have left, so an error's message is its own. */
@@ -46,6 +49,8 @@ static int run_round(struct round *round, uint64_t tasks_per_thread)
 
 	if (round->count > 1)
 		run_on_threads(round, ps_min(round->count / tasks_per_thread, MAX_THREADS));
+	if (round->interrupted)
+		return ps_fail(EINTR, "the indexing of the files was interrupted");
 	for (uint64_t i = 0; !err && i < round->count; i++)
 		if (!round->done[i])
 			err = round->task(round->first + i, round->context);

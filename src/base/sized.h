@@ -57,6 +57,7 @@
 #define PS_FIRST_SIZE_texture_options 40
 #define PS_FIRST_SIZE_transfer_info 64
 #define PS_FIRST_SIZE_transfer_options 40
+#define PS_FIRST_SIZE_url_info 296
 #define PS_FIRST_SIZE_zarr_array 72
 
 struct ps_sized {

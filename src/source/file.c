@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* This file has what every source's files share, and defaults for the operations that one lacks. */
 #include "base/sized.h"
+#include "base/thread.h"
 #include "source/output.h"
 
 #define KNOWN_FLAGS                                                                 \
@@ -192,10 +193,35 @@ int pinstage_file_query(const struct pinstage_file *file, struct pinstage_file_i
 	return err ? err : ps_sized_export(info, &ours, PS_SIZED(file_info));
 }
 
+int pinstage_file_read(struct pinstage_file *file, uint64_t offset, void *data, uint64_t bytes)
+{
+	uint64_t launched_at = ps_now(), end;
+	int err = data || !bytes ? ps_check(file) : ps_fail_null("the data");
+
+	if (err)
+		return err;
+	if (!file->readable)
+		return ps_fail(EBADF, "%s is not open for reading; open it anew", file->name);
+	if (ps_file_sequential(file))
+		return ps_fail(ESPIPE, "%s cannot seek; read it with a transfer", file->name);
+	if (!ps_add(offset, bytes, &end))
+		end = UINT64_MAX;
+	err = ps_file_check_range(file, offset, end);
+	if (err || !bytes)
+		return err;
+	err = ps_file_watch_version(file, launched_at);
+	launched_at = ps_now();
+	if (!err)
+		err = ps_file_read(file, data, offset, bytes);
+	return err ? err : ps_file_check_version(file, launched_at, bytes, end);
+}
+
 void pinstage_file_release(struct pinstage_file *file)
 {
 	if (!file || !ps_object_drop(&file->object))
 		return;
+	if (file->revision_users)
+		--*file->revision_users;
 	ps_output_close(file);
 	file->source->close(file);
 }

@@ -3,6 +3,7 @@
 #include "os/path.h"
 #include "source/local/file.h"
 #include "source/output.h"
+#include "source/url.h"
 
 int pinstage_file_open(const char *path, const struct pinstage_file_options *options,
 		       struct pinstage_file **file)
@@ -13,7 +14,9 @@ int pinstage_file_open(const char *path, const struct pinstage_file_options *opt
 	if (!path || !file)
 		return ps_fail_null("the path and the out-pointer");
 	err = ps_file_import_options(&ours, options, path, 0);
-	return err ? err : ps_local_open(path, &ours, file);
+	if (err)
+		return err;
+	return ps_is_url(path) ? ps_url_open(path, &ours, file) : ps_local_open(path, &ours, file);
 }
 
 int pinstage_file_create(const char *path, const struct pinstage_file_options *options,
@@ -26,7 +29,8 @@ int pinstage_file_create(const char *path, const struct pinstage_file_options *o
 		return ps_fail_null("the path and the out-pointer");
 	err = ps_file_import_options(&ours, options, path, PINSTAGE_FILE_WRITE);
 	if (!err)
-		err = ps_local_create(path, &ours, file);
+		err = ps_is_url(path) ? ps_url_create(path, &ours, file)
+				      : ps_local_create(path, &ours, file);
 	if (!err)
 		(*file)->output->named_npy = ps_path_ends(path, PS_NPY_SUFFIX);
 	return err;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "source/output.h"
 
-#include "base/thread.h"
+#include "base/interrupt.h"
 #include "os/path.h"
 
 #include <stdlib.h>
@@ -25,7 +25,7 @@ void ps_output_close(struct pinstage_file *file)
 	if (!output)
 		return;
 	if (output->has_thread)
-		pthread_join(output->thread, NULL);
+		ps_interruptible_join(output->thread, &output->interrupted);
 	pthread_cond_destroy(&output->changed);
 	pthread_mutex_destroy(&output->lock);
 	free(output);
@@ -129,6 +129,8 @@ static void *run_commit(void *argument)
 		err = file->source->output->commit(file);
 	if (err && output->atomic)
 		file->source->output->discard(file, true);
+	if (err && file->source->output->abort)
+		file->source->output->abort(file);
 
 	pthread_mutex_lock(&output->lock);
 	ps_error_save_outcome(&output->error, err);
@@ -138,11 +140,19 @@ static void *run_commit(void *argument)
 	return NULL;
 }
 
+static void *run_commit_apart(void *argument)
+{
+	const struct pinstage_file *file = argument;
+
+	ps_interrupt_follow(&file->output->interrupted);
+	return run_commit(argument);
+}
+
 /* A caller who will wait for the commit anyway runs it on its own thread. */
 static int start_commit_locked(struct pinstage_file *file, bool here)
 {
 	struct ps_output *output = file->output;
-	int err = here ? 0 : ps_thread_start(&output->thread, run_commit, file);
+	int err = here ? 0 : ps_thread_start(&output->thread, run_commit_apart, file);
 
 	output->committing = !err;
 	output->has_thread = !err && !here;
@@ -152,6 +162,21 @@ static int start_commit_locked(struct pinstage_file *file, bool here)
 		pthread_mutex_lock(&output->lock);
 	}
 	return err;
+}
+
+/* A wait for a server that has no timeout can be interrupted, which makes the commit give up. */
+static bool await_commit_locked(struct pinstage_file *file, uint64_t deadline)
+{
+	struct ps_output *output = file->output;
+
+	if (!file->remote || deadline != PS_NEVER || output->interrupted)
+		return ps_wait_until(&output->changed, &output->lock, deadline);
+	ps_wait_until(&output->changed, &output->lock, ps_now() + PS_INTERRUPT_INTERVAL);
+	pthread_mutex_unlock(&output->lock);
+	if (ps_interrupted())
+		output->interrupted = true;
+	pthread_mutex_lock(&output->lock);
+	return true;
 }
 
 int pinstage_file_commit(struct pinstage_file *file, int64_t timeout_ns)
@@ -170,7 +195,7 @@ int pinstage_file_commit(struct pinstage_file *file, int64_t timeout_ns)
 	if (!output->committing)
 		err = start_commit_locked(file, deadline == PS_NEVER);
 	while (!err && !output->committed)
-		if (!ps_wait_until(&output->changed, &output->lock, deadline))
+		if (!await_commit_locked(file, deadline))
 			err = ps_fail(ETIMEDOUT, "%s is still being committed; wait again",
 				      file->name);
 	if (!err)

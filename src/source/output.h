@@ -31,6 +31,8 @@ struct ps_output_ops {
 	 * save is under way. Returns true if the file can take no more writes.
 	 */
 	bool (*discard)(struct pinstage_file *file, bool idle);
+	/* Tells a server, if there is one, that a commit has failed. No lock is held. */
+	void (*abort)(struct pinstage_file *file);
 };
 
 struct ps_output {
@@ -56,6 +58,7 @@ struct ps_output {
 	bool committed;
 	bool has_thread;
 	pthread_t thread;
+	atomic_bool interrupted; /* The thread is to stop waiting for its server. */
 };
 
 int ps_output_open(struct pinstage_file *file);

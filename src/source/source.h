@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A source is a kind of place that bytes come from or go to: local files, pipes, memory. The layers
- * above know a file only by its capabilities and by its source's table of operations.
+ * A source is a kind of place that bytes come from or go to: local files, pipes, memory, URLs.
+ * The layers above know a file only by its capabilities and by its source's table of operations.
  */
 #ifndef PS_SOURCE_SOURCE_H
 #define PS_SOURCE_SOURCE_H
@@ -50,6 +50,11 @@ struct pinstage_file {
 	/* Unless this is NULL, the file is host memory that a device can copy from. */
 	char *pinned;
 
+	bool remote;  /* Requests wait for a server, so even a write heeds its unwanted flag. */
+	bool distant; /* The source reads ahead by what each request says will follow it. */
+	/* While this count is above 0, a branch of the hub stays at one commit. It may be NULL. */
+	atomic_ulong *revision_users;
+
 	/* A sequential file belongs to the one job that has made itself the user. */
 	_Atomic(const void *) user;
 	uint64_t reserved_end; /* The user's ranges so far end here. */
@@ -73,6 +78,8 @@ struct ps_request {
 	/* The pages around the request are not wanted, so read-ahead would be wasted. */
 	bool sparse;
 	bool starts_run; /* Many more megabytes are likely to be read straight after it. */
+	/* Of a distant file, this thread will ask for so many more bytes straight after it. */
+	uint64_t ahead;
 	void *owner;
 	/*
 	 * A source that is made of other files sets this in the requests that it queues for them.
@@ -93,6 +100,7 @@ struct ps_request {
 	unsigned int alignment; /* Only a direct request has this. */
 	int table_index;
 	unsigned int retries; /* The count starts again whenever a byte moves. */
+	unsigned int parts;   /* So many parts of the request are still under way. */
 	TAILQ_ENTRY(ps_request) link;
 };
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A stamp pins down one version of a local file without opening it. It takes a fraction of the
+ * A stamp pins down one version of a file without keeping it open. It takes a fraction of the
  * memory and time of an open file, for data sets of millions of files.
  */
 #ifndef PS_SOURCE_STAMP_H

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "tensor/gguf_parts.h"
 
+#include "source/url.h"
 #include "tensor/input_file.h"
 #include "tensor/shard_name.h"
 
@@ -11,15 +12,17 @@ static bool belong_together(const struct ps_gguf_part *a, const struct ps_gguf_p
 	return a->parts == b->parts && a->tensors == b->tensors;
 }
 
-static int add_part(struct pinstage_tensors *tensors, const struct ps_shard_name *given,
-		    struct ps_gguf_part expected)
+static int add_part(struct pinstage_tensors *tensors, const struct pinstage_file *first,
+		    const struct ps_shard_name *given, struct ps_gguf_part expected)
 {
 	const struct ps_gguf_part *found;
 	char path[PATH_MAX];
 	int err;
 
 	ps_shard_name_path(given, expected.number + 1, true, path);
-	err = ps_shard_add(tensors, path, given->path);
+	if (!ps_file_share_secrets(path, first))
+		return ps_fail_errno(errno, "cannot open %s", path);
+	err = ps_shard_add(tensors, path, NULL, given->path);
 	if (err)
 		return err;
 	found = &tensors->files[tensors->file_count - 1].split;
@@ -52,7 +55,7 @@ int ps_gguf_parts_follow(struct pinstage_tensors *tensors, uint64_t count, uint6
 		tensors->metadata_count = metadata_count;
 	}
 	for (split.number = !split.number; !err && split.number < split.parts; split.number++)
-		err = add_part(tensors, &numbered, split);
+		err = add_part(tensors, given.file, &numbered, split);
 	if (!err && split.tensors && split.tensors != tensors->count - count)
 		err = ps_fail(EBADMSG,
 			      "%s: its parts have %" PRIu64 " tensors, but should have %" PRIu64,

@@ -11,15 +11,16 @@
 /* This is as much as any probe looks at. */
 #define PEEK_BYTES 4096
 
-static int open_reader(struct ps_input_file *input, const char *path, uint64_t file_flags)
+static int open_reader(struct ps_input_file *input, const char *path, uint64_t file_flags,
+		       struct pinstage_file *opened)
 {
 	struct pinstage_file_options options = { .struct_size = sizeof(options),
 						 .flags = file_flags | PINSTAGE_FILE_SAME_VERSION };
 	struct ps_reader *reader = &input->reader;
 	int err;
 
-	*input = (struct ps_input_file){ 0 };
-	err = pinstage_file_open(path, &options, &reader->file);
+	*input = (struct ps_input_file){ .reader.file = opened };
+	err = opened ? 0 : pinstage_file_open(path, &options, &reader->file);
 	if (!err)
 		err = ps_reader_open(reader, reader->file);
 	return err ? err : ps_reader_unpack(reader);
@@ -33,7 +34,7 @@ static int identify_input(struct ps_input_file *input)
 
 int ps_input_file_open(struct ps_input_file *input, const char *path, uint64_t file_flags)
 {
-	int err = open_reader(input, path, file_flags);
+	int err = open_reader(input, path, file_flags, NULL);
 
 	return err ? err : identify_input(input);
 }
@@ -59,9 +60,10 @@ static int check_contents(const struct ps_reader *reader)
 	return err == -ENODATA ? 0 : err;
 }
 
-int ps_input_file_open_contents(struct ps_input_file *input, const char *path, uint64_t file_flags)
+static int open_contents(struct ps_input_file *input, const char *path, uint64_t file_flags,
+			 struct pinstage_file *opened)
 {
-	int err = open_reader(input, path, file_flags);
+	int err = open_reader(input, path, file_flags, opened);
 
 	if (!err && ps_reader_is_compressed(&input->reader)) {
 		err = check_contents(&input->reader);
@@ -71,16 +73,22 @@ int ps_input_file_open_contents(struct ps_input_file *input, const char *path, u
 	return err ? err : identify_input(input);
 }
 
+int ps_input_file_open_contents(struct ps_input_file *input, const char *path, uint64_t file_flags)
+{
+	return open_contents(input, path, file_flags, NULL);
+}
+
 void ps_input_file_close(struct ps_input_file *input)
 {
 	ps_reader_close(&input->reader);
 	pinstage_file_release(input->reader.file);
 }
 
-int ps_shard_add(struct pinstage_tensors *tensors, const char *path, const char *needed_by)
+int ps_shard_add(struct pinstage_tensors *tensors, const char *path, struct pinstage_file *opened,
+		 const char *needed_by)
 {
 	struct ps_input_file input;
-	int err = ps_input_file_open_contents(&input, path, tensors->file_flags);
+	int err = open_contents(&input, path, tensors->file_flags, opened);
 
 	if (err == -ENOENT)
 		err = ps_fail(ENOENT, PS_MISSING_SHARD, path, needed_by);

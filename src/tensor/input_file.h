@@ -22,7 +22,8 @@ void ps_input_file_close(struct ps_input_file *input);
 /* Does the same, but with the contents of a file of gzip or zstd, all of which it decodes. */
 int ps_input_file_open_contents(struct ps_input_file *input, const char *path, uint64_t file_flags);
 
-/* Adds to the catalogue a file that another has led to. */
-int ps_shard_add(struct pinstage_tensors *tensors, const char *path, const char *needed_by);
+/* Adds to the catalogue a file that another has led to. It takes over the file, if one is open. */
+int ps_shard_add(struct pinstage_tensors *tensors, const char *path, struct pinstage_file *opened,
+		 const char *needed_by);
 
 #endif

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* From paths to a catalogue. */
 #include "base/sized.h"
+#include "source/url.h"
 #include "tensor/chunks/table.h"
 #include "tensor/embedded/embedded.h"
 #include "tensor/gguf_parts.h"
@@ -71,19 +72,38 @@ static int add_zarr(struct opening *opening, const char *path)
 	return found;
 }
 
+/* Looking for Zarr takes round trips, so a URL is taken for it only once it has shown no model. */
+static int add_directory_or_zarr(struct opening *opening, const char *path)
+{
+	uint64_t file_count = opening->tensors->file_count;
+	int err = add_directory(opening, path), found;
+	struct ps_error as_model;
+
+	if ((err != -ENOENT && err != -EACCES) || !ps_is_url(path) ||
+	    opening->tensors->file_count != file_count)
+		return err;
+	ps_error_save(&as_model, err);
+	found = add_zarr(opening, path);
+	if (found && found != -EACCES)
+		return found < 0 ? found : 0;
+	return ps_error_raise(&as_model);
+}
+
 /* A variant that was asked for is never ignored, so a file must be of it. */
 static int add_path(struct opening *opening, const char *path)
 {
-	bool is_directory = ps_path_is_directory(path);
+	bool is_directory = !ps_is_url(path) && ps_path_is_directory(path);
 	int found = is_directory ? ps_zarr_probe_directory(path) : ps_zarr_is_named(path);
 	char label[PS_LABEL_BYTES];
+	int err;
 
 	if (found > 0)
 		found = add_zarr(opening, path);
 	if (found)
 		return found < 0 ? found : 0;
-	if (is_directory)
-		return add_directory(opening, path);
+	err = ps_is_url(path) ? ps_url_find_directory(path, &is_directory) : 0;
+	if (err || is_directory)
+		return err ? err : add_directory_or_zarr(opening, path);
 	ps_label_make(path, label);
 	if (opening->variant && !ps_label_has_variant(label, opening->variant))
 		return ps_fail(ENOENT,
@@ -97,12 +117,14 @@ static int fill_catalogue(struct pinstage_tensors *tensors, const char *const *p
 			  uint64_t count, const char *variant)
 {
 	struct opening opening = { tensors, variant && *variant ? variant : NULL, json_object() };
-	int err = opening.parts ? 0 : ps_fail_memory();
+	struct ps_arena pinned = { 0 };
+	int err = opening.parts ? ps_url_pin_all(&paths, count, &pinned) : ps_fail_memory();
 
 	for (uint64_t i = 0; !err && i < count; i++)
 		err = paths[i] ? add_path(&opening, paths[i])
 			       : ps_fail(EINVAL, "path %" PRIu64 " must not be NULL", i);
 	json_decref(opening.parts);
+	ps_arena_free(&pinned);
 	if (!err)
 		err = ps_gguf_parts_check(tensors);
 	return err ? err : ps_catalogue_seal(tensors);

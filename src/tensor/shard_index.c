@@ -3,6 +3,7 @@
 
 #include "format/json/json.h"
 #include "os/path.h"
+#include "source/url.h"
 #include "tensor/input_file.h"
 
 #include <stdlib.h>
@@ -31,7 +32,7 @@ static int take_member(void *context, const char *key, json_t *value)
 
 bool ps_stays_inside(const char *path)
 {
-	if (!*path || *path == '/')
+	if (!*path || *path == '/' || ps_is_url(path))
 		return false;
 	for (; *path; path += strspn(path, "/")) {
 		size_t length = strcspn(path, "/");
@@ -84,17 +85,12 @@ static int list_shards(struct index *index)
 	return 0;
 }
 
-static int add_shard(struct pinstage_tensors *tensors, struct index *index, const char *shard)
+static int add_shard(struct pinstage_tensors *tensors, struct index *index, const char *shard,
+		     const char *path, struct pinstage_file *opened)
 {
-	const char *index_path = index->reader->file->name;
 	uint64_t first = tensors->count, kept = first;
-	char path[PATH_MAX];
-	int err;
+	int err = ps_shard_add(tensors, path, opened, index->reader->file->name);
 
-	if (!ps_path_beside(path, index_path, shard))
-		return ps_fail_errno(errno, "cannot open shard " PS_NAME " of %s", shard,
-				     index_path);
-	err = ps_shard_add(tensors, path, index_path);
 	if (err)
 		return err;
 	for (uint64_t i = first; i < tensors->count; i++) {
@@ -107,6 +103,41 @@ static int add_shard(struct pinstage_tensors *tensors, struct index *index, cons
 	}
 	tensors->count = kept;
 	return 0;
+}
+
+/*
+ * URLs are opened side by side, since each open takes a round trip. If one is missing, they are
+ * opened again in turn, which words that.
+ */
+static int add_batch(struct pinstage_tensors *tensors, struct index *index,
+		     const char *const *shards, unsigned int count)
+{
+	const struct pinstage_file *index_file = index->reader->file;
+	struct pinstage_file *opened[PS_URLS_AT_ONCE] = { 0 };
+	struct ps_arena arena = { 0 };
+	const char *paths[PS_URLS_AT_ONCE];
+	char path[PATH_MAX];
+	int err = 0;
+
+	for (unsigned int i = 0; !err && i < count; i++) {
+		if (!ps_file_beside(path, index_file, shards[i]))
+			err = ps_fail_errno(errno, "cannot open shard " PS_NAME " of %s", shards[i],
+					    index_file->name);
+		else if (!(paths[i] = ps_arena_copy(&arena, path, strlen(path))))
+			err = ps_fail_memory();
+	}
+	if (!err && ps_is_url(index_file->name)) {
+		err = ps_url_open_all(paths, count, tensors->file_flags, opened);
+		err = err == -ENOENT ? 0 : err;
+	}
+	for (unsigned int i = 0; i < count; i++) {
+		if (err)
+			pinstage_file_release(opened[i]);
+		else
+			err = add_shard(tensors, index, shards[i], paths[i], opened[i]);
+	}
+	ps_arena_free(&arena);
+	return err;
 }
 
 /* What has been found is struck off the map. */
@@ -139,8 +170,9 @@ static int add_shards(struct pinstage_tensors *tensors, struct index *index)
 	     at = json_object_iter_next(index->shards, at))
 		shards[count++] = json_object_iter_key(at);
 	qsort(shards, count, sizeof(*shards), ps_compare_texts);
-	for (uint64_t i = 0; !err && i < count; i++)
-		err = add_shard(tensors, index, shards[i]);
+	for (uint64_t i = 0; !err && i < count; i += PS_URLS_AT_ONCE)
+		err = add_batch(tensors, index, shards + i,
+				(unsigned int)ps_min(count - i, PS_URLS_AT_ONCE));
 	free(shards);
 	return err ? err : check_found(tensors, index, first);
 }

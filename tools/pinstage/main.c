@@ -3,6 +3,7 @@
 #include "common/interrupt.h"
 #include "common/printable.h"
 #include "common/progress.h"
+#include "common/verify/url_copy.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -36,6 +37,7 @@ static const char help[] =
 	"  pinstage load model.bin --verify\n"
 	"  pinstage load ct.raw --shape 400,512,512 --dtype I16 --into image\n"
 	"  pinstage inspect model.gguf\n"
+	"  pinstage load s3://models/llama/\n"
 	"  pinstage load llama/ --tensor '*proj.weight' --slice :,1/4\n"
 	"  pinstage batches train.bin --record 4k --batch 1024 --seed 1\n"
 	"  pinstage bench --size 4GiB\n"
@@ -54,6 +56,7 @@ void print_error(const char *format, ...)
 	va_start(args, format);
 	vsnprintf(line, sizeof(line), format, args);
 	va_end(args);
+	pinstage_url_redact(line);
 	progress_clear();
 	fprintf(stderr, "pinstage: %s\n", make_printable(line));
 }
@@ -134,6 +137,7 @@ int main(int argc, char **argv)
 
 	fill_standard_descriptors();
 	interrupt_watch();
+	url_note_arguments(argv);
 	status = run_command(argc, argv);
 	if (status == STATUS_HELPED)
 		status = STATUS_OK;

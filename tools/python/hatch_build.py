@@ -36,8 +36,8 @@ class LibraryHook(BuildHookInterface):  # type: ignore[misc, type-arg, unused-ig
             raise RuntimeError(
                 "the C library did not build. On Debian it needs build-essential, liburing-dev, "
                 "libnuma-dev, libjansson-dev, libxxhash-dev, libzstd-dev, liblz4-dev, "
-                "libdeflate-dev, libblosc-dev, libisal-dev, liblzf-dev, opencl-c-headers and "
-                "python3-dev"
+                "libdeflate-dev, libblosc-dev, libisal-dev, liblzf-dev, libcurl4-openssl-dev, "
+                "opencl-c-headers and python3-dev"
             )
         platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
         build_data["force_include"][library] = EXTENSION

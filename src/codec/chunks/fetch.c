@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "codec/chunks/fetch.h"
 
-#include "base/thread.h"
+#include "base/interrupt.h"
 #include "codec/chunks/decode.h"
 #include "source/channels.h"
 
@@ -166,6 +166,7 @@ static void remember_absence(struct ps_fetch *fetch)
 static int find_chunk(struct ps_fetch *fetch)
 {
 	enum ps_cache_answer answer = find_current(fetch, false);
+	const atomic_bool *followed;
 	int err;
 
 	fetch->stage = PS_FETCH_FINDING;
@@ -173,7 +174,10 @@ static int find_chunk(struct ps_fetch *fetch)
 		answer = find_current(fetch, true);
 	if (answer != PS_CACHE_MISSING)
 		return answer == PS_CACHE_PINNED ? use_entry(fetch) : WAIT;
+	/* Opening a URL waits for its server, and a cancellation ends that wait. */
+	followed = ps_interrupt_follow(fetch->requests->unwanted);
 	err = ps_chunk_origin_open(&fetch->origin, array_of(fetch), chunk_of(fetch));
+	ps_interrupt_follow(followed);
 	if (!err && !fetch->origin.file && fetch->origin.remote)
 		remember_absence(fetch);
 	return err ? err : go_to_origin(fetch);

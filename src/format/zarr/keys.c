@@ -13,11 +13,6 @@ struct zarr_store {
 	char folder[]; /* The anchor follows this. */
 };
 
-bool ps_is_url(const char *path)
-{
-	return strstr(path, "://");
-}
-
 static bool is_http(const char *folder)
 {
 	return ps_is_url(folder) && strncasecmp(folder, "http", strlen("http")) == 0;

@@ -3,9 +3,8 @@
 #ifndef PS_FORMAT_ZARR_KEYS_H
 #define PS_FORMAT_ZARR_KEYS_H
 
+#include "base/url.h"
 #include "format/zarr/array.h"
-
-bool ps_is_url(const char *path);
 
 /* Gives the path or URL of a key. An empty key gives the folder's own. */
 int ps_zarr_join(char path[PATH_MAX], const char *folder, const char *key);

@@ -4,6 +4,8 @@
 #include "base/sized.h"
 #include "base/thread.h"
 
+#include "source/url.h"
+
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +13,7 @@
 
 static bool is_relative(const char *path)
 {
-	return path[0] != '/' && !strstr(path, "://");
+	return path[0] != '/' && !ps_is_url(path);
 }
 
 /* The files are opened again later, when the process may have changed its directory. */
@@ -44,6 +46,7 @@ static int copy_paths(struct pinstage_records *records, const char *const *paths
 int ps_records_new(const char *const *paths, uint64_t path_count, const char *suffix,
 		   struct pinstage_records **out)
 {
+	struct ps_arena pinned = { 0 };
 	struct pinstage_records *records;
 	int err;
 
@@ -57,7 +60,10 @@ int ps_records_new(const char *const *paths, uint64_t path_count, const char *su
 	records->references = 1;
 	records->path_count = path_count;
 	records->versions = calloc(path_count, sizeof(*records->versions));
-	err = records->versions ? copy_paths(records, paths, suffix) : ps_fail_memory();
+	err = records->versions ? ps_url_pin_all(&paths, path_count, &pinned) : ps_fail_memory();
+	if (!err)
+		err = copy_paths(records, paths, suffix);
+	ps_arena_free(&pinned);
 	return ps_records_finish(records, err, out);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/thread.h"
 #include "source/local/file.h"
+#include "source/url.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -46,14 +47,28 @@ static int stamp_file(const char *path, struct last_filesystem *last, struct ps_
 	return 0;
 }
 
+static unsigned int count_urls(const char *const *paths, uint64_t count)
+{
+	unsigned int urls = 0;
+
+	while (urls < ps_min(count, PS_URLS_AT_ONCE) && ps_is_url(paths[urls]))
+		urls++;
+	return urls;
+}
+
 int ps_file_stamp_all(const char *const *paths, uint64_t count, struct ps_file_stamp *stamps)
 {
 	struct last_filesystem last = { 0 };
 	uint64_t since;
 	int err = 0;
 
-	for (uint64_t i = 0; !err && i < count; i++)
-		err = stamp_file(paths[i], &last, &stamps[i]);
+	for (uint64_t i = 0; !err && i < count;) {
+		unsigned int urls = count_urls(paths + i, count - i);
+
+		err = urls ? ps_url_stamp_all(paths + i, urls, stamps + i)
+			   : stamp_file(paths[i], &last, &stamps[i]);
+		i += ps_max(urls, 1);
+	}
 	since = ps_now();
 	for (uint64_t i = 0; !err && i < count; i++)
 		ps_outwait_stamp(stamps[i].changed_ns, since);
@@ -76,8 +91,11 @@ bool ps_file_stamp_holds(const char *path, const struct ps_file_stamp *stamp)
 int ps_file_open_stamped(const char *path, const struct ps_file_stamp *stamp, uint64_t flags,
 			 struct pinstage_file **file)
 {
-	struct ps_local_file *made = ps_local_new(-1, path, flags | PINSTAGE_FILE_SAME_VERSION);
+	struct ps_local_file *made;
 
+	if (ps_is_url(path))
+		return ps_url_open_stamped(path, stamp, flags, file);
+	made = ps_local_new(-1, path, flags | PINSTAGE_FILE_SAME_VERSION);
 	if (!made)
 		return ps_fail_memory();
 	made->base.regular = made->base.readable = true;

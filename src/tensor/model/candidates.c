@@ -8,20 +8,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* No name has a slash, so in a key one stands for the number, and alone for no name at all. */
 #define UNNAMED_KEY "/"
 
 /* False if the file is not there. */
-static bool note_time(struct ps_candidate *candidate, const char *path)
+static bool note_time(const struct ps_candidates *candidates, struct ps_candidate *candidate,
+		      const char *path)
 {
-	struct stat status;
 	double time;
 
-	if (stat(path, &status))
-		return errno != ENOENT;
-	time = (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec / 1e9;
+	if (!ps_listing_get_time(candidates->listing, path, &time))
+		return false;
 	if (time > candidate->modified)
 		candidate->modified = time;
 	return true;
@@ -100,9 +98,9 @@ static int add_index(struct ps_candidates *candidates, const char *path, int for
 	json_t *unused;
 
 	ps_label_make(path, label);
-	note_time(&index, path);
+	note_time(candidates, &index, path);
 	json_object_foreach(shards, name, unused) {
-		if (!ps_path_beside(shard, path, name) || note_time(&index, shard))
+		if (!ps_path_beside(shard, path, name) || note_time(candidates, &index, shard))
 			index.orphaned = false;
 		/* An index of any name competes with other saves of the shards that it lists. */
 		if (named_after == path && ps_label_stem(label) == PS_STEM_UNKNOWN &&
@@ -219,7 +217,7 @@ static int add_files(struct ps_candidates *candidates, const struct ps_candidate
 				       candidate.missing < files[count - 1].number;
 	}
 	for (uint64_t i = 0; i < count; i++)
-		note_time(&candidate, files[i].path);
+		note_time(candidates, &candidate, files[i].path);
 	return add_candidate(candidates, candidate, files->path);
 }
 

@@ -38,8 +38,9 @@ struct ps_candidate {
 	struct ps_gguf_part split;
 };
 
-/* Starts as all zeros. It borrows the paths that it is given. */
+/* Starts as zeros, but for the listing. It borrows the paths that it is given. */
 struct ps_candidates {
+	const struct ps_listing *listing;
 	struct ps_candidate *all;
 	uint64_t count;
 	struct ps_candidate_file *files;

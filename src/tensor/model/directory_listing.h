@@ -7,14 +7,31 @@
 #include "os/path.h"
 #include "tensor/input_file.h"
 
+#include <jansson.h>
+
 struct ps_listing {
 	const char **paths;
 	uint64_t count;
 	struct ps_arena arena;
+	/* For a URL, this maps each path to the time of its file, or to null for a directory. */
+	json_t *remote;
 };
 
 /* Lists the paths in the order of their bytes. Free them also after a failure. */
 int ps_listing_read(const char *directory, struct ps_listing *listing);
+
+/* Plain HTTP has no listings, so this tries the names that the frameworks give a model. */
+int ps_listing_guess(const char *directory, const char *variant, struct ps_listing *listing);
+
+/* These two take a path of the listing, or one beside those. */
+bool ps_listing_is_directory(const struct ps_listing *listing, const char *path);
+
+/* Returns false if the file is known to be absent. The time is in seconds, or 0 if unknown. */
+bool ps_listing_get_time(const struct ps_listing *listing, const char *path, double *modified);
+
+/* Says whether a caller's URL is a directory, for which its server may have to be asked. */
+int ps_url_find_directory(const char *url, bool *is_directory);
+
 int ps_listing_add(struct ps_listing *listing, const char *path);
 void ps_listing_free(struct ps_listing *listing);
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "tensor/model/model_directory.h"
 
+#include "base/url.h"
 #include "format/signatures.h"
 #include "tensor/model/candidates.h"
 #include "tensor/model/huggingface.h"
@@ -19,7 +20,7 @@ static int add_by_suffix(struct ps_candidates *candidates, const struct ps_listi
 
 	for (uint64_t i = 0; !err && i < listing->count; i++)
 		if (ps_path_ends(listing->paths[i], suffix) &&
-		    !ps_path_is_directory(listing->paths[i]))
+		    !ps_listing_is_directory(listing, listing->paths[i]))
 			err = ps_candidates_add_file(candidates, listing->paths[i], format);
 	return err;
 }
@@ -51,6 +52,8 @@ static int add_by_content(struct ps_candidates *candidates, const struct ps_list
 		const char *path = listing->paths[i];
 		struct ps_input_file input;
 
+		if (ps_listing_is_directory(listing, path))
+			continue;
 		err = ps_listing_peek(path, &input);
 		if (!err && input.format && !is_archive(input.format))
 			err = ps_candidates_add_file(candidates, path, input.format->id);
@@ -111,7 +114,7 @@ static int find_pytorch_weights(const struct ps_listing *listing, struct ps_cand
 						      PINSTAGE_TENSORS_FORMAT_PYTORCH);
 	for (uint64_t i = 0; !err && i < listing->count; i++)
 		if (ps_path_ends(paths[i], ".bin") && ps_name_is_pytorch_weights(paths[i]) &&
-		    !ps_path_is_directory(paths[i]))
+		    !ps_listing_is_directory(listing, paths[i]))
 			err = ps_candidates_add_file(candidates, paths[i],
 						     PINSTAGE_TENSORS_FORMAT_PYTORCH);
 	return err ? err : finish_candidates(candidates);
@@ -139,7 +142,7 @@ static int find_other_archives(const struct ps_listing *listing, struct ps_candi
 
 	for (uint64_t i = 0; !err && i < listing->count; i++)
 		if (!ps_name_is_trainer_state(listing->paths[i]) &&
-		    !ps_path_is_directory(listing->paths[i]))
+		    !ps_listing_is_directory(listing, listing->paths[i]))
 			err = add_archive(candidates, listing->paths[i]);
 	return err ? err : finish_candidates(candidates);
 }
@@ -159,7 +162,7 @@ static bool prefers_pytorch(const struct ps_candidates *plain, const struct ps_c
 static int find_candidates(const struct ps_listing *listing, const char *variant,
 			   struct ps_candidates *candidates)
 {
-	struct ps_candidates other = { 0 };
+	struct ps_candidates other = { .listing = listing };
 	int err = find_plain_files(listing, candidates);
 
 	if (!err && ps_candidates_fitness(candidates, variant) != PS_FITNESS_MODEL)
@@ -179,7 +182,7 @@ static int fail_no_tensors(const char *directory, const struct ps_listing *listi
 	struct ps_name_list names = { 0 };
 
 	for (uint64_t i = 0; i < listing->count; i++)
-		if (ps_path_is_directory(listing->paths[i]))
+		if (ps_listing_is_directory(listing, listing->paths[i]))
 			ps_name_list_add(&names, listing->paths[i]);
 	return ps_fail(ENOENT,
 		       "%s has no safetensors, PyTorch, GGUF or NumPy file; check the path, or "
@@ -243,7 +246,7 @@ static const char *find_subdirectory(const struct ps_listing *listing, const cha
 {
 	for (uint64_t i = 0; i < listing->count; i++)
 		if (strcasecmp(ps_path_last(listing->paths[i]), variant) == 0 &&
-		    ps_path_is_directory(listing->paths[i]))
+		    ps_listing_is_directory(listing, listing->paths[i]))
 			return listing->paths[i];
 	return NULL;
 }
@@ -253,7 +256,7 @@ static int list_model(const char *directory, const char *variant, struct ps_list
 		      const char **subdirectory)
 {
 	struct ps_model_request request = { directory, variant };
-	struct ps_candidates candidates = { 0 };
+	struct ps_candidates candidates = { .listing = listing };
 	int err = ps_listing_read(directory, listing);
 
 	*subdirectory = NULL;
@@ -285,8 +288,11 @@ int ps_directory_list(const char *directory, const char *variant, struct ps_list
 {
 	char snapshot[PATH_MAX] = "", weights[PATH_MAX] = "";
 	const char *subdirectory;
-	int err = ps_huggingface_snapshot(directory, snapshot);
+	int err;
 
+	if (ps_url_scheme(directory) == PS_SCHEME_HTTP)
+		return ps_listing_guess(directory, variant, listing);
+	err = ps_is_url(directory) ? 0 : ps_huggingface_snapshot(directory, snapshot);
 	if (*snapshot)
 		directory = snapshot;
 	if (!err && !variant)

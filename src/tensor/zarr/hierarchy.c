@@ -92,7 +92,8 @@ static int list_directory(struct walk *walk, const struct ps_zarr_entry *group)
 	int err = ps_listing_read(group->folder, &listing);
 
 	for (uint64_t i = 0; !err && i < listing.count; i++) {
-		err = is_new_directory(walk, listing.paths[i]);
+		err = listing.remote ? ps_listing_is_directory(&listing, listing.paths[i])
+				     : is_new_directory(walk, listing.paths[i]);
 		if (err > 0)
 			err = add_path(walk, group->path, ps_path_last(listing.paths[i]));
 	}
@@ -121,11 +122,16 @@ static int guess_members(struct walk *walk, const struct ps_zarr_entry *group)
 	return err ? err : guess_next_image(walk, group->path);
 }
 
+/* HTTP has no listings, and a store may refuse them. */
 static int list_members(struct walk *walk, const struct ps_zarr_entry *group)
 {
+	int err;
+
 	if (walk->consolidated.entries)
 		return 0;
-	return ps_is_url(group->folder) ? guess_members(walk, group) : list_directory(walk, group);
+	err = ps_url_scheme(group->folder) == PS_SCHEME_HTTP ? -EACCES
+							     : list_directory(walk, group);
+	return err == -EACCES && ps_is_url(group->folder) ? guess_members(walk, group) : err;
 }
 
 static int add_array(struct walk *walk, const struct ps_zarr_entry *entry)

@@ -73,7 +73,8 @@ static bool may_be_npy(const char *path)
 {
 	static const char magic[] = "\x93NUMPY";
 	char start[sizeof(magic)] = "";
-	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
+	int fd = pinstage_is_url(path) ? -1
+				       : open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
 
 	if (fd < 0)
 		return true;

@@ -5,6 +5,8 @@
 #include "common/descriptor_limit.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,12 +18,37 @@ const char *const format_names[] = { [PINSTAGE_TENSORS_FORMAT_SAFETENSORS] = "sa
 				     [PINSTAGE_TENSORS_FORMAT_NPZ] = "npz",
 				     [PINSTAGE_TENSORS_FORMAT_ZARR] = "zarr" };
 
+static bool is_index_name(const char *name)
+{
+	const char *extension = strrchr(name, '.');
+
+	return extension && strcmp(extension, ".json") == 0 && strstr(name, "index");
+}
+
+/* Over plain HTTP only its name tells a folder from a file. */
+static bool is_model_url(const char *url)
+{
+	struct pinstage_url_info info = { .struct_size = sizeof(info) };
+	char bare[PATH_MAX];
+	const char *name, *extension;
+
+	snprintf(bare, sizeof(bare), "%s", url);
+	pinstage_url_redact(bare);
+	name = basename(bare);
+	extension = strrchr(name, '.');
+	if (!*name || is_index_name(name) || (extension && strcmp(extension, ".zarr") == 0))
+		return true;
+	return strncasecmp(url, "http", strlen("http")) != 0 && !pinstage_url_query(url, &info) &&
+	       (info.flags & PINSTAGE_URL_DIRECTORY);
+}
+
 bool is_model_path(const char *path)
 {
-	const char *name = basename(path), *extension = strrchr(name, '.');
 	struct stat file;
 
-	if (extension && strcmp(extension, ".json") == 0 && strstr(name, "index"))
+	if (pinstage_is_url(path))
+		return is_model_url(path);
+	if (is_index_name(basename(path)))
 		return true;
 	return strcmp(path, "-") != 0 && stat(path, &file) == 0 && S_ISDIR(file.st_mode);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/interrupt.h"
 
+#include <pinstage.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -12,6 +13,12 @@ static void record_signal(int number)
 	caught = number;
 }
 
+static int is_interrupted(void *unused)
+{
+	(void)unused;
+	return caught;
+}
+
 void interrupt_watch(void)
 {
 	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP };
@@ -21,6 +28,7 @@ void interrupt_watch(void)
 	for (size_t i = 0; i < sizeof(numbers) / sizeof(numbers[0]); i++)
 		if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
 			sigaction(numbers[i], &action, NULL);
+	pinstage_url_set_interrupt(is_interrupted, NULL);
 	/* Passing ulimit -f is then an error to report, with no temporary file left behind. */
 	signal(SIGXFSZ, SIG_IGN);
 }

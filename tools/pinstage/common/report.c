@@ -56,16 +56,18 @@ void print_fallbacks(uint64_t fallbacks)
 
 json_t *text_json(const char *text)
 {
-	json_t *string = json_string(text);
-	char *ascii = string ? NULL : strdup(text);
+	char *shown = text ? strdup(text) : NULL;
+	json_t *string;
 
-	if (!ascii)
-		return string;
-	for (char *c = ascii; *c; c++)
-		if ((unsigned char)*c >= 0x80)
-			*c = '?';
-	string = json_string(ascii);
-	free(ascii);
+	pinstage_url_redact(shown);
+	string = json_string(shown);
+	if (!string && shown) {
+		for (char *c = shown; *c; c++)
+			if ((unsigned char)*c >= 0x80)
+				*c = '?';
+		string = json_string(shown);
+	}
+	free(shown);
 	return string;
 }
 

@@ -13,7 +13,10 @@ json_t *fallbacks_json(uint64_t fallbacks);
 /* Prints a note for each fallback, which says what was refused and how to get it. */
 void print_fallbacks(uint64_t fallbacks);
 
-/* Paths and drivers' names need not be UTF-8. Of a text that is not, only the ASCII is kept. */
+/*
+ * Paths and drivers' names need not be UTF-8. Of a text that is not, only the ASCII is kept. A URL
+ * loses its secrets.
+ */
 json_t *text_json(const char *text);
 
 json_t *shape_json(const uint64_t *sizes, uint64_t rank);

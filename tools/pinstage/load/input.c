@@ -123,6 +123,8 @@ static int open_path(struct input *input, const struct pinstage_file_options *op
 {
 	struct stat file = { 0 };
 
+	if (pinstage_is_url(input->name))
+		return check(pinstage_file_open(input->name, options, &input->file));
 	stat(input->name, &file);
 	input->device = file.st_dev;
 	input->inode = file.st_ino;

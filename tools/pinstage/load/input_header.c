@@ -43,7 +43,7 @@ static int read_header(struct catalogue *catalogue, const struct input *input,
 	int status = catalogue_open(catalogue, &path, 1, common);
 	struct stat now;
 
-	if (!status && input->fd < 0 &&
+	if (!status && input->fd < 0 && !pinstage_is_url(path) &&
 	    (stat(path, &now) || now.st_dev != input->device || now.st_ino != input->inode))
 		return fail("%s was replaced while it was being opened; load it again", path);
 	return status;

@@ -3,6 +3,7 @@
 
 #include "common/command.h"
 #include "common/units.h"
+#include "common/verify/url_copy.h"
 #include "common/verify/verify.h"
 #include "load/input_header.h"
 
@@ -256,7 +257,7 @@ static int verify_part(const struct part *part, const struct array *array,
 {
 	const struct input *input = part->input;
 	int kept = input->contents_fd >= 0 ? input->contents_fd : input->fd;
-	int fd = kept >= 0 ? kept : open(input->name, O_RDONLY | O_CLOEXEC);
+	int fd = kept >= 0 ? kept : open_to_verify(input->name);
 	int status;
 
 	if (fd < 0)

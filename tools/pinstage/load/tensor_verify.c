@@ -5,6 +5,7 @@
 #include "common/units.h"
 #include "common/verify/host_copy.h"
 #include "common/verify/reference_io.h"
+#include "common/verify/url_copy.h"
 #include "common/verify/verify.h"
 #include "load/decoded_verify.h"
 
@@ -86,7 +87,7 @@ static bool open_reader(struct reader *reader, const char *path, struct chunk *c
 		close(reader->fd);
 	reader->path = path;
 	reader->start = reader->length = 0;
-	reader->fd = open(path, O_RDONLY | O_CLOEXEC);
+	reader->fd = open_to_verify(path);
 	return reader->fd >= 0 ||
 	       chunk_fail(chunk, "cannot open %s again to verify it: %s", path, strerror(errno));
 }

@@ -57,6 +57,7 @@ bool add_tensor_loads(PyObject *module);
 bool add_tensor_saves(PyObject *module);
 bool add_transfers(PyObject *module);
 bool add_zarr(PyObject *module);
+bool add_urls(PyObject *module);
 
 bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type);
 
@@ -95,6 +96,11 @@ void defer_exception(void);
 
 /* Clears an exception that has no caller to go to. Ctrl-C is deferred, and an error is printed. */
 void report_exception(void);
+
+/* urls.c */
+
+/* While this is on, the thread's waits for a server end as they do after Ctrl-C. */
+void give_up_on_servers(bool on);
 
 /* arguments.c */
 

@@ -35,7 +35,7 @@ PyObject *raise_error(int err, const char *sentence)
 
 	if (!text)
 		return NULL;
-	if (err == -EINTR && PyErr_CheckSignals())
+	if (err == -EINTR && (PyErr_CheckSignals() || Py_MakePendingCalls()))
 		exception = NULL;
 	else if (kind == PyExc_OSError)
 		exception = PyObject_CallFunction(kind, "iO", -err, text);

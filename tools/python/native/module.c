@@ -49,8 +49,8 @@ PyMODINIT_FUNC PyInit__core(void)
 	    add_dlpack(module) && add_dtypes(module) && add_jobs(module) && add_loader(module) &&
 	    add_patches(module) && add_pool(module) && add_probe(module) && add_raw(module) &&
 	    add_records(module) && add_tensor_loads(module) && add_tensor_saves(module) &&
-	    add_transfers(module) && add_zarr(module) && add_file_sets(module) &&
-	    add_offload(module))
+	    add_transfers(module) && add_urls(module) && add_zarr(module) &&
+	    add_file_sets(module) && add_offload(module))
 		return module;
 	Py_DECREF(module);
 	return NULL;

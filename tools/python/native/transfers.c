@@ -137,8 +137,10 @@ static void stop_work(struct work *work)
 	if (work->has_ended)
 		return;
 	work->waiters++;
+	give_up_on_servers(true);
 	WITHOUT_GIL(pinstage_transfer_cancel(work->transfer),
 		    result = wait_for_end(work, PINSTAGE_FOREVER));
+	give_up_on_servers(false);
 	work->waiters--;
 	record_end(work, result);
 	release_resources(work);

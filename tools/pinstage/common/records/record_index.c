@@ -30,12 +30,19 @@ static bool has_suffix(const char *path, const char *suffix)
 	return dot && strcmp(dot, suffix) == 0;
 }
 
+static bool exists(const char *path)
+{
+	struct pinstage_url_info url = { .struct_size = sizeof(url) };
+
+	return !(pinstage_is_url(path) ? pinstage_url_query(path, &url) : access(path, F_OK));
+}
+
 static bool has_index(const char *path, size_t prefix_length)
 {
 	char index[PATH_MAX];
 
 	return snprintf(index, sizeof(index), "%.*s.idx", (int)prefix_length, path) < PATH_MAX &&
-	       access(index, F_OK) == 0;
+	       exists(index);
 }
 
 /* The name of either file of one of Megatron's pairs stands for their prefix. */
@@ -51,7 +58,7 @@ static bool is_megatron(const char *path)
 {
 	size_t length = prefix_length(path);
 
-	return has_index(path, length) && (path[length] || access(path, F_OK) != 0);
+	return has_index(path, length) && (path[length] || !exists(path));
 }
 
 /* A file that cannot be read is no shard here, and whatever reads it next words the error. */
@@ -61,7 +68,7 @@ static bool is_tar(const char *path)
 	const char *format = NULL;
 	struct stat status;
 
-	if (stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+	if ((pinstage_is_url(path) || (stat(path, &status) == 0 && S_ISREG(status.st_mode))) &&
 	    !pinstage_file_open(path, NULL, &file))
 		pinstage_file_probe(file, &format);
 	pinstage_file_release(file);

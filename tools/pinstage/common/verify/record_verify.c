@@ -6,6 +6,7 @@
 #include "common/interrupt.h"
 #include "common/units.h"
 #include "common/verify/reference_io.h"
+#include "common/verify/url_copy.h"
 #include "common/verify/verify.h"
 
 #include <errno.h>
@@ -31,7 +32,7 @@ static int open_shard(struct records *records, uint64_t file)
 	if (records->fd >= 0)
 		close(records->fd);
 	records->file = file;
-	records->fd = open(path, O_RDONLY | O_CLOEXEC);
+	records->fd = open_to_verify(path);
 	if (records->fd < 0)
 		return fail("cannot open %s again to verify it: %s", path, strerror(errno));
 	return STATUS_OK;

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import IO, Any, SupportsIndex
 
 from ._file_objects import FileObjectPath, is_file_object, path_to_read, path_to_write
+from ._urls import hide_secrets
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes] | io.IOBase
 
@@ -55,7 +56,7 @@ def encode_path(path: Path, at_any_position: bool = False) -> bytes:
     at_any_position is for a caller who has said at which byte of a file object to start.
     """
     if isinstance(path, (str, bytes, os.PathLike)):
-        return _without_nul(os.fsencode(path))
+        return _without_nul(hide_secrets(os.fsencode(path)))
     if not is_file_object(path):
         raise TypeError(f"{path!r:.80} is neither a path nor an open file")
     return path_to_read(path, at_any_position)

@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import _core as core
 from .. import _dtypes as dtypes
+from .. import _urls as urls
 
 _REWRITE = "write the file without compression, in this machine's byte order"
 
@@ -24,6 +25,8 @@ def _import(name: str) -> Any:
 
 
 def _version_of(path: bytes) -> tuple[int, ...]:
+    if urls.is_url(path):
+        return (urls.version_of(path),)
     status = os.stat(path)
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -36,11 +39,14 @@ class _ArrowFile:
         self._path, self._column = os.fsdecode(path), column
         self._row = 0  # The batch that is being read starts at this row.
         self.dtype: str | None = None  # Binary values have no type.
-        if os.path.isdir(path):
+        if urls.is_directory(path):
             pattern = os.path.join(self._path, "*.arrow")
             remedy = f"name its files, as in {pattern!r}"
             raise IsADirectoryError(errno.EISDIR, f"{self._path} is a directory; {remedy}")
-        with open(path, "rb") as file, self._pa.memory_map(f"/dev/fd/{file.fileno()}") as mapping:
+        with (
+            urls.open_copy(path) if urls.is_url(path) else open(path, "rb") as file,
+            self._pa.memory_map(f"/dev/fd/{file.fileno()}") as mapping,
+        ):
             self._whole = mapping.read_buffer()
 
     def _refuse(self, problem: str) -> ValueError:

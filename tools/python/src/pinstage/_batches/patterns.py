@@ -2,11 +2,13 @@
 """Glob and brace patterns among the paths of a data set."""
 
 import errno
+import fnmatch
 import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
 
+from .. import _urls as urls
 from .._arguments import Path, encode_paths
 
 _SPECIAL = re.compile(rb"[*?[{]")
@@ -78,6 +80,42 @@ def _match(pattern: bytes) -> Iterator[bytes]:
         yield from found
 
 
+def _match_below(prefix: bytes, parts: list[bytes]) -> Iterator[bytes]:
+    """As on a disk, ** is any number of folders, and a wildcard passes over hidden names."""
+    part, rest = parts[0], parts[1:]
+    if rest and not _WILDCARD.search(part):
+        yield from _match_below(prefix + b"/" + part, rest)
+        return
+    if part == b"**":
+        yield from _match_below(prefix, rest or [b"*"])
+    for url, is_directory in urls.list_directory(prefix):
+        name = url.rpartition(b"/")[2]
+        if name.startswith(b".") and not part.startswith(b"."):
+            continue
+        if part == b"**":
+            yield from _match_below(url, parts) if is_directory else ()
+        elif is_directory == bool(rest) and fnmatch.fnmatchcase(name, part):
+            yield from _match_below(url, rest) if rest else [url]
+
+
+def _match_url(pattern: bytes) -> Iterator[bytes]:
+    """Plain HTTP has no listings, so there only braces are a pattern, and only before a query."""
+    if pattern[:4].lower() == b"http":
+        base, mark, query = pattern.partition(b"?")
+        yield from (urls.hide_secrets(each + mark + query) for each in _expand_braces(base))
+        return
+    for name in _expand_braces(pattern):
+        wildcard = _WILDCARD.search(name)
+        if not wildcard or urls.exists(name):
+            yield name
+            continue
+        cut = name.rfind(b"/", 0, wildcard.start())
+        found = sorted(set(_match_below(name[:cut], name[cut + 1 :].split(b"/"))))
+        if not found:
+            raise FileNotFoundError(errno.ENOENT, "No file matches", os.fsdecode(name))
+        yield from found
+
+
 def expand_paths(paths: Path | Iterable[Path]) -> tuple[bytes, ...]:
     """Does what encode_paths() does, and puts the files that a pattern matches in its place.
 
@@ -86,7 +124,9 @@ def expand_paths(paths: Path | Iterable[Path]) -> tuple[bytes, ...]:
     """
     expanded: list[bytes] = []
     for path in encode_paths(paths):
-        if _SPECIAL.search(path) and not os.path.lexists(path):
+        if urls.is_url(path):
+            expanded += _match_url(path)
+        elif _SPECIAL.search(path) and not os.path.lexists(path):
             expanded += _match(path)
         else:
             expanded.append(path)

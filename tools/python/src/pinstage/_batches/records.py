@@ -10,6 +10,7 @@ from .. import _core as core
 from .. import _dtypes as dtypes
 from .._arguments import Path, encode, encode_paths
 from .._file_objects import FileObjectPath
+from .._urls import exists
 from .arrow import index_column
 from .field import Column, Conversion, Description
 from .patterns import expand_paths
@@ -54,7 +55,7 @@ def _pack_table(file: Any, offset: Any, length: Any) -> bytes:
 
 def _megatron_index(prefix: bytes) -> bytes:
     """The name of either file of a pair stands for their prefix."""
-    if prefix.endswith((b".bin", b".idx")) and not os.path.exists(prefix + b".idx"):
+    if prefix.endswith((b".bin", b".idx")) and not exists(prefix + b".idx"):
         prefix = prefix[: -len(".idx")]
     return prefix + b".idx"
 

@@ -20,6 +20,7 @@ from .probe import *  # noqa: F403
 from .records import *  # noqa: F403
 from .tensors import *  # noqa: F403
 from .transfers import *  # noqa: F403
+from .urls import *  # noqa: F403
 from .zarr import *  # noqa: F403
 
 VERSION: str

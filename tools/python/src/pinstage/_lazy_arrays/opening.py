@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from .. import _core as core
 from .. import _dtypes as dtypes
+from .. import _urls as urls
 from .._arguments import as_shape, encode_path, pack_numbers, unsigned
 from .._tensors.catalogue import Catalogue, Entry
 from .containers import formats
@@ -68,7 +69,10 @@ def _open_raw(
 
 def _is_zarr(path: bytes) -> bool:
     """Whether it is a folder, or the metadata in one. The library judges the content."""
-    return os.path.isdir(path) or os.path.basename(path) in _ZARR_METADATA
+    if not urls.is_url(path):
+        return os.path.isdir(path) or os.path.basename(path) in _ZARR_METADATA
+    name = os.path.basename(core.redact(path))
+    return name.endswith(b".zarr") or name in _ZARR_METADATA or urls.is_directory(path)
 
 
 def _choose_tensor(catalogue: Catalogue, where: str, part: Part) -> Entry:
@@ -114,6 +118,11 @@ def open_array(
     is_compressed = file_format == "gzip"
     if is_compressed:
         file_format = formats.probe_gzip(path) or file_format
+    if file_format in formats.FORMATS and urls.is_url(path):
+        raise ValueError(
+            f"{os.fsdecode(path)!r} is {file_format}, which is read only from a local file; "
+            "download it"
+        )
     if file_format in formats.FORMATS:
         found = formats.open_container(path, file_format, is_compressed, *part, immutable)
         return _opened_from(*found)

@@ -11,6 +11,7 @@ from typing import Any
 from ... import _core as core
 from ..._file_objects import path_of_contents
 from ..._tensors.catalogue import Catalogue
+from ..._urls import open_binary
 from . import mrc, nifti, tiff
 from .layout import Layout, import_library, open_layout
 
@@ -28,7 +29,7 @@ def is_dataset(source: Any) -> bool:
 def probe_gzip(path: bytes) -> str | None:
     """The format of a gzip file's contents. Damage is left for the reading to report."""
     try:
-        with gzip.open(path) as file:
+        with open_binary(path) as stored, gzip.open(stored) as file:
             return core.probe_file(path_of_contents(file.read(_PROBED_BYTES)))
     except (OSError, EOFError, zlib.error):
         return None

@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: MIT */
+#include "base/url.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* These may follow a URL in a sentence. */
+#define PUNCTUATION ":;,.'\")"
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
+enum ps_scheme ps_url_scheme(const char *path)
+{
+	if (starts_with(path, "http://") || starts_with(path, "https://"))
+		return PS_SCHEME_HTTP;
+	if (starts_with(path, "s3://"))
+		return PS_SCHEME_S3;
+	return starts_with(path, "hf://") ? PS_SCHEME_HUB : PS_SCHEME_NONE;
+}
+
+const char *ps_url_authority(const char *url)
+{
+	return url + strcspn(url, ":") + strlen("://");
+}
+
+size_t ps_url_origin_length(const char *url)
+{
+	const char *authority = ps_url_authority(url);
+
+	return (size_t)(authority - url) + strcspn(authority, "/?#");
+}
+
+bool ps_url_same_origin(const char *a, const char *b)
+{
+	return ps_url_origin_length(a) == ps_url_origin_length(b) &&
+	       strncasecmp(a, b, ps_url_origin_length(a)) == 0;
+}
+
+static void cut_out(char *from, const char *to)
+{
+	memmove(from, to, strlen(to) + 1);
+}
+
+/* The authority ends at the first of the given characters. */
+static void strip_user(char *url, const char *ends)
+{
+	char *authority = url + (ps_url_authority(url) - url);
+	const char *at = memrchr(authority, '@', strcspn(authority, ends));
+
+	if (at)
+		cut_out(authority, at + 1);
+}
+
+void ps_url_strip_secrets(char *url)
+{
+	if (ps_url_scheme(url) != PS_SCHEME_HTTP)
+		return;
+	strip_user(url, "/");
+	url[strcspn(url, "?#")] = '\0';
+}
+
+static void strip_query(char *query)
+{
+	const char *end = query + strcspn(query, " \n");
+
+	while (strchr(PUNCTUATION, end[-1]))
+		end--;
+	cut_out(query, end);
+}
+
+/* A URL may hold spaces, so whatever looks like a query anywhere after one is taken for its own. */
+void ps_url_redact(char *text)
+{
+	bool after_url = false, in_url = false;
+
+	for (char *at = text; *at; at += *at != '\0') {
+		if (ps_url_scheme(at) == PS_SCHEME_HTTP) {
+			strip_user(at, "/ ");
+			after_url = in_url = true;
+		}
+		if (*at == '?' && (in_url || (after_url && memchr(at, '=', strcspn(at, " ")))))
+			strip_query(at);
+		in_url = in_url && *at != ' ';
+	}
+}
+
+/* The answer of isalnum() depends on the locale. */
+static bool is_unreserved(unsigned char byte)
+{
+	return (byte >= '0' && byte <= '9') || ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'z') ||
+	       strchr("-._~", byte);
+}
+
+void ps_url_encode(struct ps_text *out, const char *text, size_t length, const char *kept)
+{
+	for (size_t i = 0; i < length; i++) {
+		unsigned char byte = (unsigned char)text[i];
+
+		if (is_unreserved(byte) || strchr(kept, byte))
+			ps_text_add(out, &byte, 1);
+		else
+			ps_text_print(out, "%%%02X", byte);
+	}
+}
+
+bool ps_url_decode(char *text)
+{
+	const char *in = text;
+
+	for (; *in; text++) {
+		if (in[0] == '%' && isxdigit((unsigned char)in[1]) &&
+		    isxdigit((unsigned char)in[2])) {
+			*text = (char)strtoul((char[]){ in[1], in[2], '\0' }, NULL, 16);
+			in += 3;
+		} else {
+			*text = *in++;
+		}
+		if (!*text)
+			return false;
+	}
+	*text = '\0';
+	return true;
+}

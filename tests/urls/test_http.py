@@ -1,0 +1,199 @@
+# SPDX-License-Identifier: MIT
+"""Servers that behave."""
+
+import base64
+import json
+import os
+import urllib.parse
+
+import pytest
+import safetensors.numpy
+
+from helpers import (
+    MIB,
+    delay,
+    fetch,
+    fetch_tensors,
+    make_tensors,
+    noise,
+    refusal,
+    report,
+    run,
+    same_tensors,
+    shard,
+)
+from origin import Origin, Reply
+
+DATA = noise(20 * MIB + 123)
+
+
+@pytest.mark.parametrize("size", [0, 1, 4095, 4096, 4097, len(DATA)])
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_nginx_gives_every_byte(nginx, tls, environment, scheme, size):
+    environment["CURL_CA_BUNDLE"] = str(tls[0])
+    (nginx.root / f"{size}.bin").write_bytes(DATA[:size])
+    assert fetch(f"{getattr(nginx, scheme)}/{size}.bin") == DATA[:size]
+
+
+@pytest.mark.parametrize("mark", [2 << 30, 4 << 30])
+def test_offsets_pass_32_bits(nginx, mark):
+    with (nginx.root / f"{mark}.bin").open("wb") as file:
+        file.seek(mark - 5000)
+        file.write(DATA[:10000])
+    assert fetch(f"{nginx.http}/{mark}.bin", "--offset", mark - 5000) == DATA[:10000]
+
+
+def test_a_small_budget_streams_and_verifies(nginx):
+    (nginx.root / "small.bin").write_bytes(DATA)
+    assert fetch(f"{nginx.http}/small.bin", "--pinned", "1MiB", "--verify") == DATA
+
+
+@pytest.mark.parametrize("name", ["a b.bin", "a+b.bin", "100%.bin", "весы 重み.bin"])
+def test_odd_names(nginx, name):
+    (nginx.root / name).write_bytes(DATA[:9000])
+    assert fetch(f"{nginx.http}/{urllib.parse.quote(name)}") == DATA[:9000]
+    assert fetch(f"{nginx.http}/{name.replace('%', '%25')}") == DATA[:9000]
+
+
+def test_certificates_are_verified(nginx, tls, environment):
+    (nginx.root / "tls.bin").write_bytes(b"x")
+    assert "cannot trust" in refusal("load", f"{nginx.https}/tls.bin")
+    environment["SSL_CERT_FILE"] = str(tls[0])
+    assert fetch(f"{nginx.https}/tls.bin") == b"x"
+    other_name = nginx.https.replace("127.0.0.1", "localhost")
+    assert "cannot trust" in refusal("load", f"{other_name}/tls.bin")
+
+
+def test_connections_are_kept(origin):
+    assert fetch(origin.put("f", DATA), "--threads", 1, "--pinned", "1MiB") == DATA
+    assert len({request.port for request in origin.log}) < len(origin.log) / 2
+
+
+@pytest.mark.parametrize("distant", [False, True])
+def test_a_rank_fetches_only_its_slice(origin, distant):
+    tensors = make_tensors(count=4, rows=16384)
+    url = origin.put("m.safetensors", safetensors.numpy.save(tensors))
+    origin.spoil(delay, lambda request: distant)
+    wanted = {name: values[4096:8192] for name, values in tensors.items()}
+    same_tensors(fetch_tensors(url, "--slice", "1/4"), wanted)
+    assert origin.bytes_sent <= sum(values.nbytes for values in wanted.values()) + 16384
+
+
+@pytest.mark.parametrize("options", [(), ("--slice", ":,1:200"), ("--tensor", "t[0-25]")])
+def test_a_distant_server_gives_the_same_tensors(origin, tmp_path, options):
+    data = safetensors.numpy.save(make_tensors(count=6, rows=3000))
+    (tmp_path / "m.safetensors").write_bytes(data)
+    origin.spoil(delay, lambda request: True)
+    loaded = fetch_tensors(origin.put("m.safetensors", data), "--pinned", "2MiB", *options)
+    same_tensors(loaded, fetch_tensors(tmp_path / "m.safetensors", *options))
+    assert origin.bytes_sent <= len(data) + 16384
+
+
+def test_neighbouring_ranges_merge(origin):
+    tensors = make_tensors(count=300, rows=2)
+    same_tensors(fetch_tensors(origin.put("m", safetensors.numpy.save(tensors))), tensors)
+    assert len(origin.log) < 10
+
+
+@pytest.mark.parametrize("path", ["", "model.safetensors.index.json"])
+def test_a_model_with_an_index(nginx, path):
+    tensors = make_tensors(count=40, rows=4)
+    (nginx.root / "model").mkdir(exist_ok=True)
+    for name, data in shard(tensors, 40, "part #{} of {}?%41.safetensors").items():
+        (nginx.root / "model" / name).write_bytes(data)
+    same_tensors(fetch_tensors(f"{nginx.http}/model/{path}", "--verify"), tensors)
+
+
+def test_a_folder_without_a_usual_name_is_explained(origin):
+    assert "name the file or its index" in refusal("load", f"{origin.url}/model/")
+
+
+def test_a_missing_shard_is_named(origin):
+    for name, data in shard(make_tensors()).items():
+        if "00002" not in name:
+            origin.put(name, data)
+    assert "model-00002-of-00003.safetensors is missing" in refusal("load", origin.url + "/")
+
+
+def test_shards_get_the_secrets_of_their_index_and_no_report_has_them(origin):
+    tensors = make_tensors()
+    for name, data in shard(tensors).items():
+        origin.put(name, data)
+    password = "Basic " + base64.b64encode(b"me:hunter2").decode()
+    origin.spoil(
+        lambda request, reply: Reply(401),
+        lambda r: r.headers["Authorization"] != password or r.query != {"sig": "hunter3"},
+    )
+    url = origin.url.replace("//", "//me:hunter2@") + "/model.safetensors.index.json?sig=hunter3"
+    same_tensors(fetch_tensors(url, "--verify"), tensors)
+    shown = [
+        run(verb, url, *how).decode() for verb in ("inspect", "load") for how in ([], ["--json"])
+    ]
+    shown += [refusal("load", url, "--variant", "fp16"), refusal("load", url + "4")]
+    shown += [refusal("load", url.replace(".index.json", " x"), "--offset", "1GB")]
+    assert "hunter" not in "".join(shown)
+
+
+@pytest.mark.parametrize("name", ["{local}", "../m", "{elsewhere}/m", "%2e%2e/m", "//{host}/m"])
+def test_an_index_leads_nowhere_else(origin, elsewhere, tmp_path, monkeypatch, name):
+    data = safetensors.numpy.save(make_tensors(count=1))
+    (tmp_path / "m").write_bytes(data)
+    for server in (origin, elsewhere):
+        server.put("m", data)
+    name = name.format(local=tmp_path / "m", elsewhere=elsewhere.url, host=elsewhere.url[7:])
+    index = json.dumps({"weight_map": {"t0": name}}).encode()
+    refusal("load", origin.put("model/index.json", index))
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    (tmp_path / "here/index.json").write_bytes(index)
+    refusal("load", "index.json")
+    assert not elsewhere.log
+    assert all(os.path.normpath(request.path).startswith("/model/") for request in origin.log)
+
+
+def test_a_password_stays_with_its_host_and_a_redirect_is_remembered(origin, elsewhere):
+    origin.answer = lambda request: Reply(302, {"Location": elsewhere.put("f", DATA)})
+    assert fetch(origin.url.replace("//", "//me:hunter2@") + "/f?token=hunter3") == DATA
+    assert [request.headers["Authorization"] is None for request in origin.log] == [False]
+    assert all(r.headers["Authorization"] is None and not r.query for r in elsewhere.log)
+
+
+def test_unsafe_redirects_are_refused(origin, tls, environment, tmp_path):
+    environment["CURL_CA_BUNDLE"] = str(tls[0])
+    (tmp_path / "f").write_bytes(b"x")
+    with Origin(tls) as secure:
+        for location in (origin.put("f", b"x"), f"file://{tmp_path}/f"):
+            secure.answer = lambda request, to=location: Reply(302, {"Location": to})
+            assert "not safe to follow" in refusal("load", secure.url + "/f")
+        secure.answer = lambda request: Reply(307, {"Location": "/f"})
+        assert "more than 10 times" in refusal("load", secure.url + "/f")
+    assert not origin.log
+
+
+def test_records_of_several_urls(origin):
+    urls = [origin.put(f"{i}.bin", noise(MIB, i)) for i in range(3)]
+    options = ["--record", "4k", "--batch", 64, "--seed", 1, "--verify"]
+    assert report("batches", *urls, *options)["bytes"] == 3 * MIB
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["http:///f"], "has no host"),
+        (["{url}", "--growing"], "neither growing"),
+        (["{url}", "--out", "{url}"], "can only be read"),
+        (["s3://key:hunter2@bucket/f"], "s3://BUCKET/KEY"),
+        (["hf://name"], "hf://OWNER/NAME"),
+        (["hf://owner/name/../../other/name/f"], "hf://OWNER/NAME"),
+    ],
+)
+def test_bad_urls_are_explained(origin, arguments, cause):
+    url = origin.put("f", b"x")
+    line = refusal("load", *(argument.format(url=url) for argument in arguments))
+    assert cause in line
+    assert "hunter" not in line
+
+
+def test_a_bad_setting_is_explained(origin, environment):
+    environment["PINSTAGE_URL_TRIES"] = "many"
+    assert "PINSTAGE_URL_TRIES is 'many'" in refusal("load", origin.put("f", b"x"))

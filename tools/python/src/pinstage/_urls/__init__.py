@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: MIT
+"""What Python itself needs of URLs: whether one exists, what is under it, and a file object."""
+
+import io
+import os
+import shutil
+import tempfile
+from typing import IO, Any
+
+from .. import _core as core
+from . import credentials
+
+_COPIED_AT_ONCE = 16 << 20
+
+credentials.install()
+
+
+def is_url(path: str | bytes) -> bool:
+    return core.is_url(os.fsencode(path))
+
+
+class _UrlWithSecrets(bytes):
+    """The library gets all its bytes, and a message gets it without its password and query."""
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return core.redact(self).decode(encoding, errors)
+
+    def __repr__(self) -> str:
+        return repr(core.redact(self))
+
+
+def hide_secrets(path: bytes) -> bytes:
+    return _UrlWithSecrets(path) if core.is_url(path) and core.redact(path) != path else path
+
+
+def exists(path: bytes) -> bool:
+    """Takes any path. A server that fails or refuses has not said no, so that raises."""
+    if not is_url(path):
+        return os.path.exists(path)
+    try:
+        core.query_url(path)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def is_directory(path: bytes) -> bool:
+    """Takes any path, and raises as exists() does."""
+    try:
+        return core.query_url(path)[0] if is_url(path) else os.path.isdir(path)
+    except FileNotFoundError:
+        return False
+
+
+def version_of(url: bytes) -> int:
+    return core.query_url(url)[2]
+
+
+def list_directory(url: bytes) -> list[tuple[bytes, bool]]:
+    """The URL of each entry, and whether it is a directory. A missing directory has none."""
+    try:
+        return core.list_url(url)
+    except FileNotFoundError:
+        return []
+
+
+class _RemoteFile(io.RawIOBase):
+    def __init__(self, url: bytes) -> None:
+        self._file = core.open_file(url, 0)
+        self._position = 0
+        self.name = os.fsdecode(hide_secrets(url))
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position}
+        offset += core.measure_file(self._file) if whence == os.SEEK_END else origins[whence]
+        if offset < 0:
+            raise ValueError(f"cannot seek to {offset} in {self.name}")
+        self._position = offset
+        return offset
+
+    def readall(self) -> bytes:
+        data = core.read_file(self._file, self._position, core.measure_file(self._file))
+        self._position += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")
+        data = core.read_file(self._file, self._position, len(view))
+        view[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def open_binary(path: bytes) -> IO[bytes]:
+    """Opens a path or one version of a URL, for a format's own library to read."""
+    return io.BufferedReader(_RemoteFile(path)) if is_url(path) else open(path, "rb")
+
+
+def open_copy(url: bytes) -> IO[bytes]:
+    """Fetches all of a URL into a file without a name, for a library that needs a descriptor."""
+    copy = tempfile.TemporaryFile(dir=os.environ.get("TMPDIR") or "/var/tmp")  # noqa: SIM115
+    try:
+        with open_binary(url) as source:
+            shutil.copyfileobj(source, copy, _COPIED_AT_ONCE)
+        copy.seek(0)
+    except BaseException:
+        copy.close()
+        raise
+    return copy
