@@ -57,9 +57,6 @@ static int append_record(struct pinstage_batch *batch, const struct ps_field *fi
 {
 	struct ps_range range;
 
-	if (field->patches)
-		return ps_patch_field_append(field, batch->job, batch->loader->order.seed,
-					     batch->info.epoch, record);
 	if (ps_field_is_stamped(field))
 		return append_file(batch, field, column, record);
 	range = ps_field_locate(field, record);
@@ -68,22 +65,29 @@ static int append_record(struct pinstage_batch *batch, const struct ps_field *fi
 			    : 0;
 }
 
+/* The batch starts at this position of the order. */
 static int append_field(struct pinstage_batch *batch, const struct ps_field *field,
-			struct ps_column *column)
+			struct ps_column *column, uint64_t position)
 {
+	const struct ps_order *order = &batch->loader->order;
 	int err = field->table ? append_offsets(batch, field, column) : 0;
 	const struct ps_field *first = field;
 
 	if (err)
 		return err;
+	if (field->lookahead && !order->mixture)
+		ps_lookahead_advance(field->lookahead, order, batch->end);
 	ps_job_aim(batch->job, &field->template, column->buffer, column->mirror);
 	for (uint64_t i = 0; !err && i < batch->info.count; i++) {
 		const struct ps_field *next = field_of_record(batch, first, i);
+		struct ps_cursor at = { batch->info.epoch, position + i };
 
 		if (next != field)
 			ps_job_change_template(batch->job, &next->template);
 		field = next;
-		err = append_record(batch, field, column, batch->records[i]);
+		err = field->patches ? ps_patch_field_append(field, batch->job, order, at,
+							     batch->records[i])
+				     : append_record(batch, field, column, batch->records[i]);
 	}
 	column->bytes = field->table
 				? column->offsets[batch->info.count]
@@ -103,7 +107,7 @@ void ps_loader_fill(struct pinstage_loader *loader, struct pinstage_batch *batch
 	ps_order_list(&loader->order, batch->info.epoch, position, batch->info.count,
 		      batch->sources, batch->records);
 	for (uint64_t i = 0; !err && i < set->column_count; i++)
-		err = append_field(batch, &set->fields[i], &batch->columns[i]);
+		err = append_field(batch, &set->fields[i], &batch->columns[i], position);
 	if (!err)
 		err = ps_job_submit(batch->job, loader->queue, &batch->transfer);
 	ps_error_save_outcome(&batch->error, err);

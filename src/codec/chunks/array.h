@@ -55,7 +55,7 @@ struct ps_chunk_file {
 struct ps_chunked_array {
 	/*
 	 * Both files have the same bytes. Chunks that are read through the second stay in the
-	 * cache. The first is for a load that takes all of a chunk, and is unlikely to come back.
+	 * cache. The first is for chunks that are unlikely to be needed again.
 	 */
 	struct ps_chunk_file passing, keeping;
 	atomic_uint open_files;

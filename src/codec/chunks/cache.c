@@ -10,9 +10,6 @@
 
 #define BUCKET_BITS 16
 
-/* A block counts for so much more than its room, which covers its record and a shard's file. */
-#define OVERHEAD PS_KIB
-
 /* Larger blocks are mapped, since malloc() would keep their memory in the arena of each lane. */
 #define LEAST_MAPPED (128 * PS_KIB)
 
@@ -29,10 +26,13 @@ static _Atomic uint64_t budget; /* This is 0 until it is first needed. */
 static struct cache {
 	uint64_t bytes, pinned_bytes, peak_bytes;
 	_Atomic uint64_t hits, decodes;
-	struct line idle;   /* These entries have no pin, and the oldest is first. */
+	/* These entries have no pin. Each line has its oldest first, and the spent go before
+	 * others. */
+	struct line spent, wanted;
 	struct line spares; /* The newest is first, since it may still be in a CPU's cache. */
 	unsigned int spare_count;
-} cache = { .idle = TAILQ_HEAD_INITIALIZER(cache.idle),
+} cache = { .spent = TAILQ_HEAD_INITIALIZER(cache.spent),
+	    .wanted = TAILQ_HEAD_INITIALIZER(cache.wanted),
 	    .spares = TAILQ_HEAD_INITIALIZER(cache.spares) };
 
 static LIST_HEAD(bucket, ps_block) buckets[1 << BUCKET_BITS];
@@ -45,7 +45,8 @@ static void lock_cache(void)
 	if (!ps_process_lock(&generation) || !cache.peak_bytes)
 		return;
 	memset(buckets, 0, sizeof(buckets));
-	cache = (struct cache){ .idle = TAILQ_HEAD_INITIALIZER(cache.idle),
+	cache = (struct cache){ .spent = TAILQ_HEAD_INITIALIZER(cache.spent),
+				.wanted = TAILQ_HEAD_INITIALIZER(cache.wanted),
 				.spares = TAILQ_HEAD_INITIALIZER(cache.spares) };
 }
 
@@ -54,7 +55,7 @@ static uint64_t default_budget(void)
 	return ps_clamp(ps_memory_available("") / DEFAULT_SHARE, PS_MIB, LARGEST_DEFAULT);
 }
 
-static uint64_t get_budget(void)
+uint64_t ps_chunk_cache_budget(void)
 {
 	uint64_t unset = 0;
 
@@ -65,7 +66,7 @@ static uint64_t get_budget(void)
 
 static uint64_t cost_of(const struct ps_block *block)
 {
-	return block ? block->room + OVERHEAD : 0;
+	return block ? block->room + PS_BLOCK_OVERHEAD : 0;
 }
 
 static int allocate_data(struct ps_block *block)
@@ -132,11 +133,17 @@ static void drop_locked(struct ps_block *block)
 	block->array = NULL;
 }
 
-/* The block is a spare or an idle entry. */
+/* Only whoever has pinned an entry can change which line it belongs in. */
+static struct line *line_of(const struct ps_block *entry)
+{
+	return entry->spent ? &cache.spent : &cache.wanted;
+}
+
+/* The block is a spare, or an entry without a pin. */
 static void evict_locked(struct ps_block *block, struct line *freed)
 {
 	if (block->array) {
-		TAILQ_REMOVE(&cache.idle, block, in_line);
+		TAILQ_REMOVE(line_of(block), block, in_line);
 		drop_locked(block);
 	} else {
 		TAILQ_REMOVE(&cache.spares, block, in_line);
@@ -150,8 +157,10 @@ static void trim_locked(uint64_t most, struct line *freed)
 {
 	while (cache.bytes > most && cache.spare_count)
 		evict_locked(TAILQ_LAST(&cache.spares, line), freed);
-	while (cache.bytes > most && !TAILQ_EMPTY(&cache.idle))
-		evict_locked(TAILQ_FIRST(&cache.idle), freed);
+	while (cache.bytes > most && !TAILQ_EMPTY(&cache.spent))
+		evict_locked(TAILQ_FIRST(&cache.spent), freed);
+	while (cache.bytes > most && !TAILQ_EMPTY(&cache.wanted))
+		evict_locked(TAILQ_FIRST(&cache.wanted), freed);
 }
 
 static bool take_data(struct ps_block *block, struct ps_block *donor)
@@ -187,7 +196,7 @@ enum ps_cache_answer ps_chunk_cache_find(const struct ps_chunked_array *array, u
 		answer = found ? PS_CACHE_CLAIMED : PS_CACHE_MISSING;
 	} else {
 		if (!found->pins++) {
-			TAILQ_REMOVE(&cache.idle, found, in_line);
+			TAILQ_REMOVE(line_of(found), found, in_line);
 			cache.pinned_bytes += cost_of(found);
 		}
 		*entry = found;
@@ -252,7 +261,7 @@ int ps_chunk_cache_reserve(const struct ps_reservation *wanted, struct ps_block 
 	struct line freed = TAILQ_HEAD_INITIALIZER(freed);
 	struct ps_block *new_entry = wanted->array ? new_block(wanted->entry_bytes) : NULL;
 	struct ps_block *new_work = new_block(wanted->work_bytes);
-	uint64_t limit = get_budget();
+	uint64_t limit = ps_chunk_cache_budget();
 	int result;
 
 	if (!new_work || (wanted->array && !new_entry)) {
@@ -289,7 +298,7 @@ static void retire_locked(struct ps_block *block, struct line *freed)
 {
 	cache.pinned_bytes -= cost_of(block);
 	if (block->array) {
-		TAILQ_INSERT_TAIL(&cache.idle, block, in_line);
+		TAILQ_INSERT_TAIL(line_of(block), block, in_line);
 		return;
 	}
 	TAILQ_INSERT_HEAD(&cache.spares, block, in_line);
@@ -360,7 +369,7 @@ void pinstage_chunk_cache_resize(uint64_t bytes)
 
 int pinstage_chunk_cache_query(struct pinstage_chunk_cache_info *info)
 {
-	struct pinstage_chunk_cache_info ours = { .budget = get_budget() };
+	struct pinstage_chunk_cache_info ours = { .budget = ps_chunk_cache_budget() };
 
 	lock_cache();
 	ours.bytes = cache.bytes;

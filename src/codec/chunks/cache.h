@@ -9,6 +9,9 @@
 
 #include "codec/chunks/origin.h"
 
+/* A block counts for so much more than its room, which covers its record and a shard's file. */
+#define PS_BLOCK_OVERHEAD PS_KIB
+
 /* A block is memory of the cache. One with an array is an entry, which others can find. */
 struct ps_block {
 	char *data;
@@ -19,8 +22,9 @@ struct ps_block {
 	struct pinstage_file *shard; /* The entry of an index holds its file. */
 	bool absent;
 
-	atomic_bool kept;	/* A load has wanted only a part of the chunk. */
-	_Atomic uint64_t taken; /* Loads that want all of it have taken so many bytes. */
+	atomic_bool kept;	/* Some load has expected the chunk to be needed again. */
+	atomic_bool spent;	/* The latest has not, so the entry is the first to make room. */
+	_Atomic uint64_t taken; /* Loads have taken so many bytes of it. */
 
 	/* Only the cache uses the rest. */
 	const struct ps_chunked_array *array; /* This is NULL once the entry has been dropped. */
@@ -68,6 +72,8 @@ void ps_chunk_cache_unpin(struct ps_block **block, bool drop);
 
 /* Drops the entries of an array that is being released. */
 void ps_chunk_cache_forget(struct ps_chunked_array *array);
+
+uint64_t ps_chunk_cache_budget(void);
 
 void ps_chunk_cache_count_hit(void);
 void ps_chunk_cache_count_decode(void);

@@ -13,6 +13,13 @@
 #define MOST_FETCHES 16
 #define MOST_READ_BYTES (4 * PS_MIB)
 
+/*
+ * A read of cached pages is over by the second commit after it was queued. Until then a lane with
+ * this much under way starts no more, so it decodes what it has just read and holds little memory.
+ */
+#define COMMITS_OF_A_CACHED_READ 2
+#define WORTH_DECODING_FIRST (128 * PS_KIB)
+
 /* After decoding this much, a commit returns, so that the lane can start a piece's copy. */
 #define DECODED_IN_A_COMMIT (512 * PS_KIB)
 
@@ -103,13 +110,19 @@ bool ps_chunks_commit(struct ps_channel *base)
 	struct ps_chunk_channel *channel = channel_of(base);
 	uint64_t enough = channel->fetcher.decoded_bytes + DECODED_IN_A_COMMIT;
 	struct backlog backlog = { 0 };
-	bool finished = false;
+	bool finished = false, held_back = false;
 
+	channel->fetcher.commits_since_read++;
 	for (struct ps_fetch *fetch = TAILQ_FIRST(&channel->fetches), *next; fetch; fetch = next) {
 		int err;
 
 		next = TAILQ_NEXT(fetch, link);
 		if (fetch->stage == PS_FETCH_NEW && !may_start_another(&backlog))
+			break;
+		held_back = fetch->stage == PS_FETCH_NEW &&
+			    backlog.read_bytes >= WORTH_DECODING_FIRST &&
+			    channel->fetcher.commits_since_read < COMMITS_OF_A_CACHED_READ;
+		if (held_back)
 			break;
 		err = ps_fetch_advance(fetch);
 		if (fetch->stage != PS_FETCH_DONE) {
@@ -127,7 +140,7 @@ bool ps_chunks_commit(struct ps_channel *base)
 		channel->waiting_since = 0;
 	else if (!channel->waiting_since)
 		channel->waiting_since = ps_now();
-	return finished && !TAILQ_EMPTY(&channel->fetches);
+	return held_back || (finished && !TAILQ_EMPTY(&channel->fetches));
 }
 
 /* Another lane's decoding takes about as long as a copy, and is polled in the same way. */

@@ -76,11 +76,12 @@ static int deliver_fill(struct ps_fetch *fetch)
 	return 0;
 }
 
-/* Returns whether loads that want all of a chunk, and no others, have now had all of it. */
-static bool is_used_up(const struct ps_fetch *fetch, uint64_t taken)
+/* Returns true if no load has wanted the chunk kept, and all of it has now been taken. */
+static bool note_use(const struct ps_fetch *fetch, uint64_t taken)
 {
 	uint64_t counts[PINSTAGE_TENSOR_MAX_RANK];
 
+	fetch->entry->spent = !file_of(fetch)->keeps;
 	if (file_of(fetch)->keeps)
 		fetch->entry->kept = true;
 	taken += atomic_fetch_add(&fetch->entry->taken, taken);
@@ -98,7 +99,7 @@ static int deliver_entry(struct ps_fetch *fetch)
 		memcpy(request->data, elements + offset_in_chunk(request), request->needed);
 		taken += request->payload;
 	}
-	if (is_used_up(fetch, taken))
+	if (note_use(fetch, taken))
 		ps_chunk_cache_unpin(&fetch->entry, true);
 	ps_chunk_cache_unpin(&fetch->fetcher->latest, false);
 	fetch->fetcher->latest = fetch->entry;
@@ -210,6 +211,7 @@ static struct ps_request make_read(struct ps_fetch *fetch, uint64_t offset, stru
 static int queue_reads(struct ps_fetch *fetch, unsigned int count)
 {
 	fetch->stage = PS_FETCH_READING;
+	fetch->fetcher->commits_since_read = 0;
 	fetch->read_count = fetch->reads_left = count;
 	ps_channels_queue(fetch->fetcher->channels, fetch->reads, count);
 	return WAIT;

@@ -23,6 +23,7 @@ struct ps_fetcher {
 	 * would otherwise evict each other's large chunks after every piece.
 	 */
 	struct ps_block *latest;
+	uint64_t commits_since_read;
 	uint64_t decoded_bytes; /* This only grows. */
 };
 

@@ -403,6 +403,7 @@ void ps_field_free(struct ps_field *field)
 	ps_codec_set_free(&field->codecs);
 	free(field->shards);
 	free(field->array);
+	ps_lookahead_free(field->lookahead);
 	pinstage_patches_release(field->patches);
 	if (!field->index)
 		free(field->table);

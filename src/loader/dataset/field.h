@@ -16,6 +16,7 @@ struct ps_field {
 	struct ps_npy_field *array;	  /* This is NULL unless the files are .npy. */
 	struct pinstage_records *index;	  /* If there is an index, it owns the table. */
 	struct pinstage_patches *patches; /* With patches, only part_bytes says more of a record. */
+	struct ps_lookahead *lookahead;	  /* Only patches of chunked arrays have this. */
 	/* Without a table, the next four members locate the records. */
 	struct pinstage_record *table;
 	uint64_t record_bytes;

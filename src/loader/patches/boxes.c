@@ -77,8 +77,7 @@ static int list_chunked(const struct pinstage_patches *patches, const struct ps_
 					  .starts = starts,
 					  .steps = steps,
 					  .counts = patches->shape,
-					  .memory_strides = patches->strides,
-					  .keeps = true };
+					  .memory_strides = patches->strides };
 	struct ps_extents extents = { 0 };
 	int err;
 
@@ -86,7 +85,7 @@ static int list_chunked(const struct pinstage_patches *patches, const struct ps_
 		steps[i] = array->axes[i].step;
 		starts[i] = array->axes[i].start + corner[i] * steps[i];
 	}
-	*boxes = (struct ps_patch_boxes){ .file = &array->chunks->keeping.base };
+	*boxes = (struct ps_patch_boxes){ .array = array, .file = &array->chunks->keeping.base };
 	err = ps_chunk_box_list(&box, &(struct pinstage_extent){ 0 }, &extents);
 	if (!err)
 		err = turn_into_boxes(&extents, &boxes->own);
@@ -105,7 +104,10 @@ int ps_patches_list(const struct pinstage_patches *patches, uint64_t number,
 
 	if (array->chunks)
 		return list_chunked(patches, array, corner, boxes);
-	*boxes = (struct ps_patch_boxes){ array->file, patch.shift, array->boxes, array->box_count,
-					  NULL };
+	*boxes = (struct ps_patch_boxes){ .array = array,
+					  .file = array->file,
+					  .shift = patch.shift,
+					  .all = array->boxes,
+					  .count = array->box_count };
 	return 0;
 }

@@ -74,20 +74,44 @@ int ps_patch_field_import(struct ps_field *fields, uint64_t count,
 		err = name_after_first_array(field, files);
 	if (!err)
 		err = take_cast(field, theirs->cast);
-	for (const struct ps_field *other = fields; !err && other < field; other++)
+	if (!err)
+		err = ps_lookahead_new(field->patches, &field->lookahead);
+	for (const struct ps_field *other = fields; !err && other < field; other++) {
+		ps_lookahead_share(field->lookahead, other->lookahead);
 		if (other->patches)
 			err = ps_patches_check_in_step(field->patches, other->patches);
+	}
 	return err;
 }
 
-int ps_patch_field_append(const struct ps_field *field, struct ps_job *job, uint64_t seed,
-			  uint64_t epoch, uint64_t record)
+/* A job counts a box's memory from the end of the box before, and a patch from its own start. */
+static void append_chunks(const struct ps_field *field, struct ps_job *job,
+			  const struct ps_patch_boxes *boxes, uint64_t time)
 {
-	uint64_t number = ps_patches_draw(field->patches, seed, epoch, record);
+	struct ps_chunked_array *chunks = boxes->array->chunks;
+	uint64_t appended = 0;
+
+	for (uint64_t i = 0; i < boxes->count; i++) {
+		struct ps_box box = boxes->all[i];
+		bool keeps = ps_lookahead_keeps(field->lookahead, boxes->array, &box, time);
+
+		box.memory.offset -= appended;
+		appended += ps_box_bytes(&box);
+		ps_job_append_boxes(job, keeps ? &chunks->keeping.base : &chunks->passing.base, 0,
+				    &box, 1);
+	}
+}
+
+int ps_patch_field_append(const struct ps_field *field, struct ps_job *job,
+			  const struct ps_order *order, struct ps_cursor at, uint64_t record)
+{
+	uint64_t number = ps_patches_draw(field->patches, order->seed, at.epoch, record);
 	struct ps_patch_boxes boxes;
 	int err = ps_patches_list(field->patches, number, &boxes);
 
-	if (!err)
+	if (!err && boxes.array->chunks)
+		append_chunks(field, job, &boxes, ps_lookahead_time(order, at));
+	else if (!err)
 		ps_job_append_boxes(job, boxes.file, boxes.shift, boxes.all, boxes.count);
 	free(boxes.own);
 	return err;

@@ -100,6 +100,10 @@ static int add_array(struct pinstage_patches *patches, const struct pinstage_pat
 	array->tensors = ps_mutable(given.tensors);
 	array->file = given.tensors->files[target.tensor->file].file;
 	array->chunks = target.tensor->chunks;
+	array->first_chunk = patches->chunk_count;
+	if (array->chunks)
+		patches->chunk_count =
+			ps_min(patches->chunk_count + array->chunks->chunk_count, INT64_MAX);
 	ps_object_hold(&array->tensors->object);
 	err = take_type(patches, target.tensor);
 	if (!err)

@@ -20,6 +20,7 @@ struct ps_patch_array {
 	uint64_t first; /* This is the number of its first corner among those of all arrays. */
 	struct ps_patch_axis *axes;
 	struct ps_chunked_array *chunks;
+	uint64_t first_chunk; /* The arrays before it have so many chunks. */
 	/* Without chunks, these boxes move the patch at corner 0 to the start of a buffer. */
 	struct ps_box *boxes;
 	uint64_t box_count;
@@ -35,7 +36,8 @@ struct pinstage_patches {
 	uint64_t strides[PINSTAGE_TENSOR_MAX_RANK]; /* A patch arrives in C order. */
 	uint64_t bytes;				    /* A patch has this size as it is stored. */
 	uint64_t count;
-	uint64_t corners;    /* All arrays together have so many. */
+	uint64_t corners; /* All arrays together have so many. */
+	uint64_t chunk_count;
 	uint64_t most_boxes; /* No array takes more for a patch. */
 	uint64_t array_count;
 	struct ps_patch_array arrays[];
@@ -57,6 +59,7 @@ struct ps_patch ps_patches_find(const struct pinstage_patches *patches, uint64_t
 
 /* These boxes, moved by the shift in the file, bring one patch to the start of a buffer. */
 struct ps_patch_boxes {
+	const struct ps_patch_array *array;
 	struct pinstage_file *file;
 	uint64_t shift;
 	const struct ps_box *all;

@@ -100,8 +100,7 @@ static int add_part(const struct ps_chunk_box *box, struct part *part,
 	}
 	if (!ps_dtype_bytes(delivered, position, &position))
 		return ps_fail_divided(delivered);
-	extent.file = !box->keeps && takes_whole_chunk(box, part) ? &array->passing.base
-								  : &array->keeping.base;
+	extent.file = takes_whole_chunk(box, part) ? &array->passing.base : &array->keeping.base;
 	extent.file_offset = chunk << extent.file->chunk_shift;
 	extent.buffer_offset += position;
 	return ps_tensor_slice_add(&slice, &extent, extents);

@@ -17,7 +17,6 @@ struct ps_chunk_box {
 	/* Any picks are the rows of one axis, sorted, each with its position in memory. */
 	const struct ps_keyed *picks;
 	uint32_t pick_axis;
-	bool keeps; /* Even the chunks that the box takes whole are to stay in the cache. */
 };
 
 /* Adds the extents, chunk by chunk. The pattern is as for ps_tensor_slice_list(), without a file.

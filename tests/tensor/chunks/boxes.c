@@ -209,6 +209,7 @@ TEST(chunks, random_patches_equal_the_volume)
 		choose_slices(&volume, &random, slices);
 		for (uint64_t axis = 0; axis < volume.rank; axis++)
 			shape[axis] = 1 + below(&random, slices[axis].count);
+		pinstage_chunk_cache_resize(i % 2 ? 0 : 1 + below(&random, 50 * KIB));
 		if (volume.rank)
 			check_patches(&setup, &volume, slices, shape, 2);
 		scope_close(scope);
@@ -223,6 +224,22 @@ TEST(chunks, overlapping_patches_decode_each_chunk_once)
 	check_patches(&setup, &volume, SLICES({ 0, 64, 1 }, { 0, 64, 1 }), NUMBERS(40, 40), 10);
 	CHECK_LE(cache_info().decodes, volume_chunk_count(&volume));
 	CHECK_LE(500, cache_info().hits);
+}
+
+/* A cache that knew only the past would find as many of the chunks as it holds, a quarter. */
+TEST(chunks, a_small_cache_keeps_the_chunks_of_the_patches_to_come)
+{
+	const struct volume volume = { .rank = 2,
+				       .shape = { 1024, 1024 },
+				       .chunk_shape = { 64, 64 } };
+	struct setup setup = make_setup(ONE_LANE);
+
+	on_the_host_only();
+	pinstage_chunk_cache_resize(volume_chunk_count(&volume) / 4 *
+				    (volume_chunk_bytes(&volume) + KIB));
+	check_patches(&setup, &volume, SLICES({ 0, 1024, 1 }, { 0, 1024, 1 }), NUMBERS(24, 24),
+		      300);
+	CHECK_LE(45, 100 * cache_info().hits / (cache_info().hits + cache_info().decodes));
 }
 
 TEST(chunks, a_loaders_state_tells_volumes_apart_by_their_elements)
