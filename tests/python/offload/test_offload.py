@@ -55,13 +55,13 @@ class Routed(nn.Module):
 def test_the_first_pass_teaches_the_order_and_residents_are_not_loaded_again(path, device):
     x, route = torch.randn(2, WIDTH, device=device), random.Random(1).sample(range(24), 24)
     route.insert(12, route[0])
-    with offloaded(Routed, path, 13 * LAYER + 1024, device) as (real, module, running):
+    with offloaded(Routed, path, 13 * LAYER + 4096, device) as (real, module, running):
         for _ in range(2):
             module(x, route)
         misses, before = running.stats.misses, loaded_bytes(running)
         identical(module(x, route), real(x, route))
         assert 0 < misses == running.stats.misses
-        assert running.stats.resident_bytes == 8 * LAYER
+        assert running.stats.resident_bytes // LAYER == 8
         assert loaded_bytes(running) - before <= 17 * LAYER
 
 

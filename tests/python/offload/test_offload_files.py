@@ -50,6 +50,19 @@ def test_the_file_has_the_last_word_and_may_store_a_weight_transposed(path, budg
     identical(module(x), own)
 
 
+def test_a_packed_file_streams_and_a_flipped_bit_in_it_is_an_error(path):
+    real, module = make_pair(make_stack, path)
+    x = torch.randn(2, WIDTH)
+    pinstage.save_file(real.state_dict(), path, pack=True)
+    with offload(module, path, 3 * LAYER):
+        identical(module(x), real(x))
+    contents = bytearray(path.read_bytes())
+    contents[len(contents) // 2] ^= 4
+    path.write_bytes(contents)
+    with offload(module, path, 3 * LAYER), pytest.raises(ValueError, match="checksum|damaged"):
+        module(x)
+
+
 def test_a_tie_that_only_the_file_records_is_restored(path):
     real, module = make_pair(make_stack, path)
     real[7].weight = real[2].weight

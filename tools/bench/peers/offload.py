@@ -34,7 +34,7 @@ from offloaders import OFFLOADERS, Task
 from shards import measure_link, synchronize
 
 # The share of the limit that the weights may take. The rest is for activations and workspaces.
-WEIGHTS_SHARE = 0.93
+WEIGHTS_SHARE = 0.9
 
 
 class Result(NamedTuple):

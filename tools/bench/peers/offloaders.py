@@ -75,6 +75,7 @@ def _diffusers(task: Task) -> Iterator[Runner]:
         offload_type="leaf_level",
         non_blocking=on_gpu,
         use_stream=on_gpu,
+        record_stream=on_gpu,
     )
     yield Runner(model, lambda passes: passes * streamed)
 
