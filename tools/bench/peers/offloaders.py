@@ -92,9 +92,7 @@ def _flextensor(task: Task) -> Iterator[Runner]:
         min_blocks=2,
         profiling_iters=2,
     )
-    model = _load(task)
-    model.model.rotary_emb.to(task.device)
-    model, manager = flextensor.offload(model, config), flextensor.get_offload_manager()
+    model, manager = flextensor.offload(_load(task), config), flextensor.get_offload_manager()
     passes = manager.iters_before_inference + 1
     yield Runner(model, None, passes, lambda: str(manager.get_gpu_memory_usage()))
 
