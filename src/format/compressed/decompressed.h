@@ -23,14 +23,14 @@ int ps_reader_peek_contents(const struct ps_reader *reader, char *data, uint64_t
 int ps_reader_decompress(struct ps_reader *reader);
 
 /* Makes an empty file for members of an archive, which are decoded when they are first read. */
-int ps_decompressed_new(struct pinstage_file *archive, struct pinstage_file **file);
+int ps_decompressed_new(struct pinstage_file *archive, struct pinstage_file **out);
 
 /* Appends a member whose contents have so many bytes. Errors call it by the name, which is cut. */
-int ps_decompressed_add(struct pinstage_file *file, const struct ps_compressed *stream,
+int ps_decompressed_add(struct pinstage_file *base, const struct ps_compressed *stream,
 			uint64_t bytes, const char *name, size_t name_bytes);
 
 /* Copies the start of the last member, without decoding the rest or verifying its checksum. */
-int ps_decompressed_peek(struct pinstage_file *file, char *data, uint64_t length);
+int ps_decompressed_peek(struct pinstage_file *base, char *data, uint64_t length);
 
 bool ps_file_is_decompressed(const struct pinstage_file *file);
 

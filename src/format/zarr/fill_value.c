@@ -244,6 +244,8 @@ int ps_zarr_read_fill_value(struct ps_zarr_array *array, const json_t *value)
 
 	if (!element)
 		return ps_fail_memory();
+	if (!value)
+		return ps_zarr_fail("it has no fill_value");
 	array->layout.fill = memset(element, 0, dtype->block_bytes);
 	err = take_element(element, value, array);
 	return err == -EBADMSG

@@ -17,6 +17,6 @@ void ps_zarr_chunk_key(char key[PS_KEY_BYTES], struct ps_zarr_keys keys,
 
 /* Makes the store of an array's folder, in which the array's metadata has the given name. */
 int ps_zarr_store_new(const struct ps_zarr_array *array, const char *folder, const char *metadata,
-		      struct ps_chunk_store **store);
+		      struct ps_chunk_store **out);
 
 #endif

@@ -182,6 +182,9 @@ TEST(zarr_array, damaged_or_absurd_metadata_is_refused_with_its_cause)
 		{ "<html>", "HTML" },
 		{ "{`shape`:[1]}", "zarr_format" },
 		{ "{`zarr_format`:2,`zarr_format`:2}", "repeats" },
+		{ "{`zarr_format`:2,`shape`:[],`chunks`:[],`order`:`C`,`dtype`:`<f4`,`compressor`:"
+		  "null}",
+		  "no fill_value" },
 		{ SIZED2("[-1]", "[1]"), "item 0 of its shape" },
 		{ SIZED2("[18446744073709551616]", "[1]"), "item 0 of its shape" },
 		{ SIZED2("[4,4]", "[4]"), "has 1 axes" },

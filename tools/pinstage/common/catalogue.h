@@ -41,7 +41,7 @@ int catalogue_metadata(const struct catalogue *catalogue, uint64_t index,
  * caller frees the targets, also after a failure.
  */
 int catalogue_select(const struct catalogue *catalogue, const struct words *patterns,
-		     const struct level_option *level, struct pinstage_tensor_target **targets,
+		     const struct level_option *level, struct pinstage_tensor_target **out,
 		     uint64_t *count);
 
 /* The packed files of a catalogue, and their sizes in both forms. */

@@ -38,13 +38,13 @@ int selection_describe_array(struct selection *selection)
 static void set_strides(struct selection *selection, const struct box *box)
 {
 	const struct pinstage_grid *grid = &selection->destination.layout.grid;
-	const uint64_t pitches[MAX_RANK] = { grid->element_bytes, grid->row_pitch,
-					     grid->plane_pitch };
 	unsigned int used = 0;
 
-	for (uint64_t i = box->tensor.rank; i--;)
-		selection->strides[i] =
-			box->axes[i].dropped ? 1 : pitches[used++] / grid->element_bytes;
+	for (uint64_t i = box->tensor.rank; i--; used += !box->axes[i].dropped) {
+		uint64_t pitch = used == 1 ? grid->row_pitch : grid->plane_pitch;
+
+		selection->strides[i] = used ? pitch / grid->element_bytes : 1;
+	}
 	selection->targets->strides = selection->strides;
 }
 
