@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "tensor/input_file.h"
 
-#include "format/compressed/decompressed.h"
+#include "format/compressed/whole_file.h"
 #include "format/json/json.h"
 #include "format/packed/packed.h"
 #include "source/memory.h"

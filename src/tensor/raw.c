@@ -2,7 +2,7 @@
 #include "tensor/raw.h"
 
 #include "base/sized.h"
-#include "format/compressed/decompressed.h"
+#include "format/compressed/whole_file.h"
 #include "format/packed/packed.h"
 #include "format/signatures.h"
 #include "format/strides.h"

@@ -227,6 +227,22 @@ TEST(compressed, contents_above_the_limit_of_a_file_are_an_error_and_no_signal)
 	MENTIONS("temporary file");
 }
 
+static int is_always_interrupted(void *context)
+{
+	(void)context;
+	return 1;
+}
+
+TEST(compressed, a_long_decoding_can_be_interrupted)
+{
+	const struct blob *stored = compress_blob(put_gzip, make_random_blob(SEVERAL_BLOCKS));
+	struct pinstage_file *contents;
+
+	on_the_host_only();
+	pinstage_url_set_interrupt(is_always_interrupted, NULL);
+	FAILS(try_decompress(stored, &contents), EINTR);
+}
+
 /* The second array is stored, and the others are deflated. Gives the first stream's offset. */
 static uint64_t write_archive(const char *path, struct tensor arrays[3], bool zip64)
 {

@@ -2,11 +2,11 @@
 #include "format/compressed/decompressed.h"
 
 #include "base/arena.h"
-#include "base/thread.h"
+#include "base/interrupt.h"
 #include "format/compressed/spool.h"
+#include "format/reader.h"
 #include "source/channels.h"
 
-#include <pinstage/format.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -54,6 +54,7 @@ struct decoding {
 	struct decompressed_file *file;
 	const struct member *member;
 	const atomic_bool *unwanted;
+	uint64_t next_look; /* Asking whether to give up is too slow to be done for every block. */
 };
 
 static struct decompressed_file *file_of(const struct pinstage_file *base)
@@ -95,9 +96,20 @@ static int fail_cancelled(void)
 	return ps_fail(ECANCELED, "the transfer was cancelled");
 }
 
+/* A whole file is decoded on a caller's thread, by a call that has no timeout. */
+static int grow_spool(struct decoding *decoding, uint64_t bytes)
+{
+	if (decoding->file->spool.room && ps_now() >= decoding->next_look) {
+		if (ps_interrupted())
+			return ps_fail(EINTR, "decompressing it was interrupted");
+		decoding->next_look = ps_now() + PS_INTERRUPT_INTERVAL;
+	}
+	return ps_spool_reserve(&decoding->file->spool, bytes);
+}
+
 static int spool_block(void *context, const char *data, uint64_t offset, uint64_t length)
 {
-	const struct decoding *decoding = context;
+	struct decoding *decoding = context;
 	const struct member *member = decoding->member;
 	struct ps_spool *spool = &decoding->file->spool;
 	int err = 0;
@@ -105,7 +117,7 @@ static int spool_block(void *context, const char *data, uint64_t offset, uint64_
 	if (decoding->unwanted && *decoding->unwanted)
 		return fail_cancelled();
 	if (!member->name)
-		err = ps_spool_reserve(spool, offset + length);
+		err = grow_spool(decoding, offset + length);
 	else if (offset + length > member->bytes)
 		err = fail_size(member);
 	return err ? err : ps_spool_write(spool, data, member->start + offset, length);
@@ -114,7 +126,7 @@ static int spool_block(void *context, const char *data, uint64_t offset, uint64_
 static int decode_member(struct decompressed_file *file, struct member *member,
 			 const atomic_bool *unwanted)
 {
-	struct decoding decoding = { file, member, unwanted };
+	struct decoding decoding = { .file = file, .member = member, .unwanted = unwanted };
 	const struct ps_stream_sink sink = { .take = spool_block, .context = &decoding };
 	uint64_t bytes = 0;
 	int err = ps_stream_decode(file->stored, &member->stream, &sink, &bytes);
@@ -368,76 +380,30 @@ int ps_decompressed_add(struct pinstage_file *base, const struct ps_compressed *
 	return 0;
 }
 
-static int copy_block(void *context, const char *data, uint64_t offset, uint64_t length)
-{
-	memcpy((char *)context + offset, data, length);
-	return 0;
-}
-
 int ps_decompressed_peek(struct pinstage_file *base, char *data, uint64_t length)
 {
 	struct decompressed_file *file = file_of(base);
 	const struct member *member = &file->members[file->count - 1];
-	const struct ps_stream_sink sink = { copy_block, data, length };
-	uint64_t bytes;
+	uint64_t bytes = length;
 	int err;
 
 	if (member->stream.method == PS_STREAM_STORED || !length)
 		return read_range(base, data, member->start, length);
-	err = ps_stream_decode(file->stored, &member->stream, &sink, &bytes);
+	err = ps_stream_peek(file->stored, &member->stream, data, &bytes);
 	return blame_member(file, member, err || bytes == length ? err : fail_size(member));
 }
 
-/* pzstd begins a file with a frame that is to be skipped, whose first byte has four free bits. */
-static bool is_zstd(const struct ps_reader *reader)
-{
-	return ps_reader_has(reader, 0, PS_MAGIC("\x28\xb5\x2f\xfd")) ||
-	       (ps_reader_has(reader, 1, PS_MAGIC("\x2a\x4d\x18")) &&
-		(reader->start[0] & 0xf0) == 0x50);
-}
-
-/* A safetensors header can have the magic as its length, but then has text where gzip has flags. */
-static bool is_gzip(const struct ps_reader *reader)
-{
-	return ps_reader_has(reader, 0, PS_MAGIC("\x1f\x8b\x08")) &&
-	       (reader->start_bytes <= 8 || !ps_reader_is_text(reader, 8, 1));
-}
-
-bool ps_reader_is_compressed(const struct ps_reader *reader)
-{
-	return is_zstd(reader) || is_gzip(reader);
-}
-
-static struct ps_compressed stream_of(const struct ps_reader *reader)
-{
-	return (struct ps_compressed){ .method = is_zstd(reader) ? PS_STREAM_ZSTD : PS_STREAM_GZIP,
-				       .length = reader->file_bytes };
-}
-
-int ps_reader_peek_contents(const struct ps_reader *reader, char *data, uint64_t *length)
-{
-	const struct ps_compressed stream = stream_of(reader);
-	const struct ps_stream_sink sink = { copy_block, data, *length };
-
-	return ps_reader_blame(reader, ps_stream_decode(reader->file, &stream, &sink, length));
-}
-
 /* Only decoding tells the size of the contents, so it cannot wait for the first read. */
-static int decompress_file(const struct ps_reader *reader, struct pinstage_file **out)
+int ps_decompressed_of_stream(struct pinstage_file *stored, const struct ps_compressed *stream,
+			      struct pinstage_file **out)
 {
-	const struct ps_compressed stream = stream_of(reader);
 	struct pinstage_file *file;
 	struct member *member;
-	int err;
+	int err = ps_decompressed_new(stored, &file);
 
-	if (!ps_reader_is_compressed(reader))
-		return ps_fail(EBADMSG,
-			       "%s is compressed with neither gzip nor zstd; load it as it is",
-			       reader->file->name);
-	err = ps_decompressed_new(reader->file, &file);
 	if (err)
 		return err;
-	member = add_member(file_of(file), &stream);
+	member = add_member(file_of(file), stream);
 	err = member ? decode_member(file_of(file), member, NULL) : ps_fail_memory();
 	if (err) {
 		pinstage_file_release(file);
@@ -447,43 +413,4 @@ static int decompress_file(const struct ps_reader *reader, struct pinstage_file 
 	file->bytes = member->bytes;
 	*out = file;
 	return 0;
-}
-
-int ps_reader_decompress(struct ps_reader *reader)
-{
-	struct pinstage_file *contents;
-	int err = decompress_file(reader, &contents);
-
-	if (err)
-		return err;
-	ps_reader_guard_header(reader);
-	ps_reader_close(reader);
-	pinstage_file_release(reader->file);
-	return ps_reader_open(reader, contents);
-}
-
-int pinstage_file_decompress(struct pinstage_file *file, struct pinstage_file **contents)
-{
-	struct pinstage_file_info info = { .struct_size = sizeof(info) };
-	struct ps_reader reader;
-	/* The query brings the file's size up to date. */
-	int err = contents ? pinstage_file_query(file, &info) : ps_fail_null("the out-pointer");
-
-	if (err)
-		return err;
-	if (info.flags & PINSTAGE_FILE_WRITE)
-		return ps_fail(EBADF,
-			       "%s is open for writing; open it for reading to decompress it",
-			       file->name);
-	if (info.flags & PINSTAGE_FILE_SEQUENTIAL)
-		return ps_fail(ESPIPE, "%s cannot seek; decompress it with 'gzip -d' or 'zstd -d'",
-			       file->name);
-	err = ps_file_watch_version(file, ps_now());
-	if (err)
-		return err;
-	err = ps_reader_open(&reader, file);
-	if (!err)
-		err = decompress_file(&reader, contents);
-	ps_reader_close(&reader);
-	return err;
 }

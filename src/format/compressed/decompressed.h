@@ -8,19 +8,10 @@
 #define PS_FORMAT_COMPRESSED_DECOMPRESSED_H
 
 #include "format/compressed/stream.h"
-#include "format/reader.h"
 
-/* Returns whether the file starts as one of gzip or zstd does. */
-bool ps_reader_is_compressed(const struct ps_reader *reader);
-
-/* Copies the start of such a file's contents, unverified. The length is first that of the room. */
-int ps_reader_peek_contents(const struct ps_reader *reader, char *data, uint64_t *length);
-
-/*
- * Decodes such a file, and has the reader read its contents from then on. The reader's owner owns
- * the reader's file, which is replaced on success.
- */
-int ps_reader_decompress(struct ps_reader *reader);
+/* Makes a file of one stream, which is decoded at once. */
+int ps_decompressed_of_stream(struct pinstage_file *stored, const struct ps_compressed *stream,
+			      struct pinstage_file **out);
 
 /* Makes an empty file for members of an archive, which are decoded when they are first read. */
 int ps_decompressed_new(struct pinstage_file *archive, struct pinstage_file **out);

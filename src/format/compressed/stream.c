@@ -6,9 +6,13 @@
 #include "os/limits.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define BLOCK_BYTES PS_MIB
 #define SMALLEST_READ (4 * PS_KIB)
+
+/* Each read of a server that is far away waits for a round trip. */
+#define DISTANT_READ (16 * PS_MIB)
 
 /* zstd keeps a window of the contents. Its own tool allows the first size unless it is asked. */
 #define USUAL_WINDOW_LOG 27
@@ -256,8 +260,10 @@ int ps_stream_decode(struct pinstage_file *file, const struct ps_compressed *str
 	struct decoder decoder = { .file = file, .stream = stream, .sink = sink };
 	int err;
 
-	decoder.read_bytes = ps_max(output_room(&decoder), SMALLEST_READ);
-	decoder.input = malloc(2 * decoder.read_bytes);
+	decoder.read_bytes = file->distant && !sink->enough
+				     ? DISTANT_READ
+				     : ps_max(output_room(&decoder), SMALLEST_READ);
+	decoder.input = malloc(decoder.read_bytes + output_room(&decoder));
 	if (!decoder.input)
 		return ps_fail_memory();
 	decoder.output = decoder.input + decoder.read_bytes;
@@ -265,4 +271,19 @@ int ps_stream_decode(struct pinstage_file *file, const struct ps_compressed *str
 	free(decoder.input);
 	*bytes = decoder.written;
 	return err;
+}
+
+static int copy_block(void *context, const char *data, uint64_t offset, uint64_t length)
+{
+	memcpy((char *)context + offset, data, length);
+	return 0;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the sink writes the data */
+int ps_stream_peek(struct pinstage_file *file, const struct ps_compressed *stream, char *data,
+		   uint64_t *length)
+{
+	const struct ps_stream_sink sink = { copy_block, data, *length };
+
+	return ps_stream_decode(file, stream, &sink, length);
 }

@@ -34,4 +34,8 @@ struct ps_stream_sink {
 int ps_stream_decode(struct pinstage_file *file, const struct ps_compressed *stream,
 		     const struct ps_stream_sink *sink, uint64_t *bytes);
 
+/* Copies the start of the contents, unverified. The length is first that of the room, and not 0. */
+int ps_stream_peek(struct pinstage_file *file, const struct ps_compressed *stream, char *data,
+		   uint64_t *length);
+
 #endif

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 struct zarr_store {
 	struct ps_chunk_store base;
@@ -12,11 +11,6 @@ struct zarr_store {
 	uint32_t rank;
 	char folder[]; /* The anchor follows this. */
 };
-
-static bool is_http(const char *folder)
-{
-	return ps_is_url(folder) && strncasecmp(folder, "http", strlen("http")) == 0;
-}
 
 static bool needs_escape(unsigned char byte)
 {
@@ -26,7 +20,7 @@ static bool needs_escape(unsigned char byte)
 /* The query of a URL, which may hold a signature, stays at its end. */
 int ps_zarr_join(char path[PATH_MAX], const char *folder, const char *key)
 {
-	bool http = is_http(folder);
+	bool http = ps_url_scheme(folder) == PS_SCHEME_HTTP;
 	size_t length = http ? strcspn(folder, "?#") : strlen(folder);
 	const char *slash = *key && length && folder[length - 1] != '/' ? "/" : "";
 	int used = snprintf(path, PATH_MAX, "%.*s%s", (int)ps_min(length, PATH_MAX), folder, slash);
