@@ -21,9 +21,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from files import model_shapes
 
 import pinstage
+from files import model_shapes
 
 FORMS = ("plain", "packed")
 
