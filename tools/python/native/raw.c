@@ -51,6 +51,24 @@ static PyObject *probe_open_file(PyObject *Py_UNUSED(module), PyObject *handle)
 	return Py_BuildValue("zK", format, (unsigned long long)info.bytes);
 }
 
+static PyObject *unpack_file(PyObject *Py_UNUSED(module), PyObject *handle)
+{
+	struct pinstage_file_info info = { .struct_size = sizeof(info) };
+	struct pinstage_file *file, *original = NULL;
+	int err;
+
+	if (!to_file(handle, &file))
+		return NULL;
+	WITHOUT_GIL(err = pinstage_file_unpack(file, &original));
+	if (!err)
+		err = pinstage_file_query(original, &info);
+	if (!err)
+		return Py_BuildValue("NK", new_handle(&file_kind, original),
+				     (unsigned long long)info.bytes);
+	pinstage_file_release(original);
+	return raise_last_error(err);
+}
+
 static int to_extent(PyObject *tuple, void *result)
 {
 	struct pinstage_extent *extent = result;
@@ -123,6 +141,7 @@ bool add_raw(PyObject *module)
 	static PyMethodDef functions[] = {
 		{ "open_file", open_file, METH_VARARGS, NULL },
 		{ "probe_open_file", probe_open_file, METH_O, NULL },
+		{ "unpack_file", unpack_file, METH_O, NULL },
 		{ "read_extent", read_extent, METH_VARARGS, NULL },
 		{ "write_extents", write_extents, METH_VARARGS, NULL },
 		{ 0 },

@@ -36,6 +36,9 @@ def open_file(path: bytes, flags: int, /) -> File: ...
 def probe_open_file(file: File, /) -> tuple[str | None, int | None]:
     """The format that its header shows, and its size. A pipe has neither, and is not read."""
 
+def unpack_file(file: File, /) -> tuple[File, int]:
+    """The original of a packed file, and its size."""
+
 def read_extent(
     submission: Submission, extent: Extent, file: File, cast: Cast | None, /
 ) -> Transfer: ...

@@ -18,7 +18,7 @@ from .containers.layout import Layout, Reading
 Sizes = int | Iterable[int]
 
 _NUMPY_CODE = re.compile(r"([<>=|]?)([biufc])([0-9]+)")
-_TENSOR_FORMATS = ("npy", "safetensors", "GGUF", "Zarr")
+_TENSOR_FORMATS = ("npy", "safetensors", "GGUF", "Zarr", "packed")
 _ZARR_METADATA = (b"zarr.json", b".zarray", b".zgroup")
 _LISTED_NAMES = 5
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Reading all the storages of a file of torch.save() at once, before PyTorch asks for each."""
 
+import io
 import os
 import pickletools
 import sys
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import jobs
+from .packed import Original
 from .stored import Stored, Tensor, open_file
 
 _PUTS = {"BINPUT", "LONG_BINPUT", "PUT", "MEMOIZE"}
@@ -36,10 +38,10 @@ def _list_locations(pickle: bytes) -> Iterator[tuple[str, str]]:
             values.append(memo.get(argument or 0) if name in _GETS else argument)
 
 
-def _list_records(path: str) -> dict[str, int]:
+def _list_records(source: str | io.BufferedReader, size: int) -> dict[str, int]:
     """Gives the size of each record that is stored as it is, by PyTorch's name for it."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(source) as archive:
             members = archive.infolist()
     except (zipfile.BadZipFile, NotImplementedError) as error:
         raise ValueError(f"the archive cannot be listed: {error}") from None
@@ -48,7 +50,7 @@ def _list_records(path: str) -> dict[str, int]:
         raise ValueError("the archive has two records of one name")
     if any(each.compress_type or each.flag_bits & _ENCRYPTED for each in members):
         raise ValueError("the archive is compressed or encrypted")
-    if sum(member.file_size for member in members) > os.path.getsize(path):
+    if sum(member.file_size for member in members) > size:
         raise ValueError("the archive's records overlap")
     return {name: member.file_size for name, member in zip(names, members, strict=True)}
 
@@ -83,12 +85,19 @@ def _check_byte_order(reader: Any) -> None:
         raise ValueError("the archive may not have this machine's byte order")
 
 
-def plan_storages(reader: Any, descriptor: int, map_location: Any) -> dict[str, jobs.Target]:
-    """Gives a target for each record. The reader is PyTorch's, on the file with this descriptor."""
+def size_of(opened: Any) -> int:
+    return opened.raw.size if type(opened.raw) is Original else os.fstat(opened.fileno()).st_size
+
+
+def plan_storages(reader: Any, opened: Any, map_location: Any) -> dict[str, jobs.Target]:
+    """Gives a target for each record. The reader is PyTorch's, on this buffered file."""
     _check_byte_order(reader)
-    link = f"/proc/self/fd/{descriptor}"
-    file = open_file(os.readlink(link), os.fstat(descriptor).st_ino)
-    sizes = _list_records(link)
+    if type(opened.raw) is Original:
+        file, source = opened.raw.file, opened
+    else:
+        source = f"/proc/self/fd/{opened.fileno()}"
+        file = open_file(os.readlink(source), os.fstat(opened.fileno()).st_ino)
+    sizes = _list_records(source, size_of(opened))
     targets: dict[str, jobs.Target] = {}
     for key, location in _list_locations(reader.get_record("data.pkl")):
         name = f"data/{key}"

@@ -6,6 +6,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from . import calls
@@ -19,6 +20,10 @@ class Hook(NamedTuple):
     # This gets the original function, then the arguments. Without it, the hook only makes the
     # loads within the function count as this library's.
     replacement: Function | None = None
+    # Without this hook a packed file would not open. It relies only on a public interface, so it
+    # works in every version, and it also replaces what other modules have imported by name.
+    opens_packed: bool = False
+    gives: type | None = None  # The original is a class, and the replacement may give one of these.
 
 
 @functools.cache
@@ -74,8 +79,52 @@ def _wrap(integration: Integration, hook: Hook, original: Function) -> Function:
     return wrapper
 
 
+def _wrap_opener(hook: Hook, original: Any) -> Any:
+    """A class stays a class, since programs use it in isinstance() and in annotations."""
+
+    @functools.wraps(original, updated=())
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if calls.reports and hook.replacement:
+            return hook.replacement(original, *args, **kwargs)
+        return original(*args, **kwargs)
+
+    if hook.gives is None:
+        return wrapper
+    kinds = original, hook.gives
+
+    class Opener(type):
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            return wrapper(*args, **kwargs)
+
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, kinds)
+
+        def __getattr__(cls, name: str) -> Any:
+            return getattr(original, name)
+
+    return Opener(original.__name__, (), {"__doc__": original.__doc__, "__module__": hook.module})
+
+
+def _rebind(name: str, old: Any, new: Any) -> None:
+    for module in list(sys.modules.values()):
+        if issubclass(type(module), ModuleType):
+            # Any other way to look into a lazy module would run it.
+            names = object.__getattribute__(module, "__dict__")
+            if names.get(name) is old:
+                names[name] = new
+
+
+def _install_opener(hook: Hook) -> Callable[[], None]:
+    original = getattr(sys.modules[hook.module], hook.path)
+    wrapper = _wrap_opener(hook, original)
+    _rebind(hook.path, original, wrapper)
+    return functools.partial(_rebind, hook.path, wrapper, original)
+
+
 def install(integration: Integration, hook: Hook) -> Callable[[], None]:
     """Gives the function that undoes it. AttributeError: the library has no such function."""
+    if hook.opens_packed:
+        return _install_opener(hook)
     *parents, name = hook.path.split(".")
     owner = functools.reduce(getattr, parents, sys.modules[hook.module])
     original = inspect.getattr_static(owner, name)

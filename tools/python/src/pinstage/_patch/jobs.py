@@ -62,9 +62,9 @@ def can_deliver(stored_type: str, dtype: str) -> bool:
     return stored_type in _CAST_FROM and dtype in _CAST_TO
 
 
-def is_worth_loading(stored_type: str, dtype: str, gpu: int | None) -> bool:
+def is_worth_loading(stored_type: str, dtype: str, gpu: int | None, is_mapped: bool = True) -> bool:
     """Whether a job should stand in for tensor.to(). If not, the report is told why."""
-    if gpu is None and stored_type == dtype:
+    if is_mapped and gpu is None and stored_type == dtype:
         calls.explain(STAYS_MAPPED)
         return False
     if not can_deliver(stored_type, dtype):
@@ -124,7 +124,7 @@ def _ranges_of(targets: Sequence[Target], gpu: int | None) -> "tuple[core.Range,
     for target in targets:
         buffer = core.wrap_buffer(devices, target.tensor.data_ptr(), target.tensor.nbytes)
         at, dtype, item_size = 0, target.dtype, dtypes.BYTES[target.dtype]
-        for file, offset, size, stored_type, _, _ in target.parts:
+        for file, offset, size, stored_type, *_ in target.parts:
             by_file.setdefault(file, []).append(
                 (file, offset, size, buffer, at, stored_type, dtype)
             )
@@ -150,21 +150,24 @@ class Job:
         self._transfers: list[core.Transfer] = []
         self._bytes = self._tensors = 0
 
+    def start_or_raise(self, targets: Sequence[Target]) -> None:
+        for gpu in dict.fromkeys(target.gpu for target in targets):
+            on_device = [target for target in targets if target.gpu == gpu]
+            self._transfers.append(_start_transfer(on_device, gpu))
+        self._bytes += sum(part.nbytes for target in targets for part in target.parts)
+        self._tensors += sum(len(target.parts) for target in targets)
+
     def start(self, targets: Sequence[Target]) -> bool:
         """False: pinstage cannot load them, the report says why, and the library is to go on."""
         new = [target for target in targets if target.tensor is None]
         try:
-            for gpu in dict.fromkeys(target.gpu for target in targets):
-                on_device = [target for target in targets if target.gpu == gpu]
-                self._transfers.append(_start_transfer(on_device, gpu))
+            self.start_or_raise(targets)
         except (OSError, ValueError, MemoryError, RuntimeError) as error:
             self.cancel()
             for target in new:
                 target.tensor = None
             calls.explain(str(error))
             return False
-        self._bytes += sum(part.nbytes for target in targets for part in target.parts)
-        self._tensors += sum(len(target.parts) for target in targets)
         return True
 
     def wait(self) -> None:
@@ -190,3 +193,13 @@ def load(targets: Sequence[Target]) -> bool:
     finally:
         job.cancel()
     return has_started
+
+
+def load_or_raise(targets: Sequence[Target]) -> None:
+    """This is for tensors that the library has no way to read."""
+    job = Job()
+    try:
+        job.start_or_raise(targets)
+        job.wait()
+    finally:
+        job.cancel()

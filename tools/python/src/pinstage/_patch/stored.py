@@ -17,7 +17,7 @@ Tensor = Any
 
 
 class Stored(NamedTuple):
-    """Elements that are packed in a file, in the machine's byte order."""
+    """Elements that lie end to end in a file, in the machine's byte order."""
 
     file: "core.File"
     offset: int
@@ -25,6 +25,7 @@ class Stored(NamedTuple):
     dtype: str  # as PyTorch names it
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None = None  # Those of axes of one element tell a memory format.
+    is_packed: bool = False  # The file is the original of a packed one, which nothing can map.
 
 
 def name_of(dtype: Any) -> str:
@@ -50,9 +51,12 @@ def list_safetensors(path: str) -> dict[str, Stored]:
     inode = os.stat(path).st_ino
     catalogue = Catalogue(path, immutable=False)
     file = open_file(path, inode)
+    is_packed = core.probe_open_file(file)[0] == "packed"
+    if is_packed:
+        file, _ = core.unpack_file(file)
     names = {theirs: ours for theirs, ours in dtypes.FROM_LIBRARY.items() if ours != dtypes.PAIRS}
     return {
-        name: Stored(file, offset, size, names[dtype], shape)
+        name: Stored(file, offset, size, names[dtype], shape, None, is_packed)
         for name, offset, size, dtype, shape in core.list_ranges(catalogue.handle, catalogue.count)
         if size and dtype in names
     }

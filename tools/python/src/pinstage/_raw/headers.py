@@ -15,7 +15,7 @@ from .._tensors.catalogue import Catalogue, Entry
 from .._transfer import output_to, submission_for
 from .extents import extent_to_write
 
-_TENSOR_FORMATS = ("npy", "safetensors", "GGUF")
+_TENSOR_FORMATS = ("npy", "safetensors", "GGUF", "packed")
 _BYTE_TYPES = ("uint8", "int8", "bytes8", "V1")
 _PROBED_BYTES = 4096
 _RAW = "or pass offset= to read its bytes as they are"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from .._patch import archives, jobs
+from .._patch import archives, jobs, packed
 from .._patch.calls import explain
 from .._patch.hooks import Function, Hook, Integration
 from .._patch.moves import Move, fill_module, has_custom_conversion, move_all
@@ -21,9 +21,19 @@ _SMALLEST_ARCHIVE = 4 << 20
 _opened: "ContextVar[tuple[int, weakref.ref[Any]] | None]" = ContextVar("opened", default=None)
 
 
+def _load_packed(original: Function, /, f: Any, *args: Any, **kwargs: Any) -> Any:
+    """The parameter has PyTorch's name for it. PyTorch passes a .safetensors file on."""
+    is_safetensors = isinstance(f, (str, os.PathLike)) and os.fsdecode(f).endswith(".safetensors")
+    if is_safetensors or not packed.is_packed(f):
+        return original(f, *args, **kwargs)
+    with packed.open_original(f) as file:
+        return original(file, *args, **kwargs | {"mmap": False})
+
+
 def _open_archive(original: Function, opener: Any, name_or_buffer: Any) -> None:
     file = name_or_buffer
-    is_file = type(file) is io.BufferedReader and type(file.raw) is io.FileIO and not file.tell()
+    raw = file.raw if type(file) is io.BufferedReader else None
+    is_file = type(raw) in (io.FileIO, packed.Original) and not file.tell()
     original(opener, file)
     _opened.set((id(opener.file_like), weakref.ref(file)) if is_file else None)
 
@@ -37,9 +47,9 @@ def _plan_archive(reader: Any, map_location: Any, is_mapped: bool) -> dict[str, 
     file = opened[1]() if opened and opened[0] == id(reader) else None
     if file is None or file.closed:
         raise ValueError("torch.load() was given neither a path nor a plain file at its start")
-    if os.fstat(file.fileno()).st_size < _SMALLEST_ARCHIVE:
+    if archives.size_of(file) < _SMALLEST_ARCHIVE:
         raise ValueError(f"an archive of less than {_SMALLEST_ARCHIVE >> 20} MiB gains nothing")
-    targets = archives.plan_storages(reader, file.fileno(), map_location)
+    targets = archives.plan_storages(reader, file, map_location)
     if is_mapped and any(target.gpu is None for target in targets.values()):
         explain(jobs.STAYS_MAPPED)
         return {name: target for name, target in targets.items() if target.gpu is not None}
@@ -155,6 +165,7 @@ INTEGRATION = Integration(
     oldest="2.11",
     newest="2",
     hooks=(
+        Hook("torch", "load", _load_packed, opens_packed=True),
         Hook("torch", "serialization._open_zipfile_reader.__init__", _open_archive),
         Hook("torch", "serialization._load", _load),
         Hook("torch", "serialization._legacy_load", _legacy_load),

@@ -177,7 +177,7 @@ def _spawn_materialize(
         explain("some tensors are empty, strided, split among processes, or in no file")
         return read_slowly
     dtype, gpu = stored.dtype if dtype is None else name_of(dtype), jobs.gpu_of(device)
-    if not jobs.is_worth_loading(stored.dtype, dtype, gpu):
+    if not jobs.is_worth_loading(stored.dtype, dtype, gpu, is_mapped=not stored.is_packed):
         return read_slowly
     if thread_pool is None:
         explain("weights that are offloaded or converted are read one at a time, to save memory")

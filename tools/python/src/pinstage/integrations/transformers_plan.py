@@ -156,7 +156,9 @@ class _Planner:
     def plan_renamed(self, name: str, key: str) -> jobs.Target | None:
         stored = self._places.get(key)
         target = stored and self._target(name, ([stored], stored.shape))
-        if not stored or not target or (target.gpu is None and target.dtype == stored.dtype):
+        if not stored or not target:
+            return None
+        if target.gpu is None and target.dtype == stored.dtype and not stored.is_packed:
             return None
         target.strides = stored.strides
         # A file of torch.save() lists a tied weight under each of its names.
