@@ -17,9 +17,6 @@
 /* Parts of a larger uncompressed chunk are read by themselves, rather than all of it at once. */
 #define LARGEST_CACHED_PLAIN (4 * PS_MIB)
 
-/* A source with a wider cheap gap is not asked for each row of a chunk. */
-#define WIDEST_LOCAL_GAP (4 * PS_KIB)
-
 /* A step gives this, or 0 to go on with the stage that it has set, or an error. */
 #define WAIT 1
 
@@ -217,13 +214,14 @@ static int queue_reads(struct ps_fetch *fetch, unsigned int count)
 	return WAIT;
 }
 
+/* An uncompressed chunk needs no memory of its own, but a server is not asked for each row. */
 static bool reads_in_place(const struct ps_fetch *fetch)
 {
 	const struct ps_chunked_array *array = array_of(fetch);
 
 	return !fetch->of_index && !array->layout.chain.count && !array->layout.order &&
 	       (!file_of(fetch)->keeps || array->chunk_bytes > LARGEST_CACHED_PLAIN) &&
-	       (fetch->count == 1 || fetch->origin.file->cheap_gap <= WIDEST_LOCAL_GAP);
+	       (fetch->count == 1 || !fetch->origin.file->remote);
 }
 
 static int read_in_place(struct ps_fetch *fetch)
