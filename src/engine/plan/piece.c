@@ -39,12 +39,13 @@ static bool merge_copies(struct ps_copy_op *last, const struct ps_copy_op *next)
 {
 	uint64_t host_stride =
 		last->rows > 1 ? last->host_stride : (uint64_t)(next->host - last->host);
+	uint64_t delivered =
+		last->codec ? ps_codec_delivered(last->codec, last->length) : last->length;
 
 	if (last->memory != next->memory || last->codec != next->codec ||
 	    last->decoder != next->decoder)
 		return false;
-	if (last->rows == 1 && next->rows == 1 &&
-	    last->offset + ps_codec_delivered(last->codec, last->length) == next->offset &&
+	if (last->rows == 1 && next->rows == 1 && last->offset + delivered == next->offset &&
 	    last->host + last->length == next->host) {
 		last->length += next->length;
 		return true;
