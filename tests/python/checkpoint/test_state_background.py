@@ -133,6 +133,24 @@ def test_with_an_optimizer_the_checkpoint_is_of_one_moment(path, budget):
         assert describe(pinstage.load_state(path)) == expected
 
 
+@pytest.mark.parametrize("momentum", [0, 0.9])
+def test_a_parameter_that_no_step_changes_is_copied_before_the_call_returns(path, momentum):
+    names = "teacher", "codebook", "trained"
+    model = nn.ParameterDict({name: torch.zeros(MIB, device=DEVICE) for name in names})
+    model["teacher"].requires_grad_(False)
+    optimizer = torch.optim.SGD(model.parameters(), momentum=momentum)
+    model["trained"].sum().backward(), optimizer.step()
+    if momentum:
+        optimizer.zero_grad()
+    state = {name: model[name] for name in reversed(names)}
+    expected = describe(state)
+    save = pinstage.save_state_async(state, path, optimizer=optimizer, max_pinned_bytes=0)
+    model["teacher"].data.add_(1), model["codebook"].data.add_(1)
+    save.wait()
+    assert describe(pinstage.load_state(path)) == expected
+    assert "-00002-of-00002" in max(os.listdir(path))  # The trained one is in the later shard.
+
+
 @needs_gpu
 def test_the_copy_follows_the_work_that_is_queued_and_not_that_which_comes_later(path):
     tensor, pinned = torch.zeros(MIB, device="cuda"), torch.zeros(MIB).pin_memory()

@@ -37,15 +37,22 @@ def call_before_steps(optimizers: list[Any], hook: Callable[..., None]) -> None:
             _hooked.add(optimizer)
 
 
+def _list_trained(optimizer: Any) -> list[Any]:
+    """Leaves out a teacher or a codebook, which a forward pass may average into, uncounted."""
+    listed = [each for group in optimizer.param_groups for each in group["params"]]
+    unfrozen = [each for each in listed if each.requires_grad]
+    # An optimiser without state or gradients does not show which parameters it steps.
+    return [e for e in unfrozen if optimizer.state.get(e) or e.grad is not None] or unfrozen
+
+
 class Ownership:
-    """The memory that only a step changes: that of the parameters and the optimisers' state."""
+    """The memory that only a step changes: the trained parameters and the optimisers' state."""
 
     def __init__(self, optimizers: list[Any]) -> None:
         torch = framework_named("pt").module
         values = []
         for optimizer in optimizers:
-            for group in optimizer.param_groups:
-                values += group["params"]
+            values += _list_trained(optimizer)
             for state in optimizer.state.values():
                 values += state.values() if isinstance(state, dict) else [state]
         plain = torch.Tensor, torch.nn.Parameter
