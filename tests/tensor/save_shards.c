@@ -119,6 +119,23 @@ TEST(save_shards, any_layout_replaces_any_other_and_leaves_only_strangers_beside
 	CHECK_OLD_FILE(stranger);
 }
 
+TEST(save_shards, a_save_whose_name_adds_a_date_or_a_step_keeps_its_shards)
+{
+	const char *path = make_named_path("model.safetensors");
+	struct setup setup = make_setup(SMALL_QUEUE);
+	struct model model = make_model(2);
+
+	on_the_host_only();
+	OK(try_save_shards(&setup, path_beside(path, "model-00010000.safetensors"), &model, 1));
+	for (int again = 0; again < 3; again++)
+		OK(try_save_shards(&setup, path, &model, 1));
+	FAILS(try_save_shards(&setup, path_beside(path, "model-pinstage-00010000.safetensors"),
+			      &model, 1),
+	      EINVAL);
+	CHECK(read_blob(path_beside(path, "model-00010000-00001-of-00002.safetensors")));
+	CHECK_EQ(count_beside(path), 6);
+}
+
 static atomic_bool sync_held;
 
 static int hold_sync(enum file_step step)

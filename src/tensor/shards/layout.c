@@ -8,6 +8,7 @@
 #include "tensor/slice.h"
 #include "tensor/sorted_names.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,8 @@
 #define MAX_SHARDS 99999
 #define NUMBER_GLOB "[0-9][0-9][0-9][0-9][0-9]"
 #define HALF_TAG_GLOB "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
-#define LONGEST_TAIL "-01234567-00001-of-00002" PS_SHARD_SUFFIX
+#define TAG_GLOB PS_SHARD_TAG_MARK HALF_TAG_GLOB HALF_TAG_GLOB
+#define LONGEST_TAIL PS_SHARD_TAG_MARK "01234567-00001-of-00002" PS_SHARD_SUFFIX
 
 static int find_stem(struct ps_shard_layout *layout, const char *path)
 {
@@ -31,6 +33,11 @@ static int find_stem(struct ps_shard_layout *layout, const char *path)
 	if (length + strlen(LONGEST_TAIL) > NAME_MAX)
 		return ps_fail_errno(ENAMETOOLONG, "cannot name shards after %s", path);
 	memcpy(layout->stem, name, length);
+	if (fnmatch("*" TAG_GLOB, layout->stem, 0) == 0)
+		return ps_fail(EINVAL,
+			       "shards of %s would pass for those of another save, as the name "
+			       "ends in a tag; choose another name",
+			       path);
 	return 0;
 }
 
@@ -123,7 +130,7 @@ void ps_shard_layout_choose_tag(struct ps_shard_layout *layout)
 
 	if (getrandom(&tag, sizeof(tag), GRND_NONBLOCK) != sizeof(tag))
 		tag = (uint32_t)ps_now();
-	snprintf(layout->tag, sizeof(layout->tag), "-%08" PRIx32, tag);
+	snprintf(layout->tag, sizeof(layout->tag), PS_SHARD_TAG_MARK "%08" PRIx32, tag);
 }
 
 void ps_shard_layout_name(const struct ps_shard_layout *layout, uint64_t shard, char name[PATH_MAX])
@@ -143,8 +150,7 @@ void ps_shard_layout_glob(const struct ps_shard_layout *layout, bool tagged,
 		glob[length++] = *letter;
 	}
 	snprintf(glob + length, PS_SHARD_GLOB_BYTES - length,
-		 "%s-" NUMBER_GLOB "-of-" NUMBER_GLOB PS_SHARD_SUFFIX,
-		 tagged ? "-" HALF_TAG_GLOB HALF_TAG_GLOB : "");
+		 "%s-" NUMBER_GLOB "-of-" NUMBER_GLOB PS_SHARD_SUFFIX, tagged ? TAG_GLOB : "");
 }
 
 static int put_string(struct ps_text *index, const char *before, const char *text)

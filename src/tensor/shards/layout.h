@@ -9,12 +9,14 @@
 #include <pinstage/tensors.h>
 
 #define PS_SHARD_SUFFIX ".safetensors"
+/* Digits alone would pass for a date or a step in the name of another save. */
+#define PS_SHARD_TAG_MARK "-pinstage-"
 #define PS_SHARD_GLOB_BYTES (2 * NAME_MAX + 256)
 
 /* A zeroed layout is empty. */
 struct ps_shard_layout {
 	char stem[NAME_MAX + 1]; /* Every shard's name begins with this. */
-	char tag[10];		 /* This is empty, or a dash and eight hexadecimal digits. */
+	char tag[24];		 /* This is empty, or the mark and eight hexadecimal digits. */
 	const char **names;	 /* The tensors' names are borrowed from the sources. */
 	uint64_t *starts;	 /* Each shard starts at this tensor, and one more marks the end. */
 	uint64_t count;		 /* There is at least one shard. */
