@@ -192,6 +192,18 @@ def test_a_failure_is_raised_once_by_a_wait_or_the_next_save_and_the_old_state_s
     same_state(pinstage.load_state(path), state)
 
 
+@pytest.mark.parametrize("keep", [None, 1])
+def test_a_program_may_write_into_the_folder_during_the_first_save(path, monkeypatch, keep):
+    state = make_tensors(size=8)
+    with held(monkeypatch, "wait_written"):
+        save = pinstage.save_state_async(state, path, keep=keep)
+        path.mkdir()
+        (path / "config.json").write_text("{}")
+    save.wait()
+    same_state(pinstage.load_state(path), state)
+    assert listing(path)["config.json"] == b"{}" and os.listdir(path.parent) == [path.name]
+
+
 def test_a_cancelled_save_leaves_nothing(tmp_path, path, monkeypatch):
     def never_end(job, timeout_ns):
         raise TimeoutError

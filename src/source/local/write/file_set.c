@@ -395,12 +395,40 @@ static int replace_root(struct pinstage_file_set *set, const char *path, const v
 	return err;
 }
 
+/* A program may put its logs or a configuration into the directory while the set is written. */
+static int merge_directory(const struct pinstage_file_set *set)
+{
+	struct ps_set_lock lock;
+	char root[PATH_MAX];
+	int errnum, err;
+
+	if (snprintf(root, sizeof(root), "%s/%s", set->target, set->root) >= PATH_MAX)
+		return fail_to_begin(set, ENAMETOOLONG);
+	errnum = ps_set_lock_open(&lock, root);
+	if (!errnum)
+		errnum = ps_set_lock_take(&lock);
+	err = errnum ? fail_to_begin(set, errnum)
+		     : ps_new_directory_merge(set->directory, set->target, set->root);
+	ps_set_lock_close(&lock);
+	return err;
+}
+
+static int reveal_directory(const struct pinstage_file_set *set)
+{
+	if (renameat(AT_FDCWD, set->directory, AT_FDCWD, set->target) == 0)
+		return 0;
+	if (errno == ENOTEMPTY || errno == EEXIST)
+		return merge_directory(set);
+	return ps_fail_errno(errno, "cannot put the new %s in place", set->target);
+}
+
 static int publish_directory(struct pinstage_file_set *set)
 {
 	char parent[PATH_MAX];
+	int err = set->place == PLACE_HIDDEN ? reveal_directory(set) : 0;
 
-	if (set->place == PLACE_HIDDEN && renameat(AT_FDCWD, set->directory, AT_FDCWD, set->target))
-		return ps_fail_errno(errno, "cannot put the new %s in place", set->target);
+	if (err)
+		return err;
 	set->may_be_in_place = true;
 	ps_path_beside(parent, set->target, "");
 	return ps_sync_path(parent);

@@ -2,12 +2,14 @@
 #include "source/local/write/new_directory.h"
 
 #include "os/path.h"
+#include "os/sync.h"
 #include "source/local/write/atomic_name.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -118,4 +120,73 @@ int ps_new_directory_make(const struct ps_set_lock *lock, const char *path, char
 		return errno;
 	remove_dead_siblings(lock, path, hidden);
 	return 0;
+}
+
+static int join(char result[PATH_MAX], const char *directory, const char *name)
+{
+	if (snprintf(result, PATH_MAX, "%s/%s", directory, name) < PATH_MAX)
+		return 0;
+	return ps_fail_errno(ENAMETOOLONG, "cannot create %s in %s", name, directory);
+}
+
+static int find_free_name(char result[PATH_MAX], const char *directory, const char *name)
+{
+	struct stat status;
+	int err = join(result, directory, name);
+
+	if (err)
+		return err;
+	if (lstat(result, &status) == 0)
+		return ps_fail(EEXIST, "%s has appeared during the save; save to another path",
+			       result);
+	return errno == ENOENT ? 0 : ps_fail_errno(errno, "cannot create %s", result);
+}
+
+/* A set need not have a root. */
+static int move_entry(const char *hidden, const char *path, const char *name, bool is_root)
+{
+	char from[PATH_MAX], to[PATH_MAX];
+	int err = join(from, hidden, name);
+
+	if (!err)
+		err = find_free_name(to, path, name);
+	if (err || (is_root && access(from, F_OK) && errno == ENOENT))
+		return err;
+	if (renameat(AT_FDCWD, from, AT_FDCWD, to))
+		return ps_fail_errno(errno, "cannot put the new %s in place", to);
+	return 0;
+}
+
+static int move_all_but(const char *hidden, const char *path, const char *root)
+{
+	struct dirent **entries;
+	int err = 0, count = scandir(hidden, &entries, NULL, NULL);
+
+	if (count < 0)
+		return ps_fail_errno(errno, "cannot list %s", hidden);
+	for (int i = 0; i < count; i++) {
+		const char *name = entries[i]->d_name;
+
+		if (!err && strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
+		    strcmp(name, root) != 0)
+			err = move_entry(hidden, path, name, false);
+		free(entries[i]);
+	}
+	free(entries);
+	return err ? err : ps_sync_path(path);
+}
+
+int ps_new_directory_merge(const char *hidden, const char *path, const char *root)
+{
+	char root_path[PATH_MAX];
+	int err = find_free_name(root_path, path, root);
+
+	if (!err)
+		err = move_all_but(hidden, path, root);
+	if (!err)
+		err = move_entry(hidden, path, root, true);
+	if (err)
+		return err;
+	rmdir(hidden);
+	return ps_sync_path(path);
 }

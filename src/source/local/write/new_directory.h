@@ -14,6 +14,12 @@
  */
 int ps_new_directory_make(const struct ps_set_lock *lock, const char *path, char *hidden);
 
+/*
+ * Moves a hidden directory's entries durably into a path that somebody has made meanwhile, the root
+ * last. Nothing is replaced, and a root that is there already is refused.
+ */
+int ps_new_directory_merge(const char *hidden, const char *path, const char *root);
+
 /* Removes what a dead builder of this path has left. */
 void ps_new_directory_remove_dead(const char *path);
 

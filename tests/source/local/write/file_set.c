@@ -115,6 +115,30 @@ TEST(file_set, a_second_writer_is_refused_and_a_neighbour_leaves_a_live_set_alon
 	}
 }
 
+TEST(file_set, a_directory_that_appears_meanwhile_takes_the_set_and_loses_no_file)
+{
+	static const char *const names[] = { "notes", SET_ROOT, "part-1-1" };
+
+	for (size_t i = 0; i < COUNT(names); i++) {
+		const char *directory = make_scratch_path(), *theirs = within(directory, names[i]);
+		struct pinstage_file_set *set = begin_set(directory);
+
+		note_case("%s", names[i]);
+		OK(try_fill_set(set, 1));
+		CHECK_EQ(mkdir(directory, 0777), 0);
+		write_old_file(theirs);
+		CHECK_EQ(try_commit_set(set, 1), i ? -EEXIST : 0);
+		drop(set);
+		CHECK_OLD_FILE(theirs);
+		CHECK_EQ(count_beside(directory), 0);
+		if (i)
+			CHECK_EQ(exists(within(directory, SET_ROOT)), i == 1);
+		else
+			CHECK(generation_in(directory) == 1 &&
+			      count_entries(directory) == SET_FILES + 1);
+	}
+}
+
 TEST(file_set, bad_names_and_a_missing_member_are_refused_and_the_old_set_stays)
 {
 	static const char *const names[] = { "", "..", "part-/x", SET_ROOT, "stranger", NULL };
