@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The folders of checkpoints: what is replaced, what is kept, and what a damaged one gives."""
 
+import contextlib
 import json
 import os
 import re
@@ -79,6 +80,15 @@ def test_keep_holds_the_last_checkpoints_and_removes_only_its_own(path):
         save(8, path / "best", keep=2)
 
 
+def test_a_checkpoint_that_cannot_be_removed_does_not_keep_the_later_ones(path):
+    save(1, path, keep=1)
+    with contextlib.closing(folders._begin_set(str(path / "state-000001"))):
+        for step in 2, 3:
+            with pytest.warns(RuntimeWarning, match="cannot be removed.*state-000001"):
+                save(step, path, keep=1)
+    assert sorted(os.listdir(path)) == ["state-000001", "state-000003"]
+
+
 def test_bad_arguments_are_refused_before_anything_is_written(tmp_path, path):
     for option in "keep", "max_shard_bytes":
         with pytest.raises(ValueError, match=f"{option} must be from 1"):
@@ -151,6 +161,18 @@ def test_a_reader_that_a_save_overtakes_takes_the_new_checkpoint(path, monkeypat
 
     save(1, path, keep=keep)
     monkeypatch.setattr("pinstage._checkpoint.load.read_manifest", read_then_replace)
+    check(path, 2)
+
+
+def test_a_series_that_moves_on_after_its_listing_does_not_pass_for_empty(path, monkeypatch):
+    def list_then_replace(folder):
+        monkeypatch.undo()
+        series = folders._numbered(folder)
+        save(2, path, keep=1)
+        return series
+
+    save(1, path, keep=1)
+    monkeypatch.setattr(folders, "_numbered", list_then_replace)
     check(path, 2)
 
 

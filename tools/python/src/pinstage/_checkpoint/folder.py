@@ -10,6 +10,7 @@ import re
 import sys
 import time
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 from .. import _core as core
@@ -81,10 +82,13 @@ def find_checkpoint(path: str) -> str:
         raise NotADirectoryError(
             errno.ENOTDIR, f"{path} is a file; give a checkpoint's folder, or use load_file()"
         )
-    series = _numbered(path) if os.path.lexists(path) else {}
-    for folder in reversed(series.values()):
-        if _has_manifest(folder):
-            return folder
+    searched: dict[int, str] = {}
+    # A save may add a checkpoint after the listing, and remove those that are in it.
+    while os.path.lexists(path) and (series := _numbered(path)) != searched:
+        for folder in reversed(series.values()):
+            if _has_manifest(folder):
+                return folder
+        searched = series
     raise FileNotFoundError(errno.ENOENT, f"there is no checkpoint at {path}; check the path")
 
 
@@ -144,10 +148,11 @@ def _remove_checkpoint(folder: str) -> None:
 
 def _remove_dead(series: dict[int, str]) -> None:
     for folder in series.values():
-        if os.path.isdir(folder) and not os.path.islink(folder) and not _has_manifest(folder):
-            names = os.listdir(folder)
-            if not names or any(map(_is_leftover, names)):
-                _remove_checkpoint(folder)
+        with contextlib.suppress(OSError):  # What cannot be removed does no harm.
+            if not os.path.islink(folder) and not _has_manifest(folder):
+                names = os.listdir(folder)
+                if not names or any(map(_is_leftover, names)):
+                    _remove_checkpoint(folder)
 
 
 def _is_of_series(folder: str, number: int) -> bool:
@@ -156,6 +161,15 @@ def _is_of_series(folder: str, number: int) -> bool:
         return not os.path.islink(folder) and read_manifest(folder).get("number") == number
     except ValueError:
         return False
+
+
+@contextlib.contextmanager
+def _warning_of_failure(folder: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        message = f"an old checkpoint in {folder} cannot be removed: {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 def _make_parents(path: str) -> list[str]:
@@ -227,8 +241,7 @@ class Draft:
             with contextlib.suppress(FileNotFoundError, ValueError):
                 newest = find_checkpoint(folder)
                 _check_rank(self._path, newest, read_manifest(newest))
-        with contextlib.suppress(OSError):  # What cannot be removed does no harm.
-            _remove_dead(series)
+        _remove_dead(series)
         self._sets.insert(0, _begin_set(os.path.join(folder, f"state-{number:06}")))
 
     def add_shard(self, count: int, pack: bool) -> bytes:
@@ -250,14 +263,12 @@ class Draft:
 
     def _remove_old(self, keep: int) -> None:
         """The new checkpoint is durable, so a failure here is not that of the save."""
-        try:
+        with _warning_of_failure(self._path):
             series = [each for each in _numbered(self._path).items() if _has_manifest(each[1])]
             for number, folder in series[:-keep]:
-                if _is_of_series(folder, number):
-                    _remove_checkpoint(folder)
-        except (OSError, ValueError) as error:
-            message = f"an old checkpoint in {self._path} cannot be removed: {error}"
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
+                with _warning_of_failure(self._path):  # The later ones must go all the same.
+                    if _is_of_series(folder, number):
+                        _remove_checkpoint(folder)
 
     def close(self) -> None:
         while self._sets:
