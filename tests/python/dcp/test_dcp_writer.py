@@ -49,6 +49,15 @@ def test_both_readers_open_what_the_writer_wrote(tmp_path, device):
     assert_holds(tmp_path / "new/folder", 1)
 
 
+def test_a_relative_path_stays_where_it_was_when_the_writer_was_made(tmp_path, monkeypatch):
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path)
+    made = Writer("checkpoint")
+    monkeypatch.chdir("elsewhere")
+    dcp.save(make_state(1), storage_writer=made)
+    assert_holds(tmp_path / "checkpoint", 1)
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_state_that_is_large_enough_for_direct_writes(path, device):
     sizes = [1 << 22, 5, (1 << 22) + 1, 1 << 16, 3 << 22]

@@ -24,10 +24,11 @@ _SIGNATURE = b"torch.distributed.checkpoint.metadata"
 
 
 def check_path(path: Path) -> str:
+    """Gives an absolute path, as the process may change its directory before a save ends."""
     text = os.fsdecode(path)
     if not text or "://" in text:
         raise ValueError(f"{text!r} is no path of a local folder; use PyTorch's classes for a URL")
-    return text
+    return text if os.path.isabs(text) else os.path.join(os.getcwd(), text)
 
 
 def metadata_path(folder: str, rank: int | None = None) -> str:
