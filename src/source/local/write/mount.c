@@ -13,6 +13,7 @@
 /* The kernel's headers lack some of these types of statfs(). */
 enum {
 	TYPE_9P = 0x01021997,
+	TYPE_BEEGFS = 0x19830326,
 	TYPE_FUSE = 0x65735546,
 	TYPE_GFS2 = 0x01161970,
 	TYPE_LUSTRE = 0x0bd00bd0,
@@ -60,6 +61,7 @@ static bool shares_locks(uint32_t type, dev_t device)
 {
 	switch (type) {
 	case TYPE_9P:
+	case TYPE_BEEGFS: /* Its locks are local by default. */
 	case TYPE_FUSE:
 	case TYPE_VBOXSF:
 		return false;
