@@ -11,7 +11,7 @@ PYTHON_SOURCES := tools/python/src/pinstage tools/python/hatch_build.py tools/be
 # The extension uses only the stable ABI, so the headers of any Python from 3.10 on will do.
 PYTHON_INCLUDE = $(eval PYTHON_INCLUDE := $(shell \
 	$(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))'))$(PYTHON_INCLUDE)
-EXTENSION_SOURCES := $(wildcard tools/python/native/*.c)
+EXTENSION_SOURCES := $(wildcard tools/python/native/*.c tools/python/native/*/*.c)
 EXTENSION_OBJECTS := $(EXTENSION_SOURCES:%.c=$(BUILD)/obj/%.o)
 PYTHON_PACKAGE := $(BUILD)/python/pinstage
 PYTHON_MODULES := tools/python/src/pinstage/*.py \
@@ -23,7 +23,7 @@ BENCH_DIR ?= /var/tmp/pinstage-peers
 .PHONY: python python-deps wheel lint-python bench-peers
 
 $(EXTENSION_OBJECTS) $(EXTENSION_SOURCES:%=tidy/%): private ALL_CPPFLAGS += \
-	-isystem $(PYTHON_INCLUDE)
+	-Itools/python/native -isystem $(PYTHON_INCLUDE)
 $(EXTENSION_OBJECTS): private ALL_CFLAGS += -fvisibility=hidden \
 	-Werror=implicit-function-declaration
 

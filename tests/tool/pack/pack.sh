@@ -10,7 +10,7 @@ weights_model() {
 }
 
 # A folder "llama" with two shards, their index, and files that hold no tensors.
-sharded_model() {
+model_folder() {
 	mkdir -p llama/tokenizer llama/.git
 	weights_model llama/model-00001-of-00002.safetensors a
 	weights_model llama/model-00002-of-00002.safetensors b
@@ -59,7 +59,7 @@ test_a_file_is_packed_in_place_or_into_a_folder() {
 }
 
 test_a_folder_is_packed_with_all_that_it_holds() {
-	sharded_model
+	model_folder
 	pinstage pack llama/ small/ --device host --json >result
 	holds result '.files == 2 and .copied_files == 3'
 	cmp <(load small --verify --out -) <(load llama --out -)
@@ -72,7 +72,7 @@ test_a_folder_is_packed_with_all_that_it_holds() {
 }
 
 test_an_index_takes_its_shards_along() {
-	sharded_model
+	model_folder
 	mkdir small
 	pinstage pack llama/model.safetensors.index.json small --device host --json >result
 	holds result '.files == 2 and .copied_files == 1'
@@ -92,7 +92,7 @@ test_a_cached_repository_gives_its_snapshot() {
 }
 
 test_what_cannot_be_converted_leaves_nothing_behind() {
-	sharded_model
+	model_folder
 	mkdir taken empty && touch taken/mine
 	refused 2 'needs a model' pinstage pack llama
 	refused 2 'several files' pinstage pack llama -
