@@ -68,23 +68,43 @@ static void check_shape(const struct pinstage_tensor_info *tensor)
 	REQUIRE(tensor->flags & PINSTAGE_TENSOR_UNKNOWN_TYPE ? !bytes : tensor->bytes == bytes);
 }
 
-static int load(const struct pinstage_tensors *tensors, uint64_t index, void *to, uint64_t size)
+static struct pinstage_device *the_host(void)
 {
 	static struct pinstage_device *host;
+
+	if (!host)
+		REQUIRE(pinstage_device_open("host", &host) == 0);
+	return host;
+}
+
+struct pinstage_queue *the_queue(void)
+{
 	static struct pinstage_queue *queue;
 	const struct pinstage_queue_options options = { .struct_size = sizeof(options),
 							.max_pinned_bytes = 65536,
 							.engine = PINSTAGE_ENGINE_THREADS };
-	struct pinstage_tensor_target target = { .struct_size = sizeof(target), .index = index };
-	struct pinstage_transfer *transfer = NULL;
-	int err;
 
-	if (!queue) {
-		REQUIRE(pinstage_device_open("host", &host) == 0);
-		REQUIRE(pinstage_queue_create(host, &options, &queue) == 0);
-	}
-	REQUIRE(pinstage_buffer_wrap_host(host, to, size, &target.buffer) == 0);
-	err = pinstage_tensors_load(queue, tensors, &target, 1, NULL, &transfer);
+	if (!queue)
+		REQUIRE(pinstage_queue_create(the_host(), &options, &queue) == 0);
+	return queue;
+}
+
+struct pinstage_buffer *wrap_memory(void *memory, uint64_t size)
+{
+	struct pinstage_buffer *buffer;
+
+	REQUIRE(pinstage_buffer_wrap_host(the_host(), memory, size, &buffer) == 0);
+	return buffer;
+}
+
+static int load(const struct pinstage_tensors *tensors, uint64_t index, void *to, uint64_t size)
+{
+	struct pinstage_tensor_target target = { .struct_size = sizeof(target),
+						 .index = index,
+						 .buffer = wrap_memory(to, size) };
+	struct pinstage_transfer *transfer = NULL;
+	int err = pinstage_tensors_load(the_queue(), tensors, &target, 1, NULL, &transfer);
+
 	if (!err)
 		err = pinstage_transfer_wait(transfer, PINSTAGE_FOREVER);
 	pinstage_transfer_release(transfer);

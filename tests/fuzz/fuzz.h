@@ -19,6 +19,10 @@ void check_refusal(int err);
 /* Whether a zstd frame in the data may rightly take more memory than tests/fuzz/run allows. */
 bool asks_for_large_window(const uint8_t *data, size_t size);
 
+/* The queue is on the host, and lasts as long as the process. The caller releases the buffer. */
+struct pinstage_queue *the_queue(void);
+struct pinstage_buffer *wrap_memory(void *memory, uint64_t size);
+
 /* Opens a path. That fails in a documented way, or gives a catalogue that is true to its files. */
 void examine(const char *path);
 

@@ -5,12 +5,12 @@
 
 FUZZ_CC ?= clang
 FUZZ_TARGETS := $(addprefix tests/fuzz/,safetensors index npy gguf zip pickle pytorch_legacy \
-	tar megatron filters zarr compressed)
+	tar megatron filters zarr compressed packed blocks)
 EXTRA_TEST_SOURCES += $(wildcard tests/fuzz/*.c)
 
 .PHONY: fuzz-programs
 
-$(patsubst %,$(BUILD)/obj/tests/fuzz/%.o,tar megatron filters zarr compressed): \
+$(patsubst %,$(BUILD)/obj/tests/fuzz/%.o,tar megatron filters zarr compressed packed blocks): \
 	private ALL_CPPFLAGS += -Isrc
 $(BUILD)/tests/fuzz/compressed: private LIBS += -ldeflate -lzstd
 

@@ -86,7 +86,9 @@ static int read_header(const struct ps_reader *reader, struct header *header)
 		return ps_reader_fail(reader, EBADMSG,
 				      "its header does not match its checksum" DAMAGED);
 	if (header->span_count > MAX_SPANS)
-		return ps_fail_too_many(reader->file->name, "spans");
+		return ps_reader_fail(reader, EFBIG,
+				      "it has %" PRIu64 " spans, and the limit is %" PRIu64 DAMAGED,
+				      header->span_count, MAX_SPANS);
 	if (header->block_count > reader->file_bytes / SMALLEST_BLOCK ||
 	    index_bytes(header->span_count, header->block_count) >
 		    reader->file_bytes - sizeof(*header))
