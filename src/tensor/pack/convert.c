@@ -208,12 +208,15 @@ static int convert(int (*write_file)(struct conversion *conversion,
 	struct ps_error outcome = { 0 };
 	int err = ps_check(output);
 
-	if (!err)
-		err = ps_output_check_empty(output);
-	if (!err)
-		err = ps_output_begin_save(output);
 	if (err)
 		return err;
+	err = ps_output_check_empty(output);
+	if (!err)
+		err = ps_output_begin_save(output);
+	if (err) {
+		ps_output_note_refusal(output, err);
+		return err;
+	}
 	err = pinstage_queue_query(queue, &usable);
 	if (!err)
 		err = ps_sized_import(&conversion.options, options, PS_SIZED(pack_options));
