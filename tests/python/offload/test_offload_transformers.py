@@ -67,6 +67,36 @@ def test_a_model_whose_ties_accelerate_has_undone_is_tied_again(tmp_path):
         identical(generate(model, "cpu"), generate(real, "cpu"))
 
 
+@on_each_device
+@pytest.mark.parametrize("differs", [False, True])
+def test_a_tie_holds_unless_the_files_contradict_it(tmp_path, differs, device):
+    _, kind, config = save("t5", tmp_path / "tied", "cpu")
+    state = pinstage.load_file(tmp_path / "tied", device="cpu")
+    state["lm_head.weight"] = state["shared.weight"].clone()
+    state["lm_head.weight"][-1] += differs
+    config.save_pretrained(tmp_path)
+    pinstage.save_file(state, tmp_path / "model.safetensors")
+    real = kind.from_pretrained(tmp_path, dtype=torch.bfloat16).to(device)
+    with torch.device("meta"):
+        model = kind.from_config(config, dtype=torch.bfloat16).eval()
+    with pinstage.offload(model, tmp_path, device=device, budget_bytes=130_000):
+        assert (model.lm_head.weight is not model.shared.weight) == differs
+        identical(model.shared.weight.clone(), real.shared.weight.clone())
+        identical(generate(model, device), generate(real, device))
+    assert model.lm_head.weight is model.shared.weight
+
+
+@pytest.mark.parametrize(("made", "asked"), [(torch.float32, torch.float16), (torch.float16, None)])
+def test_weights_that_would_overflow_in_16_bits_stay_in_32(tmp_path, made, asked):
+    _, kind, config = save("t5", tmp_path, "cpu")
+    real = kind.from_pretrained(tmp_path, dtype=torch.float16)
+    with torch.device("meta"):
+        model = kind.from_config(config, dtype=made).eval()
+    with pinstage.offload(model, tmp_path, device="cpu", budget_bytes=130_000, dtype=asked):
+        assert {each.dtype for each in model.parameters()} == {torch.float16, torch.float32}
+        identical(generate(model, "cpu"), generate(real, "cpu"))
+
+
 def test_the_example_of_the_manual(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     device, prompt = "cuda" if HAS_GPU else "cpu", torch.tensor([[5, 6, 7]])

@@ -116,7 +116,7 @@ def _begin(
     """Every refusal comes before the module is changed."""
     from .streamed import stream_weight
 
-    layers = list_layers(find_parts(module, source.catalogue, list_weights(module, floats)))
+    layers = list_layers(find_parts(module, source, list_weights(module, floats)))
     buffers = list_unstored(module)
     buffer_bytes = sum(value.nbytes for _, value in buffers)
     _check_budget(layers, budget, buffer_bytes)

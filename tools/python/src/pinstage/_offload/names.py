@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Finding a module's weights among the tensors of its files."""
 
+import dataclasses
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,17 +9,24 @@ from typing import Any
 from .. import _core as core
 from .. import _dtypes as dtypes
 from .._tensors.catalogue import Catalogue, Entry
+from .._tensors.lazy import Source
 from ..integrations.transformers_plan import Joined, rename_for_model
 from .weights import Weight
 
 # What the files hold, under the names that the module has for it.
 Contents = Mapping[str, Joined[Entry]]
 
+_COMPARED_ELEMENTS = 1 << 19
+
+
+def _list_declared_ties(module: Any) -> dict[str, str]:
+    return dict(getattr(module, "all_tied_weights_keys", None) or {})
+
 
 def _list_ties(module: Any, catalogue: Catalogue) -> dict[str, str]:
     """Maps names that files leave out to their twins. Making a module on meta can untie them."""
     recorded = {key: value for key, value in catalogue.metadata().items() if isinstance(value, str)}
-    return recorded | dict(getattr(module, "all_tied_weights_keys", None) or {})
+    return recorded | _list_declared_ties(module)
 
 
 def _look_up(weight: Weight, contents: Contents, ties: Mapping[str, str]) -> Joined[Entry] | None:
@@ -72,6 +80,34 @@ def _choose_contents(
     raise ValueError(f"the files lack {missing[0]!r}{others}; give the files of this very model")
 
 
+def _are_equal(source: Source, one: Joined[Entry], other: Joined[Entry]) -> bool:
+    """Compares a few rows at a time. A tensor of several parts counts as different."""
+    (parts, shape), (other_parts, other_shape) = one, other
+    if shape != other_shape or not shape or len(parts) != 1 or len(other_parts) != 1:
+        return False
+    left, right = source.tensor(parts[0].number), source.tensor(other_parts[0].number)
+    rows = max(1, _COMPARED_ELEMENTS // max(1, math.prod(shape[1:])))
+    return left.dtype == right.dtype and all(
+        left[at : at + rows].read().equal(right[at : at + rows].read())
+        for at in range(0, shape[0], rows)
+    )
+
+
+def _untie(module: Any, source: Source, contents: Contents, weight: Weight) -> list[Weight]:
+    """transformers undoes a tie that the files contradict, and FLAN-T5 depends on that."""
+    declared, names = _list_declared_ties(module), {slot.name for slot in weight.slots}
+    apart = [
+        slot
+        for slot in weight.slots
+        if (twin := declared.get(slot.name, "")) in names
+        and slot.name in contents
+        and twin in contents
+        and not _are_equal(source, contents[slot.name], contents[twin])
+    ]
+    groups = [[slot for slot in weight.slots if slot not in apart], *([slot] for slot in apart)]
+    return [dataclasses.replace(weight, slots=slots) for slots in groups if slots]
+
+
 def _check_fit(weight: Weight, found: Joined[Entry]) -> None:
     parts, shape = found
     if shape != tuple(weight.original.shape):
@@ -110,10 +146,11 @@ def _check_left_over(contents: Contents, weights: list[Weight]) -> None:
             )
 
 
-def find_parts(module: Any, catalogue: Catalogue, weights: list[Weight]) -> list[Weight]:
+def find_parts(module: Any, source: Source, weights: list[Weight]) -> list[Weight]:
     """Gives the weights their parts, and joins those that turn out to be the same."""
-    ties = _list_ties(module, catalogue)
-    contents = _choose_contents(module, catalogue, weights, ties)
+    ties = _list_ties(module, source.catalogue)
+    contents = _choose_contents(module, source.catalogue, weights, ties)
+    weights = [each for weight in weights for each in _untie(module, source, contents, weight)]
     distinct: dict[object, Weight] = {}
     for weight in weights:
         found = _look_up(weight, contents, ties)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from .. import _core as core
 from .._arrays.frameworks import framework_named
 from .._tensors.catalogue import Entry
+from ..integrations.transformers_plan import choose_dtype
 
 
 class Slot(NamedTuple):
@@ -76,7 +77,9 @@ def list_weights(module: Any, floats: Any) -> list[Weight]:
                 f"{slot.name!r} is a {type(tensor).__name__} with the layout {tensor.layout}; "
                 "offload a module of plain tensors that is not offloaded already"
             )
-        dtype = floats if floats is not None and tensor.is_floating_point() else tensor.dtype
+        dtype = tensor.dtype
+        if tensor.is_floating_point():
+            dtype = choose_dtype(module, slot.name, floats or dtype)
         weights.setdefault(id(tensor), Weight(tensor, dtype, [])).slots.append(slot)
     return list(weights.values())
 

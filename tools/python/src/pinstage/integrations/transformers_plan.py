@@ -120,6 +120,18 @@ def rename_for_model(model: Any, places: Mapping[str, Part]) -> dict[str, Joined
     return renamed
 
 
+def choose_dtype(model: Any, name: str, dtype: Any) -> Any:
+    """A model that is loaded in 16 bits keeps the weights that would overflow there in 32."""
+    plan = model._get_dtype_plan(dtype) if hasattr(model, "_get_dtype_plan") else None
+    if not plan:
+        return dtype
+    from transformers import core_model_loading as loading
+
+    pattern, keys, _ = loading.build_glob_alternation([*plan])
+    match = pattern.search(name)
+    return plan[keys[match.lastgroup]] if match else dtype
+
+
 class _Planner:
     def __init__(self, model: Any, places: Mapping[str, Stored], config: Any) -> None:
         from transformers import core_model_loading as loading
