@@ -227,6 +227,38 @@ def test_threads_share_one_offload(path):
         identical(outputs[at], real(inputs[at]))
 
 
+def test_a_custom_operator_keeps_its_weight_while_it_uses_others(path):
+    @torch.library.custom_op("offload_test::around", mutates_args=())
+    def around(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+        return module(x) @ weight
+
+    x = torch.randn(2, WIDTH)
+    with offloaded(make_stack, path, 3 * LAYER) as (real, module, _), torch.no_grad():
+        identical(around(x, module[5].weight), real(x) @ real[5].weight)
+    with offloaded(make_stack, path, LAYER) as (real, module, _), torch.no_grad():
+        with pytest.raises(RuntimeError, match="raise budget_bytes"):
+            around(x, module[5].weight)
+        identical(module(x), real(x))
+
+
+@on_each_device
+@pytest.mark.parametrize("budget", [40_000, 1 << 20])
+@torch.no_grad()
+def test_weights_keep_the_memory_format_of_the_module(path, device, budget):
+    def make():
+        return nn.Sequential(*(nn.Conv2d(32, 32, size) for size in (3, 1, 3)))
+
+    real, module = make_pair(make, path, device)
+    for each in real, module:
+        each.to(memory_format=torch.channels_last)
+    x = torch.randn(1, 32, 9, 9, device=device)
+    with pinstage.offload(module, path, device=device, budget_bytes=budget):
+        for ours, theirs in zip(module, real, strict=True):
+            assert ours.weight.stride() == theirs.weight.stride()
+            identical(ours.weight[3:, 5].clone(), theirs.weight[3:, 5].clone())
+        identical(module(x), real(x))
+
+
 def test_one_operator_may_take_weights_of_two_offloads(tmp_path):
     with (
         offloaded(make_stack, tmp_path / "one", LAYER) as (real, one, _),

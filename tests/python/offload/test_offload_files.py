@@ -5,7 +5,7 @@ import os
 
 import pytest
 import torch
-from offloading import LAYER, WIDTH, identical, make_pair, make_stack, offloaded
+from offloading import LAYER, WIDTH, identical, in_each_mode, make_pair, make_stack, offloaded
 from safetensors.torch import save_file
 from torch import nn
 
@@ -158,6 +158,17 @@ def test_a_streamed_weight_is_not_written_and_lends_no_address(path):
             with pytest.raises(RuntimeError, match="no lasting address"):
                 expose()
         identical(other.copy_(module.to("cpu")[0].weight), real[0].weight.data)
+
+
+@in_each_mode
+def test_the_streamed_statistics_of_a_batch_norm_are_not_written(path, mode):
+    def make():
+        return nn.Sequential(*(nn.BatchNorm1d(WIDTH) for _ in range(3)))
+
+    with offloaded(make, path, 2048) as (_, module, _), mode():
+        statistics = module[0].running_mean, module[0].running_var
+        with pytest.raises(RuntimeError, match="'0.running_mean' cannot be changed"):
+            nn.functional.batch_norm(torch.randn(4, WIDTH), *statistics, training=True)
 
 
 def test_a_file_that_is_written_meanwhile_is_an_error(path):

@@ -18,7 +18,7 @@ from .._tensors.prefetch import fill_all
 from .buffers import list_unstored, moved_to
 from .names import find_parts
 from .ring import Ring, Stats
-from .weights import Layer, Weight, aligned, list_layers, list_weights
+from .weights import Layer, Weight, aligned, list_layers, list_weights, with_strides
 
 # Streaming a small layer, such as a norm, costs more in calls than its memory is worth.
 _SMALL_LAYER_BYTES = 1 << 20
@@ -74,6 +74,9 @@ def _load_plain(source: Source, layers: list[Layer]) -> dict[Weight, Any]:
         for part, piece in zip(weight.parts, pieces, strict=True):
             fills.append((source.tensor(part.number), piece.view(part.shape)))
     fill_all(sorted(fills, key=lambda fill: fill[0]._entry.number))
+    fills.clear()  # A tensor that is replaced must be freed at once.
+    for weight in tensors:
+        tensors[weight] = with_strides(tensors[weight], weight.make_geometry().stride())
     return tensors
 
 
@@ -166,4 +169,7 @@ def offload(
     with contextlib.ExitStack() as stack:
         with torch.inference_mode(False), torch.no_grad():
             running = _begin(stack, module, source, floats, budget, host)
+        if source.gpu is not None:
+            # The allocator would reuse the plain weights while other streams still read them.
+            stack.callback(torch.cuda.synchronize, source.gpu)
         yield running

@@ -53,6 +53,7 @@ class Ring:
         self._addresses = range(memory.data_ptr(), memory.data_ptr() + size)
         self._streams: dict[int, core.Stream | None] = {}
         self._held: dict[int, int] = {}
+        self._is_lending = False
         self._lock = threading.RLock()
         self._catalogue = catalogue  # The catalogue keeps the files of file objects open.
         buffer = core.wrap_buffer(memory_devices(gpu), memory.data_ptr(), size)
@@ -88,11 +89,31 @@ class Ring:
                     "an offloaded weight, or a view of one, was used after its offload() block; "
                     "clone() it within the block"
                 )
+            if self._is_lending:
+                return self._lend_within(layers, work)
             try:
+                self._is_lending = True
                 copies = {} if self._take_all(layers) else self._take_or_copy(layers)
                 return work(lambda *place: self._locate(copies, *place))
             finally:
+                self._is_lending = False
                 self._put_all()
+
+    def _lend_within(self, layers: Iterable[int], work: Callable[[Locate], Any]) -> Any:
+        """Serves an operator that a custom one calls. The layers of the custom one stay held."""
+        outer, self._held = self._held, {}
+        try:
+            if not self._take_all(layers):
+                raise RuntimeError(
+                    "a custom operator uses offloaded weights besides its arguments, and the "
+                    "budget cannot hold both; pass those as arguments too, or raise budget_bytes"
+                )
+            return work(lambda *place: self._locate({}, *place))
+        finally:
+            try:
+                self._put_all()
+            finally:
+                self._held = outer
 
     def _locate(self, copies: dict[int, Any], layer: int, offset: int, size: int) -> Any:
         if layer in copies:

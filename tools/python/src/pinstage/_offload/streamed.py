@@ -16,9 +16,11 @@ import torch
 
 from .. import _core as core
 from .ring import Locate, Ring
-from .weights import Weight
+from .weights import Weight, with_strides
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+# In training these write their running statistics, which their schemas do not declare.
+_BATCH_NORMS = {"aten::native_batch_norm", "aten::cudnn_batch_norm", "aten::miopen_batch_norm"}
 _NO_ADDRESS = (
     "an offloaded weight has no lasting address; clone() it, or register the kernel that reads it "
     "with torch.library"
@@ -33,7 +35,8 @@ class _Home(NamedTuple):
     layer: int
     offset: int
     nbytes: int
-    in_fortran_order: bool
+    stored: Any  # This tensor on meta has the strides that the weight has in the ring.
+    strides: tuple[int, ...] | None  # The module's strides are here if they mean another order.
 
 
 class _Kind(enum.Enum):
@@ -137,11 +140,10 @@ class StreamedWeight(torch.Tensor):  # type: ignore[misc]
         """The storage is the weight's alone, so that PyTorch checks a view against its bounds."""
         home, geometry = self._home, self._geometry
         storage = locate(home.layer, home.offset, home.nbytes)
-        if home.in_fortran_order:
+        if home.strides:
             stored = torch.empty(0, dtype=home.weight.dtype, device=home.ring.device)
-            shape = home.weight.original.shape
-            stored = stored.set_(storage).view(shape[::-1]).permute(*range(len(shape))[::-1])
-            storage = stored.contiguous().untyped_storage()
+            stored.set_(storage, 0, home.stored.shape, home.stored.stride())
+            storage = with_strides(stored, home.strides).untyped_storage()
         tensor = torch.empty(0, dtype=geometry.dtype, device=home.ring.device)
         return tensor.set_(storage, geometry.storage_offset(), geometry.shape, geometry.stride())
 
@@ -189,6 +191,8 @@ def _run_kernel(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         refuse_backward(found[0]._home.weight.name)
     if operator.overloadpacket is torch.ops.aten.set_:
         _refuse_write(found[0])
+    if operator._schema.name in _BATCH_NORMS and args[5]:
+        _convert(args[3:5], StreamedWeight, _refuse_write)
     ring = found[0]._home.ring
 
     def detach_from_ring(result: Any) -> Any:
@@ -210,7 +214,11 @@ def _run_kernel(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 
 def stream_weight(ring: Ring, weight: Weight, layer: int, offset: int) -> Any:
-    in_fortran_order = bool(weight.parts[0].flags & core.TENSOR_FORTRAN_ORDER)
-    home = _Home(ring, weight, layer, offset, weight.nbytes, in_fortran_order)
-    geometry = torch.empty(weight.original.shape, dtype=weight.dtype, device="meta")
+    geometry = weight.make_geometry()
+    axes = tuple(range(geometry.ndim))
+    if weight.parts[0].flags & core.TENSOR_FORTRAN_ORDER:
+        axes = axes[::-1]
+    stored = torch.empty_permuted(geometry.shape, axes, device="meta")
+    strides = None if geometry.permute(axes).is_contiguous() else geometry.stride()
+    home = _Home(ring, weight, layer, offset, weight.nbytes, stored, strides)
     return StreamedWeight(home, geometry)

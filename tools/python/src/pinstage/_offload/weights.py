@@ -44,6 +44,11 @@ class Weight:
     def nbytes(self) -> int:
         return int(self.original.numel() * self.dtype.itemsize)
 
+    def make_geometry(self) -> Any:
+        """Gives a tensor on meta with the module's strides, by which PyTorch chooses kernels."""
+        torch = framework_named("pt").module
+        return torch.empty_like(self.original, dtype=self.dtype, device="meta")
+
 
 class Layer(NamedTuple):
     """A layer is the weights that one module has itself. They are loaded together."""
@@ -51,6 +56,12 @@ class Layer(NamedTuple):
     name: str
     offsets: dict[Weight, int]
     nbytes: int
+
+
+def with_strides(tensor: Any, strides: tuple[int, ...]) -> Any:
+    if tensor.stride() == strides:
+        return tensor
+    return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
 
 
 def aligned(size: int) -> int:
