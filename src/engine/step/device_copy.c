@@ -35,13 +35,18 @@ static enum ps_kernel_id kernel_of(const struct device_copy *copy, const struct 
 	return scattered ? PS_KERNEL_SCATTER : PS_KERNEL_NONE;
 }
 
-static int issue_copy(const struct device_copy *copy, const struct ps_copy_op *op, bool inward,
-		      void **event)
+/* Makes so many copies from this one on, which are planes of one box. */
+static int issue_copy(const struct device_copy *copy, const struct ps_copy_op *op,
+		      unsigned int planes, bool inward, void **event)
 {
-	struct ps_end inside = { op->memory, { op->offset, op->memory_stride, 0 } };
-	struct ps_end host = { NULL, { (uintptr_t)op->host, op->host_stride, 0 } };
+	struct ps_end inside = { op->memory,
+				 { op->offset, op->memory_stride,
+				   planes > 1 ? op[1].offset - op->offset : 0 } };
+	struct ps_end host = { NULL,
+			       { (uintptr_t)op->host, op->host_stride,
+				 planes > 1 ? (uint64_t)(op[1].host - op->host) : 0 } };
 	struct ps_copy rows = { inward ? inside : host, inward ? host : inside, op->length,
-				op->rows, 1 };
+				op->rows, planes };
 
 	if (op->decoder == PS_DECODE_TO_HOST)
 		return ps_decode_to_host(copy->piece, op);
@@ -64,7 +69,7 @@ static int copy_staged(const struct device_copy *copy, uint64_t offset, uint64_t
 {
 	struct ps_copy_op op = staged_range(copy, offset, end);
 
-	return issue_copy(copy, &op, inward, NULL);
+	return issue_copy(copy, &op, 1, inward, NULL);
 }
 
 /* Takes what the requests would have read into the slot straight from their pinned files. */
@@ -78,7 +83,7 @@ static int stage_requests(const struct device_copy *copy)
 		struct ps_copy_op op = staged_range(copy, offset, offset + request->needed);
 
 		op.host = request->file->pinned + request->offset;
-		err = issue_copy(copy, &op, true, NULL);
+		err = issue_copy(copy, &op, 1, true, NULL);
 	}
 	return err;
 }
@@ -268,11 +273,31 @@ static struct device_copy begin_copy(struct ps_link *link, struct ps_piece *piec
 	return copy;
 }
 
+static bool is_next_plane(const struct ps_copy_op *first, const struct ps_copy_op *op)
+{
+	return op->memory == first->memory && op->decoder == first->decoder &&
+	       op->length == first->length && op->rows == first->rows &&
+	       op->memory_stride == first->memory_stride && op->host_stride == first->host_stride &&
+	       op->offset - op[-1].offset == first->memory->shape.plane_pitch &&
+	       op->host > op[-1].host && op->host - op[-1].host == first[1].host - first->host;
+}
+
+/* No kernel writes an image, so the planes of a box in one go together, as one 3D copy. */
+static unsigned int count_planes(const struct device_copy *copy, const struct ps_copy_op *first)
+{
+	const struct ps_copy_op *op = first + 1;
+	const struct ps_copy_op *past = copy->piece->copy_ops + copy->piece->copy_op_count;
+
+	while (first->memory->image && first->rows > 1 && op < past && is_next_plane(first, op))
+		op++;
+	return (unsigned int)(op - first);
+}
+
 int ps_step_copy(struct ps_link *link, struct ps_piece *piece, bool scatters,
 		 struct ps_copy_fence *fence)
 {
 	struct device_copy copy = begin_copy(link, piece, scatters);
-	unsigned int entries = copy.staging ? fill_table(&copy) : 0, left;
+	unsigned int entries = copy.staging ? fill_table(&copy) : 0, left, planes;
 	int err;
 
 	fence->stream = copy.stream;
@@ -282,8 +307,12 @@ int ps_step_copy(struct ps_link *link, struct ps_piece *piece, bool scatters,
 	err = copy.staging ? copy_by_kernels(&copy, entries) : 0;
 	if (!err && !left)
 		return copy.device->backend->event_mark(copy.device, copy.stream, &fence->event);
-	for (const struct ps_copy_op *op = piece->copy_ops; !err && left; op++)
-		if (!kernel_of(&copy, op))
-			err = issue_copy(&copy, op, copy.loading, --left ? NULL : &fence->event);
+	for (const struct ps_copy_op *op = piece->copy_ops; !err && left; op += planes) {
+		planes = count_planes(&copy, op);
+		if (kernel_of(&copy, op))
+			continue;
+		left -= planes;
+		err = issue_copy(&copy, op, planes, copy.loading, left ? NULL : &fence->event);
+	}
 	return err;
 }
