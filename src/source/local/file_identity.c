@@ -1,20 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "base/arith.h"
 #include "base/thread.h"
-#include "os/path.h"
 #include "source/local/file.h"
+#include "source/local/file_times.h"
 #include "source/local/sample.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/stat.h>
-#include <unistd.h>
-
-/* The kernel stamps files by a clock that stands still for up to this long. */
-#define LONGEST_TICK (10000 * PS_MICROSECOND)
-
-/* Some filesystems keep whole seconds, and FAT only even ones. */
-#define COARSEST_STAMP (2 * PS_SECOND)
 
 /*
  * Another machine's writes show only if the file server is asked. That costs a round trip, which
@@ -22,9 +14,6 @@
  */
 #define WORTH_ASKING (256 * PS_KIB)
 #define LONGEST_UNASKED PS_SECOND
-
-/* The kernel writes a dirty page back within about half of this time. */
-#define LONGEST_DIRTY (70 * PS_SECOND)
 
 static bool has_one_version(const struct ps_local_file *file)
 {
@@ -61,79 +50,6 @@ static int read_status(const struct ps_local_file *file, int fd, const char *pat
 	*status = ps_file_status_of(&now);
 	status->own_writes = own_writes;
 	return 0;
-}
-
-static uint64_t stamping_clock(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME_COARSE, &now);
-	return ps_nanoseconds(now.tv_sec, (uint64_t)now.tv_nsec);
-}
-
-static bool is_too_coarse(const struct ps_file_status *status)
-{
-	return status->changed_ns % PS_SECOND == 0 &&
-	       stamping_clock() - status->changed_ns < COARSEST_STAMP;
-}
-
-static void outwait_tick(uint64_t changed_ns, uint64_t since)
-{
-	while (changed_ns - stamping_clock() <= LONGEST_TICK && ps_now() - since < 2 * LONGEST_TICK)
-		ps_take_nap(ps_now() - since);
-}
-
-void ps_outwait_stamp(uint64_t changed_ns, uint64_t since)
-{
-	const struct ps_file_status status = { .changed_ns = changed_ns };
-
-	outwait_tick(changed_ns, since);
-	while (is_too_coarse(&status) && ps_now() - since < COARSEST_STAMP)
-		ps_take_nap(ps_now() - since);
-}
-
-/*
- * Two kinds of write would not move the times: one within the same tick as the last write, and one
- * that has moved them already and is still copying. Seeking data takes the inode's lock on local
- * filesystems, and so waits for the second kind. A seek past the end leaves the descriptor's
- * position alone.
- */
-static void outwait_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns)
-{
-	outwait_tick(changed_ns, ps_now());
-	if (!file->on_fuse)
-		lseek(fd, INT64_MAX, SEEK_DATA);
-}
-
-/*
- * Only a file that nobody has open for writing can be leased. A writer who comes in that moment
- * raises a signal, so one is chosen that is ignored by default.
- */
-static bool may_have_writer(const struct ps_local_file *file)
-{
-	int fd = open(PS_FD_PATH(file->buffered.fd), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	bool written;
-
-	if (fd < 0)
-		return false;
-	written = fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) &&
-		  errno == EAGAIN;
-	fcntl(fd, F_SETLEASE, F_UNLCK); /* a child of fork() may share the descriptor by now */
-	close(fd);
-	return written;
-}
-
-/*
- * A store through a shared mapping moves the times only if its page was clean. Starting to write
- * the dirty pages back makes them so.
- */
-static void expose_mapped_writes(const struct ps_local_file *file,
-				 const struct ps_file_status *status)
-{
-	if (!file->in_memory && !file->on_fuse &&
-	    stamping_clock() - status->changed_ns < LONGEST_DIRTY && may_have_writer(file))
-		sync_file_range(file->buffered.fd, 0, 0,
-				SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
 }
 
 /* The file's own writes, and those that the caller has declared, are no error. */
@@ -198,8 +114,8 @@ static void settle_once(struct ps_local_file *file)
 	seen.sampled = identity->sampled;
 	pthread_mutex_unlock(&file->lock);
 
-	outwait_writes(file, file->buffered.fd, seen.status.changed_ns);
-	expose_mapped_writes(file, &seen.status);
+	ps_outwait_writes(file, file->buffered.fd, seen.status.changed_ns);
+	ps_expose_mapped_writes(file, &seen.status);
 	if (!seen.sampled)
 		samples = read_samples(file, seen.status.bytes, true);
 
@@ -208,7 +124,7 @@ static void settle_once(struct ps_local_file *file)
 	    identity->status.changed_ns == seen.status.changed_ns) {
 		if (!seen.sampled)
 			keep_samples_locked(identity, samples);
-		identity->coarse = is_too_coarse(&seen.status);
+		identity->coarse = ps_times_too_coarse(&seen.status);
 		identity->unsettled = false;
 	}
 	pthread_mutex_unlock(&file->lock);
@@ -242,7 +158,7 @@ int ps_file_identity_fix(struct ps_local_file *file)
 		return err;
 	take_locked(file, &status);
 	file->base.version = digest_version(file);
-	file->base.version_may_repeat = is_too_coarse(&status);
+	file->base.version_may_repeat = ps_times_too_coarse(&status);
 	ps_file_identity_settle(file);
 	return 0;
 }
@@ -312,7 +228,7 @@ static bool is_same_version_locked(struct ps_local_file *file, int fd,
 		return true;
 	if (overlaps_own_write_locked(identity, now) && now->bytes == identity->status.bytes)
 		return !identity->stale;
-	coarse = is_too_coarse(now);
+	coarse = ps_times_too_coarse(now);
 	identity->stale =
 		identity->stale || !has_same_stamps(&identity->status, now) ||
 		((identity->sampled || !identity->unsettled) && !has_same_samples_locked(file, fd));
@@ -487,7 +403,7 @@ static int close_tick(const struct ps_local_file *file, struct ps_file_status *n
 	if (!file->on_fuse && now->modified_ns % PS_MICROSECOND && !futimens(fd, times))
 		err = read_status(file, fd, "", AT_STATX_SYNC_AS_STAT, now);
 	if (!err && now->modified_ns != earlier)
-		outwait_writes(file, fd, now->changed_ns);
+		ps_outwait_writes(file, fd, now->changed_ns);
 	return err;
 }
 
@@ -501,7 +417,7 @@ static void accept_own_write_locked(struct ps_local_file *file, const struct ps_
 		return;
 	identity->status.modified_ns = now->modified_ns;
 	identity->status.changed_ns = now->changed_ns;
-	identity->coarse = is_too_coarse(now);
+	identity->coarse = ps_times_too_coarse(now);
 	keep_samples_locked(identity, read_samples(file, now->bytes, true));
 	for (struct ps_header_range *range = identity->header_ranges;
 	     range < identity->header_ranges + PS_MAX_HEADER_RANGES; range++)

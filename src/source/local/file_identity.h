@@ -71,9 +71,6 @@ int ps_file_identity_check_reopened(struct ps_local_file *file, int fd, bool dir
 #define PS_STATUS_MASK (STATX_INO | STATX_SIZE | STATX_MTIME | STATX_CTIME | STATX_BTIME)
 struct ps_file_status ps_file_status_of(const struct statx *now);
 
-/* Waits until a write would move this ctime, which was seen before the time "since" of ps_now(). */
-void ps_outwait_stamp(uint64_t changed_ns, uint64_t since);
-
 int ps_local_fail_replaced(const struct ps_local_file *file);
 
 /* These are operations of the local source. */

@@ -2,7 +2,7 @@
 #include "source/stamp.h"
 
 #include "base/thread.h"
-#include "source/local/file.h"
+#include "source/local/file_times.h"
 #include "source/url.h"
 
 #include <fcntl.h>

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: MIT */
+#include "source/local/file_times.h"
+
+#include "base/thread.h"
+#include "os/path.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <unistd.h>
+
+/* The kernel stamps files by a clock that stands still for up to this long. */
+#define LONGEST_TICK (10000 * PS_MICROSECOND)
+
+/* Some filesystems keep whole seconds, and FAT only even ones. */
+#define COARSEST_STAMP (2 * PS_SECOND)
+
+/* The kernel writes a dirty page back within about half of this time. */
+#define LONGEST_DIRTY (70 * PS_SECOND)
+
+static uint64_t stamping_clock(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME_COARSE, &now);
+	return ps_nanoseconds(now.tv_sec, (uint64_t)now.tv_nsec);
+}
+
+bool ps_times_too_coarse(const struct ps_file_status *status)
+{
+	return status->changed_ns % PS_SECOND == 0 &&
+	       stamping_clock() - status->changed_ns < COARSEST_STAMP;
+}
+
+static void outwait_tick(uint64_t changed_ns, uint64_t since)
+{
+	while (changed_ns - stamping_clock() <= LONGEST_TICK && ps_now() - since < 2 * LONGEST_TICK)
+		ps_take_nap(ps_now() - since);
+}
+
+void ps_outwait_stamp(uint64_t changed_ns, uint64_t since)
+{
+	const struct ps_file_status status = { .changed_ns = changed_ns };
+
+	outwait_tick(changed_ns, since);
+	while (ps_times_too_coarse(&status) && ps_now() - since < COARSEST_STAMP)
+		ps_take_nap(ps_now() - since);
+}
+
+/*
+ * Two kinds of write would not move the times: one within the same tick as the last write, and one
+ * that has moved them already and is still copying. Seeking data takes the inode's lock on local
+ * filesystems, and so waits for the second kind. A seek past the end leaves the descriptor's
+ * position alone.
+ */
+void ps_outwait_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns)
+{
+	outwait_tick(changed_ns, ps_now());
+	if (!file->on_fuse)
+		lseek(fd, INT64_MAX, SEEK_DATA);
+}
+
+/*
+ * Only a file that nobody has open for writing can be leased. A writer who comes in that moment
+ * raises a signal, so one is chosen that is ignored by default.
+ */
+static bool may_have_writer(const struct ps_local_file *file)
+{
+	int fd = open(PS_FD_PATH(file->buffered.fd), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	bool written;
+
+	if (fd < 0)
+		return false;
+	written = fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) &&
+		  errno == EAGAIN;
+	fcntl(fd, F_SETLEASE, F_UNLCK); /* a child of fork() may share the descriptor by now */
+	close(fd);
+	return written;
+}
+
+/*
+ * A store through a shared mapping moves the times only if its page was clean. Starting to write
+ * the dirty pages back makes them so.
+ */
+void ps_expose_mapped_writes(const struct ps_local_file *file, const struct ps_file_status *status)
+{
+	if (!file->in_memory && !file->on_fuse &&
+	    stamping_clock() - status->changed_ns < LONGEST_DIRTY && may_have_writer(file))
+		sync_file_range(file->buffered.fd, 0, 0,
+				SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
+}
