@@ -52,10 +52,10 @@ def test_random_boxes_arrive_in_every_kind_of_memory(load, tmp_path):
         expected = write_random(random, path, KINDS[case % 3], rank, ["u1", "i2", "u2", "f4"])
         box, out = random_box(random, expected.shape), tmp_path / f"{case}.npy"
         slices = ",".join(f"{part.start}:{part.stop}" for part in box)
-        cast = ["--cast", "F16"] if expected.dtype.kind == "f" else []
+        cast = ["--cast", "F32"] if case % 4 == 3 else []
         process = load(path, "--slice", slices, "--into", into, "--out", out, *cast)
         assert process.returncode == 0, process.stderr
-        same(np.load(out), expected[box].astype("float16") if cast else native(expected[box]))
+        same(np.load(out), expected[box].astype("float32") if cast else native(expected[box]))
 
 
 @needs_stand_in

@@ -75,6 +75,13 @@ def _is_zarr(path: bytes) -> bool:
     return name.endswith(b".zarr") or name in _ZARR_METADATA or urls.is_directory(path)
 
 
+def _find_format(path: bytes) -> tuple[str | None, bool]:
+    """Gives the format, and whether that is the one of a gzip file's contents."""
+    file_format = "Zarr" if _is_zarr(path) else core.probe_file(path)
+    inner = formats.probe_gzip(path) if file_format == "gzip" else None
+    return inner or file_format, inner is not None
+
+
 def _choose_tensor(catalogue: Catalogue, where: str, part: Part) -> Entry:
     """An OME-Zarr image has many arrays, of which the finest level is the default."""
     if isinstance(part.name, str):
@@ -112,12 +119,7 @@ def open_array(
             raise TypeError("offset, name and level are for a path; a dataset is chosen already")
         return _opened_from(*formats.open_dataset(source, immutable))
     path = encode_path(source, at_any_position=offset is not None)
-    file_format = (
-        None if offset is not None else "Zarr" if _is_zarr(path) else core.probe_file(path)
-    )
-    is_compressed = file_format == "gzip"
-    if is_compressed:
-        file_format = formats.probe_gzip(path) or file_format
+    file_format, is_compressed = _find_format(path) if offset is None else (None, False)
     if file_format in formats.FORMATS and urls.is_url(path):
         raise ValueError(
             f"{os.fsdecode(path)!r} is {file_format}, which is read only from a local file; "
