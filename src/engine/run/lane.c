@@ -87,8 +87,9 @@ static enum ps_claim_result take_work(struct lane *lane)
 	}
 	result = ps_schedule_claim(lane->shared, slot->data, lane->slot_bytes, lane->piece_bytes,
 				   &slot->claim);
-	ps_channels_forget_files(&lane->channels,
-				 result == PS_CLAIMED ? slot->claim.piece.source.item->file : NULL);
+	ps_channels_forget_files(
+		&lane->channels,
+		result == PS_CLAIMED ? ps_item_stored_file(slot->claim.piece.source.item) : NULL);
 	if (result == PS_CLAIMED) {
 		lane->piece_bytes =
 			ps_sizing_tune(&lane->shared->queue->sizing, lane->piece_bytes,
