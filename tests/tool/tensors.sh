@@ -257,14 +257,18 @@ test_options_for_bytes_are_wrong_usage_with_tensors() {
 }
 
 # The file has PyTorch's old format, and views of one storage of the six bytes "abcdef".
-test_strided_views_in_a_pytorch_file_are_listed_loaded_and_verified() {
+pytorch_views() {
 	local view='ctorch._utils\n_rebuild_tensor\n((U\7storagectorch\nByteStorage\nU\1kU\3cpuK\6NtQ'
 	{
-		printf '\x80\2\x8a\nl\xfc\x9c\x46\xf9 j\xa8P\x19.M\xe9\3.}.}('
+		printf '\x80\2\x8a\nl\xfc\x9c\x46\xf9 j\xa8P\x19.\x80\2M\xe9\3.}.}('
 		# shellcheck disable=SC2059
 		printf "U\1a${view}K\0K\2K\2\x86K\3K\2\x86tRU\1b${view}K\4K\2K\3\x86K\1K\0\x86tR"
 		printf 'u.]U\1ka.\6\0\0\0\0\0\0\0abcdef'
-	} >model.pt
+	} >"$1"
+}
+
+test_strided_views_in_a_pytorch_file_are_listed_loaded_and_verified() {
+	pytorch_views model.pt
 	pinstage inspect model.pt --json >report
 	holds report '.format == "pytorch" and [.tensors[].strides] == [[3, 2], [1, 0]]'
 	load model.pt --tensors --verify --out loaded

@@ -79,6 +79,27 @@ test_an_index_takes_its_shards_along() {
 	cmp <(load small --out -) <(load llama --out -)
 }
 
+test_an_empty_folder_stays_itself_and_private_files_stay_private() {
+	model_folder
+	chmod 600 llama/model-00001-of-00002.safetensors
+	mkdir -m 700 small
+	(cd small && pinstage pack ../llama . --device host && [[ -f config.json ]])
+	[[ $(stat -c %a small small/model-00001-of-00002.safetensors | xargs) == '700 600' ]]
+	pinstage unpack small again --device host
+	diff -r --exclude .git llama again
+	[[ $(stat -c %a again/model-00001-of-00002.safetensors) == 600 ]]
+	[[ -z $(find small -name '.*') ]]
+}
+
+test_the_data_of_a_distributed_checkpoint_is_copied() {
+	mkdir run
+	pytorch_views run/model.pt
+	cp run/model.pt run/__0_0.distcp
+	pinstage pack run small --device host --json >result
+	holds result '.files == 1 and .copied_files == 1'
+	cmp {run,small}/__0_0.distcp
+}
+
 test_a_cached_repository_gives_its_snapshot() {
 	mkdir -p repo/{blobs,refs,snapshots/abc}
 	weights_model repo/blobs/1234 w
@@ -97,8 +118,11 @@ test_what_cannot_be_converted_leaves_nothing_behind() {
 	refused 2 'needs a model' pinstage pack llama
 	refused 2 'several files' pinstage pack llama -
 	refused 2 '--pack needs --save' load llama --pack
-	refused 1 'not an empty folder' pinstage pack llama taken
+	refused 1 'not an empty folder, as it holds mine' pinstage pack llama taken
 	refused 1 'not an empty folder' pinstage pack llama data
+	ln -s nowhere broken
+	refused 1 'not an empty folder' pinstage pack llama broken/
+	refused 1 'is empty' pinstage pack llama ''
 	refused 1 'holds no safetensors' pinstage pack empty out
 	refused 1 'holds no packed' pinstage unpack llama out
 	refused 1 'is not packed' pinstage unpack llama/model-00001-of-00002.safetensors out
@@ -109,6 +133,8 @@ test_what_cannot_be_converted_leaves_nothing_behind() {
 	pinstage pack llama small --device host
 	printf x | dd of=small/model-00002-of-00002.safetensors bs=1 seek=90000 conv=notrunc status=none
 	refused 1 '00002-of-00002.*checksum' pinstage unpack small out --device host
+	refused 1 'checksum' pinstage unpack small empty --device host
+	rmdir empty
 	truncate -s -1 llama/model-00002-of-00002.safetensors
 	refused 1 '00002-of-00002' pinstage pack llama out --device host
 	[[ $(echo taken/* out* .*pinstage*) == 'taken/mine out* .*pinstage*' ]]

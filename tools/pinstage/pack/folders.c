@@ -26,6 +26,8 @@ static int add_file(struct conversion *conversion, const struct new_folder *fold
 		return copy_file(catalogue->info.files[file], path);
 	}
 	if (!status)
+		status = inherit_mode(catalogue->info.files[file], path);
+	if (!status)
 		status = output_open(&output, path, false);
 	if (!status)
 		status = convert_file(conversion, catalogue, file, &output);
@@ -67,12 +69,21 @@ static bool is_pytorch_model(const char *path)
 	return info.format == PINSTAGE_TENSORS_FORMAT_PYTORCH && info.count;
 }
 
+/* A distributed checkpoint's metadata has offsets in such files, of which each may be an archive.
+ */
+static bool is_read_by_offset(const char *path)
+{
+	const char *extension = strrchr(path, '.');
+
+	return extension && strcmp(extension, ".distcp") == 0;
+}
+
 static bool is_converted(const struct conversion *conversion, const char *path, const char *format)
 {
 	if (!format || strcmp(format, "packed") == 0)
 		return format;
 	if (strcmp(format, "zip") == 0 || strcmp(format, "pickle") == 0)
-		return conversion->packs && is_pytorch_model(path);
+		return conversion->packs && !is_read_by_offset(path) && is_pytorch_model(path);
 	return conversion->packs &&
 	       (strcmp(format, "safetensors") == 0 || strcmp(format, "GGUF") == 0);
 }
@@ -91,7 +102,7 @@ static int add_found_file(struct conversion *conversion, const struct new_folder
 			  const char *name, const char *path)
 {
 	struct catalogue catalogue;
-	const char *format;
+	const char *format = NULL;
 	int status = probe_path(path, &format);
 
 	if (status || !is_converted(conversion, path, format))
