@@ -2,9 +2,11 @@
 """offload() gives the values of the module itself, however that uses its weights."""
 
 import copy
+import gc
 import io
 import random
 import threading
+import weakref
 
 import pytest
 import torch
@@ -210,6 +212,16 @@ def test_an_exception_leaves_the_block_and_the_module_usable(path):
         identical(module(x), real(x))
         raise KeyError
     assert all(one is other for one, other in zip(module.parameters(), before, strict=True))
+
+
+@torch.no_grad()
+def test_a_recurrent_layer_keeps_no_weight_after_the_block(path):
+    x = torch.randn(2, WIDTH)
+    with offloaded(lambda: nn.GRU(WIDTH, WIDTH), path, 99 * LAYER) as (real, module, _):
+        identical(module(x)[0], real(x)[0])
+        weight = weakref.ref(module.weight_ih_l0)
+    gc.collect()
+    assert weight() is None
 
 
 def test_threads_share_one_offload(path):

@@ -106,6 +106,14 @@ def _keep_weights_apart(stack: contextlib.ExitStack, module: Any) -> None:
             stack.callback(delattr, each, "flatten_parameters")
 
 
+def _restore_flat_weights(stack: contextlib.ExitStack, module: Any) -> None:
+    """A recurrent layer lists the weights that it used last, and would keep those in memory."""
+    for each in module.modules():
+        if isinstance(each, framework_named("pt").module.nn.RNNBase):
+            lists = {key: value for key, value in vars(each).items() if "_flat_weight" in key}
+            stack.callback(vars(each).update, lists)
+
+
 def _choose_host_bytes(host_bytes: int | None, gpu: int | None) -> int:
     """On the CPU a packed copy would be more of the very memory that the budget limits."""
     if host_bytes is not None:
@@ -136,6 +144,7 @@ def _begin(
         for number, layer in enumerate(streamed):
             for weight, offset in layer.offsets.items():
                 tensors[weight] = stream_weight(ring, weight, number, offset)
+    _restore_flat_weights(stack, module)
     stack.enter_context(moved_to("cpu" if source.gpu is None else source.gpu, buffers))
     for weight, tensor in tensors.items():
         _install(stack, weight, tensor)
