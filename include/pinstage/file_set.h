@@ -18,7 +18,8 @@ struct pinstage_file_set;
  * Begins a set that is to take the place of the one with that root. The globs, up to a NULL, match
  * the names of the members of every such set, old and new; no other file is ever removed. A
  * directory that does not exist is built under a hidden name, and appears at the commit. The set is
- * owned by the caller.
+ * owned by the caller. The directory may be a prefix of S3, where a second writer gets its -EBUSY
+ * at the commit, and a sweep does nothing; see pinstage-urls(7).
  *
  * -EBUSY: a set with that root is being written. -EINVAL: the root is not a plain name. -ENOENT:
  * the directory's parent is missing. -ENOTSUP: there is an old root, and the filesystem cannot

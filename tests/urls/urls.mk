@@ -7,7 +7,7 @@ URL_DEPS = $(dir $(VENV))url-deps
 .PHONY: url-deps
 
 url-deps: | $(filter python-deps,$(MAKECMDGOALS))
-	tools/packaging/install-deps nginx-light openssl
+	tools/packaging/install-deps nginx-light openssl curl
 	test -x $(URL_DEPS)/seaweedfs/bin/weed || \
 		micromamba create --quiet --yes --prefix $(abspath $(URL_DEPS))/seaweedfs \
 		--channel conda-forge seaweedfs

@@ -62,7 +62,7 @@ lint-python:
 	$(VENV)/bin/ruff format --no-cache --check $(PYTHON_SOURCES) tests/python tests/frameworks tests/urls
 	$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy --config-file tools/python/mypy.ini $(PYTHON_SOURCES)
 
-bench-peers: python-deps $(BUILD)/pinstage
+bench-peers: python-deps url-deps $(BUILD)/pinstage
 	$(VENV)/bin/pip install --quiet --upgrade -r tools/bench/peers/requirements.txt
 	MAKEFLAGS= $(VENV)/bin/pip install --quiet --force-reinstall tools/python/
 	$(VENV)/bin/python tools/bench/peers/race.py '$(BENCH_DIR)' $(BENCH_FLAGS)
@@ -72,5 +72,7 @@ bench-peers: python-deps $(BUILD)/pinstage
 	$(VENV)/bin/python tools/bench/peers/checkpoints.py '$(BENCH_DIR)'
 	$(VENV)/bin/python tools/bench/peers/volumes.py '$(BENCH_DIR)'
 	$(VENV)/bin/python tools/bench/peers/offload.py '$(BENCH_DIR)'
+	PATH='$(abspath $(URL_DEPS))/seaweedfs/bin':"$$PATH":/usr/sbin \
+		$(VENV)/bin/python tools/bench/peers/urls.py '$(BENCH_DIR)'
 
 -include $(EXTENSION_OBJECTS:.o=.d)

@@ -157,8 +157,11 @@ static void read_ahead(struct ps_http_fetcher *fetcher, const struct ps_request 
 	struct ps_http_file *file = ps_http(request->file);
 	uint64_t offset = request->offset + request->needed;
 	uint64_t last = offset + ps_min(request->ahead, file->base.bytes - offset);
-	uint64_t horizon = ps_min(last, offset + fetcher->share.window);
-	uint64_t step = ps_max(fetcher->share.window / FETCHES_SIDE_BY_SIDE, SMALLEST_FETCH);
+	uint64_t window = fetcher->share.window;
+	/* A short rest would take a round trip of its own. */
+	uint64_t horizon = last - offset <= window + window / 3 ? last : offset + window;
+	uint64_t step =
+		ps_max(ps_min(window, last - offset) / FETCHES_SIDE_BY_SIDE, SMALLEST_FETCH);
 
 	while (offset < horizon) {
 		struct ps_http_fetch *fetch = find_buffered(fetcher, file, offset);

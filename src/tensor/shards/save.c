@@ -3,6 +3,7 @@
 #include "base/thread.h"
 #include "os/path.h"
 #include "os/sync.h"
+#include "source/url_set.h"
 #include "tensor/input_file.h"
 #include "tensor/shard_index.h"
 #include "tensor/shards/layout.h"
@@ -52,7 +53,10 @@ static int create_set(struct pinstage_shards *shards, const struct ps_shard_layo
 	char plain[PS_SHARD_GLOB_BYTES], tagged[PS_SHARD_GLOB_BYTES];
 	char given[PATH_MAX], directory[PATH_MAX];
 
-	if (!ps_path_beside(given, path, ".") || !realpath(given, directory))
+	if (ps_is_url(path))
+		snprintf(directory, sizeof(directory), "%.*s", (int)(ps_path_last(path) - path) - 1,
+			 path);
+	else if (!ps_path_beside(given, path, ".") || !realpath(given, directory))
 		return ps_fail_errno(errno, "cannot create a file in the directory of %s", path);
 	if (snprintf(shards->path, PATH_MAX, "%s/%s", directory, ps_path_last(path)) >= PATH_MAX)
 		return ps_fail_errno(ENAMETOOLONG, "cannot create %s", path);
@@ -110,7 +114,8 @@ static bool needs_tag(const struct pinstage_shards *shards, const struct ps_shar
 {
 	char name[PATH_MAX], path[PATH_MAX];
 
-	if (!is_free(shards->path) || !is_free(shards->index_path))
+	/* A store has no lock, so another writer may be using the plain names. */
+	if (ps_is_url(shards->path) || !is_free(shards->path) || !is_free(shards->index_path))
 		return true;
 	for (uint64_t i = 0; i < layout->count; i++) {
 		ps_shard_layout_name(layout, i, name);
@@ -165,9 +170,13 @@ static int start_shard(struct pinstage_shards *shards, const struct request *req
 		err = pinstage_file_create(path, NULL, &shard->file);
 	if (err)
 		return err;
-	return pinstage_tensors_save(request->queue, shard->file, (const void *)sources,
-				     request->layout.starts[number + 1] - first, request->metadata,
-				     request->options, &shard->transfer);
+	err = pinstage_tensors_save(request->queue, shard->file, (const void *)sources,
+				    request->layout.starts[number + 1] - first, request->metadata,
+				    request->options, &shard->transfer);
+	/* An upload's last parts wait in memory for its commit, so a member's starts at once. */
+	if (!err && shard->file->remote && request->layout.count > 1)
+		pinstage_file_commit(shard->file, 0);
+	return err;
 }
 
 static int start_shards(struct pinstage_shards *shards, struct request *request, const char *path)
@@ -238,7 +247,10 @@ static int commit_set(struct pinstage_shards *shards)
 {
 	int err = pinstage_file_set_commit(shards->set, shards->index.data, shards->index.bytes);
 
-	return err || !shards->index.data ? err : ps_remove_durably(shards->path);
+	if (err || !shards->index.data)
+		return err;
+	return ps_is_url(shards->path) ? ps_url_remove(shards->path)
+				       : ps_remove_durably(shards->path);
 }
 
 int pinstage_shards_commit(struct pinstage_shards *shards, int64_t timeout_ns)

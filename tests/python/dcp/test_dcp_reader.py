@@ -255,7 +255,7 @@ def test_plain_data_and_classes_that_are_declared_safe_load(path):
     assert (loaded["set"], loaded["range"]) == (plain["set"], plain["range"])
 
 
-def test_a_url_is_refused():
+def test_an_unknown_kind_of_url_is_refused():
     for kind in pinstage.dcp.Reader, pinstage.dcp.Writer:
-        with pytest.raises(ValueError, match="no path of a local folder"):
+        with pytest.raises(ValueError, match="neither a folder nor s3://"):
             kind("memory://checkpoint")

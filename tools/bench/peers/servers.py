@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""nginx and SeaweedFS on loopback, for the benchmark and the tests of URLs."""
+"""Servers on loopback, for the benchmark and the tests of URLs."""
 
 import contextlib
 import getpass
@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -91,6 +92,18 @@ def nginx(
         yield f"http://127.0.0.1:{plain}", f"https://127.0.0.1:{secure}"
 
 
+@contextlib.contextmanager
+def distant(root: Path, directory: Path, processes: int) -> Iterator[str]:
+    """Serves the root as distant.py describes, and gives its URL."""
+    (port,) = free_ports(1)
+    script = Path(__file__).absolute().with_name("distant.py")
+    command = [sys.executable, str(script), str(root), str(port), str(processes)]
+    with _running(
+        command, directory, lambda: socket.create_connection(("127.0.0.1", port)).close()
+    ):
+        yield f"http://127.0.0.1:{port}"
+
+
 def s3_client(endpoint: str) -> Any:
     import botocore.config
     import botocore.session
@@ -131,6 +144,8 @@ def seaweedfs(directory: Path, bucket: str) -> Iterator[str]:
         if not client.list_buckets()["Buckets"]:
             client.create_bucket(Bucket=bucket)
         client.put_object(Bucket=bucket, Key="ready", Body=b"ready")
+        # For its first seconds the store holds up every write that follows the first.
+        client.put_object(Bucket=bucket, Key="ready", Body=bytes(1 << 20))
 
     with _running(command, directory, write_an_object):
         yield endpoint

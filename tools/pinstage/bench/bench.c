@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* pinstage bench */
 #include "bench/results.h"
+#include "bench/url.h"
 #include "common/array/array_options.h"
 #include "common/command.h"
 #include "common/interrupt.h"
@@ -21,6 +22,7 @@ static const char help[] =
 	"disk-write, save-durable, save-reusable, gather-64 and gather-4k.\n"
 	"Without FILE, rows that need one get random bytes under $TMPDIR or /var/tmp.\n"
 	"The file is dropped from the page cache along the way. --route measures only that one.\n"
+	"If FILE is a URL, measure its server instead, and say what limits a load from there.\n"
 	"\n"
 	"  --size SIZE     move this much (default: all of FILE, or 1GiB)\n"
 	"  --runs N        report the median of N runs (default 3)\n"
@@ -31,6 +33,7 @@ static const char help[] =
 	"Examples:\n"
 	"  pinstage bench\n"
 	"  pinstage bench /data/model.bin --runs 5 --json\n"
+	"  pinstage bench s3://models/model.safetensors --size 4GiB\n"
 	"  pinstage bench --device opencl --rows link,buffered-cached\n"
 	"  pinstage bench --size 4GiB --rows pin,pin-copy,kernel\n"
 	"  pinstage bench --rows volume-pitched,volume-image --shape 500,900,900 --dtype U16\n"
@@ -121,6 +124,9 @@ static int parse_arguments(struct bench *bench, int argc, char **argv)
 
 	if (!status && bench->common.operand_count > 1)
 		return fail_usage("bench takes one FILE; drop '%s'", bench->common.operands[1]);
+	if (!status && bench->common.operand_count && pinstage_is_url(bench->common.operands[0]) &&
+	    (list || array.shape))
+		return fail_usage("a URL has rows of its own; drop --%s", list ? "rows" : "shape");
 	if (!status)
 		status = parse_volume(bench, &array);
 	return status ? status : choose_rows(bench, list);
@@ -206,6 +212,8 @@ int command_bench(int argc, char **argv)
 
 	if (status)
 		return status;
+	if (bench.common.operand_count && pinstage_is_url(bench.common.operands[0]))
+		return bench_url(&bench.common, bench.size, bench.runs);
 	status = fixture_open(&bench.fixture, &bench.common,
 			      bench.common.operand_count ? bench.common.operands[0] : NULL,
 			      bench.size, needs_file(&bench));

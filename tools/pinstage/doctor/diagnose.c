@@ -9,6 +9,7 @@
 #include <string.h>
 
 /* A queue starts no more lanes than this unless it is told to. */
+#define USEFUL_DESCRIPTORS 1024
 #define USEFUL_CPUS 16
 
 /* An idle GPU lowers its link's speed, so the speed of the moment proves nothing. */
@@ -239,6 +240,26 @@ static void diagnose_path(const struct path_facts *path, struct findings *findin
 			    path->reason);
 }
 
+static void diagnose_url(const struct path_facts *path, struct findings *findings)
+{
+	const struct url_facts *url = &path->url;
+	bool distant = url->info.flags & PINSTAGE_URL_DISTANT;
+
+	if (path->errnum)
+		add_finding(findings, FINDING_URL_UNREADABLE, NULL, "%s", path->reason);
+	if (url->info.flags & PINSTAGE_URL_STREAMED)
+		add_finding(findings, FINDING_URL_STREAMED, path->name,
+			    "its server sends no ranges, or does not tell versions apart");
+	if (distant && !(url->info.flags & PINSTAGE_URL_CACHED))
+		add_finding(findings, FINDING_URL_DISTANT, path->name,
+			    "its server takes %.1f ms to answer",
+			    (double)url->info.latency_ns / 1e6);
+	if (distant && url->descriptor_limit < USEFUL_DESCRIPTORS)
+		add_finding(findings, FINDING_URL_DESCRIPTORS, NULL,
+			    "the process may have %u descriptors",
+			    (unsigned int)url->descriptor_limit);
+}
+
 void diagnose(const struct facts *facts, struct findings *findings)
 {
 	findings->count = 0;
@@ -250,6 +271,8 @@ void diagnose(const struct facts *facts, struct findings *findings)
 	for (size_t i = 0; i < facts->kernel.pool_count; i++)
 		diagnose_pool(&facts->kernel.pools[i], findings);
 	diagnose_limits(facts, findings);
-	if (facts->path.name)
+	if (facts->path.is_url)
+		diagnose_url(&facts->path, findings);
+	else if (facts->path.name)
 		diagnose_path(&facts->path, findings);
 }

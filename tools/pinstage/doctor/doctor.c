@@ -11,6 +11,7 @@
 #include "doctor/print.h"
 #include "doctor/probe.h"
 #include "doctor/sysfs.h"
+#include "doctor/url.h"
 
 #include <stdio.h>
 
@@ -21,7 +22,8 @@ static const char help[] =
 	"Usage: pinstage doctor [PATH] [OPTION]...\n"
 	"Find what holds this machine back, what that costs, and how to mend it: devices and\n"
 	"their links, io_uring, locked memory, NUMA, huge pages and cgroup limits. For a PATH,\n"
-	"also its filesystem and direct I/O. Changes nothing, and exits 0 whatever it finds.\n"
+	"also its filesystem and direct I/O, or for a URL its server. Changes nothing, and exits\n"
+	"0 whatever it finds.\n"
 	"\n"
 	"Here --device looks at that device alone, --pinned and --threads size the queue that\n"
 	"limits are held against, and --quiet prints only the findings.\n"
@@ -29,6 +31,7 @@ static const char help[] =
 	"Examples:\n"
 	"  pinstage doctor\n"
 	"  pinstage doctor /data/model.bin --device cuda:1\n"
+	"  pinstage doctor s3://models/llama/\n"
 	"  pinstage doctor --json | jq -r '.findings[].id'\n";
 
 /* The queue uses threads, so that it runs even where calling io_uring kills the process. */
@@ -62,7 +65,8 @@ static void gather_with_queue(const struct common_options *common, struct facts 
 		facts->queue_bytes = info.slot_bytes * info.slots_per_lane * info.max_lanes;
 	}
 	if (path)
-		facts->path = examine_path(path, queue);
+		facts->path = pinstage_is_url(path) ? examine_url(common->operands[0])
+						    : examine_path(path, queue);
 	pinstage_queue_release(queue);
 }
 

@@ -99,12 +99,21 @@ enum direct_io {
 	DIRECT_REFUSED,
 };
 
+/* For a directory, this is about its largest file. */
+struct url_facts {
+	bool answered; /* The info describes a file. */
+	struct pinstage_url_info info;
+	uint64_t descriptor_limit;
+};
+
 struct path_facts {
 	const char *name; /* NULL if none was given */
 	enum path_kind kind;
 	int errnum; /* from finding, opening or reading it */
 	char filesystem[64];
 	bool in_memory;
+	bool is_url;
+	struct url_facts url;
 	enum direct_io direct;
 	char reason[REASON_BYTES]; /* why that is not DIRECT_WORKS */
 };

@@ -134,6 +134,23 @@ static const struct advice {
 		"whether the direct route is open there is unknown",
 		"name a file there that is not empty: pinstage doctor FILE",
 		NULL },
+	[FINDING_URL_UNREADABLE] = { "url-unreadable", true,
+		"it cannot be loaded",
+		"do as the message says; pinstage-urls(7) lists the variables that are read",
+		"docker run -e NAME passes a variable such as AWS_ACCESS_KEY_ID or HF_TOKEN" },
+	[FINDING_URL_STREAMED] = { "url-streamed", true,
+		"one connection fetches it from its start, also for a slice, through a temporary file",
+		"serve it with ranges and an ETag, as nginx and S3 do",
+		NULL },
+	[FINDING_URL_DISTANT] = { "url-distant", false,
+		"each open and each short record waits that long, and large loads read ahead in up "
+		"to 512 MiB of memory",
+		"use a server in this region, or for data that is read again set PINSTAGE_URL_CACHE",
+		"docker run -v DIRECTORY:/cache -e PINSTAGE_URL_CACHE=/cache" },
+	[FINDING_URL_DESCRIPTORS] = { "url-descriptors", true,
+		"a quarter of them may be connections, and a distant server needs up to 256",
+		"ulimit -n 1024",
+		"docker run --ulimit nofile=1024" },
 	/* clang-format on */
 };
 

@@ -3,7 +3,7 @@
 #include "doctor/print.h"
 #include "doctor/probe.h"
 
-/* Every key is always there. What is unknown, unlimited or beside the point is null. */
+/* Every key but a URL's is always there. What is unknown, unlimited or beside the point is null. */
 
 static json_t *optional_text(const char *text)
 {
@@ -147,6 +147,22 @@ static json_t *cpus_json(const struct facts *facts)
 		"cgroup_limit", integer_if(facts->system.cgroup_cpus, facts->system.cgroup_cpus));
 }
 
+static json_t *url_json(const struct url_facts *url)
+{
+	uint64_t flags = url->info.flags;
+
+	if (!url->answered)
+		return json_null();
+	return json_pack("{so sI sf sb sb sb sb}",
+		"server", optional_text(url->info.server),
+		"bytes", (json_int_t)url->info.bytes,
+		"latency_seconds", (double)url->info.latency_ns / 1e9,
+		"streamed", (flags & PINSTAGE_URL_STREAMED) != 0,
+		"authorized", (flags & PINSTAGE_URL_AUTHORIZED) != 0,
+		"cached", (flags & PINSTAGE_URL_CACHED) != 0,
+		"local", (flags & PINSTAGE_URL_LOCAL) != 0);
+}
+
 static json_t *path_json(const struct path_facts *path)
 {
 	static const char *const kinds[] = {
@@ -156,8 +172,9 @@ static json_t *path_json(const struct path_facts *path)
 
 	if (!path->name)
 		return json_null();
-	return json_pack("{so so so s{so so}}",
+	return json_pack("{so so* so so s{so so}}",
 		"name", text_json(path->name),
+		"url", path->is_url ? url_json(&path->url) : NULL,
 		"kind", optional_text(kinds[path->kind]),
 		"filesystem", optional_text(path->filesystem),
 		"direct_io",

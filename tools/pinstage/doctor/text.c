@@ -137,6 +137,23 @@ static void print_limits(const struct pinstage_system_info *system, unsigned int
 		detail("a cgroup's quota allows %u", system->cgroup_cpus);
 }
 
+static void print_url(const struct url_facts *url)
+{
+	uint64_t flags = url->info.flags;
+
+	if (flags & PINSTAGE_URL_LOCAL) {
+		detail("%s, in the hub's local cache", SIZE(url->info.bytes));
+		return;
+	}
+	detail("%s from %s, which answers in %.1f ms", SIZE(url->info.bytes), url->info.server,
+	       (double)url->info.latency_ns / 1e6);
+	detail("%s, %s credentials, %s",
+	       flags & PINSTAGE_URL_STREAMED ? "in one stream" : "in ranges",
+	       flags & PINSTAGE_URL_AUTHORIZED ? "with" : "without",
+	       flags & PINSTAGE_URL_CACHED ? "through the cache on disk" : "with no cache on disk");
+	detail("'pinstage bench' measures a file's speed, and says what limits it");
+}
+
 static void print_path(const struct path_facts *path)
 {
 	static const char *const kinds[] = {
@@ -150,6 +167,10 @@ static void print_path(const struct path_facts *path)
 	if (path->kind != PATH_UNKNOWN)
 		detail("%s%s%s", kinds[path->kind], *path->filesystem ? " on " : "",
 		       path->filesystem);
+	if (path->url.answered)
+		print_url(&path->url);
+	if (path->is_url)
+		return;
 	if (path->direct == DIRECT_WORKS)
 		detail("direct I/O works");
 	else

@@ -127,7 +127,8 @@ static int add_entry(void *context, const struct pinstage_url_entry *entry)
 	bool added;
 
 	PyEval_RestoreThread(listing->thread);
-	item = Py_BuildValue("yN", entry->url, PyBool_FromLong(entry->flags != 0));
+	item = Py_BuildValue("yNL", entry->url, PyBool_FromLong(entry->flags != 0),
+			     (long long)entry->modified);
 	added = item && PyList_Append(listing->entries, item) == 0;
 	Py_XDECREF(item);
 	listing->thread = PyEval_SaveThread();

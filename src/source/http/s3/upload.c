@@ -18,6 +18,7 @@
 #define PARTS_PER_DOUBLING 1000
 #define MOST_PARTS 10000
 
+/* Beyond this much in the whole process, each upload sends one part at a time. */
 #define MOST_BYTES_UNDER_WAY (256 * PS_MIB)
 
 /* An abort follows a failure or Ctrl-C, and must not hold up either for long. */
@@ -27,7 +28,7 @@
 struct part {
 	struct ps_exchange exchange;
 	unsigned int index;
-	bool started;
+	bool counted, started;
 	char *data, *query;
 	uint64_t bytes;
 	struct part *next;
@@ -41,11 +42,24 @@ struct ps_upload {
 	char *id_query;		     /* This is "uploadId=...", from the creation until the end. */
 	struct part *filling;
 	struct part *full; /* These wait for the id, or are being sent. */
-	uint64_t full_bytes;
-	char **tags; /* The server gives one for each part. */
+	char **tags;	   /* The server gives one for each part. */
 	unsigned int part_count;
 	struct ps_error error;
 };
+
+/* Adds to the bytes of the process's full parts, and returns those. */
+static uint64_t count_under_way(int64_t change)
+{
+	static unsigned int generation;
+	static uint64_t bytes;
+	uint64_t now;
+
+	if (ps_process_lock(&generation))
+		bytes = 0;
+	now = bytes += (uint64_t)change;
+	ps_process_unlock();
+	return now;
+}
 
 static uint64_t part_room(unsigned int index)
 {
@@ -73,6 +87,8 @@ static void free_part(struct ps_upload *upload, struct part *part)
 {
 	if (!part)
 		return;
+	if (part->counted)
+		count_under_way(-(int64_t)part->bytes);
 	ps_client_cancel(upload->client, &part->exchange);
 	ps_exchange_clear(&part->exchange);
 	free(part->data);
@@ -110,7 +126,6 @@ static int take_tag(struct ps_upload *upload, struct part *part)
 	while (*link != part)
 		link = &(*link)->next;
 	*link = part->next;
-	upload->full_bytes -= part->bytes;
 	free_part(upload, part);
 	return 0;
 }
@@ -164,7 +179,8 @@ static void seal_part(struct ps_upload *upload)
 	}
 	part->next = upload->full;
 	upload->full = part;
-	upload->full_bytes += part->bytes;
+	part->counted = true;
+	count_under_way((int64_t)part->bytes);
 	upload->filling = NULL;
 }
 
@@ -209,7 +225,7 @@ static int append_bytes(struct ps_upload *upload, struct ps_request *request)
 		}
 		if (part)
 			seal_part(upload);
-		if (upload->full_bytes >= MOST_BYTES_UNDER_WAY)
+		if (upload->full && count_under_way(0) >= MOST_BYTES_UNDER_WAY)
 			break;
 		err = open_part(upload);
 		if (err)

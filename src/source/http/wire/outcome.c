@@ -116,7 +116,8 @@ static int follow_redirect(struct ps_exchange *exchange, const char *location)
 
 static bool is_transient(const struct ps_reply *reply)
 {
-	return reply->status == 408 || reply->status == 429 || reply->status >= 500 ||
+	return reply->status == 408 || reply->status == 429 ||
+	       (reply->status >= 500 && reply->status != 501) ||
 	       strcmp(reply->code, "RequestTimeout") == 0;
 }
 

@@ -5,6 +5,7 @@
 #include "source/local/write/atomic_fuse.h"
 #include "source/local/write/new_directory.h"
 #include "source/output.h"
+#include "source/url_set.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -33,6 +34,7 @@ struct pinstage_file_set {
 		PLACE_HIDDEN,
 		PLACE_MADE, /* The directory is new, and has had its own name from the start. */
 	} place;
+	struct ps_url_set *remote; /* Only a set under a URL has this, and it has no lock. */
 	bool commit_tried;
 	bool may_be_in_place; /* Readers may find the new root, so its members must stay. */
 	SLIST_HEAD(, member) members;
@@ -92,7 +94,7 @@ static int make_absolute(char absolute[PATH_MAX], const char *path)
 	char here[PATH_MAX] = "";
 	int length;
 
-	if (!*path || (*path != '/' && !getcwd(here, sizeof(here))))
+	if (!*path || (*path != '/' && !ps_is_url(path) && !getcwd(here, sizeof(here))))
 		return ps_fail_errno(*path ? errno : ENOENT, "cannot save in \"%s\"", path);
 	length = snprintf(absolute, PATH_MAX, "%s%s%s", here, *here ? "/" : "", path);
 	if (length >= PATH_MAX)
@@ -200,8 +202,10 @@ int pinstage_file_set_create(const char *directory, const char *root, const char
 	err = make_absolute(set->target, directory);
 	if (!err)
 		err = copy_globs(set, globs);
+	memcpy(set->directory, set->target, sizeof(set->directory));
 	if (!err)
-		err = begin_set(set);
+		err = ps_is_url(directory) ? ps_url_set_begin(set->target, root, &set->remote)
+					   : begin_set(set);
 	if (err)
 		pinstage_file_set_release(set);
 	else
@@ -263,13 +267,13 @@ int pinstage_file_set_add(struct pinstage_file_set *set, const char *name, const
 
 	if (err)
 		return err;
-	if (lstat(path, &status) == 0)
+	if (set->remote ? ps_url_set_had(set->remote, name) : lstat(path, &status) == 0)
 		return ps_fail(
 			EEXIST,
 			"%s exists, and the old set may need it; give the new member another "
 			"name",
 			path);
-	if (errno != ENOENT)
+	if (!set->remote && errno != ENOENT)
 		return ps_fail_errno(errno, "cannot create %s", path);
 	err = list_member(set, path, true);
 	if (!err)
@@ -347,6 +351,9 @@ int pinstage_file_set_sweep(struct pinstage_file_set *set, const char *const *li
 {
 	int err = live ? check_open(set) : ps_fail_null("the list of live names");
 
+	/* Without a lock, what looks dead may be another writer's. */
+	if (!err && set->remote)
+		return 0;
 	if (!err && set->place == PLACE_EXISTING)
 		err = ps_sync_path(set->directory);
 	return err ? err : sweep_directory(set, live);
@@ -434,6 +441,35 @@ static int publish_directory(struct pinstage_file_set *set)
 	return ps_sync_path(parent);
 }
 
+static bool is_left_over(const void *context, const char *name)
+{
+	const struct pinstage_file_set *set = context;
+	const struct member *member;
+
+	SLIST_FOREACH(member, &set->members, link)
+		if (strcmp(ps_path_last(member->path), name) == 0)
+			return false;
+	return matches_glob(set, name);
+}
+
+static int commit_remote(struct pinstage_file_set *set, const void *root, uint64_t bytes)
+{
+	const char **names = calloc(set->member_count + 1, sizeof(*names));
+	const struct member *member;
+	size_t count = 0;
+	int err;
+
+	if (!names)
+		return ps_fail_memory();
+	SLIST_FOREACH(member, &set->members, link)
+		names[count++] = ps_path_last(member->path);
+	err = ps_url_set_commit(set->remote, names, count, root, bytes, &set->may_be_in_place);
+	free(names);
+	if (!err)
+		ps_url_set_remove_old(set->remote, is_left_over, set);
+	return err;
+}
+
 int pinstage_file_set_commit(struct pinstage_file_set *set, const void *root, uint64_t bytes)
 {
 	char path[PATH_MAX];
@@ -444,6 +480,8 @@ int pinstage_file_set_commit(struct pinstage_file_set *set, const void *root, ui
 	if (err)
 		return err;
 	set->commit_tried = true;
+	if (set->remote)
+		return commit_remote(set, root, bytes);
 	err = join(set, set->root, path);
 	if (!err)
 		err = sync_members(set);
@@ -455,16 +493,26 @@ int pinstage_file_set_commit(struct pinstage_file_set *set, const void *root, ui
 	return set->place == PLACE_EXISTING ? 0 : publish_directory(set);
 }
 
+/* Returns false if a server has failed, which would fail as slowly for each further member. */
+static bool remove_member(const struct pinstage_file_set *set, const struct member *member)
+{
+	if (set->remote)
+		return !ps_url_remove(member->path);
+	unlink(member->path);
+	return true;
+}
+
 void pinstage_file_set_release(struct pinstage_file_set *set)
 {
 	struct member *member;
+	bool removes = true;
 
 	if (!set || !ps_object_drop(&set->object))
 		return;
 	while ((member = SLIST_FIRST(&set->members))) {
 		SLIST_REMOVE_HEAD(&set->members, link);
-		if (member->added && !set->may_be_in_place)
-			unlink(member->path);
+		if (removes && member->added && !set->may_be_in_place)
+			removes = remove_member(set, member);
 		free(member);
 	}
 	if (set->place == PLACE_HIDDEN && !set->may_be_in_place)
@@ -475,5 +523,6 @@ void pinstage_file_set_release(struct pinstage_file_set *set)
 	for (char **glob = set->globs; glob && *glob; glob++)
 		free(*glob);
 	free(set->globs);
+	ps_url_set_free(set->remote);
 	free(set);
 }

@@ -12,7 +12,7 @@ from . import _core as core
 from ._arguments import Path, encode_output_path
 from ._arrays.order import order_after
 from ._arrays.view import View
-from ._urls import is_url
+from ._urls import realpath
 
 _SHORTEST_NAP, _LONGEST_NAP = 0.0001, 0.005
 
@@ -90,7 +90,7 @@ def submission_for(views: Sequence[View], wait: bool) -> "core.Submission":
 
 def output_to(path: Path, flags: int = 0) -> "core.Output":
     encoded = encode_output_path(path)
-    return encoded, encoded if is_url(encoded) else os.path.realpath(encoded), flags
+    return encoded, realpath(encoded), flags
 
 
 def read_in_background(

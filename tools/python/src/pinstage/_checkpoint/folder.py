@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import _core as core
+from .. import _urls as urls
 
 MANIFEST = "state.json"
 _FORMAT, _VERSION = "pinstage-state", 1
@@ -41,7 +42,7 @@ def _is_leftover(name: str) -> bool:
 def read_manifest(folder: str) -> Manifest:
     """Raises ValueError for a file that is damaged, another program's, or of a later version."""
     path = os.path.join(folder, MANIFEST)
-    with open(path, "rb") as file:
+    with urls.open_binary(path) as file:
         try:
             manifest = json.load(file)
         except (ValueError, RecursionError) as error:
@@ -61,17 +62,24 @@ def read_manifest(folder: str) -> Manifest:
 
 def _numbered(folder: str) -> dict[int, str]:
     """Maps the number of each folder of a series to its path, oldest first."""
-    matches = filter(None, map(_NUMBERED.fullmatch, os.listdir(folder)))
+    matches = filter(None, map(_NUMBERED.fullmatch, urls.listdir(folder)))
     return dict(sorted((int(match[1]), os.path.join(folder, match[0])) for match in matches))
 
 
 def _has_manifest(folder: str) -> bool:
     """A failing disk must not pass for a folder without a checkpoint."""
+    if urls.is_url(folder):
+        return urls.exists(os.path.join(folder, MANIFEST))
     try:
         os.lstat(os.path.join(folder, MANIFEST))
     except (FileNotFoundError, NotADirectoryError):
         return False
     return True
+
+
+def _can_list(path: str) -> bool:
+    """Plain HTTP has no listings."""
+    return not path.lower().startswith("http") if urls.is_url(path) else os.path.lexists(path)
 
 
 def find_checkpoint(path: str) -> str:
@@ -84,7 +92,7 @@ def find_checkpoint(path: str) -> str:
         )
     searched: dict[int, str] = {}
     # A save may add a checkpoint after the listing, and remove those that are in it.
-    while os.path.lexists(path) and (series := _numbered(path)) != searched:
+    while _can_list(path) and (series := _numbered(path)) != searched:
         for folder in reversed(series.values()):
             if _has_manifest(folder):
                 return folder
@@ -97,15 +105,15 @@ def _taken(path: str, cause: str) -> OSError:
 
 
 def _check_folder(path: str, keep: int | None) -> None:
-    if not os.path.lexists(path):
+    if not urls.is_url(path) and not os.path.lexists(path):
         return
-    if not os.path.isdir(path):
+    if not urls.is_url(path) and not os.path.isdir(path):
         raise _taken(path, "it is not a folder; choose another path")
     if _has_manifest(path):
         if keep:
             raise _taken(path, f"it has a {MANIFEST} of its own; give keep= another folder")
     elif not keep:
-        strangers = [n for n in os.listdir(path) if not _is_leftover(n) and n != "lost+found"]
+        strangers = [n for n in urls.listdir(path) if not _is_leftover(n) and n != "lost+found"]
         if any(map(_NUMBERED.fullmatch, strangers)):
             raise _taken(path, "it holds a series of checkpoints; pass keep=")
         if strangers:
@@ -125,7 +133,7 @@ def _check_rank(path: str, folder: str, manifest: Manifest) -> None:
     theirs, ours = manifest.get("rank"), _own_rank()
     if None in (theirs, ours) or theirs == ours:
         return
-    if os.stat(os.path.join(folder, MANIFEST)).st_mtime > _STARTED:
+    if urls.getmtime(os.path.join(folder, MANIFEST)) > _STARTED:
         raise _taken(
             path,
             f"rank {theirs!r:.20} saves there, and this is rank {ours}; save on one rank, give "
@@ -142,12 +150,13 @@ def _remove_checkpoint(folder: str) -> None:
     """The manifest goes first, so no part of a checkpoint looks whole. Others' files stay."""
     with contextlib.closing(_begin_set(folder)) as files:
         files.commit(None)
-    if not os.listdir(folder):
+    if not urls.is_url(folder) and not os.listdir(folder):
         os.rmdir(folder)
 
 
 def _remove_dead(series: dict[int, str]) -> None:
-    for folder in series.values():
+    """A store has no locks, so there a dead save cannot be told from one that is under way."""
+    for folder in (each for each in series.values() if not urls.is_url(each)):
         with contextlib.suppress(OSError):  # What cannot be removed does no harm.
             if not os.path.islink(folder) and not _has_manifest(folder):
                 names = os.listdir(folder)
@@ -206,7 +215,7 @@ class Draft:
 
     def begin(self) -> None:
         _check_folder(self._path, self._keep)
-        self._unsynced = _make_parents(self._path)
+        self._unsynced = [] if urls.is_url(self._path) else _make_parents(self._path)
         if (rank := _own_rank()) is not None:
             self._manifest["rank"] = rank
         if self._keep:
@@ -228,7 +237,7 @@ class Draft:
             self._sets[0].sweep(tuple(map(os.fsencode, live)))
 
     def _list(self) -> list[str]:
-        return os.listdir(os.fsdecode(self._sets[0].directory()))
+        return urls.listdir(os.fsdecode(self._sets[0].directory()))
 
     def _begin_in_series(self) -> None:
         """As a set without files, the series is locked, and appears with its first checkpoint."""

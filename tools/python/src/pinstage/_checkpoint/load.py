@@ -13,6 +13,7 @@ from .._tensors.catalogue import Catalogue
 from .._tensors.errors import IncompleteFileError
 from .._tensors.lazy import Source
 from .._tensors.prefetch import Selection, fill_all, read_all
+from .._urls import exists
 from .folder import MANIFEST, Manifest, find_checkpoint, read_manifest
 from .save import await_latest_save, folder_at
 from .tree import Decoder, Node, Place, spell
@@ -32,7 +33,7 @@ def _open_newest(path: str) -> tuple[str, Manifest, Catalogue | None]:
             if failed == (folder, files):
                 break
             failed = folder, files
-    missing = next((each for each in files if not os.path.exists(each)), MANIFEST)
+    missing = next((each for each in files if not exists(each)), MANIFEST)
     # FileNotFoundError would tell a program that it has no checkpoint, and can start afresh.
     raise IncompleteFileError(
         f"{os.path.join(folder, missing)} is missing from its checkpoint; restore it, or load an "

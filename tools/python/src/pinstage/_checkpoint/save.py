@@ -14,6 +14,7 @@ from .._arrays.frameworks import framework_named
 from .._device import memory_devices, wrap_stream
 from .._file_objects import is_file_object
 from .._transfer import Transfer
+from .._urls import folder_url, is_url
 from . import staging
 from .arrays import Arrays, Leaf, Stored
 from .background import BackgroundSave, run_in_background
@@ -76,9 +77,12 @@ def folder_at(path: Path) -> str:
     """The process may change its working directory before a save ends."""
     if is_file_object(path):
         raise TypeError("a checkpoint is a folder, so an open file will not do; give a path")
-    name = os.fsdecode(encode_path(path))
+    encoded = encode_path(path)
+    name = os.fsdecode(encoded)
+    if is_url(name):
+        return folder_url(encoded)
     if not name or "://" in name:
-        raise ValueError(f"{name!r} is not the path of a folder; give a local or mounted one")
+        raise ValueError(f"{name!r} is not the path of a folder; give a local one, or s3://")
     return os.path.realpath(name)
 
 

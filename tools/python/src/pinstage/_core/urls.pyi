@@ -10,8 +10,8 @@ def redact(text: bytes, /) -> bytes: ...
 def query_url(url: bytes, /) -> tuple[bool, int, int]:
     """Whether it is a directory, and a file's size and version."""
 
-def list_url(url: bytes, /) -> list[tuple[bytes, bool]]:
-    """The URL of each entry, and whether it is a directory."""
+def list_url(url: bytes, /) -> list[tuple[bytes, bool, int]]:
+    """The URL of each entry, whether it is a directory, and its time in seconds or 0."""
 
 def measure_file(file: object, /) -> int: ...
 def read_file(file: object, offset: int, most: int, /) -> bytes:

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 
 from .. import _core as core
+from .. import _urls as urls
 from .pickles import read_metadata
 
 Path = str | os.PathLike[str]
@@ -26,8 +27,10 @@ _SIGNATURE = b"torch.distributed.checkpoint.metadata"
 def check_path(path: Path) -> str:
     """Gives an absolute path, as the process may change its directory before a save ends."""
     text = os.fsdecode(path)
+    if urls.is_url(text):
+        return urls.folder_url(os.fsencode(text))
     if not text or "://" in text:
-        raise ValueError(f"{text!r} is no path of a local folder; use PyTorch's classes for a URL")
+        raise ValueError(f"{text!r} is neither a folder nor s3://; use PyTorch's classes for it")
     return text if os.path.isabs(text) else os.path.join(os.getcwd(), text)
 
 
@@ -42,9 +45,9 @@ def new_shard_name(rank: int) -> str:
 
 def _is_metadata(path: str) -> bool:
     """An empty file counts, since a crash can leave one of the stock writer's."""
-    if not os.path.isfile(path):
+    if not urls.is_url(path) and not os.path.isfile(path):
         return False
-    with open(path, "rb") as file:
+    with urls.open_binary(path) as file:
         start = file.read(256)
     return not start or _SIGNATURE in start
 
@@ -97,20 +100,21 @@ def _locked(folder: str) -> "Iterator[core.FileSet]":
 
 def prepare(folder: str) -> None:
     """Makes the folder or checks what it holds, and removes what dead saves have left."""
-    _make_durably(os.path.abspath(folder))
-    if foreign := _find_foreign_name(folder, os.listdir(folder)):
+    if not urls.is_url(folder):
+        _make_durably(os.path.abspath(folder))
+    if foreign := _find_foreign_name(folder, urls.listdir(folder)):
         raise FileExistsError(
             errno.EEXIST,
             f"{folder!r} holds {foreign!r} and no distributed checkpoint; save to a new folder",
         )
     with _locked(folder) as files:
-        files.sweep(tuple(map(os.fsencode, _live_names(folder, os.listdir(folder)))))
+        files.sweep(tuple(map(os.fsencode, _live_names(folder, urls.listdir(folder)))))
 
 
 def commit(folder: str, shards: Iterable[str], metadata: bytes) -> None:
     with _locked(folder) as files:
         for name in shards:
-            if not os.path.isfile(os.path.join(folder, name)):
+            if not urls.is_url(folder) and not os.path.isfile(os.path.join(folder, name)):
                 raise FileNotFoundError(
                     errno.ENOENT,
                     f"the new shard {name!r} is not in {folder!r}; save to a folder that all "

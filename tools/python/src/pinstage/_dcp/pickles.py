@@ -13,6 +13,8 @@ from typing import Any
 import torch
 from torch.distributed.checkpoint import filesystem, metadata, planner
 
+from .._urls import open_binary
+
 _REMEDY = (
     "allow its classes with torch.serialization.add_safe_globals(), or pass weights_only=False "
     "if you trust the checkpoint"
@@ -72,7 +74,7 @@ class _MetadataUnpickler(pickle.Unpickler):
 
 
 def read_metadata(path: str, weights_only: bool = True) -> Any:
-    with open(path, "rb") as file:
+    with open_binary(path) as file:
         stream = io.BytesIO(file.read())
     try:
         found = (_MetadataUnpickler if weights_only else pickle.Unpickler)(stream).load()

@@ -16,6 +16,7 @@ from torch.distributed.checkpoint.metadata import StorageMeta
 from torch.distributed.checkpoint.planner import LoadItemType
 
 from .._tensors.lazy import LazyTensor
+from .._urls import exists, is_url
 from . import fills, folder, pickles
 from .shards import Shards
 from .tensors import overrides, torch_type
@@ -155,12 +156,19 @@ class Reader(FileSystemReader):
 
     def __init__(self, path: folder.Path, *, weights_only: bool = True) -> None:
         super().__init__(folder.check_path(path))
+        self._keep_url(path)
         self._weights_only = weights_only
         self._failure: Exception | None = None  # of the last attempt to read the shared metadata
 
     def reset(self, checkpoint_id: folder.Path | None = None) -> None:
         super().reset(checkpoint_id and folder.check_path(checkpoint_id))
+        self._keep_url(checkpoint_id)
         self._failure = None
+
+    def _keep_url(self, path: folder.Path | None) -> None:
+        """The base class makes a pathlib.Path of it, which drops one of a URL's slashes."""
+        if path and is_url(os.fspath(path)):
+            self.path = folder.check_path(path)
 
     def _check_fallback(self, rank: int) -> None:
         """When the shared metadata fails, dcp.load() asks for the rank's own.
@@ -168,7 +176,7 @@ class Reader(FileSystemReader):
         It drops each Exception of the two, so the cause has to be raised as something else.
         """
         failure, self._failure = self._failure, None
-        has_own = os.path.exists(folder.metadata_path(self.path, rank))
+        has_own = exists(folder.metadata_path(self.path, rank))
         if failure and not (has_own and isinstance(failure, FileNotFoundError)):
             raise CheckpointException(str(failure), {rank: (failure, traceback.StackSummary())})
 

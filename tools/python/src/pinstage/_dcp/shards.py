@@ -4,10 +4,12 @@
 import collections
 import errno
 import os
+import urllib.parse
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .. import _core as core
+from .. import _urls as urls
 from .._arguments import encode_path
 from .._arrays.frameworks import framework_named
 from .._tensors.catalogue import Catalogue
@@ -40,7 +42,8 @@ class Shards:
         return place
 
     def _path_of(self, name: str) -> str:
-        return os.path.join(self._folder, name)
+        is_http = self._folder.lower().startswith(("http://", "https://"))
+        return os.path.join(self._folder, urllib.parse.quote(name) if is_http else name)
 
     def _check_size(self, name: str, end: int) -> int:
         if os.path.isabs(name) or os.pardir in name.split(os.sep):
@@ -50,7 +53,7 @@ class Shards:
             )
         path = self._path_of(name)
         try:
-            size = os.stat(path).st_size
+            size = urls.getsize(path)
         except FileNotFoundError:
             message = f"the shard {path!r} is missing; copy the whole checkpoint"
             raise FileNotFoundError(errno.ENOENT, message) from None
@@ -68,7 +71,7 @@ class Shards:
     def read_bytes(self, item: Any) -> bytes:
         """Gives the item as it is stored."""
         place = self._place_of(item)
-        with open(self._path_of(place.relative_path), "rb") as file:
+        with urls.open_binary(self._path_of(place.relative_path)) as file:
             file.seek(place.offset)
             data = file.read(place.length)
         if len(data) < place.length:
@@ -79,8 +82,9 @@ class Shards:
         """For a shard that holds safetensors, counts the chunks that each name has in it."""
         name = place.relative_path
         if name not in self._safetensors:
-            with open(self._path_of(name), "rb", buffering=0) as file:
-                holds = os.pread(file.fileno(), 1, place.offset + _BRACE_AT) == b"{"
+            with urls.open_binary(self._path_of(name)) as file:
+                file.seek(place.offset + _BRACE_AT)
+                holds = file.read(1) == b"{"
             fqns = (key.fqn for key, each in self._places.items() if each.relative_path == name)
             self._safetensors[name] = collections.Counter(fqns) if holds else None
         return self._safetensors[name]

@@ -101,7 +101,8 @@ class Writer(StorageWriter):
 
     @classmethod
     def validate_checkpoint_id(cls, checkpoint_id: folder.Path) -> bool:
-        return "://" not in os.fsdecode(checkpoint_id)
+        text = os.fsdecode(checkpoint_id)
+        return "://" not in text or text.startswith("s3://")
 
     def reset(self, checkpoint_id: folder.Path | None = None) -> None:
         if checkpoint_id:

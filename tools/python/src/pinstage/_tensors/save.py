@@ -18,6 +18,7 @@ from .._checkpoint import staging
 from .._checkpoint.background import run_in_background
 from .._file_objects import file_in_memory, is_file_object
 from .._transfer import Transfer, output_to, submission_for, write_in_background
+from .._urls import realpath
 
 # The order in which safetensors stores types. With it, a file has the bytes that its own would.
 STORED_ORDER = (
@@ -145,7 +146,7 @@ def _path_of_shards(filename: Path, follow_symlinks: bool) -> bytes:
     if is_file_object(filename):
         raise TypeError("shards cannot be saved to an open file; give a path instead")
     path = encode_output_path(filename)
-    return os.path.realpath(path) if follow_symlinks else path
+    return realpath(path) if follow_symlinks else path
 
 
 def save_file(
@@ -169,7 +170,7 @@ def save_file(
     if max_shard_bytes is not None:
         limit = unsigned("max_shard_bytes", max_shard_bytes, least=1)
         path = _path_of_shards(filename, follow_symlinks)
-        _await_earlier(os.path.realpath(path))
+        _await_earlier(realpath(path))
         job = _ShardsJob(
             submission_for(views, wait=False), path, sources, pairs, (None, pack), limit
         )

@@ -5,7 +5,7 @@ import io
 import os
 import shutil
 import tempfile
-from typing import IO, Any
+from typing import IO, Any, AnyStr
 
 from .. import _core as core
 from . import credentials
@@ -33,12 +33,20 @@ def hide_secrets(path: bytes) -> bytes:
     return _UrlWithSecrets(path) if core.is_url(path) and core.redact(path) != path else path
 
 
-def exists(path: bytes) -> bool:
+def folder_url(url: bytes) -> str:
+    """Gives a URL to which names can be joined, and which messages can show."""
+    if core.redact(url) != url:
+        shown = os.fsdecode(core.redact(url))
+        raise ValueError(f"a checkpoint's URL can have no password and no query; use {shown!r}")
+    return os.fsdecode(url).rstrip("/")
+
+
+def exists(path: str | bytes) -> bool:
     """Takes any path. A server that fails or refuses has not said no, so that raises."""
     if not is_url(path):
         return os.path.exists(path)
     try:
-        core.query_url(path)
+        core.query_url(os.fsencode(path))
     except FileNotFoundError:
         return False
     return True
@@ -59,9 +67,33 @@ def version_of(url: bytes) -> int:
 def list_directory(url: bytes) -> list[tuple[bytes, bool]]:
     """The URL of each entry, and whether it is a directory. A missing directory has none."""
     try:
-        return core.list_url(url)
+        return [entry[:2] for entry in core.list_url(url)]
     except FileNotFoundError:
         return []
+
+
+# The next four take any path, as their namesakes in os do.
+
+
+def listdir(path: str) -> list[str]:
+    if not is_url(path):
+        return os.listdir(path)
+    return [os.fsdecode(os.path.basename(url)) for url, _ in list_directory(os.fsencode(path))]
+
+
+def getsize(path: str) -> int:
+    return core.query_url(os.fsencode(path))[1] if is_url(path) else os.path.getsize(path)
+
+
+def getmtime(path: str) -> float:
+    if not is_url(path):
+        return os.path.getmtime(path)
+    folder, name = os.path.split(os.fsencode(path))
+    return max((at for url, _, at in core.list_url(folder) if url.endswith(b"/" + name)), default=0)
+
+
+def realpath(path: AnyStr) -> AnyStr:
+    return path if is_url(path) else os.path.realpath(path)
 
 
 class _RemoteFile(io.RawIOBase):
@@ -97,9 +129,9 @@ class _RemoteFile(io.RawIOBase):
         return len(data)
 
 
-def open_binary(path: bytes) -> IO[bytes]:
+def open_binary(path: str | bytes) -> IO[bytes]:
     """Opens a path or one version of a URL, for a format's own library to read."""
-    return io.BufferedReader(_RemoteFile(path)) if is_url(path) else open(path, "rb")
+    return io.BufferedReader(_RemoteFile(os.fsencode(path))) if is_url(path) else open(path, "rb")
 
 
 def open_copy(url: bytes) -> IO[bytes]:

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: MIT
+"""What doctor and bench say of a URL."""
+
+import resource
+import time
+
+from helpers import MIB, delay, noise, refusal, report, run
+from origin import Reply
+
+DATA = noise(4 * MIB)
+
+
+def findings(url):
+    found = report("doctor", url)["findings"]
+    return {each["id"]: each for each in found if each["id"].startswith(("url-", "path-"))}
+
+
+def test_doctor_describes_the_server_and_shows_no_secret(origin, elsewhere):
+    origin.answer = lambda request: Reply(302, {"Location": elsewhere.put("f", DATA) + "?hunter2"})
+    url = origin.url.replace("//", "//me:hunter1@") + "/f"
+    facts = report("doctor", url)["path"]
+    assert (facts["name"], facts["kind"]) == (origin.url + "/f", "file")
+    assert facts["url"].pop("latency_seconds") > 0
+    flags = {"streamed": False, "authorized": True, "cached": False, "local": False}
+    assert facts["url"] == {"server": elsewhere.url, "bytes": len(DATA)} | flags
+    text = run("doctor", url).decode()
+    assert f"from {elsewhere.url}, which answers in" in text
+    assert "hunter" not in text
+
+
+def test_doctor_finds_what_slows_a_url(origin, environment, tmp_path):
+    url = origin.put("f", DATA)
+    origin.spoil(delay, lambda request: True)
+    assert list(findings(url)) == ["url-distant"]
+    environment["PINSTAGE_URL_CACHE"] = str(tmp_path)
+    assert not findings(url)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1000, limits[1]))
+    try:
+        assert list(findings(url)) == ["url-descriptors"]
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    origin.answer = lambda request: Reply(200, body=DATA)
+    assert list(findings(url)) == ["url-streamed"]
+    origin.answer = lambda request: Reply(403)
+    assert "answered 403" in findings(url)["url-unreadable"]["summary"]
+
+
+def test_doctor_tries_the_largest_file_of_a_prefix(store):
+    facts = report("doctor", store.put_all({"a": b"x", "b": DATA, "c/d": DATA * 2}))["path"]
+    assert (facts["kind"], facts["url"]["bytes"]) == ("directory", len(DATA))
+
+
+def test_bench_blames_a_server_that_is_slow(origin, environment, tmp_path):
+    environment["PINSTAGE_URL_CACHE"] = str(tmp_path / "cache")
+    url = origin.put("f", DATA)
+    origin.spoil(lambda *_: time.sleep(0.1), lambda request: True)
+    result = report("bench", url + "?hunter2", "--size", "2MiB", "--runs", 1)
+    assert (result["url"], result["bytes"], result["limit"]) == (url, 2 * MIB, "server")
+    assert result["latency_seconds"] >= 0.09
+    rates = {row["name"]: row["gb_per_second"] for row in result["rows"]}
+    assert list(rates) == ["one-request", "url", "link"]
+    assert 0 < rates["url"] < 2 * MIB / 0.1 / 1e9
+    assert not (tmp_path / "cache").exists()
+
+
+def test_bench_blames_a_stream_and_notices_wrong_bytes(origin):
+    origin.answer = lambda request: Reply(200, body=DATA)
+    assert b"\nlimit: stream: " in run("bench", origin.url + "/f", "--runs", 2)
+    origin.answer, url = origin.serve_file, origin.put("f", DATA)
+    origin.spoil(lambda _, reply: vars(reply).update(body=noise(len(reply.body), len(origin.log))))
+    assert "differs" in refusal("bench", url)
+    assert "name a large file" in refusal("bench", origin.put("empty", b""))
