@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "source/rows.h"
 
+#include "base/interrupt.h"
 #include "source/channels.h"
 
 #include <stdlib.h>
@@ -110,6 +111,8 @@ static struct ps_gathered range_of(const struct ps_request *request)
 static void read_together(struct ps_channel *channel, struct ps_request *first,
 			  const struct ps_request *past)
 {
+	/* The rows' file may wait for a server, and a cancellation ends that wait. */
+	const atomic_bool *followed = ps_interrupt_follow(first->unwanted);
 	struct batch batch;
 	int err = first->unwanted && *first->unwanted ? -ECANCELED : 0;
 
@@ -118,6 +121,7 @@ static void read_together(struct ps_channel *channel, struct ps_request *first,
 		err = add_rows(&batch, rows_of(first->file), range_of(request));
 	if (!err)
 		err = read_batch(&batch);
+	ps_interrupt_follow(followed);
 	for (struct ps_request *request = first; request < past; request++) {
 		request->errnum = -err;
 		request->done = err ? 0 : request->needed;

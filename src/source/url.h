@@ -15,7 +15,7 @@
 int ps_url_open(const char *url, const struct pinstage_file_options *options,
 		struct pinstage_file **file);
 int ps_url_create(const char *url, const struct pinstage_file_options *options,
-		  struct pinstage_file **file);
+		  struct pinstage_file **out);
 
 #define PS_URLS_AT_ONCE 32
 
@@ -29,7 +29,7 @@ int ps_url_open_all(const char *const *urls, unsigned int count, uint64_t flags,
 /* These two do for URLs what their namesakes in stamp.h do. The first takes PS_URLS_AT_ONCE. */
 int ps_url_stamp_all(const char *const *urls, unsigned int count, struct ps_file_stamp *stamps);
 int ps_url_open_stamped(const char *url, const struct ps_file_stamp *stamp, uint64_t flags,
-			struct pinstage_file **file);
+			struct pinstage_file **out);
 
 /*
  * Replaces the list by one in the arena, if it has URLs of the hub. There each names the commit

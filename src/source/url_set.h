@@ -11,7 +11,7 @@ typedef bool ps_url_set_filter(const void *context, const char *name);
 
 /* The directory's URL is borrowed, and the root is a name in it. Free the set also after a failure.
  */
-int ps_url_set_begin(const char *directory, const char *root, struct ps_url_set **set);
+int ps_url_set_begin(const char *directory, const char *root, struct ps_url_set **out);
 void ps_url_set_free(struct ps_url_set *set);
 
 /* Returns whether the directory had an object of a name when the set began. */

@@ -219,6 +219,17 @@ def test_ctrl_c_ends_a_load(origin, from_request):
         pinstage.numpy.load_file(origin.put("m", MODEL))
 
 
+def test_rows_are_gathered_side_by_side_and_ctrl_c_ends_that(origin):
+    array, ids = pinstage.Array(origin.put("rows.npy", npy(ROWS)), **HOST), [299, 100, 200, 150]
+    together = threading.Barrier(len(ids), timeout=PATIENCE)
+    origin.spoil(lambda request, reply: (together.wait(), reply)[1])
+    np.testing.assert_array_equal(array[ids].read(), ROWS[ids])
+    origin.answer = origin.serve_file
+    origin.spoil(stall)
+    with ctrl_c_when_stalled(origin):
+        array[ids].read()
+
+
 def test_ctrl_c_ends_the_open_of_a_chunk(origin, tmp_path):
     zarr.create_array(tmp_path / "a", data=ROWS)
     origin.put("a.zarr/zarr.json", (tmp_path / "a/zarr.json").read_bytes())

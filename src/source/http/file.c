@@ -171,7 +171,20 @@ static void forget_files(struct ps_channel *channel, const struct pinstage_file 
 		ps_http_fetcher_drop_ahead(fetcher_of(channel));
 }
 
-int ps_http_complete(struct ps_request *request)
+/* Takes the requests that are over off the list, up to the first that has failed. */
+static int reap_requests(struct ps_request_list *finished, unsigned int *left)
+{
+	struct ps_request *request;
+	int err = 0;
+
+	for (; !err && (request = TAILQ_FIRST(finished)); --*left) {
+		TAILQ_REMOVE(finished, request, link);
+		err = ps_request_result(request);
+	}
+	return err;
+}
+
+int ps_http_complete(struct ps_request *requests, unsigned int count)
 {
 	struct ps_request_list finished = TAILQ_HEAD_INITIALIZER(finished);
 	struct ps_http_fetcher fetcher = { 0 };
@@ -179,16 +192,35 @@ int ps_http_complete(struct ps_request *request)
 
 	if (err)
 		return err;
-	ps_http_fetcher_add(&fetcher, request);
-	while (!err && TAILQ_EMPTY(&finished)) {
+	for (unsigned int i = 0; i < count; i++)
+		ps_http_fetcher_add(&fetcher, &requests[i]);
+	while (!err && count) {
 		uint64_t deadline = ps_http_fetcher_run(&fetcher) ? 0 : UINT64_MAX;
 		struct pollfd fd = ps_http_fetcher_watch(&fetcher, &deadline);
 
-		if (TAILQ_EMPTY(&finished))
-			err = ps_wait_for_server(fd, deadline, request->file->name);
+		err = reap_requests(&finished, &count);
+		if (!err && count)
+			err = ps_wait_for_server(fd, deadline, requests->file->name);
 	}
 	ps_http_fetcher_close(&fetcher);
-	return err ? err : ps_request_result(request);
+	return err;
+}
+
+static bool gather_ranges(struct pinstage_file *file, const struct ps_gathered *ranges,
+			  unsigned int count, bool wait)
+{
+	struct ps_request *requests = wait ? calloc(count, sizeof(*requests)) : NULL;
+	bool gathered;
+
+	for (unsigned int i = 0; requests && i < count; i++)
+		requests[i] = (struct ps_request){ .file = file,
+						   .data = ranges[i].data,
+						   .offset = ranges[i].offset,
+						   .length = ranges[i].length,
+						   .needed = ranges[i].length };
+	gathered = requests && !ps_http_complete(requests, count);
+	free(requests);
+	return gathered;
 }
 
 static int get_size(struct pinstage_file *file, uint64_t *bytes)
@@ -236,6 +268,7 @@ const struct ps_source ps_http_source = {
 	.forget_files = forget_files,
 	.explain = explain_failure,
 	.read = ps_scan_read,
+	.gather = gather_ranges,
 	.size = get_size,
 	.watch_version = begin_load,
 	.inherit = inherit_file,

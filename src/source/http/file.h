@@ -56,7 +56,7 @@ void ps_http_fail_request(struct ps_request *request, int err);
 
 int ps_http_fail_changed(const struct ps_http_file *file);
 
-/* Carries out one request on this thread. */
-int ps_http_complete(struct ps_request *request);
+/* Carries out requests side by side on this thread, until all are over or one has failed. */
+int ps_http_complete(struct ps_request *requests, unsigned int count);
 
 #endif

@@ -40,7 +40,7 @@ static int read_exactly(struct pinstage_file *file, char *data, uint64_t offset,
 	};
 
 	request.data = data;
-	return length ? ps_http_complete(&request) : 0;
+	return length ? ps_http_complete(&request, 1) : 0;
 }
 
 static bool window_has(const struct ps_scan *scan, uint64_t offset, uint64_t length)

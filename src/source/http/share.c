@@ -41,12 +41,13 @@ static uint64_t allowed_connections(void)
 
 void ps_share_update(struct ps_share *share)
 {
-	unsigned int threads;
+	uint64_t threads;
 
 	if (!share->all_connections)
 		share->all_connections = allowed_connections();
 	lock_process();
-	threads = process.threads += !share->joined;
+	process.threads += !share->joined;
+	threads = ps_max(process.threads, 1);
 	ps_process_unlock();
 	share->joined = true;
 	share->connections = (unsigned int)ps_clamp(share->all_connections / threads,

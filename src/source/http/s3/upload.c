@@ -31,7 +31,7 @@ struct part {
 	bool counted, started;
 	char *data, *query;
 	uint64_t bytes;
-	struct part *next;
+	TAILQ_ENTRY(part) link;
 };
 
 /* The saves to a file take turns, and its commit follows them, so nothing here needs a lock. */
@@ -41,8 +41,8 @@ struct ps_upload {
 	struct ps_exchange creation; /* This asks for the id, once its resource is set. */
 	char *id_query;		     /* This is "uploadId=...", from the creation until the end. */
 	struct part *filling;
-	struct part *full; /* These wait for the id, or are being sent. */
-	char **tags;	   /* The server gives one for each part. */
+	TAILQ_HEAD(, part) full; /* These wait for the id, or are being sent. */
+	char **tags;		 /* The server gives one for each part. */
 	unsigned int part_count;
 	struct ps_error error;
 };
@@ -116,26 +116,25 @@ static int take_id(struct ps_upload *upload)
 static int take_tag(struct ps_upload *upload, struct part *part)
 {
 	const char *tag = part->exchange.reply.tag;
-	struct part **link = &upload->full;
 
 	if (!*tag || strpbrk(tag, "<&"))
 		return fail_answer(upload, "valid ETag");
 	upload->tags[part->index] = strdup(tag);
 	if (!upload->tags[part->index])
 		return ps_fail_memory();
-	while (*link != part)
-		link = &(*link)->next;
-	*link = part->next;
+	TAILQ_REMOVE(&upload->full, part, link);
 	free_part(upload, part);
 	return 0;
 }
 
 static int start_parts(struct ps_upload *upload)
 {
-	for (struct part *part = upload->full; upload->id_query && part; part = part->next) {
+	struct part *part;
+
+	TAILQ_FOREACH(part, &upload->full, link) {
 		char *query;
 
-		if (part->started)
+		if (part->started || !upload->id_query)
 			continue;
 		if (asprintf(&query, "partNumber=%u&%s", part->index + 1, upload->id_query) < 0)
 			return ps_fail_memory();
@@ -177,8 +176,7 @@ static void seal_part(struct ps_upload *upload)
 		upload->creation = new_exchange(upload, "POST", "uploads=");
 		ps_client_start(upload->client, &upload->creation);
 	}
-	part->next = upload->full;
-	upload->full = part;
+	TAILQ_INSERT_TAIL(&upload->full, part, link);
 	part->counted = true;
 	count_under_way((int64_t)part->bytes);
 	upload->filling = NULL;
@@ -225,7 +223,7 @@ static int append_bytes(struct ps_upload *upload, struct ps_request *request)
 		}
 		if (part)
 			seal_part(upload);
-		if (upload->full && count_under_way(0) >= MOST_BYTES_UNDER_WAY)
+		if (!TAILQ_EMPTY(&upload->full) && count_under_way(0) >= MOST_BYTES_UNDER_WAY)
 			break;
 		err = open_part(upload);
 		if (err)
@@ -258,7 +256,7 @@ static int await_parts(struct ps_upload *upload)
 		uint64_t deadline = state == PS_STREAM_MOVES ? 0 : PS_NEVER;
 		struct pollfd fd = ps_client_watch(upload->client, &deadline);
 
-		if (state < 0 || !upload->full)
+		if (state < 0 || TAILQ_EMPTY(&upload->full))
 			return state < 0 ? state : 0;
 		state = ps_wait_for_server(fd, deadline, upload->file->base.name);
 		if (state)
@@ -323,12 +321,11 @@ static void drop_parts(struct ps_upload *upload)
 {
 	free_part(upload, upload->filling);
 	upload->filling = NULL;
-	while (upload->full) {
-		struct part *part = upload->full;
-
-		upload->full = part->next;
+	for (struct part *part = TAILQ_FIRST(&upload->full), *next; part; part = next) {
+		next = TAILQ_NEXT(part, link);
 		free_part(upload, part);
 	}
+	TAILQ_INIT(&upload->full);
 }
 
 /* An upload whose creation is under way can be aborted only once its id has come. */
@@ -413,7 +410,7 @@ static int write_here(struct pinstage_file *file, const char *data, uint64_t off
 				      .needed = length,
 				      .write = true };
 
-	return ps_http_complete(&request);
+	return ps_http_complete(&request, 1);
 }
 
 /* This runs under a queue's lock, so the abort is left to the commit or the release. */
@@ -443,6 +440,7 @@ int ps_upload_new(struct ps_http_file *file)
 		return err;
 	}
 	upload->file = file;
+	TAILQ_INIT(&upload->full);
 	file->upload = upload;
 	err = ps_output_open(&file->base);
 	if (!err)
