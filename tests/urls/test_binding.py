@@ -188,6 +188,7 @@ def test_packed_files_come_and_go(store, gateway, distant):
     assert len(store.get("m")) < 0.95 * tensors["w"].nbytes
     gateway.spoil(delay, lambda request: distant)
     same_tensors(pinstage.numpy.load_file(store.url + "m"), tensors)
+    assert gateway.bytes_sent < 1.05 * len(store.get("m"))
 
 
 def test_saves(store):
@@ -238,7 +239,7 @@ def test_ctrl_c_ends_the_open_of_a_chunk(origin, tmp_path):
         pinstage.Array(origin.url + "/a.zarr", **HOST).read()
 
 
-@pytest.mark.parametrize("size", [1, 20 * MIB])
+@pytest.mark.parametrize("size", [1, 20 * MIB, 300 * MIB])
 def test_ctrl_c_ends_a_save(store, gateway, size):
     honest = gateway.answer
     stalled = Reply(200, cut_at=-1, ending="stall")

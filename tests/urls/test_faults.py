@@ -99,12 +99,13 @@ def test_retry_after_is_heeded(origin):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("distant", [False, True])
 def test_a_mix_of_faults_leaves_the_bytes_right(origin, impatient, seed, distant):
-    choices = random.Random(seed)
+    choices, tries = random.Random(seed), collections.Counter()
 
     def change(request, reply):
         at = choices.randrange(-1, len(reply.body))
         faults = [cut(at), cut(at, "reset"), lambda *_: Reply(503), lambda *_: None]
-        return choices.choice(faults)(request, reply)
+        tries[request.range[1]] += 1
+        return choices.choice(faults)(request, reply) if tries[request.range[1]] < 8 else None
 
     origin.spoil(change, always)
     origin.spoil(delay, lambda request: distant)

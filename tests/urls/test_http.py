@@ -4,13 +4,17 @@
 import base64
 import json
 import os
+import pathlib
+import threading
 import urllib.parse
 
+import numpy as np
 import pytest
 import safetensors.numpy
 
 from helpers import (
     MIB,
+    PATIENCE,
     delay,
     fetch,
     fetch_tensors,
@@ -87,6 +91,39 @@ def test_a_distant_server_gives_the_same_tensors(origin, tmp_path, options):
     loaded = fetch_tensors(origin.put("m.safetensors", data), "--pinned", "2MiB", *options)
     same_tensors(loaded, fetch_tensors(tmp_path / "m.safetensors", *options))
     assert origin.bytes_sent <= len(data) + 16384
+
+
+def test_a_distant_server_is_read_ahead_of_the_slots(origin):
+    """No request is answered before the last has come, which two slots could not ask for."""
+    url, asked_for_end = origin.put("f", DATA), threading.Event()
+    origin.spoil(delay, lambda request: True)
+    origin.spoil(lambda *_: asked_for_end.set(), lambda request: request.range[1] == len(DATA))
+    origin.spoil(
+        lambda *_: None if asked_for_end.wait(PATIENCE / 2) else Reply(403),
+        lambda request: not request.is_open,
+    )
+    assert fetch(url, "--threads", 1, "--pinned", "1MiB") == DATA
+    assert origin.bytes_sent == len(DATA)
+    assert len(origin.log) < 16
+
+
+@pytest.mark.parametrize("unpacker", ["the lanes", "a kernel"])
+def test_a_packed_file_is_read_ahead_too(origin, tmp_path, environment, unpacker):
+    if unpacker == "a kernel" and "PINSTAGE_TEST_DEVICE" not in environment:
+        stand_in = pathlib.Path(environment["PINSTAGE_TEST_COMMAND"]).parent / "tests/libcuda"
+        if not stand_in.is_dir():
+            pytest.skip("needs the stand-in for the CUDA driver, from make test-programs")
+        environment.update(LD_LIBRARY_PATH=str(stand_in), PINSTAGE_TEST_DEVICE="cuda")
+    generator = np.random.default_rng(0)
+    tensors = {name: generator.standard_normal((999, 1001), "float32") for name in "abc"}
+    safetensors.numpy.save_file(tensors, tmp_path / "plain")
+    run("pack", tmp_path / "plain", tmp_path / "packed")
+    data = (tmp_path / "packed").read_bytes()
+    origin.spoil(delay, lambda request: True)
+    loaded = fetch_tensors(origin.put("m", data), "--threads", 1, "--pinned", "1MiB")
+    same_tensors(loaded, tensors)
+    assert origin.bytes_sent < 1.05 * len(data)
+    assert max(request.sent for request in origin.log) >= MIB  # A slot has half of that.
 
 
 def test_neighbouring_ranges_merge(origin):

@@ -147,6 +147,16 @@ static void finish_if_over(struct view_channel *channel, struct ps_request *requ
 
 static void take_window(struct ps_request *read);
 
+/* Returns how many stored bytes after a part's are wanted by its request and by those to come. */
+static uint64_t stored_ahead(const struct ps_request *request, const struct part *part)
+{
+	const struct ps_blocks *blocks = ps_view_blocks(request->file);
+	struct ps_packed_block last =
+		ps_blocks_at(blocks, request->offset + request->needed + request->ahead - 1);
+
+	return last.stored_at + last.stored_bytes - (part->stored_at + part->stored_bytes);
+}
+
 static void start_window(struct window *window, struct ps_request *request)
 {
 	struct view_channel *channel = window->channel;
@@ -168,6 +178,8 @@ static void start_window(struct window *window, struct ps_request *request)
 					    .owner = window,
 					    .finished = take_window,
 					    .unwanted = request->unwanted };
+	if (request->file->distant)
+		window->read.ahead = stored_ahead(request, part);
 	channel->begun = part->end - request->offset;
 	ps_channels_queue(channel->base.all, &window->read, 1);
 }
@@ -328,6 +340,7 @@ void ps_view_attach(struct pinstage_file *view, struct pinstage_file *stored)
 	view->version_may_repeat = stored->version_may_repeat;
 	view->readable = stored->readable;
 	view->regular = true;
+	view->distant = stored->distant;
 	/* Ranges in one block cost a single unpacking only if they share a request. */
 	view->cheap_gap = (uint32_t)ps_max(stored->cheap_gap, PS_BLOCK_BYTES);
 	view->best_request = (uint32_t)ps_max(stored->best_request, UINT64_C(4) * PS_BLOCK_BYTES);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "engine/plan/segment.h"
 
+#define ITEMS_AHEAD 256
+
 static uint64_t left_in_item(const struct ps_segment *segment)
 {
 	return ps_box_bytes(&segment->item->box) - segment->nth;
@@ -20,6 +22,46 @@ void ps_segment_skip(struct ps_segment *segment, uint64_t bytes)
 		segment->nth = 0;
 	}
 	segment->nth += bytes;
+}
+
+/* Returns where the file's bytes end that follow the offset in the segment's own terms. */
+static uint64_t end_of_run(struct ps_segment segment, const struct pinstage_file *file,
+			   uint64_t offset)
+{
+	uint64_t end = offset;
+
+	for (unsigned int i = 0; i < ITEMS_AHEAD && segment.bytes && segment.item->file == file;
+	     i++) {
+		const struct ps_item *item = segment.item;
+		struct ps_run run = ps_box_run(&item->box, segment.nth);
+		uint64_t bytes = run.length * (ps_item_rows_join(item) ? run.rows : 1);
+
+		if (run.file_offset < end || run.file_offset - end > item->gap)
+			break;
+		bytes = ps_min(bytes, segment.bytes);
+		end = ps_box_run(&item->box, segment.nth + bytes - 1).file_offset + 1;
+		ps_segment_skip(&segment, bytes);
+	}
+	return end;
+}
+
+/* An item that a kernel unpacks counts original bytes, while its requests count stored ones. */
+uint64_t ps_segment_continues(struct ps_segment segment, const struct pinstage_file *file,
+			      uint64_t offset)
+{
+	const struct ps_item *item = segment.item;
+	const struct ps_blocks *blocks = segment.bytes ? ps_item_blocks(item) : NULL;
+	struct ps_packed_block first, last;
+	uint64_t start;
+
+	if (!blocks || blocks->stored != file)
+		return end_of_run(segment, file, offset) - offset;
+	start = ps_box_run(&item->box, segment.nth).file_offset;
+	first = ps_blocks_at(blocks, start);
+	last = ps_blocks_at(blocks, end_of_run(segment, item->file, start) - 1);
+	if (first.stored_at + first.stored_bytes < offset || first.stored_at > offset + item->gap)
+		return 0;
+	return last.stored_at + last.stored_bytes - offset;
 }
 
 static bool travel_alike(const struct ps_item *a, const struct ps_item *b)

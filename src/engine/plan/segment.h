@@ -26,6 +26,13 @@ void ps_segment_skip(struct ps_segment *segment, uint64_t bytes);
 uint64_t ps_segment_head(const struct ps_segment *segment);
 
 /*
+ * Returns how far a file is read straight on from an offset by the start of the segment, through
+ * the gaps that its pieces read through. It looks at only so many items as a read-ahead needs.
+ */
+uint64_t ps_segment_continues(struct ps_segment segment, const struct pinstage_file *file,
+			      uint64_t offset);
+
+/*
  * Takes the next segment from the front of all that is left. It has at most limit bytes, or window
  * bytes if its item needs a window. Such an item is cut evenly, so that no window is under half of
  * that size.

@@ -58,6 +58,7 @@ struct ps_job {
 	bool sequential;   /* The job has a file that cannot seek. */
 	bool in_order;	   /* The job has a file that is written in order; see run/write_order.h. */
 	bool small_ranges; /* The job has many small ranges, so planning a piece takes a while. */
+	bool reads_ahead;  /* The job has a distant file, whose source is told what follows. */
 	bool scatters;	   /* The scatter kernel is ready for the job. */
 	bool has_block_kernel; /* So is the kernel that packs or unpacks. */
 	bool decodes_on_device;

@@ -154,20 +154,25 @@ static void weigh_job(struct ps_workload *workload, struct ps_job *job, uint64_t
 {
 	const struct ps_sizing *sizing = &job->queue.sizing;
 	uint64_t total = job->bytes, ranges = 0, lanes = 1;
-	bool pinned = true;
+	bool pinned = true, distant = false;
 
 	for (uint64_t i = 0; i < job->item_count; i++) {
 		ranges += ps_item_ranges(&job->items[i]);
 		pinned &= job->items[i].pin != NULL;
+		distant |= job->items[i].file->distant;
 	}
 	job->ranges = ranges;
 	job->small_ranges =
 		ranges > MANY_RANGES && total / ranges < sizing->slot_bytes / MANY_RANGES;
+	job->reads_ahead = distant && !job->small_ranges && !ps_job_is_serial(job);
 	for (uint64_t i = 0; !ps_job_is_serial(job) && i < workload->segment_count; i++)
 		lanes = ps_max(lanes, lanes_for(job, workload->segments[i].route));
 	workload->work = ps_work_of(total, ranges, pinned) + decoded * DECODING_COST;
-	/* Gathers come again and again, so starting a lane for each of their segments pays. */
-	if (gathered_row_bytes(job) && workload->segment_count > 1) {
+	/*
+	 * Gathers come again and again, so starting a lane for each of their segments pays. So does
+	 * it where each segment begins with a round trip.
+	 */
+	if ((gathered_row_bytes(job) || job->reads_ahead) && workload->segment_count > 1) {
 		lanes = ps_min(lanes, workload->segment_count);
 		workload->work = ps_max(workload->work, lanes * PS_WORK_PER_LANE);
 	}

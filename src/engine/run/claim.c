@@ -42,6 +42,30 @@ static struct ps_segment *pick_segment(struct pinstage_transfer *transfer, unsig
 	return fullest_segment(transfer);
 }
 
+static bool is_reading_ahead(const struct pinstage_transfer *transfer, unsigned int lane)
+{
+	return transfer->job->reads_ahead && !transfer->stopping && transfer->current[lane] &&
+	       transfer->current[lane]->bytes;
+}
+
+/*
+ * What a lane has read ahead would be fetched again by one that came to help it. And a lane reads
+ * ahead in one long segment at a time, since its share of memory has room for no more.
+ */
+static bool leaves_nothing_for(const struct pinstage_transfer *transfer, unsigned int lane)
+{
+	const struct pinstage_transfer *other;
+
+	if (!transfer->job->reads_ahead || is_reading_ahead(transfer, lane))
+		return false;
+	if (transfer->progress.next_segment == transfer->workload.segment_count)
+		return true;
+	TAILQ_FOREACH(other, &transfer->queue->running, link)
+		if (transfer->job->bytes >= LONG_RUN && is_reading_ahead(other, lane))
+			return true;
+	return false;
+}
+
 /* A write can hold up its lane, so none starts from the save buffer while the source is being
  * copied. */
 static bool has_work(const struct pinstage_transfer *transfer)
@@ -105,13 +129,15 @@ static struct pinstage_transfer *prefer_unread_source(struct pinstage_transfer *
 	return copying ? oldest : chosen;
 }
 
-static struct pinstage_transfer *pick_transfer(struct pinstage_queue *queue)
+static struct pinstage_transfer *pick_transfer(struct pinstage_queue *queue, unsigned int lane)
 {
 	struct pinstage_transfer *transfer;
 
 	TAILQ_FOREACH(transfer, &queue->running, link) {
 		struct pinstage_transfer *picked =
-			has_work(transfer) ? prefer_unread_source(transfer) : NULL;
+			has_work(transfer) && !leaves_nothing_for(transfer, lane)
+				? prefer_unread_source(transfer)
+				: NULL;
 
 		if (picked) {
 			move_to_back(&queue->running, transfer);
@@ -190,6 +216,27 @@ static bool must_empty_save_buffer(struct pinstage_transfer *transfer,
 	       !ps_save_buffer_find_room(&transfer->save_buffer, next);
 }
 
+/* Tells each request what follows it. No other lane touches the segment, so this needs no lock. */
+static void announce_rest(struct ps_claim *claim)
+{
+	struct ps_request *first = claim->piece.requests;
+	struct ps_request *request = first + claim->piece.request_count - 1;
+
+	if (request->file->distant)
+		request->ahead = ps_segment_continues(*claim->segment, request->file,
+						      request->offset + request->needed);
+	for (; request > first; request--) {
+		struct ps_request *before = request - 1;
+		uint64_t reached = before->offset + before->needed;
+		uint64_t end = request->offset + request->needed + request->ahead;
+
+		if (request->file->distant && before->file == request->file && end > reached &&
+		    request->offset >= before->offset &&
+		    request->offset <= reached + request->file->cheap_gap)
+			before->ahead = end - reached;
+	}
+}
+
 enum ps_claim_result ps_schedule_claim(struct ps_lane_shared *shared, char *slot,
 				       uint64_t slot_bytes, uint64_t preferred_bytes,
 				       struct ps_claim *claim)
@@ -200,7 +247,7 @@ enum ps_claim_result ps_schedule_claim(struct ps_lane_shared *shared, char *slot
 	bool starts_run = false;
 
 	pthread_mutex_lock(&queue->lock);
-	transfer = pick_transfer(queue);
+	transfer = pick_transfer(queue, lane);
 	shared->idle = !transfer;
 	if (!transfer) {
 		bool closing = queue->closing;
@@ -228,5 +275,7 @@ enum ps_claim_result ps_schedule_claim(struct ps_lane_shared *shared, char *slot
 	else
 		plan_from_save_buffer(claim);
 	claim->piece.requests->starts_run = starts_run;
+	if (transfer->job->reads_ahead)
+		announce_rest(claim);
 	return PS_CLAIMED;
 }

@@ -87,7 +87,9 @@ static int queue_requests(struct ps_slot *slot)
 
 	for (struct ps_request *request = first; request < first + count; request++) {
 		request->owner = slot;
-		request->unwanted = request->write ? NULL : &slot->claim.transfer->stopping;
+		request->unwanted = request->write && !request->file->remote
+					    ? NULL
+					    : &slot->claim.transfer->stopping;
 	}
 	slot->state = PS_SLOT_IO;
 	slot->since = ps_now();

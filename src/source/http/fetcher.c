@@ -56,9 +56,20 @@ static void drop_unclaimed(struct ps_http_fetcher *fetcher, const void *transfer
 	}
 }
 
+static bool has_requests(const struct ps_http_fetcher *fetcher)
+{
+	const struct ps_http_fetch *fetch;
+
+	TAILQ_FOREACH(fetch, &fetcher->buffered, link)
+		if (fetch->parts)
+			return true;
+	return !TAILQ_EMPTY(&fetcher->direct);
+}
+
+/* A source that is made of this one may have more to ask for while any request is under way. */
 void ps_http_fetcher_drop_ahead(struct ps_http_fetcher *fetcher)
 {
-	if (!fetcher->share.joined)
+	if (!fetcher->share.joined || has_requests(fetcher))
 		return;
 	drop_unclaimed(fetcher, NULL, true);
 	if (!is_idle(fetcher))
@@ -105,6 +116,22 @@ static uint64_t block_end(const struct ps_http_file *file, uint64_t offset)
 	return ps_min(ps_round_down(offset, PS_CACHE_BLOCK) + PS_CACHE_BLOCK, file->base.bytes);
 }
 
+/* A request may start just before what has been read ahead for it. */
+static uint64_t direct_end(const struct ps_http_fetcher *fetcher, const struct ps_request *request,
+			   uint64_t offset)
+{
+	uint64_t end = request->offset + request->needed;
+	const struct ps_http_fetch *fetch;
+
+	if (!request->file->distant)
+		return end;
+	TAILQ_FOREACH(fetch, &fetcher->buffered, link)
+		if (&fetch->range.file->base == request->file && fetch->range.offset > offset)
+			end = ps_min(end, fetch->range.offset);
+	return ps_min(end, offset + ps_max(ps_divide_up(request->needed, FETCHES_SIDE_BY_SIDE),
+					   SMALLEST_FETCH));
+}
+
 /* Sees to the bytes of a request from an offset on, and returns how far that goes. */
 static uint64_t cover_range(struct ps_http_fetcher *fetcher, struct ps_request *request,
 			    uint64_t offset)
@@ -121,10 +148,7 @@ static uint64_t cover_range(struct ps_http_fetcher *fetcher, struct ps_request *
 		fetch = ps_http_fetch_buffered(fetcher, file, ps_round_down(offset, PS_CACHE_BLOCK),
 					       block_end(file, offset), false);
 	} else if (!fetch) {
-		if (file->base.distant)
-			end = ps_min(end, offset + ps_max(ps_divide_up(request->needed,
-								       FETCHES_SIDE_BY_SIDE),
-							  SMALLEST_FETCH));
+		end = direct_end(fetcher, request, offset);
 		fetch = ps_http_fetch_direct(fetcher, request, offset, end);
 	}
 	if (!fetch) {
