@@ -73,6 +73,13 @@ enum pinstage_fallback {
  */
 PINSTAGE_API const char *pinstage_last_error(void);
 
+/*
+ * Sets the process's way to end a call that has no timeout, and that waits for a server or
+ * decompresses a whole file. The calling thread asks the function every 50 ms, and unless that
+ * returns 0 the call gives -EINTR.
+ */
+PINSTAGE_API void pinstage_set_interrupt(int (*interrupted)(void *context), void *context);
+
 /* Returns the version of the running library, as a static string like PINSTAGE_VERSION. */
 PINSTAGE_API const char *pinstage_version(void);
 

@@ -80,13 +80,6 @@ PINSTAGE_API void pinstage_url_set_credentials(
 	int (*get)(void *context, const char *bucket, struct pinstage_s3_credentials *credentials),
 	void *context);
 
-/*
- * Sets the process's way to end a call that waits for a server and has no timeout, such as an
- * open. The waiting thread asks the function every 50 ms, and unless that returns 0 the call gives
- * -EINTR.
- */
-PINSTAGE_API void pinstage_url_set_interrupt(int (*interrupted)(void *context), void *context);
-
 PINSTAGE_END_DECLS
 
 #endif

@@ -3,20 +3,20 @@
 
 #include "base/object.h"
 
-#include <pinstage/url.h>
+#include <pinstage/common.h>
 
-typedef int ps_url_interrupt_fn(void *context);
+typedef int ps_interrupt_fn(void *context);
 
 /* The process's lock guards this, and a child of fork() keeps it. */
 static struct hook {
-	ps_url_interrupt_fn *interrupted;
+	ps_interrupt_fn *interrupted;
 	void *context;
 	unsigned int generation;
 } hook;
 
 static _Thread_local const atomic_bool *followed;
 
-void pinstage_url_set_interrupt(ps_url_interrupt_fn *interrupted, void *context)
+void pinstage_set_interrupt(ps_interrupt_fn *interrupted, void *context)
 {
 	ps_process_lock(&hook.generation);
 	hook.interrupted = interrupted;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A call that waits for a server, and has no timeout, asks here whether it should give up. */
+/* A call that may take long, and has no timeout, asks here whether it should give up. */
 #ifndef PS_BASE_INTERRUPT_H
 #define PS_BASE_INTERRUPT_H
 
@@ -9,7 +9,7 @@
 
 #define PS_INTERRUPT_INTERVAL (PS_SECOND / 20)
 
-/* Asks the flag that this thread follows, or else the function of pinstage_url_set_interrupt(). */
+/* Asks the flag that this thread follows, or else the function of pinstage_set_interrupt(). */
 bool ps_interrupted(void);
 
 /* A thread that works for another follows a flag of that one's. NULL ends that.

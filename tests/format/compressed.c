@@ -239,7 +239,7 @@ TEST(compressed, a_long_decoding_can_be_interrupted)
 	struct pinstage_file *contents;
 
 	on_the_host_only();
-	pinstage_url_set_interrupt(is_always_interrupted, NULL);
+	pinstage_set_interrupt(is_always_interrupted, NULL);
 	FAILS(try_decompress(stored, &contents), EINTR);
 }
 

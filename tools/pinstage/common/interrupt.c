@@ -28,7 +28,7 @@ void interrupt_watch(void)
 	for (size_t i = 0; i < sizeof(numbers) / sizeof(numbers[0]); i++)
 		if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
 			sigaction(numbers[i], &action, NULL);
-	pinstage_url_set_interrupt(is_interrupted, NULL);
+	pinstage_set_interrupt(is_interrupted, NULL);
 	/* Passing ulimit -f is then an error to report, with no temporary file left behind. */
 	signal(SIGXFSZ, SIG_IGN);
 }

@@ -204,6 +204,6 @@ bool add_urls(PyObject *module)
 		{ 0 },
 	};
 
-	pinstage_url_set_interrupt(check_signals, NULL);
+	pinstage_set_interrupt(check_signals, NULL);
 	return PyModule_AddFunctions(module, functions) == 0;
 }
