@@ -48,7 +48,7 @@ static int locate_chunk(const struct ps_chunked_array *array, uint64_t chunk,
  * A path also gives ENOENT if it leads through a link to nothing, as in a data set whose contents
  * have not been fetched. This cuts the path down to the part that exists.
  */
-static int confirm_absence(const struct ps_chunk_store *store, char *path)
+static int confirm_absence(char *path)
 {
 	struct stat status;
 	char *slash;
@@ -61,24 +61,32 @@ static int confirm_absence(const struct ps_chunk_store *store, char *path)
 	}
 	if (S_ISLNK(status.st_mode) && stat(path, &status))
 		return ps_fail(ENOENT, "the link %s leads nowhere; fetch what it stands for", path);
-	if (store->anchor && stat(store->anchor, &status))
-		return errno == ENOENT ? ps_fail(ESTALE,
-						 "%s has been moved or removed since the array was "
-						 "opened; open it again",
-						 store->anchor)
-				       : ps_fail_errno(errno, "cannot examine %s", store->anchor);
 	return 0;
 }
 
-/* A stamp costs a fraction of opening a file for one version, which reads samples of it. */
+static int check_store(struct ps_chunk_store *store)
+{
+	return store->check ? store->check(store) : 0;
+}
+
+/*
+ * A stamp costs a fraction of opening a file for one version, which reads samples of it. The store
+ * is checked afterwards, since a writer makes an array's metadata before its chunks.
+ */
 static int open_local(struct ps_chunk_origin *origin, const struct ps_chunked_array *array,
 		      char *path)
 {
 	int err = ps_file_stamp_all((const char *[]){ path }, 1, &origin->version.stamp);
+	int stale;
 
-	if (err)
-		return err == -ENOENT ? confirm_absence(array->store, path) : err;
+	if (err == -ENOENT) {
+		err = confirm_absence(path);
+		return err ? err : check_store(array->store);
+	}
 	origin->version.stamped = !(array->file_flags & PINSTAGE_FILE_IMMUTABLE);
+	stale = origin->version.stamped ? check_store(array->store) : 0;
+	if (stale || err)
+		return stale ? stale : err;
 	return ps_file_open_stamped(path, &origin->version.stamp, array->file_flags, &origin->file);
 }
 

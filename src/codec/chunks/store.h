@@ -25,7 +25,7 @@ struct ps_chunk_place {
 	uint64_t skipped; /* This is as in struct pinstage_chunk. */
 };
 
-/* A format embeds this at the start of its own store, which never changes once it is in use. */
+/* A format embeds this at the start of its own store, whose places never change. */
 struct ps_chunk_store {
 	/*
 	 * Fills in a place that starts empty, for the chunk at these coordinates of the grid, whose
@@ -38,10 +38,11 @@ struct ps_chunk_store {
 	void (*inherit)(struct ps_chunk_store *store);
 	void (*free)(struct ps_chunk_store *store);
 	/*
-	 * A local chunk counts as absent only while this path, if any, exists. An array whose
-	 * folder has been moved or unmounted would otherwise read as fill values.
+	 * Gives -ESTALE unless the local paths still belong to the array that was opened. One that
+	 * has been moved or has shrunk would otherwise read as fill values, and the chunks of its
+	 * successor as its own. Many lanes call this at once, if it is not NULL.
 	 */
-	const char *anchor;
+	int (*check)(struct ps_chunk_store *store);
 };
 
 /* Makes a store of a copy of a table, and holds the files. The grid has so many places. */

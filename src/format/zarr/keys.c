@@ -2,15 +2,7 @@
 #include "format/zarr/keys.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-struct zarr_store {
-	struct ps_chunk_store base;
-	struct ps_zarr_keys keys;
-	uint32_t rank;
-	char folder[]; /* The anchor follows this. */
-};
 
 static bool needs_escape(unsigned char byte)
 {
@@ -63,51 +55,4 @@ void ps_zarr_chunk_key(char key[PS_KEY_BYTES], struct ps_zarr_keys keys,
 		used += (size_t)snprintf(key + used, PS_KEY_BYTES - used, "%" PRIu64,
 					 coordinates[axis]);
 	}
-}
-
-static int locate_chunk(const struct ps_chunk_store *base, const uint64_t *coordinates,
-			uint64_t number, struct ps_chunk_place *place)
-{
-	const struct zarr_store *store = (const struct zarr_store *)base;
-
-	(void)number;
-	ps_zarr_chunk_key(place->key, store->keys, coordinates, store->rank);
-	return ps_zarr_join(place->path, store->folder, place->key);
-}
-
-static void free_store(struct ps_chunk_store *store)
-{
-	free(store);
-}
-
-/* Chunks are opened later, when the current directory or a link to the folder may have changed. */
-int ps_zarr_store_new(const struct ps_zarr_array *array, const char *folder, const char *metadata,
-		      struct ps_chunk_store **out)
-{
-	char resolved[PATH_MAX], anchor[PATH_MAX] = "";
-	struct zarr_store *store;
-	size_t folder_bytes;
-
-	if (!ps_is_url(folder)) {
-		int err = realpath(folder, resolved)
-				  ? ps_zarr_join(anchor, resolved, metadata)
-				  : ps_fail_errno(errno, "cannot resolve %s", folder);
-
-		if (err)
-			return err;
-		folder = resolved;
-	}
-	folder_bytes = strlen(folder) + 1;
-	store = malloc(sizeof(*store) + folder_bytes + strlen(anchor) + 1);
-	if (!store)
-		return ps_fail_memory();
-	store->base = (struct ps_chunk_store){ .locate = locate_chunk, .free = free_store };
-	store->keys = array->keys;
-	store->rank = array->layout.rank;
-	memcpy(store->folder, folder, folder_bytes);
-	if (*anchor)
-		store->base.anchor =
-			memcpy(store->folder + folder_bytes, anchor, strlen(anchor) + 1);
-	*out = &store->base;
-	return 0;
 }

@@ -15,8 +15,4 @@ bool ps_zarr_is_node_path(const char *path);
 void ps_zarr_chunk_key(char key[PS_KEY_BYTES], struct ps_zarr_keys keys,
 		       const uint64_t *coordinates, uint32_t rank);
 
-/* Makes the store of an array's folder, in which the array's metadata has the given name. */
-int ps_zarr_store_new(const struct ps_zarr_array *array, const char *folder, const char *metadata,
-		      struct ps_chunk_store **out);
-
 #endif

@@ -2,6 +2,7 @@
 #include "tensor/zarr/entries.h"
 
 #include "format/zarr/ome.h"
+#include "format/zarr/store.h"
 #include "os/path.h"
 
 #include <pinstage/zarr.h>
@@ -53,7 +54,7 @@ static int make_chunks(const struct ps_contents *contents, const struct ps_zarr_
 	char folder[PATH_MAX], name[2 * PATH_MAX];
 	bool consolidated = !entry->node->document.tree;
 	struct ps_chunk_store *store;
-	int err = ps_zarr_store_new(array, entry->folder, ps_zarr_node_file(entry->node), &store);
+	int err = ps_zarr_store_new(array, entry->folder, entry->node, &store);
 
 	name_root_folder(folder, contents);
 	snprintf(name, sizeof(name), "%s%s%s", folder, consolidated ? "/" : "",

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Zarr arrays that zarr-python wrote, and that have been damaged since."""
 
+import errno
 import json
 import os
 
@@ -115,6 +116,46 @@ def test_an_array_that_has_been_moved_away_is_not_filled(tmp_path, path):
     array = Array(path)
     path.rename(tmp_path / "elsewhere")
     with pytest.raises(REFUSALS, match="file"):
+        array.read()
+
+
+STORAGE = {"2": {"zarr_format": 2}, "3": {}, "shards": {"shards": (4, 12, 12)}}
+
+
+@pytest.mark.parametrize("storage", STORAGE)
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"data": VALUES.astype("float16")},
+        {"data": VALUES[:4]},
+        {"data": VALUES[0], "chunks": (4, 4), "shards": None},
+        {"chunks": (2, 2, 4)},
+        {"chunks": (4, 4, 4), "shards": (4, 4, 12), "zarr_format": 3},
+        {"fill_value": 1},
+        {"compressors": None},
+    ],
+    ids=["type", "shape", "rank", "chunks", "shards", "fill", "codecs"],
+)
+def test_an_array_that_has_been_rewritten_otherwise_is_stale(path, storage, change):
+    options = {"data": VALUES, "chunks": (4, 4, 4), "overwrite": True} | STORAGE[storage]
+    zarr.create_array(str(path), **options)
+    array = Array(path, framework="np")
+    same(array[5].read(), VALUES[5])
+    zarr.create_array(str(path), **options | change)
+    with pytest.raises(OSError, match="open it again") as raised:
+        array[5].read()
+    assert raised.value.errno == errno.ESTALE
+
+
+@pytest.mark.parametrize("storage", STORAGE)
+def test_an_open_array_may_grow_and_get_attributes_but_not_shrink(path, storage):
+    theirs = zarr.create_array(str(path), data=VALUES, chunks=(4, 4, 4), **STORAGE[storage])
+    array = Array(path, framework="np")
+    theirs.append(VALUES)
+    theirs.attrs["unit"] = "K"
+    same(array.read(), VALUES)
+    theirs.resize((8, 12, 12))
+    with pytest.raises(OSError, match="smaller shape"):
         array.read()
 
 
