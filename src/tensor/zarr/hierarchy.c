@@ -62,6 +62,19 @@ static int add_paths(struct walk *walk, const char *parent, json_t *names, int e
 	return err;
 }
 
+/* A link that leads nowhere may stand for an array on a disk that is not mounted. */
+static int refuse_broken_link(const char *path)
+{
+	struct stat status;
+
+	if (lstat(path, &status))
+		return errno == ENOENT ? 0 : ps_fail_errno(errno, "cannot examine %s", path);
+	return ps_fail(ENOENT,
+		       "%s is a link that leads nowhere; fetch what it stands for, or name one "
+		       "array of the group",
+		       path);
+}
+
 /*
  * Returns 1 for a directory, unless it is one of those that its own path passes through, as with a
  * link back to a group above it. Returns 0 for anything else, or an error.
@@ -72,7 +85,8 @@ static int is_new_directory(const struct walk *walk, const char *folder)
 	char above[PATH_MAX];
 
 	if (stat(folder, &ours))
-		return errno == ENOENT ? 0 : ps_fail_errno(errno, "cannot examine %s", folder);
+		return errno == ENOENT ? refuse_broken_link(folder)
+				       : ps_fail_errno(errno, "cannot examine %s", folder);
 	snprintf(above, sizeof(above), "%s", folder);
 	while (S_ISDIR(ours.st_mode) && strlen(above) > strlen(walk->folder)) {
 		char *slash = strrchr(above, '/');

@@ -89,6 +89,9 @@ TEST(zarr_group, a_damaged_or_unfetched_member_is_an_error_and_never_a_gap)
 	CHECK_EQ(unlink(metadata), 0);
 	CHECK_EQ(symlink("annexed", metadata), 0);
 	CHECK_REFUSED(folder, ENOENT, "b/.zarray is a link");
+	CHECK_EQ(unlink(metadata), 0);
+	CHECK_EQ(symlink("unmounted/c", formatted("%s/c", folder)), 0);
+	CHECK_REFUSED(folder, ENOENT, "/c is a link");
 }
 
 TEST(zarr_group, levels_are_in_the_order_of_the_attributes)
