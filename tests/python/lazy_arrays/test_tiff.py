@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """TIFF files, held against tifffile. Most are its own, and some are those of Pillow's libtiff."""
 
+import contextlib
 import io
 import os
 
@@ -148,6 +149,27 @@ def test_a_cut_file_is_an_error(path, compression):
     os.truncate(path, 30)
     with pytest.raises(ValueError, match=f"tifffile cannot open '{path}'"):
         Array(path)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"compression": "zlib"},
+        {"compression": "zlib", "metadata": None, "bigtiff": True},
+        {"metadata": None},
+        {"imagej": True},
+        {"imagej": True, "truncate": True},
+    ],
+    ids=str,
+)
+def test_a_cut_stack_never_passes_for_a_smaller_one(path, options):
+    values = noise((6, 5, 7), "uint8")
+    tifffile.imwrite(path, values, **options)
+    same(Array(path, framework="np").read(), values)
+    for size in range(os.path.getsize(path), 16, -7):
+        os.truncate(path, size)
+        with contextlib.suppress(EOFError, ValueError):
+            same(Array(path, framework="np").read(), values)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import array
 import contextlib
 import math
 import os
+import struct
 from collections.abc import Iterator
 from typing import Any
 
@@ -131,6 +132,37 @@ def _describe(series: Any, opened: Any, path: bytes) -> Layout:
     return Layout(where, list(map(path_of, files)), dtype, shape, storage)
 
 
+def _pages_leave(file: Any) -> bool:
+    """A page counts its tags, lists them, and then says where the next page is, or 0."""
+    tiff, handle = file.tiff, file.filehandle
+    # ScanImage's links overflow in a large classic file, so tifffile computes where its pages are.
+    if not file.pages or (file.is_scanimage and not file.is_bigtiff):
+        return False
+    offset, seen = file.pages.first.offset, set[int]()
+    while offset and offset not in seen:
+        seen.add(offset)
+        if offset + tiff.tagnosize > handle.size:
+            return True
+        handle.seek(offset)
+        (tags,) = struct.unpack(tiff.tagnoformat, handle.read(tiff.tagnosize))
+        link = offset + tiff.tagnosize + tags * tiff.tagsize
+        if link + tiff.offsetsize > handle.size:
+            return True
+        handle.seek(link)
+        (offset,) = struct.unpack(tiff.offsetformat, handle.read(tiff.offsetsize))
+    return False
+
+
+def _hyperstack_leaves(file: Any) -> bool:
+    """ImageJ lists only the first page of a large stack, and its other planes follow that."""
+    if not file.is_imagej or not (page := file.pages.first).is_final:
+        return False
+    planes = file.imagej_metadata.get("frames", 1) * file.imagej_metadata.get("slices", 1)
+    if page.samplesperpixel == 1:
+        planes *= file.imagej_metadata.get("channels", 1)
+    return bool(page.dataoffsets[0] + planes * page.nbytes > file.filehandle.size)
+
+
 def locate(path: bytes, name: str | int | None, level: int | None) -> Layout:
     tifffile, where = import_library("tifffile", path), os.fsdecode(path)
     # Given a name, tifffile would resolve it, and the copy of a file object has no real one.
@@ -138,4 +170,8 @@ def locate(path: bytes, name: str | int | None, level: int | None) -> Layout:
         with parsing(path, "tifffile"):
             file = files.enter_context(tifffile.TiffFile(stream))
             every = file.series
+            is_cut = _pages_leave(file) or _hyperstack_leaves(file)
+        # tifffile would only log this, and give the pages that are left as a smaller array.
+        if is_cut:
+            raise EOFError(f"{where!r} ends before its last page; fetch it or write it again")
         return _describe(_choose_series(every, where, name, level), file, path)
