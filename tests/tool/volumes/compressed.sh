@@ -7,6 +7,8 @@ test_a_compressed_file_is_bytes_unless_it_is_to_be_decompressed() {
 	gives zipped zipped
 	slice zipped 0 12 >expected
 	gives expected zipped --offset 0 --shape 12 --dtype U8
+	refused 1 '699988 bytes more.*--decompress.*--offset 0' load zipped --shape 12 --dtype U8
+	gives plain zipped --shape 700000 --dtype U8
 	gives plain zipped --decompress
 	gives plain - --decompress <zipped
 	slice plain 352 12 >expected

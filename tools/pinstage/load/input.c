@@ -110,6 +110,7 @@ static int decompress_input(struct input *input, const struct input_options *opt
 		return status;
 	pinstage_file_release(input->file);
 	input->file = contents;
+	input->decompressed_unasked = !options->decompress;
 	return options->reread ? spool_contents(input) : STATUS_OK;
 }
 
@@ -191,6 +192,12 @@ int input_fit_range(struct input *input, bool is_array)
 			    " passes the end of %s, which "
 			    "has %" PRIu64 " bytes; use at most %" PRIu64,
 			    input->length, input->offset, input->name, size, size - input->offset);
+	/* An array that is smaller than the contents may just as well mean the stored bytes. */
+	if (input->decompressed_unasked && input->length < size - input->offset)
+		return fail("%s is compressed, and its contents have %" PRIu64
+			    " bytes more than the array; add --decompress to load their start, or "
+			    "--offset 0 for the stored bytes",
+			    input->name, size - input->offset - input->length);
 	return STATUS_OK;
 }
 

@@ -26,7 +26,8 @@ struct input {
 	bool sequential;
 	bool spooled;	      /* the file is a copy of what a pipe gave */
 	bool may_have_header; /* an array is read from its start, and no offset was given */
-	dev_t device;	      /* with the inode, what the path led to before it was opened */
+	bool decompressed_unasked;
+	dev_t device; /* with the inode, what the path led to before it was opened */
 	ino_t inode;
 	int fd;		 /* set where the name cannot open the input again; else -1 */
 	int contents_fd; /* a copy of what the input decompresses to, for --verify; else -1 */
