@@ -187,7 +187,7 @@ static void plan_from_segment(struct ps_claim *claim, char *slot, uint64_t slot_
 	struct pinstage_transfer *transfer = claim->transfer;
 
 	if (claim->segment->route != PINSTAGE_ROUTE_BUFFERED ||
-	    claim->segment->item->file->chunk_bytes ||
+	    claim->segment->item->file->chunk_bytes || ps_item_skips_slot(claim->segment->item) ||
 	    (transfer->job->decodes_on_device &&
 	     ps_device_kernels_stall_link(transfer->queue->device)))
 		preferred_bytes = slot_bytes;

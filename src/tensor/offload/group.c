@@ -126,8 +126,12 @@ static int load_from_host_copy(struct ps_group *group, const struct ps_group_rou
 int ps_group_load(struct ps_group *group, const struct ps_group_route *route,
 		  struct pinstage_stream *after)
 {
-	const struct pinstage_transfer_options options = { .struct_size = sizeof(options),
-							   .after = after };
+	/* A host copy has only one route, and naming it spares each load a look at free memory. */
+	const struct pinstage_transfer_options options = {
+		.struct_size = sizeof(options),
+		.route = group->host_copy ? PINSTAGE_ROUTE_BUFFERED : PINSTAGE_ROUTE_AUTO,
+		.after = after
+	};
 
 	return group->host_copy ? load_from_host_copy(group, route, &options)
 				: load_from_catalogue(group, route, &options);
