@@ -5,12 +5,13 @@
 
 FUZZ_CC ?= clang
 FUZZ_TARGETS := $(addprefix tests/fuzz/,safetensors index npy gguf zip pickle pytorch_legacy \
-	tar megatron filters zarr compressed packed blocks)
+	tar megatron filters zarr compressed packed blocks replies)
 EXTRA_TEST_SOURCES += $(wildcard tests/fuzz/*.c)
 
 .PHONY: fuzz-programs
 
-$(patsubst %,$(BUILD)/obj/tests/fuzz/%.o,tar megatron filters zarr compressed packed blocks): \
+$(patsubst %,$(BUILD)/obj/tests/fuzz/%.o,tar megatron filters zarr compressed packed blocks \
+	replies): \
 	private ALL_CPPFLAGS += -Isrc
 $(BUILD)/tests/fuzz/compressed: private LIBS += -ldeflate -lzstd
 

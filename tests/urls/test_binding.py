@@ -20,7 +20,7 @@ import zarr
 import pinstage
 import servers
 from helpers import MIB, PATIENCE, delay, make_tensors, noise, same_tensors, shard, stall
-from origin import Reply
+from origin import Origin, Reply
 
 TENSORS = make_tensors()
 MODEL = safetensors.numpy.save(TENSORS)
@@ -80,6 +80,14 @@ def test_no_exception_or_repr_has_a_secret(origin):
         assert "hunter" not in f"{caught.value} {caught.value!r}"
     objects = pinstage.Array(rows, **HOST), pinstage.safe_open(model, "np"), pinstage.Field(rows)
     assert "hunter" not in repr(objects)
+
+
+def test_a_server_that_has_answered_gets_every_try(impatient):
+    with Origin() as gone:
+        gone.spoil(lambda request, reply: reply.headers.update(Connection="close"), bool)
+        same_tensors(pinstage.numpy.load_file(url := gone.put("m", MODEL)), TENSORS)
+    with pytest.raises(OSError, match="12 tries"):
+        pinstage.numpy.load_file(url)
 
 
 def test_errors_have_their_classes(origin):

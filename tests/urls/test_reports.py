@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What doctor and bench say of a URL."""
 
+import pathlib
 import resource
 import time
 
@@ -8,6 +9,12 @@ from helpers import MIB, delay, noise, refusal, report, run
 from origin import Reply
 
 DATA = noise(4 * MIB)
+
+
+def promised_keys(heading):
+    text = (pathlib.Path(__file__).parents[1] / "tool/keys.list").read_text()
+    lines = text.partition(f"[{heading}]\n")[2].partition("\n\n")[0].splitlines()
+    return {line.split()[0].rpartition(".")[2] for line in lines}
 
 
 def findings(url):
@@ -20,6 +27,7 @@ def test_doctor_describes_the_server_and_shows_no_secret(origin, elsewhere):
     url = origin.url.replace("//", "//me:hunter1@") + "/f"
     facts = report("doctor", url)["path"]
     assert (facts["name"], facts["kind"]) == (origin.url + "/f", "file")
+    assert set(facts["url"]) == promised_keys("doctor-url")
     assert facts["url"].pop("latency_seconds") > 0
     flags = {"streamed": False, "authorized": True, "cached": False, "local": False}
     assert facts["url"] == {"server": elsewhere.url, "bytes": len(DATA)} | flags
@@ -57,6 +65,7 @@ def test_bench_blames_a_server_that_is_slow(origin, environment, tmp_path):
     origin.spoil(lambda *_: time.sleep(0.1), lambda request: True)
     result = report("bench", url + "?hunter2", "--size", "2MiB", "--runs", 1)
     assert (result["url"], result["bytes"], result["limit"]) == (url, 2 * MIB, "server")
+    assert {*result, *result["rows"][0]} == promised_keys("bench-url")
     assert result["latency_seconds"] >= 0.09
     rates = {row["name"]: row["gb_per_second"] for row in result["rows"]}
     assert list(rates) == ["one-request", "url", "link"]

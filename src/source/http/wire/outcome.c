@@ -21,6 +21,34 @@
 /* A server may ask for a pause of up to so many timeouts. */
 #define LONGEST_ASKED_PAUSE 3
 
+/* Each place has the hash of an origin that has answered this process. A newer one may take it. */
+static _Atomic uint64_t known_origins[256];
+
+static uint64_t hash_origin(const char *url)
+{
+	uint64_t hash = 1;
+
+	for (size_t i = 0, length = ps_url_origin_length(url); i < length; i++)
+		hash = (hash ^ (unsigned char)url[i]) * UINT64_C(0x100000001b3);
+	return hash;
+}
+
+static void note_answer(struct ps_exchange *exchange)
+{
+	uint64_t hash = hash_origin(exchange->url);
+
+	if (!exchange->known_server)
+		known_origins[hash % PS_COUNT(known_origins)] = hash;
+	exchange->known_server = true;
+}
+
+static bool is_stranger(const struct ps_exchange *exchange)
+{
+	uint64_t hash = hash_origin(exchange->url);
+
+	return !exchange->known_server && known_origins[hash % PS_COUNT(known_origins)] != hash;
+}
+
 static const char *verb_of(const struct ps_exchange *exchange)
 {
 	return exchange->method ? "write" : "read";
@@ -178,7 +206,7 @@ static int take_breakdown(struct ps_exchange *exchange, CURLcode result)
 	case CURLE_COULDNT_RESOLVE_HOST:
 	case CURLE_COULDNT_CONNECT:
 	case CURLE_UNSUPPORTED_PROTOCOL:
-		if (!exchange->known_server)
+		if (is_stranger(exchange))
 			tries = (unsigned int)ps_min(tries, TRIES_FOR_A_STRANGER);
 		break;
 	default:
@@ -202,7 +230,8 @@ int ps_exchange_end_try(struct ps_exchange *exchange, CURLcode result)
 
 	if (verdict < 0)
 		return ps_error_raise(&exchange->error);
-	exchange->known_server |= exchange->reply.complete;
+	if (exchange->reply.complete)
+		note_answer(exchange);
 	note_latency(exchange);
 	if (verdict == PS_ENOUGH)
 		return 0;
