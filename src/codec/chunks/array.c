@@ -152,7 +152,6 @@ static void complete_filters(struct ps_chunked_array *array)
 
 		if (!filter->element_bytes)
 			filter->element_bytes = (uint32_t)layout->dtype->block_bytes;
-		filter->big_endian |= !!(layout->flags & PINSTAGE_CHUNKS_BIG_ENDIAN);
 		array->codec_names[i] = filter->type->name;
 	}
 }

@@ -12,8 +12,11 @@
 static const struct ps_format chunks_format = { .name = "chunked",
 						.id = PINSTAGE_TENSORS_FORMAT_CHUNKS };
 
-static int add_codec(struct ps_chain *chain, const struct pinstage_codec *codecs, uint64_t index)
+/* The codecs of a table work on numbers in the array's byte order. */
+static int add_codec(struct ps_chunk_layout *layout, const struct pinstage_codec *codecs,
+		     uint64_t index)
 {
+	bool big_endian = layout->flags & PINSTAGE_CHUNKS_BIG_ENDIAN;
 	struct pinstage_codec codec;
 	int err = ps_sized_import_nth(&codec, codecs, index, PS_SIZED(codec), "codec");
 
@@ -24,11 +27,12 @@ static int add_codec(struct ps_chain *chain, const struct pinstage_codec *codecs
 	if (codec.element_bytes > UINT32_MAX || codec.distance > UINT32_MAX)
 		return ps_fail(EOVERFLOW, "a number of codec %" PRIu64 " overflows; check it",
 			       index);
-	return ps_chain_add(chain, codec.name,
+	return ps_chain_add(&layout->chain, codec.name,
 			    (struct ps_filter){ .element_bytes = (uint32_t)codec.element_bytes,
 						.distance = (uint32_t)codec.distance,
 						.row_elements = codec.row_elements,
-						.block_bytes = codec.block_bytes });
+						.block_bytes = codec.block_bytes,
+						.big_endian = big_endian });
 }
 
 static int describe(const struct pinstage_chunked_array *array, struct ps_chunk_layout *layout,
@@ -49,7 +53,7 @@ static int describe(const struct pinstage_chunked_array *array, struct ps_chunk_
 					    .header_bytes = array->header_bytes };
 	err = ps_dtype_find(array->dtype, &layout->dtype);
 	for (uint64_t i = 0; !err && i < array->codec_count; i++)
-		err = add_codec(&layout->chain, array->codecs, i);
+		err = add_codec(layout, array->codecs, i);
 	return err ? err : ps_chunk_layout_check(layout, places);
 }
 

@@ -53,6 +53,14 @@ def test_the_filters_of_format_2_that_round_or_check(tmp_path):
         check(tmp_path / str(number), "<f4", filters=[each], zarr_format=2)
 
 
+@pytest.mark.parametrize("numbers", ["<i2", ">i2"])
+@pytest.mark.parametrize("dtype", ["<i2", ">i2"])
+def test_a_delta_of_format_2_has_a_byte_order_of_its_own(path, dtype, numbers):
+    values = (np.arange(40) ** 3 % 30011).astype(dtype)
+    zarr.create_array(str(path), data=values, filters=numcodecs.Delta(numbers), zarr_format=2)
+    assert pinstage.Array(path, framework="np").read().tolist() == values.tolist()
+
+
 def test_the_codecs_of_numcodecs_and_several_transposes_in_format_3(tmp_path):
     cases = [
         {"compressors": [wrapped.Shuffle(elementsize=2), wrapped.LZ4(), wrapped.CRC32()]},
