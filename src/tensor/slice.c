@@ -158,13 +158,23 @@ int ps_extents_add(struct ps_extents *extents, const struct pinstage_extent *ext
 	return 0;
 }
 
+int ps_extents_check_room(const struct ps_extents *extents, uint64_t count)
+{
+	if (extents->count + count <= MAX_EXTENTS)
+		return 0;
+	return ps_fail(EOVERFLOW,
+		       "with it a transfer has more than %" PRIu64
+		       " separate parts; move less at a time, or keep the file's layout",
+		       MAX_EXTENTS);
+}
+
 /* One extent for each index of the axes that it has no room for. */
 static int add_all(const struct folded *box, struct pinstage_extent extent,
 		   struct ps_extents *extents)
 {
 	const struct axis *outer = box->axes + IN_AN_EXTENT, *end = box->axes + box->rank;
 	uint64_t count = 1;
-	int err = 0;
+	int err;
 
 	extent.file_offset += box->first;
 	extent.length = box->row;
@@ -176,11 +186,7 @@ static int add_all(const struct folded *box, struct pinstage_extent extent,
 	extent.buffer_plane_stride = box->axes[1].memory;
 	for (const struct axis *axis = outer; axis < end; axis++)
 		count *= axis->count;
-	if (extents->count + count > MAX_EXTENTS)
-		return ps_fail(EOVERFLOW,
-			       "with it a transfer has more than %" PRIu64
-			       " separate parts; move less at a time, or keep the file's layout",
-			       MAX_EXTENTS);
+	err = ps_extents_check_room(extents, count);
 	for (uint64_t i = 0; !err && i < count; i++) {
 		struct pinstage_extent next = extent;
 		uint64_t rest = i;

@@ -27,6 +27,9 @@ struct ps_extents {
 
 int ps_extents_add(struct ps_extents *extents, const struct pinstage_extent *extent);
 
+/* Gives -EOVERFLOW if no transfer would take so many more extents. */
+int ps_extents_check_room(const struct ps_extents *extents, uint64_t count);
+
 /* Gives the errors that listing it would, whatever the buffer. */
 int ps_tensor_slice_check(const struct ps_tensor_slice *selection);
 

@@ -126,12 +126,31 @@ static int add_picks(const struct ps_chunk_box *box, struct part *part,
 	return err;
 }
 
+/* Returns the number of chunks that the box touches, as if its picks were all in one. */
+static uint64_t count_chunks(const struct ps_chunk_box *box)
+{
+	const struct ps_chunk_layout *layout = &box->array->layout;
+	uint64_t chunks = 1;
+
+	for (uint32_t axis = 0; axis < layout->rank; axis++) {
+		uint64_t size = layout->chunk_shape[axis], count = box->counts[axis];
+
+		if (!is_picked(box, axis))
+			chunks *= ps_min(count, place_of(box, axis, count - 1) / size -
+							place_of(box, axis, 0) / size + 1);
+	}
+	return chunks;
+}
+
+/* A list that is too long would take seconds and gigabytes before it is refused. */
 int ps_chunk_box_list(const struct ps_chunk_box *box, const struct pinstage_extent *pattern,
 		      struct ps_extents *extents)
 {
+	int err = ps_extents_check_room(extents, count_chunks(box));
 	struct part part;
-	int err;
 
+	if (err)
+		return err;
 	for (uint32_t axis = 0; axis < box->array->layout.rank; axis++)
 		part.spans[axis] = span_from(box, axis, 0);
 	do

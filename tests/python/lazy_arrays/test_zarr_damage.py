@@ -4,6 +4,7 @@
 import errno
 import json
 import os
+import resource
 
 import numcodecs
 import numpy as np
@@ -210,6 +211,14 @@ def test_a_vast_array_costs_only_what_is_read_of_it(path):
     same(array[8:16, 3, 3].read(), np.concatenate([VALUES[8:, 3, 3], np.full(4, 7, "uint16")]))
     with pytest.raises(MemoryError):
         array.read()
+
+
+def test_a_box_of_too_many_chunks_is_refused_before_they_are_listed(path):
+    zarr.create_array(str(path), shape=(300, 300, 300), chunks=(1, 1, 1), dtype="uint8")
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    with pytest.raises((OverflowError, *REFUSALS), match="separate parts"):
+        Array(path, framework="np").read()
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 500_000
 
 
 def test_no_key_leaves_the_folder_of_the_array(tmp_path, path):
