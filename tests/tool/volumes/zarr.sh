@@ -85,6 +85,25 @@ test_a_cut_chunk_is_named_and_nothing_is_written() {
 	load ct --slice 8 --out - | cmp - <(slice data 9600 1200)
 }
 
+# finds_spoiled BYTE STORED_BYTE ARGUMENT...: --verify names a wrong byte by its place before a cast.
+finds_spoiled() {
+	SPOILED_BYTE=$1 refused 1 "differs from a second reading at byte $2 of" \
+		"$build/tests/tool/spoil" load --device "$device" --verify --out copy "${@:3}"
+	[[ ! -e copy ]]
+}
+
+each_device_verify_finds_one_wrong_byte_of_a_chunked_or_compressed_tensor() {
+	zarr_volume ct
+	finds_spoiled 0 0 ct
+	finds_spoiled 404 202 ct --cast F32
+	finds_spoiled 6299 6299 ct --slice 2:,1:-1,3:28
+	finds_spoiled 49 49 ct --slice 2:,1:-1,3:28 --into pitched
+	slice data 0 48 | npy plain.npy '<f4' False 3,4
+	slice data 48 48 | npy zipped.npy '<f4' True 3,4
+	gzip zipped.npy
+	finds_spoiled 47 47 plain.npy zipped.npy.gz --tensors
+}
+
 each_device_batches_are_patches_of_the_finest_level() {
 	ome_image
 	batches image --patch 9,20,30 --count 2 --batch 2 --out - |
