@@ -45,8 +45,12 @@ static bool is_folder(const char *path)
 	return strcmp(path, "-") != 0 && stat(path, &file) == 0 && S_ISDIR(file.st_mode);
 }
 
-static int refuse_stdout(const char *path, const char *out)
+static int check_places(const char *path, const char *out)
 {
+	if (pinstage_is_url(path) || pinstage_is_url(out))
+		return fail("%s is several files, which are converted only between local folders; "
+			    "convert each file by itself",
+			    path);
 	if (strcmp(out, "-") != 0)
 		return STATUS_OK;
 	return fail_usage("%s is several files, which cannot go to '-'; name a new folder", path);
@@ -76,13 +80,14 @@ static int convert_model(struct conversion *conversion, const char *path, const 
 	int status;
 
 	if (is_folder(path)) {
-		status = refuse_stdout(path, out);
+		status = check_places(path, out);
 		return status ? status : convert_folder(conversion, path, out);
 	}
 	status = catalogue_open(&catalogue, &path, 1, &conversion->common);
-	if (!status && catalogue.info.file_count == 1 && strcmp(catalogue.info.files[0], path) == 0)
+	if (!status && catalogue.info.file_count == 1 &&
+	    (pinstage_is_url(path) || strcmp(catalogue.info.files[0], path) == 0))
 		status = convert_one_file(conversion, &catalogue, out, output);
-	else if (!status && !(status = refuse_stdout(path, out)))
+	else if (!status && !(status = check_places(path, out)))
 		status = convert_shards(conversion, &catalogue, path, out);
 	catalogue_close(&catalogue);
 	return status;
