@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 import itertools
 import os
+import threading
 import types
 import unittest.mock
 
@@ -121,8 +122,14 @@ def store(seaweedfs, environment):
 
 @pytest.fixture
 def gateway(store, origin, environment):
-    """A server that can be spoilt, in front of the store."""
-    origin.answer = lambda request: relay(request, store.endpoint)
+    """A server that can be spoilt, in front of the store. No part overlaps its upload's abort."""
+    one_at_a_time = threading.Lock()
+
+    def answer(request):
+        with one_at_a_time:
+            return relay(request, store.endpoint)
+
+    origin.answer = answer
     environment["AWS_ENDPOINT_URL"] = origin.url
     return origin
 

@@ -3,13 +3,14 @@
 
 import errno
 import json
+import threading
 
 import numpy as np
 import pytest
 import safetensors.numpy
 
 import pinstage
-from helpers import make_tensors, same_tensors
+from helpers import PATIENCE, make_tensors, same_tensors
 from origin import Reply, relay
 
 OLD, NEW = make_tensors(), make_tensors(seed=1)
@@ -68,7 +69,18 @@ def test_a_prefix_with_other_objects_is_not_taken(store):
 def test_a_failed_save_leaves_the_old_state_and_nothing_else(store, gateway):
     pinstage.save_state(OLD, store.url, **SHARDED)
     before, honest = store.names(), gateway.answer
-    gateway.answer = lambda r: Reply(403) if r.method == "PUT" and "00003-" in r.path else honest(r)
+    first_is_stored = threading.Event()
+
+    def answer(request):
+        if request.method == "PUT" and "-00001-of-" not in request.path:
+            first_is_stored.wait(PATIENCE)
+            return Reply(403)
+        reply = honest(request)
+        if request.method == "PUT":
+            first_is_stored.set()
+        return reply
+
+    gateway.answer = answer
     with pytest.raises(PermissionError):
         pinstage.save_state(NEW, store.url, **SHARDED)
     assert store.names() == before

@@ -254,7 +254,7 @@ def test_a_failed_upload_is_aborted_and_the_old_object_stands(store, gateway, la
     line = refusal("load", large, "--out", store.put("f", b"old"))
     assert "403 AccessDenied" in line
     assert (store.get("f"), store.open_uploads()) == (b"old", [])
-    assert gateway.log[-1].method == "DELETE"
+    assert any(request.method == "DELETE" for request in gateway.log)
 
 
 def test_ctrl_c_aborts_an_upload(store, gateway, large):

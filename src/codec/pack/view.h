@@ -11,7 +11,7 @@
 #include "source/source.h"
 
 /* Makes a view that has no spans and no stored file yet. */
-int ps_view_new(struct pinstage_file **view);
+int ps_view_new(struct pinstage_file **out);
 
 /* Holds the stored file, and takes on its name and flags. The last span has been added. */
 void ps_view_attach(struct pinstage_file *view, struct pinstage_file *stored);
