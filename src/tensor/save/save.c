@@ -6,7 +6,6 @@
 #include "source/output.h"
 #include "tensor/pack/ranges.h"
 #include "tensor/save/saving.h"
-#include "tensor/sorted_names.h"
 
 #include <endian.h>
 #include <pinstage/buffer.h>
@@ -61,24 +60,6 @@ static int check_entry(struct entry *entry)
 	return 0;
 }
 
-/* The elements of the array begin with their names. */
-static int check_unique(const struct saving *saving, const void *array, size_t element_bytes,
-			uint64_t count, const char *kind)
-{
-	struct ps_name *names = ps_names_sort(array, element_bytes, count);
-	uint64_t repeat;
-	int err = 0;
-
-	if (!names)
-		return ps_fail_memory();
-	repeat = ps_names_repeat(names, count, 0);
-	if (repeat < count)
-		err = ps_fail(EINVAL, "cannot save %s: the %s " PS_NAME " occurs twice",
-			      saving->file->name, kind, names[repeat].text);
-	free(names);
-	return err;
-}
-
 static int import_sources(struct saving *saving, const struct pinstage_tensor_source *sources)
 {
 	if (saving->count > PS_MAX_TENSORS)
@@ -89,21 +70,16 @@ static int import_sources(struct saving *saving, const struct pinstage_tensor_so
 		return ps_fail_memory();
 	for (uint64_t i = 0; i < saving->count; i++) {
 		struct entry *entry = &saving->entries[i];
-		int err = ps_sized_import_nth(&entry->source, sources, i, PS_SIZED(tensor_source),
-					      "source");
+		int err = ps_source_import(&entry->source, sources, i);
 
 		entry->name = entry->source.name;
-		if (!err && (!entry->name || !entry->source.dtype))
-			return ps_fail(EINVAL,
-				       "source %" PRIu64 ": its name and dtype must not be NULL",
-				       i);
 		if (!err)
 			err = blame(saving, entry, check_entry(entry));
 		if (err)
 			return err;
 	}
-	return check_unique(saving, saving->entries, sizeof(*saving->entries), saving->count,
-			    "name");
+	return ps_save_check_unique(saving->file->name, saving->entries, sizeof(*saving->entries),
+				    saving->count, "name");
 }
 
 static int put_text(struct saving *saving, const char *before, const char *text)
@@ -137,7 +113,8 @@ static int put_metadata(struct saving *saving, const char *const *metadata)
 				       metadata[2 * count]);
 	if (!count)
 		return 0;
-	err = check_unique(saving, metadata, 2 * sizeof(*metadata), count, "key");
+	err = ps_save_check_unique(saving->file->name, metadata, 2 * sizeof(*metadata), count,
+				   "key");
 	if (!err)
 		err = begin_member(saving, PS_SAFETENSORS_METADATA);
 	for (uint64_t i = 0; !err && i < 2 * count; i++)

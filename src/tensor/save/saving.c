@@ -1,10 +1,41 @@
 /* SPDX-License-Identifier: MIT */
 #include "tensor/save/saving.h"
 
-#include "source/source.h"
+#include "base/sized.h"
+#include "format/reader.h"
+#include "tensor/sorted_names.h"
 
 #include <pinstage/buffer.h>
 #include <pinstage/device.h>
+#include <stdlib.h>
+
+int ps_source_import(struct pinstage_tensor_source *source,
+		     const struct pinstage_tensor_source *sources, uint64_t position)
+{
+	int err = ps_sized_import_nth(source, sources, position, PS_SIZED(tensor_source), "source");
+
+	if (!err && (!source->name || !source->dtype))
+		return ps_fail(EINVAL, "source %" PRIu64 ": its name and dtype must not be NULL",
+			       position);
+	return err;
+}
+
+int ps_save_check_unique(const char *path, const void *array, size_t element_bytes, uint64_t count,
+			 const char *kind)
+{
+	struct ps_name *names = ps_names_sort(array, element_bytes, count);
+	uint64_t repeat;
+	int err = 0;
+
+	if (!names)
+		return ps_fail_memory();
+	repeat = ps_names_repeat(names, count, 0);
+	if (repeat < count)
+		err = ps_fail(EINVAL, "cannot save %s: the %s " PS_NAME " occurs twice", path, kind,
+			      names[repeat].text);
+	free(names);
+	return err;
+}
 
 int ps_host_buffer_alloc(uint64_t bytes, struct pinstage_buffer **buffer)
 {

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "tensor/shards/layout.h"
 
-#include "base/sized.h"
 #include "base/thread.h"
 #include "format/json/json.h"
 #include "os/path.h"
+#include "tensor/save/saving.h"
 #include "tensor/slice.h"
-#include "tensor/sorted_names.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -61,16 +60,11 @@ static int fill_shards(struct ps_shard_layout *layout, const struct pinstage_ten
 	layout->count = 1;
 	for (uint64_t i = 0; i < count; i++) {
 		struct pinstage_tensor_source source;
-		int err =
-			ps_sized_import_nth(&source, sources, i, PS_SIZED(tensor_source), "source");
+		int err = ps_source_import(&source, sources, i);
 		uint64_t bytes;
 
 		if (err)
 			return err;
-		if (!source.name || !source.dtype)
-			return ps_fail(EINVAL,
-				       "source %" PRIu64 ": its name and dtype must not be NULL",
-				       i);
 		layout->names[i] = source.name;
 		bytes = size_of(&source);
 		if (filled && bytes && !ps_range_within(filled, bytes, max_shard_bytes)) {
@@ -82,22 +76,6 @@ static int fill_shards(struct ps_shard_layout *layout, const struct pinstage_ten
 	}
 	layout->starts[layout->count] = count;
 	return 0;
-}
-
-static int check_unique(const struct ps_shard_layout *layout, const char *path, uint64_t count)
-{
-	struct ps_name *names = ps_names_sort(layout->names, sizeof(*layout->names), count);
-	uint64_t repeat;
-	int err = 0;
-
-	if (!names)
-		return ps_fail_memory();
-	repeat = ps_names_repeat(names, count, 0);
-	if (repeat < count)
-		err = ps_fail(EINVAL, "cannot save %s: the name " PS_NAME " occurs twice", path,
-			      names[repeat].text);
-	free(names);
-	return err;
 }
 
 int ps_shard_layout_plan(struct ps_shard_layout *layout, const char *path,
@@ -121,7 +99,9 @@ int ps_shard_layout_plan(struct ps_shard_layout *layout, const char *path,
 	if (!err && layout->count > MAX_SHARDS)
 		err = ps_fail(EFBIG, "%s would have %" PRIu64 " shards; raise max_shard_bytes",
 			      path, layout->count);
-	return err ? err : check_unique(layout, path, count);
+	return err ? err
+		   : ps_save_check_unique(path, layout->names, sizeof(*layout->names), count,
+					  "name");
 }
 
 void ps_shard_layout_choose_tag(struct ps_shard_layout *layout)

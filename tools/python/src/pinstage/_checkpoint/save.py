@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Saving a whole training state."""
 
-import contextlib
-import gc
 import os
 import threading
 from collections.abc import Iterator
@@ -11,6 +9,7 @@ from typing import Any, NamedTuple
 from .. import _core as core
 from .._arguments import Path, encode_path, pack_numbers, unsigned
 from .._arrays.frameworks import framework_named
+from .._collector import collector_paused
 from .._device import memory_devices, wrap_stream
 from .._file_objects import is_file_object
 from .._transfer import Transfer
@@ -197,18 +196,6 @@ def _split(tensors: list[Stored], optimizers: list[Any]) -> tuple[list[Stored], 
     return parts
 
 
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A state's many small objects would set off full collections, which take 0.1 s or more."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def _start_job(state: Any, options: _Options, optimizers: list[Any]) -> BackgroundSave:
     arrays = Arrays()
     job = _StateJob(Encoder(arrays.add_tensor, arrays.add_array).encode(state), options)
@@ -226,7 +213,7 @@ def _start(state: Any, options: _Options, optimizers: list[Any]) -> BackgroundSa
     with _lock:
         if _latest:
             _latest.save._raise_unreported()
-        with _collector_paused():
+        with collector_paused():
             save = _start_job(state, options, optimizers)
             _latest = _Latest(save, frozenset(map(id, optimizers)))
         return save

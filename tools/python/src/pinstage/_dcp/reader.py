@@ -2,7 +2,6 @@
 """The storage reader. Each item's box goes from its shard straight to the tensor that wants it."""
 
 import contextlib
-import gc
 import io
 import math
 import os
@@ -15,6 +14,7 @@ from torch.distributed.checkpoint import CheckpointException, DefaultLoadPlanner
 from torch.distributed.checkpoint.metadata import StorageMeta
 from torch.distributed.checkpoint.planner import LoadItemType
 
+from .._collector import collector_paused
 from .._tensors.lazy import LazyTensor
 from .._urls import exists, is_url
 from . import fills, folder, pickles
@@ -23,18 +23,6 @@ from .tensors import overrides, torch_type
 
 # Each batch loads while the next is prepared, so the first is small. Both limits count items.
 _FIRST_BATCH, _LARGEST_BATCH = 16, 1024
-
-
-@contextlib.contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """The records of a thousand items set off a full collection, which takes as long as 5 GB do."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
@@ -133,7 +121,7 @@ class _TensorLoad:
 
     def start(self, items: Sequence[Any]) -> None:
         # A custom planner's temporary tensors may need the collector.
-        with _without_cycle_collection() if self._resolves_ahead else contextlib.nullcontext():
+        with collector_paused() if self._resolves_ahead else contextlib.nullcontext():
             for batch in _batches(items):
                 self._start_batch(batch)
 
@@ -186,7 +174,7 @@ class Reader(FileSystemReader):
             self._check_fallback(rank)
         self._failure = None
         try:
-            with _without_cycle_collection():
+            with collector_paused():
                 found = pickles.read_metadata(
                     folder.metadata_path(self.path, rank), self._weights_only
                 )
