@@ -13,7 +13,7 @@
 #define FILE_BYTES (1 << 20)
 #define MAX_ITEMS 12
 
-static struct pinstage_file *const the_file = (struct pinstage_file *)&(long){ 0 };
+static struct pinstage_file *const the_file = &(struct pinstage_file){ 0 };
 static struct pinstage_buffer the_buffer;
 static char slot[SLOT];
 static struct ps_piece piece;

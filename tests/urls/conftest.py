@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 import itertools
 import os
+import signal
 import threading
 import types
 import unittest.mock
@@ -30,6 +31,12 @@ def only_loopback(tmp_path_factory):
             HF_ENDPOINT=empty.url, HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_XET="1"
         )
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def heeding_ctrl_c():
+    """A shell's background job starts with SIGINT ignored, and the command would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
