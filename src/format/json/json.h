@@ -25,6 +25,7 @@ struct ps_json_parser {
 	struct ps_text token;
 	uint64_t parts, keys; /* of the member that is being read */
 	bool in_map;
+	uint64_t value_at; /* For take_member, the value's text runs from here to the position. */
 };
 
 /*

@@ -356,6 +356,7 @@ static int take_outer_member(struct ps_json_parser *parser)
 	if (!err) {
 		parser->parts = parser->keys = 0;
 		parser->in_map = strcmp(json_string_value(name), parser->map) == 0;
+		parser->value_at = ps_skip_space(parser->reader->start, parser->at, parser->end);
 		err = take_value(parser, &value);
 	}
 	if (!err)

@@ -10,10 +10,20 @@
 #define MAX_DOCUMENT_BYTES (64 * PS_MIB)
 #define MAX_PARTS (UINT64_C(1) << 21)
 
+struct parsing {
+	struct ps_json_parser parser;
+	struct ps_zarr_document *document;
+};
+
 static int take_member(void *context, const char *key, json_t *value)
 {
-	struct ps_zarr_document *document = context;
+	const struct parsing *parsing = context;
+	struct ps_zarr_document *document = parsing->document;
 
+	if (strcmp(key, "attributes") == 0) {
+		document->attributes_at = parsing->parser.value_at;
+		document->attributes_bytes = parsing->parser.at - parsing->parser.value_at;
+	}
 	if (json_object_get(document->tree, key))
 		return ps_reader_fail(&document->reader, EBADMSG,
 				      "its JSON repeats the key " PS_NAME, key);
@@ -40,14 +50,15 @@ static int check_start(const struct ps_reader *reader)
 static int parse_file(struct ps_zarr_document *document, struct pinstage_file *file)
 {
 	struct ps_reader *reader = &document->reader;
-	struct ps_json_parser parser = { .reader = reader,
-					 .map = "",
-					 .most_keys = MAX_PARTS,
-					 .most_parts = MAX_PARTS,
-					 .any_number = true,
-					 .number_as_text = true,
-					 .take_member = take_member,
-					 .context = document };
+	struct parsing parsing = { .parser = { .reader = reader,
+					       .map = "",
+					       .most_keys = MAX_PARTS,
+					       .most_parts = MAX_PARTS,
+					       .any_number = true,
+					       .number_as_text = true,
+					       .take_member = take_member,
+					       .context = &parsing },
+				   .document = document };
 	int err = ps_reader_open(reader, file);
 
 	if (!err)
@@ -58,9 +69,9 @@ static int parse_file(struct ps_zarr_document *document, struct pinstage_file *f
 		return err;
 	ps_reader_guard_header(reader);
 	document->tree = json_object();
-	parser.at = ps_reader_text_start(reader);
-	parser.end = reader->file_bytes;
-	return document->tree ? ps_json_read(&parser) : ps_fail_memory();
+	parsing.parser.at = ps_reader_text_start(reader);
+	parsing.parser.end = reader->file_bytes;
+	return document->tree ? ps_json_read(&parsing.parser) : ps_fail_memory();
 }
 
 int ps_zarr_document_open(struct ps_zarr_document *document, const char *path, uint64_t file_flags)

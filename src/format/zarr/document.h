@@ -14,6 +14,8 @@ struct ps_zarr_document {
 	struct ps_reader reader;
 	/* Numbers that Jansson cannot hold, such as NaN and 2^63, are strings of their text. */
 	json_t *tree;
+	/* The reader's start has the value of "attributes" here, with every number as it was. */
+	uint64_t attributes_at, attributes_bytes;
 };
 
 /* Leaves the tree NULL if there is no such file. Close the document also after a failure. */

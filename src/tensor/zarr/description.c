@@ -35,7 +35,7 @@ struct description {
 	uint64_t chunk_shape[PINSTAGE_TENSOR_MAX_RANK];
 	struct ps_zarr_keys keys;
 	bool has_crc;
-	const json_t *old;
+	const struct ps_zarr_document *old;
 };
 
 static int take_compression(struct description *description)
@@ -161,7 +161,7 @@ static int take_old_array(struct description *description, struct ps_zarr_array 
 			  struct ps_arena *arena)
 {
 	const struct ps_chain *chain = &old->layout.chain;
-	int err = ps_zarr_array_read(old, description->old, 3, arena);
+	int err = ps_zarr_array_read(old, description->old->tree, 3, arena);
 	const char *difference =
 		err ? "metadata that cannot be used" : find_difference(description, &old->layout);
 
@@ -230,14 +230,23 @@ static void put_layout(struct ps_text *text, const struct description *descripti
 	put_codecs(text, description);
 }
 
-static void put_old_member(struct ps_text *text, const json_t *old, const char *key)
+static void put_old_names(struct ps_text *text, const struct ps_zarr_document *old)
 {
-	json_t *value = json_object_get(old, key);
+	json_t *names = old ? json_object_get(old->tree, "dimension_names") : NULL;
 
-	if (!value)
+	if (!names)
 		return;
-	ps_text_print(text, ",\n  \"%s\": ", key);
-	ps_json_put(text, json_incref(value));
+	ps_text_print(text, ",\n  \"dimension_names\": ");
+	ps_json_put(text, json_incref(names));
+}
+
+/* The text is copied, since the tree has strings in place of NaN and of huge numbers. */
+static void put_old_attributes(struct ps_text *text, const struct ps_zarr_document *old)
+{
+	if (!old || !old->attributes_bytes)
+		return;
+	ps_text_print(text, ",\n  \"attributes\": ");
+	ps_text_add(text, old->reader.start + old->attributes_at, old->attributes_bytes);
 }
 
 static int put_dimension_names(struct ps_text *text, const struct description *description)
@@ -245,7 +254,7 @@ static int put_dimension_names(struct ps_text *text, const struct description *d
 	const char *const *names = description->wanted.dimension_names;
 
 	if (!names) {
-		put_old_member(text, description->old, "dimension_names");
+		put_old_names(text, description->old);
 		return 0;
 	}
 	ps_text_print(text, ",\n  \"dimension_names\": [");
@@ -269,7 +278,7 @@ static int put_attributes(struct ps_text *text, const struct description *descri
 	int err;
 
 	if (!attributes) {
-		put_old_member(text, description->old, "attributes");
+		put_old_attributes(text, description->old);
 		return 0;
 	}
 	if (attributes[ps_skip_space(attributes, 0, strlen(attributes))] != '{')
@@ -314,7 +323,8 @@ static int read_back(struct pinstage_zarr_writer *writer, const struct descripti
 }
 
 int ps_zarr_writer_describe(struct pinstage_zarr_writer *writer,
-			    const struct pinstage_zarr_array *wanted, const json_t *old)
+			    const struct pinstage_zarr_array *wanted,
+			    const struct ps_zarr_document *old)
 {
 	struct description description = { .wanted = *wanted, .keys = { '/', true }, .old = old };
 	struct ps_zarr_array old_array;

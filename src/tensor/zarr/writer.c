@@ -27,7 +27,7 @@ static int replace_array(struct pinstage_zarr_writer *writer, const char *path,
 		err = ps_fail(EEXIST, "%s is %s; remove it, or choose another path", path,
 			      old.is_array ? "an array of Zarr 2" : "a Zarr group");
 	if (!err)
-		err = blame_array(path, ps_zarr_writer_describe(writer, wanted, old.metadata));
+		err = blame_array(path, ps_zarr_writer_describe(writer, wanted, &old.document));
 	ps_zarr_node_close(&old);
 	return err ? err : ps_zarr_folder_reuse(&writer->folder, path);
 }

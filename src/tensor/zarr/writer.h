@@ -8,6 +8,7 @@
 #define PS_TENSOR_ZARR_WRITER_H
 
 #include "format/zarr/array.h"
+#include "format/zarr/document.h"
 #include "tensor/zarr/folder.h"
 
 #include <pinstage/zarr.h>
@@ -61,7 +62,8 @@ void ps_zarr_box_chunk(const struct ps_zarr_box *box, const struct ps_chunk_layo
  * the array that is to be replaced, or NULL. Errors do not name the folder.
  */
 int ps_zarr_writer_describe(struct pinstage_zarr_writer *writer,
-			    const struct pinstage_zarr_array *wanted, const json_t *old);
+			    const struct pinstage_zarr_array *wanted,
+			    const struct ps_zarr_document *old);
 
 /* These are the operations of the writer's source, which run on the lanes. */
 extern const struct ps_source ps_zarr_writer_source;

@@ -40,6 +40,16 @@ def test_the_settings_arrive_in_the_metadata(path):
     assert array.compressors[0].level == 9
 
 
+def test_new_dimension_names_leave_the_old_attributes_as_they_were(path):
+    attributes = {"a": [float("nan"), -float("inf"), "NaN"], "b": {"attributes": 1 << 70}, "c": 0.1}
+    save_zarr(values := noise((4, 6)), path)
+    zarr.open_array(str(path)).attrs.update(attributes)
+    save_zarr(values, path, dimension_names="yx")
+    array = zarr.open_array(str(path))
+    assert array.metadata.dimension_names == ("y", "x")
+    assert repr(dict(array.attrs)) == repr(attributes)
+
+
 def test_a_reader_of_a_replaced_chunk_keeps_the_old_one_whole(path):
     save_zarr(old := noise((8, 8)), path, chunks=(4, 8), compression=None)
     with open(path / "c/1/0", "rb") as chunk:
