@@ -45,11 +45,21 @@ static void cut_out(char *from, const char *to)
 	memmove(from, to, strlen(to) + 1);
 }
 
+/* A password with a slash or a space that should have been encoded looks like a bad port. */
+static bool has_bad_port(const char *authority)
+{
+	const char *colon = authority + strcspn(authority, ":[@/?# \n");
+
+	return *colon == ':' && !strchr("/?# \n", colon[strspn(colon, "0123456789" PUNCTUATION)]);
+}
+
 /* The authority ends at the first of the given characters. */
 static void strip_user(char *url, const char *ends)
 {
 	char *authority = url + (ps_url_authority(url) - url);
-	const char *at = memrchr(authority, '@', strcspn(authority, ends));
+	size_t user =
+		has_bad_port(authority) && strchr(authority, '@') ? strcspn(authority, "@") : 0;
+	const char *at = memrchr(authority, '@', user + strcspn(authority + user, ends));
 
 	if (at)
 		cut_out(authority, at + 1);
@@ -63,10 +73,15 @@ void ps_url_strip_secrets(char *url)
 	url[strcspn(url, "?#")] = '\0';
 }
 
+/* A value may hold spaces, so a query goes on to the last parameter before the next URL. */
 static void strip_query(char *query)
 {
-	const char *end = query + strcspn(query, " \n");
+	const char *end = query;
 
+	for (const char *at = query; *at && *at != '\n' && !(*at == ' ' && ps_is_url(at + 1)); at++)
+		if (*at == '&' && memchr(at, '=', strcspn(at, " \n")))
+			end = at;
+	end += strcspn(end, " \n");
 	while (strchr(PUNCTUATION, end[-1]))
 		end--;
 	cut_out(query, end);

@@ -14,8 +14,6 @@
 #include <pinstage/format.h>
 #include <string.h>
 
-#define CONVERT_IT "; convert it to safetensors"
-
 struct probe {
 	const struct ps_reader *reader;
 	int err; /* of a read beyond the reader's start */
@@ -284,9 +282,11 @@ static const struct refusal packed = {
 	ENOTSUP, "packed, and only a file of its own loads so; run 'pinstage unpack' on it"
 };
 static const struct refusal pickle = {
-	ENOTSUP, "a Python pickle that torch.save() did not write" CONVERT_IT
+	ENOTSUP, "a Python pickle that torch.save() did not write; convert it to safetensors"
 };
-static const struct refusal hdf5 = { ENOTSUP, "an HDF5 file" CONVERT_IT };
+static const struct refusal hdf5 = {
+	ENOTSUP, "an HDF5 file; read its datasets with pinstage.Array in Python"
+};
 static const struct refusal lfs_pointer = {
 	EBADMSG, "a Git LFS pointer, not the file itself; run 'git lfs pull'"
 };

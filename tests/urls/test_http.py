@@ -171,6 +171,17 @@ def test_shards_get_the_secrets_of_their_index_and_no_report_has_them(origin):
     assert "hunter" not in "".join(shown)
 
 
+@pytest.mark.parametrize(
+    ("user", "query"),
+    [("me:a/hunter2@", ""), ("me:a hunter2@", ""), ("", "?name=my big file&sig=hunter2")],
+)
+def test_a_secret_that_lacks_its_encoding_is_not_shown(origin, user, query):
+    url = origin.url.replace("//", "//" + user) + "/f" + query
+    for shown in (refusal("load", url), run("doctor", url).decode()):
+        assert origin.url + "/f" in shown
+        assert "hunter" not in shown
+
+
 @pytest.mark.parametrize("name", ["{local}", "../m", "{elsewhere}/m", "%2e%2e/m", "//{host}/m"])
 def test_an_index_leads_nowhere_else(origin, elsewhere, tmp_path, monkeypatch, name):
     data = safetensors.numpy.save(make_tensors(count=1))
@@ -234,3 +245,8 @@ def test_bad_urls_are_explained(origin, arguments, cause):
 def test_a_bad_setting_is_explained(origin, environment):
     environment["PINSTAGE_URL_TRIES"] = "many"
     assert "PINSTAGE_URL_TRIES is 'many'" in refusal("load", origin.put("f", b"x"))
+
+
+def test_hdf5_is_sent_to_the_reader_that_knows_it(tmp_path):
+    (tmp_path / "x.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(500))
+    assert "pinstage.Array in Python" in refusal("inspect", tmp_path / "x.h5")
