@@ -106,6 +106,33 @@ def test_of_two_writers_the_later_fails(store, gateway, has_old):
     assert store.names() == (before or ["state.json"])
 
 
+def test_a_single_file_does_not_remove_the_shards_of_a_later_commit(store, gateway):
+    pinstage.numpy.save_file(OLD, store.url + "model.safetensors", **SHARDED)
+    index = store.get("model.safetensors.index.json") + b" "
+
+    def answer(request):
+        if request.method == "PUT":
+            store.put("model.safetensors.index.json", index)
+        return relay(request, store.endpoint)
+
+    gateway.answer = answer
+    with pytest.raises(OSError, match="committed meanwhile"):
+        pinstage.numpy.save_file(NEW, store.url + "model.safetensors", max_shard_bytes=1 << 30)
+    same_tensors(pinstage.numpy.load_file(store.url + "model.safetensors.index.json"), OLD)
+
+
+def test_a_series_does_not_replace_what_took_its_number(store, gateway):
+    def answer(request):
+        if request.method == "GET" and request.path.endswith("state-000001/state.json"):
+            store.put("state-000001/state.json", b"theirs")
+        return relay(request, store.endpoint)
+
+    gateway.answer = answer
+    with pytest.raises(OSError, match="committed meanwhile"):
+        pinstage.save_state(NEW, store.url, keep=2)
+    assert store.get("state-000001/state.json") == b"theirs"
+
+
 @pytest.mark.parametrize("quirk", ["the answer is lost", "no conditional writes"])
 def test_a_commit_outlasts(store, gateway, quirk):
     def answer(request):

@@ -150,6 +150,14 @@ static int put_root(const struct ps_url_set *set, const char *condition, const v
 	return err;
 }
 
+static int fail_overtaken(const struct ps_url_set *set)
+{
+	return ps_fail(
+		EBUSY,
+		"another save to %s was committed meanwhile; give each writer a path of its own",
+		set->directory);
+}
+
 /* A try whose answer was lost may have put the root in place. Gives -EBUSY if another has. */
 static int check_root_is(const struct ps_url_set *set, const void *data, uint64_t bytes)
 {
@@ -165,10 +173,22 @@ static int check_root_is(const struct ps_url_set *set, const void *data, uint64_
 	free(present);
 	if (same || (err && err != -ENOENT))
 		return err;
-	return ps_fail(
-		EBUSY,
-		"another save to %s was committed meanwhile; give each writer a path of its own",
-		set->directory);
+	return fail_overtaken(set);
+}
+
+/* Few stores take a condition for a removal, so the root is looked at just before. */
+static int remove_root(const struct ps_url_set *set, bool *may_be_in_place)
+{
+	struct ps_url_set now = { .root = set->root };
+	int err = note_root(&now);
+
+	if (err)
+		return err;
+	if (now.had_root && (!set->had_root || (now.condition && set->condition &&
+						strcmp(now.condition, set->condition) != 0)))
+		return fail_overtaken(set);
+	*may_be_in_place = true;
+	return now.had_root ? ps_url_remove(set->root->path) : 0;
 }
 
 int ps_url_set_commit(struct ps_url_set *set, const char *const *members, size_t count,
@@ -179,9 +199,9 @@ int ps_url_set_commit(struct ps_url_set *set, const char *const *members, size_t
 
 	if (err)
 		return err;
-	*may_be_in_place = true;
 	if (!root)
-		return set->had_root ? ps_url_remove(set->root->path) : 0;
+		return remove_root(set, may_be_in_place);
+	*may_be_in_place = true;
 	err = put_root(set, set->condition, root, bytes, &status);
 	if (err && status == 501)
 		return put_root(set, NULL, root, bytes, &status);

@@ -251,7 +251,15 @@ class Draft:
                 newest = find_checkpoint(folder)
                 _check_rank(self._path, newest, read_manifest(newest))
         _remove_dead(series)
-        self._sets.insert(0, _begin_set(os.path.join(folder, f"state-{number:06}")))
+        new = os.path.join(folder, f"state-{number:06}")
+        self._sets.insert(0, _begin_set(new))
+        # A store has no lock, and the set would replace what was committed since the listing.
+        if urls.is_url(new) and _has_manifest(new):
+            raise OSError(
+                errno.EBUSY,
+                f"another save to {self._path} was committed meanwhile; give each writer a path "
+                "of its own",
+            )
 
     def add_shard(self, count: int, pack: bool) -> bytes:
         """Gives the path of the next of so many shards."""
