@@ -46,4 +46,7 @@ bool ps_file_beside(char path[PATH_MAX], const struct pinstage_file *file, const
  */
 bool ps_file_share_secrets(char path[PATH_MAX], const struct pinstage_file *file);
 
+/* Follows an open that gave -ENOENT, and fails unless the file is known not to exist. */
+int ps_url_confirm_absence(const char *url);
+
 #endif

@@ -297,6 +297,15 @@ static int check_reads(const struct ps_fetch *fetch)
 					   origin->offset + origin->length);
 }
 
+static int confirm_origin(const struct ps_fetch *fetch)
+{
+	const atomic_bool *followed = ps_interrupt_follow(fetch->requests->unwanted);
+	int err = ps_chunk_origin_confirm(&fetch->origin, array_of(fetch));
+
+	ps_interrupt_follow(followed);
+	return err;
+}
+
 static int decode_index(struct ps_fetch *fetch)
 {
 	const struct ps_chunked_array *array = array_of(fetch);
@@ -327,6 +336,8 @@ static int decode_reads(struct ps_fetch *fetch)
 
 	if (err == -ESTALE && fetch->origin.version.stamped && fetch->retries++ < MOST_RETRIES)
 		return start_over(fetch);
+	if (!err && fetch->origin.remote)
+		err = confirm_origin(fetch);
 	if (!err && fetch->work)
 		err = fetch->of_index ? decode_index(fetch) : decode_chunk(fetch);
 	ps_chunk_cache_unpin(&fetch->work, false);

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "codec/chunks/origin.h"
 
+#include "base/thread.h"
+#include "source/url.h"
+
 #include <endian.h>
 #include <stdio.h>
 #include <string.h>
@@ -90,6 +93,21 @@ static int open_local(struct ps_chunk_origin *origin, const struct ps_chunked_ar
 	return ps_file_open_stamped(path, &origin->version.stamp, array->file_flags, &origin->file);
 }
 
+int ps_chunk_origin_confirm(const struct ps_chunk_origin *origin,
+			    const struct ps_chunked_array *array)
+{
+	uint64_t now;
+	int err;
+
+	if (!origin->opened_at || origin->opened_at < array->store->checked_at)
+		return 0;
+	now = ps_now();
+	err = check_store(array->store);
+	if (!err && now > array->store->checked_at)
+		array->store->checked_at = now;
+	return err;
+}
+
 static int open_remote(struct ps_chunk_origin *origin, const struct ps_chunked_array *array,
 		       const char *url)
 {
@@ -100,7 +118,14 @@ static int open_remote(struct ps_chunk_origin *origin, const struct ps_chunked_a
 	int err = pinstage_file_open(url, &options, &origin->file);
 
 	origin->remote = true;
-	return err == -ENOENT ? 0 : err;
+	if (err == -ENOENT) {
+		origin->opened_at = ps_now();
+		err = ps_url_confirm_absence(url);
+		return err ? err : ps_chunk_origin_confirm(origin, array);
+	}
+	if (!array->store->fixed && !(array->file_flags & PINSTAGE_FILE_IMMUTABLE))
+		origin->opened_at = ps_now();
+	return err;
 }
 
 static int check_in_file(const struct ps_chunk_origin *origin)

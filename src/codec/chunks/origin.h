@@ -22,11 +22,19 @@ struct ps_chunk_origin {
 	uint64_t skipped;
 	struct ps_chunk_version version;
 	bool remote;
+	uint64_t opened_at; /* Unless this is 0, a check of the store must follow this time. */
 };
 
 /* Opens a chunk or, with shards, the index of its shard. Close the origin also after a failure. */
 int ps_chunk_origin_open(struct ps_chunk_origin *origin, const struct ps_chunked_array *array,
 			 uint64_t chunk);
+
+/*
+ * Gives -ESTALE unless what was opened at a URL belongs to the array. Call it before the bytes are
+ * used, and as late as that allows, since one request to the server covers all earlier opens.
+ */
+int ps_chunk_origin_confirm(const struct ps_chunk_origin *origin,
+			    const struct ps_chunked_array *array);
 
 /* Turns the origin of a shard's index, whose decoded bytes are given, into that of a chunk. */
 int ps_chunk_origin_follow(struct ps_chunk_origin *origin, const struct ps_chunked_array *array,

@@ -38,11 +38,14 @@ struct ps_chunk_store {
 	void (*inherit)(struct ps_chunk_store *store);
 	void (*free)(struct ps_chunk_store *store);
 	/*
-	 * Gives -ESTALE unless the local paths still belong to the array that was opened. One that
+	 * Gives -ESTALE unless the paths still belong to the array that was opened. One that
 	 * has been moved or has shrunk would otherwise read as fill values, and the chunks of its
 	 * successor as its own. Many lanes call this at once, if it is not NULL.
 	 */
 	int (*check)(struct ps_chunk_store *store);
+	/* A check of URLs that began at this time has passed. It covers what was opened before. */
+	_Atomic uint64_t checked_at;
+	bool fixed; /* No chunk that is there can have been replaced, as in a commit of the hub. */
 };
 
 /* Makes a store of a copy of a table, and holds the files. The grid has so many places. */

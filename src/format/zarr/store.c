@@ -2,6 +2,7 @@
 #include "format/zarr/store.h"
 
 #include "source/stamp.h"
+#include "source/url.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,12 +12,13 @@ struct zarr_store {
 	char *folder;
 	struct ps_zarr_keys keys;
 
-	/* Only a local array has these. */
 	char *metadata_path;
 	unsigned int version;
 	struct ps_text encoding;
 	/* This version of the metadata is known to agree. The process's lock guards it. */
 	struct ps_file_stamp agreeing;
+	_Atomic uint64_t agreeing_version; /* A URL has this in place of the stamp, or 0. */
+	bool consolidated; /* The array was opened from its group's copy of the metadata. */
 
 	uint32_t rank;
 	uint64_t shape[];
@@ -71,8 +73,11 @@ static int put_encoding(struct ps_text *text, const struct ps_zarr_array *array)
 
 static int fail_stale(const struct zarr_store *store, const char *what)
 {
-	return ps_fail(ESTALE, "%s %s since the array was opened; open it again",
-		       store->metadata_path, what);
+	return ps_fail(
+		ESTALE, "%s %s since %s", store->metadata_path, what,
+		store->consolidated
+			? "its group was consolidated; consolidate that again, and open it again"
+			: "the array was opened; open it again");
 }
 
 /* An array that has grown still has all of its old elements. */
@@ -138,6 +143,24 @@ static int check_store(struct ps_chunk_store *base)
 	return err == -ENOENT ? fail_stale(store, "has been moved or removed") : err;
 }
 
+/* As with a stamp, the version is taken before the metadata is read. */
+static int check_url(struct ps_chunk_store *base)
+{
+	struct zarr_store *store = (struct zarr_store *)base;
+	struct pinstage_file *file = NULL;
+	int err = pinstage_file_open(store->metadata_path, NULL, &file);
+	uint64_t version = err || file->version_may_repeat ? 0 : file->version;
+
+	pinstage_file_release(file);
+	if (version && version == store->agreeing_version)
+		return 0;
+	if (!err)
+		err = compare_metadata(store);
+	if (!err)
+		store->agreeing_version = version;
+	return err == -ENOENT ? fail_stale(store, "has been moved or removed") : err;
+}
+
 static void free_store(struct ps_chunk_store *base)
 {
 	struct zarr_store *store = (struct zarr_store *)base;
@@ -148,28 +171,47 @@ static void free_store(struct ps_chunk_store *base)
 	free(store);
 }
 
-static int take_url(struct zarr_store *store, const char *url)
+static int take_folder(struct zarr_store *store, const char *folder,
+		       const struct ps_zarr_node *node)
 {
-	store->folder = strdup(url);
-	return store->folder ? 0 : ps_fail_memory();
-}
-
-/* Chunks are opened later, when the current directory or a link to the folder may have changed. */
-static int take_directory(struct zarr_store *store, const struct ps_zarr_array *array,
-			  const char *folder, const struct ps_zarr_node *node)
-{
-	char resolved[PATH_MAX], path[PATH_MAX];
-	int err = realpath(folder, resolved) ? ps_zarr_join(path, resolved, ps_zarr_node_file(node))
-					     : ps_fail_errno(errno, "cannot resolve %s", folder);
+	char path[PATH_MAX];
+	int err = ps_zarr_join(path, folder, ps_zarr_node_file(node));
 
 	if (err)
 		return err;
-	store->base.check = check_store;
-	store->version = node->version;
-	store->folder = strdup(resolved);
+	store->folder = strdup(folder);
 	store->metadata_path = strdup(path);
-	return store->folder && store->metadata_path ? put_encoding(&store->encoding, array)
-						     : ps_fail_memory();
+	return store->folder && store->metadata_path ? 0 : ps_fail_memory();
+}
+
+/* The store may outlive the files that hold a branch of the hub at its commit. */
+static int take_url(struct zarr_store *store, const char *url, const struct ps_zarr_node *node)
+{
+	const struct pinstage_file *file = node->document.reader.file;
+	const char *const *pinned = &url;
+	struct ps_arena arena = { 0 };
+	int err = ps_url_pin_all(&pinned, 1, &arena);
+
+	store->base.check = check_url;
+	store->consolidated = !file;
+	store->base.fixed = ps_url_scheme(url) == PS_SCHEME_HUB;
+	if (file && !file->version_may_repeat)
+		store->agreeing_version = file->version;
+	if (!err)
+		err = take_folder(store, *pinned, node);
+	ps_arena_free(&arena);
+	return err;
+}
+
+/* Chunks are opened later, when the current directory or a link to the folder may have changed. */
+static int take_directory(struct zarr_store *store, const char *folder,
+			  const struct ps_zarr_node *node)
+{
+	char resolved[PATH_MAX];
+
+	store->base.check = check_store;
+	return realpath(folder, resolved) ? take_folder(store, resolved, node)
+					  : ps_fail_errno(errno, "cannot resolve %s", folder);
 }
 
 int ps_zarr_store_new(const struct ps_zarr_array *array, const char *folder,
@@ -183,10 +225,13 @@ int ps_zarr_store_new(const struct ps_zarr_array *array, const char *folder,
 		return ps_fail_memory();
 	store->base = (struct ps_chunk_store){ .locate = locate_chunk, .free = free_store };
 	store->keys = array->keys;
+	store->version = node->version;
 	store->rank = array->layout.rank;
 	memcpy(store->shape, array->shape, shape_bytes);
-	err = ps_is_url(folder) ? take_url(store, folder)
-				: take_directory(store, array, folder, node);
+	err = ps_is_url(folder) ? take_url(store, folder, node)
+				: take_directory(store, folder, node);
+	if (!err)
+		err = put_encoding(&store->encoding, array);
 	if (err)
 		free_store(&store->base);
 	else

@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #define COMPARED_AT_ONCE (16 * PS_KIB)
@@ -17,6 +18,7 @@ struct ps_http_spool {
 	struct ps_http_file *file;
 	_Atomic uint64_t arrived; /* So much can be read from the descriptor, without the lock. */
 	int fd;
+	bool borrowed; /* The descriptor is the parent's, which may still write to it. */
 
 	pthread_mutex_t lock;	  /* Whoever moves the stream holds this, which guards the rest. */
 	struct ps_client *client; /* This is NULL unless the stream is under way. */
@@ -121,45 +123,59 @@ static int end_stream(struct ps_exchange *exchange, bool whole)
 
 static const struct ps_exchange_ops stream_ops = { NULL, begin_stream, take_stream, end_stream };
 
-static void reset_spool(struct ps_http_spool *spool, struct ps_http_file *file)
-{
-	*spool = (struct ps_http_spool){ .file = file, .fd = -1 };
-	pthread_mutex_init(&spool->lock, NULL);
-}
-
 int ps_http_spool_new(struct ps_http_file *file)
 {
 	file->spool = malloc(sizeof(*file->spool));
 	if (!file->spool)
 		return ps_fail_memory();
-	reset_spool(file->spool, file);
+	*file->spool = (struct ps_http_spool){ .file = file, .fd = -1 };
+	pthread_mutex_init(&file->spool->lock, NULL);
 	return 0;
 }
 
-/* The client and the exchange are the parent's, and are left as they are. */
+/*
+ * The client and the exchange are the parent's, and are left as they are. What has arrived stays,
+ * so that the child's own stream is held against it.
+ */
 void ps_http_spool_inherit(struct ps_http_spool *spool)
 {
-	if (spool->fd >= 0 && spool->arrived == expected_bytes(spool)) {
-		spool->client = NULL;
-		return;
-	}
-	if (spool->fd >= 0)
-		close(spool->fd);
-	reset_spool(spool, spool->file);
+	spool->client = NULL;
+	spool->borrowed = spool->fd >= 0;
+	pthread_mutex_init(&spool->lock, NULL);
 }
 
-static int open_scratch(struct ps_http_spool *spool)
+static int open_scratch(const struct ps_http_spool *spool, int *fd)
 {
 	const char *directory = ps_setting("TMPDIR");
 	char *path;
 
 	if (asprintf(&path, "%s/pinstage-XXXXXX", directory ? directory : "/var/tmp") < 0)
 		return ps_fail_memory();
-	spool->fd = mkostemp(path, O_CLOEXEC);
-	if (spool->fd >= 0)
+	*fd = mkostemp(path, O_CLOEXEC);
+	if (*fd >= 0)
 		unlink(path);
 	free(path);
-	return spool->fd < 0 ? fail_scratch(spool, errno) : 0;
+	return *fd < 0 ? fail_scratch(spool, errno) : 0;
+}
+
+/* Other threads read without the lock, so the copy takes the descriptor's number. */
+static int copy_scratch(struct ps_http_spool *spool)
+{
+	int fd, err = open_scratch(spool, &fd);
+
+	if (err)
+		return err;
+	for (off_t at = 0; !err && (uint64_t)at < spool->arrived;) {
+		ssize_t done = sendfile(fd, spool->fd, &at, spool->arrived - (uint64_t)at);
+
+		if (done <= 0)
+			err = fail_scratch(spool, done ? errno : 0);
+	}
+	if (!err && dup3(fd, spool->fd, O_CLOEXEC) < 0)
+		err = fail_scratch(spool, errno);
+	close(fd);
+	spool->borrowed = err;
+	return err;
 }
 
 static int prepare_stream(struct ps_http_spool *spool)
@@ -168,7 +184,9 @@ static int prepare_stream(struct ps_http_spool *spool)
 						.ops = &stream_ops,
 						.expected_bytes = PS_GIB,
 						.known_server = true };
-	return spool->fd < 0 ? open_scratch(spool) : 0;
+	if (spool->borrowed)
+		return copy_scratch(spool);
+	return spool->fd < 0 ? open_scratch(spool, &spool->fd) : 0;
 }
 
 static void close_stream(struct ps_http_spool *spool)

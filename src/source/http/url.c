@@ -9,6 +9,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* A listing's function ends it with this once it has seen an entry. */
 #define FOUND 1
@@ -87,6 +88,27 @@ int pinstage_url_query(const char *url, struct pinstage_url_info *info)
 static bool is_on_hub(const char *path)
 {
 	return path && ps_url_scheme(path) == PS_SCHEME_HUB;
+}
+
+/* The hub's cache may hold a part of a repository. Its client marks what it has found absent. */
+int ps_url_confirm_absence(const char *url)
+{
+	const struct ps_hub_entry *entry;
+	struct ps_resource *resource;
+	int err;
+
+	if (!is_on_hub(url))
+		return 0;
+	err = ps_hub_resource(url, &resource);
+	if (err)
+		return err;
+	entry = ps_hub(resource);
+	if (entry->offline && access(ps_resource_keep(resource, "%s/.no_exist/%s/%s", entry->folder,
+						      entry->commit, entry->path),
+				     F_OK))
+		err = ps_hub_fail_offline(entry);
+	ps_resource_free(resource);
+	return err;
 }
 
 /* The resources keep each revision pinned until the last path has been looked up. */
