@@ -117,6 +117,7 @@ PS_FUNCTION void ps_scan_set(PS_SHARED struct ps_scan *scan, uint32_t i, uint64_
 }
 
 /* Sums the values that have been set, and returns their total in every thread. */
+/* NOLINTBEGIN(clang-analyzer-core.uninitialized.*): it does not see what the other threads store */
 PS_FUNCTION uint64_t ps_scan_run(const struct ps_group_thread *thread,
 				 PS_SHARED struct ps_scan *scan, uint32_t count)
 {
@@ -145,6 +146,7 @@ PS_FUNCTION uint64_t ps_scan_run(const struct ps_group_thread *thread,
 	ps_barrier();
 	return scan->before_row[rows];
 }
+/* NOLINTEND(clang-analyzer-core.uninitialized.*) */
 
 /* Returns the sum of the values before one, after a scan. */
 PS_FUNCTION uint64_t ps_scan_before(PS_SHARED const struct ps_scan *scan, uint32_t i)

@@ -12,10 +12,11 @@ static int open_writer(const struct pinstage_tensors *tensors, const struct ps_t
 	struct pinstage_file *file = tensors->files[tensor->file].file;
 
 	if (tensor->chunks)
-		return ps_catalogue_blame(tensors, tensor,
-					  ps_fail(ENOTSUP,
-						  "it is stored in chunks, which cannot be "
-						  "changed in place; write them anew"));
+		return ps_fail(
+			ENOTSUP,
+			"%s: tensor " PS_NAME
+			" is stored in chunks, which cannot be changed in place; write them anew",
+			file->name, tensor->name);
 	if (tensors->format == &ps_pytorch_format || tensors->format == &ps_npz_format)
 		return ps_fail(ENOTSUP,
 			       "%s is a %s file, whose tensors cannot be changed in place; convert "
