@@ -132,7 +132,12 @@ lint: $(TIDIED:%=tidy/%) lint-kernels
 	shellcheck -x $(SCRIPTS) tools/packaging/completion.bash
 	mandoc -Tlint -Wwarning man/man?/*
 
+# The analyser follows each function for so many steps. Its own default of 225000 takes up to three
+# times as long, which CI has no time for.
+ANALYSER_STEPS ?= 75000
+
 tidy/%: FORCE
-	clang-tidy --quiet $* -- -std=c11 $(ALL_CPPFLAGS) -Isrc -Itests -Itools/pinstage
+	clang-tidy --quiet $* -- -std=c11 $(ALL_CPPFLAGS) -Isrc -Itests -Itools/pinstage \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYSER_STEPS)
 
 -include $(LIB_OBJECTS:.o=.d) $(TOOL_OBJECTS:.o=.d)
