@@ -5,6 +5,7 @@ import copy
 import gc
 import io
 import random
+from functools import partial
 import threading
 import weakref
 
@@ -77,6 +78,9 @@ def test_another_order_in_every_pass_costs_no_correctness(path, device):
             identical(module(x, route), real(x, route))
 
 
+with_scattered_recurrent_weights = pytest.mark.filterwarnings("ignore:RNN module weights are not")
+
+
 class Borrower(nn.Module):
     """This module uses weights without calling their modules."""
 
@@ -105,6 +109,7 @@ class Borrower(nn.Module):
 
 @on_each_device
 @in_each_mode
+@with_scattered_recurrent_weights
 @pytest.mark.parametrize("budget", [101_000, 250_000])
 def test_weights_may_be_used_anywhere(path, device, mode, budget):
     ids = torch.randint(100, (2, 5), device=device)
@@ -112,6 +117,23 @@ def test_weights_may_be_used_anywhere(path, device, mode, budget):
         assert module.head.weight is module.embedding.weight
         for _ in range(2):
             identical(module(ids), real(ids))
+
+
+@on_each_device
+@in_each_mode
+@with_scattered_recurrent_weights
+@pytest.mark.parametrize("is_packed", [False, True])
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN, partial(nn.RNN, nonlinearity="relu")])
+def test_recurrent_layers_stream(path, device, mode, kind, is_packed):
+    def make():
+        return nn.ModuleList(kind(WIDTH, WIDTH) for _ in range(10))
+
+    x = torch.randn(3, 2, WIDTH, device=device)
+    x = nn.utils.rnn.pack_padded_sequence(x, [3, 2]) if is_packed else x
+    with offloaded(make, path, 9 * LAYER, device) as (real, module, running), mode():
+        for ours, theirs in zip(module, real, strict=True):
+            identical(ours(x)[0].data, theirs(x)[0].data)
+        assert loaded_bytes(running) >= 20 * LAYER
 
 
 @pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")

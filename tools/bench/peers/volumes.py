@@ -60,6 +60,8 @@ def _race(job: str, setting: Setting, options: argparse.Namespace, deadline: flo
     whole = setting.volume.values.nbytes
     size = whole if job == "whole" else setting.patches * math.prod(PATCH) * 2
     ours, is_fine = math.nan, True
+    if job == "patches":
+        print(f"with a cache of {setting.cache_bytes >> 20} MiB:", flush=True)
     for name, prepare in CONTENDERS[job].items():
         left = min(deadline - time.monotonic(), options.timeout)
         if options.only not in name or left <= 0:
@@ -87,7 +89,7 @@ def _parse() -> argparse.Namespace:
     add("directory", type=Path, help="where the volumes are made, and removed again")
     add("--device", choices=["cpu", "cuda"], default="cuda", help="(cuda)")
     add("--mib", type=int, default=2048, help="the size of the volume (2048)")
-    add("--cache-mib", type=int, default=512, help="each contender's cache for patches (512)")
+    add("--cache-mib", type=int, nargs="+", default=[1024, 512], help="for patches (1024 512)")
     add("--threads", type=int, default=cpus, help="for each contender (all CPUs)")
     add("--batches", type=int, default=4 * cpus, help=f"of {BATCH} patches in a round (4 a CPU)")
     add("--rounds", type=int, default=3, help="at most, for a median (3)")
@@ -110,9 +112,9 @@ def main() -> int:
             os.sync()
             print(f"{codec} keeps {sum(map(len, volume.chunks)) / values.nbytes:.2f} of the size")
             sys.stdout.flush()
-            cache_bytes, patches = options.cache_mib << 20, options.batches * BATCH
-            setting = Setting(volume, options.device, options.threads, cache_bytes, patches)
-            for job in CONTENDERS:
+            patches, caches = options.batches * BATCH, options.cache_mib
+            for job, mib in [("whole", caches[0]), *(("patches", mib) for mib in caches)]:
+                setting = Setting(volume, options.device, options.threads, mib << 20, patches)
                 is_fine &= _race(job, setting, options, deadline)
     return not is_fine
 

@@ -21,6 +21,7 @@ from .weights import Weight, with_strides
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 # In training these write their running statistics, which their schemas do not declare.
 _BATCH_NORMS = {"aten::native_batch_norm", "aten::cudnn_batch_norm", "aten::miopen_batch_norm"}
+_RECURRENCES = {torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu}
 _NO_ADDRESS = (
     "an offloaded weight has no lasting address; clone() it, or register the kernel that reads it "
     "with torch.library"
@@ -134,7 +135,7 @@ class StreamedWeight(torch.Tensor):  # type: ignore[misc]
         views = operator(self._geometry, *args, **kwargs)
         if isinstance(views, torch.Tensor) and (views.is_conj() or views.is_neg()):
             return _run_kernel(operator, (self, *args), kwargs)
-        return _convert(views, torch.Tensor, functools.partial(StreamedWeight, self._home))
+        return _convert(views, torch.Tensor, functools.partial(type(self), self._home))
 
     def _materialise(self, locate: Locate) -> Any:
         """The storage is the weight's alone, so that PyTorch checks a view against its bounds."""
@@ -184,6 +185,20 @@ class StreamedWeight(torch.Tensor):  # type: ignore[misc]
         return torch.nn.Parameter(values, self.requires_grad) if is_parameter else values
 
 
+class RecurrentWeight(StreamedWeight):
+    """cuDNN asks for the addresses of a recurrent layer's weights before any operator gets them.
+
+    Other weights have no __torch_function__(), since layers leave their fast paths if they see one.
+    """
+
+    @classmethod
+    def __torch_function__(cls, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with torch._C.DisableTorchFunctionSubclass():
+            if function in _RECURRENCES:
+                args = _convert(args, StreamedWeight, torch.clone)
+            return function(*args, **kwargs or {})
+
+
 def _run_kernel(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     found: list[StreamedWeight] = []
     _convert((args, *kwargs.values()), StreamedWeight, found.append)
@@ -221,4 +236,5 @@ def stream_weight(ring: Ring, weight: Weight, layer: int, offset: int) -> Any:
     stored = torch.empty_permuted(geometry.shape, axes, device="meta")
     strides = None if geometry.permute(axes).is_contiguous() else geometry.stride()
     home = _Home(ring, weight, layer, offset, weight.nbytes, stored, strides)
-    return StreamedWeight(home, geometry)
+    is_recurrent = any(isinstance(slot.owner, torch.nn.RNNBase) for slot in weight.slots)
+    return (RecurrentWeight if is_recurrent else StreamedWeight)(home, geometry)
