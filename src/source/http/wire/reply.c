@@ -74,10 +74,10 @@ static bool take_link(struct ps_reply *reply, const char *value)
 	const char *relation = strstr(value, "rel=\"next\"");
 	const char *url = relation ? memrchr(value, '<', (size_t)(relation - value)) : NULL;
 
-	if (!url++)
+	if (!url)
 		return true;
 	free(reply->next_page);
-	reply->next_page = strndup(url, strcspn(url, ">"));
+	reply->next_page = strndup(url + 1, strcspn(url + 1, ">"));
 	return reply->next_page;
 }
 
