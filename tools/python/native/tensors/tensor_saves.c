@@ -42,7 +42,8 @@ static PyObject *create_save_pool(PyObject *Py_UNUSED(module), PyObject *args)
 	struct pinstage_pool *pool;
 	int err;
 
-	if (!PyArg_ParseTuple(args, "O&O&", to_device, &regions.device, to_u64, &options.max_bytes))
+	if (!PyArg_ParseTuple(args, "O&O&O&", to_device, &regions.device, to_u64,
+			      &options.max_bytes, to_u64, &options.reserve_bytes))
 		return NULL;
 	regions.flags = regions.device ? PINSTAGE_REGION_PORTABLE : 0;
 	WITHOUT_GIL(err = pinstage_pool_create(&options, &pool));

@@ -21,7 +21,7 @@ from .folder import Draft
 from .optimizers import Ownership, call_before_steps, list_optimizers
 from .tree import Encoder, refusal
 
-# One shard crosses the link while the next is submitted, and in a first save pinned.
+# One shard crosses the link while the next is submitted.
 _DEFAULT_SHARD_BYTES = 2 << 30
 
 # A shard that is being written has two descriptors, and a process commonly has 1,024.
@@ -128,7 +128,8 @@ class _StateJob:
         self._sources = early + list(_fill_shards(rest, options.max_shard_bytes))
         self._draft.begin()
         gpu = next((shard[-1].gpu for shard in self._sources if shard[-1].gpu is not None), None)
-        pool = staging.pool_for(gpu, options.max_pinned_bytes) if options.is_staged else None
+        size = sum(tensor.nbytes for tensor in first + rest)
+        pool = staging.pool_for(gpu, options.max_pinned_bytes, size) if options.is_staged else None
         for shard in self._sources:
             if len(self._transfers) >= _MAX_OPEN_SHARDS:
                 self._transfers[-_MAX_OPEN_SHARDS].wait()

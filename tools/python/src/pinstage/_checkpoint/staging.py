@@ -7,6 +7,8 @@ from .. import _core as core
 from .._arguments import unsigned
 from .._device import device_of, local_processes, queue_of
 
+_PADDING_SHARE = 256
+
 # The pool, whether it suits GPUs, and the budget that was asked for.
 _kept: "tuple[core.SavePool, bool, int | None] | None" = None
 
@@ -23,7 +25,16 @@ def check_budget(max_pinned_bytes: int | None) -> int | None:
     return None if max_pinned_bytes is None else unsigned("max_pinned_bytes", max_pinned_bytes)
 
 
-def pool_for(gpu: int | None, max_pinned_bytes: int | None = None) -> "core.SavePool | None":
+def _create_pool(gpu: int | None, budget: int, size: int) -> "core.SavePool":
+    """Pins all before the first shard starts, since files are slow to create beside its writes."""
+    device = None if gpu is None else device_of(gpu)
+    try:
+        return core.create_save_pool(device, budget, min(budget, size + size // _PADDING_SHARE))
+    except (MemoryError, OSError):  # A save takes what there is, in smaller blocks.
+        return core.create_save_pool(device, budget, 0)
+
+
+def pool_for(gpu: int | None, max_pinned_bytes: int | None, size: int) -> "core.SavePool | None":
     """Gives the process's pool, which keeps its memory until a save asks for another budget.
 
     A budget below one page gives None, and the save then streams through its queue's slots.
@@ -38,7 +49,7 @@ def pool_for(gpu: int | None, max_pinned_bytes: int | None = None) -> "core.Save
         budget = core.query_available_bytes() // 2 // max(local_processes(), 1)
     if budget < os.sysconf("SC_PAGE_SIZE"):
         return None
-    pool = core.create_save_pool(None if gpu is None else device_of(gpu), budget)
+    pool = _create_pool(gpu, budget, size)
     _kept = pool, gpu is not None, max_pinned_bytes
     return pool
 

@@ -138,7 +138,7 @@ def save_tensors(
     options: SaveOptions = ...,
     /,
 ) -> Transfer: ...
-def create_save_pool(gpu: Device | None, max_bytes: int, /) -> SavePool:
+def create_save_pool(gpu: Device | None, max_bytes: int, reserve_bytes: int, /) -> SavePool:
     """Unlike a Pool's, its memory is not copied by fork()."""
 
 def save_shards(

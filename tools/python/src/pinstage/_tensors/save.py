@@ -113,7 +113,8 @@ def _staged(
         if view.gpu is None:
             wait_for_queued_work(view)
     gpu, after = on_gpu[0].gpu if on_gpu else None, order_after(on_gpu)[1] if on_gpu else None
-    return (staging.queue_for(gpu), after, views, False), staging.pool_for(gpu, budget)
+    pool = staging.pool_for(gpu, budget, sum(view.nbytes for view in views))
+    return (staging.queue_for(gpu), after, views, False), pool
 
 
 def _await_earlier(real_path: bytes) -> None:
