@@ -8,6 +8,7 @@ runs beside training, and gives the time that the job loses as well as the time 
 
 import argparse
 import concurrent.futures
+import functools
 import gc
 import importlib
 import os
@@ -60,7 +61,9 @@ class Race:
     ) -> None:
         self.path, self.figures = directory / "checkpoint", figures
         self.link_in, self.link_out = measure_link(options.device)
-        self.disk = measure_disk(directory / "disk", int(min(options.disk_gb, options.gb) * GB))
+        # A virtual disk is slower where it has never been written.
+        size = int(min(options.disk_gb, options.gb) * GB)
+        self.disk = max(measure_disk(directory / "disk", size) for _ in range(2))
         print(
             f"link to {options.device} {self.link_in / GB:.1f} GB/s, back "
             f"{self.link_out / GB:.1f}; disk {self.disk / GB:.2f} GB/s; PyTorch {torch.__version__}"
@@ -110,10 +113,11 @@ class Race:
             while len(lost) < STEPS_AFTER_A_SAVE or not durable.done():
                 job.step(saving.before_update)
                 lost.append(time.perf_counter() - start - (len(lost) + 1) * usual)
+                if len(lost) == STEPS_AFTER_A_SAVE:
+                    self.report(f"{name}: training loses", lost[-1])
         seconds = durable.result() - start
-        remark = f"{lost[-1]:.3f} s in all {len(lost)} steps until durable" if writes else ""
-        self.report(f"{name}: training loses", lost[STEPS_AFTER_A_SAVE - 1], remark)
         if writes:
+            self.report(f"{name}: lost until durable", lost[-1], f"in {len(lost)} steps")
             self.report_durable(name, seconds)
         return fingerprint
 
@@ -167,7 +171,9 @@ def race_async_save(race: Race, name: str, stager: Any, writer: Any) -> list[int
 def race_dcp(race: Race) -> None:
     """The stager is that of FileSystemWriter, which leaves its checkpoint in the page cache."""
     stager = staging.BlockingAsyncStager(cache_staged_state_dict=race.job.device != "cpu")
-    saved = race_async_save(race, "DCP, pinned", stager, dcp.FileSystemWriter)
+    # A writer that stages sets this itself. Otherwise it waits for the GPU after each tensor.
+    writer = functools.partial(dcp.FileSystemWriter, per_thread_copy_ahead=0)
+    saved = race_async_save(race, "DCP, pinned", stager, writer)
     times = [race.time_load(race.load_dcp(Reader), saved) for _ in range(LOADS)]
     name, link = "stock checkpoint, cached", race.link_in
     race.report_rate(f"{name}: Reader, first", times[0], link, "the link")
@@ -240,7 +246,7 @@ ROWS = {
 
 
 def compare(figures: dict[str, float]) -> None:
-    for kind in "first stall", "later stalls", "training loses":
+    for kind in "first stall", "later stalls", "training loses", "lost until durable":
         ours = figures.get(f"save_state_async: {kind}")
         for name, theirs in figures.items():
             if ours is not None and name.startswith("DCP") and name.endswith(kind) and theirs > 0:
