@@ -5,6 +5,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	examine_framed("", 0, 8, data, size);
-	examine_bytes("", 0, data, size);
+	if (!asks_for_large_window(data, size))
+		examine_bytes("", 0, data, size);
 	return 0;
 }

@@ -37,8 +37,9 @@ static void take_range(struct ps_reply *reply, const char *value)
 	const char *total = strchr(value, '/');
 	uint64_t first, last;
 
-	if (strncasecmp(value, "bytes ", strlen("bytes ")) != 0 || !total++)
+	if (strncasecmp(value, "bytes ", strlen("bytes ")) != 0 || !total)
 		return;
+	total++;
 	value += strlen("bytes ");
 	first = take_number(&value, '-');
 	last = take_number(&value, '/');
