@@ -5,9 +5,9 @@ import copy
 import gc
 import io
 import random
-from functools import partial
 import threading
 import weakref
+from functools import partial
 
 import pytest
 import torch
@@ -134,6 +134,16 @@ def test_recurrent_layers_stream(path, device, mode, kind, is_packed):
         for ours, theirs in zip(module, real, strict=True):
             identical(ours(x)[0].data, theirs(x)[0].data)
         assert loaded_bytes(running) >= 20 * LAYER
+
+
+def test_a_write_is_refused_also_beside_a_recurrent_weight(path):
+    def make():
+        return make_stack().append(nn.RNN(WIDTH, WIDTH))
+
+    with offloaded(make, path, 3 * LAYER) as (real, module, _), torch.no_grad():
+        with pytest.raises(RuntimeError, match="'0.weight' cannot be changed"):
+            module[0].weight.copy_(module[-1].weight_hh_l0)
+        identical(module[0].weight.clone(), real[0].weight.data)
 
 
 @pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")

@@ -115,14 +115,14 @@ class StreamedWeight(torch.Tensor):  # type: ignore[misc]
         kwargs = kwargs or {}
         for position, name in written:
             value = args[position] if position < len(args) else kwargs.get(name)
-            _convert(value, cls, _refuse_write)
+            _convert(value, StreamedWeight, _refuse_write)
         if kind is _Kind.COMPOSITE and operator.is_view:
             return operator._op_dk(_COMPOSITE, *args, **kwargs)
         if kind is _Kind.COMPOSITE and not (args and getattr(args[0], "is_nested", False)):
             # The parts run as they would for a plain tensor, and so choose the same kernels.
             with torch.overrides.enable_reentrant_dispatch():
                 return operator._op_dk(_COMPOSITE, *args, **kwargs)
-        if kind is not _Kind.VIEW or not isinstance(args[0], cls):
+        if kind is not _Kind.VIEW or not isinstance(args[0], StreamedWeight):
             return _run_kernel(operator, args, kwargs)
         if not torch.is_inference_mode_enabled():
             return args[0]._view(operator, args[1:], kwargs)
