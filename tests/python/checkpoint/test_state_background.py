@@ -9,6 +9,7 @@ import os
 import resource
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from states import describe, listing, same_state
 from torch import nn
 
 import pinstage
+from pinstage._checkpoint import staging
 from pinstage._checkpoint.save import _StateJob
 from support import HAS_GPU, needs_gpu, python
 
@@ -83,6 +85,51 @@ def test_the_pinned_memory_is_kept_for_the_next_save_within_its_budget(tmp_path)
     """
     grown = [float(each) for each in python(script, tmp_path / "c").stdout.split()]
     assert grown == pytest.approx([48, 48, 16, 0], abs=6)
+
+
+def test_first_saves_on_two_threads_pin_one_budget(tmp_path, monkeypatch):
+    tensors, create, calls = make_tensors(), staging._create_pool, []
+    both = threading.Barrier(2, timeout=0.2)
+
+    def create_slowly(*arguments):
+        calls.append(arguments)
+        with contextlib.suppress(threading.BrokenBarrierError):
+            both.wait()
+        return create(*arguments)
+
+    monkeypatch.setattr(staging, "_kept", None)
+    monkeypatch.setattr(staging, "_create_pool", create_slowly)
+    paths = [tmp_path / "a", tmp_path / "b"]
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda path: pinstage.save_file_async(tensors, path).wait(), paths))
+    assert len(calls) == 1
+    for path in paths:
+        same_state(pinstage.load_file(path, DEVICE), tensors)
+
+
+def test_a_state_that_cannot_be_pinned_whole_is_saved_all_the_same(path, monkeypatch):
+    state, create, reserves = make_tensors(), staging.core.create_save_pool, []
+
+    def refuse_reserves(device, budget, reserve):
+        reserves.append(reserve)
+        if reserve:
+            raise MemoryError
+        return create(device, budget, reserve)
+
+    monkeypatch.setattr(staging, "_kept", None)
+    monkeypatch.setattr(staging.core, "create_save_pool", refuse_reserves)
+    pinstage.save_state_async(state, path, max_pinned_bytes=2 * MIB).wait()
+    assert reserves == [2 * MIB, 0]
+    same_state(pinstage.load_state(path), state)
+
+
+@pytest.mark.parametrize("pack", [False, True])
+def test_a_state_may_outgrow_the_first_saves_memory_and_its_budget(path, monkeypatch, pack):
+    monkeypatch.setattr(staging, "_kept", None)
+    for count in 1, 2, 5:
+        state = make_tensors(count)
+        pinstage.save_state_async(state, path, max_pinned_bytes=3 * MIB, pack=pack).wait()
+        same_state(pinstage.load_state(path), state)
 
 
 def test_a_tensor_that_changes_too_early_fails_the_save(path, monkeypatch):

@@ -2,20 +2,23 @@
 """The pinned memory that saves in the background are copied to, and the queues that they use."""
 
 import os
+import threading
 
 from .. import _core as core
 from .._arguments import unsigned
 from .._device import device_of, local_processes, queue_of
 
+# Headers and alignment add less than one part in so many to a large state.
 _PADDING_SHARE = 256
 
 # The pool, whether it suits GPUs, and the budget that was asked for.
 _kept: "tuple[core.SavePool, bool, int | None] | None" = None
+_lock = threading.RLock()  # Without this lock, two first saves would each pin a budget.
 
 
 def _forget_the_parents() -> None:
-    global _kept
-    _kept = None
+    global _kept, _lock
+    _kept, _lock = None, threading.RLock()
 
 
 os.register_at_fork(after_in_child=_forget_the_parents)
@@ -40,18 +43,19 @@ def pool_for(gpu: int | None, max_pinned_bytes: int | None, size: int) -> "core.
     A budget below one page gives None, and the save then streams through its queue's slots.
     """
     global _kept
-    kept = _kept
-    if kept and kept[2] == max_pinned_bytes and (kept[1] or gpu is None):
-        return kept[0]
-    _kept = kept = None  # The old memory goes first, so that it counts as available.
-    budget = max_pinned_bytes
-    if budget is None:
-        budget = core.query_available_bytes() // 2 // max(local_processes(), 1)
-    if budget < os.sysconf("SC_PAGE_SIZE"):
-        return None
-    pool = _create_pool(gpu, budget, size)
-    _kept = pool, gpu is not None, max_pinned_bytes
-    return pool
+    with _lock:
+        kept = _kept
+        if kept and kept[2] == max_pinned_bytes and (kept[1] or gpu is None):
+            return kept[0]
+        _kept = kept = None  # The old memory goes first, so that it counts as available.
+        budget = max_pinned_bytes
+        if budget is None:
+            budget = core.query_available_bytes() // 2 // max(local_processes(), 1)
+        if budget < os.sysconf("SC_PAGE_SIZE"):
+            return None
+        pool = _create_pool(gpu, budget, size)
+        _kept = pool, gpu is not None, max_pinned_bytes
+        return pool
 
 
 def queue_for(gpu: int | None) -> "core.Queue":
