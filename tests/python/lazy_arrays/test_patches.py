@@ -148,6 +148,22 @@ def test_patches_mix_with_records_of_their_shape(saved, tmp_path):
         same(row, cut([volume], [corner], (2, 3))[0].astype("int16") if corner else records[index])
 
 
+def test_a_second_cast_is_refused_since_it_would_skip_the_rounding_of_the_first(saved):
+    values = noise((4, 4), "float32")
+    halves = saved(values).to("float16")
+    for refused in (
+        lambda: Patches(halves, (4, 4), count=1, cast="float32"),
+        lambda: halves.to("float64"),
+        lambda: halves[[1, 2]].read("float32"),
+        lambda: halves.read_into(np.empty((4, 4), "float32"), cast=True),
+    ):
+        with pytest.raises(TypeError, match="is cast to F16 already"):
+            refused()
+    loader = Loader(Patches(halves, (4, 4), count=1, cast="float16"), framework="np")
+    same(next(iter(loader))[0], values.astype("float16"))
+    same(halves.read("float16"), values.astype("float16"))
+
+
 def test_what_cannot_be_patches(saved):
     small, large = saved(np.zeros((4, 4), "u1")), saved(np.zeros((8, 8), "u1"))
     for arrays, shape, words in [

@@ -71,6 +71,8 @@ def test_a_scaled_scan_is_read_as_a_float_that_holds_its_values(place, tmp_path)
     ):
         with pytest.raises(TypeError, match="is scaled"):
             refused()
+    with pytest.raises(TypeError, match="is cast to F32 already"):
+        array.to("float32").read("float64")
     write_nifti(tmp_path / "other.nii", noise((9, 10, 11), "int16"), (0.5, 0))
     with pytest.raises(ValueError, match="scaled differently"):
         pinstage.Patches([path, tmp_path / "other.nii"], 2, count=1)

@@ -86,6 +86,15 @@ def test_every_way_of_reading_casts(path, model, place):
         same(place.get(file["steps"].read(torch.float16)), model["steps"])
 
 
+def test_a_second_cast_is_refused_but_one_may_replace_that_of_the_file(path, model):
+    halves, wide = pinstage.safe_open(path, "np")["w"].to("float16"), np.empty((6, 8, 10))
+    for refused in lambda: halves.read("float32"), lambda: halves.read_into(wide, cast=True):
+        with pytest.raises(TypeError, match="is cast to F16 already"):
+            refused()
+    pinstage.safe_open(path, dtype="float16")["w"].read_into(wide, cast=True)
+    same(wide, model["w"].astype("float64"))
+
+
 def test_a_cast_fills_part_of_an_array(path, model, place):
     whole, expected = place.put(np.zeros((6, 9, 20))), np.zeros((6, 9, 20))
     lazy = pinstage.safe_open(path)["w"]

@@ -146,17 +146,19 @@ class Array:
         if dtype is None:
             return self
         name = dtypes.library_name(dtype)
-        self._check_scalable(name)
+        self._check_cast(name)
         cast = None if name == self._tensor._entry.dtype else name
         return self._derive(self._tensor._with_cast(cast), self._ids)
 
-    def _check_scalable(self, dtype: str | None) -> None:
+    def _check_cast(self, dtype: str | None) -> None:
         """The scaling is done in the type that is read, and a narrow one cannot hold the steps."""
         if self._reading.scaling and dtype not in ("F32", "F64"):
             raise TypeError(
                 f"{self!r} is scaled, so it cannot be read as {dtype}; read it as float32 or "
                 "float64, and convert that"
             )
+        if not self._reading.scaling or self.dtype != "F64":  # That type is only the default.
+            self._tensor._refuse_second_cast(dtype)
 
     def _library_ids(self) -> "core.Ids | None":
         """The library counts the axes that a number has dropped too."""
@@ -238,7 +240,7 @@ class Array:
     def _start_into(self, array: Any, cast: bool, wait: bool) -> core.Transfer:
         view = destination(array)
         placement, ids = self._place_in(view, cast)
-        self._check_scalable(dtypes.TO_LIBRARY.get(view.dtype))
+        self._check_cast(dtypes.TO_LIBRARY.get(view.dtype))
         return self._load(submission_for([view], wait), view.gpu, placement, ids)
 
     def read_into(self, array: Any, *, cast: bool = False) -> None:

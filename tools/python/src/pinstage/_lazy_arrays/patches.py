@@ -109,7 +109,7 @@ class Patches(Column):
             raise ValueError("Patches needs at least one array")
         scale, bias = _with_scaling(self._arrays, scale, bias)
         if cast is not None:
-            self._arrays[0]._check_scalable(dtypes.library_name(cast))
+            self._arrays[0]._check_cast(dtypes.library_name(cast))
         first, shape = self._tensors[0], list(shape) if isinstance(shape, Iterable) else shape
         for tensor in self._tensors[1:]:
             _check_alike(tensor, first, shape)

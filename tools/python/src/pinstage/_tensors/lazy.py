@@ -216,7 +216,19 @@ class LazyTensor:
 
     def to(self, dtype: Any) -> "LazyTensor":
         """Has stored floats be read as that type. A tensor of any other kind stays as it is."""
-        return self if dtype is None else self._with_floats(dtypes.library_name(dtype))
+        if dtype is None:
+            return self
+        name = dtypes.library_name(dtype)
+        self._refuse_second_cast(name)
+        return self._with_floats(name)
+
+    def _refuse_second_cast(self, dtype: str | None) -> None:
+        """A load casts once, and would skip the first rounding. A file's dtype= is a default."""
+        if self._cast not in (None, dtype, self._source.floats):
+            raise TypeError(
+                f"{self.name!r} is cast to {self._cast} already, and a load casts only once; leave "
+                f"out that cast, or convert to {dtype} after the read"
+            )
 
     def _with_floats(self, wanted: str | None) -> "LazyTensor":
         try:
@@ -250,6 +262,7 @@ class LazyTensor:
     def _start_into(self, array: Any, cast: bool, wait: bool) -> core.Transfer:
         view = destination(array)
         placement = self._placement_in(view, cast)
+        self._refuse_second_cast(dtypes.TO_LIBRARY.get(view.dtype))
         catalogue, devices = self._source.catalogue.handle, memory_devices(view.gpu)
         return core.load_tensor(submission_for([view], wait), catalogue, devices, placement)
 
