@@ -199,7 +199,9 @@ test_the_summary_of_batches_has_the_counts_the_rates_and_the_limit() {
 	truncate -s 8M data
 	batches data --record 4k --batch 100 --seed 1 --skip 1 --verify >stdout
 	grep -qE '^loaded 20 batches into host .* [0-9.]+ GB/s, verified$' stdout
-	grep -qE '^1948 of 2048 records of 4.00 KiB, shuffled, [0-9.]+ M records/s, limited by' stdout
+	grep -qE '^1948 of 2048 records of 4.00 KiB, shuffled, [0-9.]+ (M )?records/s, limited by' stdout
+	batches data --record 8M --batch 1 >stdout
+	grep -qE '^1 of 1 records of 8.00 MiB, in order, [0-9]+ records/s' stdout
 	batches data --record 4k --batch 100 --quiet >stdout 2>&1
 	[[ ! -s stdout ]]
 	batches data --record 4k --batch 100 --prefetch 5 --json >report

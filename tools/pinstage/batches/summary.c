@@ -58,6 +58,15 @@ static void print_record(const struct pinstage_loader_field_info *record, FILE *
 	fputc('\n', stream);
 }
 
+/* Large records, such as patches, come by the hundred, which would round to no millions. */
+static void print_record_rate(double per_second, FILE *stream)
+{
+	if (per_second < 1e6)
+		fprintf(stream, "%.0f records/s", per_second);
+	else
+		fprintf(stream, "%.3f M records/s", per_second / 1e6);
+}
+
 void batches_print_summary(const struct batches *batches, FILE *stream)
 {
 	const struct pinstage_loader_info *info = &batches->info;
@@ -75,9 +84,10 @@ void batches_print_summary(const struct batches *batches, FILE *stream)
 			SIZE(batches->index.longest));
 	else
 		fputs(SIZE(batches->field.record_bytes), stream);
-	fprintf(stream, ", %s, %.3f M records/s, %s\n",
-		batches->options.flags & PINSTAGE_LOADER_SHUFFLE ? "shuffled" : "in order",
-		transfer_report_rate(report, records) / 1e6, limits[info->limit].description);
+	fprintf(stream, ", %s, ",
+		batches->options.flags & PINSTAGE_LOADER_SHUFFLE ? "shuffled" : "in order");
+	print_record_rate(transfer_report_rate(report, records), stream);
+	fprintf(stream, ", %s\n", limits[info->limit].description);
 	if (batches->record.dtype)
 		print_record(&batches->record, stream);
 	if (info->pinned_bytes)
