@@ -25,7 +25,7 @@ static const char help[] =
 	"Move bytes from files into GPU memory at the speed of the link.\n"
 	"\n"
 	"  load PATH...     load files, or the tensors in them, into device memory\n"
-	"  inspect PATH...  list tensors in safetensors, PyTorch, NumPy or GGUF files\n"
+	"  inspect PATH...  list the tensors of a model or a Zarr folder, or sum up records\n"
 	"  pack MODEL OUT   pack a model without loss, so that it loads faster\n"
 	"  unpack IN OUT    restore a packed model, byte for byte\n"
 	"  batches FILE...  deliver records to device memory in batches, shuffled or in order\n"

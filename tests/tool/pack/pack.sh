@@ -46,6 +46,12 @@ each_device_loads_a_packed_file_as_its_original() {
 	cmp <(load saved --tensors --out -) <(load model --tensors --out -)
 }
 
+test_a_packed_file_is_refused_as_a_raw_array() {
+	weights_model model w
+	pinstage pack model small --device host
+	refused 1 'is packed.*use --tensors' pinstage load small --shape 250,400 --dtype BF16 --device host
+}
+
 test_a_file_is_packed_in_place_or_into_a_folder() {
 	weights_model model w
 	cp model original

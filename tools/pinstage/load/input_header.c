@@ -23,6 +23,11 @@
 
 static int fail_format(const struct input *input, const char *format)
 {
+	/* No offset leads to the elements of a packed file. */
+	if (strcmp(format, "packed") == 0)
+		return fail("%s is packed, and is not a raw array; use --tensors, or run "
+			    "'pinstage unpack' on it",
+			    input->name);
 	return fail("%s has the format %s, and is not a raw array; give --offset to say where the "
 		    "array starts",
 		    input->name, format);
