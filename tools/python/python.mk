@@ -58,8 +58,8 @@ wheel:
 	$(VENV)/bin/abi3audit --strict $(BUILD)/bare-wheel/*.whl
 
 lint-python:
-	$(VENV)/bin/ruff check --no-cache $(PYTHON_SOURCES) tests/python tests/frameworks tests/urls
-	$(VENV)/bin/ruff format --no-cache --check $(PYTHON_SOURCES) tests/python tests/frameworks tests/urls
+	$(VENV)/bin/ruff check --no-cache $(PYTHON_SOURCES) tests/python tests/frameworks tests/urls tests/package
+	$(VENV)/bin/ruff format --no-cache --check $(PYTHON_SOURCES) tests/python tests/frameworks tests/urls tests/package
 	$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy --config-file tools/python/mypy.ini $(PYTHON_SOURCES)
 
 bench-peers: python-deps url-deps $(BUILD)/pinstage
