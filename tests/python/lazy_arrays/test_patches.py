@@ -164,6 +164,13 @@ def test_a_second_cast_is_refused_since_it_would_skip_the_rounding_of_the_first(
     same(halves.read("float16"), values.astype("float16"))
 
 
+def test_a_loader_that_is_given_an_array_names_patches(saved):
+    array = saved(noise((4, 4)))
+    for data in array, (array, array), {"x": array}:
+        with pytest.raises(TypeError, match="load boxes of it with Patches"):
+            Loader(data)
+
+
 def test_what_cannot_be_patches(saved):
     small, large = saved(np.zeros((4, 4), "u1")), saved(np.zeros((8, 8), "u1"))
     for arrays, shape, words in [

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 from .. import _core as core
 from .. import _dtypes as dtypes
 from .._arguments import Path, as_shape, is_path, pack_numbers, unsigned
+from .._lazy_arrays.array import Array
 from .._tensors.catalogue import Catalogue
+from .._tensors.lazy import LazyTensor
 from .channels import lay_out, term_of
 from .patterns import expand_paths
 
@@ -109,6 +111,8 @@ class Field(Column):
         scale: Any = None,
         bias: Any = None,
     ) -> None:
+        if isinstance(paths, (Array, LazyTensor)):
+            raise TypeError(f"{paths!r} is no file of records; load boxes of it with Patches")
         self._paths = expand_paths(paths)
         self._dtype = None if dtype is None else dtypes.named(dtype)
         self._shape = None if shape is None else as_shape(shape)
