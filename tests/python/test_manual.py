@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """The manual and the README, held against the package."""
 
-import gzip
 import inspect
 import re
 from pathlib import Path
@@ -80,13 +79,12 @@ def test_the_examples_of_the_page(tmp_path, monkeypatch, request):
     np.save("volume.npy", volume := noise((2, 20, 30, 40), "uint8"))
     np.save("mask.npy", volume[1])
     (table := noise((1000, 64), "float32")).tofile("table.bin")
-    Path("model.safetensors.gz").write_bytes(gzip.compress(pinstage.save(model), 1))
     write_tar("train-0.tar", [("a.jpg", b"JPEG"), ("a.cls", b"17")])
     sections = PAGE[PAGE.index(".Sh LOADING TENSORS") : PAGE.index(".Sh ENVIRONMENT")]
     examples = re.findall(r"\.Bd .*?\n(.*?)\.Ed", sections, re.S)
-    names, (x, y) = run([each for each in examples if "patch" not in each], gzip=gzip, rank=1)
+    names, (x, y) = run([each for each in examples if "patch" not in each], rank=1)
 
-    for name in "tensors", "placed", "wide", "unzipped", "again":
+    for name in "tensors", "placed", "wide", "opened", "again":
         assert torch.equal(names[name]["gate"].cpu().float(), model["gate"].float())
     assert torch.equal(names["share"]["up"].cpu(), model["up"][256:])
     assert torch.equal(names["fused"].cpu(), torch.cat([model["gate"][256:], model["up"][256:]]))
