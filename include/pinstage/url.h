@@ -76,9 +76,9 @@ PINSTAGE_API void pinstage_url_redact(char *text);
  * It runs on any thread, also on several at once, and must not wait for a transfer. NULL removes
  * it.
  */
-PINSTAGE_API void pinstage_url_set_credentials(
-	int (*get)(void *context, const char *bucket, struct pinstage_s3_credentials *credentials),
-	void *context);
+PINSTAGE_API void pinstage_url_set_credentials(int (*get)(void *context, const char *bucket,
+							  struct pinstage_s3_credentials *out),
+					       void *context);
 
 PINSTAGE_END_DECLS
 
