@@ -5,7 +5,8 @@
 
 #include "source/source.h"
 
-#define PS_MAX_CHANNELS 8
+/* A lane may meet every kind of source, so this must be at least their number. */
+#define PS_MAX_CHANNELS 16
 #define PS_CHANNELS_FDS (PS_MAX_CHANNELS * PS_CHANNEL_FDS)
 
 struct ps_channels {

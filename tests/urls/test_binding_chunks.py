@@ -2,11 +2,13 @@
 """Zarr arrays and streams that stay open while their server changes."""
 
 import errno
+import gzip
 import io
 import os
 
 import numpy as np
 import pytest
+import torch
 import zarr
 
 import pinstage
@@ -111,3 +113,25 @@ def test_a_child_goes_on_only_with_its_parents_version_of_a_stream(origin, chang
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == (errno.ESTALE if changes else 0)
     stream(values)
     np.testing.assert_array_equal(array.read(), values)
+
+
+def test_one_lane_serves_every_kind_of_source(origin, tmp_path, request):
+    request.addfinalizer(pinstage.configure)
+    pinstage.configure(threads=1)
+    tensors = {"rows": ROWS}
+    plain = pinstage.save(tensors)
+    pinstage.save_file(tensors, packed := io.BytesIO(), pack=True)
+    pinstage.save_zarr(ROWS, tmp_path / "a.zarr")
+    np.save(tmp_path / "a.npy", ROWS)
+    ids = np.arange(20_000) % len(ROWS)
+    np.testing.assert_array_equal(
+        pinstage.Array(tmp_path / "a.npy", **HOST)[ids, :2].read(), ROWS[ids, :2]
+    )
+    module = torch.nn.Sequential(*(torch.nn.Linear(64, 64) for _ in range(4)))
+    pinstage.save_model(module, tmp_path / "m")
+    options = {"device": "cpu", "budget_bytes": 20_000, "host_bytes": 1 << 20}
+    with pinstage.offload(module, tmp_path / "m", **options):
+        module(module(torch.ones(64)))
+    for source in origin.put("m", plain), packed.getvalue(), gzip.compress(plain):
+        np.testing.assert_array_equal(pinstage.load_file(source, **HOST)["rows"], ROWS)
+    np.testing.assert_array_equal(pinstage.Array(tmp_path / "a.zarr", **HOST).read(), ROWS)
