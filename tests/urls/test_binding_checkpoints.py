@@ -53,6 +53,18 @@ def test_a_state_comes_back_from_s3_and_from_http(store, origin):
         same_tensors(state["model"], NEW)
 
 
+def test_a_series_on_http_does_not_pass_for_absent(origin, tmp_path):
+    pinstage.save_state({"step": 1}, tmp_path, keep=2)
+    for file in tmp_path.glob("state-*/*"):
+        origin.put(f"run/{file.relative_to(tmp_path)}", file.read_bytes())
+    with pytest.raises(OSError, match="give the URL of one checkpoint") as refusal:
+        pinstage.load_state(origin.url + "/run")
+    assert refusal.value.errno == errno.ENOTSUP
+    assert pinstage.load_state(origin.url + "/run/state-000001") == {"step": 1}
+    with pytest.raises(OSError, match="can only be read"):
+        pinstage.save_state({"step": 2}, origin.url + "/run")
+
+
 def test_a_series_keeps_its_newest(store):
     for step in range(4):
         pinstage.save_state({"step": step, "w": np.full(3, step)}, store.url + "run", keep=2)

@@ -77,9 +77,8 @@ def _has_manifest(folder: str) -> bool:
     return True
 
 
-def _can_list(path: str) -> bool:
-    """Plain HTTP has no listings."""
-    return not path.lower().startswith("http") if urls.is_url(path) else os.path.lexists(path)
+def _is_plain_http(path: str) -> bool:
+    return urls.is_url(path) and path.lower().startswith("http")
 
 
 def find_checkpoint(path: str) -> str:
@@ -90,9 +89,16 @@ def find_checkpoint(path: str) -> str:
         raise NotADirectoryError(
             errno.ENOTDIR, f"{path} is a file; give a checkpoint's folder, or use load_file()"
         )
+    if _is_plain_http(path):  # A run would take FileNotFoundError as the sign to start afresh.
+        raise OSError(
+            errno.ENOTSUP,
+            f"{path} has no {MANIFEST}, and HTTP has no listings in which to find a series; give "
+            "the URL of one checkpoint",
+        )
     searched: dict[int, str] = {}
+    can_list = urls.is_url(path) or os.path.lexists(path)
     # A save may add a checkpoint after the listing, and remove those that are in it.
-    while _can_list(path) and (series := _numbered(path)) != searched:
+    while can_list and (series := _numbered(path)) != searched:
         for folder in reversed(series.values()):
             if _has_manifest(folder):
                 return folder
@@ -105,6 +111,8 @@ def _taken(path: str, cause: str) -> OSError:
 
 
 def _check_folder(path: str, keep: int | None) -> None:
+    if _is_plain_http(path):
+        raise OSError(errno.EROFS, f"{path} can only be read; save to a path or to s3://")
     if not urls.is_url(path) and not os.path.lexists(path):
         return
     if not urls.is_url(path) and not os.path.isdir(path):
