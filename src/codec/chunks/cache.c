@@ -298,6 +298,8 @@ static void retire_locked(struct ps_block *block, struct line *freed)
 {
 	cache.pinned_bytes -= cost_of(block);
 	if (block->array) {
+		/* The budget may have shrunk while others were in use. */
+		trim_locked(budget, freed);
 		TAILQ_INSERT_TAIL(line_of(block), block, in_line);
 		return;
 	}

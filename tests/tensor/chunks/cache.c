@@ -85,7 +85,7 @@ TEST(chunk_cache, it_keeps_the_latest_chunks_within_its_budget)
 	CHECK_LE(cache_info().peak_bytes, budget);
 
 	pinstage_chunk_cache_resize(budget / 2);
-	CHECK_LE(cache_info().bytes, budget / 2);
+	EVENTUALLY(cache_info().bytes <= budget / 2); /* A lane may still hold its last chunk. */
 	drop(tensors);
 	EVENTUALLY(!cache_info().bytes);
 }
