@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* These tests gather and store rows of raw arrays, against a loop over the rows. */
 #include "support/fault/inject.h"
+#include "support/memory/mappings.h"
 #include "support/tensor/catalogue.h"
 
 #include <inttypes.h>
@@ -80,8 +81,11 @@ TEST(tensor_rows, a_gather_gives_the_rows_of_its_ids)
 TEST(tensor_rows, a_gather_copies_cached_rows_without_a_read_for_each)
 {
 	struct setup setup = make_setup(ONE_LANE);
-	struct table table = make_table(&setup, 200);
+	struct table table = make_table(&setup, 100);
+	const struct sample *sample = table.sample;
 
+	if (!lock_memory(map_memory(sample->size, PROT_READ, MAP_SHARED, sample->fd), sample->size))
+		skip("needs lockable memory, to keep a file cached");
 	intercept_io(NULL);
 	check_gather(&setup, &table, 2000);
 	CHECK_LE(io_requests_seen(), 10);
@@ -95,7 +99,7 @@ TEST(tensor_rows, a_gather_reads_its_rows_where_the_kernel_refuses_to_copy_them)
 	on_the_host_only();
 	refuse_system_call(SYS_process_vm_writev, EPERM);
 	setup = make_setup(ONE_LANE);
-	table = make_table(&setup, 200);
+	table = make_table(&setup, 100);
 	intercept_io(NULL);
 	check_gather(&setup, &table, 2000);
 	CHECK_LE(1900, io_requests_seen());

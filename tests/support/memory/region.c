@@ -115,7 +115,9 @@ void check_locking(struct pinstage_region *region, bool attached)
 	uint64_t span = page_span(data, info.bytes);
 	bool locked = smaps.locked == span || smaps.page_bytes > PAGE;
 
-	CHECK_LE(span, smaps.resident);
+	/* The kernel may reclaim a file's page at any time, unless it is locked. */
+	if (locked || info.origin != PINSTAGE_ORIGIN_FILE)
+		CHECK_LE(span, smaps.resident);
 	CHECK_EQ(info.locked, locked);
 	CHECK_EQ(!(info.fallbacks & PINSTAGE_FALLBACK_LOCK), locked);
 	CHECK(locked || !can_lock(span));
