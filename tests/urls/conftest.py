@@ -3,12 +3,14 @@ import itertools
 import os
 import signal
 import threading
+import time
 import types
 import unittest.mock
 
 import pytest
 
 import servers
+from helpers import PATIENCE
 from hub import Hub
 from origin import Origin, relay
 
@@ -114,6 +116,13 @@ class Store:
     def open_uploads(self):
         uploads = self.client.list_multipart_uploads(Bucket=BUCKET).get("Uploads", [])
         return [each for each in uploads if each["Key"].startswith(self.prefix)]
+
+    def await_abort(self):
+        """An abort may still wait in the gateway, behind a part, when its sender has gone."""
+        deadline = time.monotonic() + PATIENCE / 5
+        while self.open_uploads():
+            assert time.monotonic() < deadline, "an upload is left open"
+            time.sleep(0.05)
 
     def presign(self, name):
         where = {"Bucket": BUCKET, "Key": self.prefix + name}

@@ -91,7 +91,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         pass
 
     def _serve(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        body = self.rfile.read(length)
+        if len(body) < length:
+            raise ConnectionError("the client has hung up within its request")
         request = Request(self.command, self.path, self.headers, body, self.client_address[1])
         self.server.log.append(request)
         reply = self.server.answer(request)

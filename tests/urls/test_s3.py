@@ -253,11 +253,13 @@ def test_a_failed_upload_is_aborted_and_the_old_object_stands(store, gateway, la
     gateway.answer = lambda r: error(403, "AccessDenied") if step(r) and next(count) else honest(r)
     line = refusal("load", large, "--out", store.put("f", b"old"))
     assert "403 AccessDenied" in line
-    assert (store.get("f"), store.open_uploads()) == (b"old", [])
+    store.await_abort()
+    assert store.get("f") == b"old"
     assert any(request.method == "DELETE" for request in gateway.log)
 
 
 def test_ctrl_c_aborts_an_upload(store, gateway, large):
     gateway.spoil(stall, is_part)
     interrupt_when_stalled(gateway, "load", large, "--out", store.url + "f")
-    assert (store.names(), store.open_uploads()) == ([], [])
+    store.await_abort()
+    assert store.names() == []
