@@ -48,6 +48,12 @@ def fetch(url, *options):
     return run("load", url, "--out", "-", *options)
 
 
+def fetch_in_steps(url):
+    """Makes many requests, few at a time. A load asks a distant server for everything at once."""
+    options = ("--record", "128KiB", "--batch", 1, "--prefetch", 2, "--threads", 1)
+    return run("batches", url, *options, "--out", "-")
+
+
 def fetch_tensors(url, *options):
     return safetensors.numpy.load(run("load", url, "--tensors", "--save", "-", *options))
 

@@ -17,6 +17,7 @@ from helpers import (
     PATIENCE,
     delay,
     fetch,
+    fetch_in_steps,
     fetch_tensors,
     make_tensors,
     noise,
@@ -68,9 +69,11 @@ def test_certificates_are_verified(nginx, tls, environment):
     assert "cannot trust" in refusal("load", f"{other_name}/tls.bin")
 
 
-def test_connections_are_kept(origin):
-    assert fetch(origin.put("f", DATA), "--threads", 1, "--pinned", "1MiB") == DATA
-    assert len({request.port for request in origin.log}) < len(origin.log) / 2
+@pytest.mark.parametrize("distant", [False, True])
+def test_connections_are_kept(origin, distant):
+    origin.spoil(delay, lambda request: distant)
+    assert fetch_in_steps(origin.put("f", DATA[: 8 * MIB])) == DATA[: 8 * MIB]
+    assert len({request.port for request in origin.log}) < len(origin.log) / 8
 
 
 @pytest.mark.parametrize("distant", [False, True])

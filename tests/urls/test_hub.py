@@ -11,6 +11,7 @@ import safetensors.numpy
 from helpers import (
     MIB,
     fetch,
+    fetch_in_steps,
     fetch_tensors,
     make_tensors,
     noise,
@@ -119,8 +120,8 @@ def test_a_link_that_expires_is_renewed(hub):
         hub.signature = 1
 
     hub.storage.spoil(expire)
-    assert fetch("hf://me/model/f.bin", "--pinned", "1MiB", "--threads", 1) == data
-    assert len(hub.origin.log) < len(hub.storage.log) / 2
+    assert fetch_in_steps("hf://me/model/f.bin") == data
+    assert len(hub.origin.log) < len(hub.storage.log) / 4
 
 
 def test_the_hubs_answers_lead_nowhere_else(hub):
