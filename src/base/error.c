@@ -52,13 +52,28 @@ static void set_text(const char *text)
 			*c = '?';
 }
 
+/* Any string may be a URL with a secret. A format is a literal, and far shorter than the room. */
+__attribute__((format_arg(2))) static const char *mark_strings(char marked[PS_ERROR_MAX],
+							       const char *format)
+{
+	char *end = marked;
+
+	for (const char *at = format; *at && end < marked + PS_ERROR_MAX - 2; at++) {
+		*end++ = *at;
+		if (at > format && at[-1] == '%' && *at == 's')
+			*end++ = PS_END_MARK;
+	}
+	*end = '\0';
+	return marked;
+}
+
 __attribute__((format(printf, 2, 0))) static void word(int errnum, const char *format, va_list args)
 {
-	char text[5 * PS_ERROR_MAX];
+	char text[5 * PS_ERROR_MAX], marked[PS_ERROR_MAX];
 	char meaning[128];
 	size_t length;
 
-	vsnprintf(text, sizeof(text) - 256, format, args);
+	vsnprintf(text, sizeof(text) - 256, mark_strings(marked, format), args);
 	length = strlen(text);
 	if (errnum)
 		snprintf(text + length, sizeof(text) - length, ": %s%s",

@@ -49,8 +49,9 @@ static void cut_out(char *from, const char *to)
 static bool has_bad_port(const char *authority)
 {
 	const char *colon = authority + strcspn(authority, ":[@/?# \n");
+	char after = colon[strspn(colon, "0123456789" PUNCTUATION)];
 
-	return *colon == ':' && !strchr("/?# \n", colon[strspn(colon, "0123456789" PUNCTUATION)]);
+	return *colon == ':' && after != PS_END_MARK && !strchr("/?# \n", after);
 }
 
 /* The authority ends at the first of the given characters. */
@@ -73,18 +74,22 @@ void ps_url_strip_secrets(char *url)
 	url[strcspn(url, "?#")] = '\0';
 }
 
-/* A value may hold spaces, so a query goes on to the last parameter before the next URL. */
-static void strip_query(char *query)
+/* Without a mark, a query goes on to the last parameter before the next URL. */
+static const char *query_end(const char *query)
 {
 	const char *end = query;
 
-	for (const char *at = query; *at && *at != '\n' && !(*at == ' ' && ps_is_url(at + 1)); at++)
+	for (const char *at = query; *at && *at != '\n' && !(*at == ' ' && ps_is_url(at + 1));
+	     at++) {
+		if (*at == PS_END_MARK)
+			return at;
 		if (*at == '&' && memchr(at, '=', strcspn(at, " \n")))
 			end = at;
+	}
 	end += strcspn(end, " \n");
 	while (strchr(PUNCTUATION, end[-1]))
 		end--;
-	cut_out(query, end);
+	return end;
 }
 
 /* A URL may hold spaces, so whatever looks like a query anywhere after one is taken for its own. */
@@ -98,9 +103,11 @@ void ps_url_redact(char *text)
 			after_url = in_url = true;
 		}
 		if (*at == '?' && (in_url || (after_url && memchr(at, '=', strcspn(at, " ")))))
-			strip_query(at);
-		in_url = in_url && *at != ' ';
+			cut_out(at, query_end(at));
+		in_url = in_url && *at != ' ' && *at != PS_END_MARK;
 	}
+	for (char *mark = text; (mark = strchr(mark, PS_END_MARK));)
+		cut_out(mark, mark + 1);
 }
 
 /* The answer of isalnum() depends on the locale. */

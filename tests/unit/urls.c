@@ -115,3 +115,11 @@ Test(urls, a_sentence_loses_its_secrets_and_nothing_else)
 		cr_expect_str_eq(text, cases[i][1]);
 	}
 }
+
+Test(urls, a_message_loses_a_query_with_spaces_and_keeps_what_follows)
+{
+	ps_error_word("%s is not %s, at 5%%", "http://host/a b?sig=c d.", "http://me@host:80");
+	cr_expect_str_eq(pinstage_last_error(), "http://host/a b is not http://host:80, at 5%");
+	ps_error_word("%s wants %s", "http://host:80", "me@home");
+	cr_expect_str_eq(pinstage_last_error(), "http://host:80 wants me@home");
+}

@@ -54,13 +54,15 @@ def test_a_presigned_url_serves_every_reader(store, environment):
     np.testing.assert_array_equal(np.sort(np.concatenate(list(batches)), axis=0), ROWS)
 
 
-def test_no_exception_or_repr_has_a_secret(origin):
+@pytest.mark.parametrize("query", ["?sig=hunter2", "?sig=a hunter2"])
+def test_no_exception_or_repr_has_a_secret(origin, query):
     def secret(name, data):
-        return origin.put(name, data).replace("//", "//me:hunter1@") + "?sig=hunter2"
+        return origin.put(name, data).replace("//", "//me:hunter1@") + query
 
     model, rows, raw = secret("m", MODEL), secret("rows.npy", npy(ROWS)), secret("raw", b"12345")
     mistakes = [
         lambda: pinstage.numpy.load_file(raw),
+        lambda: pinstage.load_state(raw),
         lambda: pinstage.numpy.load_file(model.replace("/m?", "/absent?")),
         lambda: pinstage.safe_open(model, "np").get_tensor("absent"),
         lambda: pinstage.Array(model, **HOST),

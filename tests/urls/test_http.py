@@ -176,11 +176,17 @@ def test_shards_get_the_secrets_of_their_index_and_no_report_has_them(origin):
 
 @pytest.mark.parametrize(
     ("user", "query"),
-    [("me:a/hunter2@", ""), ("me:a hunter2@", ""), ("", "?name=my big file&sig=hunter2")],
+    [
+        ("me:a/hunter2@", ""),
+        ("me:a hunter2@", ""),
+        ("", "?name=my big file&sig=hunter2"),
+        ("", "?sig=a hunter2"),
+    ],
 )
 def test_a_secret_that_lacks_its_encoding_is_not_shown(origin, user, query):
     url = origin.url.replace("//", "//" + user) + "/f" + query
-    for shown in (refusal("load", url), run("doctor", url).decode()):
+    saving = refusal("load", __file__, f"--out={url}")
+    for shown in (refusal("load", url), saving, run("doctor", url).decode()):
         assert origin.url + "/f" in shown
         assert "hunter" not in shown
 

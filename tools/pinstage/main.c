@@ -10,6 +10,7 @@
 #include <pinstage.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -131,12 +132,35 @@ static int run_command(int argc, char **argv)
 	return STATUS_OK;
 }
 
+/* In a message, a query with a space in it would seem to end there, and the rest would be shown. */
+static char *encode_query_spaces(char *argument)
+{
+	const char *equals = *argument == '-' ? strchr(argument, '=') : NULL;
+	const char *url = equals ? equals + 1 : argument, *query = strchr(url, '?');
+	char *encoded, *end;
+
+	if (!query || !strchr(query, ' ') || !pinstage_is_url(url) ||
+	    strncasecmp(url, "http", strlen("http")) != 0)
+		return argument;
+	encoded = end = malloc(3 * strlen(argument) + 1);
+	if (!encoded)
+		return NULL;
+	for (const char *at = argument; *at; at++)
+		end += at > query && *at == ' ' ? sprintf(end, "%%20") : sprintf(end, "%c", *at);
+	return encoded;
+}
+
 int main(int argc, char **argv)
 {
 	int status;
 
 	fill_standard_descriptors();
 	interrupt_watch();
+	for (int i = 1; i < argc; i++) {
+		argv[i] = encode_query_spaces(argv[i]);
+		if (!argv[i])
+			return fail_memory();
+	}
 	url_note_arguments(argv);
 	status = run_command(argc, argv);
 	if (status == STATUS_HELPED)

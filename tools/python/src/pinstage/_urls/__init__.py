@@ -30,13 +30,17 @@ class _UrlWithSecrets(bytes):
 
 
 def hide_secrets(path: bytes) -> bytes:
-    return _UrlWithSecrets(path) if core.is_url(path) and core.redact(path) != path else path
+    """Encodes the spaces of a query, which would seem to end at one."""
+    if not core.is_url(path) or core.redact(path) == path:
+        return path
+    base, mark, query = path.partition(b"?")
+    return _UrlWithSecrets(base + mark + query.replace(b" ", b"%20"))
 
 
 def folder_url(url: bytes) -> str:
     """Gives a URL to which names can be joined, and which messages can show."""
     if core.redact(url) != url:
-        shown = os.fsdecode(core.redact(url))
+        shown = os.fsdecode(hide_secrets(url))
         raise ValueError(f"a checkpoint's URL can have no password and no query; use {shown!r}")
     return os.fsdecode(url).rstrip("/")
 
