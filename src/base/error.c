@@ -79,6 +79,8 @@ __attribute__((format(printf, 2, 0))) static void word(int errnum, const char *f
 		snprintf(text + length, sizeof(text) - length, ": %s%s",
 			 strerror_r(errnum, meaning, sizeof(meaning)), remedy(errnum));
 	ps_url_redact(text);
+	for (char *mark = text; (mark = strchr(mark, PS_END_MARK));)
+		memmove(mark, mark + 1, strlen(mark));
 	set_text(text);
 }
 

@@ -106,8 +106,6 @@ void ps_url_redact(char *text)
 			cut_out(at, query_end(at));
 		in_url = in_url && *at != ' ' && *at != PS_END_MARK;
 	}
-	for (char *mark = text; (mark = strchr(mark, PS_END_MARK));)
-		cut_out(mark, mark + 1);
 }
 
 /* The answer of isalnum() depends on the locale. */

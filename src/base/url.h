@@ -34,7 +34,7 @@ void ps_url_strip_secrets(char *url);
 /* A query may hold spaces, so only this mark tells for sure where it ends in a sentence. */
 #define PS_END_MARK '\x1f'
 
-/* Does the same for each HTTP URL in a sentence, and removes the marks. */
+/* Does the same for each HTTP URL in a sentence. */
 void ps_url_redact(char *text);
 
 /* Adds text with every byte as %XX, except for letters, digits, "-._~" and those that are kept. */

@@ -105,6 +105,7 @@ Test(urls, a_sentence_loses_its_secrets_and_nothing_else)
 		  "'http://host/a b' or HTTP://host" },
 		{ "is http://host/a there? s3://b/what?", "is http://host/a there? s3://b/what?" },
 		{ "a?b=c and me@host", "a?b=c and me@host" },
+		{ "a name with \037 in it", "a name with \037 in it" },
 	};
 
 	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
