@@ -54,6 +54,11 @@ def test_a_presigned_url_serves_every_reader(store, environment):
     np.testing.assert_array_equal(np.sort(np.concatenate(list(batches)), axis=0), ROWS)
 
 
+def test_a_key_that_holds_a_url_is_taken_as_it_is(store):
+    url = store.put("crawl/http://host/page?q=a b", MODEL)
+    same_tensors(pinstage.numpy.load_file(url), TENSORS)
+
+
 @pytest.mark.parametrize("query", ["?sig=hunter2", "?sig=a hunter2"])
 def test_no_exception_or_repr_has_a_secret(origin, query):
     def secret(name, data):

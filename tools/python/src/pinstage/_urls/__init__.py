@@ -19,6 +19,11 @@ def is_url(path: str | bytes) -> bool:
     return core.is_url(os.fsencode(path))
 
 
+def is_http(path: str | bytes) -> bool:
+    """Only such a URL has a password and a query, and it cannot be listed or written."""
+    return os.fsencode(path).lower().startswith((b"http://", b"https://"))
+
+
 class _UrlWithSecrets(bytes):
     """The library gets all its bytes, and a message gets it without its password and query."""
 
@@ -31,7 +36,7 @@ class _UrlWithSecrets(bytes):
 
 def hide_secrets(path: bytes) -> bytes:
     """Encodes the spaces of a query, which would seem to end at one."""
-    if not core.is_url(path) or core.redact(path) == path:
+    if not is_http(path) or core.redact(path) == path:
         return path
     base, mark, query = path.partition(b"?")
     return _UrlWithSecrets(base + mark + query.replace(b" ", b"%20"))
