@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+#include "common/catalogue.h"
 #include "common/command.h"
 #include "common/interrupt.h"
 #include "common/printable.h"
@@ -139,8 +140,7 @@ static char *encode_query_spaces(char *argument)
 	const char *url = equals ? equals + 1 : argument, *query = strchr(url, '?');
 	char *encoded, *end;
 
-	if (!query || !strchr(query, ' ') || !pinstage_is_url(url) ||
-	    strncasecmp(url, "http", strlen("http")) != 0)
+	if (!query || !strchr(query, ' ') || !is_http_url(url))
 		return argument;
 	encoded = end = malloc(3 * strlen(argument) + 1);
 	if (!encoded)

@@ -25,6 +25,11 @@ static bool is_index_name(const char *name)
 	return extension && strcmp(extension, ".json") == 0 && strstr(name, "index");
 }
 
+bool is_http_url(const char *path)
+{
+	return pinstage_is_url(path) && strncasecmp(path, "http", strlen("http")) == 0;
+}
+
 /* Over plain HTTP only its name tells a folder from a file. */
 static bool is_model_url(const char *url)
 {
@@ -38,7 +43,7 @@ static bool is_model_url(const char *url)
 	extension = strrchr(name, '.');
 	if (!*name || is_index_name(name) || (extension && strcmp(extension, ".zarr") == 0))
 		return true;
-	return strncasecmp(url, "http", strlen("http")) != 0 && !pinstage_url_query(url, &info) &&
+	return !is_http_url(url) && !pinstage_url_query(url, &info) &&
 	       (info.flags & PINSTAGE_URL_DIRECTORY);
 }
 

@@ -23,6 +23,8 @@ struct level_option {
 /* These names are indexed by enum pinstage_tensors_format. */
 extern const char *const format_names[];
 
+bool is_http_url(const char *path);
+
 /* Returns whether the path is a directory or an index of shards, which nobody means as bytes. */
 bool is_model_path(const char *path);
 

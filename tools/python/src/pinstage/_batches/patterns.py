@@ -100,7 +100,7 @@ def _match_below(prefix: bytes, parts: list[bytes]) -> Iterator[bytes]:
 
 def _match_url(pattern: bytes) -> Iterator[bytes]:
     """Plain HTTP has no listings, so there only braces are a pattern, and only before a query."""
-    if pattern[:4].lower() == b"http":
+    if urls.is_http(pattern):
         base, mark, query = pattern.partition(b"?")
         yield from (urls.hide_secrets(each + mark + query) for each in _expand_braces(base))
         return

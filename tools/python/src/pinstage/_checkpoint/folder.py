@@ -77,10 +77,6 @@ def _has_manifest(folder: str) -> bool:
     return True
 
 
-def _is_plain_http(path: str) -> bool:
-    return urls.is_url(path) and path.lower().startswith("http")
-
-
 def find_checkpoint(path: str) -> str:
     """Gives the folder itself, or the newest checkpoint of its series."""
     if _has_manifest(path):
@@ -89,7 +85,7 @@ def find_checkpoint(path: str) -> str:
         raise NotADirectoryError(
             errno.ENOTDIR, f"{path} is a file; give a checkpoint's folder, or use load_file()"
         )
-    if _is_plain_http(path):  # A run would take FileNotFoundError as the sign to start afresh.
+    if urls.is_http(path):  # A run would take FileNotFoundError as the sign to start afresh.
         raise OSError(
             errno.ENOTSUP,
             f"{path} has no {MANIFEST}, and HTTP has no listings in which to find a series; give "
@@ -111,7 +107,7 @@ def _taken(path: str, cause: str) -> OSError:
 
 
 def _check_folder(path: str, keep: int | None) -> None:
-    if _is_plain_http(path):
+    if urls.is_http(path):
         raise OSError(errno.EROFS, f"{path} can only be read; save to a path or to s3://")
     if not urls.is_url(path) and not os.path.lexists(path):
         return

@@ -42,7 +42,7 @@ class Shards:
         return place
 
     def _path_of(self, name: str) -> str:
-        is_http = self._folder.lower().startswith(("http://", "https://"))
+        is_http = urls.is_http(self._folder)
         return os.path.join(self._folder, urllib.parse.quote(name) if is_http else name)
 
     def _check_size(self, name: str, end: int) -> int:
