@@ -2,8 +2,7 @@
 /* A file set is several files that commit as one, by the replacement of the one that names them. */
 #include "os/path.h"
 #include "os/sync.h"
-#include "source/local/write/atomic_fuse.h"
-#include "source/local/write/new_directory.h"
+#include "source/local/write/set_directory.h"
 #include "source/output.h"
 #include "source/url_set.h"
 
@@ -28,29 +27,13 @@ struct member {
 
 struct pinstage_file_set {
 	struct ps_object object;
-	struct ps_set_lock lock; /* This is the root's lock, or that of a hidden directory. */
-	enum {
-		PLACE_EXISTING,
-		PLACE_HIDDEN,
-		PLACE_MADE, /* The directory is new, and has had its own name from the start. */
-	} place;
+	struct ps_set_directory directory;
 	struct ps_url_set *remote; /* Only a set under a URL has this, and it has no lock. */
 	bool commit_tried;
-	bool may_be_in_place; /* Readers may find the new root, so its members must stay. */
 	SLIST_HEAD(, member) members;
 	uint64_t member_count;
 	char **globs;
-	char root[NAME_MAX + 1];
-	char target[PATH_MAX];
-	char directory[PATH_MAX]; /* The members lie here until the commit. */
 };
-
-static int join(const struct pinstage_file_set *set, const char *name, char path[PATH_MAX])
-{
-	if (snprintf(path, PATH_MAX, "%s/%s", set->directory, name) < PATH_MAX)
-		return 0;
-	return ps_fail_errno(ENAMETOOLONG, "cannot create %s in %s", name, set->target);
-}
 
 static int check_plain(const char *name, const char *kind)
 {
@@ -67,7 +50,7 @@ static bool matches_glob(const struct pinstage_file_set *set, const char *name)
 {
 	for (char **glob = set->globs; *glob; glob++)
 		if (fnmatch(*glob, name, FNM_PERIOD) == 0)
-			return strcmp(name, set->root) != 0;
+			return strcmp(name, set->directory.root) != 0;
 	return false;
 }
 
@@ -88,103 +71,6 @@ static int copy_globs(struct pinstage_file_set *set, const char *const *globs)
 	return 0;
 }
 
-/* The process may change its working directory before the commit. */
-static int make_absolute(char absolute[PATH_MAX], const char *path)
-{
-	char here[PATH_MAX] = "";
-	int length;
-
-	if (!*path || (*path != '/' && !ps_is_url(path) && !getcwd(here, sizeof(here))))
-		return ps_fail_errno(*path ? errno : ENOENT, "cannot save in \"%s\"", path);
-	length = snprintf(absolute, PATH_MAX, "%s%s%s", here, *here ? "/" : "", path);
-	if (length >= PATH_MAX)
-		return ps_fail_errno(ENAMETOOLONG, "cannot save in %s", path);
-	while (length > 1 && absolute[length - 1] == '/')
-		absolute[--length] = '\0';
-	return 0;
-}
-
-static int fail_to_begin(const struct pinstage_file_set *set, int errnum)
-{
-	if (errnum == EAGAIN)
-		return ps_fail(
-			EBUSY,
-			"another save to %s is under way; wait for it, or give each writer a "
-			"path of its own",
-			set->target);
-	return ps_fail_errno(errnum, "cannot save in %s", set->target);
-}
-
-/* An object store that cannot rename may not delete either, so it gets no lock file. */
-static int lock_root(struct pinstage_file_set *set)
-{
-	char root[PATH_MAX];
-	bool renames = true;
-	int errnum, err = join(set, set->root, root);
-
-	if (err)
-		return err;
-	errnum = ps_set_lock_open(&set->lock, root);
-	if (!errnum && set->lock.file.mount.fuse &&
-	    !ps_atomic_file_probe_rename(&set->lock.file, &renames))
-		errnum = errno;
-	if (!errnum && renames)
-		errnum = ps_set_lock_take(&set->lock);
-	if (errnum)
-		return fail_to_begin(set, errnum);
-	if (!renames && access(root, F_OK) == 0)
-		return ps_fail(ENOTSUP,
-			       "cannot replace %s safely, as its filesystem cannot rename a file; "
-			       "save under a new name, or remove the old files first",
-			       root);
-	return 0;
-}
-
-static bool is_missing(const char *path)
-{
-	struct stat status;
-
-	return lstat(path, &status) && errno == ENOENT;
-}
-
-/*
- * A FUSE server may rename a directory by copying its files one by one, so there the directory is
- * not hidden. Gives an errno, and leaves the place alone if another writer has made the directory.
- */
-static int make_directory(struct pinstage_file_set *set)
-{
-	int errnum = ps_set_lock_open(&set->lock, set->target);
-
-	if (!errnum && set->lock.file.mount.fuse) {
-		if (mkdir(set->target, 0777))
-			return errno == EEXIST ? 0 : errno;
-		set->place = PLACE_MADE;
-		return 0;
-	}
-	if (!errnum)
-		errnum = ps_set_lock_take(&set->lock);
-	if (errnum || !is_missing(set->target))
-		return errnum;
-	errnum = ps_new_directory_make(&set->lock, set->target, set->directory);
-	if (!errnum)
-		set->place = PLACE_HIDDEN;
-	return errnum;
-}
-
-static int begin_set(struct pinstage_file_set *set)
-{
-	int errnum = is_missing(set->target) ? make_directory(set) : 0;
-
-	if (errnum)
-		return fail_to_begin(set, errnum);
-	if (set->place == PLACE_HIDDEN)
-		return 0;
-	ps_set_lock_close(&set->lock);
-	ps_new_directory_remove_dead(set->target);
-	memcpy(set->directory, set->target, sizeof(set->directory));
-	return lock_root(set);
-}
-
 int pinstage_file_set_create(const char *directory, const char *root, const char *const *globs,
 			     struct pinstage_file_set **out)
 {
@@ -198,14 +84,13 @@ int pinstage_file_set_create(const char *directory, const char *root, const char
 	if (!set)
 		return ps_fail_memory();
 	ps_object_init(&set->object);
-	snprintf(set->root, sizeof(set->root), "%s", root);
-	err = make_absolute(set->target, directory);
+	err = ps_set_directory_init(&set->directory, directory, root);
 	if (!err)
 		err = copy_globs(set, globs);
-	memcpy(set->directory, set->target, sizeof(set->directory));
 	if (!err)
-		err = ps_is_url(directory) ? ps_url_set_begin(set->target, root, &set->remote)
-					   : begin_set(set);
+		err = ps_is_url(directory)
+			      ? ps_url_set_begin(set->directory.target, root, &set->remote)
+			      : ps_set_directory_begin(&set->directory);
 	if (err)
 		pinstage_file_set_release(set);
 	else
@@ -219,7 +104,7 @@ static int check_open(const struct pinstage_file_set *set)
 
 	if (!err && set->commit_tried)
 		return ps_fail(EBADF, "the commit of %s has been tried; begin a new set",
-			       set->target);
+			       set->directory.target);
 	return err;
 }
 
@@ -228,7 +113,7 @@ int pinstage_file_set_get_directory(const struct pinstage_file_set *set, const c
 	int err = directory ? ps_check(set) : ps_fail_null("the out-pointer");
 
 	if (!err)
-		*directory = set->directory;
+		*directory = set->directory.path;
 	return err;
 }
 
@@ -243,7 +128,7 @@ static int find_member(const struct pinstage_file_set *set, const char *name, ch
 			      "a member must match one of the set's globs and not be its root, "
 			      "unlike %s",
 			      name);
-	return err ? err : join(set, name, path);
+	return err ? err : ps_set_directory_join(&set->directory, name, path);
 }
 
 static int list_member(struct pinstage_file_set *set, const char *path, bool added)
@@ -308,10 +193,10 @@ static int compare_names(const void *one, const void *other)
 /* A file that cannot be removed does no harm, and the next sweep tries it again. */
 static int remove_unspared(const struct pinstage_file_set *set, const char **spared, size_t count)
 {
-	DIR *listing = opendir(set->directory);
+	DIR *listing = opendir(set->directory.path);
 
 	if (!listing)
-		return ps_fail_errno(errno, "cannot list %s", set->directory);
+		return ps_fail_errno(errno, "cannot list %s", set->directory.path);
 	qsort(spared, count, sizeof(*spared), compare_names);
 	for (const struct dirent *entry; (entry = readdir(listing));) {
 		char room[NAME_MAX + 1];
@@ -354,8 +239,8 @@ int pinstage_file_set_sweep(struct pinstage_file_set *set, const char *const *li
 	/* Without a lock, what looks dead may be another writer's. */
 	if (!err && set->remote)
 		return 0;
-	if (!err && set->place == PLACE_EXISTING)
-		err = ps_sync_path(set->directory);
+	if (!err && set->directory.place == PS_PLACE_EXISTING)
+		err = ps_sync_path(set->directory.path);
 	return err ? err : sweep_directory(set, live);
 }
 
@@ -373,12 +258,12 @@ static int sync_members(const struct pinstage_file_set *set)
 		if (err)
 			return err;
 	}
-	return ps_sync_path(set->directory);
+	return ps_sync_path(set->directory.path);
 }
 
 static int remove_root(struct pinstage_file_set *set, const char *path)
 {
-	set->may_be_in_place = set->place != PLACE_HIDDEN;
+	set->directory.may_be_in_place = set->directory.place != PS_PLACE_HIDDEN;
 	return ps_remove_durably(path);
 }
 
@@ -395,50 +280,11 @@ static int replace_root(struct pinstage_file_set *set, const char *path, const v
 		      ? file->source->output->write(file, data, 0, bytes)
 		      : ps_fail(EINVAL, "%s is not a regular file; remove it first", path);
 	if (!err) {
-		set->may_be_in_place = set->place != PLACE_HIDDEN;
+		set->directory.may_be_in_place = set->directory.place != PS_PLACE_HIDDEN;
 		err = pinstage_file_commit(file, PINSTAGE_FOREVER);
 	}
 	pinstage_file_release(file);
 	return err;
-}
-
-/* A program may put its logs or a configuration into the directory while the set is written. */
-static int merge_directory(const struct pinstage_file_set *set)
-{
-	struct ps_set_lock lock;
-	char root[PATH_MAX];
-	int errnum, err;
-
-	if (snprintf(root, sizeof(root), "%s/%s", set->target, set->root) >= PATH_MAX)
-		return fail_to_begin(set, ENAMETOOLONG);
-	errnum = ps_set_lock_open(&lock, root);
-	if (!errnum)
-		errnum = ps_set_lock_take(&lock);
-	err = errnum ? fail_to_begin(set, errnum)
-		     : ps_new_directory_merge(set->directory, set->target, set->root);
-	ps_set_lock_close(&lock);
-	return err;
-}
-
-static int reveal_directory(const struct pinstage_file_set *set)
-{
-	if (renameat(AT_FDCWD, set->directory, AT_FDCWD, set->target) == 0)
-		return 0;
-	if (errno == ENOTEMPTY || errno == EEXIST)
-		return merge_directory(set);
-	return ps_fail_errno(errno, "cannot put the new %s in place", set->target);
-}
-
-static int publish_directory(struct pinstage_file_set *set)
-{
-	char parent[PATH_MAX];
-	int err = set->place == PLACE_HIDDEN ? reveal_directory(set) : 0;
-
-	if (err)
-		return err;
-	set->may_be_in_place = true;
-	ps_path_beside(parent, set->target, "");
-	return ps_sync_path(parent);
 }
 
 static bool is_left_over(const void *context, const char *name)
@@ -463,7 +309,8 @@ static int commit_remote(struct pinstage_file_set *set, const void *root, uint64
 		return ps_fail_memory();
 	SLIST_FOREACH(member, &set->members, link)
 		names[count++] = ps_path_last(member->path);
-	err = ps_url_set_commit(set->remote, names, count, root, bytes, &set->may_be_in_place);
+	err = ps_url_set_commit(set->remote, names, count, root, bytes,
+				&set->directory.may_be_in_place);
 	free(names);
 	if (!err)
 		ps_url_set_remove_old(set->remote, is_left_over, set);
@@ -482,7 +329,7 @@ int pinstage_file_set_commit(struct pinstage_file_set *set, const void *root, ui
 	set->commit_tried = true;
 	if (set->remote)
 		return commit_remote(set, root, bytes);
-	err = join(set, set->root, path);
+	err = ps_set_directory_join(&set->directory, set->directory.root, path);
 	if (!err)
 		err = sync_members(set);
 	if (!err)
@@ -490,7 +337,9 @@ int pinstage_file_set_commit(struct pinstage_file_set *set, const void *root, ui
 	if (err)
 		return err;
 	sweep_directory(set, NULL);
-	return set->place == PLACE_EXISTING ? 0 : publish_directory(set);
+	return set->directory.place == PS_PLACE_EXISTING
+		       ? 0
+		       : ps_set_directory_publish(&set->directory);
 }
 
 /* Returns false if a server has failed, which would fail as slowly for each further member. */
@@ -511,15 +360,11 @@ void pinstage_file_set_release(struct pinstage_file_set *set)
 		return;
 	while ((member = SLIST_FIRST(&set->members))) {
 		SLIST_REMOVE_HEAD(&set->members, link);
-		if (removes && member->added && !set->may_be_in_place)
+		if (removes && member->added && !set->directory.may_be_in_place)
 			removes = remove_member(set, member);
 		free(member);
 	}
-	if (set->place == PLACE_HIDDEN && !set->may_be_in_place)
-		ps_new_directory_discard(set->directory);
-	ps_set_lock_close(&set->lock);
-	if (set->place == PLACE_MADE && !set->may_be_in_place)
-		rmdir(set->directory);
+	ps_set_directory_close(&set->directory);
 	for (char **glob = set->globs; glob && *glob; glob++)
 		free(*glob);
 	free(set->globs);
