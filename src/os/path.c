@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "os/path.h"
 
+#include "base/url.h"
+
 #include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
@@ -24,6 +26,14 @@ const char *ps_path_last(const char *path)
 	const char *slash = strrchr(path, '/');
 
 	return slash ? slash + 1 : path;
+}
+
+const char *ps_path_decode_last(char name[PATH_MAX], const char *path)
+{
+	snprintf(name, PATH_MAX, "%s", ps_path_last(path));
+	if (ps_url_scheme(path) == PS_SCHEME_HTTP)
+		ps_url_decode(name);
+	return name;
 }
 
 bool ps_path_beside(char *result, const char *path, const char *name)

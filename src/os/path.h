@@ -19,6 +19,9 @@ struct ps_fd_path ps_fd_path(int fd);
 
 const char *ps_path_last(const char *path);
 
+/* Copies the last name of a path as a disk would have it, without an HTTP URL's encoding. */
+const char *ps_path_decode_last(char name[PATH_MAX], const char *path);
+
 /* Joins the name to the path's directory. Returns false, with errno set, if that is too long. */
 bool ps_path_beside(char *result, const char *path, const char *name);
 

@@ -10,11 +10,14 @@ import signal
 import sys
 import tarfile
 import threading
+from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 import pyarrow as pa
 import pytest
 import safetensors.numpy
+import torch
 import zarr
 
 import pinstage
@@ -54,15 +57,28 @@ def test_a_presigned_url_serves_every_reader(store, environment):
     np.testing.assert_array_equal(np.sort(np.concatenate(list(batches)), axis=0), ROWS)
 
 
+def test_a_lone_tensor_has_the_name_that_it_has_on_a_disk(origin, tmp_path):
+    np.save(tmp_path / "größe 1.npy", ROWS)
+    torch.save(torch.from_numpy(ROWS), tmp_path / "größe 2.pt")
+    zarr.create_array(tmp_path / "größe 3.zarr", data=ROWS)
+    for path in filter(Path.is_file, tmp_path.rglob("*")):
+        origin.put(str(path.relative_to(tmp_path)), path.read_bytes())
+    for name in "größe 1.npy", "größe 2.pt", "größe 3.zarr":
+        for spelling in name, quote(name), name + "?sig=1":
+            loaded = pinstage.numpy.load_file(f"{origin.url}/{spelling}")
+            same_tensors(loaded, {Path(name).stem: ROWS})
+
+
 def test_a_key_that_holds_a_url_is_taken_as_it_is(store):
     url = store.put("crawl/http://host/page?q=a b", MODEL)
     same_tensors(pinstage.numpy.load_file(url), TENSORS)
 
 
-@pytest.mark.parametrize("query", ["?sig=hunter2", "?sig=a hunter2"])
+@pytest.mark.parametrize("query", ["?sig=hunter2", "?sig=a hunter2", "?hunter2", "?a\n&hunter2"])
 def test_no_exception_or_repr_has_a_secret(origin, query):
     def secret(name, data):
-        return origin.put(name, data).replace("//", "//me:hunter1@") + query
+        url = origin.put(f"my files/{name}", data).replace("%20", " ")
+        return url.replace("//", "//me:hunter1@") + query
 
     model, rows, raw = secret("m", MODEL), secret("rows.npy", npy(ROWS)), secret("raw", b"12345")
     mistakes = [

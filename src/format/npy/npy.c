@@ -133,7 +133,7 @@ static size_t stem_length(const char *name)
 static int read_npy(struct ps_contents *contents)
 {
 	struct ps_reader *reader = contents->reader;
-	const char *name = ps_path_last(reader->file->name);
+	char name[PATH_MAX];
 	uint64_t text_at, header_bytes;
 	struct parser parser;
 	int err = ps_reader_need(reader, LENGTH_AT, PREFIX_BYTES - LENGTH_AT);
@@ -145,7 +145,7 @@ static int read_npy(struct ps_contents *contents)
 		err = ps_reader_need(reader, text_at, header_bytes - text_at);
 	if (err)
 		return err;
-	begin_parser(&parser, contents, name, 0,
+	begin_parser(&parser, contents, ps_path_decode_last(name, reader->file->name), 0,
 		     (struct ps_literal){ reader->start + text_at, reader->start + header_bytes });
 	err = ps_reader_blame(reader, take_dictionary(&parser));
 	if (!err)

@@ -60,8 +60,9 @@ static int take_steps(struct search *search, uint64_t steps)
 /* A tensor that is saved alone is named after its file, less the extension. */
 static void write_file_name(struct search *search)
 {
-	const char *name = ps_path_last(search->pickle->reader->file->name),
-		   *dot = strrchr(name, '.');
+	char name[PATH_MAX];
+	const char *dot =
+		strrchr(ps_path_decode_last(name, search->pickle->reader->file->name), '.');
 
 	ps_text_add(&search->name, name, dot && dot > name ? (uint64_t)(dot - name) : strlen(name));
 }

@@ -22,12 +22,10 @@ static void name_root_folder(char folder[PATH_MAX], const struct ps_contents *co
 }
 
 /* An array at the root is named after its folder. */
-static const char *name_root_array(char folder[PATH_MAX])
+static const char *name_root_array(char name[PATH_MAX], const char *folder)
 {
-	const char *name = ps_path_last(folder);
-
-	if (ps_path_ends(name, SUFFIX))
-		folder[strlen(folder) - strlen(SUFFIX)] = '\0';
+	if (ps_path_ends(ps_path_decode_last(name, folder), SUFFIX))
+		name[strlen(name) - strlen(SUFFIX)] = '\0';
 	return name[strspn(name, ".")] ? name : "array";
 }
 
@@ -68,12 +66,12 @@ int ps_zarr_add_array(struct ps_contents *contents, const struct ps_zarr_entry *
 	struct ps_tensor tensor = { 0 };
 	struct ps_chunked_array *chunks;
 	struct ps_zarr_array array;
-	char folder[PATH_MAX];
+	char folder[PATH_MAX], name[PATH_MAX];
 	int err = ps_zarr_array_read(&array, entry->node->metadata, entry->node->version,
 				     contents->arena);
 
 	name_root_folder(folder, contents);
-	tensor.name = *entry->path ? entry->path : name_root_array(folder);
+	tensor.name = *entry->path ? entry->path : name_root_array(name, folder);
 	tensor.flags = array.tensor_flags;
 	if (*entry->path && (err == -ENOTSUP || err == -ELIBACC))
 		return add_refused(contents, &array, tensor.name);
