@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "base/error.h"
 
+#include "base/arith.h"
 #include "base/url.h"
 
 #include <pinstage/common.h>
@@ -52,35 +53,73 @@ static void set_text(const char *text)
 			*c = '?';
 }
 
-/* Any string may be a URL with a secret. A format is a literal, and far shorter than the room. */
-__attribute__((format_arg(2))) static const char *mark_strings(char marked[PS_ERROR_MAX],
-							       const char *format)
+/* Returns how much the start of a format prints. A format is a literal, and fits the room. */
+__attribute__((format(printf, 1, 0))) static size_t printed_length(const char *format,
+								   const char *end, va_list args)
 {
-	char *end = marked;
+	char start[PS_ERROR_MAX];
+	va_list copy;
+	int length;
 
-	for (const char *at = format; *at && end < marked + PS_ERROR_MAX - 2; at++) {
-		*end++ = *at;
-		if (at > format && at[-1] == '%' && *at == 's')
-			*end++ = PS_END_MARK;
+	snprintf(start, sizeof(start), "%.*s", (int)(end - format), format);
+	va_copy(copy, args);
+	length = vsnprintf(NULL, 0, start, copy);
+	va_end(copy);
+	return length < 0 ? 0 : (size_t)length;
+}
+
+/* Redacts one string of a message in place, and returns by how much that has shortened it. */
+static size_t redact_string(char *string, size_t length)
+{
+	char after = string[length];
+	size_t left;
+
+	string[length] = '\0';
+	/* The last error may start with a URL too, but is no URL and has no secrets. */
+	if (strcmp(string, last_error) != 0) {
+		ps_url_strip_secrets(string);
+		ps_url_redact(string);
 	}
-	*end = '\0';
-	return marked;
+	left = strlen(string);
+	string[length] = after;
+	memmove(string + left, string + length, strlen(string + length) + 1);
+	return length - left;
+}
+
+/* A URL may hold spaces, so only the format tells where it ends in the message. */
+__attribute__((format(printf, 2, 0))) static void redact_strings(char *text, const char *format,
+								 va_list args)
+{
+	size_t printed = strlen(text), removed = 0;
+
+	for (const char *at = format, *end; (at = strchr(at, '%')); at = end) {
+		size_t from, to;
+
+		end = at + strspn(at + 1, "-0123456789.*") + 2;
+		if (end[-1] != 's')
+			continue;
+		from = ps_min(printed_length(format, at, args), printed);
+		to = ps_min(printed_length(format, end, args), printed);
+		removed += redact_string(text + from - removed, to - from);
+	}
 }
 
 __attribute__((format(printf, 2, 0))) static void word(int errnum, const char *format, va_list args)
 {
-	char text[5 * PS_ERROR_MAX], marked[PS_ERROR_MAX];
+	char text[5 * PS_ERROR_MAX];
 	char meaning[128];
 	size_t length;
+	va_list copy;
 
-	vsnprintf(text, sizeof(text) - 256, mark_strings(marked, format), args);
+	va_copy(copy, args);
+	vsnprintf(text, sizeof(text) - 256, format, copy);
+	va_end(copy);
+	if (strstr(text, "://"))
+		redact_strings(text, format, args);
 	length = strlen(text);
 	if (errnum)
 		snprintf(text + length, sizeof(text) - length, ": %s%s",
 			 strerror_r(errnum, meaning, sizeof(meaning)), remedy(errnum));
-	ps_url_redact(text);
-	for (char *mark = text; (mark = strchr(mark, PS_END_MARK));)
-		memmove(mark, mark + 1, strlen(mark));
 	set_text(text);
 }
 

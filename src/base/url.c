@@ -51,7 +51,7 @@ static bool has_bad_port(const char *authority)
 	const char *colon = authority + strcspn(authority, ":[@/?# \n");
 	char after = colon[strspn(colon, "0123456789" PUNCTUATION)];
 
-	return *colon == ':' && after != PS_END_MARK && !strchr("/?# \n", after);
+	return *colon == ':' && !strchr("/?# \n", after);
 }
 
 /* The authority ends at the first of the given characters. */
@@ -74,18 +74,14 @@ void ps_url_strip_secrets(char *url)
 	url[strcspn(url, "?#")] = '\0';
 }
 
-/* Without a mark, a query goes on to the last parameter before the next URL. */
+/* A query goes on to the last parameter before the next URL. */
 static const char *query_end(const char *query)
 {
 	const char *end = query;
 
-	for (const char *at = query; *at && *at != '\n' && !(*at == ' ' && ps_is_url(at + 1));
-	     at++) {
-		if (*at == PS_END_MARK)
-			return at;
+	for (const char *at = query; *at && *at != '\n' && !(*at == ' ' && ps_is_url(at + 1)); at++)
 		if (*at == '&' && memchr(at, '=', strcspn(at, " \n")))
 			end = at;
-	}
 	end += strcspn(end, " \n");
 	while (strchr(PUNCTUATION, end[-1]))
 		end--;
@@ -104,7 +100,7 @@ void ps_url_redact(char *text)
 		}
 		if (*at == '?' && (in_url || (after_url && memchr(at, '=', strcspn(at, " ")))))
 			cut_out(at, query_end(at));
-		in_url = in_url && *at != ' ' && *at != PS_END_MARK;
+		in_url = in_url && *at != ' ';
 	}
 }
 

@@ -31,10 +31,8 @@ bool ps_url_same_origin(const char *a, const char *b);
 /* Removes the user, the password and the query from one HTTP URL, which may hold spaces. */
 void ps_url_strip_secrets(char *url);
 
-/* A query may hold spaces, so only this mark tells for sure where it ends in a sentence. */
-#define PS_END_MARK '\x1f'
-
-/* Does the same for each HTTP URL in a sentence. */
+/* Does the same for each HTTP URL in a sentence, where it has to guess the end of one with spaces.
+ */
 void ps_url_redact(char *text);
 
 /* Adds text with every byte as %XX, except for letters, digits, "-._~" and those that are kept. */

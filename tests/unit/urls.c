@@ -117,10 +117,39 @@ Test(urls, a_sentence_loses_its_secrets_and_nothing_else)
 	}
 }
 
-Test(urls, a_message_loses_a_query_with_spaces_and_keeps_what_follows)
+Test(urls, a_message_loses_the_secrets_of_any_url_and_keeps_what_follows)
 {
-	ps_error_word("%s is not %s, at 5%%", "http://host/a b?sig=c d.", "http://me@host:80");
-	cr_expect_str_eq(pinstage_last_error(), "http://host/a b is not http://host:80, at 5%");
+	static const char *const urls[] = {
+		"http://host/a b?sig=c d.",	  "http://host/a b?c",
+		"http://host/a b?c d&sig=e",	  "http://host/a b?from=see s3://b/k&sig=c",
+		"http://host/a b?c=\037&sig=d",	  "http://host/a b?c=1\n&sig=d",
+		"http://my name:secret@host/a b", "http://me:12 secret@host/a b",
+	};
+
+	for (size_t i = 0; i < sizeof(urls) / sizeof(*urls); i++) {
+		ps_error_word("5%% of %s is %d of '%.*s'; wait", urls[i], 7, 99, urls[i]);
+		cr_expect_str_eq(pinstage_last_error(),
+				 "5% of http://host/a b is 7 of 'http://host/a b'; wait");
+	}
+	ps_error_word("%s; mend it", "bad proxy 'http://me:secret@host'");
+	cr_expect_str_eq(pinstage_last_error(), "bad proxy 'http://host'; mend it");
+}
+
+Test(urls, a_message_keeps_what_only_looks_like_a_secret)
+{
 	ps_error_word("%s wants %s", "http://host:80", "me@home");
 	cr_expect_str_eq(pinstage_last_error(), "http://host:80 wants me@home");
+	ps_error_word("%s: '%.200s' is %s", "http://host/a", "a?b=c", "bad");
+	ps_error_prefix("buffer", "http://host/b?sig=c");
+	cr_expect_str_eq(pinstage_last_error(),
+			 "buffer 'http://host/b': http://host/a: 'a?b=c' is bad");
+}
+
+Test(urls, a_message_that_is_cut_within_a_query_shows_none_of_it)
+{
+	char url[8 * PS_ERROR_MAX];
+
+	snprintf(url, sizeof(url), "http://host/a?%*s", (int)sizeof(url) - 20, "secret");
+	ps_error_word("%s is not %s", url, url);
+	cr_expect_str_eq(pinstage_last_error(), "http://host/a");
 }

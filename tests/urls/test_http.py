@@ -19,6 +19,7 @@ from helpers import (
     fetch,
     fetch_in_steps,
     fetch_tensors,
+    finish,
     make_tensors,
     noise,
     refusal,
@@ -26,6 +27,7 @@ from helpers import (
     run,
     same_tensors,
     shard,
+    start,
 )
 from origin import Origin, Reply
 
@@ -181,12 +183,16 @@ def test_shards_get_the_secrets_of_their_index_and_no_report_has_them(origin):
         ("me:a hunter2@", ""),
         ("", "?name=my big file&sig=hunter2"),
         ("", "?sig=a hunter2"),
+        ("", " 1?hunter2"),
+        ("", "?a=1\n&sig=hunter2"),
+        ("my name:hunter2@", ""),
     ],
 )
 def test_a_secret_that_lacks_its_encoding_is_not_shown(origin, user, query):
     url = origin.url.replace("//", "//" + user) + "/f" + query
     saving = refusal("load", __file__, f"--out={url}")
-    for shown in (refusal("load", url), saving, run("doctor", url).decode()):
+    mistyped = finish(start("load", __file__, f"-o{url}"))[2]
+    for shown in (refusal("load", url), saving, mistyped, run("doctor", url).decode()):
         assert origin.url + "/f" in shown
         assert "hunter" not in shown
 

@@ -133,20 +133,21 @@ static int run_command(int argc, char **argv)
 	return STATUS_OK;
 }
 
-/* In a message, a query with a space in it would seem to end there, and the rest would be shown. */
-static char *encode_query_spaces(char *argument)
+/* In a sentence a URL would seem to end at a space, and the rest of its secrets would be shown. */
+static char *encode_spaces(char *argument)
 {
-	const char *equals = *argument == '-' ? strchr(argument, '=') : NULL;
-	const char *url = equals ? equals + 1 : argument, *query = strchr(url, '?');
+	const char *url = argument;
 	char *encoded, *end;
 
-	if (!query || !strchr(query, ' ') || !is_http_url(url))
+	while (*argument == '-' && *url && !is_http_url(url))
+		url++;
+	if (!is_http_url(url) || !strpbrk(url, "?@") || !strpbrk(url, " \n"))
 		return argument;
 	encoded = end = malloc(3 * strlen(argument) + 1);
 	if (!encoded)
 		return NULL;
 	for (const char *at = argument; *at; at++)
-		end += at > query && *at == ' ' ? sprintf(end, "%%20") : sprintf(end, "%c", *at);
+		end += sprintf(end, at > url && strchr(" \n", *at) ? "%%%02X" : "%c", *at);
 	return encoded;
 }
 
@@ -157,7 +158,7 @@ int main(int argc, char **argv)
 	fill_standard_descriptors();
 	interrupt_watch();
 	for (int i = 1; i < argc; i++) {
-		argv[i] = encode_query_spaces(argv[i]);
+		argv[i] = encode_spaces(argv[i]);
 		if (!argv[i])
 			return fail_memory();
 	}

@@ -35,17 +35,18 @@ class _UrlWithSecrets(bytes):
 
 
 def hide_secrets(path: bytes) -> bytes:
-    """Encodes the spaces of a query, which would seem to end at one."""
-    if not is_http(path) or core.redact(path) == path:
+    """Encodes the spaces of a URL with secrets, which would seem to end at one."""
+    if not is_http(path):
         return path
-    base, mark, query = path.partition(b"?")
-    return _UrlWithSecrets(base + mark + query.replace(b" ", b"%20"))
+    encoded = path.replace(b" ", b"%20").replace(b"\n", b"%0A")
+    return path if core.redact(encoded) == encoded else _UrlWithSecrets(encoded)
 
 
 def folder_url(url: bytes) -> str:
     """Gives a URL to which names can be joined, and which messages can show."""
-    if core.redact(url) != url:
-        shown = os.fsdecode(hide_secrets(url))
+    hidden = hide_secrets(url)
+    if isinstance(hidden, _UrlWithSecrets):
+        shown = os.fsdecode(hidden)
         raise ValueError(f"a checkpoint's URL can have no password and no query; use {shown!r}")
     return os.fsdecode(url).rstrip("/")
 
