@@ -129,3 +129,12 @@ test_a_fifo_whose_writer_leaves_at_once_can_be_verified() {
 	timeout 30 nice -n 19 pinstage load fifo --device host --verify --out copy
 	[[ $(cat copy) == brief ]]
 }
+
+test_the_peak_of_memory_leaves_out_the_program_that_started_it() {
+	local ballast
+	load data --json >alone
+	printf -v ballast '%*s' $((256 << 20)) ''
+	load data --json >beside
+	holds beside ".peak_resident_bytes |
+		. > $SIZE and . < $(jq .peak_resident_bytes alone) + ${#ballast} / 2"
+}

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/resource_usage.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <time.h>
 
@@ -51,10 +53,19 @@ void sort_seconds(double *seconds, size_t count)
 	qsort(seconds, count, sizeof(*seconds), compare_seconds);
 }
 
+/* getrusage() would give the size of the program that started this one, if that is larger. */
 uint64_t peak_resident_bytes(void)
 {
-	struct rusage usage;
+	static const char key[] = "VmHWM:";
+	FILE *status = fopen("/proc/self/status", "re");
+	uint64_t kib = 0;
+	char line[256];
 
-	getrusage(RUSAGE_SELF, &usage);
-	return (uint64_t)usage.ru_maxrss * 1024;
+	if (!status)
+		return 0;
+	while (fgets(line, sizeof(line), status))
+		if (strncmp(line, key, strlen(key)) == 0)
+			kib = strtoull(line + strlen(key), NULL, 10);
+	fclose(status);
+	return kib * 1024;
 }
