@@ -114,7 +114,7 @@ __attribute__((format(printf, 2, 0))) static void word(int errnum, const char *f
 	va_copy(copy, args);
 	vsnprintf(text, sizeof(text) - 256, format, copy);
 	va_end(copy);
-	if (strstr(text, "://"))
+	if (strstr(text, ":/"))
 		redact_strings(text, format, args);
 	length = strlen(text);
 	if (errnum)

@@ -54,10 +54,23 @@ static bool has_bad_port(const char *authority)
 	return *colon == ':' && !strchr("/?# \n", after);
 }
 
-/* The authority ends at the first of the given characters. */
-static void strip_user(char *url, const char *ends)
+/*
+ * Returns the authority of the HTTP URL that a text starts with, or NULL. A URL that has been
+ * handled as a path has only one slash left, and still has its secrets.
+ */
+static char *http_authority(char *text)
 {
-	char *authority = url + (ps_url_authority(url) - url);
+	char *authority;
+
+	if (!starts_with(text, "http:/") && !starts_with(text, "https:/"))
+		return NULL;
+	authority = text + strcspn(text, "/") + 1;
+	return authority + (*authority == '/');
+}
+
+/* The authority ends at the first of the given characters. */
+static void strip_user(char *authority, const char *ends)
+{
 	size_t user =
 		has_bad_port(authority) && strchr(authority, '@') ? strcspn(authority, "@") : 0;
 	const char *at = memrchr(authority, '@', user + strcspn(authority + user, ends));
@@ -68,10 +81,16 @@ static void strip_user(char *url, const char *ends)
 
 void ps_url_strip_secrets(char *url)
 {
-	if (ps_url_scheme(url) != PS_SCHEME_HTTP)
-		return;
-	strip_user(url, "/");
-	url[strcspn(url, "?#")] = '\0';
+	char *authority;
+
+	for (url += strspn(url, " \t\n"); !(authority = http_authority(url)); url++)
+		if (!*url || *url == ' ' || ps_is_url(url))
+			return;
+	strip_user(authority, "/");
+	authority[strcspn(authority, "?#")] = '\0';
+	/* A URL that was cut short within its password has no "@". */
+	if (has_bad_port(authority) && !strchr(authority, '/'))
+		authority[strcspn(authority, ":")] = '\0';
 }
 
 /* A query goes on to the last parameter before the next URL. */
@@ -94,8 +113,10 @@ void ps_url_redact(char *text)
 	bool after_url = false, in_url = false;
 
 	for (char *at = text; *at; at += *at != '\0') {
-		if (ps_url_scheme(at) == PS_SCHEME_HTTP) {
-			strip_user(at, "/ ");
+		char *authority = http_authority(at);
+
+		if (authority) {
+			strip_user(authority, "/ ");
 			after_url = in_url = true;
 		}
 		if (*at == '?' && (in_url || (after_url && memchr(at, '=', strcspn(at, " ")))))

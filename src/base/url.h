@@ -28,11 +28,13 @@ const char *ps_url_authority(const char *url);
 size_t ps_url_origin_length(const char *url);
 bool ps_url_same_origin(const char *a, const char *b);
 
-/* Removes the user, the password and the query from one HTTP URL, which may hold spaces. */
+/*
+ * Removes the user, the password and the query from one HTTP URL, which may hold spaces. It starts
+ * within the first word of the string, and ends with the string. A key of S3 is left as it is.
+ */
 void ps_url_strip_secrets(char *url);
 
-/* Does the same for each HTTP URL in a sentence, where it has to guess the end of one with spaces.
- */
+/* Does the same for each HTTP URL in a sentence, and has to guess where one with spaces ends. */
 void ps_url_redact(char *text);
 
 /* Adds text with every byte as %XX, except for letters, digits, "-._~" and those that are kept. */

@@ -104,6 +104,7 @@ Test(urls, a_sentence_loses_its_secrets_and_nothing_else)
 		{ "'http://host/a b?sig=1' or HTTP://me@host?x",
 		  "'http://host/a b' or HTTP://host" },
 		{ "is http://host/a there? s3://b/what?", "is http://host/a there? s3://b/what?" },
+		{ "no /tmp/https:/me:secret@host/a?sig=1 here", "no /tmp/https:/host/a here" },
 		{ "a?b=c and me@host", "a?b=c and me@host" },
 		{ "a name with \037 in it", "a name with \037 in it" },
 	};
@@ -133,6 +134,30 @@ Test(urls, a_message_loses_the_secrets_of_any_url_and_keeps_what_follows)
 	}
 	ps_error_word("%s; mend it", "bad proxy 'http://me:secret@host'");
 	cr_expect_str_eq(pinstage_last_error(), "bad proxy 'http://host'; mend it");
+}
+
+Test(urls, a_message_loses_the_secrets_of_what_is_nearly_a_url)
+{
+	static const char *const cases[][2] = {
+		{ " http://me:secret@host/a?sig=b c", " http://host/a: gone" },
+		{ "cache::https://host/a?sig=b c", "cache::https://host/a: gone" },
+		{ "https:/me:secret@host/a?sig=b c", "https:/host/a: gone" },
+		{ "/work/http:/me:secret@host/a?b", "/work/http:/host/a: gone" },
+		{ "http://me:the-start-of-a-secret", "http://me: gone" },
+	};
+
+	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+		ps_error_word("%s: gone", cases[i][0]);
+		cr_expect_str_eq(pinstage_last_error(), cases[i][1]);
+	}
+}
+
+Test(urls, a_key_that_holds_a_url_keeps_its_name)
+{
+	char url[] = "s3://bucket/http://me@host/a?b";
+
+	ps_url_strip_secrets(url);
+	cr_expect_str_eq(url, "s3://bucket/http://me@host/a?b");
 }
 
 Test(urls, a_message_keeps_what_only_looks_like_a_secret)
