@@ -95,7 +95,8 @@ def test_no_exception_or_repr_has_a_secret(origin, query):
         lambda: pinstage.Loader(pinstage.Field(rows, "float32"), **HOST),
         lambda: pinstage.Records.tar(raw, "jpg"),
         lambda: pinstage.Records.arrow(raw, "text"),
-        lambda: pinstage.load_state(raw),
+        lambda: pinstage.numpy.load_file(Path(model)),
+        lambda: pinstage.numpy.load_file(" " + model),
     ]
     for mistake in mistakes:
         with pytest.raises(Exception) as caught:  # noqa: PT011
@@ -103,6 +104,42 @@ def test_no_exception_or_repr_has_a_secret(origin, query):
         assert "hunter" not in f"{caught.value} {caught.value!r}"
     objects = pinstage.Array(rows, **HOST), pinstage.safe_open(model, "np"), pinstage.Field(rows)
     assert "hunter" not in repr(objects)
+
+
+def test_a_url_in_the_wrong_place_shows_no_secret(origin):
+    url = origin.put("m", MODEL).replace("//", "//me:hunter1@") + "?sig=hunter2"
+    for mistake in (
+        lambda: pinstage.Array([url], **HOST),
+        lambda: pinstage.numpy.load_file(url + "\0"),
+        lambda: pinstage.load_file(MODEL, url),
+    ):
+        with pytest.raises((TypeError, ValueError), match=origin.url) as caught:
+            mistake()
+        assert "hunter" not in str(caught.value)
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/run", "hf://me/model", "https://127.0.0.1/run"])
+def test_a_url_that_went_through_pathlib_is_not_taken_for_a_local_path(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = Path(url)
+    path.mkdir(parents=True)
+    for mistake in (
+        lambda: pinstage.save_state({"step": 1}, path),
+        lambda: pinstage.save_state({"step": 1}, str(path)),
+        lambda: pinstage.numpy.save_file(TENSORS, path / "m"),
+        lambda: pinstage.save_zarr(ROWS, path / "a.zarr"),
+        lambda: pinstage.write_from(path / "raw", ROWS),
+        lambda: pinstage.dcp.Writer(path),
+        lambda: pinstage.dcp.Reader(path),
+        lambda: pinstage.load_state(path),
+        lambda: pinstage.numpy.load_file(path),
+        lambda: pinstage.Records.tar(path / "*.tar", "jpg"),
+    ):
+        with pytest.raises(ValueError, match="lost a slash"):
+            mistake()
+    assert not list(path.iterdir())
+    pinstage.save_state({"step": 1}, path.absolute())
+    assert pinstage.load_state(path.absolute()) == {"step": 1}
 
 
 def test_a_server_that_has_answered_gets_every_try(impatient):

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import IO, Any, SupportsIndex
 
 from ._file_objects import FileObjectPath, is_file_object, path_to_read, path_to_write
-from ._urls import hide_secrets
+from ._urls import hide_secrets, refuse_lost_slash, show
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes] | io.IOBase
 
@@ -35,13 +35,13 @@ def choice(name: str, value: str, choices: dict[str, int]) -> int:
 
 def _without_nul(encoded: bytes) -> bytes:
     if b"\0" in encoded:
-        raise ValueError(f"{encoded[:200]!r} has a NUL in it")
+        raise ValueError(f"{show(encoded[:8192])} has a NUL in it")
     return encoded
 
 
 def encode(text: str) -> bytes:
     if not isinstance(text, str):
-        raise TypeError(f"names, keys and values must be str, not {text!r:.80}")
+        raise TypeError(f"names, keys and values must be str, not {show(text)}")
     return _without_nul(text.encode(errors="surrogateescape"))
 
 
@@ -56,9 +56,11 @@ def encode_path(path: Path, at_any_position: bool = False) -> bytes:
     at_any_position is for a caller who has said at which byte of a file object to start.
     """
     if isinstance(path, (str, bytes, os.PathLike)):
-        return _without_nul(hide_secrets(os.fsencode(path)))
+        encoded = os.fsencode(path)
+        refuse_lost_slash(encoded)
+        return _without_nul(hide_secrets(encoded))
     if not is_file_object(path):
-        raise TypeError(f"{path!r:.80} is neither a path nor an open file")
+        raise TypeError(f"{show(path)} is neither a path nor an open file")
     return path_to_read(path, at_any_position)
 
 

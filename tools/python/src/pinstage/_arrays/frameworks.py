@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import _core as core
 from .. import _dtypes as dtypes
+from .._urls import show
 
 Shape = tuple[int, ...]
 
@@ -215,5 +216,5 @@ def parse_device(device: Any) -> int | None:
     if device is None or kind == "cpu":
         return None
     if kind != "cuda" or (colon and not ordinal.isdecimal()):
-        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {show(device)}")
     return int(ordinal) if colon else -1

@@ -26,6 +26,7 @@ _SIGNATURE = b"torch.distributed.checkpoint.metadata"
 
 def check_path(path: Path) -> str:
     """Gives an absolute path, as the process may change its directory before a save ends."""
+    urls.refuse_lost_slash(os.fsencode(path))
     text = os.fsdecode(path)
     if urls.is_url(text):
         return urls.folder_url(os.fsencode(text))

@@ -3,6 +3,7 @@
 
 import io
 import os
+import re
 import shutil
 import tempfile
 from typing import IO, Any, AnyStr
@@ -11,6 +12,7 @@ from .. import _core as core
 from . import credentials
 
 _COPIED_AT_ONCE = 16 << 20
+_ONE_SLASH = re.compile(rb"(https?|s3|hf):/(?!/)", re.IGNORECASE)
 
 credentials.install()
 
@@ -22,6 +24,20 @@ def is_url(path: str | bytes) -> bool:
 def is_http(path: str | bytes) -> bool:
     """Only such a URL has a password and a query, and it cannot be listed or written."""
     return os.fsencode(path).lower().startswith((b"http://", b"https://"))
+
+
+def refuse_lost_slash(path: bytes) -> None:
+    """Taken as a local path, it would have a checkpoint for S3 saved in a folder named "s3:"."""
+    if match := _ONE_SLASH.match(path):
+        raise ValueError(
+            f"a path that starts with {match[0].decode()!r} is a URL that has lost a slash, as in "
+            "pathlib; give a URL as a string, or a local path from the root"
+        )
+
+
+def show(value: object) -> str:
+    """Gives the start of an argument's repr(), without the secrets of any URL in it."""
+    return core.redact(repr(value)[:8192].encode(errors="replace")).decode()[:80]
 
 
 class _UrlWithSecrets(bytes):
