@@ -63,7 +63,10 @@ __attribute__((format(printf, 1, 0))) static size_t printed_length(const char *f
 
 	snprintf(start, sizeof(start), "%.*s", (int)(end - format), format);
 	va_copy(copy, args);
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wformat-nonliteral"
 	length = vsnprintf(NULL, 0, start, copy);
+#pragma GCC diagnostic pop
 	va_end(copy);
 	return length < 0 ? 0 : (size_t)length;
 }
