@@ -124,6 +124,24 @@ test_the_scripts_check_opencl_whenever_they_measure_it() {
 	grep -qE '^host/cached .* GB/s' stdout
 }
 
+test_a_script_that_is_stopped_shows_what_it_has_measured() {
+	local status=0
+	pinstage bench data --device host --rows disk --runs 1 --json >report
+	[[ $(<report) != *skipped* ]] || skip "needs a disk with direct I/O"
+	cat >stopping <<-'EOF'
+		#!/bin/sh
+		case $* in *--engine*) kill -TERM "$(cat pid)" ;; esac
+		exec pinstage "$@"
+	EOF
+	chmod +x stopping
+	(echo $BASHPID >pid && CUDA_DEVICE=host OPENCL_DEVICE=host \
+		exec "$here/../../tools/bench/figures" ./stopping data 5 >stdout) || status=$?
+	((status == 1))
+	grep -q '^stopped early' stdout
+	grep -qE '^first-load +[0-9]' stdout
+	[[ $(<stdout) != *used-queue* ]]
+}
+
 each_device_bench_compares_a_pool_with_malloc_and_with_its_use() {
 	rows_of 16m pool,pool-trace
 	holds report 'keys == ["malloc", "pool", "pool-trace"] and

@@ -10,6 +10,13 @@ devices="$cuda $opencl" # those that are measured; a script may change it before
 samples=$(mktemp)
 trap 'rm -f "$samples"' EXIT
 
+# From here on, Ctrl-C or a time limit makes the script's print_table show the samples so far. The
+# signal may come while standard output is redirected.
+keep_when_stopped() {
+	exec {terminal}>&1
+	trap '{ echo "stopped early, with fewer rounds:" && print_table; } >&$terminal; exit 1' INT TERM
+}
+
 # The first value of a key in the JSON on standard input.
 value() {
 	grep -oE "\"$1\": (\"[^\"]*\"|[^,}]*)" | sed -n '1s/^[^:]*: "\?\([^"]*\)"\?$/\1/p'
