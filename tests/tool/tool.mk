@@ -7,8 +7,8 @@
 TOOL_UNIT_SOURCES := tests/tool/doctor_diagnose.c tests/tool/doctor_sysfs.c \
 	tests/tool/reference_cast.c
 TOOL_UNIT_SUBJECTS := $(patsubst %,tools/pinstage/%.c, \
-	common/units common/verify/reference_cast doctor/diagnose doctor/findings \
-	doctor/probe doctor/sysfs)
+	common/system/kernel_files common/units common/verify/reference_cast doctor/diagnose \
+	doctor/findings doctor/probe doctor/sysfs)
 EXTRA_TEST_SOURCES += $(TOOL_UNIT_SOURCES) tests/tool/refuse.c tests/tool/volumes/spoil.c
 
 $(call test_objects,$(TOOL_UNIT_SOURCES) tests/tool/volumes/spoil.c): \

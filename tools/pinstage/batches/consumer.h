@@ -6,7 +6,7 @@
 #include "batches/patches.h"
 #include "common/output.h"
 #include "common/progress.h"
-#include "common/resource_usage.h"
+#include "common/system/resource_usage.h"
 #include "common/verify/record_verify.h"
 
 struct consumer {

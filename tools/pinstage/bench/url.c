@@ -6,7 +6,7 @@
 #include "common/printable.h"
 #include "common/progress.h"
 #include "common/report.h"
-#include "common/resource_usage.h"
+#include "common/system/resource_usage.h"
 #include "common/units.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "common/catalogue.h"
 
 #include "common/command.h"
-#include "common/descriptor_limit.h"
+#include "common/system/descriptor_limit.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -2,7 +2,7 @@
 #include "common/progress.h"
 
 #include "common/interrupt.h"
-#include "common/resource_usage.h"
+#include "common/system/resource_usage.h"
 #include "common/units.h"
 
 #include <errno.h>

@@ -4,7 +4,7 @@
 #define COMMON_TRANSFER_REPORT_H
 
 #include "common/report.h"
-#include "common/resource_usage.h"
+#include "common/system/resource_usage.h"
 
 #include <pinstage.h>
 #include <stdbool.h>

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "doctor/sysfs.h"
 
+#include "common/system/kernel_files.h"
 #include "common/units.h"
 
 #include <dirent.h>
@@ -15,45 +16,6 @@
 
 /* A link that is down has 0 lanes, and one that cannot be read has more than this. */
 #define WIDEST_LINK 32
-
-struct line {
-	char text[2 * PATH_MAX];
-};
-
-/* Returns what follows the key on the first line that starts with it, or an empty line. */
-static struct line read_line(const char *directory, const char *name, const char *key)
-{
-	struct line found = { "" };
-	char path[PATH_MAX], *line = NULL;
-	size_t size = 0;
-	FILE *file;
-
-	if (snprintf(path, sizeof(path), "%s/%s", directory, name) >= (int)sizeof(path))
-		return found;
-	file = fopen(path, "re");
-	if (!file)
-		return found;
-	while (getline(&line, &size, file) > 0) {
-		if (strncmp(line, key, strlen(key)) != 0)
-			continue;
-		line[strcspn(line, "\n")] = '\0';
-		snprintf(found.text, sizeof(found.text), "%s", line + strlen(key));
-		break;
-	}
-	free(line);
-	fclose(file);
-	return found;
-}
-
-/* Returns -1 if there is no number. */
-static int64_t read_number(const char *directory, const char *name, const char *key)
-{
-	struct line line = read_line(directory, name, key);
-	char *end;
-	int64_t number = strtoll(line.text, &end, 10);
-
-	return end == line.text ? -1 : number;
-}
 
 /* Reads the word in brackets, as in "always [madvise] never", or an empty one if there is none. */
 static void read_choice(const char *root, const char *name, char *choice, size_t size)

@@ -2,7 +2,7 @@
 /* pinstage pack and pinstage unpack */
 #include "common/command.h"
 #include "common/report.h"
-#include "common/resource_usage.h"
+#include "common/system/resource_usage.h"
 #include "common/units.h"
 #include "pack/folders.h"
 

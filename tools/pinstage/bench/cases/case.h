@@ -5,7 +5,7 @@
 
 #include "bench/fixture.h"
 #include "common/array/destination.h"
-#include "common/resource_usage.h"
+#include "common/system/resource_usage.h"
 
 struct sample {
 	uint32_t route; /* for the cases that use a queue */

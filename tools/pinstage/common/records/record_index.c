@@ -2,7 +2,7 @@
 #include "common/records/record_index.h"
 
 #include "common/command.h"
-#include "common/descriptor_limit.h"
+#include "common/system/descriptor_limit.h"
 #include "common/units.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The time, CPU time and disk reads that a part of the program uses. */
-#ifndef COMMON_RESOURCE_USAGE_H
-#define COMMON_RESOURCE_USAGE_H
+#ifndef COMMON_SYSTEM_RESOURCE_USAGE_H
+#define COMMON_SYSTEM_RESOURCE_USAGE_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/descriptor_limit.h"
+#include "common/system/descriptor_limit.h"
 
 #include <sys/resource.h>
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/resource_usage.h"
+#include "common/system/resource_usage.h"
 
-#include <stdio.h>
+#include "common/system/kernel_files.h"
+
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <time.h>
 
@@ -56,16 +56,7 @@ void sort_seconds(double *seconds, size_t count)
 /* getrusage() would give the size of the program that started this one, if that is larger. */
 uint64_t peak_resident_bytes(void)
 {
-	static const char key[] = "VmHWM:";
-	FILE *status = fopen("/proc/self/status", "re");
-	uint64_t kib = 0;
-	char line[256];
+	int64_t kib = read_number("/proc/self", "status", "VmHWM:");
 
-	if (!status)
-		return 0;
-	while (fgets(line, sizeof(line), status))
-		if (strncmp(line, key, strlen(key)) == 0)
-			kib = strtoull(line + strlen(key), NULL, 10);
-	fclose(status);
-	return kib * 1024;
+	return kib < 0 ? 0 : (uint64_t)kib * 1024;
 }
