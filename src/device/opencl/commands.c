@@ -1,14 +1,23 @@
 /* SPDX-License-Identifier: MIT */
 #include "device/opencl/commands.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
+/*
+ * The driver is never called under the list's lock. A call waits for the driver's own lock, and
+ * every lane that queues or ends a piece would wait behind it.
+ */
 struct ps_opencl_command {
 	cl_event event;
+	atomic_uint references; /* the list's, and one for each thread that is asking about it */
 	STAILQ_ENTRY(ps_opencl_command) link;
 };
 
-/* The lock is held across the call, so that the list has the order of the queue. */
+/*
+ * The list need not have the order of the queue. Whatever is ahead of a command in it was queued
+ * before this returns, and so has ended once the caller's next command has.
+ */
 int ps_opencl_enqueue_watched(struct pinstage_device *device, ps_opencl_enqueuer *enqueue,
 			      const void *what, cl_command_queue queue)
 {
@@ -21,50 +30,77 @@ int ps_opencl_enqueue_watched(struct pinstage_device *device, ps_opencl_enqueuer
 	command = malloc(sizeof(*command));
 	if (!command)
 		return ps_fail_memory();
-	pthread_mutex_lock(&opencl->commands_lock);
 	err = enqueue(device, what, queue, &command->event);
-	if (!err)
-		STAILQ_INSERT_TAIL(&opencl->commands, command, link);
-	pthread_mutex_unlock(&opencl->commands_lock);
-	if (err)
+	if (err) {
 		free(command);
-	return err;
+		return err;
+	}
+	atomic_init(&command->references, 1);
+	pthread_mutex_lock(&opencl->commands_lock);
+	STAILQ_INSERT_TAIL(&opencl->commands, command, link);
+	pthread_mutex_unlock(&opencl->commands_lock);
+	return 0;
 }
 
-static void drop_oldest(struct ps_opencl_device *opencl)
+/* Returns NULL if the list is empty. */
+static struct ps_opencl_command *retain_oldest(struct ps_opencl_device *opencl)
 {
-	struct ps_opencl_command *command = STAILQ_FIRST(&opencl->commands);
+	struct ps_opencl_command *command;
 
-	STAILQ_REMOVE_HEAD(&opencl->commands, link);
+	pthread_mutex_lock(&opencl->commands_lock);
+	command = STAILQ_FIRST(&opencl->commands);
+	if (command)
+		command->references++;
+	pthread_mutex_unlock(&opencl->commands_lock);
+	return command;
+}
+
+static void release_command(struct ps_opencl_command *command)
+{
+	if (--command->references)
+		return;
 	ps_cl.ReleaseEvent(command->event);
 	free(command);
+}
+
+/*
+ * Takes a command that the caller has retained off the list, unless another thread has. It leaves
+ * only together with its status, so no thread can miss both.
+ */
+static void retire_command(struct ps_opencl_device *opencl, struct ps_opencl_command *command,
+			   cl_int status)
+{
+	pthread_mutex_lock(&opencl->commands_lock);
+	if (opencl->failure == CL_SUCCESS)
+		opencl->failure = status;
+	if (STAILQ_FIRST(&opencl->commands) == command) {
+		STAILQ_REMOVE_HEAD(&opencl->commands, link);
+		command->references--;
+	}
+	pthread_mutex_unlock(&opencl->commands_lock);
 }
 
 static cl_int reap_commands(struct pinstage_device *device, bool may_wait)
 {
 	struct ps_opencl_device *opencl = (struct ps_opencl_device *)device;
-	cl_int result = CL_SUCCESS, status;
+	struct ps_opencl_command *command;
+	cl_int result = CL_SUCCESS, status, failure;
+	bool has_ended = true;
 
-	pthread_mutex_lock(&opencl->commands_lock);
-	while (!STAILQ_EMPTY(&opencl->commands)) {
-		cl_event event = STAILQ_FIRST(&opencl->commands)->event;
-
-		result = ps_cl.GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS,
+	while (has_ended && (command = retain_oldest(opencl))) {
+		result = ps_cl.GetEventInfo(command->event, CL_EVENT_COMMAND_EXECUTION_STATUS,
 					    sizeof(status), &status, NULL);
 		if (result != CL_SUCCESS && may_wait) {
-			result = ps_cl.WaitForEvents(1, &event);
+			result = ps_cl.WaitForEvents(1, &command->event);
 			status = CL_COMPLETE;
 		}
-		if (result != CL_SUCCESS || status > CL_COMPLETE)
-			break;
-		if (opencl->failure == CL_SUCCESS)
-			opencl->failure = status;
-		drop_oldest(opencl);
+		has_ended = result == CL_SUCCESS && status <= CL_COMPLETE;
+		if (has_ended)
+			retire_command(opencl, command, status);
+		release_command(command);
 	}
-	if (opencl->failure != CL_SUCCESS)
-		result = opencl->failure;
-	pthread_mutex_unlock(&opencl->commands_lock);
-	return result;
+	failure = opencl->failure;
+	return failure == CL_SUCCESS ? result : failure;
 }
 
 cl_int ps_opencl_reap_commands(struct pinstage_device *device)
@@ -81,7 +117,10 @@ void ps_opencl_drain(struct pinstage_device *device, void *stream)
 void ps_opencl_drop_commands(struct pinstage_device *device)
 {
 	struct ps_opencl_device *opencl = (struct ps_opencl_device *)device;
+	struct ps_opencl_command *command;
 
-	while (!STAILQ_EMPTY(&opencl->commands))
-		drop_oldest(opencl);
+	while ((command = STAILQ_FIRST(&opencl->commands))) {
+		STAILQ_REMOVE_HEAD(&opencl->commands, link);
+		release_command(command);
+	}
 }

@@ -16,7 +16,7 @@ struct ps_opencl_device {
 
 	pthread_mutex_t commands_lock; /* guards these two. Taken after a kernel's, and last */
 	STAILQ_HEAD(, ps_opencl_command) commands; /* oldest first */
-	cl_int failure;				   /* the status of the first of them that failed */
+	_Atomic cl_int failure; /* the status of the first that failed; read without the lock */
 };
 
 static inline cl_command_queue ps_opencl_queue(const struct pinstage_device *device)
