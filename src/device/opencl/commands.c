@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * The driver is never called under the list's lock. A call can wait for the driver's own lock, and
+ * every lane that queues or ends a piece would wait behind it.
+ */
 #include "device/opencl/commands.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/*
- * The driver is never called under the list's lock. A call waits for the driver's own lock, and
- * every lane that queues or ends a piece would wait behind it.
- */
 struct ps_opencl_command {
 	cl_event event;
 	atomic_uint references; /* the list's, and one for each thread that is asking about it */
@@ -16,7 +16,7 @@ struct ps_opencl_command {
 
 /*
  * The list need not have the order of the queue. Whatever is ahead of a command in it was queued
- * before this returns, and so has ended once the caller's next command has.
+ * before this returns, and so has ended once the caller's next command on the queue has.
  */
 int ps_opencl_enqueue_watched(struct pinstage_device *device, ps_opencl_enqueuer *enqueue,
 			      const void *what, cl_command_queue queue)
@@ -43,7 +43,7 @@ int ps_opencl_enqueue_watched(struct pinstage_device *device, ps_opencl_enqueuer
 }
 
 /* Returns NULL if the list is empty. */
-static struct ps_opencl_command *retain_oldest(struct ps_opencl_device *opencl)
+static struct ps_opencl_command *retain_first(struct ps_opencl_device *opencl)
 {
 	struct ps_opencl_command *command;
 
@@ -64,8 +64,8 @@ static void release_command(struct ps_opencl_command *command)
 }
 
 /*
- * Takes a command that the caller has retained off the list, unless another thread has. It leaves
- * only together with its status, so no thread can miss both.
+ * Takes a command that the caller has retained off the list, unless another thread has. A failure
+ * is recorded under the same lock, so a thread that no longer finds the command finds the failure.
  */
 static void retire_command(struct ps_opencl_device *opencl, struct ps_opencl_command *command,
 			   cl_int status)
@@ -87,7 +87,7 @@ static cl_int reap_commands(struct pinstage_device *device, bool may_wait)
 	cl_int result = CL_SUCCESS, status, failure;
 	bool has_ended = true;
 
-	while (has_ended && (command = retain_oldest(opencl))) {
+	while (has_ended && (command = retain_first(opencl))) {
 		result = ps_cl.GetEventInfo(command->event, CL_EVENT_COMMAND_EXECUTION_STATUS,
 					    sizeof(status), &status, NULL);
 		if (result != CL_SUCCESS && may_wait) {

@@ -15,8 +15,8 @@ struct ps_opencl_device {
 	size_t work_items[PS_KERNELS]; /* in a group of each kernel */
 
 	pthread_mutex_t commands_lock; /* guards these two. Taken after a kernel's, and last */
-	STAILQ_HEAD(, ps_opencl_command) commands; /* oldest first */
-	_Atomic cl_int failure; /* the status of the first that failed; read without the lock */
+	STAILQ_HEAD(, ps_opencl_command) commands; /* in the order of their arrival */
+	_Atomic cl_int failure; /* the first bad status that was seen; read without the lock */
 };
 
 static inline cl_command_queue ps_opencl_queue(const struct pinstage_device *device)
