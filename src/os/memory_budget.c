@@ -115,22 +115,36 @@ int ps_memory_budget_check_amortised(uint64_t bytes)
 	return err;
 }
 
+int ps_memory_budget_check_remaining(struct ps_placement placement, const _Atomic uint64_t *bytes)
+{
+	struct room room = tightest_room(read_limits(placement), 0);
+
+	return check_room(room, placement, *bytes);
+}
+
+/*
+ * The limits may or may not show the pages of claims that end while they are read. If the answer
+ * depends on that, they are read again.
+ */
 int ps_memory_budget_claim(struct ps_placement placement, uint64_t bytes)
 {
-	struct limits limits;
-	uint64_t counted;
+	struct room least, most;
 	int err;
 
 	if (!bytes)
 		return 0;
 	lock_claims();
-	counted = claims.unclaimed;
-	ps_process_unlock();
+	do {
+		uint64_t counted = claims.unclaimed;
+		struct limits limits;
 
-	limits = read_limits(placement);
-
-	lock_claims();
-	err = check_room(tightest_room(limits, claims.claimed - counted), placement, bytes);
+		ps_process_unlock();
+		limits = read_limits(placement);
+		lock_claims();
+		least = tightest_room(limits, claims.claimed - counted);
+		most = tightest_room(limits, claims.claimed - claims.unclaimed);
+	} while (least.bytes < bytes && bytes <= most.bytes);
+	err = check_room(least, placement, bytes);
 	claims.claimed += err ? 0 : bytes;
 	ps_process_unlock();
 	return err;

@@ -18,6 +18,12 @@ int ps_memory_budget_check(struct ps_placement placement, uint64_t bytes);
 int ps_memory_budget_check_amortised(uint64_t bytes);
 
 /*
+ * Makes the same check while other threads touch the pages and lower the count. It is read after
+ * the limits, so that no page counts both as used and as needed.
+ */
+int ps_memory_budget_check_remaining(struct ps_placement placement, const _Atomic uint64_t *bytes);
+
+/*
  * Makes the same check, but counts earlier claims too. The caller gives a claim up once the kernel
  * no longer counts its bytes as available.
  */

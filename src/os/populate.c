@@ -31,6 +31,7 @@ struct job {
 	uint64_t chunk;
 	cpu_set_t cpus;
 	_Atomic uint64_t next;
+	_Atomic uint64_t remaining; /* No thread has begun to touch this many bytes. */
 	atomic_int err;
 	/* The thread that sets err writes this, and it is read once all have ended. */
 	struct ps_error error;
@@ -133,8 +134,9 @@ static void touch_chunks(struct job *job, bool watchful)
 		struct ps_pages chunk = { all.data + at, ps_min(job->chunk, all.bytes - at) };
 
 		if (!job->err && watchful && at && population->new_bytes == all.bytes)
-			note_failure(job,
-				     ps_memory_budget_check(population->placement, all.bytes - at));
+			note_failure(job, ps_memory_budget_check_remaining(population->placement,
+									   &job->remaining));
+		job->remaining -= chunk.bytes;
 		if (!job->err)
 			note_failure(job, ps_touch(chunk, population->touch));
 		ps_memory_budget_unclaim(new_from(population, at) -
@@ -172,7 +174,11 @@ static unsigned int count_helpers(struct job *job)
 
 int ps_populate(const struct ps_population *population)
 {
-	struct job job = { .population = population, .chunk = ps_max(CHUNK, population->unit) };
+	struct job job = {
+		.population = population,
+		.chunk = ps_max(CHUNK, population->unit),
+		.remaining = population->pages.bytes,
+	};
 	unsigned int wanted = count_helpers(&job), started = 0;
 	pthread_t helpers[MAX_THREADS];
 	int err = ps_memory_budget_claim(population->placement, population->new_bytes);

@@ -3,6 +3,7 @@
 #include "guest/memory.h"
 #include "support/engine/setup.h"
 #include "support/fault/inject.h"
+#include "support/harness/usage.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -112,6 +113,58 @@ GUEST_TEST(cgroup, threads_that_allocate_at_once_share_the_room)
 		pthread_barrier_destroy(&allocators.together);
 		CHECK_LE(LIMIT / 2, allocators.held);
 	}
+}
+
+static int threads_at_rest;
+static bool helpers_overtook;
+
+static void let_helpers_finish(void)
+{
+	helpers_overtook |= usage_now().threads > threads_at_rest;
+	EVENTUALLY(usage_now().threads == threads_at_rest);
+}
+
+/* It is made again if the helpers took every chunk before this thread got one. */
+GUEST_TEST(cgroup, what_helpers_fill_while_the_room_is_read_counts_once)
+{
+	set_cgroup("memory.max", LIMIT_TEXT);
+	threads_at_rest = usage_now().threads;
+	intercept_memory_readings(let_helpers_finish);
+	for (unsigned i = 0; i < 20 && !helpers_overtook; i++)
+		drop(alloc_region(LIMIT * 3 / 4, UNATTACHED));
+	CHECK(helpers_overtook);
+}
+
+static unsigned readings;
+
+static void allocate_during_first_reading(void)
+{
+	if (++readings == 1)
+		alloc_region(LIMIT * 5 / 12, UNATTACHED);
+}
+
+GUEST_TEST(cgroup, a_region_that_is_made_while_the_room_is_read_counts_once)
+{
+	set_cgroup("memory.max", LIMIT_TEXT);
+	intercept_memory_readings(allocate_during_first_reading);
+	OK(try_alloc(LIMIT / 3, UNATTACHED));
+	FAILS(try_alloc(LIMIT / 4, UNATTACHED), ENOMEM);
+}
+
+static void lower_limit_at_second_reading(void)
+{
+	if (++readings == 2)
+		set_cgroup("memory.max", "48M");
+}
+
+/* With one CPU there are no helpers, which could fill the rest before the limit is read. */
+GUEST_TEST(cgroup, a_region_is_given_up_if_the_room_shrinks_while_it_is_filled)
+{
+	run_on(1);
+	set_cgroup("memory.max", LIMIT_TEXT);
+	intercept_memory_readings(lower_limit_at_second_reading);
+	FAILS(try_alloc(LIMIT * 2 / 3, UNATTACHED), ENOMEM);
+	MENTIONS("cgroup");
 }
 
 GUEST_TEST(cgroup, adopting_needs_room_only_for_what_is_untouched)

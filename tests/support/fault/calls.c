@@ -122,7 +122,6 @@ ALLOCATES(void *, realloc, void *, size_t)
 ALLOCATES(char *, strdup, const char *)
 ALLOCATES(void *, tsearch, const void *, void **, int (*)(const void *, const void *))
 
-GIVES_NULL(FILE *, fopen, EMFILE, const char *, const char *)
 GIVES_NULL(char *, fgets, EIO, char *, int, FILE *)
 GIVES_NULL(char *, getcwd, ENOMEM, char *, size_t)
 GIVES_NULL(DIR *, opendir, EMFILE, const char *)

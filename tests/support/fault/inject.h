@@ -42,6 +42,12 @@ void intercept_steps(int (*hook)(enum file_step step));
 /* Their letters, since intercept_steps(). */
 const char *steps_seen(void);
 
+/*
+ * Calls a function each time that this thread is about to read how much memory is free, until the
+ * scope ends. What the function itself reads is not shown to it.
+ */
+void intercept_memory_readings(void (*hook)(void));
+
 /* Stands for malloc and its kin, Jansson's included, and for mmap. */
 #define ALLOCATION "an allocation"
 

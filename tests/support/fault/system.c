@@ -12,6 +12,8 @@
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -22,6 +24,8 @@ void *__real_mmap(void *address, size_t length, int protection, int flags, int f
 int __real_munmap(void *address, size_t length);
 int __real_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
 			  void *argument);
+FILE *__real_fopen(const char *path, const char *mode);
+__typeof__(__real_fopen) __wrap_fopen;
 __typeof__(__real_mmap) __wrap_mmap;
 __typeof__(__real_munmap) __wrap_munmap;
 __typeof__(__real_pthread_create) __wrap_pthread_create;
@@ -29,6 +33,7 @@ __typeof__(__real_pthread_create) __wrap_pthread_create;
 static _Atomic int64_t mapping_limit; /* 0 for none */
 static atomic_bool threads_refused;
 static atomic_uint threads_wanted;
+static _Thread_local void (*reading_hook)(void);
 
 static void stop_limiting(void *unused)
 {
@@ -68,6 +73,31 @@ int __wrap_munmap(void *address, size_t length)
 	if (result == 0)
 		usage_count_mapping(length, -1);
 	return result;
+}
+
+static void remove_reading_hook(void *unused)
+{
+	(void)unused;
+	reading_hook = NULL;
+}
+
+void intercept_memory_readings(void (*hook)(void))
+{
+	reading_hook = hook;
+	own(NULL, remove_reading_hook);
+}
+
+/* A reading starts with the machine's memory, and goes on to the cgroups and the nodes. */
+FILE *__wrap_fopen(const char *path, const char *mode)
+{
+	void (*hook)(void) = reading_hook;
+
+	if (hook && strcmp(path, "/proc/meminfo") == 0) {
+		reading_hook = NULL;
+		hook();
+		reading_hook = hook;
+	}
+	return call_fails("fopen", EMFILE) ? NULL : __real_fopen(path, mode);
 }
 
 void refuse_threads(bool refuse)
