@@ -8,7 +8,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-/* The kernel stamps files by a clock that stands still for up to this long. */
+/* The kernel stamps files by a clock that moves in ticks of up to this length. */
 #define LONGEST_TICK (10000 * PS_MICROSECOND)
 
 /* Some filesystems keep whole seconds, and FAT only even ones. */
@@ -17,12 +17,26 @@
 /* The kernel writes a dirty page back within about half of this time. */
 #define LONGEST_DIRTY (70 * PS_SECOND)
 
-static uint64_t stamping_clock(void)
+static uint64_t read_clock(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_REALTIME_COARSE, &now);
+	clock_gettime(clock, &now);
 	return ps_nanoseconds(now.tv_sec, (uint64_t)now.tv_nsec);
+}
+
+static uint64_t stamping_clock(void)
+{
+	return read_clock(CLOCK_REALTIME_COARSE);
+}
+
+/*
+ * Returns whether a tick has come after this time of ps_now(). Ticks can be late, as in a virtual
+ * machine on a busy host, so the time that has passed does not tell.
+ */
+static bool has_ticked_after(uint64_t time)
+{
+	return read_clock(CLOCK_MONOTONIC_COARSE) > time;
 }
 
 bool ps_times_too_coarse(const struct ps_file_status *status)
@@ -33,7 +47,8 @@ bool ps_times_too_coarse(const struct ps_file_status *status)
 
 static void outwait_tick(uint64_t changed_ns, uint64_t since)
 {
-	while (changed_ns - stamping_clock() <= LONGEST_TICK && ps_now() - since < 2 * LONGEST_TICK)
+	while (changed_ns - stamping_clock() <= LONGEST_TICK &&
+	       !has_ticked_after(since + LONGEST_TICK))
 		ps_take_nap(ps_now() - since);
 }
 
@@ -42,7 +57,7 @@ void ps_outwait_stamp(uint64_t changed_ns, uint64_t since)
 	const struct ps_file_status status = { .changed_ns = changed_ns };
 
 	outwait_tick(changed_ns, since);
-	while (ps_times_too_coarse(&status) && ps_now() - since < COARSEST_STAMP)
+	while (ps_times_too_coarse(&status) && !has_ticked_after(since + COARSEST_STAMP))
 		ps_take_nap(ps_now() - since);
 }
 

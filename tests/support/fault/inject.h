@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 /* A read or write at an offset, on either engine, that is about to reach the kernel. */
 struct io_request {
@@ -47,6 +48,9 @@ const char *steps_seen(void);
  * scope ends. What the function itself reads is not shown to it.
  */
 void intercept_memory_readings(void (*hook)(void));
+
+/* The coarse clocks stand at the tick that gave a file this stamp, until that time of now_ns(). */
+void delay_tick(struct timespec stamp, int64_t until_ns);
 
 /* Stands for malloc and its kin, Jansson's included, and for mmap. */
 #define ALLOCATION "an allocation"
