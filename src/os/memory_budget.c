@@ -12,6 +12,12 @@
 #define MARGIN (8 * PS_MIB)
 #define MARGIN_SHARE 128
 
+/*
+ * The limits may or may not show the pages that other threads touch while they are read. If an
+ * answer depends on that, they are read again, and a request that stays in doubt is refused.
+ */
+#define MAX_READINGS 8
+
 struct room {
 	uint64_t bytes;
 	const char *limit;
@@ -117,17 +123,20 @@ int ps_memory_budget_check_amortised(uint64_t bytes)
 
 int ps_memory_budget_check_remaining(struct ps_placement placement, const _Atomic uint64_t *bytes)
 {
-	struct room room = tightest_room(read_limits(placement), 0);
+	unsigned int readings = 0;
+	struct room room;
+	uint64_t before;
 
-	return check_room(room, placement, *bytes);
+	do {
+		before = *bytes;
+		room = tightest_room(read_limits(placement), 0);
+	} while (*bytes <= room.bytes && room.bytes < before && ++readings < MAX_READINGS);
+	return check_room(room, placement, before);
 }
 
-/*
- * The limits may or may not show the pages of claims that end while they are read. If the answer
- * depends on that, they are read again.
- */
 int ps_memory_budget_claim(struct ps_placement placement, uint64_t bytes)
 {
+	unsigned int readings = 0;
 	struct room least, most;
 	int err;
 
@@ -143,7 +152,7 @@ int ps_memory_budget_claim(struct ps_placement placement, uint64_t bytes)
 		lock_claims();
 		least = tightest_room(limits, claims.claimed - counted);
 		most = tightest_room(limits, claims.claimed - claims.unclaimed);
-	} while (least.bytes < bytes && bytes <= most.bytes);
+	} while (least.bytes < bytes && bytes <= most.bytes && ++readings < MAX_READINGS);
 	err = check_room(least, placement, bytes);
 	claims.claimed += err ? 0 : bytes;
 	ps_process_unlock();

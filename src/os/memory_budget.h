@@ -17,10 +17,7 @@ int ps_memory_budget_check(struct ps_placement placement, uint64_t bytes);
 /* Makes the same check for any node, and is cheap for small sizes. */
 int ps_memory_budget_check_amortised(uint64_t bytes);
 
-/*
- * Makes the same check while other threads touch the pages and lower the count. It is read after
- * the limits, so that no page counts both as used and as needed.
- */
+/* Makes the same check while other threads touch the pages and lower the count. */
 int ps_memory_budget_check_remaining(struct ps_placement placement, const _Atomic uint64_t *bytes);
 
 /*

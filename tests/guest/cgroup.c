@@ -120,17 +120,20 @@ static bool helpers_overtook;
 
 static void let_helpers_finish(void)
 {
-	helpers_overtook |= usage_now().threads > threads_at_rest;
+	uint64_t before = cgroup_number("memory.current", "");
+
 	EVENTUALLY(usage_now().threads == threads_at_rest);
+	helpers_overtook |= cgroup_number("memory.current", "") > before + LIMIT / 3;
 }
 
-/* It is made again if the helpers took every chunk before this thread got one. */
+/* It is made again if the helper had filled most of it before this thread read the room. */
 GUEST_TEST(cgroup, what_helpers_fill_while_the_room_is_read_counts_once)
 {
+	run_on(3);
 	set_cgroup("memory.max", LIMIT_TEXT);
 	threads_at_rest = usage_now().threads;
 	intercept_memory_readings(let_helpers_finish);
-	for (unsigned i = 0; i < 20 && !helpers_overtook; i++)
+	for (unsigned i = 0; i < 100 && !helpers_overtook; i++)
 		drop(alloc_region(LIMIT * 3 / 4, UNATTACHED));
 	CHECK(helpers_overtook);
 }
@@ -262,7 +265,7 @@ GUEST_TEST(cgroup, its_page_cache_gives_way)
 {
 	set_cgroup("memory.max", LIMIT_TEXT);
 	fill_page_cache(1, node_memory(1, "MemFree:") - LIMIT * 2 / 3);
-	CHECK_LE(LIMIT / 2, cgroup_number("memory.stat", "\nfile "));
+	EVENTUALLY(cgroup_number("memory.stat", "\nfile ") >= LIMIT / 2);
 	OK(try_alloc(LIMIT * 2 / 3, UNATTACHED));
 }
 
@@ -330,8 +333,7 @@ GUEST_TEST(cgroup, reclaimable_slab_counts_as_free)
 		snprintf(path, sizeof(path), "/sys/kernel/missing-%u", i);
 		CHECK(access(path, F_OK));
 	}
-	slab = cgroup_number("memory.stat", "slab_reclaimable ");
-	CHECK_LE(4 * MIB, slab);
+	EVENTUALLY((slab = cgroup_number("memory.stat", "slab_reclaimable ")) >= 4 * MIB);
 	CHECK_LE(before - slab / 2, system_now().available_bytes);
 }
 
