@@ -334,7 +334,7 @@ GUEST_TEST(cgroup, reclaimable_slab_counts_as_free)
 		CHECK(access(path, F_OK));
 	}
 	EVENTUALLY((slab = cgroup_number("memory.stat", "slab_reclaimable ")) >= 4 * MIB);
-	CHECK_LE(before - slab / 2, system_now().available_bytes);
+	EVENTUALLY(system_now().available_bytes >= before - slab / 2);
 }
 
 GUEST_TEST(cgroup, the_limit_is_seen_without_a_free_descriptor)

@@ -12,8 +12,9 @@
 struct ps_local_file {
 	struct pinstage_file base;
 	struct ps_descriptor buffered;
-	char *path;	  /* The path is absolute, or NULL unless the descriptors are cached. */
-	bool nonblocking; /* The descriptor is the library's own, and has O_NONBLOCK. */
+	char *path;	    /* The path is absolute, or NULL unless the descriptors are cached. */
+	bool nonblocking;   /* The descriptor is the library's own, and has O_NONBLOCK. */
+	int64_t filesystem; /* This is the type that statfs(2) gives. */
 	/* The file is on tmpfs or ramfs, so it is always cached and has no direct I/O. */
 	bool in_memory;
 	bool read_end; /* It is a pipe that is open only for reading. */

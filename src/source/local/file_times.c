@@ -5,6 +5,7 @@
 #include "os/path.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -45,18 +46,39 @@ bool ps_times_too_coarse(const struct ps_file_status *status)
 	       stamping_clock() - status->changed_ns < COARSEST_STAMP;
 }
 
-static void outwait_tick(uint64_t changed_ns, uint64_t since)
+/*
+ * Returns how far this kernel's clock may be past a stamp while a write still gets it. A server, or
+ * the host of a sandbox, has ticks of its own, and exFAT rounds times down to 10 ms.
+ */
+static uint64_t stamp_lag(int64_t filesystem)
 {
-	while (changed_ns - stamping_clock() <= LONGEST_TICK &&
+	switch (filesystem) {
+	case BTRFS_SUPER_MAGIC:
+	case EXT4_SUPER_MAGIC:
+	case OVERLAYFS_SUPER_MAGIC:
+	case RAMFS_MAGIC:
+	case TMPFS_MAGIC:
+	case XFS_SUPER_MAGIC:
+		return 0;
+	default:
+		return LONGEST_TICK;
+	}
+}
+
+/* A stamp that is far in the future says nothing of when it was made, and is not waited for. */
+static void outwait_tick(int64_t filesystem, uint64_t changed_ns, uint64_t since)
+{
+	while (stamping_clock() <= changed_ns + stamp_lag(filesystem) &&
+	       changed_ns <= read_clock(CLOCK_REALTIME) + LONGEST_TICK &&
 	       !has_ticked_after(since + LONGEST_TICK))
 		ps_take_nap(ps_now() - since);
 }
 
-void ps_outwait_stamp(uint64_t changed_ns, uint64_t since)
+void ps_outwait_stamp(const struct ps_file_stamp *stamp, uint64_t since)
 {
-	const struct ps_file_status status = { .changed_ns = changed_ns };
+	const struct ps_file_status status = { .changed_ns = stamp->changed_ns };
 
-	outwait_tick(changed_ns, since);
+	outwait_tick(stamp->filesystem, stamp->changed_ns, since);
 	while (ps_times_too_coarse(&status) && !has_ticked_after(since + COARSEST_STAMP))
 		ps_take_nap(ps_now() - since);
 }
@@ -69,7 +91,7 @@ void ps_outwait_stamp(uint64_t changed_ns, uint64_t since)
  */
 void ps_outwait_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns)
 {
-	outwait_tick(changed_ns, ps_now());
+	outwait_tick(file->filesystem, changed_ns, ps_now());
 	if (!file->on_fuse)
 		lseek(fd, INT64_MAX, SEEK_DATA);
 }

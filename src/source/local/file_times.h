@@ -4,12 +4,13 @@
 #define PS_SOURCE_LOCAL_FILE_TIMES_H
 
 #include "source/local/file.h"
+#include "source/stamp.h"
 
 /* Returns whether the times count whole seconds, and a write now might leave them as they are. */
 bool ps_times_too_coarse(const struct ps_file_status *status);
 
-/* Waits until a write would move this ctime, which was seen before the time "since" of ps_now(). */
-void ps_outwait_stamp(uint64_t changed_ns, uint64_t since);
+/* Waits until a write would change this stamp, taken before the time "since" of ps_now(). */
+void ps_outwait_stamp(const struct ps_file_stamp *stamp, uint64_t since);
 
 /* Waits for the writes that are under way, and for the clock to pass this ctime. */
 void ps_outwait_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns);

@@ -54,6 +54,7 @@ static bool carries_messages(int socket)
 
 void ps_local_take_filesystem(struct ps_local_file *file, int64_t type)
 {
+	file->filesystem = type;
 	file->on_fuse = type == FUSE_SUPER_MAGIC;
 	file->in_memory = type == TMPFS_MAGIC || type == RAMFS_MAGIC;
 	file->lacks_nowait = file->in_memory || type == OVERLAYFS_SUPER_MAGIC;

@@ -71,7 +71,7 @@ int ps_file_stamp_all(const char *const *paths, uint64_t count, struct ps_file_s
 	}
 	since = ps_now();
 	for (uint64_t i = 0; !err && i < count; i++)
-		ps_outwait_stamp(stamps[i].changed_ns, since);
+		ps_outwait_stamp(&stamps[i], since);
 	return err;
 }
 

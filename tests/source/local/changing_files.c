@@ -226,17 +226,23 @@ TEST(versions, a_file_that_is_open_for_one_version_is_stale_between_loads_too)
 	      EINVAL);
 }
 
-/* Until then, a write could get the times of the last one. A host can hold a guest's tick back. */
+/*
+ * Until then, a write could get the times of the last one. A host can hold a guest's tick back, and
+ * from Linux 6.13 a stamp can be ahead of the last tick.
+ */
 TEST(versions, the_open_of_a_file_that_was_just_written_waits_for_a_tick_that_comes_late)
 {
-	const struct sample *sample = make_sample(RECORD);
-	int64_t tick = now_ns() + 5 * A_WHILE;
-	struct stat status;
+	for (time_t seconds_ahead = 0; seconds_ahead < 2; seconds_ahead++) {
+		const struct sample *sample = make_sample(RECORD);
+		int64_t tick = now_ns() + 5 * A_WHILE;
+		struct stat status;
 
-	CHECK_EQ(fstat(sample->fd, &status), 0);
-	delay_tick(status.st_ctim, tick);
-	open_file(sample->path, PINSTAGE_FILE_SAME_VERSION);
-	CHECK_LE(tick, now_ns());
+		CHECK_EQ(fstat(sample->fd, &status), 0);
+		status.st_ctim.tv_sec -= seconds_ahead;
+		delay_tick(status.st_ctim, tick);
+		open_file(sample->path, PINSTAGE_FILE_SAME_VERSION);
+		CHECK_LE(tick, now_ns());
+	}
 }
 
 TEST(versions, an_epoch_ends_with_the_old_records_or_is_stale)

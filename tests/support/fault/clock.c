@@ -12,9 +12,9 @@ __typeof__(__real_clock_gettime) __wrap_clock_gettime;
 static struct timespec stopped_realtime, stopped_monotonic;
 static _Atomic int64_t next_tick_ns;
 
-void delay_tick(struct timespec stamp, int64_t until_ns)
+void delay_tick(struct timespec last_tick, int64_t until_ns)
 {
-	stopped_realtime = stamp;
+	stopped_realtime = last_tick;
 	CHECK_EQ(__real_clock_gettime(CLOCK_MONOTONIC_COARSE, &stopped_monotonic), 0);
 	next_tick_ns = until_ns;
 }

@@ -49,8 +49,8 @@ const char *steps_seen(void);
  */
 void intercept_memory_readings(void (*hook)(void));
 
-/* The coarse clocks stand at the tick that gave a file this stamp, until that time of now_ns(). */
-void delay_tick(struct timespec stamp, int64_t until_ns);
+/* The coarse clocks stand still, the real-time one at last_tick, until that time of now_ns(). */
+void delay_tick(struct timespec last_tick, int64_t until_ns);
 
 /* Stands for malloc and its kin, Jansson's included, and for mmap. */
 #define ALLOCATION "an allocation"
