@@ -13,6 +13,7 @@ from typing import Any
 from .. import _core as core
 from .. import _dtypes as dtypes
 from .. import _urls as urls
+from .._versions import settled_version_of, version_of
 
 _REWRITE = "write the file without compression, in this machine's byte order"
 
@@ -22,13 +23,6 @@ def _import(name: str) -> Any:
         return importlib.import_module(name)
     except ImportError:
         raise ImportError(f"Records.arrow() needs {name}; pip install {name}") from None
-
-
-def _version_of(path: bytes) -> tuple[int, ...]:
-    if urls.is_url(path):
-        return (urls.version_of(path),)
-    status = os.stat(path)
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class _ArrowFile:
@@ -184,7 +178,7 @@ class _ArrowFile:
 
 def index_column(paths: tuple[bytes, ...], column: str) -> tuple["core.Records", str | None]:
     """An index of the column's rows, and the type of their elements unless they are binary."""
-    versions = [_version_of(path) for path in paths]
+    versions = [settled_version_of(path) for path in paths]
     table = bytearray()
     first_of_type: dict[str | None, bytes] = {}
     for number, path in enumerate(paths):
@@ -201,7 +195,7 @@ def index_column(paths: tuple[bytes, ...], column: str) -> tuple["core.Records",
     del table
     index = core.create_records(paths, packed)
     for path, version in zip(paths, versions, strict=True):
-        if _version_of(path) != version:
+        if version_of(path) != version:
             message = "The file changed while it was indexed; index it again"
             raise OSError(errno.ESTALE, message, os.fsdecode(path))
     return index, next(iter(first_of_type), None)

@@ -12,6 +12,7 @@ from ... import _core as core
 from ..._file_objects import path_of_contents
 from ..._tensors.catalogue import Catalogue
 from ..._urls import open_binary
+from ..._versions import Version, settled_version_of, version_of
 from . import mrc, nifti, tiff
 from .layout import Layout, import_library, open_layout
 
@@ -54,14 +55,9 @@ def _locate(
     return (mrc.locate if file_format == "MRC" else nifti.locate)(path, is_compressed)
 
 
-def _version_of(path: bytes) -> tuple[int, ...]:
-    status = os.stat(path)
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _check_unchanged(path: bytes, version: tuple[int, ...], layout: Layout) -> None:
+def _check_unchanged(path: bytes, version: Version, layout: Layout) -> None:
     """The catalogue vouches for a file only from the moment at which it opens that itself."""
-    if _version_of(path) != version:
+    if version_of(path) != version:
         message = f"{layout.name!r} was written while it was being opened; open it again"
         raise OSError(errno.ESTALE, message)
 
@@ -78,7 +74,7 @@ def open_container(
         from . import hdf5
 
         hdf5.flush_writers(os.stat(path))
-    version = _version_of(path)
+    version = settled_version_of(path)
     layout = _locate(path, file_format, is_compressed, name, level)
     catalogue = open_layout(layout, immutable)
     _check_unchanged(path, version, layout)
