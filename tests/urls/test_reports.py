@@ -3,12 +3,26 @@
 
 import pathlib
 import resource
+import subprocess
 import time
 
 from helpers import MIB, delay, noise, refusal, report, run
 from origin import Reply
 
 DATA = noise(4 * MIB)
+
+PAUSE_AFTER_SEND = b"""
+#include <sys/socket.h>
+#include <unistd.h>
+
+ssize_t send(int socket, const void *data, size_t bytes, int flags)
+{
+    ssize_t sent = sendto(socket, data, bytes, flags, NULL, 0);
+
+    usleep(50000);
+    return sent;
+}
+"""
 
 
 def promised_keys(heading):
@@ -52,6 +66,18 @@ def test_doctor_finds_what_slows_a_url(origin, environment, tmp_path):
     assert list(findings(url)) == ["url-streamed"]
     origin.answer = lambda request: Reply(403)
     assert "answered 403" in findings(url)["url-unreadable"]["summary"]
+
+
+def test_a_thread_that_loses_its_cpu_after_asking_still_sees_the_latency(
+    origin, environment, tmp_path
+):
+    library = tmp_path / "pause.so"
+    command = ["cc", "-shared", "-fPIC", "-o", library, "-x", "c", "-"]
+    subprocess.run(command, input=PAUSE_AFTER_SEND, check=True)
+    environment["LD_PRELOAD"] = str(library)
+    environment["ASAN_OPTIONS"] = environment.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    origin.spoil(delay, lambda request: True)
+    assert report("doctor", origin.put("f", DATA))["path"]["url"]["latency_seconds"] >= 0.005
 
 
 def test_doctor_tries_the_largest_file_of_a_prefix(store):

@@ -215,13 +215,25 @@ static int take_breakdown(struct ps_exchange *exchange, CURLcode result)
 	return try_later(exchange, tries, cause);
 }
 
+static uint64_t time_of(const struct ps_exchange *exchange, CURLINFO event)
+{
+	curl_off_t microseconds = 0;
+
+	ps_curl.easy_getinfo(exchange->handle, event, &microseconds);
+	return (uint64_t)microseconds * PS_MICROSECOND;
+}
+
+/*
+ * The request is sent as soon as the connection is ready. libcurl's "pretransfer" time comes after
+ * the sending, so it would hide the latency from a thread that loses its CPU there.
+ */
 static void note_latency(struct ps_exchange *exchange)
 {
-	curl_off_t asked = 0, answered = 0;
+	uint64_t asked = ps_max(time_of(exchange, CURLINFO_CONNECT_TIME_T),
+				time_of(exchange, CURLINFO_APPCONNECT_TIME_T));
+	uint64_t answered = time_of(exchange, CURLINFO_STARTTRANSFER_TIME_T);
 
-	ps_curl.easy_getinfo(exchange->handle, CURLINFO_PRETRANSFER_TIME_T, &asked);
-	ps_curl.easy_getinfo(exchange->handle, CURLINFO_STARTTRANSFER_TIME_T, &answered);
-	exchange->latency_ns = answered > asked ? (uint64_t)(answered - asked) * PS_MICROSECOND : 0;
+	exchange->latency_ns = answered - ps_min(answered, asked);
 }
 
 int ps_exchange_end_try(struct ps_exchange *exchange, CURLcode result)
