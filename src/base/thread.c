@@ -20,12 +20,17 @@ int ps_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 	return 0;
 }
 
-uint64_t ps_now(void)
+uint64_t ps_read_clock(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return ps_nanoseconds(now.tv_sec, (uint64_t)now.tv_nsec);
+}
+
+uint64_t ps_now(void)
+{
+	return ps_read_clock(CLOCK_MONOTONIC);
 }
 
 uint64_t ps_deadline(int64_t timeout_ns)

@@ -22,6 +22,9 @@ static inline uint64_t ps_nanoseconds(int64_t seconds, uint64_t nanoseconds)
 
 uint64_t ps_now(void);
 
+/* Returns the time of any clock, in nanoseconds. */
+uint64_t ps_read_clock(clockid_t clock);
+
 /* PS_NEVER for a negative timeout. */
 uint64_t ps_deadline(int64_t timeout_ns);
 

@@ -18,17 +18,9 @@
 /* The kernel writes a dirty page back within about half of this time. */
 #define LONGEST_DIRTY (70 * PS_SECOND)
 
-static uint64_t read_clock(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return ps_nanoseconds(now.tv_sec, (uint64_t)now.tv_nsec);
-}
-
 static uint64_t stamping_clock(void)
 {
-	return read_clock(CLOCK_REALTIME_COARSE);
+	return ps_read_clock(CLOCK_REALTIME_COARSE);
 }
 
 /*
@@ -37,7 +29,7 @@ static uint64_t stamping_clock(void)
  */
 static bool has_ticked_after(uint64_t time)
 {
-	return read_clock(CLOCK_MONOTONIC_COARSE) > time;
+	return ps_read_clock(CLOCK_MONOTONIC_COARSE) > time;
 }
 
 bool ps_times_too_coarse(const struct ps_file_status *status)
@@ -69,7 +61,7 @@ static uint64_t stamp_lag(int64_t filesystem)
 static void outwait_tick(int64_t filesystem, uint64_t changed_ns, uint64_t since)
 {
 	while (stamping_clock() <= changed_ns + stamp_lag(filesystem) &&
-	       changed_ns <= read_clock(CLOCK_REALTIME) + LONGEST_TICK &&
+	       changed_ns <= ps_read_clock(CLOCK_REALTIME) + LONGEST_TICK &&
 	       !has_ticked_after(since + LONGEST_TICK))
 		ps_take_nap(ps_now() - since);
 }
