@@ -50,6 +50,17 @@ def test_offsets_pass_32_bits(nginx, mark):
     assert fetch(f"{nginx.http}/{mark}.bin", "--offset", mark - 5000) == DATA[:10000]
 
 
+def test_a_folder_without_its_slash_is_told_of_it(nginx):
+    (nginx.root / "folder").mkdir()
+    assert "end its URL with a slash" in refusal("load", f"{nginx.http}/folder")
+
+
+def test_a_slash_before_a_query_makes_no_folder(origin):
+    url = origin.put("download/", DATA[:9999]) + "?id=3"
+    assert fetch(url) == DATA[:9999]
+    assert b" a file\n" in run("doctor", url)
+
+
 def test_a_small_budget_streams_and_verifies(nginx):
     (nginx.root / "small.bin").write_bytes(DATA)
     assert fetch(f"{nginx.http}/small.bin", "--pinned", "1MiB", "--verify") == DATA

@@ -6,7 +6,11 @@ import resource
 import subprocess
 import time
 
-from helpers import MIB, delay, noise, refusal, report, run
+import numpy as np
+import pytest
+import zarr
+
+from helpers import MIB, delay, make_tensors, noise, refusal, report, run, shard
 from origin import Reply
 
 DATA = noise(4 * MIB)
@@ -83,6 +87,37 @@ def test_a_thread_that_loses_its_cpu_after_asking_still_sees_the_latency(
 def test_doctor_tries_the_largest_file_of_a_prefix(store):
     facts = report("doctor", store.put_all({"a": b"x", "b": DATA, "c/d": DATA * 2}))["path"]
     assert (facts["kind"], facts["url"]["bytes"]) == ("directory", len(DATA))
+
+
+def test_doctor_tries_the_largest_shard_of_a_folder_with_its_password(origin):
+    files = shard(make_tensors(), name="100% größe {}-{}.safetensors")
+    for name, data in files.items():
+        origin.put("m/" + name, data)
+    origin.spoil(lambda *_: Reply(401), lambda request: "Authorization" not in request.headers)
+    url = origin.url.replace("//", "//me:hunter1@") + "/m/"
+    facts = report("doctor", url)["path"]
+    assert (facts["kind"], facts["url"]["bytes"]) == ("directory", max(map(len, files.values())))
+    assert "url-unreadable" not in findings(url)
+    assert b"hunter" not in run("doctor", url)
+
+
+@pytest.mark.parametrize("name", ["a.zarr", "a.zarr/", "a/", "a.zarr?key=1/2", "a.zarr/?key=1/2"])
+def test_doctor_reads_a_zarr_folder_as_a_load_does(origin, tmp_path, name):
+    zarr.create_array(tmp_path / "a", data=np.arange(9))
+    folder, _, query = name.partition("?")
+    origin.put(folder.rstrip("/") + "/zarr.json", (tmp_path / "a/zarr.json").read_bytes())
+    origin.spoil(lambda *_: Reply(403), lambda request: not request.target.endswith(query))
+    url = f"{origin.url}/{name}"
+    facts = report("doctor", url)["path"]
+    assert (facts["kind"], facts["url"]["server"]) == ("directory", origin.url)
+    assert "url-unreadable" not in findings(url)
+
+
+def test_doctor_says_why_a_folder_cannot_be_loaded(origin):
+    origin.put("empty/model.safetensors.index.json", b'{"weight_map": {}}')
+    for name in "absent/", "absent.zarr", "empty/":
+        url = f"{origin.url}/{name}"
+        assert findings(url)["url-unreadable"]["summary"] in refusal("load", url)
 
 
 def test_bench_blames_a_server_that_is_slow(origin, environment, tmp_path):

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "source/http/plain.h"
 
+#include "os/path.h"
 #include "source/http/wire/exchange.h"
 
 #include <string.h>
@@ -25,6 +26,11 @@ static int address_plain(struct ps_exchange *exchange, struct ps_text *url)
 
 static const char *remedy_plain(const struct ps_exchange *exchange)
 {
+	const char *location = exchange->location;
+
+	/* Servers redirect a folder's name to the same with a slash, and then refuse to list it. */
+	if (exchange->reply.status != 401 && location && ps_path_ends(location, "/"))
+		return "if it is a folder, end its URL with a slash";
 	switch (exchange->reply.status) {
 	case 401:
 		return "check the user and the password, which go in the URL";

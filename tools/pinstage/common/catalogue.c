@@ -30,18 +30,30 @@ bool is_http_url(const char *path)
 	return pinstage_is_url(path) && strncasecmp(path, "http", strlen("http")) == 0;
 }
 
-/* Over plain HTTP only its name tells a folder from a file. */
+static const char *redacted(char bare[PATH_MAX], const char *url)
+{
+	snprintf(bare, PATH_MAX, "%s", url);
+	pinstage_url_redact(bare);
+	return bare;
+}
+
+/* A slash before a query makes no folder, as "download/?id=3" is a file. */
+bool is_named_as_folder(const char *url)
+{
+	char bare[PATH_MAX];
+	const char *extension = strrchr(redacted(bare, url), '.');
+
+	if (extension && (strcmp(extension, ".zarr") == 0 || strcmp(extension, ".zarr/") == 0))
+		return true;
+	return !*basename(url) && !strchr(url, '?');
+}
+
 static bool is_model_url(const char *url)
 {
 	struct pinstage_url_info info = { .struct_size = sizeof(info) };
 	char bare[PATH_MAX];
-	const char *name, *extension;
 
-	snprintf(bare, sizeof(bare), "%s", url);
-	pinstage_url_redact(bare);
-	name = basename(bare);
-	extension = strrchr(name, '.');
-	if (!*name || is_index_name(name) || (extension && strcmp(extension, ".zarr") == 0))
+	if (is_named_as_folder(url) || is_index_name(basename(redacted(bare, url))))
 		return true;
 	return !is_http_url(url) && !pinstage_url_query(url, &info) &&
 	       (info.flags & PINSTAGE_URL_DIRECTORY);

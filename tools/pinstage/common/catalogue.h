@@ -25,6 +25,9 @@ extern const char *const format_names[];
 
 bool is_http_url(const char *path);
 
+/* Over plain HTTP only its name tells a folder from a file. */
+bool is_named_as_folder(const char *url);
+
 /* Returns whether the path is a directory or an index of shards, which nobody means as bytes. */
 bool is_model_path(const char *path);
 

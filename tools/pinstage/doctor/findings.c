@@ -125,7 +125,7 @@ static const struct advice {
 		NULL },
 	[FINDING_DIRECT_REFUSED] = { "direct-refused", true,
 		"every load goes through the page cache and can push other data out. In "
-		"pinstage-performance(7) a cold load takes 1.05 cores that way and 0.06 directly, "
+		"pinstage-performance(7) a cold load takes 0.98 cores that way and 0.07 directly, "
 		"at much the same speed",
 		"keep the data on a filesystem that has direct I/O, such as ext4 or XFS: "
 		"findmnt -t ext4,xfs",
