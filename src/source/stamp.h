@@ -14,7 +14,10 @@ struct ps_file_stamp {
 	int64_t filesystem; /* This is the type that statfs(2) gives. */
 };
 
-/* When this returns, any write would move a file's times. -EINVAL: a file is not a regular one. */
+/*
+ * When this returns, any new write would move a file's times. One that is under way, and stores
+ * through a mapping, are dealt with when the file is opened. -EINVAL: a file is not a regular one.
+ */
 int ps_file_stamp_all(const char *const *paths, uint64_t count, struct ps_file_stamp *stamps);
 
 /* Returns whether the path still leads to the stamped version. It words no error. */

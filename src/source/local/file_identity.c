@@ -115,7 +115,7 @@ static void settle_once(struct ps_local_file *file)
 	pthread_mutex_unlock(&file->lock);
 
 	ps_outwait_writes(file, file->buffered.fd, seen.status.changed_ns);
-	ps_expose_mapped_writes(file, &seen.status);
+	ps_expose_mapped_writes(file, file->buffered.fd, seen.status.changed_ns);
 	if (!seen.sampled)
 		samples = read_samples(file, seen.status.bytes, true);
 
@@ -301,8 +301,14 @@ int ps_file_identity_check_reopened(struct ps_local_file *file, int fd, bool dir
 		return 0;
 	/* A direct descriptor cannot read a sample, and an immutable file has none. */
 	if (direct || !needs_checks(file))
-		return has_same_stamps(&file->identity.status, &now) ? 0 : fail_written(file);
-	return compare_versions(file, fd, &now, PS_NEVER);
+		err = has_same_stamps(&file->identity.status, &now) ? 0 : fail_written(file);
+	else
+		err = compare_versions(file, fd, &now, PS_NEVER);
+	if (!err && file->identity.stamped && needs_checks(file)) {
+		ps_outwait_writes(file, fd, now.changed_ns);
+		ps_expose_mapped_writes(file, fd, now.changed_ns);
+	}
+	return err;
 }
 
 /* Spares opening a file that has been closed, only to look at it. */

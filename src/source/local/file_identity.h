@@ -41,6 +41,7 @@ struct ps_file_identity {
 		uint64_t offset, bytes, digest;
 	} header_ranges[PS_MAX_HEADER_RANGES]; /* Unused ranges are empty. */
 	bool taken;
+	bool stamped; /* It was taken without a descriptor, so each opening waits for writers. */
 	atomic_bool unsettled; /* none of this version has been read yet */
 	bool sampled;	       /* The sample could be read. */
 	bool coarse; /* The file's times count whole seconds, and it was written in the latest. */
@@ -62,8 +63,8 @@ int ps_file_identity_fix(struct ps_local_file *file);
 void ps_file_identity_settle(struct ps_local_file *file);
 
 /*
- * Checks a descriptor that has been opened by the file's path. Its errors are those of
- * ps_file_check_version().
+ * Checks a descriptor that has been opened by the file's path, before anything is read from it. Its
+ * errors are those of ps_file_check_version().
  */
 int ps_file_identity_check_reopened(struct ps_local_file *file, int fd, bool direct,
 				    uint64_t *inode);

@@ -92,9 +92,9 @@ void ps_outwait_writes(const struct ps_local_file *file, int fd, uint64_t change
  * Only a file that nobody has open for writing can be leased. A writer who comes in that moment
  * raises a signal, so one is chosen that is ignored by default.
  */
-static bool may_have_writer(const struct ps_local_file *file)
+static bool may_have_writer(int file_fd)
 {
-	int fd = open(PS_FD_PATH(file->buffered.fd), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	int fd = open(PS_FD_PATH(file_fd), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	bool written;
 
 	if (fd < 0)
@@ -110,10 +110,9 @@ static bool may_have_writer(const struct ps_local_file *file)
  * A store through a shared mapping moves the times only if its page was clean. Starting to write
  * the dirty pages back makes them so.
  */
-void ps_expose_mapped_writes(const struct ps_local_file *file, const struct ps_file_status *status)
+void ps_expose_mapped_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns)
 {
-	if (!file->in_memory && !file->on_fuse &&
-	    stamping_clock() - status->changed_ns < LONGEST_DIRTY && may_have_writer(file))
-		sync_file_range(file->buffered.fd, 0, 0,
-				SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
+	if (!file->in_memory && !file->on_fuse && stamping_clock() - changed_ns < LONGEST_DIRTY &&
+	    may_have_writer(fd))
+		sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
 }

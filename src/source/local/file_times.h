@@ -16,6 +16,6 @@ void ps_outwait_stamp(const struct ps_file_stamp *stamp, uint64_t since);
 void ps_outwait_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns);
 
 /* Has the next store through any shared mapping of the file move its times. */
-void ps_expose_mapped_writes(const struct ps_local_file *file, const struct ps_file_status *status);
+void ps_expose_mapped_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns);
 
 #endif

@@ -106,7 +106,7 @@ int ps_file_open_stamped(const char *path, const struct ps_file_stamp *stamp, ui
 							 .bytes = stamp->bytes,
 							 .modified_ns = stamp->modified_ns,
 							 .changed_ns = stamp->changed_ns };
-	made->identity.taken = true;
+	made->identity.taken = made->identity.stamped = true;
 	ps_descriptor_init(&made->buffered, -1, true);
 	ps_descriptor_init(&made->direct, -1, true);
 	made->path = strdup(path);

@@ -19,10 +19,10 @@ def version_of(path: bytes) -> Version:
 def settled_version_of(path: bytes) -> Version:
     """Returns only when any write would give the file another version.
 
-    Two writes within one tick of the kernel's clock get the same times. Making an index waits for
-    that tick to pass.
+    The times miss a write that is under way, one within the same tick of the kernel's clock as the
+    last, and a store to a dirty page of a mapping. Opening a file for one version rules those out.
     """
     version = version_of(path)
     if not urls.is_url(path) and os.path.isfile(path):
-        core.index_files((path,))
+        core.open_file(path, core.FILE_SAME_VERSION)
     return version
