@@ -39,8 +39,8 @@ static const char *path_of(const char *url)
 }
 
 /*
- * HTTP has no listings, so the folder is searched as a load searches it. A catalogue names its files
- * without the folder's password and query, which the request needs.
+ * HTTP has no listings, so the folder is searched as a load searches it. A catalogue names its
+ * files without the folder's password and query, which the request needs.
  */
 static int query_largest_of_model(const char *folder, struct pinstage_url_info *info)
 {
