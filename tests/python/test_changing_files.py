@@ -6,6 +6,7 @@ import errno
 import mmap
 import os
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -164,3 +165,42 @@ def test_a_store_to_a_stamped_file_moves_its_times_once_it_is_read(stamped, on_d
     load()
     mapping.store(path)
     assert path.stat().st_mtime_ns > before
+
+
+WHOLE_SECONDS = b"""
+#define _GNU_SOURCE
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int statx(int directory, const char *path, int flags, unsigned int mask, struct statx *status)
+{
+    int result = syscall(SYS_statx, directory, path, flags, mask, status);
+
+    status->stx_ctime.tv_nsec = status->stx_mtime.tv_nsec = 0;
+    return result;
+}
+"""
+
+PRINT_LEAD = """
+import os, sys, time, pinstage, pyarrow
+
+def watched(*args, parse=pyarrow.memory_map):
+    print(time.time() - int(os.stat(sys.argv[1]).st_ctime))
+    return parse(*args)
+
+pyarrow.memory_map = watched
+os.utime(sys.argv[1])
+pinstage.Records.arrow(sys.argv[1], "it")
+"""
+
+
+def test_parsing_waits_out_times_that_count_whole_seconds(tmp_path):
+    """FAT keeps only even seconds, so a write would move the times after two."""
+    library, path = tmp_path / "seconds.so", tmp_path / "a"
+    command = ["cc", "-shared", "-fPIC", "-o", library, "-x", "c", "-"]
+    subprocess.run(command, input=WHOLE_SECONDS, check=True)
+    write_arrow(path, [1])
+    environment = os.environ | {"LD_PRELOAD": str(library)}
+    leads = subprocess.check_output([sys.executable, "-c", PRINT_LEAD, path], env=environment)
+    assert min(map(float, leads.split())) >= 2

@@ -19,10 +19,12 @@ def version_of(path: bytes) -> Version:
 def settled_version_of(path: bytes) -> Version:
     """Returns only when any write would give the file another version.
 
-    The times miss a write that is under way, one within the same tick of the kernel's clock as the
-    last, and a store to a dirty page of a mapping. Opening a file for one version rules those out.
+    Making an index waits until a new write would move the times, even if they count whole seconds.
+    Opening the file for one version waits for a write that is under way, and has a store through a
+    mapping move them too.
     """
     version = version_of(path)
     if not urls.is_url(path) and os.path.isfile(path):
+        core.index_files((path,))
         core.open_file(path, core.FILE_SAME_VERSION)
     return version
