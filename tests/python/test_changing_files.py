@@ -22,8 +22,8 @@ CLOCK_REALTIME_COARSE = 5  # The kernel stamps files by it, and Python has no na
 LONG = 16 << 20
 
 
-def write_arrow(path, values):
-    table = pa.table({"it": values})
+def write_arrow(path, values, **earlier_columns):
+    table = pa.table(earlier_columns | {"it": values})
     with pa.ipc.new_stream(str(path), table.schema) as writer:
         writer.write_table(table)
 
@@ -128,9 +128,7 @@ def first_two(records):
 def test_a_write_under_way_ends_before_parsing_starts(tmp_path, on_disk):
     old, new, rows = tmp_path / "old", tmp_path / "new", [b"CCCCCC", b"DD"]
     for path, values in (old, [b"aa", b"bbbbbb"]), (new, rows):
-        table = pa.table({"first": [bytes(LONG), b""], "it": values})
-        with pa.ipc.new_stream(str(path), table.schema) as writer:
-            writer.write_table(table)
+        write_arrow(path, values, first=[bytes(LONG), b""])
     with slow_write(old, new.read_bytes()):
         assert first_two(pinstage.Records.arrow(old, "it")) == rows
 

@@ -114,8 +114,7 @@ static void settle_once(struct ps_local_file *file)
 	seen.sampled = identity->sampled;
 	pthread_mutex_unlock(&file->lock);
 
-	ps_outwait_writes(file, file->buffered.fd, seen.status.changed_ns);
-	ps_expose_mapped_writes(file, file->buffered.fd, seen.status.changed_ns);
+	ps_expose_writes(file, file->buffered.fd, seen.status.changed_ns);
 	if (!seen.sampled)
 		samples = read_samples(file, seen.status.bytes, true);
 
@@ -304,10 +303,8 @@ int ps_file_identity_check_reopened(struct ps_local_file *file, int fd, bool dir
 		err = has_same_stamps(&file->identity.status, &now) ? 0 : fail_written(file);
 	else
 		err = compare_versions(file, fd, &now, PS_NEVER);
-	if (!err && file->identity.stamped && needs_checks(file)) {
-		ps_outwait_writes(file, fd, now.changed_ns);
-		ps_expose_mapped_writes(file, fd, now.changed_ns);
-	}
+	if (!err && file->identity.stamped && needs_checks(file))
+		ps_expose_writes(file, fd, now.changed_ns);
 	return err;
 }
 

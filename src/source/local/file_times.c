@@ -110,8 +110,9 @@ static bool may_have_writer(int file_fd)
  * A store through a shared mapping moves the times only if its page was clean. Starting to write
  * the dirty pages back makes them so.
  */
-void ps_expose_mapped_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns)
+void ps_expose_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns)
 {
+	ps_outwait_writes(file, fd, changed_ns);
 	if (!file->in_memory && !file->on_fuse && stamping_clock() - changed_ns < LONGEST_DIRTY &&
 	    may_have_writer(fd))
 		sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);

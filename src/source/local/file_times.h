@@ -15,7 +15,7 @@ void ps_outwait_stamp(const struct ps_file_stamp *stamp, uint64_t since);
 /* Waits for the writes that are under way, and for the clock to pass this ctime. */
 void ps_outwait_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns);
 
-/* Has the next store through any shared mapping of the file move its times. */
-void ps_expose_mapped_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns);
+/* Does that, and has the next store through any shared mapping of the file move its times too. */
+void ps_expose_writes(const struct ps_local_file *file, int fd, uint64_t changed_ns);
 
 #endif
