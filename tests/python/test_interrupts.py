@@ -10,7 +10,7 @@ import pinstage
 from support import python
 
 CALLS = """
-    import os, random, signal, sys, warnings, numpy, pinstage
+    import os, random, signal, sys, time, warnings, numpy, pinstage
     os.chdir(sys.argv[1])
     array = numpy.ones(256, "f4")
     pinstage.save_file({name: array for name in "abcdefgh"}, "model")
@@ -57,6 +57,7 @@ def test_an_interrupt_at_any_moment_is_raised_and_leaks_nothing(tmp_path):
             signal.setitimer(signal.ITIMER_REAL, random.uniform(0.00001, 0.001))
             while not fired:
                 call()
+            time.sleep(0)  # A destructor cannot raise, so its interrupt waits for the next call.
             lost += 1
         except KeyboardInterrupt:
             pass
