@@ -125,8 +125,8 @@ static const struct advice {
 		NULL },
 	[FINDING_DIRECT_REFUSED] = { "direct-refused", true,
 		"every load goes through the page cache and can push other data out. In "
-		"pinstage-performance(7) a cold load takes 0.98 cores that way and 0.07 directly, "
-		"at much the same speed",
+		"pinstage-performance(7) a cold load takes about a core that way and under a tenth "
+		"of one directly, at much the same speed",
 		"keep the data on a filesystem that has direct I/O, such as ext4 or XFS: "
 		"findmnt -t ext4,xfs",
 		"docker run -v DIRECTORY:DIRECTORY:ro, from such a filesystem" },
